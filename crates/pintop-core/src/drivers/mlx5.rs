@@ -1,0 +1,19 @@
+//! ConnectX-4 and later. From NVIDIA OFED 25.10, `mlx5/core/{main,cmd}.c`; the usual sizes are from published
+//! `ibv_devinfo` output. Firmware sets them, and no module parameter raises them.
+
+use super::Driver;
+use crate::evidence::{Errno, PerObject};
+
+pub static DRIVER: Driver = Driver {
+    name: "mlx5",
+    modules: &["mlx5_core"],
+    uverbs_id: 1,
+    // Firmware's "limits exceeded" and "no resources"; DEVX passes any refusal on as EREMOTEIO.
+    table_full: &[Errno::ENOMEM, Errno::EAGAIN, Errno::EREMOTEIO],
+    usual: PerObject { mr: 1 << 24, qp: 1 << 17, cq: 1 << 24, srq: 1 << 23, context: 0 },
+    pins_queues: Some(true),
+    hides_objects: true,
+    has_xrc: true,
+    has_dc: true,
+    ..Driver::PLAIN
+};

@@ -1,0 +1,13 @@
+//! Soft-iWARP. From `drivers/infiniband/sw/siw/siw.h` in Linux.
+
+use super::Driver;
+use crate::evidence::PerObject;
+
+pub static DRIVER: Driver = Driver {
+    name: "siw",
+    modules: &["siw"],
+    uverbs_id: 18,
+    usual: PerObject { mr: 1_024_000, qp: 102_400, cq: 102_400, srq: 102_400, context: 0 },
+    pins_queues: Some(false),
+    ..Driver::PLAIN
+};

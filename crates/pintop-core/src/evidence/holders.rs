@@ -1,0 +1,101 @@
+//! Who holds a resource: processes on the node, and lines of code in a process.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{MemoryKind, Object, PerObject};
+use crate::{
+    figure::Figure,
+    stacks,
+    units::{Address, Bytes, Pid},
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Holder {
+    /// `None` for the kernel.
+    pub pid: Option<Pid>,
+    pub rank: Option<u32>,
+    pub same_job: bool,
+    /// For another job's process: its command, user and job, as far as they can be seen.
+    pub description: Option<String>,
+    pub objects: PerObject<Option<Figure>>,
+}
+
+impl Holder {
+    pub fn name(&self) -> String {
+        let about = self.description.as_ref().map(|text| format!(" ({text})")).unwrap_or_default();
+        match (self.rank.filter(|_| self.same_job), self.pid) {
+            (Some(rank), _) => format!("rank {rank}"),
+            (None, Some(pid)) if self.same_job => format!("pid {pid}"),
+            (None, Some(pid)) => format!("another job's pid {pid}{about}"),
+            (None, None) => self.description.clone().unwrap_or_else(|| "the kernel".into()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Frame {
+    /// The executable's or library's file name.
+    pub module: String,
+    /// The address in that file, as `addr2line` takes it.
+    pub offset: Address,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub function: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
+}
+
+impl Frame {
+    /// Whether this is the user's code rather than a communication or system library's.
+    pub fn is_application(&self) -> bool {
+        !stacks::is_plumbing(&self.module, self.function.as_deref())
+    }
+}
+
+impl fmt::Display for Frame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let file = self.file.as_deref().and_then(|path| path.rsplit('/').next());
+        match (&self.function, file.zip(self.line)) {
+            (Some(function), Some((file, line))) => write!(f, "{function} ({file}:{line})"),
+            (Some(function), None) => write!(f, "{function} ({})", self.module),
+            (None, _) => write!(f, "{}+{}", self.module, self.offset),
+        }
+    }
+}
+
+/// A stack (innermost first) in one line: the application's own frame, what it called, and the library
+/// that made the object. `send_blocks (solver.f90:88) > MPI_Send > UCX`
+pub fn call_path(stack: &[Frame]) -> String {
+    if stack.is_empty() {
+        return "(no call stack was kept)".into();
+    }
+    let own = stack.iter().position(Frame::is_application);
+    let below = &stack[..own.unwrap_or(stack.len())];
+    let entry = below.iter().rev().find_map(|frame| frame.function.as_deref());
+    let entry = entry.map(|name| name.strip_prefix('P').filter(|n| n.starts_with("MPI_")).unwrap_or(name));
+    let library = below.iter().find_map(|frame| stacks::owner_of(&frame.module)).map(|id| id.library().title);
+    let mut parts: Vec<String> = own.map(|index| stack[index].to_string()).into_iter().collect();
+    parts.extend(entry.into_iter().chain(library).map(str::to_owned));
+    if parts.is_empty() { stack[0].to_string() } else { parts.join(" > ") }
+}
+
+/// The objects of one kind that one call stack made.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Site {
+    pub object: Object,
+    /// Innermost first; empty for objects whose stacks were dropped.
+    pub stack: Vec<Frame>,
+    pub count: u64,
+    /// What they are charged.
+    pub bytes: Bytes,
+    /// The length of every region, if they all have the same.
+    pub size: Option<Bytes>,
+    pub memory: Option<MemoryKind>,
+}

@@ -1,0 +1,106 @@
+//! What is known about one process on one node at one moment. Every source fills the same types and
+//! leaves out what it does not know. Records and snapshots store them, so a field is only ever added.
+
+mod device;
+mod errno;
+mod failure;
+mod holders;
+mod node;
+mod process;
+mod sign;
+
+pub use device::{Device, Object, PerObject, Port, QueueCaps};
+pub use errno::Errno;
+pub use failure::{Ending, Failure, FirstFailure, Makes, Memory, MemoryKind, Request};
+pub use holders::{Frame, Holder, Site, call_path};
+pub use node::{Gpus, HugePages, Node};
+pub use process::{IpcLock, MemoryCgroup, Origin, Process, RdmaCgroup, Rlimit, Vantage};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+pub use sign::{Sign, Strength};
+
+use crate::{drivers::Driver, units::Bytes};
+
+/// Why the evidence is being judged.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Occasion {
+    /// A process that was watched, running or ended.
+    #[default]
+    Job,
+    /// Text about a job that went wrong.
+    Log,
+    /// A node, before any job: is it fit?
+    Check,
+    /// A job that has not run: every use is a model's.
+    Plan,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Evidence {
+    pub occasion: Occasion,
+    pub failure: Option<Failure>,
+    /// How the process ended; `None` while it runs, or if nobody saw.
+    pub ending: Option<Ending>,
+    pub process: Process,
+    /// The device that the failure, or else the question, is about.
+    pub device: Option<Device>,
+    pub node: Node,
+    /// Who holds objects on that device.
+    pub holders: Vec<Holder>,
+    /// Where the process made the objects that it holds.
+    pub sites: Vec<Site>,
+    pub signs: Vec<Sign>,
+}
+
+impl Evidence {
+    pub fn driver(&self) -> Option<&'static Driver> {
+        self.device.as_ref()?.driver()
+    }
+
+    /// The failed call, if it made one of these things and its errno is one of these or unknown.
+    pub fn failed(&self, makes: &[Makes], errnos: &[Errno]) -> Option<&Failure> {
+        self.failure.as_ref().filter(|failure| makes.contains(&failure.makes) && failure.gave(errnos))
+    }
+
+    /// Whether the process ended badly with no failed call to explain it.
+    pub fn died_in_silence(&self) -> bool {
+        self.failure.as_ref().is_none_or(|failure| failure.survived)
+            && self.ending.is_some_and(Ending::is_bad)
+    }
+
+    /// The page size, or the usual one where it is unknown.
+    pub fn page(&self) -> Bytes {
+        self.node.page_size.unwrap_or(Bytes(4096))
+    }
+
+    /// How many ranks of the job share this node; at least 1.
+    pub fn local_ranks(&self) -> u64 {
+        let seen = self.holders.iter().filter(|holder| holder.same_job).count() as u64;
+        self.node.ranks.map_or(0, u64::from).max(seen).max(1)
+    }
+
+    /// `rank 3 on node14`
+    pub fn who(&self) -> String {
+        format!("{}{}", self.process.name(), self.on_host())
+    }
+
+    /// `mlx4_0 on node14`
+    pub fn which_device(&self) -> String {
+        format!("{}{}", self.device_name().unwrap_or("the adapter"), self.on_host())
+    }
+
+    pub fn device_name(&self) -> Option<&str> {
+        self.device.as_ref().map(|device| device.name.as_str()).filter(|name| !name.is_empty())
+    }
+
+    /// `node14`, or `the node`
+    pub fn host(&self) -> &str {
+        self.node.host.as_deref().unwrap_or("the node")
+    }
+
+    fn on_host(&self) -> String {
+        self.node.host.as_ref().map(|host| format!(" on {host}")).unwrap_or_default()
+    }
+}

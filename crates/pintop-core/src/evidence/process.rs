@@ -1,0 +1,121 @@
+//! What belongs to one process, and to the cgroups that it is in.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::PerObject;
+use crate::{
+    figure::{Cap, Figure, Gauge},
+    finding::{Note, Remedy},
+    launch::Environment,
+    stacks::Stack,
+    units::{Bytes, Pid},
+};
+
+/// Where a limit was read. Only a rank's own is the limit that it runs under.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Vantage {
+    #[default]
+    Rank,
+    /// A daemon that starts ranks, such as slurmd.
+    Daemon,
+    Shell,
+    /// A file such as limits.conf.
+    Configuration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Rlimit<T = u64> {
+    pub soft: Cap<T>,
+    pub hard: Option<Cap<T>>,
+    pub vantage: Vantage,
+}
+
+/// CAP_IPC_LOCK, which lifts the memlock limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum IpcLock {
+    Absent,
+    Held,
+    /// Held only inside a user namespace, where the kernel ignores it for this.
+    Void,
+}
+
+/// Who set the memlock limit, and so what changes it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Origin {
+    /// Such as `slurmd` or `pam-limits`.
+    pub kind: String,
+    pub description: String,
+    /// Reasoned from who holds which limit, rather than read from a line that sets it.
+    pub inferred: bool,
+    pub notes: Vec<Note>,
+    pub remedies: Vec<Remedy>,
+}
+
+/// The tightest rdma cgroup over a process, for one device.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct RdmaCgroup {
+    pub device: String,
+    /// The cgroup's directory.
+    pub path: String,
+    pub objects: Gauge,
+    pub handles: Gauge,
+}
+
+/// The tightest memory cgroup over a process.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct MemoryCgroup {
+    /// The cgroup's directory.
+    pub path: String,
+    /// Use without the page cache, which the kernel takes back before it kills.
+    pub memory: Gauge<Bytes>,
+    /// The most that was ever charged, page cache included.
+    pub peak: Option<Bytes>,
+    /// OOM kills in it around the time of a death.
+    pub oom_kills: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Process {
+    pub pid: Option<Pid>,
+    pub rank: Option<u32>,
+    pub command: Option<String>,
+    /// VmPin: a charge for each registration, not an amount of physical memory.
+    pub pinned: Option<Figure<Bytes>>,
+    /// VmLck.
+    pub locked: Option<Bytes>,
+    pub resident: Option<Bytes>,
+    /// The part of `pinned` that traced regions account for.
+    pub traced: Option<Figure<Bytes>>,
+    pub memlock: Option<Rlimit<Bytes>>,
+    pub memlock_origin: Option<Origin>,
+    pub ipc_lock: Option<IpcLock>,
+    pub mappings: Option<Figure>,
+    pub descriptors: Option<Figure>,
+    pub nofile: Option<Rlimit>,
+    /// Over all devices.
+    pub objects: PerObject<Option<Figure>>,
+    /// `None` where cgroups could not be read; a device with no limit has no entry.
+    pub rdma_cgroups: Option<Vec<RdmaCgroup>>,
+    pub memory_cgroup: Option<MemoryCgroup>,
+    /// The communication libraries that it uses, the busiest first.
+    pub stacks: Vec<Stack>,
+    pub settings: Environment,
+}
+
+impl Process {
+    /// `rank 3`, `pid 4242`, or `a rank`
+    pub fn name(&self) -> String {
+        match (self.rank, self.pid) {
+            (Some(rank), _) => format!("rank {rank}"),
+            (None, Some(pid)) => format!("pid {pid}"),
+            (None, None) => "a rank".into(),
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Growth toward a limit.

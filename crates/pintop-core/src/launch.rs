@@ -1,0 +1,142 @@
+//! Which job and rank a process is, from what its launcher put in its environment.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub type Environment = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Identity {
+    /// `slurm`, `pbs`, `lsf`, `sge` or `flux`.
+    pub scheduler: Option<String>,
+    /// The scheduler's job id.
+    pub job: Option<String>,
+    /// Tells one mpirun or srun from another inside a job.
+    pub launch: Option<String>,
+    pub rank: Option<u32>,
+    pub ranks: Option<u32>,
+    pub local_ranks: Option<u32>,
+}
+
+/// The variables for rank, size and local size. The innermost launcher comes first, because a rank
+/// also inherits the variables of the launcher that started its launcher.
+const LAUNCHERS: &[[&str; 3]] = &[
+    ["RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"],
+    ["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"],
+    ["MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE"],
+    ["PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"],
+    ["PMI_ID", "PMI_SIZE", "MPI_LOCALNRANKS"],
+    ["PALS_RANKID", "", "PALS_LOCAL_SIZE"],
+    ["FLUX_TASK_RANK", "FLUX_JOB_SIZE", ""],
+    ["PMIX_RANK", "SLURM_STEP_NUM_TASKS", ""],
+    ["JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE", "JSM_NAMESPACE_LOCAL_SIZE"],
+    ["SLURM_PROCID", "SLURM_STEP_NUM_TASKS", ""],
+];
+
+/// A scheduler, its job id, and a variable that shows the id is really its own.
+const SCHEDULERS: &[[&str; 3]] = &[
+    ["flux", "FLUX_JOB_ID", "FLUX_JOB_ID"],
+    ["slurm", "SLURM_JOB_ID", "SLURM_JOB_ID"],
+    ["slurm", "SLURM_JOBID", "SLURM_JOBID"],
+    ["pbs", "PBS_JOBID", "PBS_JOBID"],
+    ["lsf", "LSB_JOBID", "LSB_JOBID"],
+    ["sge", "JOB_ID", "SGE_ROOT"],
+];
+
+const LAUNCH_IDS: &[&str] = &[
+    "PMIX_NAMESPACE",
+    "OMPI_MCA_ess_base_jobid",
+    "I_MPI_HYDRA_UUID",
+    "MPIRUN_ID",
+    "PALS_APID",
+    "TORCHELASTIC_RUN_ID",
+];
+
+impl Identity {
+    pub fn from_environment(env: &Environment) -> Self {
+        let number = |name: &str| env.get(name)?.trim().parse::<u32>().ok();
+        let launcher = LAUNCHERS.iter().find(|[rank, size, _]| {
+            // A bare RANK could be anything, and a batch script has SLURM_PROCID without being a rank.
+            let needs_size = matches!(*rank, "RANK" | "SLURM_PROCID");
+            number(rank).is_some() && (!needs_size || number(size).is_some())
+        });
+        let scheduler =
+            SCHEDULERS.iter().find(|[_, id, proof]| env.contains_key(*id) && env.contains_key(*proof));
+        let by_srun =
+            launcher.is_some_and(|[_, size, local]| size.starts_with("SLURM") || number(local).is_none());
+        let step = env.get("SLURM_STEP_ID").filter(|_| by_srun).map(|step| format!("step {step}"));
+        let launch = LAUNCH_IDS.iter().find_map(|name| env.get(*name).filter(|id| *id != "none").cloned());
+        Self {
+            scheduler: scheduler.map(|[name, ..]| (*name).to_owned()),
+            job: scheduler.map(|[_, id, _]| env[*id].clone()),
+            launch: step.or(launch),
+            rank: launcher.and_then(|[rank, ..]| number(rank)),
+            ranks: launcher.and_then(|[_, size, _]| number(size)),
+            local_ranks: launcher.and_then(|[.., local]| number(local).or_else(|| slurm_local_ranks(env))),
+        }
+    }
+}
+
+/// This node's entry in a list such as `2(x3),1`.
+fn slurm_local_ranks(env: &Environment) -> Option<u32> {
+    let mut node: u32 = env.get("SLURM_NODEID")?.parse().ok()?;
+    for entry in env.get("SLURM_STEP_TASKS_PER_NODE")?.split(',') {
+        let (tasks, nodes) = entry.trim_end_matches(')').split_once("(x").unwrap_or((entry, "1"));
+        match node.checked_sub(nodes.parse().ok()?) {
+            Some(rest) => node = rest,
+            None => return tasks.parse().ok(),
+        }
+    }
+    None
+}
+
+/// The part of an environment that may go into a record: settings that a rule or a stack reads, by
+/// exact name. A prefix would let tokens and transport keys through.
+pub fn settings(env: &Environment) -> Environment {
+    let general =
+        ["RDMAV_FORK_SAFE", "IBV_FORK_SAFE", "RDMAV_HUGEPAGES_SAFE", "OMPI_MCA_pml", "OMPI_MCA_btl"];
+    let names = general.iter().chain(crate::stacks::libraries().flat_map(|library| library.settings));
+    names.filter_map(|name| Some(((*name).to_owned(), env.get(*name)?.clone()))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn env(text: &str) -> Environment {
+        text.split(' ').filter_map(|pair| pair.split_once('=')).map(|(k, v)| (k.into(), v.into())).collect()
+    }
+
+    #[test]
+    fn the_innermost_launcher_gives_the_rank_and_the_scheduler_the_job() {
+        let id = Identity::from_environment(&env(
+            "SLURM_JOB_ID=77 SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2 SLURM_STEP_ID=0 PMIX_NAMESPACE=42 \
+             OMPI_COMM_WORLD_RANK=9 OMPI_COMM_WORLD_SIZE=16 OMPI_COMM_WORLD_LOCAL_SIZE=8",
+        ));
+        assert_eq!((id.job.as_deref(), id.launch.as_deref()), (Some("77"), Some("42")));
+        assert_eq!((id.rank, id.ranks, id.local_ranks), (Some(9), Some(16), Some(8)));
+    }
+
+    #[test]
+    fn srun_gives_the_step_and_this_nodes_ranks() {
+        let id = Identity::from_environment(&env(
+            "SLURM_JOB_ID=7 SLURM_PROCID=6 SLURM_STEP_NUM_TASKS=7 SLURM_STEP_ID=3 SLURM_NODEID=3 \
+             SLURM_STEP_TASKS_PER_NODE=2(x3),1",
+        ));
+        assert_eq!((id.launch.as_deref(), id.rank, id.local_ranks), (Some("step 3"), Some(6), Some(1)));
+    }
+
+    #[test]
+    fn stray_variables_make_no_rank_and_no_job() {
+        assert_eq!(Identity::from_environment(&env("RANK=3 JOB_ID=5 SLURM_PROCID=0")), Identity::default());
+    }
+
+    #[test]
+    fn secrets_stay_out_of_records() {
+        let kept = settings(&env("UCX_TLS=rc HF_TOKEN=x OMPI_MCA_orte_precondition_transports=k"));
+        assert_eq!(kept, env("UCX_TLS=rc"));
+    }
+}

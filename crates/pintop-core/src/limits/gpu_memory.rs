@@ -1,0 +1,75 @@
+//! GPU memory that the adapter cannot reach.
+
+use super::{Case, Held, Limit, Scope, Verdict};
+use crate::{
+    Cause,
+    evidence::{Errno, Evidence, Makes, MemoryKind, Occasion},
+    finding::{Remedy, Takes},
+    stacks,
+};
+
+pub static LIMIT: Limit = Limit {
+    resource: "GPU memory that the adapter can reach",
+    scope: Scope::Node,
+    held: Held::Nothing,
+    manual: "\
+To register a GPU pointer the kernel needs a peer-memory module (`nvidia_peermem`, or amdgpu's with OFED) or \
+dma-buf support in both drivers. Without them `ibv_reg_mr` fails with `Bad address` or `Invalid argument`. With \
+them, the GPU's BAR1 window caps how much can be registered.
+
+Load the module, or have the library copy through host memory.",
+    subject: Evidence::who,
+    usage: |_| None,
+    test,
+    remedies,
+    decide: |_| "lsmod | grep -E 'nvidia_peermem|nv_peer_mem'    # on the node".into(),
+};
+
+fn test(evidence: &Evidence) -> Verdict {
+    let gpus = evidence.node.gpus.as_ref();
+    let (has_gpu, peer_memory) = (gpus.map(|gpus| gpus.vendor.is_some()), gpus.and_then(|gpus| gpus.peer_memory));
+    let absent = "no peer-memory module is loaded";
+    let errnos = [Errno::EFAULT, Errno::EINVAL, Errno::ENOMEM, Errno::EOPNOTSUPP, Errno::EPROTONOSUPPORT];
+    let Some(failure) = evidence.failed(&[Makes::Region, Makes::Umem], &errnos) else {
+        if evidence.occasion == Occasion::Check && has_gpu == Some(true) && peer_memory == Some(false) {
+            let summary = format!("GPU memory on {} can be registered only through dma-buf", evidence.host());
+            return Verdict::Near(Case::likely(50).summary(summary).note("module", absent));
+        }
+        return Verdict::Unknown;
+    };
+    let memory = failure.request.memory.as_ref();
+    let on_gpu = failure.request.dmabuf || memory.is_some_and(|memory| memory.kind == MemoryKind::Gpu);
+    // CUDA reserves address space for device memory as inaccessible anonymous mappings.
+    let reserved = has_gpu == Some(true) && memory.is_some_and(|m| m.permissions.as_deref() == Some("---p"));
+    let faulted = failure.errno == Some(Errno::EFAULT);
+    let case = match () {
+        _ if on_gpu && failure.errno == Some(Errno::ENOMEM) => {
+            Case::possible(60).note("memory", "GPU memory; its BAR1 window may be full (nvidia-smi -q -d MEMORY)")
+        }
+        _ if on_gpu && failure.errno.is_some() => Case::likely(85).note("memory", "the buffer is GPU memory"),
+        _ if on_gpu => Case::possible(65).note("memory", "the buffer is GPU memory"),
+        _ if reserved && faulted => Case::likely(80).note("memory", "address space that is reserved as CUDA does for the GPU"),
+        _ if faulted && memory.is_none() && has_gpu != Some(false) => Case::possible(55),
+        _ => return Verdict::Unknown,
+    };
+    let could = if case.confidence == crate::finding::Confidence::Possible { "may have been unable to" } else { "could not" };
+    case.summary(format!("{} {could} register GPU memory", evidence.who()))
+        .note_if("module", (peer_memory == Some(false)).then(|| absent.into()))
+        .exhausted()
+}
+
+fn remedies(evidence: &Evidence) -> Vec<Remedy> {
+    let mut remedies = stacks::remedies(Cause::GpuMemory, evidence);
+    if remedies.is_empty() && evidence.occasion != Occasion::Check {
+        remedies.push(Remedy::user("send from host memory, or register through dma-buf", "a change to the program").takes(Takes::Rebuild));
+    }
+    let gpus = evidence.node.gpus.clone().unwrap_or_default();
+    match (gpus.vendor.as_deref(), gpus.peer_memory) {
+        (_, Some(true)) => {}
+        (Some("amd"), _) => remedies.push(
+            Remedy::admin("install amdgpu-dkms after OFED, so that it builds with peer memory", "on every GPU node").takes(Takes::Reboot),
+        ),
+        _ => remedies.push(Remedy::admin("modprobe nvidia_peermem", "NVIDIA GPUs, with OFED; keep it in /etc/modules-load.d/")),
+    }
+    remedies
+}

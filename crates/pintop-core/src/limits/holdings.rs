@@ -1,0 +1,58 @@
+//! The lines that say who holds a resource.
+
+use std::cmp::Reverse;
+
+use super::Held;
+use crate::{
+    evidence::{Evidence, Holder, Object, Site, call_path},
+    figure::Figure,
+    finding::Note,
+    text::abridged,
+    units::{counted, percent},
+};
+
+const MOST_SITES: usize = 3;
+const MOST_HOLDERS: usize = 4;
+
+pub fn notes(held: Held, evidence: &Evidence) -> Vec<Note> {
+    let weight = |site: &Site| match held {
+        Held::PinnedBytes => site.bytes.0,
+        Held::Shared(object) if object == site.object => site.count,
+        Held::Objects => site.count,
+        Held::Shared(_) | Held::Nothing => 0,
+    };
+    let mut notes = Vec::new();
+    if let Held::Shared(object) = held {
+        notes.extend(holders(&evidence.holders, object).map(|text| Note::new("holders", text)));
+    }
+    let total: f64 = evidence.sites.iter().map(|site| weight(site) as f64).sum();
+    let mut sites: Vec<&Site> = evidence.sites.iter().filter(|site| weight(site) > 0).collect();
+    sites.sort_by_key(|site| Reverse(weight(site)));
+    for site in sites.into_iter().take(MOST_SITES) {
+        let share = weight(site) as f64 / total;
+        if share >= 0.05 {
+            let text = format!("{:>4}  {}  {}", percent(share), what(site), call_path(&site.stack));
+            notes.push(Note::new("held by", text));
+        }
+    }
+    notes
+}
+
+/// `400 x 128 KiB (heap)`, `3 regions, 56 MiB`, `12 QPs`
+pub fn what(site: &Site) -> String {
+    let memory = site.memory.map(|kind| format!(" ({kind})")).unwrap_or_default();
+    match (site.object, site.size) {
+        (Object::Mr, Some(size)) => format!("{} x {size}{memory}", crate::units::count(site.count)),
+        (Object::Mr, None) => format!("{}, {}{memory}", counted(site.count, "region"), site.bytes),
+        (object, _) => counted(site.count, object.short()),
+    }
+}
+
+fn holders(holders: &[Holder], object: Object) -> Option<String> {
+    let mut held: Vec<(&Holder, Figure)> =
+        holders.iter().filter_map(|holder| Some((holder, holder.objects[object]?))).collect();
+    held.retain(|(_, figure)| figure.value > 0);
+    held.sort_by_key(|(_, figure)| Reverse(figure.value));
+    let each = held.iter().map(|(holder, figure)| format!("{} holds {figure}", holder.name()));
+    (!held.is_empty()).then(|| abridged(each, MOST_HOLDERS, ", "))
+}

@@ -1,0 +1,95 @@
+//! The memory cgroup, and the node's RAM.
+
+use super::{Case, Held, Limit, Scope, Verdict};
+use crate::{
+    evidence::{Ending, Errno, Evidence},
+    figure::Gauge,
+    finding::Remedy,
+    stacks::{self, Budget},
+    units::{Bytes, counted},
+};
+
+pub static LIMIT: Limit = Limit {
+    resource: "memory",
+    scope: Scope::Node,
+    held: Held::PinnedBytes,
+    manual: "\
+Pinning makes pages resident and keeps them so: they cannot be swapped or reclaimed. When the job's memory \
+cgroup (Slurm's `--mem`) or the node is full, the kernel kills a process with SIGKILL, and the program sees no \
+error. pintop reads the cgroup's `oom_kill` counter, which needs no root. A record that merely stops is never \
+taken for an OOM kill, since launchers kill in the same way.
+
+Ask for more memory, or run fewer ranks on a node.",
+    subject: |evidence| match in_cgroup(evidence) {
+        true => format!("the job's cgroup on {}", evidence.host()),
+        false => evidence.host().to_owned(),
+    },
+    usage: |evidence| gauge(evidence).reading(),
+    test,
+    remedies,
+    decide: |_| "sacct -j JOB -o state,maxrss,reqmem    # or, as an admin: dmesg | grep -i oom".into(),
+};
+
+fn in_cgroup(evidence: &Evidence) -> bool {
+    let cgroup = evidence.process.memory_cgroup.as_ref().filter(|cgroup| cgroup.memory.limit().is_some());
+    cgroup.is_some_and(|cgroup| cgroup.oom_kills > Some(0) || cgroup.memory.share() >= evidence.node.memory.share())
+}
+
+fn gauge(evidence: &Evidence) -> Gauge<Bytes> {
+    let cgroup = evidence.process.memory_cgroup.as_ref().filter(|_| in_cgroup(evidence));
+    cgroup.map_or(evidence.node.memory, |cgroup| cgroup.memory)
+}
+
+fn test(evidence: &Evidence) -> Verdict {
+    let gauge = gauge(evidence);
+    if let Some(verdict) = evidence.ending.and_then(|ending| killed(ending, evidence)) {
+        return verdict;
+    }
+    if !evidence.failure.as_ref().is_some_and(|failure| failure.makes.is_rdma() && failure.gave(&[Errno::ENOMEM])) {
+        return Verdict::Unknown;
+    }
+    let request = evidence.failure.as_ref().and_then(|failure| failure.request.length).unwrap_or_default();
+    let case = match (gauge.used, gauge.free(), gauge.share()) {
+        (Some(used), Some(free), Some(..0.9)) if used.proves_at_most() && free > request.0 => {
+            return Verdict::RuledOut(gauge.to_string());
+        }
+        (Some(_), Some(_), _) => Case::possible(60).note("in use", gauge.to_string()),
+        _ => Case::possible(25),
+    };
+    case.exhausted()
+}
+
+fn killed(ending: Ending, evidence: &Evidence) -> Option<Verdict> {
+    let cgroup = evidence.process.memory_cgroup.as_ref();
+    let (in_job, on_node) = (cgroup.and_then(|cgroup| cgroup.oom_kills), evidence.node.oom_kills);
+    // A shell reports its child's SIGKILL as 137.
+    let by_kill = matches!(ending, Ending::KILL | Ending::Exit(137));
+    let kills = |n, place| format!("the kernel counted {} {place} at that moment", counted(n, "OOM kill"));
+    let case = match (in_job, on_node) {
+        (Some(n @ 1..), _) if ending.is_bad() => Case::reached(by_kill).note("killed", kills(n, "in the job's cgroup")),
+        (None, Some(n @ 1..)) if by_kill => Case::likely(80).note("killed", kills(n, "on the node")),
+        (Some(0), _) | (_, Some(0)) if by_kill => return Some(Verdict::RuledOut("the kernel counted no OOM kill".into())),
+        _ if by_kill && gauge(evidence).share() >= Some(0.9) => Case::possible(70),
+        _ => return None,
+    };
+    let peak = cgroup.filter(|_| in_cgroup(evidence)).and_then(|cgroup| cgroup.peak);
+    let peak = peak.map(|peak| format!("; peak {peak}")).unwrap_or_default();
+    let pinned = evidence.process.pinned.map(|pinned| format!("{pinned} in {}", evidence.process.name()));
+    let case = case.note("in use", format!("{} at the last sample{peak}", gauge(evidence))).note_if("pinned", pinned);
+    Some(case.of_the_ending().exhausted())
+}
+
+fn remedies(evidence: &Evidence) -> Vec<Remedy> {
+    let mut remedies = Vec::new();
+    if in_cgroup(evidence) || evidence.process.memory_cgroup.is_none() {
+        remedies.push(Remedy::user("ask the scheduler for more memory (Slurm: --mem)", "may queue longer"));
+    }
+    remedies.push(Remedy::user("run fewer ranks on each node, or a smaller problem", "needs more nodes"));
+    // A cache only pins what the program has allocated anyway, so bounding it helps only where swap can.
+    let share = gauge(evidence).limit().map(|limit| Bytes(limit.value.0 / evidence.local_ranks()));
+    if let Some(share) = share.filter(|share| evidence.process.pinned.is_some_and(|pinned| pinned.value.times(2) > *share)) {
+        let bound = stacks::bound_cache(evidence, Some(Budget::bytes(Bytes(share.0 / 2))));
+        remedies.extend(bound.into_iter().map(|r| Remedy { cost: format!("helps only with swap; {}", r.cost), ..r }));
+    }
+    remedies
+}

@@ -1,0 +1,50 @@
+//! The pool of reserved huge pages.
+
+use super::{Case, Held, Limit, Scope, Verdict};
+use crate::{
+    Cause,
+    evidence::{Evidence, Occasion},
+    figure::Gauge,
+    finding::Remedy,
+    stacks,
+    units::count,
+};
+
+pub static LIMIT: Limit = Limit {
+    resource: "huge pages",
+    scope: Scope::Node,
+    held: Held::Nothing,
+    manual: "\
+UCX and libfabric try to put their buffer pools in reserved huge pages. They fall back when the node has none, \
+but can fail when huge pages exist and the process may not have them: a pod with no hugetlb quota, or a user \
+outside `vm.hugetlb_shm_group`.
+
+Tell the library not to use huge pages, or give the job access to them.",
+    subject: |evidence| evidence.host().to_owned(),
+    usage: |evidence| {
+        let pages = evidence.node.huge_pages.filter(|pages| pages.total > 0 && evidence.occasion == Occasion::Check)?;
+        Gauge::measured(pages.total.saturating_sub(pages.free), Some(pages.total)).reading()
+    },
+    test,
+    remedies,
+    decide: |_| "grep -i huge /proc/meminfo; sysctl vm.hugetlb_shm_group    # on the node, inside the job".into(),
+};
+
+/// A pool that is in use is what it is there for, so even a full one is only a warning.
+fn test(evidence: &Evidence) -> Verdict {
+    match evidence.node.huge_pages {
+        Some(pages) if evidence.occasion == Occasion::Check && pages.total > 0 && pages.free == 0 => Verdict::Near(
+            Case::confirmed()
+                .summary(format!("{} has no free huge pages", evidence.host()))
+                .note("in use", format!("all {} pages of {}", count(pages.total), pages.size)),
+        ),
+        _ => Verdict::Unknown,
+    }
+}
+
+fn remedies(evidence: &Evidence) -> Vec<Remedy> {
+    let mut remedies = stacks::remedies(Cause::Hugepages, evidence);
+    let action = "raise vm.nr_hugepages, and let the job use them";
+    remedies.push(Remedy::admin(action, "vm.hugetlb_shm_group, or a pod's hugepages quota; takes RAM from other uses"));
+    remedies
+}

@@ -1,0 +1,90 @@
+//! vm.max_map_count.
+
+use super::{Case, Held, Limit, Scope, Verdict, trace_it};
+use crate::{
+    Cause,
+    evidence::{Errno, Evidence, Makes},
+    figure::{Basis, Cap, Gauge},
+    finding::Remedy,
+    stacks::{self, Budget},
+};
+
+pub static LIMIT: Limit = Limit {
+    resource: "memory mappings",
+    scope: Scope::Process,
+    held: Held::Objects,
+    manual: "\
+`vm.max_map_count`, usually 65,530, caps the lines of `/proc/PID/maps`. Under fork protection, which UCX and \
+NCCL switch on, each registered range splits a mapping in up to three, so about 32,000 separate regions reach \
+it. Some drivers also map every queue. The call fails inside libibverbs, with `Cannot allocate memory` or \
+`Resource temporarily unavailable`, and the kernel's RDMA layer never sees it. pintop therefore extrapolates \
+from its last samples, and says `likely`.
+
+Have the sysctl raised, bound the registration cache, or switch fork protection off if the job never forks or \
+the kernel is 5.12 or later.",
+    subject: Evidence::who,
+    usage: |evidence| gauge(evidence).reading(),
+    test,
+    remedies,
+    decide: trace_it,
+};
+
+/// The kernel's default, DEFAULT_MAX_MAP_COUNT.
+const USUAL: u64 = 65_530;
+
+fn gauge(evidence: &Evidence) -> Gauge {
+    Gauge { used: evidence.process.mappings, cap: evidence.node.max_map_count.map(Cap::Limit) }
+}
+
+fn test(evidence: &Evidence) -> Verdict {
+    let gauge = gauge(evidence);
+    let extrapolated = gauge.used.is_some_and(|used| used.basis == Basis::Modelled);
+    let how = if extrapolated { ", extrapolated from the last samples to the objects held at the end" } else { "" };
+    let numbers = format!("{gauge} (vm.max_map_count){how}");
+    if evidence.died_in_silence() && !evidence.ending.is_some_and(|ending| ending.was_told_to()) {
+        let case = match gauge.share() {
+            Some(0.97..) => Case::likely(85),
+            Some(0.9..) => Case::possible(70),
+            _ => return Verdict::Unknown,
+        };
+        let unseen = "this limit fails a call inside libibverbs, where no tracer of the kernel's interface sees it";
+        return case.note("in use", numbers).note("note", unseen).of_the_ending().exhausted();
+    }
+    let made = [Makes::Region, Makes::QueuePair, Makes::CompletionQueue, Makes::SharedQueue, Makes::Mapping];
+    let Some(failure) = evidence.failed(&made, &[Errno::ENOMEM, Errno::EAGAIN]) else { return Verdict::Unknown };
+    let case = match (gauge.used, gauge.free(), gauge.share()) {
+        (Some(used), Some(0..=2), _) => Case::reached(used.proves_at_least()),
+        (Some(used), _, Some(..0.9)) if used.proves_at_most() => return Verdict::RuledOut(gauge.to_string()),
+        (.., Some(0.9..)) => Case::possible(70),
+        _ if failure.with_neighbours => Case::possible(20),
+        _ => Case::possible(match (failure.makes, failure.errno) {
+            (Makes::Mapping, _) | (Makes::Region, Some(Errno::EAGAIN)) => 58,
+            (Makes::Region, _) => 40,
+            _ => 20,
+        }),
+    };
+    case.note_if("in use", gauge.reading().map(|_| numbers)).exhausted()
+}
+
+/// The regions that one rank may keep if each adds two mappings, beside a process's usual thousand or two.
+pub fn budget(evidence: &Evidence) -> Option<Budget> {
+    let limit = evidence.node.max_map_count?.value;
+    Some(Budget::regions((limit - (limit / 2).min(4000)) / 2))
+}
+
+fn remedies(evidence: &Evidence) -> Vec<Remedy> {
+    let process = &evidence.process;
+    let mut remedies = Vec::new();
+    if process.objects.qp.map(|f| f.value) > process.objects.mr.map(|f| f.value) {
+        remedies.extend(stacks::remedies(Cause::MaxQp, evidence));
+    } else {
+        let set = ["RDMAV_FORK_SAFE", "IBV_FORK_SAFE"].into_iter().filter(|name| process.settings.contains_key(*name));
+        remedies.extend(set.map(|name| Remedy::user(format!("unset {name}"), stacks::WITHOUT_FORK_PROTECTION)));
+        remedies.extend(stacks::remedies(Cause::MaxMapCount, evidence));
+        remedies.extend(stacks::bound_cache(evidence, budget(evidence)));
+    }
+    let limit = evidence.node.max_map_count.map_or(USUAL, |limit| limit.value);
+    let action = format!("sysctl -w vm.max_map_count={}", limit.saturating_mul(4).max(1 << 20));
+    remedies.push(Remedy::admin(action, "at once; keep it in /etc/sysctl.d/"));
+    remedies
+}

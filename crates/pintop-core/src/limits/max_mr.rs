@@ -1,0 +1,55 @@
+//! The device's table of memory regions.
+
+use super::{Held, Limit, Scope, Verdict, table};
+use crate::{
+    evidence::{Evidence, Object},
+    finding::{Remedy, Takes},
+    stacks::{self, Budget},
+    units::count,
+};
+
+pub static LIMIT: Limit = Limit {
+    resource: "memory regions",
+    scope: Scope::Device,
+    held: Held::Shared(Object::Mr),
+    manual: "\
+Each registration takes one entry of a table on the adapter, whatever its size, and all processes of the node \
+share that table. `ibv_devinfo -v` gives its size as `max_mr`: about 524,000 on mlx4, 65,536 on qib, and 16 \
+million on mlx5, whose firmware may refuse much earlier. A registration cache with no bound fills it when a \
+program sends from many separate buffers, so the job fails late, and sooner with more ranks on a node.
+
+Bound the cache to each rank's share of the table, or send from fewer and larger buffers.",
+    subject: Evidence::which_device,
+    usage: |evidence| table::gauge(evidence, Object::Mr).reading(),
+    test,
+    remedies,
+    decide: |evidence| table::decide(evidence, Object::Mr),
+};
+
+fn test(evidence: &Evidence) -> Verdict {
+    let Verdict::Exhausted(mut case) = table::test(evidence, Object::Mr) else { return Verdict::Unknown };
+    let gauge = table::gauge(evidence, Object::Mr);
+    let length = evidence.failure.as_ref().and_then(|failure| failure.request.length);
+    if let (None, Some(max), Some(length)) = (gauge.used, gauge.limit(), length) {
+        let fills = length.times(max.value);
+        // Regions so large that RAM ends before the table does cannot have filled it alone.
+        let reachable = fills <= evidence.node.ram().unwrap_or(crate::units::Bytes::gib(1024));
+        case.fit = if reachable { case.fit + 10 } else { case.fit - 25 };
+        let sum = format!("{} x {length} = {fills} of such buffers fill it, over all ranks of the node", count(max.value));
+        case = case.note("arithmetic", sum);
+    }
+    case.exhausted()
+}
+
+/// The regions that one rank may keep.
+pub fn budget(evidence: &Evidence) -> Option<Budget> {
+    table::share_of_each_rank(evidence, Object::Mr).map(Budget::regions)
+}
+
+fn remedies(evidence: &Evidence) -> Vec<Remedy> {
+    let mut remedies = stacks::bound_cache(evidence, budget(evidence));
+    let fewer = Remedy::user("send from fewer, larger buffers, and free those that are done with", "a change to the program");
+    remedies.push(fewer.takes(Takes::Rebuild));
+    remedies.extend(table::remedies(evidence, Object::Mr));
+    remedies
+}

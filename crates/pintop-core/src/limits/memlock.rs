@@ -1,0 +1,205 @@
+//! RLIMIT_MEMLOCK.
+
+use super::{Case, Held, Limit, Scope, Verdict};
+use crate::{
+    Cause,
+    evidence::{Errno, Evidence, Failure, IpcLock, Makes, Occasion, Rlimit, Vantage},
+    figure::{Cap, Figure, Gauge},
+    finding::{Confidence, Remedy, Takes},
+    stacks::{self, Budget},
+    units::Bytes,
+};
+
+pub static LIMIT: Limit = Limit {
+    resource: "locked memory",
+    scope: Scope::Process,
+    held: Held::PinnedBytes,
+    manual: "\
+`ulimit -l` caps the bytes that one process may pin. Every registration is charged for each page that it \
+touches, so a buffer registered twice, or on two devices, counts twice. On mlx4 and mlx5 the queues are charged \
+too. On-demand and dma-buf regions are not. CAP_IPC_LOCK lifts the limit, but not inside a user namespace.
+
+A rank inherits the limit from whatever started it (slurmd, sshd, a container engine), not from your login \
+shell, and limits.conf reaches only sessions that go through PAM. `pintop check`, started through the job's \
+launcher, shows the limit that ranks get and who set it.",
+    subject: Evidence::who,
+    usage: |evidence| gauge(evidence).reading(),
+    test,
+    remedies,
+    decide: |_| "mpirun pintop check    # through the job's own launcher, to see the limit that ranks get".into(),
+};
+
+/// UCX's buffer pools alone take about this much for each rank and port.
+const LEAST_USEFUL: Bytes = Bytes::mib(64);
+/// More than any queue's buffer, whose size a failed call does not state.
+const ANY_QUEUE: Bytes = Bytes::gib(1);
+
+fn gauge(evidence: &Evidence) -> Gauge<Bytes> {
+    let process = &evidence.process;
+    let cap = process.memlock.filter(|limit| limit.vantage == Vantage::Rank).map(|limit| limit.soft);
+    let exempt = process.ipc_lock == Some(IpcLock::Held);
+    Gauge { used: process.pinned, cap: if exempt { Some(Cap::Unlimited) } else { cap } }
+}
+
+fn test(evidence: &Evidence) -> Verdict {
+    let failure = evidence.failure.as_ref().filter(|failure| failure.makes.is_rdma());
+    let verdict = match failure {
+        Some(failure) => after(failure, evidence),
+        None => by_itself(evidence),
+    };
+    let annotate = |mut case: Case| {
+        if let Some(origin) = &evidence.process.memlock_origin {
+            let inferred = if origin.inferred { " (inferred)" } else { "" };
+            case = case.note("set by", format!("{}{inferred}", origin.description));
+            case.notes.extend(origin.notes.iter().cloned());
+        }
+        let void = "CAP_IPC_LOCK is held only inside a user namespace, where it does not lift the limit";
+        case.note_if("note", (evidence.process.ipc_lock == Some(IpcLock::Void)).then(|| void.into()))
+    };
+    match verdict {
+        Verdict::Exhausted(case) => Verdict::Exhausted(annotate(case)),
+        Verdict::Near(case) => Verdict::Near(annotate(case)),
+        other => other,
+    }
+}
+
+fn after(failure: &Failure, evidence: &Evidence) -> Verdict {
+    let gauge = gauge(evidence);
+    let zero = gauge.limit().is_some_and(|limit| limit.value == Bytes(0));
+    if !failure.gave(&[if zero { Errno::EPERM } else { Errno::ENOMEM }]) {
+        return Verdict::Unknown;
+    }
+    if evidence.process.ipc_lock == Some(IpcLock::Held) {
+        return Verdict::RuledOut("the process holds CAP_IPC_LOCK".into());
+    }
+    if gauge.cap == Some(Cap::Unlimited) {
+        return Verdict::RuledOut(gauge.to_string());
+    }
+    match (failure.makes, evidence.driver()) {
+        (Makes::Context | Makes::Handle, _) => Verdict::Unknown,
+        (Makes::Region, _) if !failure.request.is_charged() => {
+            Verdict::RuledOut("on-demand and dma-buf regions are not charged".into())
+        }
+        (makes, Some(driver)) if makes.is_queue() && driver.pins_queues == Some(false) => {
+            Verdict::RuledOut(format!("{} does not charge queues to it", driver.name))
+        }
+        _ => match gauge.limit() {
+            Some(limit) => against(limit.value, failure, evidence),
+            None => from_afar(failure, evidence),
+        },
+    }
+}
+
+/// The rank's own limit is known and finite.
+fn against(limit: Bytes, failure: &Failure, evidence: &Evidence) -> Verdict {
+    let (page, gauge) = (evidence.page(), gauge(evidence));
+    let request = &failure.request;
+    let charge = request.length.map(|length| length.charge(request.address.unwrap_or_default(), page));
+    let pinned = gauge.used.unwrap_or(Figure::measured(Bytes(0)).at_least());
+    let room = page.times(limit.0 / page.0.max(1)) - pinned.value;
+    let numbers = match (gauge.used, charge) {
+        (Some(pinned), Some(charge)) => format!("{pinned} pinned + {charge} requested, limit {limit}"),
+        (Some(pinned), None) => format!("{pinned} pinned, limit {limit}"),
+        (None, Some(charge)) => format!("{charge} requested, limit {limit}; pinned before is unknown"),
+        (None, None) => format!("the rank's limit is {limit}; how much was pinned is unknown"),
+    };
+    let case = match charge {
+        Some(charge) if charge > room => Case::reached(pinned.proves_at_least()),
+        None if room < page => Case::reached(pinned.proves_at_least()),
+        // Another thread may have released a little between the call and the reading.
+        _ if pinned.proves_at_most() && charge.unwrap_or(ANY_QUEUE) + Bytes(limit.0 / 10) <= room => {
+            return Verdict::RuledOut(gauge.to_string());
+        }
+        _ if gauge.used.is_none() && limit <= LEAST_USEFUL => Case::likely(85),
+        None if room < Bytes::mib(1) => Case::likely(80),
+        _ => Case::possible(70),
+    };
+    case.note("in use", numbers).note_if("of that", untraced(evidence)).exhausted()
+}
+
+fn untraced(evidence: &Evidence) -> Option<String> {
+    let (pinned, traced) = (evidence.process.pinned?, evidence.process.traced?);
+    let rest = pinned.value - traced.value;
+    (rest > Bytes(0)).then(|| format!("{traced} is in traced regions and {rest} in queues or other pins"))
+}
+
+/// The rank's own limit is unknown; at best somebody else's is.
+fn from_afar(failure: &Failure, evidence: &Evidence) -> Verdict {
+    let case = match evidence.process.memlock {
+        None => Case::possible(if failure.makes == Makes::Region { 50 } else { 56 }),
+        Some(limit) => match limit.soft.finite() {
+            Some(soft) if soft <= LEAST_USEFUL => Case::likely(70),
+            Some(_) => Case::possible(60),
+            None => Case::possible(35),
+        }
+        .note("limit", described(limit)),
+    };
+    case.exhausted()
+}
+
+fn described(limit: Rlimit<Bytes>) -> String {
+    let soft = limit.soft;
+    match (limit.vantage, limit.hard) {
+        (Vantage::Rank, Some(hard)) if hard != soft => format!("{soft} (hard limit {hard})"),
+        (Vantage::Rank, _) => soft.to_string(),
+        (Vantage::Daemon, _) => format!("{soft} in the daemon that starts the ranks, which inherit it"),
+        (Vantage::Shell, _) => format!("{soft} in a shell; ranks may get another"),
+        (Vantage::Configuration, _) => format!("{soft} in a configuration file, which may not reach the ranks"),
+    }
+}
+
+/// No RDMA call is known to have failed: is the limit too low in itself?
+fn by_itself(evidence: &Evidence) -> Verdict {
+    let Some(limit) = evidence.process.memlock else { return Verdict::Unknown };
+    let exempt = evidence.process.ipc_lock == Some(IpcLock::Held);
+    let Some(soft) = limit.soft.finite().filter(|_| !exempt) else { return Verdict::Unknown };
+    let case = |confidence| Case::new(confidence, 70).note("limit", described(limit));
+    let too_low = format!("ranks on {} may lock only {soft}, too little for an RDMA job", evidence.host());
+    match (evidence.occasion, limit.vantage) {
+        (Occasion::Check, _) if soft <= LEAST_USEFUL => case(Confidence::Confirmed).summary(too_low).exhausted(),
+        (Occasion::Check, _) => match evidence.node.ram().filter(|ram| soft.times(2) < *ram) {
+            Some(ram) => Verdict::Near(
+                case(Confidence::Confirmed)
+                    .summary(format!("a rank on {} may lock only {soft} of its {ram} of RAM", evidence.host())),
+            ),
+            None => Verdict::Unknown,
+        },
+        (Occasion::Log, _) if soft > LEAST_USEFUL => Verdict::Unknown,
+        (Occasion::Log, Vantage::Rank | Vantage::Daemon) if evidence.failure.is_none() => {
+            case(Confidence::Likely).summary(too_low).exhausted()
+        }
+        (Occasion::Log, _) => Verdict::Near(
+            case(Confidence::Possible).summary(format!("a memlock limit of {soft} is too low, if the ranks get it")),
+        ),
+        _ => Verdict::Unknown,
+    }
+}
+
+/// The bytes that one rank may keep registered.
+pub fn budget(evidence: &Evidence) -> Option<Budget> {
+    gauge(evidence).limit().map(|limit| Budget::bytes(limit.value))
+}
+
+fn remedies(evidence: &Evidence) -> Vec<Remedy> {
+    let process = &evidence.process;
+    let mut remedies = process.memlock_origin.as_ref().map(|origin| origin.remedies.clone()).unwrap_or_default();
+    let hard = process.memlock.and_then(|limit| limit.hard.filter(|hard| hard.exceeds(limit.soft)));
+    if remedies.is_empty() {
+        if let Some(hard) = hard {
+            let kib = hard.finite().map_or("unlimited".into(), |bytes| (bytes.0 / 1024).to_string());
+            remedies.push(Remedy::user(format!("ulimit -l {kib}"), "where each rank starts; `pintop run --fit` does it"));
+        }
+        if hard != Some(Cap::Unlimited) {
+            let cost = "LimitMEMLOCK=infinity in its systemd unit; `pintop check` names the file and line";
+            remedies.push(Remedy::admin("lift the limit of the daemon that starts the ranks", cost).takes(Takes::DaemonRestart));
+        }
+    }
+    if hard != Some(Cap::Unlimited) && evidence.occasion != Occasion::Check {
+        match gauge(evidence).limit() {
+            Some(limit) if limit.value > LEAST_USEFUL => remedies.extend(stacks::bound_cache(evidence, budget(evidence))),
+            Some(limit) if limit.value >= Bytes::mib(8) => remedies.extend(stacks::remedies(Cause::Memlock, evidence)),
+            _ => {}
+        }
+    }
+    remedies
+}

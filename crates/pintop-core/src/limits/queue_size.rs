@@ -1,0 +1,64 @@
+//! One queue that is larger than the device takes.
+
+use super::{Case, Held, Limit, Scope, Verdict};
+use crate::{
+    Cause,
+    evidence::{Errno, Evidence, Makes},
+    finding::Remedy,
+    stacks,
+    units::count,
+};
+
+pub static LIMIT: Limit = Limit {
+    resource: "queue entries",
+    scope: Scope::Call,
+    held: Held::Nothing,
+    manual: "\
+A device caps each queue's depth (`max_qp_wr`, `max_cqe`, `max_srq_wr`), its scatter entries (`max_sge`) and its \
+inline data. Past them the call fails with `Invalid argument`. On mlx4 and mlx5 the real ceiling is lower than \
+the advertised one, and their libraries refuse without a system call, so `pintop run` does not see that failure.
+
+Ask for a smaller queue.",
+    subject: Evidence::who,
+    usage: |_| None,
+    test,
+    remedies,
+    decide: |_| "ibv_devinfo -v | grep -E 'max_(qp_wr|sge|cqe|srq_wr|srq_sge):'".into(),
+};
+
+/// No driver takes more inline data than mlx4 (rdma-core 65, providers/mlx4/verbs.c).
+const MOST_INLINE: u64 = 1024;
+
+fn test(evidence: &Evidence) -> Verdict {
+    let Some(failure) = evidence.failed(Makes::QUEUES, &[Errno::EINVAL]) else { return Verdict::Unknown };
+    let caps = evidence.device.as_ref().map(|device| device.caps).unwrap_or_default();
+    let request = &failure.request;
+    let asked = match failure.makes {
+        Makes::CompletionQueue => vec![("max_cqe", request.depth, caps.max_cqe)],
+        Makes::SharedQueue => vec![("max_srq_wr", request.depth, caps.max_srq_wr), ("max_srq_sge", request.sge, caps.max_srq_sge)],
+        _ => vec![("max_qp_wr", request.depth, caps.max_qp_wr), ("max_sge", request.sge, caps.max_sge)],
+    };
+    let too_large = format!("{} asked for a larger queue than {} takes", evidence.who(), evidence.device_name().unwrap_or("the adapter"));
+    let known = asked.into_iter().filter_map(|(name, asked, most)| Some((name, asked?, most?)));
+    let numbers = |(name, asked, most): (&str, u64, u64)| format!("{}, and {name} is {}", count(asked), count(most));
+    let known: Vec<_> = known.collect();
+    if let Some(&over) = known.iter().find(|(_, asked, most)| asked > most) {
+        return Case::confirmed().summary(too_large).note("asked for", numbers(over)).exhausted();
+    }
+    if let Some(inline) = request.inline.filter(|inline| *inline > MOST_INLINE) {
+        let numbers = format!("{} bytes of inline data; devices take {} at most", count(inline), count(MOST_INLINE));
+        return Case::likely(80).summary(too_large).note("asked for", numbers).exhausted();
+    }
+    Case::possible(if failure.errno.is_some() { 60 } else { 48 })
+        .summary(format!("{} may have asked for a queue that the adapter does not take", evidence.who()))
+        .note_if("asked for", known.first().copied().map(numbers))
+        .exhausted()
+}
+
+fn remedies(evidence: &Evidence) -> Vec<Remedy> {
+    let mut remedies = stacks::remedies(Cause::QueueSize, evidence);
+    if remedies.is_empty() {
+        remedies.push(Remedy::user("ask for a smaller depth, fewer scatter entries or less inline data", "fewer messages in flight"));
+    }
+    remedies
+}

@@ -1,0 +1,53 @@
+//! A transport that does not suit the card.
+
+use super::{Case, Held, Limit, Scope, Verdict};
+use crate::{
+    evidence::{Evidence, Occasion},
+    finding::Remedy,
+    stacks::{self, StackId},
+};
+
+pub static LIMIT: Limit = Limit {
+    resource: "usable transports",
+    scope: Scope::Process,
+    held: Held::Nothing,
+    manual: "\
+QLogic (qib) and Omni-Path (hfi1) cards are built for PSM and PSM2, which need no queue pairs; their verbs are \
+done in software, with small tables. EFA has no RC transport, and DC exists only on mlx5. PSM3 started on a \
+machine with no suitable adapter fails with errors that look like a lack of memory.
+
+Select the transport that the card is built for.",
+    subject: Evidence::who,
+    usage: |_| None,
+    test,
+    remedies,
+    decide: |_| "ibv_devinfo -l; fi_info -l    # the cards, and the providers for them".into(),
+};
+
+fn test(evidence: &Evidence) -> Verdict {
+    let Some(driver) = evidence.driver() else { return Verdict::Unknown };
+    let settings = &evidence.process.settings;
+    if let Some(problem) = stacks::libraries().find_map(|library| (library.misfit)(settings, driver)) {
+        let case = Case::likely(60).summary(format!("the transport selected does not suit {}", evidence.which_device()));
+        return Verdict::Near(case.note("setting", problem));
+    }
+    let Some(native) = driver.native else { return Verdict::Unknown };
+    let uses = |id| evidence.process.stacks.first().is_some_and(|stack| stack.id == id);
+    let failed = evidence.failure.as_ref().is_some_and(|failure| failure.makes.is_rdma());
+    let through_verbs = uses(StackId::Openib) || uses(StackId::Ucx) || (failed && native.avoids_verbs);
+    if !through_verbs || evidence.occasion == Occasion::Job && !failed {
+        return Verdict::Unknown;
+    }
+    let summary = format!("{} is built for {}, and the job uses plain verbs", evidence.which_device(), native.name);
+    Verdict::Near(Case::likely(60).summary(summary).note("why", native.why))
+}
+
+fn remedies(evidence: &Evidence) -> Vec<Remedy> {
+    match evidence.driver().and_then(|driver| driver.native) {
+        Some(native) => vec![Remedy::user(native.select, format!("selects {}; the MPI must be built with it", native.name))],
+        None => vec![Remedy::user(
+            "select a transport that this node has",
+            "unset UCX_TLS, or set FI_PROVIDER to one that `fi_info -l` lists (tcp, with no adapter)",
+        )],
+    }
+}

@@ -1,0 +1,1 @@
+pub static MESSAGES: &[crate::stacks::message::Message] = &[];

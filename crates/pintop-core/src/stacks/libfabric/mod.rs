@@ -1,0 +1,68 @@
+//! libfabric, under Intel MPI and MPICH, from its source at 1.7.2 to 2.3.1.
+
+pub mod messages;
+pub mod model;
+
+use super::{Budget, Library, Setting, TIGHT_CACHE, Version, VersionIn, export};
+use crate::{Cause, evidence::Evidence, finding::Remedy};
+
+pub static LIBRARY: Library = Library {
+    title: "libfabric",
+    files: &["libfabric.", "libverbs-", "librxm-fi", "librxd-fi", "libefa-fi", "libmlx-fi", "libpsm3-fi"],
+    version_in: Some(VersionIn::Strings("libfabric.", &[1, 2])),
+    settings: &[
+        "FI_PROVIDER",
+        "I_MPI_FABRICS",
+        "FI_MR_CACHE_MAX_COUNT",
+        "FI_MR_CACHE_MAX_SIZE",
+        "FI_OFI_RXM_USE_SRX",
+        "FI_OFI_RXM_MSG_RX_SIZE",
+        "FI_OFI_RXM_BUFFER_SIZE",
+        "FI_VERBS_PREFER_XRC",
+        "FI_UNIVERSE_SIZE",
+    ],
+    cache_bound,
+    without_cache_bound: |_, budget| match budget {
+        Some(Budget::Regions(DEFAULT_REGIONS..)) => Vec::new(),
+        _ => vec![export("FI_MR_CACHE_MAX_COUNT=0", &format!("from 1.8; no cache; {TIGHT_CACHE}"))],
+    },
+    remedies,
+    misfit: |settings, driver| {
+        let provider = settings.get("FI_PROVIDER")?;
+        let needs: &[&str] = match provider.as_str() {
+            "mlx" => &["mlx4", "mlx5"],
+            "psm" => &["qib"],
+            "psm2" | "opx" => &["hfi1"],
+            "efa" => &["efa"],
+            _ => return None,
+        };
+        (!needs.contains(&driver.name)).then(|| format!("FI_PROVIDER={provider} is for {}", needs.join(" and ")))
+    },
+};
+
+/// FI_MR_CACHE_MAX_COUNT's default; a larger budget would only enlarge the cache.
+const DEFAULT_REGIONS: u64 = 1024;
+
+fn cache_bound(version: Version, budget: Budget) -> Option<Setting> {
+    match budget {
+        _ if !version.since(1, 8) => None,
+        Budget::Regions(most) => (most < DEFAULT_REGIONS).then(|| Setting::new("FI_MR_CACHE_MAX_COUNT", most)),
+        Budget::Bytes(most) => Some(Setting::new("FI_MR_CACHE_MAX_SIZE", most.0)),
+    }
+}
+
+fn remedies(cause: Cause, _: Option<Version>, evidence: &Evidence) -> Vec<Remedy> {
+    let provider = evidence.process.settings.get("FI_PROVIDER");
+    let on_verbs = provider.is_none_or(|name| name.contains("verbs")) && evidence.driver().is_none_or(|driver| driver.has_rc);
+    match cause {
+        Cause::Memlock if on_verbs => {
+            vec![export("FI_OFI_RXM_USE_SRX=1", "verbs provider: one 64 MiB pool, not 2 MiB a peer; about 10% more latency")]
+        }
+        Cause::MaxQp if on_verbs && evidence.driver().is_none_or(|driver| driver.has_xrc) => {
+            vec![export("FI_VERBS_PREFER_XRC=1 FI_OFI_RXM_USE_SRX=1", "verbs provider on ConnectX: QPs follow nodes, not ranks")]
+        }
+        Cause::QueueSize => vec![export("FI_UNIVERSE_SIZE=256", "a smaller CQ; set it to the number of peers")],
+        Cause::Hugepages => vec![export("FI_EFA_USE_HUGE_PAGE=0", "efa provider: buffer pools in ordinary pages")],
+        _ => Vec::new(),
+    }
+}

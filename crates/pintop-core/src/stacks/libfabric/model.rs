@@ -1,0 +1,1 @@
+pub static MODEL: crate::plan::Model = crate::plan::Model;

@@ -1,0 +1,33 @@
+//! NCCL and RCCL, from NCCL's source at 2.4.8 to 2.30.7. They have no registration cache to bound.
+
+pub mod messages;
+pub mod model;
+
+use super::{Library, VersionIn, export};
+use crate::Cause;
+
+pub static LIBRARY: Library = Library {
+    title: "NCCL",
+    files: &["libnccl", "librccl"],
+    version_in: Some(VersionIn::FileName("libnccl.")),
+    settings: &[
+        "NCCL_IB_HCA",
+        "NCCL_IB_QPS_PER_CONNECTION",
+        "NCCL_MAX_NCHANNELS",
+        "NCCL_NCHANNELS_PER_NET_PEER",
+        "NCCL_BUFFSIZE",
+        "NCCL_NET_GDR_LEVEL",
+    ],
+    cache_bound: |_, _| None,
+    without_cache_bound: |_, _| vec![export("NCCL_MAX_NCHANNELS=4", "fewer connections and buffers; less bandwidth")],
+    remedies: |cause, _, _| match cause {
+        Cause::MaxQp | Cause::MaxCq => vec![export(
+            "NCCL_NCHANNELS_PER_NET_PEER=1 NCCL_IB_QPS_PER_CONNECTION=1",
+            "fewer connections for each peer; less send/recv bandwidth",
+        )],
+        Cause::Shm => vec![export("NCCL_SHM_DISABLE=1", "GPUs of a node with no direct path use the network")],
+        Cause::GpuMemory => vec![export("NCCL_NET_GDR_LEVEL=LOC", "no GPUDirect; buffers go through host memory")],
+        _ => Vec::new(),
+    },
+    misfit: |_, _| None,
+};

@@ -1,0 +1,67 @@
+//! RDMA devices as sysfs shows them. Port `counters/` are never read: that queries the firmware.
+
+use pintop_core::{
+    drivers,
+    evidence::{Device, Object, PerObject, Port},
+    figure::Figure,
+};
+
+use crate::{Root, netlink::Netlink};
+
+const CLASS: &str = "/sys/class/infiniband";
+
+impl Root {
+    pub fn device_names(&self) -> Vec<String> {
+        self.names(CLASS)
+    }
+
+    /// Without its maxima, which [`crate::verbs`] asks for, or its totals, which [`count`] does.
+    pub fn device(&self, name: &str) -> Device {
+        let line = |file: &str| self.line(&format!("{CLASS}/{name}/{file}")).filter(|text| !text.is_empty());
+        let module = self.link(&format!("{CLASS}/{name}/device/driver"));
+        let module = module.as_deref().and_then(|path| path.rsplit('/').next());
+        // A software device has a network card's driver, and any name that its admin chose.
+        let driver = line("node_desc").filter(|desc| desc == "rxe").as_deref().and_then(drivers::find);
+        let driver = driver.or(drivers::find(name)).or(module.and_then(drivers::find));
+        let ports = self.names(&format!("{CLASS}/{name}/ports")).into_iter().filter_map(|number| {
+            let text = |file| line(&format!("ports/{number}/{file}")).unwrap_or_default();
+            let state = text("state").rsplit(' ').next()?.to_owned();
+            Some(Port {
+                number: number.parse().ok()?,
+                state,
+                link_layer: text("link_layer"),
+                rate: text("rate"),
+            })
+        });
+        let parameters = driver.iter().flat_map(|driver| driver.modules).flat_map(|module| {
+            let directory = format!("/sys/module/{module}/parameters");
+            let names = self.names(&directory).into_iter();
+            names.filter_map(move |key| Some((key.clone(), self.line(&format!("{directory}/{key}"))?)))
+        });
+        Device {
+            name: name.to_owned(),
+            driver: driver.map(|driver| driver.name).or(module).map(str::to_owned),
+            firmware: line("fw_ver"),
+            board: line("board_id").or_else(|| line("hca_type")),
+            ports: ports.collect(),
+            parameters: parameters.collect(),
+            ..Device::default()
+        }
+    }
+
+    /// The device behind a uverbs character device.
+    pub fn device_of(&self, major: u32, minor: u32) -> Option<String> {
+        self.line(&format!("/sys/dev/char/{major}:{minor}/ibdev"))
+    }
+}
+
+/// The objects of all processes and the kernel on one device; unknown before Linux 4.16.
+pub fn count(netlink: &Netlink, device: &Device) -> PerObject<Option<Figure>> {
+    let index = netlink.devices().unwrap_or_default().into_iter().find(|(_, name)| *name == device.name);
+    let totals = index.and_then(|(index, _)| netlink.totals(index).ok()).unwrap_or_default();
+    let hides = device.driver().is_some_and(|driver| driver.hides_objects);
+    PerObject::from_fn(|object| {
+        let figure = Figure::measured(*totals.get(crate::netlink::table_name(object))?);
+        Some(if hides && object != Object::Context { figure.at_least() } else { figure })
+    })
+}

@@ -1,0 +1,91 @@
+//! The file system that readers start from: `/`, or a tree of fixtures.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use pintop_core::units::Bytes;
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read {}: {cause}", path.display())]
+pub struct Error {
+    pub path: PathBuf,
+    pub cause: io::Error,
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self { path: path.to_owned(), cause }
+    }
+
+    /// Whether the process or device has gone.
+    pub fn is_gone(&self) -> bool {
+        matches!(self.cause.raw_os_error(), Some(libc::ENOENT | libc::ESRCH | libc::ENODEV))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Root(PathBuf);
+
+impl Root {
+    pub fn live() -> Self {
+        Self::at("/")
+    }
+
+    pub fn at(directory: impl Into<PathBuf>) -> Self {
+        Self(directory.into())
+    }
+
+    /// Whether system calls describe the same machine as the files do.
+    pub fn is_live(&self) -> bool {
+        self.0 == Path::new("/")
+    }
+
+    pub fn path(&self, path: &str) -> PathBuf {
+        self.0.join(path.trim_start_matches('/'))
+    }
+
+    pub fn text(&self, path: &str) -> Result<String> {
+        let path = self.path(path);
+        Ok(String::from_utf8_lossy(&fs::read(&path).map_err(Error::at(&path))?).into_owned())
+    }
+
+    /// A one-line file, as sysfs has them.
+    pub fn line(&self, path: &str) -> Option<String> {
+        Some(self.text(path).ok()?.trim().to_owned())
+    }
+
+    pub fn number(&self, path: &str) -> Option<u64> {
+        self.line(path)?.parse().ok()
+    }
+
+    /// The sorted names in a directory; none if it cannot be read.
+    pub fn names(&self, directory: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path(directory)).into_iter().flatten().flatten();
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+        names.sort();
+        names
+    }
+
+    pub fn link(&self, path: &str) -> Option<String> {
+        Some(fs::read_link(self.path(path)).ok()?.to_string_lossy().into_owned())
+    }
+}
+
+/// The rest of the line that begins with `key` and a colon or white space.
+pub(crate) fn field<'a>(text: &'a str, key: &str) -> Option<&'a str> {
+    text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix([':', ' ', '\t'])).map(str::trim)
+}
+
+/// The first word of such a line, as a number.
+pub(crate) fn number(text: &str, key: &str) -> Option<u64> {
+    field(text, key)?.split_whitespace().next()?.parse().ok()
+}
+
+pub(crate) fn kib(text: &str, key: &str) -> Option<Bytes> {
+    number(text, key).map(Bytes::kib)
+}

@@ -1,0 +1,70 @@
+//! One module for each command.
+
+pub mod check;
+pub mod explain;
+pub mod export;
+pub mod maps;
+pub mod plan;
+pub mod ps;
+pub mod top;
+
+use std::{io::IsTerminal, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+
+/// How much RDMA memory a job has pinned, where, which limit it hit or will hit, and what to change.
+#[derive(Parser)]
+#[command(name = "pintop", version, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Ps(ps::Args),
+    Top(top::Args),
+    Maps(maps::Args),
+    Explain(explain::Args),
+    Check(check::Args),
+    Plan(plan::Args),
+    Export(export::Args),
+}
+
+/// How a command that did its job ends. An error ends it with status 2.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// Nothing wrong, or only warnings.
+    Fine = 0,
+    FoundProblem = 1,
+}
+
+impl Outcome {
+    pub fn problem_if(found: bool) -> Self {
+        if found { Self::FoundProblem } else { Self::Fine }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let command = Cli::parse().command.unwrap_or_else(|| {
+        let name =
+            if std::io::stdout().is_terminal() && std::io::stdin().is_terminal() { "top" } else { "ps" };
+        Cli::parse_from(["pintop", name]).command.expect("a command was named")
+    });
+    let outcome = match command {
+        Command::Ps(args) => ps::run(args),
+        Command::Top(args) => top::run(args),
+        Command::Maps(args) => maps::run(args),
+        Command::Explain(args) => explain::run(args),
+        Command::Check(args) => check::run(args),
+        Command::Plan(args) => plan::run(args),
+        Command::Export(args) => export::run(args),
+    };
+    ExitCode::from(outcome.map_or_else(
+        |error| {
+            crate::output::warn(&format!("{error:#}"));
+            2
+        },
+        |outcome| outcome as u8,
+    ))
+}

@@ -1,0 +1,6 @@
+//! The command line: `commands` gather and judge, and `views` only draw.
+#![forbid(unsafe_code)]
+
+pub mod commands;
+mod output;
+pub mod views;

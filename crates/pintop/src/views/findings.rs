@@ -1,0 +1,106 @@
+//! A diagnosis as text, read like a compiler's error: the verdict, the numbers, what it is not, the fix.
+
+use anstyle::{AnsiColor, Style};
+use pintop_core::{
+    finding::{Confidence, Diagnosis, Finding, Note, Remedy, RuledOut, Severity, Takes, Who},
+    text::printable,
+};
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+
+/// Candidates past this many are only named.
+const MOST_CANDIDATES: usize = 3;
+/// A remedy's cost goes on a line of its own where one line would be longer.
+const WIDTH: usize = 110;
+
+pub fn diagnosis(diagnosis: &Diagnosis) -> String {
+    let (mut blocks, mut others, mut candidates) = (Vec::new(), Vec::new(), 0);
+    let mut said: Vec<&Note> = Vec::new();
+    for (index, finding) in diagnosis.findings.iter().enumerate() {
+        let possible = finding.confidence == Confidence::Possible;
+        candidates += usize::from(possible);
+        if possible && candidates > MOST_CANDIDATES {
+            others.push(finding.cause.id());
+            continue;
+        }
+        let mut block = headline(finding) + "\n";
+        block += &notes(finding.evidence.iter().filter(|note| !said.contains(note)));
+        said.extend(&finding.evidence);
+        if index == 0 {
+            block += &ruled_out(&diagnosis.ruled_out);
+        }
+        block += &finding.decide.iter().map(|command| line("to decide", command)).collect::<String>();
+        block += &remedies(
+            &finding.remedies[..finding.remedies.len().min(if possible && index > 0 { 1 } else { 9 })],
+        );
+        blocks.push(block);
+    }
+    if !others.is_empty() {
+        blocks.push(format!("Less likely: {}. `pintop help CAUSE` describes each.\n", others.join(", ")));
+    }
+    blocks.join("\n")
+}
+
+/// `error[max-mr]: mlx4_0 on node14 ran out of memory regions (confirmed)`
+pub fn headline(finding: &Finding) -> String {
+    let Finding { severity, cause, confidence, .. } = finding;
+    let colour = if *severity == Severity::Error { AnsiColor::Red } else { AnsiColor::Yellow };
+    let style = BOLD.fg_color(Some(colour.into()));
+    format!(
+        "{style}{severity}[{cause}]{style:#}{BOLD}: {}{BOLD:#} ({confidence})",
+        printable(&finding.summary)
+    )
+}
+
+/// One labelled line under a headline.
+pub fn line(label: &str, text: &str) -> String {
+    format!("  {DIM}{:<10}{DIM:#} {}\n", printable(label), printable(text))
+}
+
+/// A label that repeats is written once.
+pub fn notes<'a>(notes: impl IntoIterator<Item = &'a Note>) -> String {
+    let mut previous = "";
+    let each = notes.into_iter().map(|note| {
+        let repeated = std::mem::replace(&mut previous, &note.label) == note.label;
+        line(if repeated { "" } else { &note.label }, &note.text)
+    });
+    each.collect()
+}
+
+pub fn ruled_out(ruled_out: &[RuledOut]) -> String {
+    let each: Vec<String> = ruled_out.iter().map(|out| format!("{} ({})", out.cause, out.reason)).collect();
+    let lines = if each.join(", ").len() < WIDTH - 13 { vec![each.join(", ")] } else { each };
+    notes(
+        &lines
+            .into_iter()
+            .filter(|text| !text.is_empty())
+            .map(|text| Note::new("not", text))
+            .collect::<Vec<_>>(),
+    )
+}
+
+pub fn remedies(remedies: &[Remedy]) -> String {
+    let mut lines = Vec::new();
+    for remedy in remedies {
+        let label = if remedy.who == Who::User { "you can" } else { "an admin" };
+        let (action, cost) = (&remedy.action, cost(remedy));
+        if 13 + action.len() + 4 + cost.len() <= WIDTH {
+            lines.push(Note::new(label, format!("{action}  # {cost}")));
+        } else {
+            lines.extend([Note::new(label, action), Note::new(label, format!("  # {cost}"))]);
+        }
+    }
+    notes(&lines)
+}
+
+/// What a remedy costs, and what must happen before it has effect.
+pub fn cost(remedy: &Remedy) -> String {
+    let then = match remedy.takes {
+        Takes::Rerun | Takes::Rebuild => "",
+        Takes::DaemonRestart => "; takes a restart of the daemon",
+        Takes::DriverReload => "; takes a driver reload or a reboot",
+        Takes::Reboot => "; takes a reboot",
+    };
+    format!("{}{then}", remedy.cost)
+}

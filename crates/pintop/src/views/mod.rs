@@ -1,0 +1,11 @@
+//! Views draw what commands hand them. All text from a job or a log goes through `printable`.
+
+pub mod check;
+pub mod explain;
+pub mod findings;
+pub mod maps;
+pub mod metrics;
+pub mod plan;
+pub mod ps;
+pub mod table;
+pub mod top;

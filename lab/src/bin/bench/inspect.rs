@@ -1,0 +1,2 @@
+pub fn host() {}
+pub fn guest() {}

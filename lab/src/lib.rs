@@ -1,0 +1,6 @@
+//! What the lab's tests and benchmarks share.
+
+pub mod measure;
+mod scratch;
+
+pub use scratch::{Ran, Scratch};

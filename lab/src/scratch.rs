@@ -1,0 +1,103 @@
+//! Runs a test's scripts in the guest, and cleans up after them.
+
+use std::{
+    fs::{self, File},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+const PRELUDE: &str = include_str!("../vm/prelude.sh");
+const PATIENCE: Duration = Duration::from_secs(900);
+
+/// A directory that anybody may write to, and the processes started in it, which end with it.
+pub struct Scratch(TempDir);
+
+pub struct Ran {
+    /// As a shell gives it: 128 plus the number of a fatal signal.
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Scratch {
+    /// # Panics
+    /// Outside the guest, since scripts exhaust limits and change sysctls.
+    #[expect(clippy::new_without_default, reason = "it has side effects and can panic")]
+    pub fn new() -> Self {
+        assert!(
+            Path::new("/run/job/boot").exists(),
+            "this runs only in the lab's guest; use `cargo xtask test`"
+        );
+        let directory = tempfile::tempdir_in("/run/lab").unwrap();
+        fs::set_permissions(directory.path(), fs::Permissions::from_mode(0o1777)).unwrap();
+        Self(directory)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    /// Runs bash as root, with `vm/prelude.sh`. What it puts in the background lives on for later scripts.
+    pub fn run(&self, script: &str) -> Ran {
+        let files = [(); 2].map(|()| tempfile::NamedTempFile::new_in("/run/lab").unwrap());
+        let append = |index: usize| File::options().append(true).open(files[index].path()).unwrap();
+        let mut shell = Command::new("bash")
+            .args(["-c", &format!("{PRELUDE}\n{script}\nexit")])
+            .current_dir(self.0.path())
+            .env("LAB_SCRATCH", self.0.path())
+            .stdin(Stdio::null())
+            .stdout(append(0))
+            .stderr(append(1))
+            .spawn()
+            .unwrap();
+        let started = Instant::now();
+        let status = loop {
+            match shell.try_wait().unwrap() {
+                Some(status) => break status.code().unwrap_or(-1),
+                None if started.elapsed() > PATIENCE => shell.kill().unwrap(),
+                None => sleep(Duration::from_millis(50)),
+            }
+        };
+        let [stdout, stderr] =
+            files.map(|file| String::from_utf8_lossy(&fs::read(file).unwrap()).into_owned());
+        println!("$ {}\n[status {status}]\n{stdout:.6000}{stderr:.6000}", script.trim());
+        Ran { status, stdout, stderr }
+    }
+
+    /// The stdout of a script that must succeed.
+    pub fn ok(&self, script: &str) -> String {
+        let ran = self.run(script);
+        assert_eq!(ran.status, 0, "`{script}` failed: {}", ran.stderr);
+        ran.stdout
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let mark = format!("LAB_SCRATCH={}\0", self.0.path().display());
+        let root = pintop_node::Root::live();
+        for pid in root.pids() {
+            if root.process(pid).text("environ").is_ok_and(|environment| environment.contains(&mark)) {
+                let pid = rustix::process::Pid::from_raw(pid.0 as i32).unwrap();
+                let _ = rustix::process::kill_process(pid, rustix::process::Signal::KILL);
+            }
+        }
+    }
+}
+
+impl Ran {
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("not JSON ({error}): {}", self.stderr))
+    }
+}

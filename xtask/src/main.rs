@@ -1,0 +1,66 @@
+//! `cargo xtask`. Each task installs what it lacks, on Debian 12.
+
+mod setup;
+mod stage;
+mod suite;
+mod vm;
+
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::Result;
+use clap::Parser;
+use xshell::Shell;
+
+#[derive(Parser)]
+enum Task {
+    /// Runs every check and test, those in the lab included
+    Test,
+    /// Runs the formatter's check and the linters
+    Lint,
+    /// Runs the lab's tests whose names contain FILTER, and shows all their output
+    LabTest {
+        filter: String,
+        #[command(flatten)]
+        machine: vm::Machine,
+    },
+    /// Runs a shell command as root in the lab; files written to /run/out land in target/lab-out
+    Lab {
+        command: String,
+        #[command(flatten)]
+        machine: vm::Machine,
+    },
+    /// Measures every figure in docs/benchmarks.md, or one group of them
+    Bench {
+        group: Option<String>,
+        /// Leaves out the parts that need the lab
+        #[arg(long)]
+        host_only: bool,
+    },
+}
+
+fn checkout() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the checkout")
+}
+
+fn target() -> PathBuf {
+    checkout().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
+}
+
+fn main() -> Result<ExitCode> {
+    let task = Task::parse();
+    let sh = &Shell::new()?;
+    sh.change_dir(checkout());
+    match task {
+        Task::Test => suite::all(sh)?,
+        Task::Lint => suite::lint(sh)?,
+        Task::LabTest { filter, machine } => suite::some(sh, &filter, &machine)?,
+        Task::Lab { command, machine } => {
+            return Ok(machine.run(sh, &stage::build(sh, "lab")?, &command)?.into());
+        }
+        Task::Bench { group, host_only } => suite::bench(sh, group.as_deref(), host_only)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

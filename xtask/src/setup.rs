@@ -1,0 +1,97 @@
+//! Installs what the lab needs: Debian's packages on the machine, and everything else in a cache directory.
+
+use std::{
+    env,
+    fs::{self, File},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use xshell::{Shell, cmd};
+
+pub const LAB: &str = "qemu-system-x86 busybox-static cpio kmod xz-utils iproute2 procps ibverbs-providers \
+    ibverbs-utils libibverbs-dev openmpi-bin libopenmpi-dev ucx-utils python3-venv";
+pub const TESTS: &str = "slurmctld slurmd slurm-client munge openssh-server openssh-client pdsh tmux strace time \
+    libjemalloc2 perftest prometheus curl jq chromium chromium-driver shellcheck cppcheck npm";
+pub const BENCHMARKS: &str = "ripgrep bpftrace";
+
+pub fn packages(sh: &Shell, list: &str) -> Result<()> {
+    let is_installed = |name: &str| {
+        let status =
+            cmd!(sh, "dpkg-query -W -f").args(["${db:Status-Status}", name]).quiet().ignore_stderr().read();
+        // Node.js often comes from elsewhere, and Debian's npm would replace it.
+        status.is_ok_and(|status| status == "installed")
+            || name == "npm" && cmd!(sh, "npm -v").quiet().read().is_ok()
+    };
+    let missing: Vec<&str> = list.split_whitespace().filter(|name| !is_installed(name)).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    // The daemons are for the guest, so keep their packages from starting them here.
+    let script = r#"
+        set -e
+        policy=/usr/sbin/policy-rc.d
+        if [ ! -e $policy ]; then
+            trap 'rm -f $policy' EXIT
+            printf '#!/bin/sh\nexit 101\n' >$policy && chmod +x $policy
+        fi
+        apt-get -qq update
+        DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 install -y --no-install-recommends "$@" >/dev/null
+        if [ -d /run/systemd/system ]; then
+            for package; do case $package in slurmd|slurmctld|munge|prometheus) systemctl disable "$package" ;;
+                openssh-server) systemctl disable ssh ;; esac; done
+        fi"#;
+    eprintln!("Installing {}", missing.join(" "));
+    let become_root = if rustix::process::geteuid().is_root() { "env" } else { "sudo" };
+    Ok(cmd!(sh, "{become_root} sh -c {script} sh {missing...}").quiet().run()?)
+}
+
+pub fn cache() -> Result<PathBuf> {
+    let home = || Some(Path::new(&env::var_os("HOME")?).join(".cache"));
+    Ok(env::var_os("XDG_CACHE_HOME")
+        .map(PathBuf::from)
+        .or_else(home)
+        .context("HOME is not set")?
+        .join("pintop-lab"))
+}
+
+/// A directory of the cache, filled by `make` unless that was done before with the same `recipe`.
+pub fn cached(name: &str, recipe: &str, make: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    let directory = cache()?.join(name);
+    fs::create_dir_all(cache()?)?;
+    let lock = File::create(cache()?.join(format!("{name}.lock")))?;
+    lock.lock()?;
+    let done = directory.join(".recipe");
+    if !fs::read_to_string(&done).is_ok_and(|made| made == recipe) {
+        eprintln!("Setting up {}", directory.display());
+        let _ = fs::remove_dir_all(&directory);
+        fs::create_dir_all(&directory)?;
+        make(&directory).with_context(|| format!("cannot set up {name}"))?;
+        fs::write(done, recipe)?;
+    }
+    Ok(directory)
+}
+
+pub fn python(sh: &Shell, name: &str, requirements: &str) -> Result<PathBuf> {
+    cached(name, requirements, |directory| {
+        let requirements = requirements.split(' ');
+        cmd!(sh, "/usr/bin/python3 -m venv {directory}").quiet().run()?;
+        Ok(cmd!(sh, "{directory}/bin/pip -q install {requirements...}").quiet().run()?)
+    })
+}
+
+/// The MPI stacks beside Debian's, as `use_mpi` in `lab/vm/prelude.sh` names them.
+pub fn other_mpis(sh: &Shell) -> Result<()> {
+    python(sh, "intel", "impi-rt==2021.19.*")?;
+    for (name, specs) in [("openmpi5", "openmpi=5.0 ucx=1.22"), ("mvapich", "mvapich=4.1 ucx")] {
+        cached(name, specs, |directory| {
+            let rattler = python(sh, "rattler", "py-rattler")?;
+            let install = "import asyncio, sys, rattler as r; \
+                found = asyncio.run(r.solve(['conda-forge'], sys.argv[2:], virtual_packages=r.VirtualPackage.detect())); \
+                asyncio.run(r.install(found, sys.argv[1], show_progress=False))";
+            let specs = specs.split(' ');
+            Ok(cmd!(sh, "{rattler}/bin/python -c {install} {directory} {specs...}").quiet().run()?)
+        })?;
+    }
+    Ok(())
+}

@@ -1,0 +1,90 @@
+//! The checks, tests and benchmarks.
+
+use std::{collections::BTreeSet, path::Path, sync::Mutex, thread};
+
+use anyhow::{Result, ensure};
+use xshell::{Shell, cmd};
+
+use crate::{setup, stage, vm::Machine};
+
+pub fn lint(sh: &Shell) -> Result<()> {
+    setup::packages(sh, "shellcheck cppcheck")?;
+    cmd!(sh, "cargo fmt --all --check").run()?;
+    cmd!(sh, "cargo clippy --workspace --all-targets --all-features -- -D warnings").run()?;
+    let scripts = sh.read_dir("lab/vm")?;
+    cmd!(sh, "shellcheck .ci/run {scripts...}").run()?;
+    let checks = "--enable=warning,portability";
+    Ok(cmd!(sh, "cppcheck --quiet --error-exitcode=1 --inline-suppr {checks} lab/programs").run()?)
+}
+
+pub fn all(sh: &Shell) -> Result<()> {
+    setup::packages(sh, &format!("{} {}", setup::LAB, setup::TESTS))?;
+    lint(sh)?;
+    cmd!(sh, "cargo test").run()?;
+    in_the_lab(sh, &stage::build(sh, "lab")?)
+}
+
+/// Boots a guest for each module of tests, and one on the older kernel, two at a time.
+fn in_the_lab(sh: &Shell, stage: &Path) -> Result<()> {
+    let names = cmd!(sh, "{stage}/guest --list --format terse").quiet().read()?;
+    let ignored = cmd!(sh, "{stage}/guest --list --format terse --ignored").quiet().read()?;
+    let names: Vec<&str> = names
+        .lines()
+        .filter(|name| !ignored.contains(name))
+        .filter_map(|name| name.strip_suffix(": test"))
+        .collect();
+    let modules: BTreeSet<&str> = names.iter().filter_map(|name| name.split("::").next()).collect();
+    let of = |module: &str| {
+        names.iter().copied().filter(|name| name.starts_with(&format!("{module}::"))).collect::<Vec<_>>()
+    };
+    let mut boots: Vec<_> =
+        modules.iter().map(|module| ("6.12", format!("--exact {}", of(module).join(" ")))).collect();
+    boots.push(("6.1", "both_kernels".into()));
+
+    let boots = Mutex::new(boots);
+    let work = || -> Result<bool> {
+        let (sh, mut passed) = (Shell::new()?, true);
+        loop {
+            let Some((kernel, tests)) = boots.lock().expect("no worker panics").pop() else {
+                return Ok(passed);
+            };
+            let mut output = Vec::new();
+            let status = Machine::on(kernel).run_into(
+                &sh,
+                stage,
+                &format!("guest --test-threads 1 {tests}"),
+                &mut output,
+            );
+            println!("In the lab, on Linux {kernel}:{}", String::from_utf8_lossy(&output));
+            passed &= status? == 0;
+        }
+    };
+    let (first, second) = thread::scope(|scope| {
+        let other = scope.spawn(work);
+        (work(), other.join().expect("no worker panics"))
+    });
+    ensure!(first? & second?, "tests failed in the lab");
+    Ok(())
+}
+
+pub fn some(sh: &Shell, filter: &str, machine: &Machine) -> Result<()> {
+    let command = format!("guest --test-threads 1 --nocapture {filter}");
+    ensure!(machine.run(sh, &stage::build(sh, "lab")?, &command)? == 0, "tests failed in the lab");
+    Ok(())
+}
+
+pub fn bench(sh: &Shell, group: Option<&str>, host_only: bool) -> Result<()> {
+    setup::packages(sh, setup::BENCHMARKS)?;
+    let stage = stage::build(sh, "release")?;
+    println!("| What | Measured | Target | |\n|---|---|---|---|");
+    let path = format!("{}:{}", stage.display(), sh.var("PATH")?);
+    cmd!(sh, "{stage}/bench host {group...}").env("PATH", path).quiet().run()?;
+    if !host_only {
+        let command = format!(
+            "set -o pipefail; bench guest {} | {{ grep --line-buffered '^|' || true; }}",
+            group.unwrap_or("")
+        );
+        ensure!(Machine::on("6.12").run(sh, &stage, &command)? == 0, "a benchmark failed in the lab");
+    }
+    Ok(())
+}
