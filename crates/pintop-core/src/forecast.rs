@@ -1,1 +1,0 @@
-//! Growth toward a limit.
