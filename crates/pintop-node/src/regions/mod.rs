@@ -1,1 +1,1 @@
-//! regions
+pub(crate) mod uverbs;
