@@ -12,6 +12,8 @@ pub static DRIVER: Driver = Driver {
     configured: |object, device| power(device, parameter(object)?),
     enlarge,
     pins_queues: Some(true),
+    ring: Some(super::rings::mlx4),
+    mtt_segment: Some(8),
     mtt: Some(mtt),
     enlarge_mtt,
     has_xrc: true,
@@ -24,7 +26,8 @@ fn parameter(object: Object) -> Option<&'static str> {
 
 /// Mainline has none of the `log_num_*` table parameters.
 fn is_mainline(device: &Device) -> bool {
-    device.parameters.len() > 2 && !device.parameters.contains_key("log_num_mtt")
+    let mut sizes = Object::ALL.into_iter().filter_map(parameter).chain(["log_num_mtt"]);
+    device.parameters.len() > 2 && !sizes.any(|name| device.parameters.contains_key(name))
 }
 
 fn enlarge(object: Object, wanted: u64, device: &Device) -> Option<String> {

@@ -12,6 +12,7 @@ pub static DRIVER: Driver = Driver {
     table_full: &[Errno::ENOMEM, Errno::EAGAIN, Errno::EREMOTEIO],
     usual: PerObject { mr: 1 << 24, qp: 1 << 17, cq: 1 << 24, srq: 1 << 23, context: 0 },
     pins_queues: Some(true),
+    ring: Some(super::rings::mlx5),
     hides_objects: true,
     has_xrc: true,
     has_dc: true,

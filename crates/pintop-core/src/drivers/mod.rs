@@ -1,8 +1,13 @@
 //! One table for each kernel driver: its capacities, its errnos, and the parameters that change them.
 
+mod rings;
+
+pub use rings::Queue;
+
 use crate::{
     evidence::{Device, Errno, Node, Object, PerObject},
     figure::Figure,
+    units::Bytes,
 };
 
 macro_rules! drivers {
@@ -13,6 +18,9 @@ macro_rules! drivers {
 }
 
 drivers!(mthca, mlx4, mlx5, qib, hfi1, efa, bnxt_re, irdma, rxe, siw);
+
+/// Stands in where a plan is made for a device with no table here.
+pub(crate) static UNKNOWN: Driver = Driver { name: "the adapter", has_xrc: true, ..Driver::PLAIN };
 
 /// By a driver's, a module's or a device's name: `mlx4`, `mlx4_core`, `mlx4_0`, `ib_qib`.
 pub fn find(name: &str) -> Option<&'static Driver> {
@@ -35,6 +43,14 @@ pub struct Driver {
     pub enlarge: fn(Object, u64, &Device) -> Option<String>,
     /// Whether queue buffers are charged to memlock; `None` if that is unconfirmed.
     pub pins_queues: Option<bool>,
+    /// The size of such a buffer, where it is pinned and a formula is known.
+    pub ring: Option<fn(Queue) -> Bytes>,
+    /// Whether each queue also takes an entry of the MR table.
+    pub queues_take_regions: bool,
+    /// The usual MTU, which sizes datagram buffers.
+    pub mtu: u64,
+    /// The usual entries in a segment of its translation table, if it has one.
+    pub mtt_segment: Option<u64>,
     /// For a driver with a translation table: its size, if that can be told.
     pub mtt: Option<fn(&Device, &Node) -> Option<Mtt>>,
     /// A modprobe line that gives the translation table so many entries.
@@ -86,6 +102,10 @@ impl Driver {
         configured: |_, _| None,
         enlarge: |_, _, _| None,
         pins_queues: None,
+        ring: None,
+        queues_take_regions: false,
+        mtu: 4096,
+        mtt_segment: None,
         mtt: None,
         enlarge_mtt: |_, _| None,
         caps_pages: false,

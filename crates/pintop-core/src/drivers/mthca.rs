@@ -11,6 +11,11 @@ pub static DRIVER: Driver = Driver {
     configured: |object, device| device.parameter(parameter(object)?),
     enlarge: |object, wanted, _| Some(format!("options ib_mthca {}={}", parameter(object)?, 1u64 << log2_up(wanted))),
     pins_queues: Some(true),
+    // Its own formulas were not read; those of its successor stand in.
+    ring: Some(super::rings::mlx4),
+    queues_take_regions: true,
+    mtu: 2048,
+    mtt_segment: Some(8),
     mtt: Some(|device, _| {
         let segment = power(device, "log_mtts_per_seg").unwrap_or(8);
         let segments = device.parameter("num_mtt")?.saturating_sub(device.parameter("fmr_reserved_mtts").unwrap_or(0));

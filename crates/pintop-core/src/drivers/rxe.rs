@@ -10,5 +10,7 @@ pub static DRIVER: Driver = Driver {
     table_full: &[Errno::EINVAL, Errno::ENOMEM],
     usual: PerObject { mr: 524_287, qp: 1_048_560, cq: 1 << 20, srq: 917_503, context: 0 },
     pins_queues: Some(false),
+    // What fits in a 1,500-byte Ethernet frame.
+    mtu: 1024,
     ..Driver::PLAIN
 };

@@ -1,1 +1,155 @@
-pub static MODEL: crate::plan::Model = crate::plan::Model;
+//! MVAPICH2's queues and pools, from `gen2/ibv_param.c`, `vbuf.c` and `dreg.c` at 1.4 and 2.3.7.
+
+use crate::{
+    drivers::Queue,
+    plan::{Amounts, Cache, Change, Error, Job, Model, Pattern, Sheet},
+    stacks::Version,
+    units::{Bytes, count, counted},
+};
+
+pub static MODEL: Model = Model {
+    newest: Some(Version::new(2, 3)),
+    estimate,
+    changes: |_| {
+        vec![
+            Change::new("XRC", "MV2_USE_XRC=1 MV2_USE_UD_HYBRID=0", "MVAPICH2 must be built with XRC"),
+            Change::new(
+                "UD hybrid",
+                "MV2_USE_UD_HYBRID=1 MV2_HYBRID_ENABLE_THRESHOLD=1",
+                "less bandwidth to all but the busiest peers",
+            ),
+            Change::new("no fast path", "MV2_USE_RDMA_FAST_PATH=0", "higher latency"),
+            Change::new("a shorter SRQ", "MV2_SRQ_MAX_SIZE=1024", "stalls under many-to-one traffic"),
+            Change::new("UD", "MV2_USE_ONLY_UD=1", "less bandwidth"),
+        ]
+    },
+    reads: &[
+        "MV2_USE_XRC",
+        "MV2_USE_UD_HYBRID",
+        "MV2_USE_ONLY_UD",
+        "MV2_HYBRID_ENABLE_THRESHOLD",
+        "MV2_HYBRID_MAX_RC_CONN",
+        "MV2_UD_NUM_ZCOPY_RNDV_QPS",
+        "MV2_UD_VBUF_POOL_SIZE",
+        "MV2_ON_DEMAND_THRESHOLD",
+        "MV2_NUM_QP_PER_PORT",
+        "MV2_DEFAULT_MAX_SEND_WQE",
+        "MV2_DEFAULT_MAX_CQ_SIZE",
+        "MV2_SRQ_SIZE",
+        "MV2_SRQ_MAX_SIZE",
+        "MV2_VBUF_TOTAL_SIZE",
+        "MV2_USE_RDMA_FAST_PATH",
+        "MV2_POLLING_SET_LIMIT",
+        "MV2_NUM_RDMA_BUFFER",
+        "MV2_NDREG_ENTRIES",
+        "MV2_DREG_CACHE_LIMIT",
+        "MV2_USE_LAZY_MEM_UNREGISTER",
+    ],
+    flavours: &[],
+};
+
+fn estimate(sheet: &mut Sheet) -> Result<(), Error> {
+    if sheet.version.since(3, 0) {
+        return Err(Error("MVAPICH 3 and later run on UCX or libfabric; plan for that stack".into()));
+    }
+    sheet.require(sheet.driver.has_rc, "RC transport")?;
+    let (newer, ranks) = (sheet.version.since(2, 0), sheet.job.ranks());
+    let xrc = sheet.flag("MV2_USE_XRC")? == Some(true);
+    sheet.require(!xrc || sheet.driver.has_xrc, "XRC")?;
+    let only_ud = sheet.flag("MV2_USE_ONLY_UD")? == Some(true);
+    let wants_hybrid = sheet.flag("MV2_USE_UD_HYBRID")?;
+    if !newer && (only_ud || wants_hybrid == Some(true)) {
+        return Err(Error(format!("UD is modelled from MVAPICH2 2.0, not in {}", sheet.version)));
+    }
+    let threshold = sheet.number(&["MV2_HYBRID_ENABLE_THRESHOLD"])?.unwrap_or(512);
+    let hybrid = only_ud || newer && wants_hybrid != Some(false) && ranks >= threshold;
+
+    let at_start = !xrc && !hybrid && ranks <= sheet.number(&["MV2_ON_DEMAND_THRESHOLD"])?.unwrap_or(64);
+    let pattern = if at_start { Pattern::AllToAll } else { sheet.job.pattern };
+    let peers = Job { pattern, ..sheet.job.clone() }.peers();
+    let connected = match hybrid {
+        true if only_ud => 0,
+        true => peers.remote.min(sheet.number(&["MV2_HYBRID_MAX_RC_CONN"])?.unwrap_or(128)),
+        false => peers.remote,
+    };
+    let rails = sheet.number(&["MV2_NUM_QP_PER_PORT"])?.unwrap_or(1);
+    let send = sheet.number(&["MV2_DEFAULT_MAX_SEND_WQE"])?.unwrap_or(64);
+    let pair = sheet.queue(Queue::Pair { send, recv: 0, inline: 128 });
+    if xrc {
+        let (nodes, pair) = (peers.nodes.min(connected), pair.plus(Amounts { qp_count: 1, ..sheet.nothing }));
+        let what = format!("{} x {} XRC QPs", counted(nodes, "node"), count(2 * rails));
+        sheet.add_for_each_port(what, pair.times(rails).times(nodes));
+        sheet.assume("XRC takes a send and a receive QP for each remote node, as in Open MPI");
+    } else {
+        let what = format!("{} x {}", counted(connected, "peer"), counted(rails, "RC QP"));
+        sheet.add_for_each_port(what, pair.times(rails).times(connected));
+    }
+    let entries = sheet.number(&["MV2_DEFAULT_MAX_CQ_SIZE"])?.unwrap_or(40_000);
+    let set_up = sheet.queue(Queue::Pair { send: 64, recv: 512, inline: 0 }).times(newer.into());
+    sheet.add("completion queue and set-up", sheet.queue(Queue::Completion(entries)).plus(set_up));
+    if hybrid {
+        add_datagrams(sheet)?;
+    }
+    if !only_ud {
+        add_pools(sheet, connected)?;
+    }
+    sheet.needs.transport = match (only_ud, hybrid, xrc) {
+        (true, ..) => "UD",
+        (_, true, _) => "UD hybrid",
+        (.., true) => "XRC",
+        _ => "RC",
+    }
+    .into();
+
+    let usual = if newer { ranks.saturating_mul(2).saturating_add(8192).min(16_384) } else { 1100 };
+    let off = sheet.flag("MV2_USE_LAZY_MEM_UNREGISTER")? == Some(false);
+    let regions = if off { 0 } else { sheet.number(&["MV2_NDREG_ENTRIES"])?.unwrap_or(usual) };
+    let pages = sheet.size(&["MV2_DREG_CACHE_LIMIT"])?.filter(|pages| pages.0 > 0);
+    sheet.needs.cache =
+        Cache { regions: Some(regions), bytes: pages.map(|pages| sheet.site.page().times(pages.0)) };
+    Ok(())
+}
+
+fn add_datagrams(sheet: &mut Sheet) -> Result<(), Error> {
+    let pairs = 1 + sheet.number(&["MV2_UD_NUM_ZCOPY_RNDV_QPS"])?.unwrap_or(64);
+    let each = sheet.queues(&[Queue::Pair { send: 64, recv: 4096, inline: 0 }, Queue::Completion(4096)]);
+    sheet.add(format!("{}, each with a CQ", counted(pairs, "UD QP")), each.times(pairs));
+    let (buffers, mtu) = (sheet.number(&["MV2_UD_VBUF_POOL_SIZE"])?.unwrap_or(8192), sheet.driver.mtu);
+    sheet.add(
+        format!("UD pool: {} x {} B", count(buffers), count(mtu)),
+        sheet.region(Bytes(mtu).times(buffers)),
+    );
+    sheet.assume("UD queues hold 4,096 receives each, and RC goes to 128 peers at most (64 in smaller jobs)");
+    Ok(())
+}
+
+fn add_pools(sheet: &mut Sheet, connected: u64) -> Result<(), Error> {
+    let newer = sheet.version.since(2, 0);
+    let vbuf =
+        Bytes(sheet.number(&["MV2_VBUF_TOTAL_SIZE"])?.unwrap_or(if newer { 16 << 10 } else { 9 << 10 }));
+    let (name, usual, first, step) =
+        if newer { ("MV2_SRQ_MAX_SIZE", 8192, 80, 16) } else { ("MV2_SRQ_SIZE", 512, 512, 128) };
+    let posted = sheet.number(&[name])?.unwrap_or(usual);
+    let pool = sheet.pool(posted + 1, vbuf, first, step).plus(sheet.queue(Queue::Shared(posted)));
+    sheet.add(format!("shared receive queue: {} x {vbuf}", count(posted)), pool);
+    if newer {
+        let pools = [Bytes(256), Bytes(5120), vbuf].map(|size| sheet.region(size.times(80)));
+        sheet.add("three send pools", pools.into_iter().fold(sheet.nothing, Amounts::plus));
+        sheet.assume("the shared receive queue has grown to its full size; it starts with 80 buffers");
+    }
+    if sheet.flag("MV2_USE_RDMA_FAST_PATH")? != Some(false) {
+        let peers = connected.min(sheet.number(&["MV2_POLLING_SET_LIMIT"])?.unwrap_or(if newer {
+            64
+        } else {
+            u64::MAX
+        }));
+        let (buffers, size) =
+            (sheet.number(&["MV2_NUM_RDMA_BUFFER"])?.unwrap_or(16), if newer { Bytes::kib(5) } else { vbuf });
+        let what = format!("fast path: {} x 2 x {buffers} x {size}", counted(peers, "peer"));
+        sheet.add(what, sheet.region(size.times(buffers)).times(2 * peers));
+    }
+    sheet.assume(format!(
+        "buffers of {vbuf}; MVAPICH2 picks the size by CPU, adapter and job (MV2_VBUF_TOTAL_SIZE)"
+    ));
+    Ok(())
+}
