@@ -21,7 +21,11 @@ use_mpi() {
   case $1 in
     openmpi5) ;;
     mvapich) export MPIR_CVAR_NOLOCAL=1 ;;
-    intel) export FI_PROVIDER=verbs I_MPI_FABRICS=ofi FI_PROVIDER_PATH=$prefix/lib/libfabric LD_LIBRARY_PATH=$prefix/lib ;;
+    intel)
+      # MVAPICH's name for the same interface.
+      ln -sf libmpi.so.12 "$prefix/lib/libmpi.so.0"
+      export FI_PROVIDER=verbs I_MPI_FABRICS=ofi FI_PROVIDER_PATH=$prefix/lib/libfabric LD_LIBRARY_PATH=$prefix/lib
+      ;;
     *) echo "no such MPI: $1" >&2 && return 1 ;;
   esac
 }
