@@ -82,6 +82,8 @@ fn by_share(cause: Cause, evidence: &Evidence) -> Verdict {
         .note(label, format!("{reading} ({})", percent(share)));
     let (subject, what) = ((cause.limit().subject)(evidence), cause.limit().resource);
     match share {
+        // PSM2 takes every context of the card by design.
+        ..=1.0 if planned && cause == Cause::HwContexts => Verdict::Unknown,
         1.0.. if planned => Verdict::Exhausted(case.summary(format!("{subject} would run out of {what}"))),
         1.0.. if evidence.occasion == Occasion::Check => Verdict::Exhausted(case),
         NEAR.. if used.value > 0 => {
@@ -96,23 +98,29 @@ fn weigh(verdict: Verdict, sign: &Sign) -> Verdict {
     let confidence = match sign.strength {
         Strength::Excludes => {
             return match verdict {
-                Verdict::Exhausted(ref case) if case.confidence > Confidence::Possible => verdict,
+                Verdict::Exhausted(ref case) if case.confidence == Confidence::Confirmed => verdict,
+                Verdict::Exhausted(case) if case.confidence == Confidence::Likely => {
+                    Case { confidence: Confidence::Possible, ..case }
+                        .note("against", &sign.meaning)
+                        .exhausted()
+                }
                 Verdict::RuledOut(_) => verdict,
                 _ => Verdict::RuledOut(sign.meaning.clone()),
             };
         }
-        Strength::Hints => Confidence::Possible,
+        Strength::Allows | Strength::Hints => Confidence::Possible,
         Strength::Suggests => Confidence::Likely,
         Strength::Proves => Confidence::Confirmed,
     };
+    let rare = sign.strength == Strength::Allows;
     let (mut case, exhausted) = match verdict {
         Verdict::RuledOut(_) if confidence < Confidence::Confirmed => return verdict,
         Verdict::Exhausted(case) => (case, true),
         Verdict::Near(case) if sign.advisory => (case, false),
-        _ => (Case::new(confidence, 50), !sign.advisory),
+        _ => (Case::new(confidence, if rare { 41 } else { 50 }), !sign.advisory),
     };
     case.confidence = case.confidence.max(confidence);
-    case.fit = case.fit.saturating_add(30);
+    case.fit = case.fit.saturating_add(if rare { 5 } else { 30 });
     case.notes.extend(sign.quote.iter().map(|quote| Note::new("log", quote)));
     case.notes.push(Note::new("means", &sign.meaning));
     if exhausted {

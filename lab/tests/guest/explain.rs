@@ -1,1 +1,127 @@
-//! explain
+//! Real programs meet a known limit, and `explain` gets only what they printed.
+
+use pintop_lab::Scratch;
+use serde_json::Value;
+
+/// Runs a script that must fail, and explains its output. Nothing but the truth may be `likely` or `confirmed`.
+fn explained(truth: &str, script: &str) -> Value {
+    let scratch = Scratch::new();
+    scratch.ok(&format!("! ({script}) >job.log 2>&1; status=$?; cat job.log; exit $status"));
+    let ran = scratch.run("pintop explain --json job.log");
+    assert_eq!(ran.status, 1);
+    scratch.run("pintop explain job.log");
+    let answer = ran.json();
+    for finding in answer["findings"].as_array().unwrap() {
+        assert!(finding["cause"] == truth || finding["confidence"] == "possible", "wrongly sure: {finding}");
+    }
+    answer
+}
+
+/// The log singles the cause out.
+fn names(truth: &str, script: &str) -> Value {
+    let answer = explained(truth, script);
+    assert_eq!(answer["findings"][0]["cause"], truth);
+    assert_ne!(answer["findings"][0]["confidence"], "possible");
+    answer
+}
+
+/// It cannot, and the cause is among the first three candidates.
+fn suspects(truth: &str, script: &str) -> Value {
+    let answer = explained(truth, script);
+    let causes: Vec<&Value> =
+        answer["findings"].as_array().unwrap().iter().map(|finding| &finding["cause"]).collect();
+    assert!(causes.iter().take(3).any(|cause| *cause == truth), "{causes:?}");
+    answer
+}
+
+#[test]
+fn memlock_under_open_mpi_4_with_tagged_output() {
+    let answer = names(
+        "memlock",
+        "ulimit -l 4096; as timeout 200 mpirun --tag-output --timestamp-output -n 2 blocks 4 128",
+    );
+    let failure = &answer["first_failure"];
+    assert_eq!([&failure["call"], &failure["errno"], &failure["host"]], ["ibv_reg_mr", "ENOMEM", "node01"]);
+    assert!(failure["rank"].as_u64().is_some_and(|rank| rank < 2));
+}
+
+#[test]
+fn memlock_under_open_mpi_5() {
+    names(
+        "memlock",
+        "use_mpi openmpi5; ulimit -l 1024; as timeout 200 mpirun --output tag -n 2 blocks.openmpi5 4 128",
+    );
+}
+
+#[test]
+fn memlock_under_mvapich_and_hydra() {
+    names(
+        "memlock",
+        "use_mpi mvapich; ulimit -l 1024; as timeout 200 mpirun -prepend-rank -n 2 blocks.mpich 4 128",
+    );
+}
+
+#[test]
+fn memlock_under_perftest_needs_the_pasted_limit() {
+    let job = "ulimit -l 64; as timeout 60 ibv_rc_pingpong -s 1000000";
+    suspects("memlock", job);
+    names("memlock", &format!("{job}; ulimit -a; false"));
+}
+
+#[test]
+fn an_rdma_cgroup_under_ucx_is_not_taken_for_memlock() {
+    let job = "in_cgroup rdma.max 'rxe0 hca_object=100'; as timeout 200 mpirun -n 2 blocks 200 128";
+    let answer = names(
+        "rdma-cgroup",
+        &format!("{job}; cat /sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/rdma.max; false"),
+    );
+    assert_eq!(answer["first_failure"]["errno"], "EAGAIN");
+}
+
+#[test]
+fn an_rdma_cgroup_is_a_candidate_from_an_unknown_programs_errno() {
+    suspects("rdma-cgroup", "in_cgroup rdma.max 'rxe0 hca_object=20'; as refused regions");
+}
+
+#[test]
+fn fork_protection_out_of_mappings_is_a_candidate() {
+    let job = "usual=$(sysctl -n vm.max_map_count); sysctl -qw vm.max_map_count=1000; RDMAV_FORK_SAFE=1 refused regions";
+    let answer = suspects("max-map-count", &format!("{job}; sysctl -qw vm.max_map_count=$usual; false"));
+    assert_eq!(answer["first_failure"]["call"], "ibv_reg_mr");
+}
+
+#[test]
+fn a_read_only_buffer() {
+    assert_eq!(names("bad-address", "refused read-only")["first_failure"]["errno"], "EFAULT");
+}
+
+#[test]
+fn a_queue_past_the_devices_depth() {
+    suspects("queue-size", "timeout 60 ibv_rc_pingpong -r 1000000");
+}
+
+#[test]
+fn no_descriptors_left_for_mpirun() {
+    names("nofile", "ulimit -n 28; as timeout 200 mpirun -n 8 true");
+}
+
+#[test]
+fn a_full_dev_shm() {
+    let job =
+        "mount -t tmpfs -o size=64k none /dev/shm; UCX_TLS=posix,self timeout 200 mpirun -n 2 blocks 4 128";
+    names("shm", &format!("unshare -m bash -c '{job}'"));
+}
+
+#[test]
+fn an_oom_kill_from_the_kernels_log() {
+    names("host-oom", "dmesg -C; (in_cgroup memory.max 16M; as refused regions); dmesg; false");
+}
+
+#[test]
+fn a_healthy_jobs_debugging_output_is_no_error() {
+    let scratch = Scratch::new();
+    scratch.ok("UCX_LOG_LEVEL=debug as mpirun -n 2 blocks 4 128 >job.log 2>&1; ibv_devinfo -v >>job.log");
+    let ran = scratch.run("pintop explain --json job.log");
+    assert_eq!((ran.status, &ran.json()["findings"]), (0, &serde_json::json!([])));
+    assert!(ran.stdout.contains("UCX 1.13") && ran.stdout.contains("max_qp 1,048,560"));
+}

@@ -10,6 +10,8 @@ use crate::Cause;
 pub enum Strength {
     /// It would read differently if this were the cause.
     Excludes,
+    /// This cause can print it, though others do so more often.
+    Allows,
     /// This cause is one of several that print it.
     Hints,
     /// Other causes seldom print it.

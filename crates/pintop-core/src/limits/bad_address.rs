@@ -6,6 +6,7 @@ use crate::{
     evidence::{Errno, Evidence, Makes, Memory, MemoryKind, Request},
     finding::{Remedy, Takes},
     stacks,
+    units::Address,
 };
 
 pub static LIMIT: Limit = Limit {
@@ -29,20 +30,24 @@ Fix the buffer, or make the library copy such messages.",
 fn test(evidence: &Evidence) -> Verdict {
     let errnos = [Errno::EFAULT, Errno::EINVAL, Errno::EOPNOTSUPP];
     let failure = evidence.failed(&[Makes::Region, Makes::Umem], &errnos);
-    let Some(failure) = failure.filter(|failure| failure.errno.is_some() && !failure.request.dmabuf) else {
+    let Some(failure) = failure.filter(|failure| !failure.request.dmabuf) else {
         return Verdict::Unknown;
     };
     let request = &failure.request;
     let faulted = failure.errno == Some(Errno::EFAULT);
+    let refused = failure.errno.is_some() && !faulted;
     let only_remote = |access: u32| access & Request::REMOTE_CHANGE != 0 && access & Request::LOCAL_WRITE == 0;
     let (case, what) = match &request.memory {
-        _ if !faulted && request.access.is_some_and(only_remote) => {
+        _ if refused && request.access.is_some_and(only_remote) => {
             (Case::confirmed(), "asked for remote write access without local write access")
         }
-        _ if !faulted && request.length.is_some_and(|length| length.0 == 0) => (Case::likely(80), "registered 0 bytes"),
+        _ if refused && request.length.is_some_and(|length| length.0 == 0) => (Case::likely(80), "registered 0 bytes"),
         Some(memory) if memory.kind == MemoryKind::Gpu => return Verdict::Unknown,
         Some(memory) if faulted => in_memory(memory, request, evidence),
         Some(_) => return Verdict::Unknown,
+        None if faulted && request.address.is_some_and(is_in_program) => {
+            (Case::likely(70), "registered memory of the program's own that cannot be pinned")
+        }
         None => (Case::possible(if faulted { 56 } else { 45 }), "may have registered memory that cannot be pinned"),
     };
     let range = request.address.map(|address| match &request.memory {
@@ -53,6 +58,12 @@ fn test(evidence: &Evidence) -> Verdict {
         None => address.to_string(),
     });
     case.summary(format!("{} {what}", evidence.who())).note_if("buffer", range).exhausted()
+}
+
+/// Whether an address is where Linux loads an executable and its first heap, as no GPU's memory is: under 4 GiB, or at
+/// ELF_ET_DYN_BASE on x86-64 and Arm.
+pub(super) fn is_in_program(address: Address) -> bool {
+    matches!(address.0 >> 32, 0 | 0x5555..0x5660 | 0xaaaa..0xaab0)
 }
 
 fn in_memory(memory: &Memory, request: &Request, evidence: &Evidence) -> (Case, &'static str) {

@@ -49,7 +49,12 @@ fn test(evidence: &Evidence) -> Verdict {
         _ if on_gpu && failure.errno.is_some() => Case::likely(85).note("memory", "the buffer is GPU memory"),
         _ if on_gpu => Case::possible(65).note("memory", "the buffer is GPU memory"),
         _ if reserved && faulted => Case::likely(80).note("memory", "address space that is reserved as CUDA does for the GPU"),
-        _ if faulted && memory.is_none() && has_gpu != Some(false) => Case::possible(55),
+        _ if memory.is_some() || failure.request.address.is_some_and(super::bad_address::is_in_program) => return Verdict::Unknown,
+        _ if faulted && has_gpu != Some(false) => Case::possible(if has_gpu.is_some() { 62 } else { 55 }),
+        _ if has_gpu == Some(true) && evidence.occasion == Occasion::Log => {
+            Case::possible(if failure.errno == Some(Errno::ENOMEM) { 48 } else { 60 })
+        }
+        _ if has_gpu.is_none() && failure.errno == Some(Errno::EINVAL) && evidence.occasion == Occasion::Log => Case::possible(40),
         _ => return Verdict::Unknown,
     };
     let could = if case.confidence == crate::finding::Confidence::Possible { "may have been unable to" } else { "could not" };

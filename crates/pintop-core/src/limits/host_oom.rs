@@ -2,7 +2,7 @@
 
 use super::{Case, Held, Limit, Scope, Verdict};
 use crate::{
-    evidence::{Ending, Errno, Evidence},
+    evidence::{Ending, Errno, Evidence, Failure, Makes},
     figure::Gauge,
     finding::Remedy,
     stacks::{self, Budget},
@@ -45,7 +45,11 @@ fn test(evidence: &Evidence) -> Verdict {
     if let Some(verdict) = evidence.ending.and_then(|ending| killed(ending, evidence)) {
         return verdict;
     }
-    if !evidence.failure.as_ref().is_some_and(|failure| failure.makes.is_rdma() && failure.gave(&[Errno::ENOMEM])) {
+    let needs_memory = |failure: &Failure| match failure.makes {
+        Makes::Descriptor | Makes::Other => failure.errno == Some(Errno::ENOMEM),
+        _ => failure.gave(&[Errno::ENOMEM]),
+    };
+    if !evidence.failure.as_ref().is_some_and(needs_memory) {
         return Verdict::Unknown;
     }
     let request = evidence.failure.as_ref().and_then(|failure| failure.request.length).unwrap_or_default();

@@ -34,9 +34,12 @@ fn test(evidence: &Evidence) -> Verdict {
         let fills = length.times(max.value);
         // Regions so large that RAM ends before the table does cannot have filled it alone.
         let reachable = fills <= evidence.node.ram().unwrap_or(crate::units::Bytes::gib(1024));
-        case.fit = if reachable { case.fit + 10 } else { case.fit - 25 };
+        case.fit = if reachable { case.fit + 10 } else { case.fit.saturating_sub(25) };
         let sum = format!("{} x {length} = {fills} of such buffers fill it, over all ranks of the node", count(max.value));
         case = case.note("arithmetic", sum);
+    }
+    if gauge.used.is_none() && gauge.limit().is_none() && length >= Some(crate::units::Bytes::mib(64)) {
+        case.fit = case.fit.saturating_sub(25);
     }
     case.exhausted()
 }

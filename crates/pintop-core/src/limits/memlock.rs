@@ -31,6 +31,7 @@ launcher, shows the limit that ranks get and who set it.",
 
 /// UCX's buffer pools alone take about this much for each rank and port.
 const LEAST_USEFUL: Bytes = Bytes::mib(64);
+const SOON_OUTGROWN: Bytes = Bytes::gib(4);
 /// More than any queue's buffer, whose size a failed call does not state.
 const ANY_QUEUE: Bytes = Bytes::gib(1);
 
@@ -111,6 +112,8 @@ fn against(limit: Bytes, failure: &Failure, evidence: &Evidence) -> Verdict {
             return Verdict::RuledOut(gauge.to_string());
         }
         _ if gauge.used.is_none() && limit <= LEAST_USEFUL => Case::likely(85),
+        // With the use unknown, a limit that programs commonly outgrow fits better than any table of the device.
+        _ if gauge.used.is_none() && failure.errno.is_some() && limit <= SOON_OUTGROWN => Case::likely(72),
         None if room < Bytes::mib(1) => Case::likely(80),
         _ => Case::possible(70),
     };
@@ -126,11 +129,12 @@ fn untraced(evidence: &Evidence) -> Option<String> {
 /// The rank's own limit is unknown; at best somebody else's is.
 fn from_afar(failure: &Failure, evidence: &Evidence) -> Verdict {
     let case = match evidence.process.memlock {
-        None => Case::possible(if failure.makes == Makes::Region { 50 } else { 56 }),
+        // The commonest cause by far, except of a queue pair in a large job.
+        None => Case::possible(if matches!(failure.makes, Makes::QueuePair | Makes::Endpoint) { 56 } else { 68 }),
         Some(limit) => match limit.soft.finite() {
             Some(soft) if soft <= LEAST_USEFUL => Case::likely(70),
-            Some(_) => Case::possible(60),
-            None => Case::possible(35),
+            Some(_) => Case::possible(69),
+            None => Case::possible(if limit.vantage == Vantage::Daemon { 35 } else { 47 }),
         }
         .note("limit", described(limit)),
     };

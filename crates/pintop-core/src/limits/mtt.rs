@@ -74,6 +74,9 @@ fn test(evidence: &Evidence) -> Verdict {
             return Verdict::RuledOut(format!("it holds {regions} such regions, or {bytes}; the MR table fills first"));
         }
     }
+    if request.length > Some(covers) || evidence.node.ram().is_some_and(|ram| covers.times(2) <= ram) {
+        return Case::likely(68).note("size", size).exhausted();
+    }
     let small = covers < evidence.node.ram().unwrap_or(Bytes::gib(64));
     Case::possible(if small { 70 } else { 32 }).note("size", size).exhausted()
 }

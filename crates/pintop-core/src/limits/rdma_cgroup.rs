@@ -64,6 +64,7 @@ fn test(evidence: &Evidence) -> Verdict {
     let case = match gauge.share() {
         Some(1.0..) => Case::reached(gauge.used.is_some_and(|used| used.proves_at_least())),
         Some(0.9..) => Case::likely(85),
+        None if evidence.failure.as_ref().is_some_and(|failure| failure.errno.is_some()) => Case::likely(70),
         // Processes that failed first may have exited and given their objects back.
         _ => Case::possible(70),
     };

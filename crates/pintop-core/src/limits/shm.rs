@@ -34,7 +34,7 @@ const TOO_SMALL: Bytes = Bytes::mib(64);
 
 fn test(evidence: &Evidence) -> Verdict {
     let shm = evidence.node.shm;
-    if let Some(failure) = evidence.failed(&[Makes::SharedMemory], &[Errno::ENOSPC, Errno::ENOMEM]) {
+    if let Some(failure) = evidence.failed(&[Makes::SharedMemory], &[Errno::ENOSPC, Errno::ENOMEM, Errno::EINVAL]) {
         let case = if failure.errno == Some(Errno::ENOSPC) { Case::likely(80) } else { Case::possible(55) };
         return case.note_if("/dev/shm", shm.reading().map(|reading| reading.to_string())).exhausted();
     }

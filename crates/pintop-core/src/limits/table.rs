@@ -2,7 +2,7 @@
 
 use super::{Case, Verdict};
 use crate::{
-    evidence::{Errno, Evidence, Makes, Object},
+    evidence::{Errno, Evidence, Makes, Object, Occasion},
     figure::{Basis, Gauge},
     finding::{Remedy, Takes},
     text::shell_word,
@@ -14,9 +14,17 @@ pub fn gauge(evidence: &Evidence, object: Object) -> Gauge {
 
 /// A table is never ruled out for being under its advertised size: firmware has refused at half of it.
 pub fn test(evidence: &Evidence, object: Object) -> Verdict {
-    let errnos = evidence.driver().map_or(&[Errno::ENOMEM, Errno::EAGAIN][..], |driver| driver.table_full);
+    let errnos = evidence
+        .driver()
+        .map_or(&[Errno::ENOMEM, Errno::EAGAIN, Errno::EREMOTEIO][..], |driver| driver.table_full);
     let Some(failure) = evidence.failed(&[object.made_by(), Makes::Endpoint], errnos) else {
-        return Verdict::Unknown;
+        // Older drivers and their libraries turn any refusal into EINVAL.
+        let masked = evidence.failed(&[object.made_by()], &[Errno::EINVAL]).is_some();
+        return if masked && evidence.occasion == Occasion::Log {
+            Case::possible(30).exhausted()
+        } else {
+            Verdict::Unknown
+        };
     };
     let direct = failure.makes == object.made_by();
     let gauge = gauge(evidence, object);
@@ -35,9 +43,16 @@ pub fn test(evidence: &Evidence, object: Object) -> Verdict {
     let usual = gauge.limit().filter(|max| max.basis == Basis::Modelled).map(|_| "; the driver's usual size");
     let together =
         "several processes of one node failed at the same instant, which suits a table that they share";
-    case.note_if("in use", gauge.reading().map(|r| format!("{r} on the device{}", usual.unwrap_or_default())))
-        .note_if("pattern", failure.with_neighbours.then(|| together.into()))
-        .exhausted()
+    let (label, numbers) = match gauge.used {
+        Some(_) => ("in use", gauge.reading().map(|reading| reading.to_string())),
+        None => ("limit", gauge.limit().map(|max| max.to_string())),
+    };
+    case.note_if(
+        label,
+        numbers.map(|numbers| format!("{numbers} on the device{}", usual.unwrap_or_default())),
+    )
+    .note_if("pattern", failure.with_neighbours.then(|| together.into()))
+    .exhausted()
 }
 
 /// What is left for each of this job's ranks, after what others hold.

@@ -2,7 +2,7 @@
 
 use super::{Case, Held, Limit, Scope, Verdict};
 use crate::{
-    evidence::{Evidence, Occasion},
+    evidence::{Errno, Evidence, Makes, Occasion},
     finding::Remedy,
     stacks::{self, StackId},
 };
@@ -25,6 +25,22 @@ Select the transport that the card is built for.",
 };
 
 fn test(evidence: &Evidence) -> Verdict {
+    match against_the_card(evidence) {
+        Verdict::Unknown if evidence.occasion == Occasion::Log => unsupported(evidence),
+        verdict => verdict,
+    }
+}
+
+/// A queue or endpoint of a kind that the device does not have.
+fn unsupported(evidence: &Evidence) -> Verdict {
+    let made = [Makes::QueuePair, Makes::SharedQueue, Makes::CompletionQueue, Makes::Endpoint];
+    match evidence.failed(&made, &[Errno::EOPNOTSUPP, Errno::ENOSYS, Errno::EPROTONOSUPPORT]) {
+        Some(failure) if failure.errno.is_some() => Case::possible(50).exhausted(),
+        _ => Verdict::Unknown,
+    }
+}
+
+fn against_the_card(evidence: &Evidence) -> Verdict {
     let Some(driver) = evidence.driver() else { return Verdict::Unknown };
     let settings = &evidence.process.settings;
     if let Some(problem) = stacks::libraries().find_map(|library| (library.misfit)(settings, driver)) {

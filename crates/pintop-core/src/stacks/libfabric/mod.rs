@@ -36,7 +36,8 @@ pub static LIBRARY: Library = Library {
             "efa" => &["efa"],
             _ => return None,
         };
-        (!needs.contains(&driver.name)).then(|| format!("FI_PROVIDER={provider} is for {}", needs.join(" and ")))
+        (!needs.contains(&driver.name))
+            .then(|| format!("FI_PROVIDER={provider} is for {}", needs.join(" and ")))
     },
 };
 
@@ -46,23 +47,36 @@ const DEFAULT_REGIONS: u64 = 1024;
 fn cache_bound(version: Version, budget: Budget) -> Option<Setting> {
     match budget {
         _ if !version.since(1, 8) => None,
-        Budget::Regions(most) => (most < DEFAULT_REGIONS).then(|| Setting::new("FI_MR_CACHE_MAX_COUNT", most)),
+        Budget::Regions(most) => {
+            (most < DEFAULT_REGIONS).then(|| Setting::new("FI_MR_CACHE_MAX_COUNT", most))
+        }
         Budget::Bytes(most) => Some(Setting::new("FI_MR_CACHE_MAX_SIZE", most.0)),
     }
 }
 
 fn remedies(cause: Cause, _: Option<Version>, evidence: &Evidence) -> Vec<Remedy> {
     let provider = evidence.process.settings.get("FI_PROVIDER");
-    let on_verbs = provider.is_none_or(|name| name.contains("verbs")) && evidence.driver().is_none_or(|driver| driver.has_rc);
+    let on_verbs = provider.is_none_or(|name| name.contains("verbs"))
+        && evidence.driver().is_none_or(|driver| driver.has_rc);
     match cause {
         Cause::Memlock if on_verbs => {
-            vec![export("FI_OFI_RXM_USE_SRX=1", "verbs provider: one 64 MiB pool, not 2 MiB a peer; about 10% more latency")]
+            vec![export(
+                "FI_OFI_RXM_USE_SRX=1",
+                "verbs provider: one 64 MiB pool, not 2 MiB a peer; about 10% more latency",
+            )]
         }
         Cause::MaxQp if on_verbs && evidence.driver().is_none_or(|driver| driver.has_xrc) => {
-            vec![export("FI_VERBS_PREFER_XRC=1 FI_OFI_RXM_USE_SRX=1", "verbs provider on ConnectX: QPs follow nodes, not ranks")]
+            vec![export(
+                "FI_VERBS_PREFER_XRC=1 FI_OFI_RXM_USE_SRX=1",
+                "verbs provider on ConnectX: QPs follow nodes, not ranks",
+            )]
         }
-        Cause::QueueSize => vec![export("FI_UNIVERSE_SIZE=256", "a smaller CQ; set it to the number of peers")],
-        Cause::Hugepages => vec![export("FI_EFA_USE_HUGE_PAGE=0", "efa provider: buffer pools in ordinary pages")],
+        Cause::QueueSize => {
+            vec![export("FI_UNIVERSE_SIZE=256", "a smaller CQ; set it to the number of peers")]
+        }
+        Cause::Hugepages => {
+            vec![export("FI_EFA_USE_HUGE_PAGE=0", "efa provider: buffer pools in ordinary pages")]
+        }
         _ => Vec::new(),
     }
 }

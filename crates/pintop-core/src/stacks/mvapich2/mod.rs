@@ -27,11 +27,16 @@ pub static LIBRARY: Library = Library {
     remedies: |cause, version, evidence| match cause {
         Cause::MaxQp => {
             let xrc = evidence.driver().is_none_or(|driver| driver.has_xrc);
-            let xrc = xrc.then(|| export("MV2_USE_XRC=1", "QPs follow nodes, not ranks; needs ConnectX or later"));
+            let xrc =
+                xrc.then(|| export("MV2_USE_XRC=1", "QPs follow nodes, not ranks; needs ConnectX or later"));
             let ud = version.is_none_or(|version| version.since(2, 0));
-            xrc.into_iter().chain(ud.then(|| export("MV2_USE_ONLY_UD=1", "a fixed number of QPs; less bandwidth"))).collect()
+            xrc.into_iter()
+                .chain(ud.then(|| export("MV2_USE_ONLY_UD=1", "a fixed number of QPs; less bandwidth")))
+                .collect()
         }
-        Cause::Memlock => vec![export("MV2_USE_RDMA_FAST_PATH=0", "no buffers for each peer; higher latency")],
+        Cause::Memlock => {
+            vec![export("MV2_USE_RDMA_FAST_PATH=0", "no buffers for each peer; higher latency")]
+        }
         Cause::QueueSize => vec![export("MV2_DEFAULT_MAX_CQ_SIZE=8192", "too small a CQ overruns")],
         _ => Vec::new(),
     },

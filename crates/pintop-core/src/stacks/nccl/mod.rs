@@ -19,14 +19,20 @@ pub static LIBRARY: Library = Library {
         "NCCL_NET_GDR_LEVEL",
     ],
     cache_bound: |_, _| None,
-    without_cache_bound: |_, _| vec![export("NCCL_MAX_NCHANNELS=4", "fewer connections and buffers; less bandwidth")],
+    without_cache_bound: |_, _| {
+        vec![export("NCCL_MAX_NCHANNELS=4", "fewer connections and buffers; less bandwidth")]
+    },
     remedies: |cause, _, _| match cause {
         Cause::MaxQp | Cause::MaxCq => vec![export(
             "NCCL_NCHANNELS_PER_NET_PEER=1 NCCL_IB_QPS_PER_CONNECTION=1",
             "fewer connections for each peer; less send/recv bandwidth",
         )],
-        Cause::Shm => vec![export("NCCL_SHM_DISABLE=1", "GPUs of a node with no direct path use the network")],
-        Cause::GpuMemory => vec![export("NCCL_NET_GDR_LEVEL=LOC", "no GPUDirect; buffers go through host memory")],
+        Cause::Shm => {
+            vec![export("NCCL_SHM_DISABLE=1", "GPUs of a node with no direct path use the network")]
+        }
+        Cause::GpuMemory => {
+            vec![export("NCCL_NET_GDR_LEVEL=LOC", "no GPUDirect; buffers go through host memory")]
+        }
         _ => Vec::new(),
     },
     misfit: |_, _| None,

@@ -18,10 +18,14 @@ pub static LIBRARY: Library = Library {
         "OMPI_MCA_mtl",
     ],
     cache_bound: |version, budget| match budget {
-        Budget::Bytes(most) if !version.since(1, 7) => Some(Setting::new("OMPI_MCA_mpool_rdma_rcache_size_limit", most.0)),
+        Budget::Bytes(most) if !version.since(1, 7) => {
+            Some(Setting::new("OMPI_MCA_mpool_rdma_rcache_size_limit", most.0))
+        }
         _ => None,
     },
-    without_cache_bound: |_, _| vec![export("OMPI_MCA_mpi_leave_pinned=0", "no cache; less bandwidth for large messages")],
+    without_cache_bound: |_, _| {
+        vec![export("OMPI_MCA_mpi_leave_pinned=0", "no cache; less bandwidth for large messages")]
+    },
     remedies,
     misfit: |_, _| None,
 };
@@ -42,12 +46,18 @@ fn remedies(cause: Cause, version: Option<Version>, evidence: &Evidence) -> Vec<
     match cause {
         Cause::MaxQp => {
             let xrc = version.is_none_or(has_xrc) && evidence.driver().is_none_or(|driver| driver.has_xrc);
-            let cost = "XRC: QPs follow nodes, not ranks; needs ConnectX, and Open MPI up to 2.0.3 built with it";
-            let fewer = queues(TWO_QUEUES, "half the QPs; small messages take large buffers; not with RoCE or iWARP");
+            let cost =
+                "XRC: QPs follow nodes, not ranks; needs ConnectX, and Open MPI up to 2.0.3 built with it";
+            let fewer =
+                queues(TWO_QUEUES, "half the QPs; small messages take large buffers; not with RoCE or iWARP");
             xrc.then(|| queues(XRC_QUEUES, cost)).into_iter().chain([fewer]).collect()
         }
-        Cause::Memlock | Cause::MaxSrq => vec![queues(TWO_QUEUES, "no buffers for each peer; not with RoCE or iWARP")],
-        Cause::MaxCq | Cause::HwContexts => vec![export("OMPI_MCA_btl_openib_max_btls=1", "one port; less bandwidth")],
+        Cause::Memlock | Cause::MaxSrq => {
+            vec![queues(TWO_QUEUES, "no buffers for each peer; not with RoCE or iWARP")]
+        }
+        Cause::MaxCq | Cause::HwContexts => {
+            vec![export("OMPI_MCA_btl_openib_max_btls=1", "one port; less bandwidth")]
+        }
         _ => Vec::new(),
     }
 }

@@ -14,7 +14,10 @@ pub static LIBRARY: Library = Library {
     cache_bound: |_, _| None,
     without_cache_bound: |_, _| Vec::new(),
     remedies: |cause, _, _| match cause {
-        Cause::HwContexts => vec![export("PSM2_SHAREDCONTEXTS=1 PSM2_RANKS_PER_CONTEXT=2", "ranks share contexts; lower message rate")],
+        Cause::HwContexts => vec![export(
+            "PSM2_SHAREDCONTEXTS=1 PSM2_RANKS_PER_CONTEXT=2",
+            "ranks share contexts; lower message rate",
+        )],
         _ => Vec::new(),
     },
     misfit: |_, _| None,

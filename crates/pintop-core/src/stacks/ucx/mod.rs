@@ -46,7 +46,10 @@ fn cache_bound(version: Version, budget: Budget) -> Option<Setting> {
 }
 
 fn without_cache_bound(version: Option<Version>, budget: Option<Budget>) -> Vec<Remedy> {
-    let direct = export("UCX_IB_REG_METHODS=direct", "no bound exists before 1.11, so no cache: each large message registers anew");
+    let direct = export(
+        "UCX_IB_REG_METHODS=direct",
+        "no bound exists before 1.11, so no cache: each large message registers anew",
+    );
     let bound = |version| {
         let Setting { name, value } = cache_bound(version, budget.unwrap_or(Budget::Regions(0)))?;
         Some(format!("{name}={}", if budget.is_some() { &value } else { "N" }))
@@ -70,7 +73,9 @@ fn remedies(cause: Cause, _: Option<Version>, evidence: &Evidence) -> Vec<Remedy
     match cause {
         Cause::MaxQp => {
             let has_dc = evidence.driver().is_none_or(|driver| driver.has_dc);
-            let dc = has_dc.then(|| export("UCX_TLS=dc,sm,self", "mlx5 only; a fixed number of QPs; slightly higher latency"));
+            let dc = has_dc.then(|| {
+                export("UCX_TLS=dc,sm,self", "mlx5 only; a fixed number of QPs; slightly higher latency")
+            });
             let ud = export("UCX_TLS=ud,sm,self", "one QP a rank; less bandwidth for large messages");
             dc.into_iter().chain([ud]).collect()
         }
@@ -85,20 +90,29 @@ fn remedies(cause: Cause, _: Option<Version>, evidence: &Evidence) -> Vec<Remedy
             "UCX_SYSV_HUGETLB_MODE=n UCX_POSIX_HUGETLB_MODE=n UCX_IB_ALLOC=thp,mmap,heap",
             "buffer pools in ordinary pages",
         )],
-        Cause::GpuMemory => vec![export("UCX_IB_GPU_DIRECT_RDMA=no", "GPU buffers are copied through host memory")],
-        Cause::BadAddress => vec![export("UCX_RNDV_THRESH=inf UCX_ZCOPY_THRESH=inf", "copies every message; a bad pointer still crashes")],
-        Cause::QueueSize => vec![export("UCX_RC_TX_QUEUE_LEN=128 UCX_IB_TX_MIN_INLINE=32", "fewer messages in flight")],
+        Cause::GpuMemory => {
+            vec![export("UCX_IB_GPU_DIRECT_RDMA=no", "GPU buffers are copied through host memory")]
+        }
+        Cause::BadAddress => vec![export(
+            "UCX_RNDV_THRESH=inf UCX_ZCOPY_THRESH=inf",
+            "copies every message; a bad pointer still crashes",
+        )],
+        Cause::QueueSize => {
+            vec![export("UCX_RC_TX_QUEUE_LEN=128 UCX_IB_TX_MIN_INLINE=32", "fewer messages in flight")]
+        }
         _ => Vec::new(),
     }
 }
 
 fn misfit(settings: &Environment, driver: &Driver) -> Option<String> {
     let list = settings.get("UCX_TLS").filter(|list| !list.starts_with('^'))?;
-    let on_adapter = |word: &&str| ["rc", "dc", "ud", "ib", "all", "srd"].iter().any(|start| word.starts_with(start));
+    let on_adapter =
+        |word: &&str| ["rc", "dc", "ud", "ib", "all", "srd"].iter().any(|start| word.starts_with(start));
     let lacks = |word: &str| {
         let needs_mlx5 = word.starts_with("dc") || word.ends_with("_x") || word.ends_with("_mlx5");
         (needs_mlx5 && !driver.has_dc) || (word.starts_with("rc") && !driver.has_rc)
     };
     let mut asked = list.split(',').filter(on_adapter).peekable();
-    (asked.peek().is_some() && asked.all(lacks)).then(|| format!("UCX_TLS={list} names no transport that {} has", driver.name))
+    (asked.peek().is_some() && asked.all(lacks))
+        .then(|| format!("UCX_TLS={list} names no transport that {} has", driver.name))
 }

@@ -1,0 +1,212 @@
+//! Bytes as they were saved or mailed, to one run of words. Line breaks become spaces, so that a message reads
+//! the same however it was wrapped; a table keeps where each line began and what its launcher put before it.
+
+use std::ops::Range;
+
+use memchr::memmem;
+
+use crate::prefix::{self, Tag};
+
+/// What has been done to a file's lines.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Form {
+    quoted_printable: bool,
+    /// A terminal broke them at this column, in the middle of words.
+    folded_at: Option<usize>,
+}
+
+impl Form {
+    pub fn of(sample: &[u8]) -> Self {
+        let sample = &sample[..sample.len().min(64 << 10)];
+        let lines: Vec<&[u8]> = sample.split(|byte| *byte == b'\n').map(without_cr).collect();
+        let soft_break =
+            |line: &&[u8]| (72..=76).contains(&line.len()) && line.ends_with(b"=") && !line.ends_with(b"==");
+        let quoted_printable = memmem::find(sample, b"=3D")
+            .is_some_and(|at| !sample[at..].starts_with(b"=3D "))
+            && memmem::find_iter(sample, b"=3D").count() * 4
+                >= lines.iter().filter(|line| line.contains(&b'=')).count()
+            || lines.iter().any(|line| soft_break(line))
+                && lines.iter().filter(|line| line.len() > 76).count() * 4 < lines.len();
+        let width = lines.iter().map(|line| line.len()).max().unwrap_or(0);
+        let full = lines
+            .windows(2)
+            .filter(|pair| pair[0].len() == width && pair[0].first() != pair[1].first())
+            .count();
+        // Wrapping between words leaves most lines a little short.
+        let short =
+            lines.iter().filter(|line| (width.saturating_sub(12)..width).contains(&line.len())).count();
+        let folded = [72, 80, 100, 120, 132].contains(&width) && full >= 2 && full > 2 * short;
+        Self { quoted_printable, folded_at: folded.then_some(width) }
+    }
+
+    /// Whether words may be split between lines.
+    pub fn splits_words(self) -> bool {
+        self != Self::default()
+    }
+}
+
+fn without_cr(line: &[u8]) -> &[u8] {
+    line.strip_suffix(b"\r").unwrap_or(line)
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Line {
+    /// Where it begins in the text.
+    pub start: usize,
+    pub number: u64,
+    pub rank: Option<u32>,
+    /// In `Text::hosts`.
+    host: Range<usize>,
+}
+
+#[derive(Default)]
+pub struct Text {
+    /// Printable ASCII, with single spaces.
+    pub bytes: Vec<u8>,
+    pub lines: Vec<Line>,
+    hosts: Vec<u8>,
+    joined: Vec<u8>,
+}
+
+impl Text {
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.lines.clear();
+        self.hosts.clear();
+    }
+
+    pub fn host(&self, line: &Line) -> &[u8] {
+        &self.hosts[line.host.clone()]
+    }
+
+    /// Where the line after this one begins.
+    pub fn end_of(&self, line: usize) -> usize {
+        self.lines.get(line + 1).map_or(self.bytes.len(), |next| next.start)
+    }
+
+    /// Appends raw bytes whose first line has this number.
+    pub fn push(&mut self, raw: &[u8], form: Form, mut number: u64) {
+        let mut joined = std::mem::take(&mut self.joined);
+        let (mut start, mut first) = (0, number);
+        for end in memchr::memchr_iter(b'\n', raw).chain([raw.len()]) {
+            let line = without_cr(&raw[start..end]);
+            (start, number) = (end + 1, number + 1);
+            if !form.splits_words() {
+                self.push_line(line, number - 1);
+                continue;
+            }
+            let goes_on = match form.quoted_printable {
+                true => decode(line, &mut joined),
+                false => {
+                    joined.extend_from_slice(line);
+                    Some(line.len()) == form.folded_at
+                }
+            };
+            if !goes_on || end == raw.len() {
+                self.push_line(&joined, first);
+                joined.clear();
+                first = number;
+            }
+        }
+        self.joined = joined;
+    }
+
+    fn push_line(&mut self, raw: &[u8], number: u64) {
+        let start = self.bytes.len();
+        words(raw, &mut self.bytes);
+        let mut line = Line { start, number, ..Line::default() };
+        let mut cut = start;
+        while let Some((length, tag)) = prefix::launcher_tag(&self.bytes[cut..]) {
+            match tag {
+                Tag::Rank(rank) => line.rank = Some(rank),
+                Tag::Host(name) => {
+                    line.host = self.hosts.len()..self.hosts.len() + name.len();
+                    self.hosts.extend_from_slice(name);
+                }
+                Tag::Other => {}
+            }
+            cut += length + usize::from(self.bytes.get(cut + length) == Some(&b' '));
+        }
+        self.bytes.drain(start..cut);
+        if self.bytes.len() > start {
+            self.lines.push(line);
+        }
+    }
+}
+
+/// Appends a line of quoted-printable, and says whether the next one continues it.
+fn decode(line: &[u8], out: &mut Vec<u8>) -> bool {
+    let quoting = if out.is_empty() || !line.starts_with(b"> ") { 0 } else { 2 };
+    let (mut rest, goes_on) =
+        line[quoting..].strip_suffix(b"=").map_or((&line[quoting..], false), |rest| (rest, true));
+    while let [byte, after @ ..] = rest {
+        let code = after
+            .get(..2)
+            .filter(|_| *byte == b'=')
+            .and_then(|hex| u8::from_str_radix(str::from_utf8(hex).ok()?, 16).ok());
+        // Encoders leave other printable characters alone, so `=64` is a value that somebody added later.
+        let code = code.filter(|code| matches!(code, b'=' | b' ' | b'\t' | b'\r' | b'\n' | 0x1b | 0xa0..));
+        out.push(code.unwrap_or(*byte));
+        rest = &after[if code.is_some() { 2 } else { 0 }..];
+    }
+    goes_on
+}
+
+/// What mail programs, web pages and JSON put in place of a character.
+const STAND_INS: &[(&[u8], u8)] = &[
+    ("\u{a0}".as_bytes(), b' '),
+    ("\u{2018}".as_bytes(), b'\''),
+    ("\u{2019}".as_bytes(), b'\''),
+    ("\u{201c}".as_bytes(), b'"'),
+    ("\u{201d}".as_bytes(), b'"'),
+    ("\u{2013}".as_bytes(), b'-'),
+    (b"&gt;", b'>'),
+    (b"&lt;", b'<'),
+    (b"&quot;", b'"'),
+    (b"&#39;", b'\''),
+    (b"&nbsp;", b' '),
+    (b"\\n", b' '),
+    (b"\\t", b' '),
+    (b"\xa0", b' '),
+];
+
+/// Appends a line's words, each with a space after it. Colours, stray bytes and `>` quoting are dropped.
+fn words(raw: &[u8], out: &mut Vec<u8>) {
+    let start = out.len();
+    // Folded without branches, so that it is vectorised: most lines need only their spaces squeezed.
+    let odd = raw
+        .iter()
+        .fold(false, |odd, &byte| odd | !(b' '..=b'~').contains(&byte) | matches!(byte, b'&' | b'\\'));
+    if odd {
+        let mut rest = raw;
+        while let [byte, after @ ..] = rest {
+            let stand_in = || STAND_INS.iter().find(|(text, _)| rest.starts_with(text));
+            let (length, plain) = match byte {
+                0x1b if after.starts_with(b"[") => {
+                    (3 + after[1..].iter().take_while(|byte| (b'0'..=b'?').contains(byte)).count(), None)
+                }
+                b'\t'..=b'\r' => (1, Some(b' ')),
+                b'&' | b'\\' | 0xa0 | 0xc2 | 0xe2 if let Some((text, plain)) = stand_in() => {
+                    (text.len(), Some(*plain))
+                }
+                b' '..=b'~' => (1, Some(*byte)),
+                _ => (1, None),
+            };
+            out.extend(plain);
+            rest = rest.get(length..).unwrap_or_default();
+        }
+    } else {
+        out.extend_from_slice(raw);
+    }
+    out.push(b' ');
+    let line = &mut out[start..];
+    let (mut kept, mut in_gap) = (0, true);
+    for index in 0..line.len() {
+        let byte = line[index];
+        let dropped = in_gap & ((byte == b' ') | (byte == b'>'));
+        line[kept] = byte;
+        kept += usize::from(!dropped);
+        in_gap = dropped | (byte == b' ');
+    }
+    out.truncate(start + kept);
+}

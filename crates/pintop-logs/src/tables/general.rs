@@ -1,0 +1,79 @@
+//! The general reader: a call's name, or plain words for one, in any program's wording.
+
+use pintop_core::{
+    Cause::*,
+    evidence::{Errno, Strength::*},
+    stacks::message::*,
+};
+
+const CREATE: &str = "failed to create|fail to create|unable to create|couldn't create|could not create|\
+    cannot create|can't create|error creating|failed creating|failed to alloc|unable to alloc|couldn't alloc|\
+    could not alloc";
+const REGISTER: &str = "failed to reg|fail to reg|unable to reg|couldn't reg|could not reg|cannot reg|\
+    can't reg|error reg|failed reg";
+const OPEN: &str = "failed to open|unable to open|couldn't open|could not open|cannot open|error opening";
+
+pub static MESSAGES: &[Message] = &[
+    names("ibv_|mlx5dv_|efadv_|rdma_create_|rdma_reg_|rdma_resolve_|rdma_connect|rdma_accept|rdma_bind_"),
+    names("fi_mr_reg|fi_endpoint|fi_enable|fi_cq_open|fi_domain|fi_av_insert|fi_scalable_ep"),
+    names("mmap|madvise|mlock|shmget|shmat|shm_open|posix_fallocate"),
+    fails(CREATE, "ibv_create_qp").then(r"(?:ate)? (?:[a-z]+ ){0,2}?(?:qps?|qpair|queue ?pairs?)\b"),
+    fails(CREATE, "ibv_create_cq").then(r"(?:ate)? (?:[a-z]+ ){0,2}?(?:[sr]?cqs?|completion queues?)\b"),
+    fails(CREATE, "ibv_create_srq").then(r"(?:ate)? (?:[a-z]+ ){0,2}?(?:srqs?|shared receive queues?)\b"),
+    fails(CREATE, "ibv_reg_mr").then(r"(?:ate)? (?:[a-z]+ ){0,2}?(?:mrs?|mkey|memory regions?)\b"),
+    fails(CREATE, "ibv_alloc_pd").then(r"(?:ate)? (?:[a-z]+ ){0,2}?(?:pd|protection domain)\b"),
+    fails(CREATE, "ibv_create_ah").then(r"(?:ate)? (?:[a-z]+ ){0,2}?(?:ah|address handler?)\b"),
+    fails(CREATE, "ibv_create_comp_channel").then(r"(?:ate)? (?:[a-z]+ ){0,2}?completion channel"),
+    fails(CREATE, "shm_open").then(r"(?:ate)? (?:[a-z]+ ){0,2}?shared memory"),
+    fails(REGISTER, "ibv_reg_mr").then(r"(?:ister(?:ing)?)? (?:[a-z]+ ){0,2}?(?:mrs?|mem|memory|buffers?)\b"),
+    fails(OPEN, "ibv_open_device")
+        .then(r" (?:(?:ib|rdma|verbs|infiniband) device|hca|(?:device )?(?:mlx|hfi|qib|rxe))"),
+    fails("qp creation failed|create qp failed|create_qp failed", "ibv_create_qp"),
+    fails("cq creation failed|create cq failed|create_cq failed", "ibv_create_cq"),
+    fails("srq creation failed|create srq failed|create_srq failed", "ibv_create_srq"),
+    fails(
+        "mem registration failed|memory registration failed|reg_mr failed|reg mr failed|register memory failed",
+        "ibv_reg_mr",
+    ),
+    fails("failed to modify QP|unable to modify QP|couldn't modify QP", "ibv_modify_qp"),
+    fails("Too many open files", "open")
+        .after(r"(?:\b(?<call>socket|accept|pipe|eventfd|epoll_create|fopen|opendir|dup)\w*\b[^\[]{0,40})?")
+        .then(r"(?:$|[^ ]| [^i]| i[^n]| in[^ ]| in [^s])")
+        .errno(Errno::EMFILE),
+    sign("Too many open files in system", Suggests, Nofile, "the node's file table (fs.file-max) is full"),
+    sign("mlock", Suggests, Memlock, "the kernel refused to lock memory")
+        .then(r"(?:all)?(?:\([^)]*\))?:? (?:failed:? )?(?:Cannot allocate memory|Operation not permitted)"),
+    sign(
+        "vm/max_map_count|increase vm.max_map_count|increasing vm.max_map_count",
+        Hints,
+        MaxMapCount,
+        "the program suspects this limit, without measuring it",
+    )
+    .after(r"(?:fail|insufficient|unable|cannot)[^$#]*"),
+    sign(
+        "std::bad_alloc|MemoryError|insufficient virtual memory",
+        Hints,
+        HostOom,
+        "an ordinary allocation failed",
+    )
+    .holds(Holds::Alone),
+    sign(
+        "failed to allocate huge|unable to allocate huge|failed to allocate hugetlb|cannot allocate huge|couldn't allocate huge|failed to map huge",
+        Hints,
+        Hugepages,
+        "huge pages were asked for and refused",
+    ),
+    fault(
+        "CUDA out of memory|HIP out of memory|Cuda failure 'out of memory'|Cuda failure 2 'out of memory'|CUDA error: out of memory|CUDA_ERROR_OUT_OF_MEMORY|cudaErrorMemoryAllocation",
+        "the GPU's own memory is full, which has nothing to do with registration",
+    ),
+    fault("an illegal memory access was", "a GPU kernel made an illegal access"),
+    fault(
+        "local protection error|remote access error|local length error",
+        "a transfer used a wrong key, address or length",
+    ),
+    fault("Disk quota exceeded", "a disk quota is used up"),
+    lost_peer("retry counter exceeded|work item failed|Completion with error", "a send to a peer failed"),
+    lost_peer("Connection reset by peer", "a TCP connection was reset"),
+    crash("Segmentation fault|SIGSEGV|Floating point exception|Illegal instruction"),
+];

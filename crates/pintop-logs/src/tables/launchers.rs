@@ -1,0 +1,83 @@
+//! Schedulers, launchers, and the layers of MPI above the transport.
+
+use pintop_core::{
+    Cause::*,
+    evidence::{Errno, Strength::*},
+    stacks::message::*,
+};
+
+const KILLED: &str = "the job was killed for using more memory than it had asked for";
+const SIGKILL: &str = "the OOM killer ends a process with SIGKILL; so do launchers and schedulers";
+
+pub static MESSAGES: &[Message] = &[
+    sign("oom-kill event|oom_kill event", Proves, HostOom, KILLED).after(r"Detected [1-9]\d* "),
+    sign(": Out Of Memory", Proves, HostOom, KILLED)
+        .after(r"(?:(?<host>[\w.-]+): )?tasks? (?<rank>\d+)[\d,-]*"),
+    sign("Exceeded job memory limit|exceeded memory limit|TERM_MEMLIMIT", Proves, HostOom, KILLED),
+    sign(
+        "job killed: mem|job killed: vmem|Cgroup mem limit exceeded|Cgroup memsw limit exceeded",
+        Proves,
+        HostOom,
+        KILLED,
+    ),
+    sign("OOMKilled", Suggests, HostOom, KILLED).then(r#"(?:$|[^":=]|"?[:=] ?true)"#),
+    sign("OUT_OF_ME", Suggests, HostOom, KILLED)
+        .after(r"(?:^| |State=)")
+        .then(r"(?:MORY|\+) (?:0:125|\(exit|Reason)"),
+    sign("OOM killer terminated|killed by the OOM killer", Suggests, HostOom, KILLED),
+    sign(
+        "signal 9|signal: 9|Killed (signal|SIGKILL|exit code 137|exit code: 137|exitcode: -9|exitcode : -9",
+        Hints,
+        HostOom,
+        SIGKILL,
+    )
+    .holds(Holds::Alone),
+    sign(": Killed", Hints, HostOom, SIGKILL).after(r"tasks? [\d,-]+").holds(Holds::Alone),
+    sign(
+        "Bus error|SIGBUS",
+        Hints,
+        Shm,
+        "touching a page of a full /dev/shm gives SIGBUS; so does a file that shrank",
+    )
+    .holds(Holds::Alone),
+    sign("not enough space for", Suggests, Shm, "Open MPI found too little room for its shared-memory file")
+        .then(r" \S+ \(the shared-memory")
+        .block(),
+    sign("insufficient shared memory", Suggests, Shm, "PyTorch's workers could not get shared memory"),
+    sign(
+        "Can't propagate RLIMIT_MEMLOCK",
+        Hints,
+        Memlock,
+        "slurmd's hard limit is below that of the shell that submitted the job",
+    )
+    .advisory(),
+    fails("system limit on number of", "open")
+        .then(r" (?:pipes|files|network connections)")
+        .errno(Errno::EMFILE),
+    fault("DUE TO TIME LIMIT|job killed: walltime|TERM_RUNLIMIT", "the job ran out of time"),
+    fault("DUE TO NODE FAILURE|DUE TO PREEMPTION", "the scheduler took a node away"),
+    fault("error while loading shared libraries", "a shared library is missing"),
+    follows(
+        "An error occurred in MPI_|MPI_ABORT was invoked|application called MPI_Abort",
+        "MPI aborted the job",
+    ),
+    follows("Fatal error in", "MPI aborted the job")
+        .then(r" (?:P?MPI|internal)_")
+        .after(r"(?:\(rank (?<rank>\d+) in comm \d+\): )?"),
+    follows("sent help message", "MPI aborted the job")
+        .then(r" \S+ ?\S* / mpi.(?:errors_are_fatal|abort)")
+        .counted(),
+    follows("has exited due to process rank|noticed that process rank", "the launcher ended the job")
+        .then(r" (?<rank>\d+) with PID \d+ on node (?<host>[\w.-]+)"),
+    follows(
+        "BAD TERMINATION OF ONE OF|terminated with signal|Exited with exit code|ChildFailedError",
+        "the launcher ended the job",
+    ),
+    follows("non-zero exit code", "the launcher ended the job"),
+    follows("CANCELLED AT", "the scheduler ended the job"),
+    fact(
+        "mpirun|mpiexec|srun|sbatch|salloc|#SBATCH",
+        Fact::Launch,
+        r"[\w.]*(?<value>(?: --?[a-z]\S*(?: [^-\s#]\S*){0,2})+)",
+    ),
+];

@@ -1,0 +1,81 @@
+//! libibverbs, DAPL, GASNet, NVSHMEM, Mooncake, NIXL and perftest, where the general reader is not enough.
+
+use pintop_core::{
+    Cause::*,
+    evidence::{Strength::*, Vantage},
+    stacks::message::*,
+};
+
+pub static MESSAGES: &[Message] = &[
+    // libibverbs
+    fact("RLIMIT_MEMLOCK is", Fact::Memlock(1, Some(Vantage::Rank)), r" (?<value>\d+) bytes"),
+    fault(
+        "no userspace device-specific driver found|Failed to get IB devices list|No IB devices found",
+        "libibverbs found no usable adapter",
+    ),
+    // Intel MPI over DAPL
+    sign(
+        "RLIMIT_MEMLOCK too small",
+        Proves,
+        Memlock,
+        "Intel MPI read the rank's own limit, and found it too low to start",
+    ),
+    fails("DAPL ERR reg_mr|dapls_ib_mr_register", "ibv_reg_mr"),
+    fails("DAPL ERR create_qp", "ibv_create_qp"),
+    fails("DAPL ERR create_cq", "ibv_create_cq"),
+    implies("dat_lmr_create", "ibv_reg_mr").then(r"[^\[]{0,60}(?:fail|INSUFFICIENT)"),
+    implies("could not create DAPL endpoint", "ibv_create_qp"),
+    sign(
+        "fabric is not available and fallback",
+        Hints,
+        WrongTransport,
+        "the fabric that I_MPI_FABRICS names does not work here",
+    )
+    .holds(Holds::Alone),
+    lost_peer(
+        "unexpected DAPL event|unexpected DAPL connection event|unexpected disconnect completion",
+        "a peer was lost",
+    ),
+    // GASNet
+    fails("when registering the segment|when registering memory|failed to pin", "ibv_reg_mr")
+        .after(r"(?:\((?<errno>errno=\d+)\) )?"),
+    implies("Probe of max pinnable memory", "ibv_reg_mr").then(r" has yielded"),
+    // NVSHMEM
+    sign(
+        "neither nv_peer_mem",
+        Suggests,
+        GpuMemory,
+        "NVSHMEM found no peer-memory module, and gave up the adapter",
+    ),
+    follows("building transport map failed|nvshmem setup connections failed", "NVSHMEM could not start"),
+    mention("nvshmem|cudaMalloc|cuda_copy|--use_cuda|nvidia_peermem|nv_peer_mem", Fact::Gpu("nvidia")),
+    mention("(rocm)|hipMalloc|--use_rocm", Fact::Gpu("amd")),
+    // Mooncake
+    implies("Mooncake memory registration failed", "ibv_reg_mr"),
+    sign(
+        "exceeds device max_mr_size",
+        Hints,
+        NicPageLimit,
+        "the buffer is larger than the device's largest region",
+    )
+    .advisory(),
+    follows("Disable device mlx", "Mooncake gave the device up"),
+    // NIXL
+    implies("registerMem: registration failed|Failed to ucp_mem_map", "ibv_reg_mr"),
+    sign(
+        "VRAM memory is detected as host",
+        Suggests,
+        GpuMemory,
+        "this UCX cannot tell GPU memory from host memory",
+    ),
+    follows("NIXL_ERR_BACKEND", "NIXL passed the error on"),
+    // perftest
+    sign(
+        "Requested QP size might be too big",
+        Hints,
+        QueueSize,
+        "perftest's guess at any failure to make a queue pair",
+    ),
+    fails("Couldn't get context for", "ibv_open_device"),
+    follows("Couldn't create IB resources", "perftest gave up"),
+];

@@ -1,0 +1,13 @@
+//! The messages of everything that is not one of the stacks. Those have their tables in pintop-core.
+
+mod general;
+mod kernel;
+mod launchers;
+mod libraries;
+mod pasted;
+
+use pintop_core::stacks::message::Message;
+
+/// Where two errors begin at one place the longer text wins, and then the earlier table.
+pub static ALL: &[&[Message]] =
+    &[kernel::MESSAGES, launchers::MESSAGES, libraries::MESSAGES, general::MESSAGES, pasted::MESSAGES];
