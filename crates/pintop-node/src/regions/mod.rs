@@ -1,1 +1,318 @@
+//! Where one process's pinned and locked memory lies. Only [`Method::Pause`] ever stops the process.
+
+mod access;
+mod check;
+mod hold;
+mod io_uring;
+mod jemalloc;
+pub mod memory;
+mod pause;
+pub mod records;
+mod scan;
+pub mod smaps;
+mod summary;
 pub(crate) mod uverbs;
+
+use std::{io, ops::Range, sync::Arc};
+
+pub use access::Obstacle;
+use check::Figures;
+pub use check::{Agreement, Check};
+use memory::Memory;
+use pintop_core::{
+    evidence::{Frame, MemoryKind},
+    figure::Figure,
+    units::{Address, Bytes, Pid, count},
+};
+use schemars::JsonSchema;
+use serde::Serialize;
+use smaps::Areas;
+pub use summary::{Place, Tally};
+use uverbs::Descriptor;
+
+use crate::{
+    Root,
+    process::Proc,
+    survey::{census::Owner, processes::exists},
+};
+
+/// Netlink's MR dump is quadratic and holds a kernel lock, so it is not asked for more than this.
+const MOST_DUMPED: u64 = 50_000;
+
+/// Hears how much of how much is done, and can end the work with an error of kind `Interrupted`.
+pub type Progress<'a> = &'a mut dyn FnMut(u64, u64) -> io::Result<()>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("there is no process with pid {0}")]
+    NoProcess(Pid),
+    #[error("pid {0} has no memory of its own: it has exited, or is a kernel thread")]
+    NoMemory(Pid),
+    #[error("pid {0} is hidden from you, as /proc is mounted with hidepid; run this as its owner or as root")]
+    Hidden(Pid),
+    #[error("pid {0} exited while it was being read")]
+    Exited(Pid),
+    #[error("interrupted")]
+    Interrupted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    /// An RDMA memory region.
+    Mr,
+    /// A buffer registered with io_uring.
+    IoUring,
+    /// A locked mapping, which is charged to VmLck and not to VmPin.
+    Mlock,
+}
+
+/// Where the MRs came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Source {
+    /// The table of the `pintop run` that the process is under.
+    Trace,
+    /// libibverbs' records in the process's memory.
+    Memory,
+    /// The kernel, asked while the process was held.
+    Pause,
+    /// Netlink, which has lengths and no addresses.
+    Netlink,
+    /// The process has no RDMA device open.
+    None,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Region {
+    pub kind: Kind,
+    pub address: Option<Address>,
+    pub length: Bytes,
+    /// The pages that it touches; without an address, the fewest that it can.
+    pub charged: Bytes,
+    pub device: Option<Arc<str>>,
+    pub mapping: Option<MemoryKind>,
+    pub path: Option<Arc<str>>,
+    /// An index into [`Inventory::sites`].
+    pub site: Option<usize>,
+}
+
+impl Region {
+    pub fn new(kind: Kind, address: Option<Address>, length: Bytes, charged: Bytes) -> Self {
+        Self { kind, address, length, charged, device: None, mapping: None, path: None, site: None }
+    }
+
+    fn at(kind: Kind, address: u64, length: u64) -> Self {
+        let (address, page) = (Address(address), Bytes(rustix::param::page_size() as u64));
+        let charged =
+            if length == records::EVERYTHING { Bytes(0) } else { Bytes(length).charge(address, page) };
+        Self::new(kind, Some(address), Bytes(length), charged)
+    }
+
+    fn registered(address: u64, length: u64, context: &Descriptor) -> Self {
+        Self { device: Some(context.device.clone()), ..Self::at(Kind::Mr, address, length) }
+    }
+}
+
+/// The table of a `pintop run`: regions, and the call stacks that they index.
+pub type Traced = (Vec<Region>, Vec<Vec<Frame>>);
+
+pub enum Method<'a> {
+    /// Takes the traced table if there is one, and else reads the process's memory.
+    Quiet(&'a dyn Fn(Pid) -> Option<Traced>),
+    /// Falls back on reading memory, and says so, if the process cannot be held.
+    Pause,
+}
+
+#[derive(Clone, Debug)]
+pub struct Inventory {
+    pub pid: Pid,
+    pub command: String,
+    pub rank: Option<u32>,
+    pub page: Bytes,
+    pub pinned: Bytes,
+    pub locked: Bytes,
+    pub resident: Bytes,
+    /// The kernel's count of its MRs.
+    pub mr_count: Option<Figure>,
+    pub source: Source,
+    /// In order of address.
+    pub regions: Vec<Region>,
+    pub sites: Vec<Vec<Frame>>,
+    /// Where addresses are unknown: the ranges that fork protection has marked.
+    pub fork_protected: Vec<Range<u64>>,
+    pub check: Check,
+    pub obstacles: Vec<Obstacle>,
+}
+
+/// A thread's id stands for its process.
+pub fn inspect(root: &Root, pid: Pid, method: Method, progress: Progress) -> Result<Inventory, Error> {
+    let unseen = |_| if exists(root, pid) { Error::Hidden(pid) } else { Error::NoProcess(pid) };
+    let owner = root.process(root.process(pid).status().map_err(unseen)?.tgid);
+    let living = owner.living().ok_or(Error::NoMemory(pid))?;
+    let descriptors = living.uverbs_descriptors().map_err(|error| error.cause);
+    let figures = || {
+        let figures = Figures::read(owner.pid, living, descriptors.as_deref().unwrap_or_default());
+        figures.map_err(|_| Error::Exited(pid))
+    };
+    let before = figures()?;
+    let areas = Areas::read(living).ok();
+    let mut search =
+        Search { owner, living, areas: areas.as_ref(), expected: before.regions, obstacles: Vec::new() };
+    let (source, (mut regions, sites)) = search.regions(method, descriptors.as_deref(), progress)?;
+    let (found, obstacles) = (regions.len() as u64, search.obstacles);
+
+    let each_area = || areas.iter().flat_map(|areas| &areas.0);
+    let buffers = io_uring::buffers(living).into_iter();
+    regions.extend(buffers.map(|(address, length)| Region::at(Kind::IoUring, address, length)));
+    let charged = regions.iter().map(|region| region.charged).sum();
+    let locked = each_area().filter(|area| area.is_locked).map(|area| &area.range);
+    regions.extend(locked.map(|range| Region::at(Kind::Mlock, range.start, range.end - range.start)));
+    regions.sort_by_key(|region| (region.address, region.length));
+
+    let after = figures()?;
+    // What was registered since the mappings were read may lie in a newer one.
+    let newer = (before != after).then(|| Areas::read(living).ok()).flatten();
+    if let Some(areas) = &areas {
+        regions.iter_mut().for_each(|region| locate(region, areas, newer.as_ref()));
+    }
+    let status = living.status().ok().filter(|status| status.resident.is_some()).ok_or(Error::Exited(pid))?;
+    let protected = each_area().filter(|area| area.is_fork_protected && source == Source::Netlink);
+    Ok(Inventory {
+        pid: owner.pid,
+        command: owner.status().map_or(status.name, |status| status.name),
+        rank: living.identity().rank,
+        page: Bytes(rustix::param::page_size() as u64),
+        pinned: after.pinned,
+        locked: status.locked.unwrap_or_default(),
+        resident: status.resident.unwrap_or_default(),
+        mr_count: after.regions,
+        check: match source {
+            Source::Netlink => Check::unchecked("without addresses, charges are lower bounds"),
+            _ => Check::new(found, charged, &before, &after),
+        },
+        fork_protected: protected.map(|area| area.range.clone()).collect(),
+        source,
+        regions,
+        sites,
+        obstacles,
+    })
+}
+
+fn locate(region: &mut Region, areas: &Areas, newer: Option<&Areas>) {
+    let Some(Address(address)) = region.address.filter(|_| region.length.0 != records::EVERYTHING) else {
+        return;
+    };
+    let area = newer.into_iter().chain([areas]).find_map(|areas| areas.at(address, region.length.0));
+    region.mapping = Some(area.map_or(MemoryKind::Unmapped, |area| area.kind));
+    region.path = area.and_then(|area| area.path.clone());
+}
+
+/// Tries the sources of MRs from the best to the worst, and notes what stood in the way of each.
+struct Search<'a> {
+    owner: Proc<'a>,
+    /// The owner, or a thread of it if its first has exited.
+    living: Proc<'a>,
+    areas: Option<&'a Areas>,
+    expected: Option<Figure>,
+    obstacles: Vec<Obstacle>,
+}
+
+impl Search<'_> {
+    fn regions(
+        &mut self,
+        method: Method,
+        descriptors: Result<&[Descriptor], &io::Error>,
+        progress: Progress,
+    ) -> Result<(Source, Traced), Error> {
+        if let Method::Quiet(traced) = method
+            && let Some(table) = traced(self.owner.pid)
+        {
+            return Ok((Source::Trace, table));
+        }
+        let holds_none = self.expected.is_none_or(|count| count.value == 0);
+        let (source, regions) = match descriptors {
+            Ok([]) if holds_none => (Source::None, Vec::new()),
+            Ok([]) => {
+                let reason =
+                    "the process has closed its device, and only its mapped queues keep the regions alive";
+                self.obstacles.push(Obstacle::new(reason, "start the job under `pintop run`"));
+                (Source::Netlink, self.lengths())
+            }
+            Ok(descriptors) => {
+                match self.addresses(matches!(method, Method::Pause), descriptors, progress)? {
+                    Some(found) => found,
+                    None => (Source::Netlink, self.lengths()),
+                }
+            }
+            Err(error) => {
+                self.note(error)?;
+                (Source::Netlink, self.lengths())
+            }
+        };
+        Ok((source, (regions, Vec::new())))
+    }
+
+    fn addresses(
+        &mut self,
+        may_pause: bool,
+        descriptors: &[Descriptor],
+        progress: Progress,
+    ) -> Result<Option<(Source, Vec<Region>)>, Error> {
+        if may_pause {
+            match pause::regions(self.owner, descriptors, self.expected, progress) {
+                Ok(regions) => return Ok(Some((Source::Pause, regions))),
+                Err(hold::Error::System(error)) => self.note(&error)?,
+                Err(error) => {
+                    let reason = format!("the process could not be paused: {error}");
+                    self.obstacles.push(Obstacle::new(reason, "try again later"));
+                }
+            }
+        }
+        let areas = self.areas.ok_or_else(|| rustix::io::Errno::ACCESS.into());
+        let scanned = areas.and_then(|areas| Memory::open(self.living, areas)).and_then(|memory| {
+            let regions = scan::regions(self.living, &memory, descriptors, self.expected, progress)?;
+            if memory.swapped.0 > 0 && self.expected.is_none_or(|count| count.value > regions.len() as u64) {
+                let reason = format!("{} of the process is swapped out, and was left there", memory.swapped);
+                self.obstacles.push(Obstacle::new(reason, "use --pause"));
+            }
+            Ok(regions)
+        });
+        match scanned {
+            Ok(regions) => Ok(Some((Source::Memory, regions))),
+            Err(error) => self.note(&error).map(|()| None),
+        }
+    }
+
+    fn lengths(&mut self) -> Vec<Region> {
+        let owner = Owner::Process(self.owner.pid);
+        let mut regions = Vec::new();
+        for (device, census) in check::censuses(self.owner.root, self.owner.pid, MOST_DUMPED) {
+            if census.lengths.is_none() && census.held.contains_key(&owner) {
+                let most = count(MOST_DUMPED);
+                let reason =
+                    format!("{device} has over {most} regions, and listing their lengths would stall it");
+                self.obstacles.push(Obstacle::new(reason, "`pintop ps` has the totals"));
+            }
+            let device: Arc<str> = device.into();
+            let lengths = census.lengths.into_iter().flatten().filter(|(holder, _)| *holder == owner);
+            regions.extend(lengths.map(|(_, length)| Region {
+                device: Some(device.clone()),
+                address: None,
+                ..Region::at(Kind::Mr, 0, length.0)
+            }));
+        }
+        regions
+    }
+
+    fn note(&mut self, error: &io::Error) -> Result<(), Error> {
+        if error.kind() == io::ErrorKind::Interrupted {
+            return Err(Error::Interrupted);
+        }
+        let obstacle = Obstacle::of(self.living, error);
+        if !self.obstacles.contains(&obstacle) {
+            self.obstacles.push(obstacle);
+        }
+        Ok(())
+    }
+}

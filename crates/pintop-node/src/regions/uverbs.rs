@@ -7,6 +7,7 @@ use std::{
         fd::{AsRawFd, OwnedFd},
         unix::fs::MetadataExt,
     },
+    sync::Arc,
 };
 
 use pintop_abi::uverbs::{self, Attr, Header};
@@ -28,7 +29,7 @@ const KCMP_FILE: libc::c_long = 0;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Descriptor {
     pub number: i32,
-    pub device: String,
+    pub device: Arc<str>,
     /// Whether a lower descriptor is the same context.
     pub is_duplicate: bool,
     rdev: u64,
@@ -66,7 +67,7 @@ impl Proc<'_> {
             let is_duplicate = found.iter().any(|other| is_same_file(self.pid, other.number, number));
             found.push(Descriptor {
                 number,
-                device: device.unwrap_or_else(|| name.into()),
+                device: device.as_deref().unwrap_or(name).into(),
                 is_duplicate,
                 rdev,
             });

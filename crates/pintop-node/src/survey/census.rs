@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// A dump of this many entries takes a few milliseconds.
-const SMALL_TABLE: u64 = 5000;
+pub const SMALL_TABLE: u64 = 5000;
 /// The QP dump asks the firmware about each QP.
 const SMALL_QP_TABLE: u64 = 512;
 const ON_A_PD: [Object; 3] = [Object::Mr, Object::Qp, Object::Srq];
@@ -51,11 +51,7 @@ pub struct Dumps {
 }
 
 impl Dumps {
-    pub fn read(netlink: &Netlink, device: u32) -> Self {
-        Self::read_up_to(netlink, device, SMALL_TABLE)
-    }
-
-    pub fn read_up_to(netlink: &Netlink, device: u32, most_regions: u64) -> Self {
+    pub fn read(netlink: &Netlink, device: u32, most_regions: u64) -> Self {
         let totals = netlink.totals(device).unwrap_or_default();
         let dump = |table, name: &str, most: u64| {
             let mut entries = Vec::new();

@@ -8,7 +8,7 @@ pub(crate) mod processes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use census::{Census, Dumps, Owner, Processes};
+use census::{Census, Dumps, Owner, Processes, SMALL_TABLE};
 pub use holding::{Counts, Holding, sum};
 pub use jobs::JobId;
 use pintop_abi::uverbs::{OBJECT_DEVX_OBJ, OBJECT_DEVX_UMEM};
@@ -64,6 +64,8 @@ pub struct ProcessUse {
     pub limits: Vec<DeviceLimit>,
     /// What the judge says of the limits that it is near.
     pub findings: Vec<Finding>,
+    /// What the rules were given.
+    pub evidence: Process,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -162,7 +164,8 @@ impl Surveyor {
                 let asked = root.is_live().then(|| verbs::Context::open(name).and_then(|open| open.maxima()));
                 asked.and_then(Result::ok).unwrap_or_default()
             });
-            let dumps = netlink.as_ref().zip(*index).map(|(netlink, index)| Dumps::read(netlink, index));
+            let dumps =
+                netlink.as_ref().zip(*index).map(|(netlink, index)| Dumps::read(netlink, index, SMALL_TABLE));
             let census = Census::take(name, &dumps.unwrap_or_default(), &mut live);
             devices.push((device, census));
         }
@@ -195,7 +198,7 @@ impl Surveyor {
                 process.uid.map(|uid| self.users.entry(uid).or_insert_with(|| user_name(uid)).clone());
             evidence.process = facts;
             weigh(&mut process, &mut evidence, &survey.devices);
-            survey.processes.push(process);
+            survey.processes.push(ProcessUse { evidence: std::mem::take(&mut evidence.process), ..process });
         }
         survey
     }

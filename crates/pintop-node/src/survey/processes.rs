@@ -96,7 +96,7 @@ impl<'a> Live<'a> {
     fn contexts(&mut self, pid: Pid, device: &str) -> Vec<Descriptor> {
         let read = || self.root.process(pid).living()?.uverbs_descriptors().ok();
         let all = self.descriptors.entry(pid).or_insert_with(|| read().unwrap_or_default());
-        all.iter().filter(|open| open.device == device && !open.is_duplicate).cloned().collect()
+        all.iter().filter(|open| *open.device == *device && !open.is_duplicate).cloned().collect()
     }
 }
 

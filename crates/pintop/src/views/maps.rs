@@ -1,1 +1,170 @@
-//! maps
+//! A process's regions as text: the total, how far to trust it, and the regions in groups.
+
+use pintop_core::{
+    evidence::call_path,
+    text::printable,
+    units::{Address, Bytes, count, counted},
+};
+use pintop_node::regions::{Agreement, Inventory, Kind, Place, Region, Source, Tally};
+
+use super::{
+    findings::{BOLD, line},
+    table::table,
+};
+
+/// The rest of a table is folded into one row.
+const MOST_ROWS: usize = 12;
+/// So few regions are clearer listed than summarised by size.
+const FEW: usize = 10;
+
+pub fn inventory(inventory: &Inventory, all: bool) -> String {
+    let is_listed = all || inventory.regions.len() <= FEW;
+    let mut blocks = vec![heading(inventory)];
+    if inventory.source != Source::Netlink {
+        let places = inventory.by_mapping().into_iter().map(|(key, tally)| (place(key), tally));
+        blocks.push(groups("LIES IN", places.collect(), all));
+    }
+    if inventory.regions.len() > FEW {
+        blocks.push(groups(
+            "SIZE",
+            inventory.by_size().into_iter().map(|tally| (sizes(&tally), tally)).collect(),
+            true,
+        ));
+    }
+    let devices: Vec<_> =
+        inventory.by_device().into_iter().map(|(name, tally)| (name.into(), tally)).collect();
+    if devices.len() > 1 {
+        blocks.push(groups("DEVICE", devices, true));
+    }
+    let sites = inventory.by_site().into_iter().map(|(index, tally)| (site(inventory, index), tally));
+    blocks.push(groups("REGISTERED BY", sites.collect(), all));
+    blocks.push(fork_protected(inventory, all));
+    if is_listed && !inventory.regions.is_empty() {
+        let rows = inventory.regions.iter().map(|region| row(inventory, region));
+        let by = if inventory.sites.is_empty() { "" } else { "REGISTERED BY" };
+        blocks.push(table(0, &["ADDRESS", ">LENGTH", "DEVICE", "LIES IN", by], rows));
+    } else if !is_listed {
+        blocks.push("`--all` lists every region.\n".into());
+    }
+    blocks.retain(|block| !block.is_empty());
+    blocks.join("\n")
+}
+
+fn heading(inventory: &Inventory) -> String {
+    let Inventory { pid, pinned, locked, resident, .. } = *inventory;
+    let rank = inventory.rank.map(|rank| format!(", rank {rank}")).unwrap_or_default();
+    let mut text =
+        format!("{BOLD}pid {pid} ({}{rank}) {}{BOLD:#}\n", printable(&inventory.command), holds(inventory));
+    if inventory.source == Source::None && inventory.regions.is_empty() && (pinned + locked).0 == 0 {
+        return text;
+    }
+    let source = match inventory.source {
+        Source::Trace => "the table of the `pintop run` that it is under",
+        Source::Memory => "libibverbs' records in its memory, read while it ran",
+        Source::Pause => "the kernel, asked while the process was paused",
+        Source::Netlink => "netlink, which has lengths but no addresses",
+        Source::None => "/proc; it has no RDMA device open",
+    };
+    text += &line("source", source);
+    let verdict = match inventory.check.status {
+        Agreement::AddsUp => "adds up",
+        Agreement::Changing | Agreement::Mismatch => "DOES NOT ADD UP",
+        Agreement::Unchecked => "not checked",
+    };
+    text += &line("check", &format!("{verdict}: {}", inventory.check.text));
+    let total = inventory.pinned_total();
+    if let Some(unique) =
+        total.unique.filter(|unique| *unique < total.charged && inventory.source != Source::Netlink)
+    {
+        let twice = total.charged - unique;
+        text += &line("overlap", &format!("{unique} is unique; {twice} is charged again for the same pages"));
+    }
+    if pinned > resident {
+        text += &line("resident", &format!("{resident}; pinned is a charge, not physical memory"));
+    }
+    for obstacle in &inventory.obstacles {
+        text += &(line("because", &obstacle.reason) + &line("you can", &obstacle.remedy));
+    }
+    text
+}
+
+/// `has 56 MiB pinned in 5 MRs and 2 io_uring buffers, and 1 MiB locked`
+fn holds(inventory: &Inventory) -> String {
+    let found = |kind, noun| Some(inventory.count(kind)).filter(|n| *n > 0).map(|n| counted(n, noun));
+    let by_kernel = || inventory.mr_count.filter(|n| n.value > 0).map(|n| format!("{n} MRs"));
+    let parts = [found(Kind::Mr, "MR").or_else(by_kernel), found(Kind::IoUring, "io_uring buffer")];
+    let parts: Vec<String> = parts.into_iter().flatten().collect();
+    let pinned = match (inventory.pinned, parts.join(" and ")) {
+        (Bytes(0), parts) if parts.is_empty() => "nothing pinned".into(),
+        (pinned, parts) if parts.is_empty() => format!("{pinned} pinned"),
+        (pinned, parts) => format!("{pinned} pinned in {parts}"),
+    };
+    let locked =
+        Some(inventory.locked).filter(|bytes| bytes.0 > 0).map(|bytes| format!(", and {bytes} locked"));
+    format!("has {pinned}{}", locked.unwrap_or_default())
+}
+
+fn groups(title: &str, mut groups: Vec<(String, Tally)>, all: bool) -> String {
+    if groups.is_empty() {
+        return String::new();
+    }
+    let rest = groups.split_off(if all || groups.len() <= MOST_ROWS { groups.len() } else { MOST_ROWS - 1 });
+    let row = |(name, tally): (String, Tally)| {
+        let unique = tally.unique.map_or("?".into(), |bytes| bytes.to_string());
+        vec![count(tally.count), tally.charged.to_string(), unique, name]
+    };
+    let others = (!rest.is_empty()).then(|| {
+        let (regions, charged) =
+            rest.iter().fold((0, Bytes(0)), |(n, bytes), (_, t)| (n + t.count, bytes + t.charged));
+        vec![count(regions), charged.to_string(), String::new(), format!("({} others)", rest.len())]
+    });
+    table(0, &[">REGIONS", "> CHARGED", ">  UNIQUE", title], groups.into_iter().map(row).chain(others))
+}
+
+fn place((kind, mapping, path): Place) -> String {
+    let mapping = match mapping {
+        Some(pintop_core::evidence::MemoryKind::Unmapped) => "unmapped since".into(),
+        Some(mapping) => mapping.to_string(),
+        None => "?".into(),
+    };
+    let by = match kind {
+        Kind::Mr => "",
+        Kind::IoUring => " (io_uring)",
+        Kind::Mlock => " (mlock)",
+    };
+    format!("{mapping}{}{by}", path.map(|path| format!(" {path}")).unwrap_or_default())
+}
+
+fn sizes(tally: &Tally) -> String {
+    match (tally.shortest.to_string(), tally.longest.to_string()) {
+        (shortest, longest) if shortest == longest => shortest,
+        (shortest, longest) => format!("{shortest} to {longest}"),
+    }
+}
+
+fn site(inventory: &Inventory, index: usize) -> String {
+    call_path(inventory.sites.get(index).map_or(&[], Vec::as_slice))
+}
+
+fn row(inventory: &Inventory, region: &Region) -> Vec<String> {
+    vec![
+        region.address.map_or("?".into(), |address| address.to_string()),
+        count(region.length.0),
+        region.device.as_deref().unwrap_or("-").into(),
+        place((region.kind, region.mapping, region.path.as_deref())),
+        region.site.map(|index| site(inventory, index)).unwrap_or_default(),
+    ]
+}
+
+fn fork_protected(inventory: &Inventory, all: bool) -> String {
+    let ranges = &inventory.fork_protected;
+    if ranges.is_empty() {
+        return String::new();
+    }
+    let total: Bytes = ranges.iter().map(|range| Bytes(range.end - range.start)).sum();
+    let shown = ranges.iter().take(if all { ranges.len() } else { MOST_ROWS });
+    let rows = shown.map(|range| vec![Address(range.start).to_string(), count(range.end - range.start)]);
+    let ranges = counted(ranges.len() as u64, "range");
+    format!("Fork protection marks {total} in {ranges}, which probably hold the regions:\n")
+        + &table(0, &["ADDRESS", ">LENGTH"], rows)
+}

@@ -1,0 +1,160 @@
+//! Holds what was found against the kernel's own figures.
+
+use pintop_abi::uverbs::OBJECT_MR;
+use pintop_core::{
+    figure::{Bound, Figure},
+    units::{Bytes, Pid, count, counted},
+};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::uverbs::{self, Descriptor};
+use crate::{
+    Root,
+    process::Proc,
+    survey::{
+        census::{Census, Dumps, Owner, SMALL_TABLE},
+        netlink_devices,
+        processes::{Live, Remembered},
+        sum,
+    },
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Agreement {
+    /// The regions are as many as the kernel counts, and account for VmPin.
+    AddsUp,
+    /// The kernel's figures changed while the process was read.
+    Changing,
+    Mismatch,
+    /// The kernel gave no exact figure to compare with, or there are no addresses.
+    Unchecked,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct Check {
+    pub status: Agreement,
+    pub text: String,
+}
+
+/// What the kernel says of a process at one moment.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Figures {
+    pub regions: Option<Figure>,
+    pub pinned: Bytes,
+    /// Whether it uses a device whose queues may be charged to VmPin too.
+    pub may_pin_queues: bool,
+}
+
+/// Each device's census, with its MR table dumped if it has no more than `most_regions`.
+pub fn censuses(root: &Root, pid: Pid, most_regions: u64) -> Vec<(String, Census)> {
+    let (candidates, mut remembered) = ([pid], Remembered::default());
+    let mut live = Live::new(root, &candidates, &mut remembered);
+    let each = netlink_devices(root).into_iter().map(|(name, index, netlink)| {
+        let dumps = netlink.zip(index).map(|(netlink, index)| Dumps::read(&netlink, index, most_regions));
+        let census = Census::take(&name, &dumps.unwrap_or_default(), &mut live);
+        (name, census)
+    });
+    each.collect()
+}
+
+impl Figures {
+    pub fn read(pid: Pid, living: Proc, descriptors: &[Descriptor]) -> crate::Result<Self> {
+        let (root, owner) = (living.root, Owner::Process(pid));
+        let censuses = censuses(root, pid, SMALL_TABLE);
+        let by_netlink = sum(censuses.iter().map(|(_, census)| census.of(owner).mr));
+        let by_handles = || uverbs::count(living.pid, descriptors.iter(), OBJECT_MR).filter(|(_, all)| *all);
+        let exact = by_netlink.filter(|count| is_exact(*count));
+        let mut used = censuses.iter().filter(|(_, census)| census.held.contains_key(&owner));
+        Ok(Self {
+            regions: exact.or_else(|| Some(Figure::measured(by_handles()?.0))).or(by_netlink),
+            pinned: living.status()?.pinned.unwrap_or_default(),
+            may_pin_queues: used
+                .any(|(name, _)| root.device(name).driver().and_then(|d| d.pins_queues) != Some(false)),
+        })
+    }
+}
+
+fn is_exact(count: Figure) -> bool {
+    count.proves_at_least() && count.proves_at_most()
+}
+
+impl Check {
+    pub(super) fn unchecked(text: impl Into<String>) -> Self {
+        Self { status: Agreement::Unchecked, text: text.into() }
+    }
+
+    /// `found` regions, which with io_uring's buffers come to `charged`, were read between two readings.
+    pub(super) fn new(found: u64, charged: Bytes, before: &Figures, after: &Figures) -> Self {
+        let (ours, pinned) = (counted(found, "MR"), after.pinned);
+        let contradicts = |kernel: &Figure| match kernel.bound {
+            Bound::Exact => is_exact(*kernel) && found != kernel.value,
+            Bound::AtLeast => found < kernel.value,
+            Bound::AtMost => found > kernel.value,
+        };
+        let rest = pinned - charged;
+        let (status, text) = if before != after {
+            let now = after.regions.map_or(pinned.to_string(), |now| format!("{now} MRs and {pinned}"));
+            (
+                Agreement::Changing,
+                format!("the process changed its regions while it was read; it now has {now} pinned"),
+            )
+        } else if let Some(kernel) = after.regions.filter(contradicts) {
+            (Agreement::Mismatch, format!("found {ours}, but the kernel counts {kernel}"))
+        } else if charged > pinned {
+            let why = "on-demand and dma-buf regions are not charged";
+            (Agreement::Mismatch, format!("the regions come to {} more than VmPin; {why}", charged - pinned))
+        } else if rest.0 > 0 && !after.may_pin_queues {
+            let why = "perf, AF_XDP, vDPA and io_uring's huge pages are charged there too";
+            (Agreement::Mismatch, format!("{rest} of VmPin is not accounted for; {why}"))
+        } else if after.regions.is_some_and(is_exact) {
+            let rest = Some(rest).filter(|rest| rest.0 > 0);
+            let rest =
+                rest.map(|rest| format!(", less {rest} that is probably queue buffers or DEVX memory"));
+            (
+                Agreement::AddsUp,
+                format!("the kernel also counts {ours} and {pinned} pinned{}", rest.unwrap_or_default()),
+            )
+        } else if rest.0 == 0 {
+            (
+                Agreement::Unchecked,
+                format!("VmPin agrees, but the kernel gives no exact count to hold {} against", count(found)),
+            )
+        } else {
+            (
+                Agreement::Unchecked,
+                format!("the kernel gives no exact count, and {rest} of VmPin is not in these regions"),
+            )
+        };
+        Self { status, text }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Agreement::*, *};
+
+    #[test]
+    fn only_an_exact_count_and_an_explained_charge_add_up() {
+        let (ten, pinned) = (Figure::measured(10), Bytes::kib(40));
+        let kernel = |regions, may_pin_queues| Figures { regions, pinned, may_pin_queues };
+        for (found, kib, figures, status) in [
+            (10, 40, kernel(Some(ten), false), AddsUp),
+            (10, 36, kernel(Some(ten), true), AddsUp),
+            (10, 36, kernel(Some(ten), false), Mismatch),
+            (10, 44, kernel(Some(ten), true), Mismatch),
+            (9, 40, kernel(Some(ten), true), Mismatch),
+            (11, 40, kernel(Some(ten.at_most()), false), Mismatch),
+            (10, 40, kernel(Some(ten.at_most()), false), Unchecked),
+            (10, 40, kernel(None, false), Unchecked),
+        ] {
+            assert_eq!(
+                Check::new(found, Bytes::kib(kib), &figures, &figures).status,
+                status,
+                "{found} {kib} {figures:?}"
+            );
+        }
+        assert_eq!(Check::new(10, pinned, &Figures::default(), &kernel(Some(ten), false)).status, Changing);
+    }
+}

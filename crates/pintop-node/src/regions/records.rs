@@ -1,0 +1,106 @@
+//! Finds libibverbs' own `struct ibv_mr` records in a process's memory. The layouts are the library's ABI,
+//! from `<infiniband/verbs.h>`, for 64-bit programs.
+
+use std::{io, mem::offset_of, ops::Range};
+
+use rustc_hash::FxHashMap;
+
+use super::{
+    Progress,
+    memory::{Memory, Word, halves, word},
+    uverbs::Descriptor,
+};
+
+/// `struct ibv_context`, for its offsets.
+#[repr(C)]
+struct Context {
+    device: u64,
+    ops: [u64; 32],
+    cmd_fd: i32,
+    async_fd: i32,
+    num_comp_vectors: i32,
+    mutex: libc::pthread_mutex_t,
+    abi_compat: u64,
+}
+
+/// Handles are given out lowest first, and no device has a table this large.
+const HANDLES: u32 = 1 << 26;
+/// Below any address that a position-independent program has, so that a pointer is not taken for a length.
+const LENGTHS: Range<u64> = 1..1 << 45;
+/// The length of an on-demand region over the whole address space.
+pub const EVERYTHING: u64 = u64::MAX;
+/// What only looks like a record is remembered this often at most.
+const MOST_REMEMBERED: usize = 1 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Record {
+    /// Where the record itself lies.
+    pub at: u64,
+    /// An index into the descriptors.
+    pub context: usize,
+    pub handle: u32,
+    pub key: u32,
+    pub address: u64,
+    pub length: u64,
+    /// Whether the word before it is the size that glibc's allocator would have put there.
+    pub has_chunk_header: bool,
+}
+
+/// Every record whose context is open and whose PD belongs to that context, in order of where it lies.
+/// Freed records and copies are among them.
+pub fn find(memory: &Memory, descriptors: &[Descriptor], progress: Progress) -> io::Result<Vec<Record>> {
+    let span = memory.span();
+    let is_pointer =
+        |value: u64| value.wrapping_sub(span.start) < span.end - span.start && value.is_multiple_of(8);
+    let mut contexts: FxHashMap<(u64, u64), Option<usize>> = FxHashMap::default();
+    let mut records: Vec<Record> = Vec::new();
+    memory.scan(progress, |base, words| {
+        for (index, &[context, pd, address, length, numbers]) in words.array_windows().enumerate() {
+            let (context, pd, length, [handle, key]) =
+                (word(context), word(pd), word(length), halves(numbers));
+            let fits = is_pointer(context)
+                && is_pointer(pd)
+                && (LENGTHS.contains(&length) || length == EVERYTHING)
+                && handle < HANDLES
+                && key != 0;
+            let at = base + 8 * index as u64;
+            if !fits || records.last().is_some_and(|last| last.at >= at) {
+                continue;
+            }
+            if contexts.len() > MOST_REMEMBERED {
+                contexts.clear();
+            }
+            let found = contexts
+                .entry((context, pd))
+                .or_insert_with(|| open_context(memory, context, pd, descriptors));
+            let has_chunk_header = index > 0 && is_chunk_size(words[index - 1]);
+            let address = word(address);
+            records.extend(found.map(|context| Record {
+                at,
+                context,
+                handle,
+                key,
+                address,
+                length,
+                has_chunk_header,
+            }));
+        }
+    })?;
+    Ok(records)
+}
+
+/// A provider's record is a `struct ibv_mr` and a little more; the low bits are flags.
+fn is_chunk_size(before: Word) -> bool {
+    (0x40..=0x207).contains(&word(before)) && word(before) & 0b1010 == 0
+}
+
+fn open_context(memory: &Memory, context: u64, pd: u64, descriptors: &[Descriptor]) -> Option<usize> {
+    if !memory.contains(context) || word(memory.read(pd, 1)?[0]) != context {
+        return None;
+    }
+    let fields = memory.read(context, size_of::<Context>() / 8)?;
+    let [descriptor, _] = halves(fields[offset_of!(Context, cmd_fd) / 8]);
+    // __VERBS_ABI_IS_EXTENDED
+    let is_context = word(fields[offset_of!(Context, abi_compat) / 8]) == u64::MAX;
+    descriptors.iter().position(|open| is_context && open.number == descriptor as i32)
+}

@@ -1,0 +1,111 @@
+//! Regions in groups, so that half a million read as easily as five.
+
+use std::{cmp::Reverse, hash::Hash};
+
+use pintop_core::{evidence::MemoryKind, units::Bytes};
+use rustc_hash::FxHashMap;
+
+use super::{Inventory, Kind, Region};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub count: u64,
+    pub charged: Bytes,
+    /// With each page counted once; `None` without addresses.
+    pub unique: Option<Bytes>,
+    pub shortest: Bytes,
+    pub longest: Bytes,
+    /// Where the pages counted so far end.
+    reached: u64,
+}
+
+impl Tally {
+    /// Regions must come in order of address.
+    fn add(&mut self, region: &Region, page: Bytes) {
+        self.shortest = if self.count == 0 { region.length } else { self.shortest.min(region.length) };
+        self.longest = self.longest.max(region.length);
+        self.count += 1;
+        self.charged += region.charged;
+        if let Some(address) = region.address {
+            let start = address.0 - address.0 % page.0;
+            let end = start.saturating_add(region.charged.0);
+            *self.unique.get_or_insert_default() += Bytes(end) - Bytes(start.max(self.reached));
+            self.reached = self.reached.max(end);
+        }
+    }
+}
+
+/// What a group of regions is, and what it lies in.
+pub type Place<'a> = (Kind, Option<MemoryKind>, Option<&'a str>);
+
+impl Inventory {
+    /// What is charged to VmPin: regions and io_uring's buffers.
+    pub fn pinned_total(&self) -> Tally {
+        self.group(|region| (region.kind != Kind::Mlock).then_some(())).pop().unwrap_or_default().1
+    }
+
+    pub fn count(&self, kind: Kind) -> u64 {
+        self.regions.iter().filter(|region| region.kind == kind).count() as u64
+    }
+
+    pub fn by_mapping(&self) -> Vec<(Place<'_>, Tally)> {
+        self.group(|region| Some((region.kind, region.mapping, region.path.as_deref())))
+    }
+
+    /// By the power of two that their lengths round up to, smallest first.
+    pub fn by_size(&self) -> Vec<Tally> {
+        let class = |region: &Region| {
+            (region.kind != Kind::Mlock).then(|| region.length.0.checked_next_power_of_two())
+        };
+        let mut tallies: Vec<Tally> = self.group(class).into_iter().map(|(_, tally)| tally).collect();
+        tallies.sort_by_key(|tally| tally.shortest);
+        tallies
+    }
+
+    pub fn by_device(&self) -> Vec<(&str, Tally)> {
+        self.group(|region| region.device.as_deref())
+    }
+
+    /// By index into `sites`.
+    pub fn by_site(&self) -> Vec<(usize, Tally)> {
+        self.group(|region| region.site)
+    }
+
+    /// The largest charge first.
+    fn group<'a, K: Copy + Hash + Ord>(&'a self, key: impl Fn(&'a Region) -> Option<K>) -> Vec<(K, Tally)> {
+        let mut groups: FxHashMap<K, Tally> = FxHashMap::default();
+        for region in &self.regions {
+            if let Some(key) = key(region) {
+                groups.entry(key).or_default().add(region, self.page);
+            }
+        }
+        let mut groups: Vec<_> = groups.into_iter().collect();
+        groups.sort_unstable_by_key(|(key, tally)| (Reverse(tally.charged), *key));
+        groups
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use pintop_core::units::Address;
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #[test]
+        fn unique_bytes_count_each_page_once(mut ranges in prop::collection::vec((0..2000u64, 1..300u64), 1..40)) {
+            let (page, mut tally) = (Bytes(64), Tally::default());
+            ranges.sort();
+            for &(address, length) in &ranges {
+                let (address, length) = (Address(address), Bytes(length));
+                tally.add(&Region::new(Kind::Mr, Some(address), length, length.charge(address, page)), page);
+            }
+            let pages: BTreeSet<u64> = ranges.iter().flat_map(|(start, length)| start / 64..=(start + length - 1) / 64).collect();
+            prop_assert_eq!(tally.unique, Some(page.times(pages.len() as u64)));
+        }
+    }
+}
