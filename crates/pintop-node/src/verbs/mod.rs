@@ -1,6 +1,9 @@
 //! libibverbs, loaded at run time so that pintop starts where it is absent.
 #![allow(unsafe_code)]
 
+mod loopback;
+mod objects;
+
 use std::{
     ffi::{CStr, c_char, c_int, c_void},
     io,
@@ -9,6 +12,8 @@ use std::{
 };
 
 use libloading::Library;
+pub use loopback::{Mishap, Route};
+pub use objects::{Domain, Region};
 use pintop_core::{
     evidence::{PerObject, QueueCaps},
     figure::Figure,
