@@ -1,1 +1,34 @@
-//! The parent of a traced job.
+//! The parent of a traced job, and its records.
+//!
+//! `parent` starts the command and stands in for it. A `watcher` thread takes events from the ring into
+//! each process's `ledger` and samples it. A `scribe` thread does whatever can be slow: naming call sites,
+//! writing the record and printing. `job` reads the records back.
+
+mod call_sites;
+mod failures;
+mod growth;
+pub mod job;
+mod ledger;
+pub mod live;
+mod neighbours;
+pub mod parent;
+pub mod record;
+mod scribe;
+mod series;
+mod shared;
+pub mod symbols;
+mod traced;
+mod unwind;
+mod watcher;
+
+pub use scribe::Notice;
+
+/// Seconds since 1970.
+fn wall_clock() -> f64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
+}
+
+/// A thread of ours that panicked leaves its data as usable as it ever was.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,124 @@
+//! What each call stack of one process holds.
+
+use std::cmp::Reverse;
+
+use pintop_core::{
+    evidence::{Frame, MemoryKind, Object, Site},
+    units::{Address, Bytes},
+};
+use rustc_hash::FxHashMap;
+
+use crate::record::SiteHistory;
+
+/// Further stacks are counted with those that were dropped.
+const MOST_SITES: usize = 1024;
+
+pub struct CallSite {
+    object: Object,
+    pub stack: Vec<Frame>,
+    count: u64,
+    bytes: Bytes,
+    peak_count: u64,
+    peak_bytes: Bytes,
+    made: u64,
+    /// The least and the greatest length.
+    lengths: (u64, u64),
+    /// When it first and last made something, in seconds.
+    active: (f64, f64),
+    has_reused: bool,
+    pub last_address: Option<Address>,
+    pub memory: Option<MemoryKind>,
+}
+
+#[derive(Default)]
+pub struct CallSites {
+    pub all: Vec<CallSite>,
+    by_addresses: [FxHashMap<Box<[u64]>, u16>; Object::ALL.len()],
+}
+
+impl CallSites {
+    /// No addresses stand for a stack that was dropped.
+    pub fn find(&mut self, object: Object, addresses: &[u64], frames: impl FnOnce() -> Vec<Frame>) -> u16 {
+        let known = &mut self.by_addresses[object as usize];
+        if let Some(index) = known.get(addresses) {
+            return *index;
+        }
+        let addresses = if self.all.len() < MOST_SITES { addresses } else { &[] };
+        *known.entry(addresses.into()).or_insert_with(|| {
+            self.all.push(CallSite {
+                object,
+                stack: if addresses.is_empty() { Vec::new() } else { frames() },
+                count: 0,
+                bytes: Bytes(0),
+                peak_count: 0,
+                peak_bytes: Bytes(0),
+                made: 0,
+                lengths: (u64::MAX, 0),
+                active: (f64::MAX, 0.0),
+                has_reused: false,
+                last_address: None,
+                memory: None,
+            });
+            (self.all.len() - 1) as u16
+        })
+    }
+
+    pub fn add(&mut self, index: u16, address: Option<Address>, length: Bytes, charge: Bytes, now: f64) {
+        let site = &mut self.all[usize::from(index)];
+        site.has_reused |= site.count < site.made;
+        site.count += 1;
+        site.made += 1;
+        site.bytes += charge;
+        site.peak_count = site.peak_count.max(site.count);
+        site.peak_bytes = site.peak_bytes.max(site.bytes);
+        site.lengths = (site.lengths.0.min(length.0), site.lengths.1.max(length.0));
+        site.active = (site.active.0.min(now), now);
+        site.last_address = address;
+    }
+
+    pub fn remove(&mut self, index: u16, charge: Bytes) {
+        let site = &mut self.all[usize::from(index)];
+        site.count -= 1;
+        site.bytes = site.bytes - charge;
+    }
+
+    /// The largest holders now. The rest are summed under an empty stack, so that shares stay true.
+    pub fn live(&self, most: usize) -> Vec<Site> {
+        let (top, rest) = self.largest(most, |site| (site.count, site.bytes));
+        let others = Object::ALL.into_iter().map(|object| {
+            let of_kind = || rest.iter().filter(move |site| site.object == object);
+            Site { object, count: of_kind().map(|s| s.count).sum(), bytes: of_kind().map(|s| s.bytes).sum(), ..Site::default() }
+        });
+        top.iter().map(|site| site.holding(site.count, site.bytes)).chain(others).filter(|site| site.count > 0).collect()
+    }
+
+    /// The largest holders ever, each at its own peak.
+    pub fn history(&self, most: usize, lifetime: f64) -> Vec<SiteHistory> {
+        let history = |site: &CallSite| SiteHistory {
+            peak: site.holding(site.peak_count, site.peak_bytes),
+            made: site.made,
+            // Start-up also allocates without freeing, but is soon over.
+            only_grew: !site.has_reused && site.made >= 100 && site.active.1 - site.active.0 > (lifetime / 2.0).max(1.0),
+        };
+        self.largest(most, |site| (site.peak_count, site.peak_bytes)).0.into_iter().map(history).collect()
+    }
+
+    /// The `most` largest by bytes, and by count of each kind of object; then all others.
+    fn largest(&self, most: usize, held: impl Fn(&CallSite) -> (u64, Bytes)) -> (Vec<&CallSite>, Vec<&CallSite>) {
+        let mut rest: Vec<&CallSite> = self.all.iter().filter(|site| held(site).0 > 0).collect();
+        rest.sort_by_key(|site| Reverse(held(site).1));
+        let mut top: Vec<_> = rest.drain(..rest.iter().take(most).filter(|site| held(site).1.0 > 0).count()).collect();
+        rest.sort_by_key(|site| Reverse(held(site).0));
+        for object in Object::ALL {
+            top.extend(rest.extract_if(.., |site| site.object == object).take(most / 2));
+        }
+        (top, rest)
+    }
+}
+
+impl CallSite {
+    fn holding(&self, count: u64, bytes: Bytes) -> Site {
+        let size = (self.lengths.0 == self.lengths.1 && self.lengths.0 > 0).then_some(Bytes(self.lengths.0));
+        Site { object: self.object, stack: self.stack.clone(), count, bytes, size, memory: self.memory }
+    }
+}

@@ -1,0 +1,108 @@
+//! Names for frames. A short-lived process of our own reads the debug information, which can be huge or
+//! broken, so that the job's parent stays small and cannot die of it.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    fs::File,
+    io::{self, BufReader},
+    process::{Command, Stdio},
+};
+
+use addr2line::Loader;
+use object::{Object, ObjectSymbol, ReadCache};
+use pintop_core::{evidence::Frame, stacks};
+
+/// Frames as [`crate::unwind`] made them, and what they are: several, where calls were inlined.
+pub(crate) struct Symbols {
+    argument: &'static str,
+    known: HashMap<Frame, Vec<Frame>>,
+}
+
+impl Symbols {
+    pub fn new(argument: &'static str) -> Self {
+        Self { argument, known: HashMap::new() }
+    }
+
+    pub fn unknown<'a>(&self, stacks: impl Iterator<Item = &'a Vec<Frame>>) -> Vec<Frame> {
+        let mut frames: Vec<Frame> = stacks.flatten().filter(|f| f.file.is_some() && !self.known.contains_key(f)).cloned().collect();
+        frames.sort();
+        frames.dedup();
+        frames
+    }
+
+    pub fn learn(&mut self, frames: Vec<Frame>) {
+        if frames.is_empty() {
+            return;
+        }
+        let ask = || -> io::Result<Vec<Vec<Frame>>> {
+            let mut command = Command::new("/proc/self/exe");
+            let mut child = command.arg(self.argument).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+            let sent = child.stdin.take().map(|mut input| io::Write::write_all(&mut input, &serde_json::to_vec(&frames)?));
+            let output = child.wait_with_output()?;
+            sent.transpose()?;
+            Ok(serde_json::from_slice(&output.stdout)?)
+        };
+        let mut names = ask().unwrap_or_default().into_iter();
+        self.known.extend(frames.into_iter().map(|frame| (frame.clone(), names.next().unwrap_or_else(|| vec![unnamed(&frame)]))));
+    }
+
+    /// Names what is known, and leaves the rest as module and offset.
+    pub fn name(&self, stack: &mut Vec<Frame>) {
+        *stack = stack.iter().flat_map(|frame| self.known.get(frame).cloned().unwrap_or_else(|| vec![unnamed(frame)])).collect();
+        // What called `main` or started the thread tells nobody anything.
+        let end = stack.iter().rposition(|frame| frame.is_application() && frame.function.as_deref() != Some("_start"));
+        stack.truncate(end.map_or(usize::MAX, |end| end + 1));
+    }
+}
+
+fn unnamed(frame: &Frame) -> Frame {
+    Frame { file: None, ..frame.clone() }
+}
+
+/// The other process: frames on stdin, their names on stdout.
+pub fn serve() -> io::Result<()> {
+    let frames: Vec<Frame> = serde_json::from_reader(BufReader::new(io::stdin()))?;
+    let mut names: Vec<Vec<Frame>> = frames.iter().map(|frame| vec![unnamed(frame)]).collect();
+    let mut by_file: BTreeMap<&str, Vec<&mut Vec<Frame>>> = BTreeMap::new();
+    for (frame, name) in frames.iter().zip(&mut names) {
+        by_file.entry(frame.file.as_deref().unwrap_or_default()).or_default().push(name);
+    }
+    for (path, mut names) in by_file {
+        from_symbol_table(path, &mut names);
+        // Lines matter in the user's code only, and a library's debug information is slow to read.
+        if let Some(loader) = (!stacks::is_plumbing(&names[0][0].module, None)).then(|| Loader::new(path).ok()).flatten() {
+            names.into_iter().for_each(|name| from_debug_information(&loader, name));
+        }
+    }
+    io::Write::write_all(&mut io::stdout(), &serde_json::to_vec(&names)?)
+}
+
+/// Only a symbol that covers the address counts: in a stripped library the nearest one is another function.
+fn from_symbol_table(path: &str, names: &mut [&mut Vec<Frame>]) -> Option<()> {
+    let cache = ReadCache::new(File::open(path).ok()?);
+    let elf = object::File::parse(&cache).ok()?;
+    for symbol in elf.symbols().chain(elf.dynamic_symbols()).filter(|symbol| symbol.kind() == object::SymbolKind::Text) {
+        for name in names.iter_mut().filter(|name| name[0].offset.0.wrapping_sub(symbol.address()) < symbol.size()) {
+            let plain = symbol.name().ok().and_then(|name| name.split('@').next());
+            name[0].function = plain.map(|plain| addr2line::demangle_auto(plain.into(), None).into_owned());
+        }
+    }
+    Some(())
+}
+
+fn from_debug_information(loader: &Loader, name: &mut Vec<Frame>) {
+    let Ok(mut found) = loader.find_frames(name[0].offset.0) else { return };
+    let mut frames = Vec::new();
+    while let Ok(Some(frame)) = found.next() {
+        let function = frame.function.as_ref().and_then(|function| Some(function.demangle().ok()?.into_owned()));
+        frames.push(Frame {
+            function: function.or_else(|| name[0].function.clone()),
+            file: frame.location.as_ref().and_then(|at| at.file).map(str::to_owned),
+            line: frame.location.and_then(|at| at.line),
+            ..name[0].clone()
+        });
+    }
+    if !frames.is_empty() {
+        *name = frames;
+    }
+}

@@ -1,0 +1,185 @@
+//! Turns a copy of a stack into return addresses, by the `.eh_frame` tables that every binary has.
+
+use std::{
+    collections::HashMap,
+    fs::File,
+    ops::Range,
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use framehop::{
+    CacheNative, ExplicitModuleSectionInfo, FrameAddress, MayAllocateDuringUnwind, Module, UnwindRegsNative,
+    Unwinder as _, UnwinderNative,
+};
+use object::{Object, ObjectSection, ObjectSegment, ReadCache};
+use pintop_abi::event::Registers;
+use pintop_core::{
+    evidence::Frame,
+    units::{Address, Pid},
+};
+use pintop_node::mappings::Mapping;
+
+const MOST_FRAMES: usize = 48;
+
+type Section = Option<(Range<u64>, Arc<[u8]>)>;
+
+/// What unwinding needs of one file. It is read, not mapped: a file that is rebuilt under a running job
+/// would otherwise kill us with SIGBUS, and the job with us.
+struct Binary {
+    /// Where the symbolizer finds this very file, whatever has happened to its name.
+    path: String,
+    _file: File,
+    /// Each segment's range in the file, and its address.
+    segments: Vec<(Range<u64>, u64)>,
+    eh_frame: Section,
+    eh_frame_hdr: Section,
+}
+
+/// The files that any process of ours has had on a stack, and the rules found in them.
+#[derive(Default)]
+pub struct Binaries {
+    files: HashMap<(String, u64), Option<Arc<Binary>>>,
+    rules: CacheNative<MayAllocateDuringUnwind>,
+}
+
+impl Binaries {
+    fn get(&mut self, pid: Pid, mapping: &Mapping) -> Option<Arc<Binary>> {
+        let read = || {
+            let file = File::open(format!("/proc/{pid}/root{}", mapping.name)).or_else(|_| File::open(&mapping.name));
+            Binary::read(file.ok()?).map(Arc::new)
+        };
+        self.files.entry((mapping.name.clone(), mapping.inode)).or_insert_with(read).clone()
+    }
+
+    /// Our own library has no name in the file system.
+    pub fn with_library(path: &str) -> Self {
+        let mut binaries = Self::default();
+        let library = File::open(path).ok().and_then(|file| {
+            let inode = rustix::fs::fstat(&file).ok()?.st_ino;
+            Some(((format!("/memfd:{OWN_LIBRARY} (deleted)"), inode), Binary::read(file).map(Arc::new)))
+        });
+        binaries.files.extend(library);
+        binaries
+    }
+}
+
+pub const OWN_LIBRARY: &str = "pintop-preload";
+
+impl Binary {
+    fn read(file: File) -> Option<Self> {
+        let cache = ReadCache::new(&file);
+        let elf = object::File::parse(&cache).ok()?;
+        let section = |name| {
+            let section = elf.section_by_name(name)?;
+            Some((section.address()..section.address().checked_add(section.size())?, section.data().ok()?.into()))
+        };
+        let (eh_frame, eh_frame_hdr) = (section(".eh_frame"), section(".eh_frame_hdr"));
+        let range = |(start, length): (u64, u64)| start..start.saturating_add(length);
+        let segments = elf.segments().map(|segment| (range(segment.file_range()), segment.address())).collect();
+        Some(Self { path: crate::shared::path_for_others(&file).ok()?, segments, eh_frame, eh_frame_hdr, _file: file })
+    }
+
+    /// What the loader added to this file's addresses to make a mapping of its code.
+    fn bias(&self, mapping: &Mapping) -> Option<u64> {
+        let end = mapping.offset + (mapping.end - mapping.start);
+        // Neighbouring segments can share a page with the code, which is the one that overlaps most.
+        let overlap = |(range, _): &&(Range<u64>, u64)| range.end.min(end).saturating_sub(range.start.max(mapping.offset));
+        let (range, address) = self.segments.iter().max_by_key(overlap)?;
+        Some(mapping.start.wrapping_sub(mapping.offset).wrapping_add(range.start).wrapping_sub(*address))
+    }
+}
+
+struct Code {
+    mapping: Mapping,
+    /// `None` until a stack leads into it.
+    loaded: Option<Option<(Arc<Binary>, u64)>>,
+}
+
+/// One process's code.
+#[derive(Default)]
+pub struct Unwinder {
+    code: Vec<Code>,
+    modules: UnwinderNative<Arc<[u8]>, MayAllocateDuringUnwind>,
+}
+
+impl Unwinder {
+    /// Takes the process's mappings of code, in order, and says whether they have changed.
+    pub fn set_code(&mut self, code: Vec<Mapping>) -> bool {
+        let changed = !code.is_empty() && !code.iter().eq(self.code.iter().map(|known| &known.mapping));
+        if changed {
+            *self = Self { code: code.into_iter().map(|mapping| Code { mapping, loaded: None }).collect(), ..Self::default() };
+        }
+        changed
+    }
+
+    pub fn files(&self) -> Vec<PathBuf> {
+        self.code.iter().map(|code| PathBuf::from(&code.mapping.name)).collect()
+    }
+
+    fn index_of(&self, address: u64) -> Option<usize> {
+        let index = self.code.partition_point(|code| code.mapping.end <= address);
+        self.code.get(index).filter(|code| code.mapping.start <= address).map(|_| index)
+    }
+
+    fn load(&mut self, index: usize, pid: Pid, binaries: &mut Binaries) {
+        let code = &mut self.code[index];
+        let loaded = binaries.get(pid, &code.mapping).and_then(|binary| Some((binary.bias(&code.mapping)?, binary)));
+        if let Some((bias, binary)) = &loaded {
+            let (eh_frame_svma, eh_frame) = binary.eh_frame.clone().unzip();
+            let (eh_frame_hdr_svma, eh_frame_hdr) = binary.eh_frame_hdr.clone().unzip();
+            let sections = ExplicitModuleSectionInfo { eh_frame_svma, eh_frame, eh_frame_hdr_svma, eh_frame_hdr, ..Default::default() };
+            self.modules.add_module(Module::new(String::new(), code.mapping.start..code.mapping.end, *bias, sections));
+        }
+        code.loaded = Some(loaded.map(|(bias, binary)| (binary, bias)));
+    }
+
+    /// Fills `addresses`, innermost first, each inside its call instruction. False if the stack leads into
+    /// code that is not known, as after a `dlopen`.
+    pub fn unwind(&mut self, pid: Pid, start: Registers, stack: &[AtomicU64], binaries: &mut Binaries, addresses: &mut Vec<u64>) -> bool {
+        let mut read = |address: u64| stack.get(address.wrapping_sub(start.sp) as usize / 8).map(|word| word.load(Ordering::Relaxed)).ok_or(());
+        let (mut registers, mut frame) = (native(start), FrameAddress::InstructionPointer(start.ip));
+        addresses.clear();
+        while addresses.len() < MOST_FRAMES {
+            let Some(index) = self.index_of(frame.address_for_lookup()) else { return false };
+            if self.code[index].loaded.is_none() {
+                self.load(index, pid, binaries);
+            }
+            addresses.push(frame.address_for_lookup());
+            let caller = self.modules.unwind_frame(frame, &mut registers, &mut binaries.rules, &mut read);
+            match caller.ok().flatten().and_then(FrameAddress::from_return_address) {
+                Some(caller) => frame = caller,
+                None => break,
+            }
+        }
+        true
+    }
+
+    /// Frames without names, and without our own. Until [`crate::symbols`] has seen one, its `file` is where
+    /// its binary can be read.
+    pub fn frames(&self, addresses: &[u64]) -> Vec<Frame> {
+        let frame = |address: &u64| {
+            let Code { mapping, loaded } = &self.code[self.index_of(*address)?];
+            let loaded = loaded.as_ref().and_then(Option::as_ref);
+            let bias = loaded.map_or(mapping.start.wrapping_sub(mapping.offset), |(_, bias)| *bias);
+            let (module, file) = (mapping.file_name().to_owned(), loaded.map(|(binary, _)| binary.path.clone()));
+            Some(Frame { module, offset: Address(address.wrapping_sub(bias)), file, ..Frame::default() })
+        };
+        addresses.iter().filter_map(frame).filter(|frame| !frame.module.ends_with(OWN_LIBRARY)).collect()
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+fn native(registers: Registers) -> UnwindRegsNative {
+    UnwindRegsNative::new(registers.ip, registers.sp, registers.fp)
+}
+
+#[cfg(target_arch = "aarch64")]
+fn native(registers: Registers) -> UnwindRegsNative {
+    // Addresses have 48 bits; the rest may hold a pointer's signature.
+    let mask = framehop::aarch64::PtrAuthMask(u64::MAX >> 16);
+    UnwindRegsNative::new_with_ptr_auth_mask(mask, registers.link, registers.sp, registers.fp)
+}
