@@ -6,6 +6,7 @@ pub mod drivers;
 pub mod evidence;
 pub mod figure;
 pub mod finding;
+pub mod fit;
 pub mod forecast;
 mod judge;
 pub mod launch;

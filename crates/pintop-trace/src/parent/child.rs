@@ -43,7 +43,8 @@ static REMEMBER: extern "C" fn() = {
     remember
 };
 
-fn restore_inherited(command: &mut Command) {
+/// Gives a command the signal mask, ignored signals and closed descriptors that we were started with.
+pub fn restore_inherited(command: &mut Command) {
     let Some(&Inherited { mask, handlers, is_closed }) = INHERITED.get() else { return };
     // SAFETY: the closure makes only async-signal-safe calls, and the handlers are SIG_DFL or SIG_IGN.
     unsafe {

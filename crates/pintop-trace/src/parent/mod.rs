@@ -14,12 +14,13 @@ use std::{
     time::Duration,
 };
 
-pub use child::end_as;
+pub use child::{end_as, restore_inherited};
 use pintop_core::{
     evidence::Ending,
-    launch::Identity,
+    launch::{Environment, Identity},
     units::{Bytes, Pid},
 };
+use pintop_node::Root;
 
 use crate::{
     Notice, live,
@@ -46,6 +47,20 @@ pub struct Options {
     pub memlock: Option<Option<Bytes>>,
     /// The argument that makes this program run [`crate::symbols::serve`].
     pub symbolizer: &'static str,
+}
+
+/// Hydra gives a launch no id in the environment, but tells all its proxies the same port of mpiexec.
+pub fn identify(environment: &Environment) -> Identity {
+    let mut identity = Identity::from_environment(environment);
+    if identity.launch.is_none() && identity.rank.is_some() {
+        let root = Root::live();
+        let parent = |pid: &Pid| Some(root.process(*pid).status().ok()?.parent);
+        identity.launch = std::iter::successors(Some(Pid(std::process::id())), parent).skip(1).take(4).find_map(|pid| {
+            let words = root.process(pid).arguments().ok()?;
+            words.iter().skip_while(|word| *word != "--control-port").nth(1).cloned()
+        });
+    }
+    identity
 }
 
 /// Fails only if the command cannot be started. Call it before the program has any other thread.

@@ -3,18 +3,21 @@
 pub mod check;
 pub mod explain;
 pub mod export;
+pub mod help;
 pub mod maps;
 pub mod plan;
 pub mod ps;
+pub mod report;
+pub mod run;
 pub mod top;
 
-use std::{io::IsTerminal, process::ExitCode};
+use std::{io::IsTerminal, process::ExitCode, time::Duration};
 
 use clap::{Parser, Subcommand};
 
 /// How much RDMA memory a job has pinned, where, which limit it hit or will hit, and what to change.
 #[derive(Parser)]
-#[command(name = "pintop", version, max_term_width = 100)]
+#[command(name = "pintop", version, max_term_width = 100, disable_help_subcommand = true)]
 pub struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
@@ -22,6 +25,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Run(run::Args),
+    Report(report::Args),
     Ps(ps::Args),
     Top(top::Args),
     Maps(maps::Args),
@@ -29,6 +34,10 @@ enum Command {
     Check(check::Args),
     Plan(plan::Args),
     Export(export::Args),
+    Help(help::Args),
+    /// What `run` starts to read debug information
+    #[command(name = run::SYMBOLIZER, hide = true)]
+    Symbolizer,
 }
 
 /// How a command that did its job ends. An error ends it with status 2.
@@ -45,6 +54,12 @@ impl Outcome {
     }
 }
 
+/// A flag's time: `90s`, `2m`, or plain seconds.
+pub fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.map_or_else(|| humantime::parse_duration(text), Ok)
+}
+
 pub fn main() -> ExitCode {
     let command = Cli::parse().command.unwrap_or_else(|| {
         let name =
@@ -52,6 +67,10 @@ pub fn main() -> ExitCode {
         Cli::parse_from(["pintop", name]).command.expect("a command was named")
     });
     let outcome = match command {
+        Command::Run(args) => run::run(args),
+        Command::Report(args) => report::run(args),
+        Command::Help(args) => help::run(args),
+        Command::Symbolizer => pintop_trace::symbols::serve().map(|()| Outcome::Fine).map_err(Into::into),
         Command::Ps(args) => ps::run(args),
         Command::Top(args) => top::run(args),
         Command::Maps(args) => maps::run(args),

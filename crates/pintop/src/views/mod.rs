@@ -3,9 +3,12 @@
 pub mod check;
 pub mod explain;
 pub mod findings;
+pub mod manual;
 pub mod maps;
 pub mod metrics;
+pub mod notice;
 pub mod plan;
 pub mod ps;
+pub mod report;
 pub mod table;
 pub mod top;

@@ -1,0 +1,134 @@
+//! What `run --fit` sets before a command starts, from the budgets that the limits' rules give.
+
+use crate::{
+    Cause,
+    evidence::{Evidence, IpcLock},
+    figure::Cap,
+    limits::{max_map_count, max_mr, memlock, mtt, rdma_cgroup},
+    stacks::{Budget, Setting, Stack, StackId, TIGHT_CACHE},
+    units::{Bytes, counted},
+};
+
+/// Under this, UCX's own buffer pools leave a cache nothing.
+const LEAST_FOR_A_CACHE: Bytes = Bytes::mib(48);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Fit {
+    /// The soft limit to raise memlock to.
+    pub memlock: Option<Cap<Bytes>>,
+    pub settings: Vec<Setting>,
+    /// What was set and what that may cost, and what was not and why.
+    pub lines: Vec<String>,
+}
+
+/// `devices` has the evidence for each device, with the stacks that are installed. It is never empty.
+pub fn fit(mut devices: Vec<Evidence>) -> Fit {
+    let mut fit = Fit::default();
+    let limit = devices[0].process.memlock.filter(|_| devices[0].process.ipc_lock != Some(IpcLock::Held));
+    if let Some((soft, hard)) = limit.and_then(|limit| Some((limit.soft, limit.hard?))).filter(|(soft, hard)| hard.exceeds(*soft)) {
+        fit.memlock = Some(hard);
+        fit.lines.push(format!("raised the soft memlock limit from {soft} to {hard}"));
+        devices.iter_mut().flat_map(|evidence| &mut evidence.process.memlock).for_each(|limit| limit.soft = hard);
+    }
+    let evidence = &devices[0];
+    if evidence.device.is_none() {
+        fit.lines.push("set no cache bound: this node has no RDMA device".into());
+    } else if evidence.process.stacks.iter().all(|stack| stack.version.is_none()) {
+        fit.lines.push("set no cache bound: no UCX or libfabric of a known version was found for this command".into());
+    } else {
+        evidence.process.stacks.iter().for_each(|stack| bound(*stack, &devices, &mut fit));
+    }
+    if !fit.settings.is_empty() {
+        fit.lines.push(TIGHT_CACHE.into());
+    }
+    fit
+}
+
+fn bound(stack: Stack, devices: &[Evidence], fit: &mut Fit) {
+    let Some(version) = stack.version else { return };
+    let evidence = &devices[0];
+    let protects_forks = max_map_count_applies(stack, evidence);
+    let budgets = devices.iter().flat_map(|evidence| {
+        [
+            (Cause::MaxMr, max_mr::budget(evidence)),
+            (Cause::RdmaCgroup, rdma_cgroup::budget(evidence)),
+            (Cause::MaxMapCount, max_map_count::budget(evidence).filter(|_| protects_forks)),
+            (Cause::Memlock, memlock::budget(evidence)),
+            (Cause::Mtt, mtt::budget(evidence)),
+        ]
+    });
+    let (mut regions, mut bytes): (Vec<_>, Vec<_>) =
+        budgets.filter_map(|(cause, budget)| Some((cause, budget?))).partition(|(_, budget)| matches!(budget, Budget::Regions(_)));
+    let amount = |(_, budget): &(Cause, Budget)| match budget {
+        Budget::Regions(most) => *most,
+        Budget::Bytes(most) => most.0,
+    };
+    regions.sort_by_key(amount);
+    bytes.sort_by_key(amount);
+    for (cause, budget) in [regions.first(), bytes.first()].into_iter().flatten().copied() {
+        let is_shared = cause.limit().scope != crate::limits::Scope::Process;
+        let among = if is_shared { format!(", shared by {}", counted(evidence.local_ranks(), "rank")) } else { String::new() };
+        fit.lines.push(match (stack.id.library().cache_bound)(version, budget) {
+            _ if matches!(budget, Budget::Bytes(most) if most < LEAST_FOR_A_CACHE) => {
+                format!("nothing that it can set helps with {cause}, which is too low for {stack}'s own buffers; see `pintop check`")
+            }
+            Some(setting) if evidence.process.settings.contains_key(setting.name) => format!("left your {} alone", setting.name),
+            Some(setting) => {
+                let line = format!("set {}={} for {stack}, to stay within {cause}{among}", setting.name, setting.value);
+                fit.settings.push(setting);
+                line
+            }
+            None => format!("set nothing for {cause}: {stack} has no such bound, or already keeps within it"),
+        });
+    }
+}
+
+/// Only fork protection makes regions cost mappings. UCX asks for it until 1.22.
+fn max_map_count_applies(stack: Stack, evidence: &Evidence) -> bool {
+    let settings = &evidence.process.settings;
+    let by_ucx = stack.id == StackId::Ucx
+        && stack.version.is_some_and(|version| !version.since(1, 22))
+        && settings.get("UCX_IB_FORK_INIT").is_none_or(|value| !value.starts_with('n'));
+    by_ucx || settings.contains_key("RDMAV_FORK_SAFE") || settings.contains_key("IBV_FORK_SAFE")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::evidence::{Device, Rlimit, Vantage};
+
+    fn node(stack: &str, soft: u64, hard: Option<u64>) -> Evidence {
+        let mut evidence = Evidence { device: Some(Device { name: "mlx4_0".into(), ..Device::default() }), ..Evidence::default() };
+        let cap = |mib: Option<u64>| Cap::measured(mib.map(Bytes::mib));
+        evidence.process.memlock = Some(Rlimit { soft: cap(Some(soft)), hard: Some(cap(hard)), vantage: Vantage::Rank });
+        evidence.process.stacks = vec![stack.parse().unwrap()];
+        evidence.node.ranks = Some(2);
+        evidence
+    }
+
+    fn set(evidence: Evidence) -> Vec<String> {
+        fit(vec![evidence]).settings.iter().map(|setting| format!("{}={}", setting.name, setting.value)).collect()
+    }
+
+    #[test]
+    fn each_version_gets_its_own_names_and_each_rank_its_share() {
+        assert_eq!(set(node("ucx@1.13", 1, Some(400))), ["UCX_IB_RCACHE_MAX_REGIONS=190000", "UCX_IB_RCACHE_MAX_SIZE=300M"]);
+        assert_eq!(set(node("ucx@1.22", 1, None)), ["UCX_RCACHE_MAX_REGIONS=190000"]);
+    }
+
+    #[test]
+    fn nothing_is_set_for_an_unknown_or_old_version_or_over_the_users_own() {
+        let mut own = node("ucx@1.22", 1, None);
+        own.process.settings.insert("UCX_RCACHE_MAX_REGIONS".into(), "7".into());
+        for evidence in [node("ucx", 1, None), node("ucx@1.6", 1, None), own] {
+            assert_eq!(set(evidence), [""; 0]);
+        }
+    }
+
+    #[test]
+    fn a_hopeless_limit_is_said_to_be() {
+        let fit = fit(vec![node("ucx@1.13", 8, Some(8))]);
+        assert_eq!(fit.memlock, None);
+        assert!(fit.lines.iter().any(|line| line.starts_with("nothing that it can set helps with memlock")), "{fit:?}");
+    }
+}

@@ -1,0 +1,75 @@
+//! What `pintop run` says on the job's stderr.
+
+use std::path::Path;
+
+use pintop_core::{
+    evidence::{Ending, Evidence, call_path},
+    finding::{Diagnosis, Note, Usage},
+    text::{printable, shell_word},
+    units::{counted, percent},
+    usage,
+};
+use pintop_trace::{Notice, record::Record};
+
+use super::findings::{self, BOLD, line};
+
+pub fn notice(notice: &Notice, directory: &Path) -> String {
+    let report = format!("pintop report {}", shell_word(&directory.to_string_lossy()));
+    let block = |body: String| format!("\npintop: {body}{}\n", line("whole job", &report));
+    let one_line = |text: &str| format!("pintop: {}\n", printable(text));
+    match notice {
+        Notice::Failed(evidence, diagnosis) => block(account(evidence, diagnosis)),
+        Notice::Died(died) => block(account(&died.evidence, &died.diagnosis)),
+        Notice::Forecast(finding) => block(findings::diagnosis(&Diagnosis { findings: vec![*finding.clone()], ruled_out: Vec::new() })),
+        Notice::Levelled { cause, subject } => {
+            one_line(&format!("the use of {} by {subject} has stopped growing; the warning no longer holds", cause.limit().resource))
+        }
+        Notice::Finished { warned: true, .. } => {
+            one_line(&format!("the command finished all the same, so that failed call is only a warning; see `{report}`"))
+        }
+        Notice::Finished { record, warned: false } => one_line(&format!("{}; see `{report}`", peaks(record))),
+        Notice::Trouble(trouble) => one_line(trouble),
+    }
+}
+
+fn account(evidence: &Evidence, diagnosis: &Diagnosis) -> String {
+    let fatal = evidence.failure.as_ref().filter(|failure| !failure.survived);
+    let opening = match (fatal, evidence.ending) {
+        _ if diagnosis.has_error() => return findings::diagnosis(diagnosis),
+        (Some(failure), _) => {
+            let headline = printable(&failure.to_string()).into_owned();
+            format!("{BOLD}{headline}{BOLD:#}\n{}{}", line("cause", NO_LIMIT), line("from", &call_path(&failure.stack)))
+        }
+        (None, ending) => silent_death(&evidence.who(), ending.unwrap_or(Ending::FromOutside)),
+    };
+    let warnings = if diagnosis.findings.is_empty() { findings::ruled_out(&diagnosis.ruled_out) } else { findings::diagnosis(diagnosis) };
+    opening + &nearness(&usage(evidence)) + &warnings
+}
+
+pub const NO_LIMIT: &str = "no limit that pintop knows fits it";
+
+pub fn silent_death(who: &str, ending: Ending) -> String {
+    format!("{BOLD}{} {ending}, with no failed RDMA call seen{BOLD:#}\n", printable(who))
+}
+
+/// How near each limit a process was, the nearest first.
+pub fn nearness(usage: &[Usage]) -> String {
+    let mut known: Vec<&Usage> = usage.iter().filter(|usage| usage.reading.gauge.used.is_some_and(|used| used.value > 0)).collect();
+    known.sort_by(|a, b| b.reading.gauge.share().unwrap_or(-1.0).total_cmp(&a.reading.gauge.share().unwrap_or(-1.0)));
+    let each = known.iter().map(|Usage { cause, reading }| {
+        let share = reading.gauge.share().map(percent).unwrap_or_default();
+        Note::new("in use", format!("{cause:<13} {share:>5}  {reading}"))
+    });
+    findings::notes(&each.collect::<Vec<_>>())
+}
+
+fn peaks(record: &Record) -> String {
+    let Some(most) = record.processes.iter().max_by_key(|process| process.peaks.pinned) else { return "finished".into() };
+    let (pinned, objects) = (most.peaks.pinned.unwrap_or_default(), most.peaks.objects);
+    match (objects.context, objects.mr.zip(objects.qp)) {
+        (Some(1..), Some((mrs, qps))) => {
+            format!("{} peaked at {pinned} pinned, {} and {}", most.last.process.name(), counted(mrs, "MR"), counted(qps, "QP"))
+        }
+        _ => format!("{} used no RDMA device through verbs", most.last.process.name()),
+    }
+}
