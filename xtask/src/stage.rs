@@ -45,14 +45,14 @@ fn program(sh: &Shell, source: &Path, stage: &Path) -> Result<()> {
     let against = |stack: &str| -> Result<String> {
         let prefix = setup::cache()?.join(stack).display().to_string();
         Ok(format!(
-            "-I{prefix}/include -L{prefix}/lib -Wl,-rpath,{prefix}/lib,--enable-new-dtags,--allow-shlib-undefined -lmpi"
+            "-I{prefix}/include -L{prefix}/lib -Wl,-rpath,{prefix}/lib,--enable-new-dtags,--allow-shlib-undefined -lmpi -libverbs"
         ))
     };
     let stated = text.lines().filter_map(|line| line.strip_prefix("// build ")?.split_once(':'));
     let mut builds: Vec<(String, &str, String)> =
         stated.map(|(name, flags)| (name.into(), "cc", flags.into())).collect();
     if text.contains("<mpi.h>") {
-        builds.push((name.to_string(), "mpicc", String::new()));
+        builds.push((name.to_string(), "mpicc", "-libverbs".into()));
         builds.push((format!("{name}.openmpi5"), "cc", against("openmpi5")?));
         builds.push((format!("{name}.mpich"), "cc", against("mvapich")?));
     } else if builds.is_empty() {
@@ -63,7 +63,7 @@ fn program(sh: &Shell, source: &Path, stage: &Path) -> Result<()> {
     for (name, compiler, flags) in builds {
         let (output, flags) = (stage.join(name), flags.split_whitespace());
         if changed(&output) < newest {
-            cmd!(sh, "{compiler} -D_GNU_SOURCE -O2 -g -Wall -Wextra -Werror -pthread {source} -o {output} {flags...}").quiet().run()?;
+            cmd!(sh, "{compiler} -D_GNU_SOURCE -O2 -g -Wall -Wextra -Werror -pthread -Wl,--as-needed {source} -o {output} {flags...}").quiet().run()?;
         }
     }
     Ok(())

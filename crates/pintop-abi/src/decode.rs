@@ -34,7 +34,8 @@ struct Span<'a, M> {
 
 impl<M: Memory> Span<'_, M> {
     fn bytes<const N: usize>(&self, offset: u64) -> Option<[u8; N]> {
-        (self.start != 0 && offset + N as u64 <= self.length).then(|| self.memory.bytes(self.start.wrapping_add(offset)))?
+        (self.start != 0 && offset + N as u64 <= self.length)
+            .then(|| self.memory.bytes(self.start.wrapping_add(offset)))?
     }
 
     fn u16(&self, offset: u64) -> Option<u16> {
@@ -61,7 +62,11 @@ impl<M: Memory> Span<'_, M> {
     fn payload(&self, id: u16, is_input: bool) -> Option<Self> {
         let attr = self.attr(id)?;
         let length = u64::from(attr.u16(2)?);
-        Some(if is_input && length <= 8 { self.at(attr.start.wrapping_add(8), length) } else { self.at(attr.u64(8)?, length) })
+        Some(if is_input && length <= 8 {
+            self.at(attr.start.wrapping_add(8), length)
+        } else {
+            self.at(attr.u64(8)?, length)
+        })
     }
 
     fn attr(&self, id: u16) -> Option<Self> {
@@ -105,7 +110,9 @@ pub fn ioctl(memory: &impl Memory, header: u64, errno: u16) -> Option<Action> {
         | (OBJECT_CQ, METHOD_CQ_DESTROY)
         | (OBJECT_SRQ, METHOD_SRQ_DESTROY) => return destroyed(handle()?, errno),
         (OBJECT_CQ, METHOD_CQ_CREATE) => (Call::CreateCq, 0, [input(ATTR_CREATE_CQ_CQE), 0, 0]),
-        (OBJECT_QP, METHOD_QP_CREATE) => (Call::CreateQp, 0, qp_caps(&command.payload(ATTR_CREATE_QP_CAP, true)?)?),
+        (OBJECT_QP, METHOD_QP_CREATE) => {
+            (Call::CreateQp, 0, qp_caps(&command.payload(ATTR_CREATE_QP_CAP, true)?)?)
+        }
         (OBJECT_SRQ, METHOD_SRQ_CREATE) => {
             (Call::CreateSrq, 0, [input(ATTR_CREATE_SRQ_MAX_WR), input(ATTR_CREATE_SRQ_MAX_SGE), 0])
         }
@@ -129,8 +136,12 @@ pub fn ioctl(memory: &impl Memory, header: u64, errno: u16) -> Option<Action> {
 fn mlx5<M: Memory>(command: &Span<M>, object: u16, method: u16, errno: u16) -> Option<Action> {
     let handle = || command.data(ATTR_DEVX_OBJ_CREATE_HANDLE).map(|handle| handle as u32);
     match (object, method) {
-        (OBJECT_DEVX_OBJ, METHOD_DEVX_OBJ_DESTROY) | (OBJECT_DEVX_UMEM, METHOD_DEVX_UMEM_DEREG) => destroyed(handle()?, errno),
-        (OBJECT_UAR, METHOD_UAR_OBJ_ALLOC) if matches!(errno, ENOMEM | EAGAIN) => failed(Call::AllocUar, errno),
+        (OBJECT_DEVX_OBJ, METHOD_DEVX_OBJ_DESTROY) | (OBJECT_DEVX_UMEM, METHOD_DEVX_UMEM_DEREG) => {
+            destroyed(handle()?, errno)
+        }
+        (OBJECT_UAR, METHOD_UAR_OBJ_ALLOC) if matches!(errno, ENOMEM | EAGAIN) => {
+            failed(Call::AllocUar, errno)
+        }
         (OBJECT_DEVX_UMEM, METHOD_DEVX_UMEM_REG) => {
             let dmabuf = command.attr(ATTR_DEVX_UMEM_REG_DMABUF_FD).is_some();
             let range = [command.input(ATTR_DEVX_UMEM_REG_ADDR)?, command.input(ATTR_DEVX_UMEM_REG_LEN)?, 0];
@@ -139,7 +150,8 @@ fn mlx5<M: Memory>(command: &Span<M>, object: u16, method: u16, errno: u16) -> O
         }
         (OBJECT_DEVX_OBJ, METHOD_DEVX_OBJ_CREATE) => {
             // The firmware's opcodes, from Linux's `include/linux/mlx5/mlx5_ifc.h`.
-            let call = match u16::from_be_bytes(command.payload(ATTR_DEVX_OBJ_CREATE_CMD_IN, true)?.bytes(0)?) {
+            let call = match u16::from_be_bytes(command.payload(ATTR_DEVX_OBJ_CREATE_CMD_IN, true)?.bytes(0)?)
+            {
                 0x200 => Call::DevxMkey,
                 0x400 => Call::DevxCq,
                 0x500 | 0x710 => Call::DevxQp,
@@ -166,7 +178,9 @@ fn mlx5<M: Memory>(command: &Span<M>, object: u16, method: u16, errno: u16) -> O
 pub fn is_tracked_write(memory: &impl Memory, buffer: u64, count: u64) -> bool {
     let number = Span { memory, start: buffer, length: count }.u32(0);
     // rxe and siw ring their doorbells with these, for every message.
-    number.is_some_and(|number| number & !EXTENDED <= u32::from(CMD_CREATE_XSRQ) && !matches!(number, 21..=23 | 28 | 29 | 36))
+    number.is_some_and(|number| {
+        number & !EXTENDED <= u32::from(CMD_CREATE_XSRQ) && !matches!(number, 21..=23 | 28 | 29 | 36)
+    })
 }
 
 pub fn write(memory: &impl Memory, buffer: u64, count: u64, errno: u16) -> Option<Action> {
@@ -219,8 +233,18 @@ fn queried<M: Memory>(response: &Span<M>) -> Option<Action> {
     Some(Action { access: response.u32(164)?, values, ..Action::new(What::Queried, Call::Other) })
 }
 
-fn made(call: Call, access: u32, [a, b, c]: [u64; 3], handle: impl FnOnce() -> Option<u32>, errno: u16) -> Option<Action> {
-    let action = if errno == 0 { Action { handle: handle()?, ..Action::new(What::Made, call) } } else { failed(call, errno)? };
+fn made(
+    call: Call,
+    access: u32,
+    [a, b, c]: [u64; 3],
+    handle: impl FnOnce() -> Option<u32>,
+    errno: u16,
+) -> Option<Action> {
+    let action = if errno == 0 {
+        Action { handle: handle()?, ..Action::new(What::Made, call) }
+    } else {
+        failed(call, errno)?
+    };
     Some(Action { access, values: [a, b, c, 0, 0], ..action })
 }
 

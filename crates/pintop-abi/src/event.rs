@@ -132,13 +132,22 @@ fn halves(word: u64) -> [u32; 2] {
 
 impl Event {
     pub fn new(action: Action, pid: u32, fd: i32, device: u32) -> Self {
-        Self { action, awaits: None, pid, fd, device, registers: Registers::default(), stack: StackCopy::default() }
+        Self {
+            action,
+            awaits: None,
+            pid,
+            fd,
+            device,
+            registers: Registers::default(),
+            stack: StackCopy::default(),
+        }
     }
 
     pub(crate) fn to_words(self) -> [u64; WORDS] {
         let Action { what, call, errno, handle, access, values: [a, b, c, d, e] } = self.action;
         let Registers { ip, sp, fp, link } = self.registers;
-        let codes = u32::from_le_bytes([what as u8, call as u8, self.awaits.map_or(0, |awaits| awaits as u8 + 1), 0]);
+        let codes =
+            u32::from_le_bytes([what as u8, call as u8, self.awaits.map_or(0, |awaits| awaits as u8 + 1), 0]);
         let (who, which) = (pair(self.pid, self.fd as u32), pair(self.device, handle));
         let sizes = pair(access, self.stack.words);
         [pair(codes, errno.into()), who, which, sizes, self.stack.position, ip, sp, fp, link, a, b, c, d, e]

@@ -25,16 +25,23 @@ pub struct Fit {
 pub fn fit(mut devices: Vec<Evidence>) -> Fit {
     let mut fit = Fit::default();
     let limit = devices[0].process.memlock.filter(|_| devices[0].process.ipc_lock != Some(IpcLock::Held));
-    if let Some((soft, hard)) = limit.and_then(|limit| Some((limit.soft, limit.hard?))).filter(|(soft, hard)| hard.exceeds(*soft)) {
+    if let Some((soft, hard)) =
+        limit.and_then(|limit| Some((limit.soft, limit.hard?))).filter(|(soft, hard)| hard.exceeds(*soft))
+    {
         fit.memlock = Some(hard);
         fit.lines.push(format!("raised the soft memlock limit from {soft} to {hard}"));
-        devices.iter_mut().flat_map(|evidence| &mut evidence.process.memlock).for_each(|limit| limit.soft = hard);
+        devices
+            .iter_mut()
+            .flat_map(|evidence| &mut evidence.process.memlock)
+            .for_each(|limit| limit.soft = hard);
     }
     let evidence = &devices[0];
     if evidence.device.is_none() {
         fit.lines.push("set no cache bound: this node has no RDMA device".into());
     } else if evidence.process.stacks.iter().all(|stack| stack.version.is_none()) {
-        fit.lines.push("set no cache bound: no UCX or libfabric of a known version was found for this command".into());
+        fit.lines.push(
+            "set no cache bound: no UCX or libfabric of a known version was found for this command".into(),
+        );
     } else {
         evidence.process.stacks.iter().for_each(|stack| bound(*stack, &devices, &mut fit));
     }
@@ -57,8 +64,9 @@ fn bound(stack: Stack, devices: &[Evidence], fit: &mut Fit) {
             (Cause::Mtt, mtt::budget(evidence)),
         ]
     });
-    let (mut regions, mut bytes): (Vec<_>, Vec<_>) =
-        budgets.filter_map(|(cause, budget)| Some((cause, budget?))).partition(|(_, budget)| matches!(budget, Budget::Regions(_)));
+    let (mut regions, mut bytes): (Vec<_>, Vec<_>) = budgets
+        .filter_map(|(cause, budget)| Some((cause, budget?)))
+        .partition(|(_, budget)| matches!(budget, Budget::Regions(_)));
     let amount = |(_, budget): &(Cause, Budget)| match budget {
         Budget::Regions(most) => *most,
         Budget::Bytes(most) => most.0,
@@ -67,7 +75,11 @@ fn bound(stack: Stack, devices: &[Evidence], fit: &mut Fit) {
     bytes.sort_by_key(amount);
     for (cause, budget) in [regions.first(), bytes.first()].into_iter().flatten().copied() {
         let is_shared = cause.limit().scope != crate::limits::Scope::Process;
-        let among = if is_shared { format!(", shared by {}", counted(evidence.local_ranks(), "rank")) } else { String::new() };
+        let among = if is_shared {
+            format!(", shared by {}", counted(evidence.local_ranks(), "rank"))
+        } else {
+            String::new()
+        };
         fit.lines.push(match (stack.id.library().cache_bound)(version, budget) {
             _ if matches!(budget, Budget::Bytes(most) if most < LEAST_FOR_A_CACHE) => {
                 format!("nothing that it can set helps with {cause}, which is too low for {stack}'s own buffers; see `pintop check`")
@@ -98,21 +110,32 @@ mod tests {
     use crate::evidence::{Device, Rlimit, Vantage};
 
     fn node(stack: &str, soft: u64, hard: Option<u64>) -> Evidence {
-        let mut evidence = Evidence { device: Some(Device { name: "mlx4_0".into(), ..Device::default() }), ..Evidence::default() };
+        let mut evidence = Evidence {
+            device: Some(Device { name: "mlx4_0".into(), ..Device::default() }),
+            ..Evidence::default()
+        };
         let cap = |mib: Option<u64>| Cap::measured(mib.map(Bytes::mib));
-        evidence.process.memlock = Some(Rlimit { soft: cap(Some(soft)), hard: Some(cap(hard)), vantage: Vantage::Rank });
+        evidence.process.memlock =
+            Some(Rlimit { soft: cap(Some(soft)), hard: Some(cap(hard)), vantage: Vantage::Rank });
         evidence.process.stacks = vec![stack.parse().unwrap()];
         evidence.node.ranks = Some(2);
         evidence
     }
 
     fn set(evidence: Evidence) -> Vec<String> {
-        fit(vec![evidence]).settings.iter().map(|setting| format!("{}={}", setting.name, setting.value)).collect()
+        fit(vec![evidence])
+            .settings
+            .iter()
+            .map(|setting| format!("{}={}", setting.name, setting.value))
+            .collect()
     }
 
     #[test]
     fn each_version_gets_its_own_names_and_each_rank_its_share() {
-        assert_eq!(set(node("ucx@1.13", 1, Some(400))), ["UCX_IB_RCACHE_MAX_REGIONS=190000", "UCX_IB_RCACHE_MAX_SIZE=300M"]);
+        assert_eq!(
+            set(node("ucx@1.13", 1, Some(400))),
+            ["UCX_IB_RCACHE_MAX_REGIONS=190000", "UCX_IB_RCACHE_MAX_SIZE=300M"]
+        );
         assert_eq!(set(node("ucx@1.22", 1, None)), ["UCX_RCACHE_MAX_REGIONS=190000"]);
     }
 
@@ -129,6 +152,9 @@ mod tests {
     fn a_hopeless_limit_is_said_to_be() {
         let fit = fit(vec![node("ucx@1.13", 8, Some(8))]);
         assert_eq!(fit.memlock, None);
-        assert!(fit.lines.iter().any(|line| line.starts_with("nothing that it can set helps with memlock")), "{fit:?}");
+        assert!(
+            fit.lines.iter().any(|line| line.starts_with("nothing that it can set helps with memlock")),
+            "{fit:?}"
+        );
     }
 }

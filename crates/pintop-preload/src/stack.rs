@@ -26,7 +26,9 @@ pub fn capture(ring: &Ring, event: &mut Event) {
     // glibc puts a thread's descriptor right above its stack. On a coroutine's stack it tells nothing.
     let depth = if on_main_stack { depth } else { pthread_self().wrapping_sub(sp) };
     let blocks = (depth / 32).min(STACK_WORDS / 4);
-    let Some((mut copy, room)) = ring.reserve(blocks * 4).filter(|(_, room)| blocks > 0 && room.len() == blocks * 4) else {
+    let Some((mut copy, room)) =
+        ring.reserve(blocks * 4).filter(|(_, room)| blocks > 0 && room.len() == blocks * 4)
+    else {
         return;
     };
     let to = room.as_ptr() as usize;

@@ -35,7 +35,9 @@ pub fn device_of(fd: i32) -> u32 {
 pub fn wait(futex: &AtomicU32, value: u32, nanoseconds: u64) {
     let timeout = [0, nanoseconds];
     // SAFETY: FUTEX_WAIT reads the futex and a `struct timespec`.
-    unsafe { syscall(arch::FUTEX, [futex.as_ptr() as usize, 0, value as usize, timeout.as_ptr() as usize, 0, 0]) };
+    unsafe {
+        syscall(arch::FUTEX, [futex.as_ptr() as usize, 0, value as usize, timeout.as_ptr() as usize, 0, 0])
+    };
 }
 
 pub fn wake(futex: &AtomicU32) {
@@ -50,7 +52,12 @@ pub fn wake(futex: &AtomicU32) {
 pub unsafe fn copy_what_is_mapped(pid: u32, from: usize, to: usize, bytes: usize) -> usize {
     let (local, remote) = ([to, bytes], [from, bytes]);
     // SAFETY: two `struct iovec`s; the kernel checks the source, and the caller vouches for the target.
-    let copied = unsafe { syscall(arch::PROCESS_VM_READV, [pid as usize, local.as_ptr() as usize, 1, remote.as_ptr() as usize, 1, 0]) };
+    let copied = unsafe {
+        syscall(
+            arch::PROCESS_VM_READV,
+            [pid as usize, local.as_ptr() as usize, 1, remote.as_ptr() as usize, 1, 0],
+        )
+    };
     copied.max(0) as usize
 }
 

@@ -34,7 +34,11 @@ pub extern "C" fn attach() {
         return;
     }
     // SAFETY: the name is a C string, and so is a value that is not null.
-    let ring = unsafe { Some(getenv(RING_VARIABLE.as_ptr())).filter(|path| !path.is_null()).and_then(|path| system::map_ring(path)) };
+    let ring = unsafe {
+        Some(getenv(RING_VARIABLE.as_ptr()))
+            .filter(|path| !path.is_null())
+            .and_then(|path| system::map_ring(path))
+    };
     if let Some(ring) = ring {
         RING.store(ptr::from_ref(ring).cast_mut(), Release);
         report(Action::new(What::Started, Call::Other), -1);
@@ -44,7 +48,8 @@ pub extern "C" fn attach() {
 #[inline(never)]
 pub fn report(action: Action, fd: i32) {
     // SAFETY: null, or a mapping that is never removed.
-    let Some(ring) = (unsafe { RING.load(Acquire).as_ref() }).filter(|ring| ring.stopped.load(Relaxed) == 0) else {
+    let Some(ring) = (unsafe { RING.load(Acquire).as_ref() }).filter(|ring| ring.stopped.load(Relaxed) == 0)
+    else {
         return;
     };
     let pid = system::pid();
@@ -94,7 +99,8 @@ fn awaits(ring: &Ring, action: &Action) -> Option<Awaits> {
         What::Made => {
             let live = LIVE.fetch_add(1, Relaxed).saturating_add(1);
             let due = live >= NEXT_SAMPLE.load(Relaxed);
-            due.then(|| NEXT_SAMPLE.store(live.saturating_add(live / 2 + 32), Relaxed)).map(|()| Awaits::Sample)
+            due.then(|| NEXT_SAMPLE.store(live.saturating_add(live / 2 + 32), Relaxed))
+                .map(|()| Awaits::Sample)
         }
         What::Destroyed => {
             LIVE.fetch_sub(1, Relaxed);

@@ -115,7 +115,9 @@ impl Memory for Doubtful {
     fn bytes<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
         let mut bytes = [0; N];
         // SAFETY: `bytes` has room for N.
-        let copied = unsafe { system::copy_what_is_mapped(system::pid(), address as usize, bytes.as_mut_ptr() as usize, N) };
+        let copied = unsafe {
+            system::copy_what_is_mapped(system::pid(), address as usize, bytes.as_mut_ptr() as usize, N)
+        };
         (copied == N).then_some(bytes)
     }
 }
@@ -125,7 +127,11 @@ impl Memory for Doubtful {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ioctl(fd: c_int, request: c_ulong, argument: *mut c_void) -> c_int {
     // SAFETY: that is ioctl's type, and the arguments are the caller's.
-    let result = unsafe { mem::transmute::<*mut c_void, unsafe extern "C" fn(c_int, c_ulong, ...) -> c_int>(IOCTL.get())(fd, request, argument) };
+    let result = unsafe {
+        mem::transmute::<*mut c_void, unsafe extern "C" fn(c_int, c_ulong, ...) -> c_int>(IOCTL.get())(
+            fd, request, argument,
+        )
+    };
     if request as u32 == VERBS_IOCTL {
         after_ioctl(fd, argument as u64, errno_of(result as isize));
     }
@@ -151,7 +157,11 @@ fn after_ioctl(fd: c_int, header: u64, errno: u16) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn write(fd: c_int, buffer: *const c_void, count: usize) -> isize {
     // SAFETY: that is write's type, and the arguments are the caller's.
-    let result = unsafe { mem::transmute::<*mut c_void, unsafe extern "C" fn(c_int, *const c_void, usize) -> isize>(WRITE.get())(fd, buffer, count) };
+    let result = unsafe {
+        mem::transmute::<*mut c_void, unsafe extern "C" fn(c_int, *const c_void, usize) -> isize>(WRITE.get())(
+            fd, buffer, count,
+        )
+    };
     if descriptors::device(fd) != 0 {
         after_write(fd, buffer as u64, count as u64, result);
     }
@@ -163,7 +173,9 @@ fn after_write(fd: c_int, buffer: u64, count: u64, result: isize) {
     let errno = errno_of(result);
     let is_uverbs = || system::device_of(fd) == descriptors::device(fd);
     let action = match errno {
-        0 if result as u64 == count && decode::is_tracked_write(&Own, buffer, count) && is_uverbs() => decode::write(&Own, buffer, count, 0),
+        0 if result as u64 == count && decode::is_tracked_write(&Own, buffer, count) && is_uverbs() => {
+            decode::write(&Own, buffer, count, 0)
+        }
         1.. if is_uverbs() => decode::write(&Doubtful, buffer, count, errno),
         _ => None,
     };
@@ -198,7 +210,10 @@ unsafe fn after_open(path: *const c_char, fd: c_int) {
         return;
     }
     // SAFETY: the kernel has read the path, and the comparison stops at its end.
-    let is_uverbs = b"/dev/infiniband/uverbs".iter().enumerate().all(|(index, byte)| unsafe { *path.add(index) as u8 == *byte });
+    let is_uverbs = b"/dev/infiniband/uverbs"
+        .iter()
+        .enumerate()
+        .all(|(index, byte)| unsafe { *path.add(index) as u8 == *byte });
     if fd < 0 {
         let call = if is_uverbs { Call::OpenDevice } else { Call::Open };
         return tracer::report(Action { errno, ..Action::new(What::Failed, call) }, -1);

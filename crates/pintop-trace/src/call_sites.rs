@@ -87,9 +87,18 @@ impl CallSites {
         let (top, rest) = self.largest(most, |site| (site.count, site.bytes));
         let others = Object::ALL.into_iter().map(|object| {
             let of_kind = || rest.iter().filter(move |site| site.object == object);
-            Site { object, count: of_kind().map(|s| s.count).sum(), bytes: of_kind().map(|s| s.bytes).sum(), ..Site::default() }
+            Site {
+                object,
+                count: of_kind().map(|s| s.count).sum(),
+                bytes: of_kind().map(|s| s.bytes).sum(),
+                ..Site::default()
+            }
         });
-        top.iter().map(|site| site.holding(site.count, site.bytes)).chain(others).filter(|site| site.count > 0).collect()
+        top.iter()
+            .map(|site| site.holding(site.count, site.bytes))
+            .chain(others)
+            .filter(|site| site.count > 0)
+            .collect()
     }
 
     /// The largest holders ever, each at its own peak.
@@ -98,16 +107,23 @@ impl CallSites {
             peak: site.holding(site.peak_count, site.peak_bytes),
             made: site.made,
             // Start-up also allocates without freeing, but is soon over.
-            only_grew: !site.has_reused && site.made >= 100 && site.active.1 - site.active.0 > (lifetime / 2.0).max(1.0),
+            only_grew: !site.has_reused
+                && site.made >= 100
+                && site.active.1 - site.active.0 > (lifetime / 2.0).max(1.0),
         };
         self.largest(most, |site| (site.peak_count, site.peak_bytes)).0.into_iter().map(history).collect()
     }
 
     /// The `most` largest by bytes, and by count of each kind of object; then all others.
-    fn largest(&self, most: usize, held: impl Fn(&CallSite) -> (u64, Bytes)) -> (Vec<&CallSite>, Vec<&CallSite>) {
+    fn largest(
+        &self,
+        most: usize,
+        held: impl Fn(&CallSite) -> (u64, Bytes),
+    ) -> (Vec<&CallSite>, Vec<&CallSite>) {
         let mut rest: Vec<&CallSite> = self.all.iter().filter(|site| held(site).0 > 0).collect();
         rest.sort_by_key(|site| Reverse(held(site).1));
-        let mut top: Vec<_> = rest.drain(..rest.iter().take(most).filter(|site| held(site).1.0 > 0).count()).collect();
+        let mut top: Vec<_> =
+            rest.drain(..rest.iter().take(most).filter(|site| held(site).1.0 > 0).count()).collect();
         rest.sort_by_key(|site| Reverse(held(site).0));
         for object in Object::ALL {
             top.extend(rest.extract_if(.., |site| site.object == object).take(most / 2));

@@ -36,12 +36,20 @@ impl Failures {
 
     pub fn add(&mut self, action: &Action, mut evidence: Evidence, now: f64) {
         let same = self.0.iter().position(|kind| (kind.call, kind.errno) == (action.call, action.errno));
-        let replaced = same.or((self.0.len() >= MOST_KINDS).then_some(0)).map(|index| self.0.remove(index).incident);
+        let replaced =
+            same.or((self.0.len() >= MOST_KINDS).then_some(0)).map(|index| self.0.remove(index).incident);
         let earlier = replaced.filter(|_| same.is_some());
-        if let Some((failure, earlier)) = evidence.failure.as_mut().zip(earlier.as_ref().and_then(|e| e.evidence.failure.as_ref())) {
+        if let Some((failure, earlier)) =
+            evidence.failure.as_mut().zip(earlier.as_ref().and_then(|e| e.evidence.failure.as_ref()))
+        {
             failure.repeats = earlier.repeats + 1;
         }
-        let incident = Incident { first: earlier.map_or(now, |earlier| earlier.first), last: now, carried_on: false, evidence };
+        let incident = Incident {
+            first: earlier.map_or(now, |earlier| earlier.first),
+            last: now,
+            carried_on: false,
+            evidence,
+        };
         self.0.push(Kind { call: action.call, errno: action.errno, incident });
     }
 
@@ -80,7 +88,9 @@ pub fn failure(action: &Action) -> Failure {
     let [first, second, third, ..] = action.values;
     let dmabuf = matches!(action.call, Call::RegDmabufMr | Call::DevxDmabufUmem);
     let request = match action.call {
-        Call::CreateQp => Request { depth: Some(first), sge: Some(second), inline: Some(third), ..Request::default() },
+        Call::CreateQp => {
+            Request { depth: Some(first), sge: Some(second), inline: Some(third), ..Request::default() }
+        }
         Call::CreateSrq => Request { depth: Some(first), sge: Some(second), ..Request::default() },
         Call::CreateCq => Request { depth: Some(first), ..Request::default() },
         Call::RegMr | Call::ReregMr | Call::DevxUmem | Call::RegDmabufMr | Call::DevxDmabufUmem => Request {
@@ -92,7 +102,13 @@ pub fn failure(action: &Action) -> Failure {
         },
         _ => Request::default(),
     };
-    Failure { call: call.into(), makes, errno: Some(Errno(action.errno.into())), request, ..Failure::default() }
+    Failure {
+        call: call.into(),
+        makes,
+        errno: Some(Errno(action.errno.into())),
+        request,
+        ..Failure::default()
+    }
 }
 
 /// What the firmware itself said about a DEVX object.
@@ -105,5 +121,11 @@ pub fn firmware_sign(action: &Action) -> Option<Sign> {
         _ => return None,
     };
     let meaning = "the firmware refused it with the status \"limits exceeded\"".into();
-    (action.values[4] == LIMITS_EXCEEDED).then_some(Sign { cause, strength: Strength::Proves, meaning, quote: None, advisory: false })
+    (action.values[4] == LIMITS_EXCEEDED).then_some(Sign {
+        cause,
+        strength: Strength::Proves,
+        meaning,
+        quote: None,
+        advisory: false,
+    })
 }

@@ -21,7 +21,9 @@ impl MappingGrowth {
     /// With `objects` as the most that the process has held since the last sample.
     pub fn estimate(&self, objects: u64, limit: Option<u64>) -> Option<Figure> {
         let (sampled_at, sampled) = self.last?;
-        let [Some((fewer, before)), Some((more, after))] = self.held else { return Some(Figure::measured(sampled).at_least()) };
+        let [Some((fewer, before)), Some((more, after))] = self.held else {
+            return Some(Figure::measured(sampled).at_least());
+        };
         let each = after.saturating_sub(before) as f64 / (more - fewer) as f64;
         let estimate = sampled + (each * objects.saturating_sub(sampled_at) as f64) as u64;
         Some(match limit {

@@ -66,14 +66,21 @@ pub fn regions(pid: Pid) -> Option<Table> {
         address: Address(address),
         length: Bytes(length),
         charged: Bytes(charged),
-        device: devices.iter().find(|(known, name)| *known == rdev && !name.is_empty()).map(|(_, name)| name.clone()),
+        device: devices
+            .iter()
+            .find(|(known, name)| *known == rdev && !name.is_empty())
+            .map(|(_, name)| name.clone()),
         site: site.into(),
     };
     Some(Table { regions: regions.into_iter().map(region).collect(), sites, complete })
 }
 
 pub(crate) fn serve(watcher: &Mutex<Watcher>, symbols: &Mutex<Symbols>) {
-    let Ok(listener) = address(&std::process::id().to_string()).and_then(|address| UnixListener::bind_addr(&address)) else { return };
+    let Ok(listener) =
+        address(&std::process::id().to_string()).and_then(|address| UnixListener::bind_addr(&address))
+    else {
+        return;
+    };
     for socket in listener.incoming() {
         match socket {
             Ok(socket) => _ = answer(socket, watcher, symbols),
@@ -83,15 +90,30 @@ pub(crate) fn serve(watcher: &Mutex<Watcher>, symbols: &Mutex<Symbols>) {
 }
 
 fn answer(mut socket: UnixStream, watcher: &Mutex<Watcher>, symbols: &Mutex<Symbols>) -> Option<()> {
-    socket_peercred(&socket).ok().filter(|peer| peer.uid.is_root() || peer.uid == rustix::process::geteuid())?;
+    socket_peercred(&socket)
+        .ok()
+        .filter(|peer| peer.uid.is_root() || peer.uid == rustix::process::geteuid())?;
     let mut pid = [0; 4];
-    socket.set_read_timeout(PATIENCE).and(socket.set_write_timeout(PATIENCE)).and_then(|()| socket.read_exact(&mut pid)).ok()?;
+    socket
+        .set_read_timeout(PATIENCE)
+        .and(socket.set_write_timeout(PATIENCE))
+        .and_then(|()| socket.read_exact(&mut pid))
+        .ok()?;
     let mut wire = {
         let mut watcher = lock(watcher);
         watcher.drain();
-        let ledger = &watcher.processes.get(&Pid(u32::from_ne_bytes(pid))).filter(|process| !process.ledger.holdings.is_empty())?.ledger;
+        let ledger = &watcher
+            .processes
+            .get(&Pid(u32::from_ne_bytes(pid)))
+            .filter(|process| !process.ledger.holdings.is_empty())?
+            .ledger;
         Wire {
-            regions: ledger.regions().map(|(device, address, length, charged, site)| (device, address.0, length.0, charged.0, site)).collect(),
+            regions: ledger
+                .regions()
+                .map(|(device, address, length, charged, site)| {
+                    (device, address.0, length.0, charged.0, site)
+                })
+                .collect(),
             devices: watcher.devices.iter().map(|(rdev, device)| (*rdev, device.name.clone())).collect(),
             sites: ledger.sites.all.iter().map(|site| site.stack.clone()).collect(),
             complete: watcher.is_whole(),

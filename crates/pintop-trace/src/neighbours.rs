@@ -61,7 +61,9 @@ impl Table {
             let own = private_directory(base)?;
             // Joining and sweeping take turns. Both are brief, and a stopped holder only costs us the table.
             let turn = File::create(own.join("turn")).ok()?;
-            (0..500).find(|_| turn.try_lock().inspect_err(|_| std::thread::sleep(Duration::from_millis(1))).is_ok())?;
+            (0..500).find(|_| {
+                turn.try_lock().inspect_err(|_| std::thread::sleep(Duration::from_millis(1))).is_ok()
+            })?;
             sweep(&own);
             let directory = own.join(format!("{:016x}", key.finish()));
             fs::create_dir_all(&directory).ok()?;
@@ -110,11 +112,20 @@ impl Table {
     pub fn members(&self, own: &[Member]) -> Vec<Member> {
         let names = self.0.as_ref().map(|table| Root::at(&table.0).names("")).unwrap_or_default();
         let others = names.iter().filter(|name| name.starts_with("member-") && **name != Self::own_name());
-        others.filter_map(|name| self.read::<Vec<Member>>(name)).flatten().chain(own.iter().cloned()).collect()
+        others
+            .filter_map(|name| self.read::<Vec<Member>>(name))
+            .flatten()
+            .chain(own.iter().cloned())
+            .collect()
     }
 
     /// The shared reading if `is_fresh`, else a new one. `None` while another parent is taking one.
-    pub fn reading(&self, last: &Reading, is_fresh: impl Fn(&Reading) -> bool, take: impl FnOnce(Reading) -> Reading) -> Option<Reading> {
+    pub fn reading(
+        &self,
+        last: &Reading,
+        is_fresh: impl Fn(&Reading) -> bool,
+        take: impl FnOnce(Reading) -> Reading,
+    ) -> Option<Reading> {
         let shared = || self.read("devices").unwrap_or_else(|| last.clone());
         if let Some(fresh) = Some(shared()).filter(&is_fresh) {
             return Some(fresh);
@@ -124,7 +135,11 @@ impl Table {
             return None;
         }
         let old = shared();
-        Some(if is_fresh(&old) { old } else { Some(take(old)).inspect(|new| _ = self.write("devices", new))? })
+        Some(if is_fresh(&old) {
+            old
+        } else {
+            Some(take(old)).inspect(|new| _ = self.write("devices", new))?
+        })
     }
 
     /// True for the first parent of the node that asks about a topic.
@@ -137,7 +152,10 @@ impl Table {
     pub fn since_claimed(&self, start: &str) -> Option<Duration> {
         let directory = Root::at(&self.0.as_ref()?.0);
         let said = directory.names("").into_iter().filter(|name| name.starts_with(&format!("said-{start}")));
-        said.filter_map(|name| Some(directory.path(&name).metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default())).min()
+        said.filter_map(|name| {
+            Some(directory.path(&name).metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default())
+        })
+        .min()
     }
 
     pub fn retract(&self, topic: &str) -> bool {
@@ -155,7 +173,13 @@ fn private_directory(base: &str) -> Option<PathBuf> {
 }
 
 fn sweep(own: &Path) {
-    for table in fs::read_dir(own).into_iter().flatten().flatten().map(|entry| entry.path()).filter(|path| path.is_dir()) {
+    for table in fs::read_dir(own)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(|path| path.is_dir())
+    {
         if File::create(table.join("members")).is_ok_and(|members| members.try_lock().is_ok()) {
             let _ = fs::remove_dir_all(table);
         }
@@ -163,9 +187,16 @@ fn sweep(own: &Path) {
 }
 
 /// Reads the devices that the job uses. `own` has the maxima that our processes were told.
-pub fn read_devices(old: Reading, own: &BTreeMap<u32, Device>, members: &[Member], node: &Node, after_failure: bool) -> Reading {
+pub fn read_devices(
+    old: Reading,
+    own: &BTreeMap<u32, Device>,
+    members: &[Member],
+    node: &Node,
+    after_failure: bool,
+) -> Reading {
     let (taken, root) = (monotonic(), Root::live());
-    let mut job: BTreeMap<&str, Holding> = own.values().map(|device| (device.name.as_str(), Holding::default())).collect();
+    let mut job: BTreeMap<&str, Holding> =
+        own.values().map(|device| (device.name.as_str(), Holding::default())).collect();
     for (name, holding) in members.iter().flat_map(|member| &member.holdings) {
         job.entry(name).or_default().add(holding);
     }
@@ -179,7 +210,8 @@ pub fn read_devices(old: Reading, own: &BTreeMap<u32, Device>, members: &[Member
         }
         // Asking takes a context, which the job may still need while it starts.
         if device.max.qp.is_none() && (after_failure || held.objects.mr + held.objects.qp > 4096) {
-            (device.max, device.caps) = verbs::Context::open(name).and_then(|context| context.maxima()).unwrap_or_default();
+            (device.max, device.caps) =
+                verbs::Context::open(name).and_then(|context| context.maxima()).unwrap_or_default();
         }
         let counted = netlink.as_ref().map(|netlink| devices::count(netlink, device)).unwrap_or_default();
         device.used = PerObject::from_fn(|object| {
@@ -188,7 +220,9 @@ pub fn read_devices(old: Reading, own: &BTreeMap<u32, Device>, members: &[Member
         });
         let is_alone = counted[Object::Mr].is_some_and(|all| held.objects.mr + 64 >= all.value / 10 * 9);
         let mtt = device.driver().and_then(|driver| driver.mtt?(device, node));
-        device.mtt_entries = mtt.map(|mtt| Figure::modelled(held.mtt_entries(mtt))).map(|f| if is_alone { f } else { f.at_least() });
+        device.mtt_entries = mtt
+            .map(|mtt| Figure::modelled(held.mtt_entries(mtt)))
+            .map(|f| if is_alone { f } else { f.at_least() });
         device.registered = Some(Figure::measured(held.charged));
     }
     Reading { taken, cost: monotonic() - taken, devices, processes: members.len() as u32 }

@@ -44,9 +44,15 @@ pub enum Notice {
     /// The command ended badly, and the node has not just said why.
     Died(Box<Account>),
     /// The command ended well; `warned` if we had printed a diagnosis.
-    Finished { record: Box<Record>, warned: bool },
+    Finished {
+        record: Box<Record>,
+        warned: bool,
+    },
     Forecast(Box<Finding>),
-    Levelled { cause: Cause, subject: String },
+    Levelled {
+        cause: Cause,
+        subject: String,
+    },
     /// Something of ours does not work.
     Trouble(String),
 }
@@ -80,9 +86,24 @@ pub struct Scribe {
 }
 
 impl Scribe {
-    pub fn new(directory: PathBuf, table: Table, symbols: Arc<Mutex<Symbols>>, announce: Arc<dyn Fn(Notice) + Send + Sync>) -> Self {
+    pub fn new(
+        directory: PathBuf,
+        table: Table,
+        symbols: Arc<Mutex<Symbols>>,
+        announce: Arc<dyn Fn(Notice) + Send + Sync>,
+    ) -> Self {
         let (versions, spoken) = Default::default();
-        Self { directory, table, symbols, announce, versions, spoken, has_warned: false, forecasts: Vec::new(), waiting_earned: Duration::ZERO }
+        Self {
+            directory,
+            table,
+            symbols,
+            announce,
+            versions,
+            spoken,
+            has_warned: false,
+            forecasts: Vec::new(),
+            waiting_earned: Duration::ZERO,
+        }
     }
 
     /// `_done` is dropped when the last record is written.
@@ -94,8 +115,10 @@ impl Scribe {
                 (record, files) = (draft.record, draft.files);
                 errands.push(draft.errand);
             }
-            let is_urgent = errands.iter().any(|errand| matches!(errand, Errand::Failure { .. } | Errand::End));
-            let unknown = lock(&self.symbols).unknown(stacks_of(&mut record, &mut errands).map(|stack| &*stack));
+            let is_urgent =
+                errands.iter().any(|errand| matches!(errand, Errand::Failure { .. } | Errand::End));
+            let unknown =
+                lock(&self.symbols).unknown(stacks_of(&mut record, &mut errands).map(|stack| &*stack));
             if is_urgent && !unknown.is_empty() {
                 // Naming can outlast the job, so the facts go to disk first.
                 let mut unnamed = record.clone();
@@ -114,10 +137,15 @@ impl Scribe {
                         self.say_failure(&record, pid);
                         let now = monotonic();
                         self.waiting_earned = self.waiting_earned.max(since) + (now - since) * 20;
-                        ring.quiet_until.store(self.waiting_earned.saturating_sub(FREE_WAITING * 20).as_nanos() as u64, Ordering::Relaxed);
+                        ring.quiet_until.store(
+                            self.waiting_earned.saturating_sub(FREE_WAITING * 20).as_nanos() as u64,
+                            Ordering::Relaxed,
+                        );
                         shared::answer(ring, Awaits::Diagnosis, position);
                     }
-                    Errand::Forecast { cause, forecast, evidence } => self.say_forecast(cause, forecast, &evidence),
+                    Errand::Forecast { cause, forecast, evidence } => {
+                        self.say_forecast(cause, forecast, &evidence)
+                    }
                     Errand::End => {
                         self.say_end(record);
                         return self.table.leave();
@@ -128,9 +156,12 @@ impl Scribe {
     }
 
     fn add_versions(&mut self, evidence: &mut Evidence, files: &BTreeMap<Pid, Vec<PathBuf>>) {
-        let Some((pid, files)) = evidence.process.pid.and_then(|pid| files.get_key_value(&pid)) else { return };
+        let Some((pid, files)) = evidence.process.pid.and_then(|pid| files.get_key_value(&pid)) else {
+            return;
+        };
         for stack in &mut evidence.process.stacks {
-            stack.version = *self.versions.entry((*pid, stack.id)).or_insert_with(|| libraries::version(stack.id, files));
+            stack.version =
+                *self.versions.entry((*pid, stack.id)).or_insert_with(|| libraries::version(stack.id, files));
         }
     }
 
@@ -155,13 +186,15 @@ impl Scribe {
 
     /// One diagnosis of a cause for the node, and again after 1, 4, 16 ... minutes if calls keep failing.
     fn say_failure(&mut self, record: &Record, pid: Pid) {
-        let of_process = record.incidents.iter().filter(|incident| incident.evidence.process.pid == Some(pid));
+        let of_process =
+            record.incidents.iter().filter(|incident| incident.evidence.process.pid == Some(pid));
         let Some(incident) = of_process.max_by(|a, b| a.last.total_cmp(&b.last)) else { return };
         let diagnosis = judge(&incident.evidence);
         if incident.may_be_a_probe(&diagnosis) {
             return;
         }
-        let topic = format!("error-{}", diagnosis.findings.first().map_or("unknown", |finding| finding.cause.id()));
+        let topic =
+            format!("error-{}", diagnosis.findings.first().map_or("unknown", |finding| finding.cause.id()));
         let (times, last) = self.spoken.entry(topic.clone()).or_default();
         if *times > 0 && monotonic() - *last < Duration::from_secs(15 << (2 * (*times).min(8))) {
             return;
@@ -192,7 +225,10 @@ impl Scribe {
 
     fn say_end(&mut self, record: Record) {
         let Some(ending) = record.header.ending.filter(|ending| ending.is_bad()) else {
-            if self.has_warned || record.header.identity.rank.is_none_or(|rank| rank == 0) && record.header.tracing != Tracing::SamplesOnly {
+            if self.has_warned
+                || record.header.identity.rank.is_none_or(|rank| rank == 0)
+                    && record.header.tracing != Tracing::SamplesOnly
+            {
                 (self.announce)(Notice::Finished { record: Box::new(record), warned: self.has_warned });
             }
             return;
@@ -205,16 +241,24 @@ impl Scribe {
             None => "error-".into(),
         };
         let is_old_news = self.table.since_claimed(&topic).is_some_and(|age| age < RECENT)
-            || self.spoken.iter().any(|(said, (_, when))| said.starts_with(&topic) && monotonic() - *when < RECENT);
+            || self
+                .spoken
+                .iter()
+                .any(|(said, (_, when))| said.starts_with(&topic) && monotonic() - *when < RECENT);
         if !is_old_news && self.table.claim(&format!("{topic}-end")) {
             (self.announce)(Notice::Died(Box::new(account)));
         }
     }
 }
 
-fn evidence_of<'a>(record: &'a mut Record, errands: &'a mut [Errand]) -> impl Iterator<Item = &'a mut Evidence> {
+fn evidence_of<'a>(
+    record: &'a mut Record,
+    errands: &'a mut [Errand],
+) -> impl Iterator<Item = &'a mut Evidence> {
     let incidents = record.incidents.iter_mut().map(|incident| &mut incident.evidence);
-    incidents.chain(record.processes.iter_mut().map(|process| &mut process.last)).chain(forecast_evidence(errands))
+    incidents
+        .chain(record.processes.iter_mut().map(|process| &mut process.last))
+        .chain(forecast_evidence(errands))
 }
 
 fn forecast_evidence(errands: &mut [Errand]) -> impl Iterator<Item = &mut Evidence> {
@@ -224,11 +268,20 @@ fn forecast_evidence(errands: &mut [Errand]) -> impl Iterator<Item = &mut Eviden
     })
 }
 
-fn stacks_of<'a>(record: &'a mut Record, errands: &'a mut [Errand]) -> impl Iterator<Item = &'a mut Vec<Frame>> {
+fn stacks_of<'a>(
+    record: &'a mut Record,
+    errands: &'a mut [Errand],
+) -> impl Iterator<Item = &'a mut Vec<Frame>> {
     fn within(evidence: &mut Evidence) -> impl Iterator<Item = &mut Vec<Frame>> {
-        evidence.sites.iter_mut().map(|site| &mut site.stack).chain(evidence.failure.iter_mut().map(|failure| &mut failure.stack))
+        evidence
+            .sites
+            .iter_mut()
+            .map(|site| &mut site.stack)
+            .chain(evidence.failure.iter_mut().map(|failure| &mut failure.stack))
     }
-    let processes = record.processes.iter_mut().flat_map(|process| within(&mut process.last).chain(process.sites.iter_mut().map(|site| &mut site.peak.stack)));
+    let processes = record.processes.iter_mut().flat_map(|process| {
+        within(&mut process.last).chain(process.sites.iter_mut().map(|site| &mut site.peak.stack))
+    });
     let incidents = record.incidents.iter_mut().map(|incident| &mut incident.evidence);
     incidents.chain(forecast_evidence(errands)).flat_map(within).chain(processes)
 }

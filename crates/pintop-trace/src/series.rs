@@ -20,7 +20,12 @@ pub struct Timeline(Vec<(Series, History)>);
 
 impl Timeline {
     /// Returns the limits whose forecast has just begun or ended.
-    pub fn sample(&mut self, evidence: &Evidence, seconds: f64, warn_after: f64) -> Vec<(Cause, Option<Forecast>)> {
+    pub fn sample(
+        &mut self,
+        evidence: &Evidence,
+        seconds: f64,
+        warn_after: f64,
+    ) -> Vec<(Cause, Option<Forecast>)> {
         let mut changes = Vec::new();
         for usage in usage(evidence) {
             let Some((series, history)) = self.add(usage, evidence, seconds) else { continue };
@@ -38,17 +43,35 @@ impl Timeline {
         usage(evidence).into_iter().for_each(|usage| _ = self.add(usage, evidence, seconds));
     }
 
-    fn add(&mut self, Usage { cause, reading }: Usage, evidence: &Evidence, seconds: f64) -> Option<&mut (Series, History)> {
+    fn add(
+        &mut self,
+        Usage { cause, reading }: Usage,
+        evidence: &Evidence,
+        seconds: f64,
+    ) -> Option<&mut (Series, History)> {
         let used = reading.gauge.used?;
-        let device = evidence.device_name().filter(|_| cause.limit().scope == Scope::Device || cause == Cause::RdmaCgroup);
-        let known = self.0.iter().position(|(series, _)| series.cause == cause && series.device.as_deref() == device);
+        let device = evidence
+            .device_name()
+            .filter(|_| cause.limit().scope == Scope::Device || cause == Cause::RdmaCgroup);
+        let known =
+            self.0.iter().position(|(series, _)| series.cause == cause && series.device.as_deref() == device);
         let index = known.unwrap_or_else(|| {
-            let series = Series { cause, device: device.map(str::to_owned), peak: reading, points: Vec::new(), forecast: None };
+            let series = Series {
+                cause,
+                device: device.map(str::to_owned),
+                peak: reading,
+                points: Vec::new(),
+                forecast: None,
+            };
             self.0.push((series, History::default()));
             self.0.len() - 1
         });
         let (series, history) = &mut self.0[index];
-        let highest = series.peak.gauge.used.filter(|peak| peak.value >= used.value && series.peak.unit == reading.unit);
+        let highest = series
+            .peak
+            .gauge
+            .used
+            .filter(|peak| peak.value >= used.value && series.peak.unit == reading.unit);
         series.peak = reading;
         series.peak.gauge.used = highest.or(Some(used));
         add_point(&mut series.points, ((seconds * 1000.0).round() / 1000.0, used.value));
@@ -81,7 +104,9 @@ mod tests {
     #[test]
     fn a_long_timeline_stays_short_and_keeps_its_peak_and_its_ends() {
         let mut points = Vec::new();
-        (0..10_000).for_each(|second| add_point(&mut points, (second as f64, if second == 777 { 99 } else { second % 7 })));
+        (0..10_000).for_each(|second| {
+            add_point(&mut points, (second as f64, if second == 777 { 99 } else { second % 7 }))
+        });
         assert_eq!(points.len(), MOST_POINTS);
         assert!(points.contains(&(777.0, 99)));
         assert_eq!((points[0].0, points[MOST_POINTS - 1].0), (0.0, 9999.0));

@@ -46,7 +46,15 @@ impl Shared {
         // contents are valid, and other processes may change them at any time.
         let ring: &Ring = unsafe {
             let protection = ProtFlags::READ | ProtFlags::WRITE;
-            &*rustix::mm::mmap(std::ptr::null_mut(), size_of::<Ring>(), protection, MapFlags::SHARED, &file, 0)?.cast()
+            &*rustix::mm::mmap(
+                std::ptr::null_mut(),
+                size_of::<Ring>(),
+                protection,
+                MapFlags::SHARED,
+                &file,
+                0,
+            )?
+            .cast()
         };
         ring.magic.store(MAGIC, Release);
         let (ring_path, library_path) = (path_for_others(&file)?, path_for_others(&library)?);
@@ -59,7 +67,8 @@ impl Shared {
 /// environment to.
 fn memory_file(name: &str) -> io::Result<File> {
     let file = rustix::fs::memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
-    let high = rustix::process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1000).saturating_sub(7);
+    let high =
+        rustix::process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1000).saturating_sub(7);
     Ok(rustix::io::fcntl_dupfd_cloexec(&file, high as i32).unwrap_or(file).into())
 }
 
@@ -72,7 +81,8 @@ pub fn path_for_others(file: &File) -> io::Result<String> {
 pub fn sleep(ring: &Ring, how: u32, longest: Duration, has_work: impl Fn() -> bool) {
     ring.reader.store(how, SeqCst);
     if !has_work() {
-        let timeout = futex::Timespec { tv_sec: longest.as_secs() as _, tv_nsec: longest.subsec_nanos().into() };
+        let timeout =
+            futex::Timespec { tv_sec: longest.as_secs() as _, tv_nsec: longest.subsec_nanos().into() };
         let _ = futex::wait(&ring.reader, futex::Flags::empty(), how, Some(&timeout));
     }
     ring.reader.store(pintop_abi::ring::reader::AWAKE, SeqCst);

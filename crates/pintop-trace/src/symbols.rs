@@ -24,7 +24,8 @@ impl Symbols {
     }
 
     pub fn unknown<'a>(&self, stacks: impl Iterator<Item = &'a Vec<Frame>>) -> Vec<Frame> {
-        let mut frames: Vec<Frame> = stacks.flatten().filter(|f| f.file.is_some() && !self.known.contains_key(f)).cloned().collect();
+        let mut frames: Vec<Frame> =
+            stacks.flatten().filter(|f| f.file.is_some() && !self.known.contains_key(f)).cloned().collect();
         frames.sort();
         frames.dedup();
         frames
@@ -36,21 +37,38 @@ impl Symbols {
         }
         let ask = || -> io::Result<Vec<Vec<Frame>>> {
             let mut command = Command::new("/proc/self/exe");
-            let mut child = command.arg(self.argument).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-            let sent = child.stdin.take().map(|mut input| io::Write::write_all(&mut input, &serde_json::to_vec(&frames)?));
+            let mut child = command
+                .arg(self.argument)
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .stderr(Stdio::null())
+                .spawn()?;
+            let sent = child
+                .stdin
+                .take()
+                .map(|mut input| io::Write::write_all(&mut input, &serde_json::to_vec(&frames)?));
             let output = child.wait_with_output()?;
             sent.transpose()?;
             Ok(serde_json::from_slice(&output.stdout)?)
         };
         let mut names = ask().unwrap_or_default().into_iter();
-        self.known.extend(frames.into_iter().map(|frame| (frame.clone(), names.next().unwrap_or_else(|| vec![unnamed(&frame)]))));
+        self.known.extend(
+            frames
+                .into_iter()
+                .map(|frame| (frame.clone(), names.next().unwrap_or_else(|| vec![unnamed(&frame)]))),
+        );
     }
 
     /// Names what is known, and leaves the rest as module and offset.
     pub fn name(&self, stack: &mut Vec<Frame>) {
-        *stack = stack.iter().flat_map(|frame| self.known.get(frame).cloned().unwrap_or_else(|| vec![unnamed(frame)])).collect();
+        *stack = stack
+            .iter()
+            .flat_map(|frame| self.known.get(frame).cloned().unwrap_or_else(|| vec![unnamed(frame)]))
+            .collect();
         // What called `main` or started the thread tells nobody anything.
-        let end = stack.iter().rposition(|frame| frame.is_application() && frame.function.as_deref() != Some("_start"));
+        let end = stack
+            .iter()
+            .rposition(|frame| frame.is_application() && frame.function.as_deref() != Some("_start"));
         stack.truncate(end.map_or(usize::MAX, |end| end + 1));
     }
 }
@@ -70,7 +88,9 @@ pub fn serve() -> io::Result<()> {
     for (path, mut names) in by_file {
         from_symbol_table(path, &mut names);
         // Lines matter in the user's code only, and a library's debug information is slow to read.
-        if let Some(loader) = (!stacks::is_plumbing(&names[0][0].module, None)).then(|| Loader::new(path).ok()).flatten() {
+        if let Some(loader) =
+            (!stacks::is_plumbing(&names[0][0].module, None)).then(|| Loader::new(path).ok()).flatten()
+        {
             names.into_iter().for_each(|name| from_debug_information(&loader, name));
         }
     }
@@ -81,8 +101,12 @@ pub fn serve() -> io::Result<()> {
 fn from_symbol_table(path: &str, names: &mut [&mut Vec<Frame>]) -> Option<()> {
     let cache = ReadCache::new(File::open(path).ok()?);
     let elf = object::File::parse(&cache).ok()?;
-    for symbol in elf.symbols().chain(elf.dynamic_symbols()).filter(|symbol| symbol.kind() == object::SymbolKind::Text) {
-        for name in names.iter_mut().filter(|name| name[0].offset.0.wrapping_sub(symbol.address()) < symbol.size()) {
+    for symbol in
+        elf.symbols().chain(elf.dynamic_symbols()).filter(|symbol| symbol.kind() == object::SymbolKind::Text)
+    {
+        for name in
+            names.iter_mut().filter(|name| name[0].offset.0.wrapping_sub(symbol.address()) < symbol.size())
+        {
             let plain = symbol.name().ok().and_then(|name| name.split('@').next());
             name[0].function = plain.map(|plain| addr2line::demangle_auto(plain.into(), None).into_owned());
         }
@@ -94,7 +118,8 @@ fn from_debug_information(loader: &Loader, name: &mut Vec<Frame>) {
     let Ok(mut found) = loader.find_frames(name[0].offset.0) else { return };
     let mut frames = Vec::new();
     while let Ok(Some(frame)) = found.next() {
-        let function = frame.function.as_ref().and_then(|function| Some(function.demangle().ok()?.into_owned()));
+        let function =
+            frame.function.as_ref().and_then(|function| Some(function.demangle().ok()?.into_owned()));
         frames.push(Frame {
             function: function.or_else(|| name[0].function.clone()),
             file: frame.location.as_ref().and_then(|at| at.file).map(str::to_owned),

@@ -98,7 +98,10 @@ impl Traced {
             What::Made | What::Changed => {
                 self.unwind(event, ring, binaries, now);
                 let Self { unwinder, addresses, .. } = self;
-                let site = self.ledger.sites.find(object_of(action.call).0, addresses, || unwinder.frames(addresses));
+                let site = self
+                    .ledger
+                    .sites
+                    .find(object_of(action.call).0, addresses, || unwinder.frames(addresses));
                 match action.what {
                     What::Made => self.ledger.made(event.fd, event.device, action, site, now),
                     _ => self.ledger.changed(event.fd, action, site, now),
@@ -123,9 +126,17 @@ impl Traced {
             return;
         }
         let walk = |this: &mut Self, binaries: &mut Binaries| {
-            this.unwinder.unwind(this.pid, event.registers, ring.stack(event.stack), binaries, &mut this.addresses)
+            this.unwinder.unwind(
+                this.pid,
+                event.registers,
+                ring.stack(event.stack),
+                binaries,
+                &mut this.addresses,
+            )
         };
-        if !walk(self, binaries) && (now >= self.next_look || event.action.call == Call::OpenDevice || event.awaits.is_some()) {
+        if !walk(self, binaries)
+            && (now >= self.next_look || event.action.call == Call::OpenDevice || event.awaits.is_some())
+        {
             let changed = self.read_mappings(None, None).1;
             // Code made at run time is in no file, and must not cost a look for every call.
             self.next_look = if changed { now } else { now + 5.0 };
@@ -143,9 +154,14 @@ impl Traced {
 
     /// One pass that keeps nothing it does not need. `backlog` makes it a sample: the number of events that
     /// the ledger has yet to see. Returns what `range` lies in, and whether the process's code has changed.
-    fn read_mappings(&mut self, range: Option<(Address, Bytes)>, backlog: Option<u64>) -> (Option<Memory>, bool) {
+    fn read_mappings(
+        &mut self,
+        range: Option<(Address, Bytes)>,
+        backlog: Option<u64>,
+    ) -> (Option<Memory>, bool) {
         let sites = &mut self.ledger.sites.all;
-        let mut probes: Vec<(u64, usize)> = sites.iter().enumerate().filter_map(|(i, site)| Some((site.last_address?.0, i))).collect();
+        let mut probes: Vec<(u64, usize)> =
+            sites.iter().enumerate().filter_map(|(i, site)| Some((site.last_address?.0, i))).collect();
         probes.sort_unstable();
         let (mut probes, mut code, mut around) = (probes.into_iter().peekable(), Vec::new(), Vec::new());
         let mut maps_device = false;
@@ -155,8 +171,11 @@ impl Traced {
                     sites[index].memory = Some(mapping.kind());
                 }
             }
-            maps_device |= mapping.name.starts_with("/dev/infiniband/") || mapping.name.starts_with("/dev/char/");
-            if range.is_some_and(|(start, length)| mapping.end > start.0 && mapping.start < start.0.saturating_add(length.0.max(1))) {
+            maps_device |=
+                mapping.name.starts_with("/dev/infiniband/") || mapping.name.starts_with("/dev/char/");
+            if range.is_some_and(|(start, length)| {
+                mapping.end > start.0 && mapping.start < start.0.saturating_add(length.0.max(1))
+            }) {
                 around.push(mapping.clone());
             }
             if mapping.is_code() {
@@ -193,7 +212,11 @@ impl Traced {
         let pinned = self.sampled.pinned.map_or(Bytes(0), |pinned| pinned.value);
         self.peak_pinned = self.peak_pinned.max(pinned);
         self.is_exact = true;
-        let memory = if self.is_active || range.is_some() || self.ledger.has_closed() || now >= self.next_look + 60.0 {
+        let memory = if self.is_active
+            || range.is_some()
+            || self.ledger.has_closed()
+            || now >= self.next_look + 60.0
+        {
             self.next_look = self.next_look.max(now - 5.0);
             self.read_mappings(range, Some(ring.backlog())).0
         } else {
@@ -215,8 +238,10 @@ impl Traced {
     fn forget_lost_descriptors(&mut self) {
         for (fd, device) in self.ledger.descriptors() {
             let found = std::fs::metadata(format!("/proc/{}/fd/{fd}", self.pid));
-            if found.map_or_else(|error| error.kind() == std::io::ErrorKind::NotFound, |about| about.rdev() as u32 != device)
-                && Root::live().process(self.pid).status().is_ok_and(|status| status.resident.is_some())
+            if found.map_or_else(
+                |error| error.kind() == std::io::ErrorKind::NotFound,
+                |about| about.rdev() as u32 != device,
+            ) && Root::live().process(self.pid).status().is_ok_and(|status| status.resident.is_some())
             {
                 self.ledger.close(fd);
             }
@@ -237,8 +262,14 @@ impl Traced {
         Process {
             pinned: if self.is_exact { self.sampled.pinned } else { moved_on },
             traced: Some(traced),
-            mappings: if is_current { self.sampled.mappings } else { self.growth.estimate(self.ledger.recent_total, max_map_count) },
-            objects: PerObject::from_fn(|object| Some(bounded(Figure::measured(self.ledger.objects[object])))),
+            mappings: if is_current {
+                self.sampled.mappings
+            } else {
+                self.growth.estimate(self.ledger.recent_total, max_map_count)
+            },
+            objects: PerObject::from_fn(|object| {
+                Some(bounded(Figure::measured(self.ledger.objects[object])))
+            }),
             ..self.sampled.clone()
         }
     }
@@ -248,13 +279,18 @@ impl Traced {
     pub fn stacks(&self, failed: &[Frame]) -> Vec<Stack> {
         let owner = |stack: &[Frame]| stack.iter().find_map(|frame| stacks::owner_of(&frame.module));
         let sites = self.ledger.sites.history(8, 0.0);
-        let mut weights: BTreeMap<StackId, u64> = owner(failed).map(|id| (id, u64::MAX / 2)).into_iter().collect();
+        let mut weights: BTreeMap<StackId, u64> =
+            owner(failed).map(|id| (id, u64::MAX / 2)).into_iter().collect();
         for site in &sites {
-            owner(&site.peak.stack).into_iter().for_each(|id| *weights.entry(id).or_default() += site.peak.count);
+            owner(&site.peak.stack)
+                .into_iter()
+                .for_each(|id| *weights.entry(id).or_default() += site.peak.count);
         }
         if sites.iter().all(|site| site.peak.stack.is_empty()) && failed.is_empty() {
             let files = self.files();
-            weights.extend(files.iter().filter_map(|file| Some((stacks::owner_of(file.file_name()?.to_str()?)?, 0))));
+            weights.extend(
+                files.iter().filter_map(|file| Some((stacks::owner_of(file.file_name()?.to_str()?)?, 0))),
+            );
         }
         if weights.is_empty() && self.sampled.settings.contains_key("MV2_COMM_WORLD_SIZE") {
             weights.insert(StackId::Mvapich2, 0);
@@ -269,13 +305,21 @@ impl Traced {
     }
 
     pub fn member(&self, devices: &BTreeMap<u32, Device>) -> Member {
-        let named = self.ledger.holdings.iter().filter_map(|(device, held)| Some((devices.get(device)?.name.clone(), held.clone())));
+        let named = self
+            .ledger
+            .holdings
+            .iter()
+            .filter_map(|(device, held)| Some((devices.get(device)?.name.clone(), held.clone())));
         Member { pid: self.pid, rank: self.sampled.rank, holdings: named.collect() }
     }
 
     /// The device on which it holds most.
     pub fn main_device(&self) -> Option<u32> {
-        self.ledger.holdings.iter().max_by_key(|(_, held)| held.objects.mr + held.objects.qp).map(|(device, _)| *device)
+        self.ledger
+            .holdings
+            .iter()
+            .max_by_key(|(_, held)| held.objects.mr + held.objects.qp)
+            .map(|(device, _)| *device)
     }
 
     /// Without its last state, which needs what the watcher knows of the node.
@@ -285,7 +329,10 @@ impl Traced {
         ProcessRecord {
             started: self.started,
             ended: self.ended,
-            peaks: Peaks { pinned: Some(self.peak_pinned), objects: PerObject::from_fn(|object| Some(objects[object])) },
+            peaks: Peaks {
+                pinned: Some(self.peak_pinned),
+                objects: PerObject::from_fn(|object| Some(objects[object])),
+            },
             overlap: self.overlap,
             sites: self.ledger.sites.history(10, self.ended.unwrap_or(now) - self.started),
             sizes: self.ledger.sizes(),

@@ -49,7 +49,8 @@ pub struct Binaries {
 impl Binaries {
     fn get(&mut self, pid: Pid, mapping: &Mapping) -> Option<Arc<Binary>> {
         let read = || {
-            let file = File::open(format!("/proc/{pid}/root{}", mapping.name)).or_else(|_| File::open(&mapping.name));
+            let file = File::open(format!("/proc/{pid}/root{}", mapping.name))
+                .or_else(|_| File::open(&mapping.name));
             Binary::read(file.ok()?).map(Arc::new)
         };
         self.files.entry((mapping.name.clone(), mapping.inode)).or_insert_with(read).clone()
@@ -75,19 +76,31 @@ impl Binary {
         let elf = object::File::parse(&cache).ok()?;
         let section = |name| {
             let section = elf.section_by_name(name)?;
-            Some((section.address()..section.address().checked_add(section.size())?, section.data().ok()?.into()))
+            Some((
+                section.address()..section.address().checked_add(section.size())?,
+                section.data().ok()?.into(),
+            ))
         };
         let (eh_frame, eh_frame_hdr) = (section(".eh_frame"), section(".eh_frame_hdr"));
         let range = |(start, length): (u64, u64)| start..start.saturating_add(length);
-        let segments = elf.segments().map(|segment| (range(segment.file_range()), segment.address())).collect();
-        Some(Self { path: crate::shared::path_for_others(&file).ok()?, segments, eh_frame, eh_frame_hdr, _file: file })
+        let segments =
+            elf.segments().map(|segment| (range(segment.file_range()), segment.address())).collect();
+        Some(Self {
+            path: crate::shared::path_for_others(&file).ok()?,
+            segments,
+            eh_frame,
+            eh_frame_hdr,
+            _file: file,
+        })
     }
 
     /// What the loader added to this file's addresses to make a mapping of its code.
     fn bias(&self, mapping: &Mapping) -> Option<u64> {
         let end = mapping.offset + (mapping.end - mapping.start);
         // Neighbouring segments can share a page with the code, which is the one that overlaps most.
-        let overlap = |(range, _): &&(Range<u64>, u64)| range.end.min(end).saturating_sub(range.start.max(mapping.offset));
+        let overlap = |(range, _): &&(Range<u64>, u64)| {
+            range.end.min(end).saturating_sub(range.start.max(mapping.offset))
+        };
         let (range, address) = self.segments.iter().max_by_key(overlap)?;
         Some(mapping.start.wrapping_sub(mapping.offset).wrapping_add(range.start).wrapping_sub(*address))
     }
@@ -111,7 +124,10 @@ impl Unwinder {
     pub fn set_code(&mut self, code: Vec<Mapping>) -> bool {
         let changed = !code.is_empty() && !code.iter().eq(self.code.iter().map(|known| &known.mapping));
         if changed {
-            *self = Self { code: code.into_iter().map(|mapping| Code { mapping, loaded: None }).collect(), ..Self::default() };
+            *self = Self {
+                code: code.into_iter().map(|mapping| Code { mapping, loaded: None }).collect(),
+                ..Self::default()
+            };
         }
         changed
     }
@@ -127,20 +143,44 @@ impl Unwinder {
 
     fn load(&mut self, index: usize, pid: Pid, binaries: &mut Binaries) {
         let code = &mut self.code[index];
-        let loaded = binaries.get(pid, &code.mapping).and_then(|binary| Some((binary.bias(&code.mapping)?, binary)));
+        let loaded =
+            binaries.get(pid, &code.mapping).and_then(|binary| Some((binary.bias(&code.mapping)?, binary)));
         if let Some((bias, binary)) = &loaded {
             let (eh_frame_svma, eh_frame) = binary.eh_frame.clone().unzip();
             let (eh_frame_hdr_svma, eh_frame_hdr) = binary.eh_frame_hdr.clone().unzip();
-            let sections = ExplicitModuleSectionInfo { eh_frame_svma, eh_frame, eh_frame_hdr_svma, eh_frame_hdr, ..Default::default() };
-            self.modules.add_module(Module::new(String::new(), code.mapping.start..code.mapping.end, *bias, sections));
+            let sections = ExplicitModuleSectionInfo {
+                eh_frame_svma,
+                eh_frame,
+                eh_frame_hdr_svma,
+                eh_frame_hdr,
+                ..Default::default()
+            };
+            self.modules.add_module(Module::new(
+                String::new(),
+                code.mapping.start..code.mapping.end,
+                *bias,
+                sections,
+            ));
         }
         code.loaded = Some(loaded.map(|(bias, binary)| (binary, bias)));
     }
 
     /// Fills `addresses`, innermost first, each inside its call instruction. False if the stack leads into
     /// code that is not known, as after a `dlopen`.
-    pub fn unwind(&mut self, pid: Pid, start: Registers, stack: &[AtomicU64], binaries: &mut Binaries, addresses: &mut Vec<u64>) -> bool {
-        let mut read = |address: u64| stack.get(address.wrapping_sub(start.sp) as usize / 8).map(|word| word.load(Ordering::Relaxed)).ok_or(());
+    pub fn unwind(
+        &mut self,
+        pid: Pid,
+        start: Registers,
+        stack: &[AtomicU64],
+        binaries: &mut Binaries,
+        addresses: &mut Vec<u64>,
+    ) -> bool {
+        let mut read = |address: u64| {
+            stack
+                .get(address.wrapping_sub(start.sp) as usize / 8)
+                .map(|word| word.load(Ordering::Relaxed))
+                .ok_or(())
+        };
         let (mut registers, mut frame) = (native(start), FrameAddress::InstructionPointer(start.ip));
         addresses.clear();
         while addresses.len() < MOST_FRAMES {
@@ -165,7 +205,8 @@ impl Unwinder {
             let Code { mapping, loaded } = &self.code[self.index_of(*address)?];
             let loaded = loaded.as_ref().and_then(Option::as_ref);
             let bias = loaded.map_or(mapping.start.wrapping_sub(mapping.offset), |(_, bias)| *bias);
-            let (module, file) = (mapping.file_name().to_owned(), loaded.map(|(binary, _)| binary.path.clone()));
+            let (module, file) =
+                (mapping.file_name().to_owned(), loaded.map(|(binary, _)| binary.path.clone()));
             Some(Frame { module, offset: Address(address.wrapping_sub(bias)), file, ..Frame::default() })
         };
         addresses.iter().filter_map(frame).filter(|frame| !frame.module.ends_with(OWN_LIBRARY)).collect()

@@ -67,7 +67,14 @@ pub struct Watcher {
 }
 
 impl Watcher {
-    pub fn new(shared: (&'static Ring, &str), child: Pid, options: &Options, table: Table, oom_kills: OomKills, drafts: Sender<Draft>) -> Self {
+    pub fn new(
+        shared: (&'static Ring, &str),
+        child: Pid,
+        options: &Options,
+        table: Table,
+        oom_kills: OomKills,
+        drafts: Sender<Draft>,
+    ) -> Self {
         let node = Node { ranks: options.identity.local_ranks, ..Root::live().node() };
         let header = Header::new(options, &node, wall_clock());
         let first = Traced::new(child, node.page_size.unwrap_or(Bytes(4096)), header.started);
@@ -107,7 +114,11 @@ impl Watcher {
             }
             let until_sample = watcher.sample_if_due();
             drop(watcher);
-            let (how, longest) = if was_busy { (reader::NAPPING, NAP.min(until_sample)) } else { (reader::ASLEEP, until_sample) };
+            let (how, longest) = if was_busy {
+                (reader::NAPPING, NAP.min(until_sample))
+            } else {
+                (reader::ASLEEP, until_sample)
+            };
             shared::sleep(ring, how, longest, || ring.has_event() || finish.get().is_some());
         }
     }
@@ -126,7 +137,10 @@ impl Watcher {
                 }
                 Next::Unfinished => {
                     let stuck = self.stuck_since.filter(|(position, _)| *position == ring.position());
-                    if monotonic() - self.stuck_since.insert(stuck.unwrap_or((ring.position(), monotonic()))).1 < STUCK {
+                    if monotonic()
+                        - self.stuck_since.insert(stuck.unwrap_or((ring.position(), monotonic()))).1
+                        < STUCK
+                    {
                         break;
                     }
                     ring.skip_unfinished();
@@ -189,7 +203,9 @@ impl Watcher {
         process.ledger.forget_objects();
         self.ended.push(process);
         if self.ended.len() > MOST_ENDED {
-            let worth = |process: &Traced| (process.failures.incidents().next().is_some(), process.ledger.peak_objects.mr);
+            let worth = |process: &Traced| {
+                (process.failures.incidents().next().is_some(), process.ledger.peak_objects.mr)
+            };
             let least = (0..MOST_ENDED).min_by_key(|index| worth(&self.ended[*index]));
             self.ended.remove(least.unwrap_or(0));
             self.header.omitted_processes += 1;
@@ -208,15 +224,25 @@ impl Watcher {
         }
         let mut failure = failures::failure(action);
         process.is_active = true;
-        failure.request.memory = process.sample(self.ring, failure.request.address.zip(failure.request.length), now);
+        failure.request.memory =
+            process.sample(self.ring, failure.request.address.zip(failure.request.length), now);
         failure.stack = process.stack_of(event, self.ring, &mut self.binaries, now);
-        let (rdev, after) = (Some(event.device).filter(|rdev| *rdev != 0).or(process.main_device()), now - process.started);
-        let failure = Failure { host: self.node.host.clone(), pid: Some(pid), time: Some(now), after: Some(after), ..failure };
+        let (rdev, after) =
+            (Some(event.device).filter(|rdev| *rdev != 0).or(process.main_device()), now - process.started);
+        let failure = Failure {
+            host: self.node.host.clone(),
+            pid: Some(pid),
+            time: Some(now),
+            after: Some(after),
+            ..failure
+        };
 
         rdev.map(|rdev| self.device(rdev));
         self.node = Node { ranks: self.node.ranks, ..Root::live().node() };
         self.publish();
-        while !self.read_devices(|reading| reading.taken >= since, true) && monotonic() - since < OTHERS_READING {
+        while !self.read_devices(|reading| reading.taken >= since, true)
+            && monotonic() - since < OTHERS_READING
+        {
             std::thread::sleep(Duration::from_millis(5));
         }
         let mut evidence = self.evidence(&self.processes[&pid], rdev, Some(failure));
@@ -241,8 +267,20 @@ impl Watcher {
 
     /// False if another parent is just reading them.
     fn read_devices(&mut self, is_fresh: impl Fn(&Reading) -> bool, after_failure: bool) -> bool {
-        let read = |old| neighbours::read_devices(old, &self.devices, &self.table.members(&self.published), &self.node, after_failure);
-        let reading = if self.devices.is_empty() { Some(Reading::default()) } else { self.table.reading(&self.reading, is_fresh, read) };
+        let read = |old| {
+            neighbours::read_devices(
+                old,
+                &self.devices,
+                &self.table.members(&self.published),
+                &self.node,
+                after_failure,
+            )
+        };
+        let reading = if self.devices.is_empty() {
+            Some(Reading::default())
+        } else {
+            self.table.reading(&self.reading, is_fresh, read)
+        };
         reading.map(|reading| self.reading = reading).is_some()
     }
 
@@ -263,7 +301,14 @@ impl Watcher {
         let device = own.map(|own| self.reading.devices.get(&own.name).unwrap_or(own).clone());
         let ranks = self.node.ranks.max(Some(self.reading.processes).filter(|count| *count > 0));
         let node = Node { ranks, ..self.node.clone() };
-        Evidence { failure, process, device, node, sites: traced.ledger.sites.live(LIVE_SITES), ..Evidence::default() }
+        Evidence {
+            failure,
+            process,
+            device,
+            node,
+            sites: traced.ledger.sites.live(LIVE_SITES),
+            ..Evidence::default()
+        }
     }
 
     fn add_holders(&self, evidence: &mut Evidence) {
@@ -271,12 +316,17 @@ impl Watcher {
         let members = self.table.members(&self.published);
         let object = evidence.failure.as_ref().and_then(|failure| failure.makes.object());
         evidence.holders = members.iter().filter_map(|member| member.holder(&device)).collect();
-        evidence.holders.sort_by_key(|holder| std::cmp::Reverse(holder.objects[object.unwrap_or_default()].map(|held| held.value)));
+        evidence.holders.sort_by_key(|holder| {
+            std::cmp::Reverse(holder.objects[object.unwrap_or_default()].map(|held| held.value))
+        });
         evidence.holders.truncate(8);
         let Some(object) = object else { return };
-        let ours: u64 = members.iter().filter_map(|member| Some(member.holdings.get(&device)?.objects[object])).sum();
+        let ours: u64 =
+            members.iter().filter_map(|member| Some(member.holdings.get(&device)?.objects[object])).sum();
         let all = evidence.device.as_ref().and_then(|device| device.used[object]).map_or(0, |all| all.value);
-        if let Some(netlink) = (all.saturating_sub(ours) > all / 20 + 8).then(|| Netlink::open().ok()).flatten() {
+        if let Some(netlink) =
+            (all.saturating_sub(ours) > all / 20 + 8).then(|| Netlink::open().ok()).flatten()
+        {
             let is_ours = |pid| members.iter().any(|member| member.pid == pid);
             evidence.holders.extend(holders::others(&Root::live(), &netlink, &device, object, is_ours));
         }
@@ -290,7 +340,10 @@ impl Watcher {
         for rdev in devices {
             let mut evidence = self.evidence(&self.processes[&pid], rdev, None);
             let seconds = wall_clock() - self.header.started;
-            let changes = self.processes.get_mut(&pid).map(|process| process.timeline.sample(&evidence, seconds, self.warn_after));
+            let changes = self
+                .processes
+                .get_mut(&pid)
+                .map(|process| process.timeline.sample(&evidence, seconds, self.warn_after));
             for (cause, forecast) in changes.unwrap_or_default() {
                 self.add_holders(&mut evidence);
                 self.send(Errand::Forecast { cause, forecast, evidence: Box::new(evidence.clone()) }, None);
@@ -302,7 +355,11 @@ impl Watcher {
     /// happens; the node's one reading of its devices, at most 0.2% of one.
     fn sample_if_due(&mut self) -> Duration {
         let interval = |this: &Self| {
-            let (least, cost) = if this.processes.values().any(|process| process.is_active) { (1.0, 200) } else { (5.0, 3000) };
+            let (least, cost) = if this.processes.values().any(|process| process.is_active) {
+                (1.0, 200)
+            } else {
+                (5.0, 3000)
+            };
             let often_enough_to_warn = Duration::from_secs_f64((this.warn_after / 8.0).clamp(0.1, 30.0));
             Duration::from_secs_f64(least).max(this.sample_cost * cost).min(often_enough_to_warn)
         };
@@ -366,12 +423,24 @@ impl Watcher {
 
     fn send(&mut self, errand: Errand, ending: Option<Ending>) {
         let now = wall_clock();
-        let only_samples = !self.child_has_library && self.devices.is_empty() && (ending.is_some() || now - self.header.started > 1.0);
-        let tracing = if only_samples { Tracing::SamplesOnly } else if self.is_whole() { Tracing::Whole } else { Tracing::Stopped };
-        let mut records: Vec<ProcessRecord> = self.processes.values_mut().chain(&mut self.ended).map(|process| process.record(now)).collect();
+        let only_samples = !self.child_has_library
+            && self.devices.is_empty()
+            && (ending.is_some() || now - self.header.started > 1.0);
+        let tracing = if only_samples {
+            Tracing::SamplesOnly
+        } else if self.is_whole() {
+            Tracing::Whole
+        } else {
+            Tracing::Stopped
+        };
+        let mut records: Vec<ProcessRecord> =
+            self.processes.values_mut().chain(&mut self.ended).map(|process| process.record(now)).collect();
         let all: Vec<&Traced> = self.processes.values().chain(&self.ended).collect();
         let deaths = ending.filter(|ending| ending.is_bad()).map(|_| {
-            (OomKills::now().since(self.oom_kills[0]), Root::live().process(Pid(std::process::id())).memory_cgroup())
+            (
+                OomKills::now().since(self.oom_kills[0]),
+                Root::live().process(Pid(std::process::id())).memory_cgroup(),
+            )
         });
         for (record, traced) in records.iter_mut().zip(&all) {
             record.is_command = traced.pid == self.child;
@@ -380,18 +449,27 @@ impl Watcher {
                 record.last.node.oom_kills = kills.node;
                 let cgroup = &mut record.last.process.memory_cgroup;
                 *cgroup = cgroup.take().or(own_cgroup.clone());
-                if let Some((cgroup, own)) = cgroup.as_mut().zip(own_cgroup.as_ref()).filter(|(its, own)| its.path == own.path) {
+                if let Some((cgroup, own)) =
+                    cgroup.as_mut().zip(own_cgroup.as_ref()).filter(|(its, own)| its.path == own.path)
+                {
                     (cgroup.oom_kills, cgroup.peak) = (kills.cgroup, own.peak);
                 }
             }
             if only_samples {
-                (record.peaks.objects, record.last.process.objects, record.last.process.traced) = (PerObject::default(), PerObject::default(), None);
+                (record.peaks.objects, record.last.process.objects, record.last.process.traced) =
+                    (PerObject::default(), PerObject::default(), None);
             }
         }
         // A shell or a launcher that only starts the real program is of no interest.
-        let takes_part = |traced: &Traced| !traced.ledger.holdings.is_empty() || traced.failures.incidents().next().is_some();
+        let takes_part = |traced: &Traced| {
+            !traced.ledger.holdings.is_empty() || traced.failures.incidents().next().is_some()
+        };
         let anybody = all.iter().any(|traced| takes_part(traced));
-        let processes = records.into_iter().zip(&all).filter(|(_, traced)| takes_part(traced) || !anybody).map(|(record, _)| record);
+        let processes = records
+            .into_iter()
+            .zip(&all)
+            .filter(|(_, traced)| takes_part(traced) || !anybody)
+            .map(|(record, _)| record);
         let record = Record {
             header: Header { updated: now, ending, tracing, ..self.header.clone() },
             incidents: all.iter().flat_map(|traced| traced.failures.incidents()).cloned().collect(),
@@ -408,7 +486,10 @@ impl Watcher {
 fn lower_to_bounds(evidence: &mut Evidence) {
     let used = evidence.device.iter_mut().map(|device| &mut device.used);
     used.for_each(|used| *used = PerObject::from_fn(|object| used[object].map(|figure| figure.at_least())));
-    evidence.device.iter_mut().for_each(|device| device.mtt_entries = device.mtt_entries.map(|figure| figure.at_least()));
+    evidence
+        .device
+        .iter_mut()
+        .for_each(|device| device.mtt_entries = device.mtt_entries.map(|figure| figure.at_least()));
     evidence.node.memory.used = evidence.node.memory.used.map(|figure| figure.at_least());
 }
 

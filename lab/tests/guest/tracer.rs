@@ -1,1 +1,123 @@
-//! tracer
+//! The tracer counts what the kernel counts, and leaves real jobs unharmed.
+
+use pintop_lab::Scratch;
+use serde_json::{Value, json};
+
+fn report(lab: &Scratch) -> Value {
+    lab.run("pintop report out --json").json()
+}
+
+#[test]
+fn counts_and_bytes_equal_the_kernels_in_every_encoding_on_both_kernels() {
+    for preload in ["", "/run/lab/bin/no-ioctl.so"] {
+        let lab = Scratch::new();
+        let kernel = lab.ok(&format!(
+            "mkfifo in; rdma -j resource >before
+             as env LD_PRELOAD={preload} pintop run --out out -- census <in >pid & exec 9>in; await 'test -s pid'
+             rdma -j resource >during; awk '/VmPin/ {{ print $2 * 1024 }}' /proc/$(cat pid)/status; exec 9>&-; wait"
+        ));
+        let totals = |file| serde_json::from_str::<Value>(&lab.read(file)).unwrap()[0].clone();
+        let report = report(&lab);
+        let process = &report["processes"][0];
+        for object in ["mr", "qp", "cq", "srq"] {
+            let counted =
+                totals("during")[object].as_u64().unwrap() - totals("before")[object].as_u64().unwrap();
+            assert_eq!(process[format!("peak_{object}_count")], counted, "{object}");
+        }
+        assert_eq!(process["peak_pinned_bytes"], kernel.trim().parse::<u64>().unwrap());
+        assert_eq!(process["untraced_bytes"], 0);
+    }
+}
+
+#[test]
+fn healthy_mpi_jobs_print_one_line_and_have_no_finding() {
+    let jobs = [
+        ("", "blocks 20 64"),
+        ("openmpi5", "blocks.openmpi5 20 64"),
+        ("intel", "IMB-MPI1 alltoallv -msglog 0:4 -iter 2"),
+    ];
+    for (mpi, job) in jobs {
+        let lab = Scratch::new();
+        let ran = lab
+            .run(&format!("[ -z '{mpi}' ] || use_mpi {mpi}; as mpirun -n 2 pintop run --out out -- {job}"));
+        assert_eq!((ran.status, ran.stderr.matches("pintop: ").count()), (0, 1));
+        lab.ok("pintop report out");
+        let report = report(&lab);
+        assert_eq!(
+            [&report["findings"], &report["first_failure"], &report["state"]],
+            [&json!([]), &json!(null), &json!("finished")]
+        );
+        assert_eq!([&report["processes"][1]["rank"], &report["processes"][1]["untraced_bytes"]], [1, 0]);
+    }
+}
+
+#[test]
+fn an_address_sanitizer_binary_runs_and_is_traced() {
+    let lab = Scratch::new();
+    lab.ok("as pintop run --out out -- exhaust-asan regions 50");
+    assert_eq!(report(&lab)["processes"][0]["peak_mr_count"], 50);
+}
+
+#[test]
+fn a_static_binary_gets_samples_only_and_is_told_so() {
+    let lab = Scratch::new();
+    let ran = lab.run("as pintop run --out out -- signals-static done");
+    assert!(ran.status == 0 && ran.stdout.contains("done") && ran.stderr.contains("samples only"));
+    assert_eq!(report(&lab)["processes"][0]["peak_mr_count"], json!(null));
+}
+
+#[test]
+fn a_full_disk_an_unwritable_directory_and_noexec_temporary_space_cost_one_warning_at_most() {
+    let full = "mkdir out; for place in out /tmp /dev/shm; do mount -t tmpfs -o size=4k,noexec,mode=1777 none $place; \
+                head -c 4096 /dev/zero >$place/filler; done";
+    for (setup, warnings) in [
+        (full, 1),
+        ("mkdir -m 755 out", 1),
+        ("mount -t tmpfs -o noexec none /tmp; mount -o remount,bind,noexec /dev/shm", 0),
+    ] {
+        let lab = Scratch::new();
+        let job = "ulimit -l 1024; setpriv --reuid tester --regid tester --clear-groups pintop run --out out -- exhaust regions 100 128";
+        let ran = lab.run(&format!("unshare -m bash -c '{setup}; {job}'"));
+        assert_eq!((ran.status, ran.stderr.matches("cannot write the record").count()), (3, warnings));
+        assert!(ran.stderr.contains("error[memlock]"));
+    }
+}
+
+#[test]
+fn a_parent_starved_on_the_ranks_own_core_loses_no_object_or_says_so() {
+    let lab = Scratch::new();
+    lab.ok("mkfifo in
+            as taskset -c 0 pintop run --out out -- sh -c 'echo $PPID; read go; exec exhaust one-buffer 30000' <in >parent & exec 9>in
+            await 'test -s parent && test $(ls /proc/$(cat parent)/task | wc -l) = 4'
+            chrt -a -i -p 0 $(cat parent); echo >&9; wait $!");
+    let report = report(&lab);
+    assert!(
+        report["processes"][0]["peak_mr_count"] == 30000 || report["processes"][0]["lower_bound"] == true
+    );
+}
+
+#[test]
+fn another_user_can_reach_neither_the_library_nor_the_nodes_table() {
+    let lab = Scratch::new();
+    lab.ok("other() { setpriv --reuid 65534 --regid 65534 --clear-groups \"$@\"; }
+            rm -rf /dev/shm/pintop-4242; other mkdir -m 777 /dev/shm/pintop-4242; trap 'rm -rf /dev/shm/pintop-4242' EXIT
+            as env HOLD=1 pintop run --out out -- sh -c 'echo $LD_PRELOAD; exec exhaust regions 40' >said & await 'grep -q holding said'
+            as cat $(head -1 said) >/dev/null && ! other cat $(head -1 said) && test -z \"$(ls /dev/shm/pintop-4242)\"");
+}
+
+#[test]
+fn one_parent_reads_the_devices_for_the_whole_node() {
+    let lab = Scratch::new();
+    let sockets = lab.ok(
+        "for rank in $(seq 0 7); do as env HOLD=1 PMI_RANK=$rank PMI_SIZE=8 pintop run --warn-after 8 --out out -- exhaust regions 9 >>said & done
+         await 'test $(grep -c holding said) = 8'
+         strace -f -e trace=socket,openat -o calls $(pgrep -x pintop | sed 's/^/-p /') 2>/dev/null &
+         await 'test -s calls && test $(grep -c /proc/meminfo calls) -ge 48'; kill $!
+         grep -c NETLINK_RDMA calls; grep -c /proc/meminfo calls",
+    );
+    let [readings, samples] = [0, 1].map(|line| sockets.lines().nth(line).unwrap().parse::<u32>().unwrap());
+    assert!(
+        readings >= 1 && readings * 4 <= samples,
+        "{readings} readings for {samples} samples by 8 parents"
+    );
+}

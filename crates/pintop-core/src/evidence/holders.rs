@@ -9,7 +9,7 @@ use super::{MemoryKind, Object, PerObject};
 use crate::{
     figure::Figure,
     stacks,
-    units::{Address, Bytes, Pid},
+    units::{Address, Bytes, Pid, count, counted},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -98,4 +98,16 @@ pub struct Site {
     /// The length of every region, if they all have the same.
     pub size: Option<Bytes>,
     pub memory: Option<MemoryKind>,
+}
+
+/// `400 x 128 KiB (heap)`, `3 regions, 56 MiB`, `12 QPs`
+impl fmt::Display for Site {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let memory = self.memory.map(|kind| format!(" ({kind})")).unwrap_or_default();
+        match (self.object, self.size) {
+            (Object::Mr, Some(size)) => write!(f, "{} x {size}{memory}", count(self.count)),
+            (Object::Mr, None) => write!(f, "{}, {}{memory}", counted(self.count, "region"), self.bytes),
+            (object, _) => f.write_str(&counted(self.count, object.short())),
+        }
+    }
 }

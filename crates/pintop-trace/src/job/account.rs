@@ -27,28 +27,34 @@ impl Account {
 
     /// Fatal before survived, certain before doubtful, and early before late.
     pub(super) fn rank(&self) -> impl Ord + use<> {
-        let is_fatal = self.diagnosis.has_error() || self.evidence.failure.as_ref().is_some_and(|failure| !failure.survived);
-        let best = self.diagnosis.findings.iter().find(|finding| !is_fatal || finding.severity == Severity::Error);
+        let is_fatal = self.diagnosis.has_error()
+            || self.evidence.failure.as_ref().is_some_and(|failure| !failure.survived);
+        let best =
+            self.diagnosis.findings.iter().find(|finding| !is_fatal || finding.severity == Severity::Error);
         (is_fatal, best.map(|finding| finding.confidence), std::cmp::Reverse((self.time * 1e6) as u64))
     }
 }
 
 /// The one account that best explains how the command ended.
 pub fn account(record: &Record) -> Account {
-    let (survived, others): (Vec<_>, Vec<_>) =
-        accounts(record).into_iter().partition(|account| account.evidence.failure.as_ref().is_some_and(|failure| failure.survived));
+    let (survived, others): (Vec<_>, Vec<_>) = accounts(record)
+        .into_iter()
+        .partition(|account| account.evidence.failure.as_ref().is_some_and(|failure| failure.survived));
     others.into_iter().max_by_key(Account::rank).or(survived.into_iter().next()).unwrap_or_default()
 }
 
 /// An account of each failed call that was no probe, and of a bad end that none of them explains.
 pub(super) fn accounts(record: &Record) -> Vec<Account> {
     let ending = record.header.ending;
-    let mut accounts: Vec<Account> = record.incidents.iter().filter_map(|incident| of_incident(incident, record)).collect();
+    let mut accounts: Vec<Account> =
+        record.incidents.iter().filter_map(|incident| of_incident(incident, record)).collect();
     let is_explained = accounts.iter().any(|account| {
         account.diagnosis.has_error() && account.diagnosis.findings[0].confidence > Confidence::Possible
     });
     if let Some(ending) = ending.filter(|ending| ending.is_bad()) {
-        let died_last = |process: &&crate::record::ProcessRecord| process.ended.is_none_or(|ended| ended > record.header.updated - 2.0 * GRACE);
+        let died_last = |process: &&crate::record::ProcessRecord| {
+            process.ended.is_none_or(|ended| ended > record.header.updated - 2.0 * GRACE)
+        };
         let mut suspects: Vec<_> = record.processes.iter().filter(died_last).collect();
         if suspects.is_empty() {
             suspects.extend(record.processes.last());
@@ -61,7 +67,9 @@ pub(super) fn accounts(record: &Record) -> Vec<Account> {
             }
             Account::of(evidence, record.header.updated)
         });
-        accounts.extend(deaths.max_by_key(Account::rank).filter(|death| !is_explained || death.diagnosis.has_error()));
+        accounts.extend(
+            deaths.max_by_key(Account::rank).filter(|death| !is_explained || death.diagnosis.has_error()),
+        );
     }
     accounts
 }
@@ -75,7 +83,9 @@ fn of_incident(incident: &Incident, record: &Record) -> Option<Account> {
     let survived = match record.header.ending {
         Some(Ending::Exit(0)) => true,
         // A probe's answer is often final, and a failure that hangs a job has no end of its own.
-        _ => incident.carried_on && (may_be_a_probe || lived_on > GRACE) || may_be_a_probe && lived_on > GRACE,
+        _ => {
+            incident.carried_on && (may_be_a_probe || lived_on > GRACE) || may_be_a_probe && lived_on > GRACE
+        }
     };
     evidence.failure.iter_mut().for_each(|failure| failure.survived = survived);
     match (survived, may_be_a_probe) {

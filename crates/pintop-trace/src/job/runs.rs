@@ -46,7 +46,8 @@ impl Directory {
             false => vec![path.to_owned()],
         };
         let (mut directory, mut headers) = (Self::default(), Vec::new());
-        let is_draft = |file: &Path| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+        let is_draft =
+            |file: &Path| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
         for file in files.into_iter().filter(|file| !is_draft(file) && file.is_file()) {
             match read_header(&file) {
                 Ok(header) => headers.push((header, file)),
@@ -57,11 +58,20 @@ impl Directory {
         headers.sort_by(|a, b| a.0.started.total_cmp(&b.0.started).then_with(|| a.1.cmp(&b.1)));
         for (header, file) in headers {
             let latest_alike = directory.runs.iter().rposition(|run| run.is_launched_like(&header));
-            let index = latest_alike.filter(|index| directory.runs[*index].has_room_for(&header)).unwrap_or_else(|| {
-                let (first, updated) = (header.clone(), header.updated);
-                directory.runs.push(Run { first, updated, went_wrong: false, files: Vec::new(), is_open: false, ranks: HashSet::new() });
-                directory.runs.len() - 1
-            });
+            let index = latest_alike
+                .filter(|index| directory.runs[*index].has_room_for(&header))
+                .unwrap_or_else(|| {
+                    let (first, updated) = (header.clone(), header.updated);
+                    directory.runs.push(Run {
+                        first,
+                        updated,
+                        went_wrong: false,
+                        files: Vec::new(),
+                        is_open: false,
+                        ranks: HashSet::new(),
+                    });
+                    directory.runs.len() - 1
+                });
             let run = &mut directory.runs[index];
             run.updated = run.updated.max(header.updated);
             run.went_wrong |= header.ending.is_none_or(Ending::is_bad);
@@ -76,7 +86,8 @@ impl Directory {
 impl Run {
     fn is_launched_like(&self, header: &Header) -> bool {
         let (ours, theirs) = (&self.first.identity, &header.identity);
-        (&ours.job, &ours.launch, ours.ranks, ours.rank.is_some()) == (&theirs.job, &theirs.launch, theirs.ranks, theirs.rank.is_some())
+        (&ours.job, &ours.launch, ours.ranks, ours.rank.is_some())
+            == (&theirs.job, &theirs.launch, theirs.ranks, theirs.rank.is_some())
     }
 
     /// Some launchers give a launch no id, and others reuse theirs. A run has each rank once, and commands
@@ -84,7 +95,9 @@ impl Run {
     fn has_room_for(&self, header: &Header) -> bool {
         match header.identity.rank {
             Some(rank) => !self.ranks.contains(&rank),
-            None => header.started <= self.updated || self.is_open && header.started < self.first.started + 1.0,
+            None => {
+                header.started <= self.updated || self.is_open && header.started < self.first.started + 1.0
+            }
         }
     }
 
@@ -96,6 +109,9 @@ impl Run {
 
 impl Skipped {
     fn new(file: &Path, reason: &impl ToString) -> Self {
-        Self { file: file.file_name().unwrap_or_default().to_string_lossy().into_owned(), reason: reason.to_string() }
+        Self {
+            file: file.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            reason: reason.to_string(),
+        }
     }
 }

@@ -149,17 +149,25 @@ struct Fold {
 impl Summary {
     /// `visit` sees each record once, for callers that fold more. `is_running` says whether a record's
     /// parent is alive, where that can be told.
-    pub fn of(run: &Run, is_running: impl Fn(&Record) -> Option<bool>, mut visit: impl FnMut(&Record)) -> Self {
+    pub fn of(
+        run: &Run,
+        is_running: impl Fn(&Record) -> Option<bool>,
+        mut visit: impl FnMut(&Record),
+    ) -> Self {
         let mut fold = Fold::default();
         let is_long_ago = crate::wall_clock() - run.updated > SILENT_FOR_GOOD;
         for (record, file) in run.records().zip(&run.files) {
             match record {
                 Ok(mut record) => {
-                    let has_gone = record.header.ending.is_none() && !is_running(&record).unwrap_or(!is_long_ago);
+                    let has_gone =
+                        record.header.ending.is_none() && !is_running(&record).unwrap_or(!is_long_ago);
                     record.header.ending = record.header.ending.or(has_gone.then_some(Ending::FromOutside));
                     if record.is_cut_off {
                         let file = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
-                        fold.summary.skipped.push(Skipped { file, reason: "it is cut off; its whole lines were used".into() });
+                        fold.summary.skipped.push(Skipped {
+                            file,
+                            reason: "it is cut off; its whole lines were used".into(),
+                        });
                     }
                     fold.add(&record);
                     visit(&record);
@@ -189,26 +197,46 @@ impl Fold {
         let Account { evidence, diagnosis, time } = account;
         if let Some(failure) = &evidence.failure {
             if self.first_failure.is_none_or(|first| (failure.survived, time) < first) {
-                (self.first_failure, self.summary.first_failure) = (Some((failure.survived, time)), Some(failure.into()));
+                (self.first_failure, self.summary.first_failure) =
+                    (Some((failure.survived, time)), Some(failure.into()));
             }
         } else if let Some(ending) = evidence.ending.filter(|ending| !ending.was_told_to())
             && self.death.as_ref().is_none_or(|(first, _)| time < *first)
         {
             self.death = Some((time, diagnosis.ruled_out.clone()));
-            self.summary.silent_death = Some(Death { who: evidence.who(), ending, usage: pintop_core::usage(&evidence) });
+            self.summary.silent_death =
+                Some(Death { who: evidence.who(), ending, usage: pintop_core::usage(&evidence) });
         }
         for (place, finding) in diagnosis.findings.into_iter().enumerate() {
             // The judge's order holds among the findings of one account.
-            self.add_finding(finding, &diagnosis.ruled_out, time + place as f64 * 1e-5, &evidence.process, record);
+            self.add_finding(
+                finding,
+                &diagnosis.ruled_out,
+                time + place as f64 * 1e-5,
+                &evidence.process,
+                record,
+            );
         }
     }
 
-    fn add_finding(&mut self, finding: Finding, ruled_out: &[RuledOut], time: f64, process: &pintop_core::evidence::Process, record: &Record) {
+    fn add_finding(
+        &mut self,
+        finding: Finding,
+        ruled_out: &[RuledOut],
+        time: f64,
+        process: &pintop_core::evidence::Process,
+        record: &Record,
+    ) {
         let new = |finding, processes| Tally { finding, ruled_out: ruled_out.to_vec(), time, processes };
-        let tally = self.findings.entry(finding.cause).or_insert_with(|| new(finding.clone(), BTreeSet::new()));
+        let tally =
+            self.findings.entry(finding.cause).or_insert_with(|| new(finding.clone(), BTreeSet::new()));
         let severity = finding.severity;
         if weight(&finding, time) > weight(&tally.finding, tally.time) {
-            let processes = if severity == tally.finding.severity { std::mem::take(&mut tally.processes) } else { BTreeSet::new() };
+            let processes = if severity == tally.finding.severity {
+                std::mem::take(&mut tally.processes)
+            } else {
+                BTreeSet::new()
+            };
             *tally = new(finding, processes);
         }
         if severity == tally.finding.severity {
@@ -223,18 +251,37 @@ impl Fold {
         for series in &process.timeline {
             let mut reading = series.peak;
             // Samples can miss a peak that the ledger saw.
-            if let Some((used, peak)) = reading.gauge.used.as_mut().zip(process.peaks.pinned).filter(|_| series.cause == Cause::Memlock) {
+            if let Some((used, peak)) = reading
+                .gauge
+                .used
+                .as_mut()
+                .zip(process.peaks.pinned)
+                .filter(|_| series.cause == Cause::Memlock)
+            {
                 *used = pintop_core::figure::Figure::measured(used.value.max(peak.0));
             }
             let share = reading.gauge.share();
-            nearest = nearest.filter(|(_, most)| Some(*most) >= share).or(share.map(|share| (series.cause, share)));
-            let peak = LimitPeak { cause: series.cause, host: host.clone(), device: series.device.clone(), rank: last.rank, reading };
-            let height = |peak: &LimitPeak| (peak.reading.gauge.share(), peak.reading.gauge.used.map(|used| used.value));
-            let known = self.limits.entry((series.cause, host.clone(), series.device.clone())).or_insert_with(|| peak.clone());
+            nearest =
+                nearest.filter(|(_, most)| Some(*most) >= share).or(share.map(|share| (series.cause, share)));
+            let peak = LimitPeak {
+                cause: series.cause,
+                host: host.clone(),
+                device: series.device.clone(),
+                rank: last.rank,
+                reading,
+            };
+            let height = |peak: &LimitPeak| {
+                (peak.reading.gauge.share(), peak.reading.gauge.used.map(|used| used.value))
+            };
+            let known = self
+                .limits
+                .entry((series.cause, host.clone(), series.device.clone()))
+                .or_insert_with(|| peak.clone());
             if height(&peak) > height(known) {
                 *known = peak;
             }
-            if let Some(forecast) = series.forecast.filter(|_| record.header.ending != Some(Ending::Exit(0))) {
+            if let Some(forecast) = series.forecast.filter(|_| record.header.ending != Some(Ending::Exit(0)))
+            {
                 let finding = forecast.finding(series.cause, &process.last);
                 self.add_finding(finding, &[], record.header.updated + forecast.seconds_left, last, record);
             }
@@ -258,7 +305,8 @@ impl Fold {
         });
         for history in &process.sites {
             let peak = &history.peak;
-            let key = (peak.object, if self.sites.len() < MOST_SITES { peak.stack.clone() } else { Vec::new() });
+            let key =
+                (peak.object, if self.sites.len() < MOST_SITES { peak.stack.clone() } else { Vec::new() });
             let shared = self.sites.entry(key).or_insert_with_key(|(_, stack)| {
                 let site = Site { stack: stack.clone(), count: 0, bytes: Bytes(0), ..peak.clone() };
                 SharedSite { site, processes: 0, made: 0, only_grew: false }
@@ -284,7 +332,9 @@ impl Fold {
         let mut tallies: Vec<Tally> = self.findings.into_values().collect();
         tallies.sort_by_key(|tally| Reverse(weight(&tally.finding, tally.time)));
         // Other ranks' guesses add nothing to a cause that is known.
-        if tallies.first().is_some_and(|best| best.finding.severity == Severity::Error && best.finding.confidence == Confidence::Confirmed) {
+        if tallies.first().is_some_and(|best| {
+            best.finding.severity == Severity::Error && best.finding.confidence == Confidence::Confirmed
+        }) {
             tallies.retain(|tally| tally.finding.confidence > Confidence::Possible);
         }
         let has_error = tallies.first().is_some_and(|best| best.finding.severity == Severity::Error);
@@ -307,13 +357,19 @@ impl Fold {
             hosts: host_list(processes.iter().map(|(host, ..)| host.as_str()), 12),
         });
         let mut sites: Vec<SharedSite> = self.sites.into_values().collect();
-        sites.sort_by(|a, b| (b.site.bytes, b.site.count, &a.site.stack).cmp(&(a.site.bytes, a.site.count, &b.site.stack)));
+        sites.sort_by(|a, b| {
+            (b.site.bytes, b.site.count, &a.site.stack).cmp(&(a.site.bytes, a.site.count, &b.site.stack))
+        });
         let mut shown = BTreeMap::<Object, usize>::new();
-        sites.retain(|shared| *shown.entry(shared.site.object).and_modify(|count| *count += 1).or_default() < SITES_SHOWN);
+        sites.retain(|shared| {
+            *shown.entry(shared.site.object).and_modify(|count| *count += 1).or_default() < SITES_SHOWN
+        });
         let mut processes = self.summary.processes;
         processes.sort_by(|a, b| (a.rank, &a.host, a.pid).cmp(&(b.rank, &b.host, b.pid)));
-        let omitted = (self.omitted > 0).then(|| format!("{} short-lived processes are left out", self.omitted));
-        let expected = run.first.identity.ranks.filter(|_| run.first.identity.rank.is_some()).unwrap_or(0).min(1 << 24);
+        let omitted =
+            (self.omitted > 0).then(|| format!("{} short-lived processes are left out", self.omitted));
+        let expected =
+            run.first.identity.ranks.filter(|_| run.first.identity.rank.is_some()).unwrap_or(0).min(1 << 24);
         Summary {
             job: run.first.identity.job.clone(),
             command: run.first.command.clone(),
@@ -326,9 +382,19 @@ impl Fold {
             processes,
             limits: self.limits.into_values().collect(),
             sites,
-            sizes: self.sizes.into_iter().map(|(up_to, peak_count)| SizeClass { up_to, peak_count }).collect(),
+            sizes: self
+                .sizes
+                .into_iter()
+                .map(|(up_to, peak_count)| SizeClass { up_to, peak_count })
+                .collect(),
             missing_ranks: (0..expected).filter(|rank| !self.ranks.contains(rank)).collect(),
-            caveats: self.tracing.iter().filter_map(|tracing| tracing.caveat()).map(str::to_owned).chain(omitted).collect(),
+            caveats: self
+                .tracing
+                .iter()
+                .filter_map(|tracing| tracing.caveat())
+                .map(str::to_owned)
+                .chain(omitted)
+                .collect(),
             ..self.summary
         }
     }

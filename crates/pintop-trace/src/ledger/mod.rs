@@ -65,8 +65,10 @@ impl Holding {
 
     /// Queues count as one segment each, since their buffers' sizes are the driver's secret.
     pub fn mtt_entries(&self, mtt: Mtt) -> u64 {
-        let regions = self.orders.iter().enumerate().map(|(order, count)| mtt.cost(1 << order).saturating_mul(*count));
-        regions.fold((self.objects.qp + self.objects.cq + self.objects.srq) * mtt.segment, u64::saturating_add)
+        let regions =
+            self.orders.iter().enumerate().map(|(order, count)| mtt.cost(1 << order).saturating_mul(*count));
+        regions
+            .fold((self.objects.qp + self.objects.cq + self.objects.srq) * mtt.segment, u64::saturating_add)
     }
 }
 
@@ -149,8 +151,15 @@ impl Ledger {
         });
         let is_memory = object_of(action.call).0 == Object::Mr;
         let [address, length, ..] = if is_memory { action.values } else { [0; 5] };
-        let pins = matches!(action.call, Call::RegMr | Call::DevxUmem) && action.access & Request::ON_DEMAND == 0;
-        let held = Held { address: Address(address), length: Bytes(length), site, call: action.call, is_charged: pins };
+        let pins =
+            matches!(action.call, Call::RegMr | Call::DevxUmem) && action.access & Request::ON_DEMAND == 0;
+        let held = Held {
+            address: Address(address),
+            length: Bytes(length),
+            site,
+            call: action.call,
+            is_charged: pins,
+        };
         let (slots, handle) = (&mut self.contexts[context].slots, action.handle as usize);
         if handle >= slots.len() {
             slots.resize(handle + 1, Slot::default());
@@ -164,7 +173,9 @@ impl Ledger {
 
     pub fn changed(&mut self, fd: i32, action: &Action, site: u16, now: f64) {
         let [address, length, flags, ..] = action.values;
-        let Some((device, slot)) = self.slot(fd, action.handle).filter(|_| flags & NEW_RANGE != 0) else { return };
+        let Some((device, slot)) = self.slot(fd, action.handle).filter(|_| flags & NEW_RANGE != 0) else {
+            return;
+        };
         let Some(old) = slot.held else { return };
         let new = *slot.held.insert(Held { address: Address(address), length: Bytes(length), site, ..old });
         self.count(device, old, None);
@@ -222,7 +233,9 @@ impl Ledger {
 
     /// Counts an object in at that time, or else out.
     fn count(&mut self, device: u32, held: Held, made_at: Option<f64>) {
-        let step = |number: &mut u64, by: u64| *number = if made_at.is_some() { number.saturating_add(by) } else { number.saturating_sub(by) };
+        let step = |number: &mut u64, by: u64| {
+            *number = if made_at.is_some() { number.saturating_add(by) } else { number.saturating_sub(by) }
+        };
         let (object, takes_entry) = object_of(held.call);
         let charge = held.charge(self.page);
         let holding = self.holdings.entry(device).or_default();
@@ -243,7 +256,9 @@ impl Ledger {
             *peak = (*peak).max(*live);
         }
         match made_at {
-            Some(now) => self.sites.add(held.site, held.is_charged.then_some(held.address), held.length, charge, now),
+            Some(now) => {
+                self.sites.add(held.site, held.is_charged.then_some(held.address), held.length, charge, now)
+            }
             None => self.sites.remove(held.site, charge),
         }
         self.peak_objects[object] = self.peak_objects[object].max(self.objects[object]);
@@ -252,20 +267,27 @@ impl Ledger {
     }
 
     pub fn sizes(&self) -> Vec<SizeClass> {
-        self.sizes.iter().map(|(exponent, (_, peak))| SizeClass { up_to: Bytes(1 << exponent), peak_count: *peak }).collect()
+        self.sizes
+            .iter()
+            .map(|(exponent, (_, peak))| SizeClass { up_to: Bytes(1 << exponent), peak_count: *peak })
+            .collect()
     }
 
     /// Each registered range: its device, address, length, charge and call site.
     pub fn regions(&self) -> impl Iterator<Item = (u32, Address, Bytes, Bytes, u16)> {
         self.contexts.iter().flat_map(move |context| {
             let regions = context.held().filter(|held| held.length.0 > 0);
-            regions.map(move |held| (context.device, held.address, held.length, held.charge(self.page), held.site))
+            regions.map(move |held| {
+                (context.device, held.address, held.length, held.charge(self.page), held.site)
+            })
         })
     }
 
     /// The pinned pages, each counted once however often it is registered.
     pub fn unique(&self) -> Bytes {
-        let pages = |(_, address, _, charge, _): (u32, Address, Bytes, Bytes, u16)| (address.0 - address.0 % self.page.0, charge.0);
+        let pages = |(_, address, _, charge, _): (u32, Address, Bytes, Bytes, u16)| {
+            (address.0 - address.0 % self.page.0, charge.0)
+        };
         let mut ranges: Vec<(u64, u64)> = self.regions().map(pages).collect();
         ranges.sort_unstable();
         let mut reached = 0;

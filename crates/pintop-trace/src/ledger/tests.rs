@@ -4,8 +4,17 @@ use super::*;
 
 fn make(ledger: &mut Ledger, call: Call, handle: u32, access: u32, address: u64, length: u64) {
     let site = ledger.sites.find(object_of(call).0, &[], Vec::new);
-    let action = Action { handle, access, values: [address, length, NEW_RANGE, 0, 0], ..Action::new(What::Made, call) };
-    if call == Call::ReregMr { ledger.changed(3, &action, site, 0.0) } else { ledger.made(3, 1, &action, site, 0.0) }
+    let action = Action {
+        handle,
+        access,
+        values: [address, length, NEW_RANGE, 0, 0],
+        ..Action::new(What::Made, call)
+    };
+    if call == Call::ReregMr {
+        ledger.changed(3, &action, site, 0.0)
+    } else {
+        ledger.made(3, 1, &action, site, 0.0)
+    }
 }
 
 #[test]

@@ -55,10 +55,11 @@ pub fn identify(environment: &Environment) -> Identity {
     if identity.launch.is_none() && identity.rank.is_some() {
         let root = Root::live();
         let parent = |pid: &Pid| Some(root.process(*pid).status().ok()?.parent);
-        identity.launch = std::iter::successors(Some(Pid(std::process::id())), parent).skip(1).take(4).find_map(|pid| {
-            let words = root.process(pid).arguments().ok()?;
-            words.iter().skip_while(|word| *word != "--control-port").nth(1).cloned()
-        });
+        identity.launch =
+            std::iter::successors(Some(Pid(std::process::id())), parent).skip(1).take(4).find_map(|pid| {
+                let words = root.process(pid).arguments().ok()?;
+                words.iter().skip_while(|word| *word != "--control-port").nth(1).cloned()
+            });
     }
     identity
 }
@@ -91,7 +92,8 @@ pub fn run(options: Options, announce: impl Fn(Notice) + Send + Sync + 'static) 
         let symbols = Arc::new(Mutex::new(Symbols::new(options.symbolizer)));
         let scribe = Scribe::new(options.directory.clone(), table.clone(), symbols.clone(), for_scribe);
         let (drafts, inbox) = mpsc::channel();
-        let watcher = Arc::new(Mutex::new(Watcher::new((ring, &library), pid, &options, table, baseline, drafts)));
+        let watcher =
+            Arc::new(Mutex::new(Watcher::new((ring, &library), pid, &options, table, baseline, drafts)));
         let for_live = watcher.clone();
         let _ = spawn("pintop-live", move || live::serve(&for_live, &symbols));
         if spawn("pintop-scribe", move || scribe.work(ring, &inbox, done)).is_ok() {
@@ -130,7 +132,9 @@ fn preload(command: &mut Command, shared: &Shared) {
     let before = |name: &OsStr| std::env::var_os(name).unwrap_or_default();
     // Under another `pintop run`, two copies of the library would report every object twice.
     let outer = PathBuf::from(before(ring_variable));
-    let is_outer = |library: &OsStr| outer.parent().is_some_and(|directory| std::path::Path::new(library).parent() == Some(directory));
+    let is_outer = |library: &OsStr| {
+        outer.parent().is_some_and(|directory| std::path::Path::new(library).parent() == Some(directory))
+    };
     let inherited = before("LD_PRELOAD".as_ref());
     let others = inherited.as_bytes().split(|byte| b": ".contains(byte)).map(OsStr::from_bytes);
     let others = others.filter(|library| !library.is_empty() && !is_outer(library));
@@ -138,5 +142,8 @@ fn preload(command: &mut Command, shared: &Shared) {
     // AddressSanitizer refuses to start unless it is the first library.
     let mut sanitizer = OsString::from("verify_asan_link_order=0:");
     sanitizer.push(before("ASAN_OPTIONS".as_ref()));
-    command.env("LD_PRELOAD", libraries.join(OsStr::new(":"))).env(ring_variable, &shared.ring_path).env("ASAN_OPTIONS", sanitizer);
+    command
+        .env("LD_PRELOAD", libraries.join(OsStr::new(":")))
+        .env(ring_variable, &shared.ring_path)
+        .env("ASAN_OPTIONS", sanitizer);
 }

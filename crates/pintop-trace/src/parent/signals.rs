@@ -39,7 +39,10 @@ fn set_of(signal: Option<c_int>) -> libc::sigset_t {
 /// Takes a blocked signal if it is pending. Async-signal-safe.
 fn take(signal: c_int) -> bool {
     // SAFETY: the pointers are to live C structs.
-    unsafe { libc::sigtimedwait(&set_of(Some(signal)), ptr::null_mut(), &libc::timespec { tv_sec: 0, tv_nsec: 0 }) == signal }
+    unsafe {
+        libc::sigtimedwait(&set_of(Some(signal)), ptr::null_mut(), &libc::timespec { tv_sec: 0, tv_nsec: 0 })
+            == signal
+    }
 }
 
 impl Relay {
@@ -103,7 +106,10 @@ impl Relay {
         loop {
             let mut status = 0;
             // SAFETY: `status` is a live int.
-            while unsafe { libc::waitpid(child, &mut status, libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED) } == child {
+            while unsafe {
+                libc::waitpid(child, &mut status, libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED)
+            } == child
+            {
                 if libc::WIFEXITED(status) {
                     return Ending::Exit(libc::WEXITSTATUS(status));
                 } else if libc::WIFSIGNALED(status) {

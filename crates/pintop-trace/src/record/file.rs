@@ -51,8 +51,14 @@ impl Record {
     }
 
     pub fn to_bytes(&self) -> serde_json::Result<Vec<u8>> {
-        let incidents = self.incidents.iter().map(|incident| Line { incident: Some(Cow::Borrowed(incident)), ..Line::default() });
-        let processes = self.processes.iter().map(|process| Line { process: Some(Cow::Borrowed(process)), ..Line::default() });
+        let incidents = self
+            .incidents
+            .iter()
+            .map(|incident| Line { incident: Some(Cow::Borrowed(incident)), ..Line::default() });
+        let processes = self
+            .processes
+            .iter()
+            .map(|process| Line { process: Some(Cow::Borrowed(process)), ..Line::default() });
         let mut bytes = serde_json::to_vec(&self.header)?;
         for line in incidents.chain(processes).chain([Line { end: Some(true), ..Line::default() }]) {
             bytes.push(b'\n');
@@ -67,7 +73,9 @@ impl Record {
         let draft = directory.join(format!(".{name}.new"));
         let write = || fs::write(&draft, &bytes);
         let written = write().or_else(|_| fs::create_dir_all(directory).and_then(|()| write()));
-        written.and_then(|()| fs::rename(&draft, directory.join(name))).inspect_err(|_| _ = fs::remove_file(&draft))
+        written
+            .and_then(|()| fs::rename(&draft, directory.join(name)))
+            .inspect_err(|_| _ = fs::remove_file(&draft))
     }
 
     pub fn load(path: &Path) -> Result<Self, Unreadable> {

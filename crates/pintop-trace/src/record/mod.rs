@@ -42,8 +42,12 @@ impl Tracing {
     pub fn caveat(self) -> Option<&'static str> {
         match self {
             Self::Whole => None,
-            Self::Stopped => Some("tracing stopped because the parent fell behind; counts are lower bounds, and later failed calls were not seen"),
-            Self::SamplesOnly => Some("the command did not load the tracer (a static or setuid binary?); there are samples only, with no calls or call sites"),
+            Self::Stopped => Some(
+                "tracing stopped because the parent fell behind; counts are lower bounds, and later failed calls were not seen",
+            ),
+            Self::SamplesOnly => Some(
+                "the command did not load the tracer (a static or setuid binary?); there are samples only, with no calls or call sites",
+            ),
         }
     }
 }
@@ -104,9 +108,11 @@ impl Incident {
     /// Libraries find a device's limits by asking for too much. Only the process's fate tells that from a
     /// real mistake.
     pub fn may_be_a_probe(&self, diagnosis: &Diagnosis) -> bool {
-        let invalid = self.evidence.failure.as_ref().is_some_and(|failure| failure.errno == Some(Errno::EINVAL));
+        let invalid =
+            self.evidence.failure.as_ref().is_some_and(|failure| failure.errno == Some(Errno::EINVAL));
         let is_of_a_limit = |finding: &pintop_core::finding::Finding| {
-            finding.confidence == Confidence::Confirmed || finding.confidence == Confidence::Likely && finding.cause != Cause::QueueSize
+            finding.confidence == Confidence::Confirmed
+                || finding.confidence == Confidence::Likely && finding.cause != Cause::QueueSize
         };
         invalid && !diagnosis.findings.first().filter(|_| diagnosis.has_error()).is_some_and(is_of_a_limit)
     }

@@ -22,7 +22,11 @@ pub fn run(args: Args) -> Result<Outcome> {
         Some("limits") => manual::limits(),
         Some(topic) => match cli.find_subcommand_mut(topic) {
             Some(command) => command.render_long_help().ansi().to_string(),
-            None => manual::limit(topic.parse::<Cause>().map_err(|error| anyhow!("{error}; `pintop help` lists the commands"))?),
+            None => manual::limit(
+                topic
+                    .parse::<Cause>()
+                    .map_err(|error| anyhow!("{error}; `pintop help` lists the commands"))?,
+            ),
         },
     };
     output::print(&text).map(|()| Outcome::Fine)

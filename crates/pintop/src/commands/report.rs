@@ -54,14 +54,20 @@ pub struct RunRow {
 
 pub fn run(args: Args) -> Result<Outcome> {
     let place = args.directory.display();
-    let Directory { runs, skipped } = Directory::read(&args.directory).with_context(|| format!("cannot read {place}"))?;
+    let Directory { runs, skipped } =
+        Directory::read(&args.directory).with_context(|| format!("cannot read {place}"))?;
     if runs.is_empty() {
-        skipped.iter().take(5).for_each(|skipped| output::warn(&format!("skipped {}: {}", skipped.file, skipped.reason)));
+        skipped
+            .iter()
+            .take(5)
+            .for_each(|skipped| output::warn(&format!("skipped {}: {}", skipped.file, skipped.reason)));
         bail!("{place} has no record of `pintop run`; for a job's output, use `pintop explain`");
     }
     let number = args.run.unwrap_or(runs.len());
     let run = runs.get(number.wrapping_sub(1));
-    let run = run.with_context(|| format!("there is no run {number}: {place} has {}", counted(runs.len() as u64, "run")))?;
+    let run = run.with_context(|| {
+        format!("there is no run {number}: {place} has {}", counted(runs.len() as u64, "run"))
+    })?;
 
     let host = Root::live().host();
     let mut summary = Summary::of(run, |record| is_running(record, host.as_deref()?), |_| {});
@@ -85,6 +91,11 @@ pub fn run(args: Args) -> Result<Outcome> {
 
 /// Can be told only on the record's own node.
 fn is_running(record: &Record, here: &str) -> Option<bool> {
-    let is_pintop = || Root::live().process(record.header.parent).arguments().is_ok_and(|words| words.get(1).is_some_and(|word| word == "run"));
+    let is_pintop = || {
+        Root::live()
+            .process(record.header.parent)
+            .arguments()
+            .is_ok_and(|words| words.get(1).is_some_and(|word| word == "run"))
+    };
     (record.header.host == here).then(is_pintop)
 }

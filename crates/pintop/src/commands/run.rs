@@ -48,7 +48,8 @@ pub const SYMBOLIZER: &str = "name-frames";
 
 pub fn run(args: Args) -> Result<super::Outcome> {
     let lossy = |text: OsString| text.to_string_lossy().into_owned();
-    let environment: Environment = std::env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect();
+    let environment: Environment =
+        std::env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect();
     let identity = parent::identify(&environment);
     let directory = args.out.unwrap_or_else(|| default_directory(&identity));
     let fit = if args.fit { fitted(&identity, &args.command[0]) } else { Fit::default() };
@@ -83,7 +84,8 @@ pub fn run(args: Args) -> Result<super::Outcome> {
 }
 
 fn default_directory(identity: &Identity) -> PathBuf {
-    let id = identity.job.clone().or(identity.launch.clone()).unwrap_or_else(|| std::process::id().to_string());
+    let id =
+        identity.job.clone().or(identity.launch.clone()).unwrap_or_else(|| std::process::id().to_string());
     format!("pintop-{}", id.replace(|c: char| !c.is_alphanumeric() && !"._-".contains(c), "-")).into()
 }
 
@@ -91,14 +93,19 @@ fn fitted(identity: &Identity, program: &OsString) -> Fit {
     let root = Root::live();
     let mut base = Evidence { node: root.node(), ..Evidence::default() };
     base.process = root.process(Pid(std::process::id())).evidence().unwrap_or_default();
-    base.process.stacks = { let _ = program; Vec::new() };
+    base.process.stacks = {
+        let _ = program;
+        Vec::new()
+    };
     base.node.ranks = identity.local_ranks;
     let names = root.device_names();
     let netlink = (!names.is_empty()).then(|| Netlink::open().ok()).flatten();
     // The drivers' usual sizes will do: asking takes a context, which every rank would want at once.
     let on_device = |name: &String| {
         let device = root.device(name);
-        let taken = netlink.as_ref().map(|netlink| Holder { objects: devices::count(netlink, &device), ..Holder::default() });
+        let taken = netlink
+            .as_ref()
+            .map(|netlink| Holder { objects: devices::count(netlink, &device), ..Holder::default() });
         Evidence { device: Some(device), holders: taken.into_iter().collect(), ..base.clone() }
     };
     fit(if names.is_empty() { vec![base.clone()] } else { names.iter().map(on_device).collect() })
@@ -106,12 +113,19 @@ fn fitted(identity: &Identity, program: &OsString) -> Fit {
 
 fn on_warning(script: &OsString, finding: &Finding) {
     let mut command = Command::new("/bin/sh");
-    command.arg("-c").arg(script).env("PINTOP_CAUSE", finding.cause.id()).env("PINTOP_MESSAGE", &finding.summary);
+    command
+        .arg("-c")
+        .arg(script)
+        .env("PINTOP_CAUSE", finding.cause.id())
+        .env("PINTOP_MESSAGE", &finding.summary);
     parent::restore_inherited(command.stdin(Stdio::null()));
     let waited = std::thread::Builder::new().spawn(move || match command.status() {
         Ok(status) if status.success() => {}
         Ok(status) => output::warn(&format!("the --on-warning command ended with {status}")),
         Err(error) => output::warn(&format!("cannot run the --on-warning command: {error}")),
     });
-    waited.err().iter().for_each(|error| output::warn(&format!("cannot run the --on-warning command: {error}")));
+    waited
+        .err()
+        .iter()
+        .for_each(|error| output::warn(&format!("cannot run the --on-warning command: {error}")));
 }

@@ -4,7 +4,10 @@ use pintop_core::{Cause, limits::Scope};
 
 pub fn limits() -> String {
     let entries: Vec<String> = Cause::ALL.iter().map(|cause| limit(*cause)).collect();
-    format!("# Limits\n\n`pintop help limits` prints this page, and `pintop help CAUSE` one entry of it.\n\n{}", entries.join("\n"))
+    format!(
+        "# Limits\n\n`pintop help limits` prints this page, and `pintop help CAUSE` one entry of it.\n\n{}",
+        entries.join("\n")
+    )
 }
 
 pub fn limit(cause: Cause) -> String {
@@ -15,5 +18,13 @@ pub fn limit(cause: Cause) -> String {
         Scope::Device => "all processes that use an adapter",
         Scope::Node => "the whole node",
     };
-    format!("## {cause}\n\nApplies to {scope}.\n\n{}\n", textwrap::fill(cause.limit().manual, textwrap::Options::new(100).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation)))
+    format!(
+        "## {cause}\n\nApplies to {scope}.\n\n{}\n",
+        textwrap::fill(
+            cause.limit().manual,
+            textwrap::Options::new(100)
+                .break_words(false)
+                .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        )
+    )
 }

@@ -20,13 +20,16 @@ pub fn notice(notice: &Notice, directory: &Path) -> String {
     match notice {
         Notice::Failed(evidence, diagnosis) => block(account(evidence, diagnosis)),
         Notice::Died(died) => block(account(&died.evidence, &died.diagnosis)),
-        Notice::Forecast(finding) => block(findings::diagnosis(&Diagnosis { findings: vec![*finding.clone()], ruled_out: Vec::new() })),
-        Notice::Levelled { cause, subject } => {
-            one_line(&format!("the use of {} by {subject} has stopped growing; the warning no longer holds", cause.limit().resource))
+        Notice::Forecast(finding) => {
+            block(findings::diagnosis(&Diagnosis { findings: vec![*finding.clone()], ruled_out: Vec::new() }))
         }
-        Notice::Finished { warned: true, .. } => {
-            one_line(&format!("the command finished all the same, so that failed call is only a warning; see `{report}`"))
-        }
+        Notice::Levelled { cause, subject } => one_line(&format!(
+            "the use of {} by {subject} has stopped growing; the warning no longer holds",
+            cause.limit().resource
+        )),
+        Notice::Finished { warned: true, .. } => one_line(&format!(
+            "the command finished all the same, so that failed call is only a warning; see `{report}`"
+        )),
         Notice::Finished { record, warned: false } => one_line(&format!("{}; see `{report}`", peaks(record))),
         Notice::Trouble(trouble) => one_line(trouble),
     }
@@ -38,11 +41,19 @@ fn account(evidence: &Evidence, diagnosis: &Diagnosis) -> String {
         _ if diagnosis.has_error() => return findings::diagnosis(diagnosis),
         (Some(failure), _) => {
             let headline = printable(&failure.to_string()).into_owned();
-            format!("{BOLD}{headline}{BOLD:#}\n{}{}", line("cause", NO_LIMIT), line("from", &call_path(&failure.stack)))
+            format!(
+                "{BOLD}{headline}{BOLD:#}\n{}{}",
+                line("cause", NO_LIMIT),
+                line("from", &call_path(&failure.stack))
+            )
         }
         (None, ending) => silent_death(&evidence.who(), ending.unwrap_or(Ending::FromOutside)),
     };
-    let warnings = if diagnosis.findings.is_empty() { findings::ruled_out(&diagnosis.ruled_out) } else { findings::diagnosis(diagnosis) };
+    let warnings = if diagnosis.findings.is_empty() {
+        findings::ruled_out(&diagnosis.ruled_out)
+    } else {
+        findings::diagnosis(diagnosis)
+    };
     opening + &nearness(&usage(evidence)) + &warnings
 }
 
@@ -54,8 +65,11 @@ pub fn silent_death(who: &str, ending: Ending) -> String {
 
 /// How near each limit a process was, the nearest first.
 pub fn nearness(usage: &[Usage]) -> String {
-    let mut known: Vec<&Usage> = usage.iter().filter(|usage| usage.reading.gauge.used.is_some_and(|used| used.value > 0)).collect();
-    known.sort_by(|a, b| b.reading.gauge.share().unwrap_or(-1.0).total_cmp(&a.reading.gauge.share().unwrap_or(-1.0)));
+    let mut known: Vec<&Usage> =
+        usage.iter().filter(|usage| usage.reading.gauge.used.is_some_and(|used| used.value > 0)).collect();
+    known.sort_by(|a, b| {
+        b.reading.gauge.share().unwrap_or(-1.0).total_cmp(&a.reading.gauge.share().unwrap_or(-1.0))
+    });
     let each = known.iter().map(|Usage { cause, reading }| {
         let share = reading.gauge.share().map(percent).unwrap_or_default();
         Note::new("in use", format!("{cause:<13} {share:>5}  {reading}"))
@@ -64,11 +78,18 @@ pub fn nearness(usage: &[Usage]) -> String {
 }
 
 fn peaks(record: &Record) -> String {
-    let Some(most) = record.processes.iter().max_by_key(|process| process.peaks.pinned) else { return "finished".into() };
+    let Some(most) = record.processes.iter().max_by_key(|process| process.peaks.pinned) else {
+        return "finished".into();
+    };
     let (pinned, objects) = (most.peaks.pinned.unwrap_or_default(), most.peaks.objects);
     match (objects.context, objects.mr.zip(objects.qp)) {
         (Some(1..), Some((mrs, qps))) => {
-            format!("{} peaked at {pinned} pinned, {} and {}", most.last.process.name(), counted(mrs, "MR"), counted(qps, "QP"))
+            format!(
+                "{} peaked at {pinned} pinned, {} and {}",
+                most.last.process.name(),
+                counted(mrs, "MR"),
+                counted(qps, "QP")
+            )
         }
         _ => format!("{} used no RDMA device through verbs", most.last.process.name()),
     }

@@ -6,7 +6,7 @@ use pintop_core::{
     Cause,
     evidence::{Ending, Object, call_path},
     finding::{Diagnosis, Note, Severity},
-    limits::{Scope, holdings},
+    limits::Scope,
     text::{printable, ranges},
     units::{Bytes, count, counted, duration, percent},
 };
@@ -30,13 +30,20 @@ pub fn report(answer: &Answer) -> String {
         ("Call sites, by the most that each held", sites(summary)),
         ("Region sizes, by the most held at once", sizes(summary)),
     ];
-    let sections = sections.iter().filter(|(_, body)| !body.is_empty()).map(|(title, body)| format!("\n{BOLD}{title}{BOLD:#}\n{body}"));
+    let sections = sections
+        .iter()
+        .filter(|(_, body)| !body.is_empty())
+        .map(|(title, body)| format!("\n{BOLD}{title}{BOLD:#}\n{body}"));
     verdict(summary) + &sections.collect::<String>()
 }
 
 pub fn brief(summary: &Summary) -> String {
     let job = summary.job.as_ref().map(|job| format!("job {job}, ")).unwrap_or_default();
-    let warning = summary.findings.first().filter(|_| !has_error(summary)).map(|job| format!("; {}", findings::headline(&job.finding)));
+    let warning = summary
+        .findings
+        .first()
+        .filter(|_| !has_error(summary))
+        .map(|job| format!("; {}", findings::headline(&job.finding)));
     let verdict = verdict(summary);
     let subject = printable(&format!("{job}{}", summary.command)).into_owned();
     format!("{subject}: {}{}\n", verdict.lines().next().unwrap_or_default(), warning.unwrap_or_default())
@@ -53,9 +60,15 @@ pub fn outcome(summary: &Summary) -> Option<String> {
     Some(match (&summary.silent_death, &summary.first_failure, summary.state) {
         _ if has_error(summary) => return None,
         (Some(death), ..) => format!("{} {}, with no failed RDMA call seen", death.who, death.ending),
-        (_, Some(failure), _) if !failure.survived => format!("{} failed, and {}", failure.call, notice::NO_LIMIT),
-        (.., State::Open) => format!("no exit is on record: the job is still running, or was killed in the last minutes{peak}"),
-        (.., State::EndedFromOutside) => format!("the job was ended from outside, with no failed RDMA call on record{peak}"),
+        (_, Some(failure), _) if !failure.survived => {
+            format!("{} failed, and {}", failure.call, notice::NO_LIMIT)
+        }
+        (.., State::Open) => {
+            format!("no exit is on record: the job is still running, or was killed in the last minutes{peak}")
+        }
+        (.., State::EndedFromOutside) => {
+            format!("the job was ended from outside, with no failed RDMA call on record{peak}")
+        }
         _ => format!("the job finished{peak}"),
     })
 }
@@ -70,7 +83,8 @@ fn verdict(summary: &Summary) -> String {
     });
     let diagnosis = Diagnosis { findings: with_extent.collect(), ruled_out: summary.ruled_out.clone() };
     let Some(outcome) = outcome(summary) else { return findings::diagnosis(&diagnosis) };
-    let nearness = summary.silent_death.as_ref().map(|death| notice::nearness(&death.usage)).unwrap_or_default();
+    let nearness =
+        summary.silent_death.as_ref().map(|death| notice::nearness(&death.usage)).unwrap_or_default();
     let rest = match diagnosis.findings.is_empty() {
         true => findings::ruled_out(&diagnosis.ruled_out),
         false => format!("\n{}", findings::diagnosis(&diagnosis)),
@@ -82,27 +96,59 @@ fn job(answer: &Answer) -> String {
     let summary = &answer.summary;
     let hosts: BTreeSet<&str> = summary.processes.iter().map(|process| process.host.as_str()).collect();
     let id = summary.job.as_ref().map(|job| format!(", job {job}")).unwrap_or_default();
-    let (processes, nodes) = (counted(summary.processes.len() as u64, "process"), counted(hosts.len() as u64, "node"));
-    let mut text = line("command", &format!("{}{id}: {processes} on {nodes}, {}", summary.command, duration(summary.seconds)));
+    let (processes, nodes) =
+        (counted(summary.processes.len() as u64, "process"), counted(hosts.len() as u64, "node"));
+    let mut text = line(
+        "command",
+        &format!("{}{id}: {processes} on {nodes}, {}", summary.command, duration(summary.seconds)),
+    );
     if let Some(first) = &summary.first_failure {
-        let who = first.rank.map(|rank| format!("rank {rank}")).or(first.pid.map(|pid| format!("pid {pid}"))).unwrap_or_default();
+        let who = first
+            .rank
+            .map(|rank| format!("rank {rank}"))
+            .or(first.pid.map(|pid| format!("pid {pid}")))
+            .unwrap_or_default();
         let after = duration(first.time.unwrap_or(summary.started) - summary.started);
         let errno = first.errno.map(|errno| format!(": {errno}")).unwrap_or_default();
-        text += &line("first", &format!("{} failed in {who} on {} after {after}{errno}", first.call, first.host.as_deref().unwrap_or("?")));
+        text += &line(
+            "first",
+            &format!(
+                "{} failed in {who} on {} after {after}{errno}",
+                first.call,
+                first.host.as_deref().unwrap_or("?")
+            ),
+        );
     }
     let mut notes = Vec::new();
     if !summary.missing_ranks.is_empty() {
         let ranks = ranges(summary.missing_ranks.iter().copied().map(u64::from), 0, 12);
-        notes.push(Note::new("missing", format!("no record from {}: {ranks}", counted(summary.missing_ranks.len() as u64, "rank"))));
+        notes.push(Note::new(
+            "missing",
+            format!("no record from {}: {ranks}", counted(summary.missing_ranks.len() as u64, "rank")),
+        ));
     }
     notes.extend(remarks(summary).into_iter().map(|remark| Note::new("note", remark)));
-    notes.extend(summary.skipped.iter().take(MOST_ROWS).map(|file| Note::new("skipped", format!("{}: {}", file.file, file.reason))));
+    notes.extend(
+        summary
+            .skipped
+            .iter()
+            .take(MOST_ROWS)
+            .map(|file| Note::new("skipped", format!("{}: {}", file.file, file.reason))),
+    );
     notes.extend(more(summary.skipped.len()).map(|more| Note::new("skipped", more)));
     if answer.runs.len() > 1 {
-        let wrong = answer.runs.iter().zip(1..).filter(|(run, number)| !run.finished && *number != answer.run as u64);
+        let wrong =
+            answer.runs.iter().zip(1..).filter(|(run, number)| !run.finished && *number != answer.run as u64);
         let wrong = ranges(wrong.map(|(_, number)| number), 0, 12);
         let others = if wrong.is_empty() { String::new() } else { format!("; also not finished: {wrong}") };
-        notes.push(Note::new("run", format!("{} of {} in this directory{others}; --run N shows another", answer.run, answer.runs.len())));
+        notes.push(Note::new(
+            "run",
+            format!(
+                "{} of {} in this directory{others}; --run N shows another",
+                answer.run,
+                answer.runs.len()
+            ),
+        ));
     }
     text + &findings::notes(&notes)
 }
@@ -110,15 +156,31 @@ fn job(answer: &Answer) -> String {
 /// What is worth knowing and is no finding.
 pub fn remarks(summary: &Summary) -> Vec<String> {
     let mut remarks = summary.caveats.clone();
-    let growing = summary.sites.iter().filter(|shared| shared.only_grew && shared.site.object == Object::Mr).take(3);
+    let growing =
+        summary.sites.iter().filter(|shared| shared.only_grew && shared.site.object == Object::Mr).take(3);
     remarks.extend(growing.map(|shared| {
-        format!("{} from {} only ever grew; none was released meanwhile", counted(shared.site.count, "region"), call_path(&shared.site.stack))
+        format!(
+            "{} from {} only ever grew; none was released meanwhile",
+            counted(shared.site.count, "region"),
+            call_path(&shared.site.stack)
+        )
     }));
     // Small buffers share pages, which is no fault of theirs.
-    if let Some(overlap) = summary.overlap.filter(|o| o.charged > o.unique.times(2) && o.charged - o.unique > Bytes::mib(1)) {
-        remarks.push(format!("the same memory is registered many times: {} is charged for {}", overlap.charged, overlap.unique));
+    if let Some(overlap) =
+        summary.overlap.filter(|o| o.charged > o.unique.times(2) && o.charged - o.unique > Bytes::mib(1))
+    {
+        remarks.push(format!(
+            "the same memory is registered many times: {} is charged for {}",
+            overlap.charged, overlap.unique
+        ));
     }
-    if let Some(untraced) = summary.processes.iter().filter_map(|process| process.untraced_bytes).max().filter(|bytes| bytes.0 > 0) {
+    if let Some(untraced) = summary
+        .processes
+        .iter()
+        .filter_map(|process| process.untraced_bytes)
+        .max()
+        .filter(|bytes| bytes.0 > 0)
+    {
         remarks.push(format!("up to {untraced} of a rank's VmPin is in no traced region: queue buffers, or other users of pinned memory"));
     }
     remarks
@@ -129,9 +191,12 @@ fn more(rows: usize) -> Option<String> {
 }
 
 fn limits(summary: &Summary) -> String {
-    let height = |peak: &LimitPeak| (peak.reading.gauge.share().map(f64::to_bits), peak.reading.gauge.used.map(|used| used.value));
+    let height = |peak: &LimitPeak| {
+        (peak.reading.gauge.share().map(f64::to_bits), peak.reading.gauge.used.map(|used| used.value))
+    };
     let mut by_cause: BTreeMap<Cause, Vec<&LimitPeak>> = BTreeMap::new();
-    let used = summary.limits.iter().filter(|peak| peak.reading.gauge.used.is_some_and(|used| used.value > 0));
+    let used =
+        summary.limits.iter().filter(|peak| peak.reading.gauge.used.is_some_and(|used| used.value > 0));
     used.for_each(|peak| by_cause.entry(peak.cause).or_default().push(peak));
     by_cause.values_mut().for_each(|peaks| peaks.sort_by_key(|peak| std::cmp::Reverse(height(peak))));
     let mut rows: Vec<_> = by_cause.values().collect();
@@ -139,10 +204,18 @@ fn limits(summary: &Summary) -> String {
     let several = rows.iter().any(|peaks| peaks.len() > 1);
     let row = |peaks: &&Vec<&LimitPeak>| {
         let (top, middle) = (peaks[0], peaks[peaks.len() / 2].reading);
-        let rank = top.rank.filter(|_| top.cause.limit().scope == Scope::Process).map(|rank| format!("rank {rank}"));
-        let place = top.device.clone().or(rank).map_or(top.host.clone(), |what| format!("{what} on {}", top.host));
+        let rank =
+            top.rank.filter(|_| top.cause.limit().scope == Scope::Process).map(|rank| format!("rank {rank}"));
+        let place =
+            top.device.clone().or(rank).map_or(top.host.clone(), |what| format!("{what} on {}", top.host));
         let typical = middle.gauge.used.filter(|_| several).map(|used| middle.unit.show(used.value));
-        vec![top.cause.to_string(), top.reading.gauge.share().map(percent).unwrap_or_default(), top.reading.to_string(), place, typical.unwrap_or_default()]
+        vec![
+            top.cause.to_string(),
+            top.reading.gauge.share().map(percent).unwrap_or_default(),
+            top.reading.to_string(),
+            place,
+            typical.unwrap_or_default(),
+        ]
     };
     let headings = ["limit", ">share", "use", "where", if several { "median node" } else { "" }];
     if rows.is_empty() { String::new() } else { table(2, &headings, rows.iter().map(row)) }
@@ -154,7 +227,10 @@ fn processes(summary: &Summary) -> String {
     let row = |process: &&ProcessRow| {
         let known = |text: Option<String>| text.unwrap_or("-".into());
         let number = |n: Option<u64>| known(n.map(|n| count(n) + if process.lower_bound { "+" } else { "" }));
-        let nearest = process.nearest_limit.zip(process.nearest_share).map(|(cause, share)| format!("{cause} {}", percent(share)));
+        let nearest = process
+            .nearest_limit
+            .zip(process.nearest_share)
+            .map(|(cause, share)| format!("{cause} {}", percent(share)));
         vec![
             known(process.rank.map(|rank| rank.to_string())),
             process.host.clone(),
@@ -167,9 +243,14 @@ fn processes(summary: &Summary) -> String {
             process.ending.as_ref().map_or("no exit on record".into(), Ending::to_string),
         ]
     };
-    let headings = [">rank", "node", ">pid", ">pinned", ">MRs", ">QPs", ">CQs", "nearest limit", "its command"];
+    let headings =
+        [">rank", "node", ">pid", ">pinned", ">MRs", ">QPs", ">CQs", "nearest limit", "its command"];
     let more = more(rows.len()).map(|more| format!("  {more}\n")).unwrap_or_default();
-    if rows.is_empty() { String::new() } else { table(2, &headings, rows.iter().take(MOST_ROWS).map(row)) + &more }
+    if rows.is_empty() {
+        String::new()
+    } else {
+        table(2, &headings, rows.iter().take(MOST_ROWS).map(row)) + &more
+    }
 }
 
 fn sites(summary: &Summary) -> String {
@@ -179,14 +260,21 @@ fn sites(summary: &Summary) -> String {
     shown.extend(numerous.filter(|most| shown.iter().all(|other| other.site.count < most.site.count)));
     shown.extend(of(Object::Qp).take(2));
     let rows = shown.iter().map(|shared| {
-        let bytes = if shared.site.object == Object::Mr { shared.site.bytes.to_string() } else { String::new() };
-        vec![bytes, holdings::what(&shared.site), count(shared.processes), call_path(&shared.site.stack)]
+        let bytes =
+            if shared.site.object == Object::Mr { shared.site.bytes.to_string() } else { String::new() };
+        vec![bytes, shared.site.to_string(), count(shared.processes), call_path(&shared.site.stack)]
     });
-    if shown.is_empty() { String::new() } else { table(2, &[">pinned", "objects", ">ranks", "made by"], rows) }
+    if shown.is_empty() {
+        String::new()
+    } else {
+        table(2, &[">pinned", "objects", ">ranks", "made by"], rows)
+    }
 }
 
 fn sizes(summary: &Summary) -> String {
-    let Some(most) = summary.sizes.iter().map(|class| class.peak_count).max().filter(|most| *most > 0) else { return String::new() };
+    let Some(most) = summary.sizes.iter().map(|class| class.peak_count).max().filter(|most| *most > 0) else {
+        return String::new();
+    };
     let rows = summary.sizes.iter().map(|class| {
         let bar = "#".repeat((class.peak_count as f64 / most as f64 * 30.0).ceil() as usize);
         vec![class.up_to.to_string(), count(class.peak_count), bar]

@@ -1,0 +1,94 @@
+//! `pintop run` and `report` on this machine, with a stand-in where the kernel's RDMA layer would be.
+
+mod devices;
+mod records;
+mod unharmed;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::{Command, Output},
+    sync::Mutex,
+    time::{Duration, Instant},
+};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+const PINTOP: &str = env!("CARGO_BIN_EXE_pintop");
+
+/// One of the lab's C programs, built once for all tests.
+fn program(source: &str, name: &str, flags: &[&str]) -> PathBuf {
+    static BUILT: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+    let (mut built, output) = (BUILT.lock().unwrap(), Path::new(env!("CARGO_TARGET_TMPDIR")).join(name));
+    if !built.contains(&output) {
+        let source = format!("{}/../../lab/programs/{source}.c", env!("CARGO_MANIFEST_DIR"));
+        let draft = output.with_extension(std::process::id().to_string());
+        let status = Command::new("cc")
+            .args(["-O2", "-g", "-pthread", &source, "-o"])
+            .arg(&draft)
+            .args(flags)
+            .status();
+        assert!(status.unwrap().success(), "{source} does not compile");
+        fs::rename(draft, &output).unwrap();
+        built.push(output.clone());
+    }
+    output
+}
+
+fn commands() -> String {
+    program("commands", "commands", &[]).display().to_string()
+}
+
+struct Job(TempDir);
+
+impl Job {
+    fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    fn records(&self) -> PathBuf {
+        self.0.path().join("records")
+    }
+
+    fn pintop(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(PINTOP);
+        command
+            .args(arguments)
+            .current_dir(self.0.path())
+            .env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap());
+        command
+    }
+
+    fn run(&self, program: &[&str]) -> Command {
+        self.pintop(&[&["run", "--out", "records", "--"], program].concat())
+    }
+
+    fn run_on_stand_in(&self, program: &[&str]) -> Command {
+        let mut command = self.run(program);
+        command.env("LD_PRELOAD", self::program("stand-in", "stand-in.so", &["-shared", "-fPIC"]));
+        command
+    }
+
+    fn report(&self) -> Value {
+        let output = self.pintop(&["report", "records", "--json"]).output().unwrap();
+        serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{}", stderr(&output)))
+    }
+}
+
+fn stdout(output: &Output) -> String {
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+fn stderr(output: &Output) -> String {
+    String::from_utf8_lossy(&output.stderr).into_owned()
+}
+
+fn eventually(what: &str, condition: impl Fn() -> bool) {
+    let started = Instant::now();
+    while !condition() {
+        assert!(started.elapsed() < Duration::from_secs(60), "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}

@@ -1,0 +1,109 @@
+//! Records, and what `report` makes of them.
+
+use std::fs;
+
+use pintop_trace::record::Record;
+use serde_json::json;
+
+use crate::{Job, commands, stderr, stdout};
+
+fn launch(job: &Job, ranks: &[u32], size: u32, program: &[&str]) {
+    for rank in ranks {
+        let mut command = job.run_on_stand_in(program);
+        command
+            .env("PMI_RANK", rank.to_string())
+            .env("PMI_SIZE", size.to_string())
+            .env("MY_TOKEN", "hunter2")
+            .output()
+            .unwrap();
+    }
+}
+
+fn files(job: &Job) -> Vec<std::path::PathBuf> {
+    fs::read_dir(job.records()).unwrap().map(|entry| entry.unwrap().path()).collect()
+}
+
+#[test]
+fn a_second_run_neither_overwrites_the_first_nor_mixes_with_it() {
+    let job = Job::new();
+    launch(&job, &[0, 1, 2], 3, &[&commands(), "firmware-limit"]);
+    launch(&job, &[0, 2], 3, &[&commands(), "hold", "2"]);
+    let report = job.report();
+    assert_eq!(
+        (&report["run"], &report["state"], &report["missing_ranks"]),
+        (&json!(2), &json!("finished"), &json!([1]))
+    );
+    let first = job.pintop(&["report", "records", "--run", "1", "--brief"]).output().unwrap();
+    assert_eq!((first.status.code(), stdout(&first).lines().count()), (Some(1), 1));
+    assert!(stdout(&first).contains("error[max-qp]"), "{first:?}");
+    assert_eq!(job.pintop(&["report", "records", "--run", "3"]).output().unwrap().status.code(), Some(2));
+}
+
+#[test]
+fn the_default_directory_is_named_after_the_job_whatever_its_id_holds() {
+    let job = Job::new();
+    job.pintop(&["run", "--", "true"]).env("PBS_JOBID", "../12[3].head").output().unwrap();
+    assert!(job.0.path().join("pintop-..-12-3-.head").is_dir());
+}
+
+#[test]
+fn a_record_holds_no_arguments_or_foreign_variables_and_opens_when_cut_off_anywhere() {
+    let job = Job::new();
+    launch(&job, &[0], 1, &[&commands(), "firmware-limit", "0", "hunter2"]);
+    let text = fs::read_to_string(&files(&job)[0]).unwrap();
+    assert!(!text.contains("hunter2"));
+    let whole = Record::parse(&text).unwrap();
+    let ends: Vec<usize> = text.match_indices('\n').map(|(end, _)| end).collect();
+    for cut in (0..text.len() - 1)
+        .step_by(61)
+        .chain(ends[..ends.len() - 1].iter().flat_map(|end| [end - 1, *end, end + 1]))
+    {
+        match Record::parse(&text[..cut]) {
+            Ok(part) => {
+                assert!(part.is_cut_off && (cut < ends[1] || part.incidents == whole.incidents), "{cut}")
+            }
+            Err(_) => assert!(cut < ends[0], "{cut}"),
+        }
+    }
+    assert_eq!(Record::parse(&format!("\u{feff}{}", text.replace('\n', "\r\n"))).unwrap(), whole);
+}
+
+#[test]
+fn damaged_cut_off_foreign_and_newer_files_are_named_and_the_rest_is_reported() {
+    let job = Job::new();
+    launch(&job, &[0, 1, 2, 3], 4, &[&commands(), "hold", "2"]);
+    let changes: [fn(String) -> String; 3] = [
+        |text| text.replace("\"version\":1", "\"version\":2"),
+        |text| text.replace("\"peaks\":", "\"peaks\"#"),
+        |text| text[..text.len() - 5].into(),
+    ];
+    for (file, change) in files(&job).iter().zip(changes) {
+        fs::write(file, change(fs::read_to_string(file).unwrap())).unwrap();
+    }
+    fs::write(job.records().join("core"), b"\x7fELF\xff").unwrap();
+    let report = job.report();
+    let reasons: String =
+        report["skipped"].as_array().unwrap().iter().map(|file| file["reason"].to_string()).collect();
+    for reason in
+        ["format version 2", "line 2 is damaged", "its whole lines were used", "not a pintop record"]
+    {
+        assert!(reasons.contains(reason), "{reasons}");
+    }
+    assert_eq!(report["processes"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn a_directory_without_records_is_an_error_that_says_so() {
+    let output = Job::new().pintop(&["report", "."]).output().unwrap();
+    assert_eq!(output.status.code(), Some(2));
+    assert!(stderr(&output).contains("has no record of `pintop run`"));
+}
+
+#[test]
+fn a_hostile_command_name_cannot_drive_the_terminal() {
+    let job = Job::new();
+    std::os::unix::fs::symlink(commands(), job.0.path().join("a\x1b]0;x\x07")).unwrap();
+    job.run_on_stand_in(&["./a\x1b]0;x\x07", "firmware-limit"]).output().unwrap();
+    let text = stdout(&job.pintop(&["report", "records"]).env("CLICOLOR_FORCE", "1").output().unwrap());
+    assert!(text.contains("a\\u{1b}]0;x") && !text.contains("\x1b]") && !text.contains('\x07'), "{text}");
+}

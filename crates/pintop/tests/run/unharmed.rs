@@ -1,0 +1,226 @@
+//! The job runs as it would have without us.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader, Lines, Write},
+    os::unix::process::{CommandExt, ExitStatusExt},
+    process::{Child, ChildStdout, Command, Stdio},
+};
+
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+
+use crate::{Job, PINTOP, commands, eventually, program, stderr, stdout};
+
+/// A job in a process group of its own, which is killed when the test ends.
+struct Running {
+    parent: Child,
+    lines: Lines<BufReader<ChildStdout>>,
+}
+
+impl Running {
+    fn start(mut command: Command) -> Self {
+        let mut parent = command
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        Self { lines: BufReader::new(parent.stdout.take().unwrap()).lines(), parent }
+    }
+
+    /// The program `signals`, and its pid.
+    fn signals(job: &Job) -> (Self, Pid) {
+        let mut running = Self::start(job.run(&[program("signals", "signals", &[]).to_str().unwrap()]));
+        running.line();
+        let rank = Pid::from_raw(running.line().parse().unwrap()).unwrap();
+        (running, rank)
+    }
+
+    fn line(&mut self) -> String {
+        self.lines.next().unwrap().unwrap()
+    }
+
+    fn pid(&self) -> Pid {
+        Pid::from_child(&self.parent)
+    }
+
+    fn proceed(&mut self) {
+        self.parent.stdin.as_ref().unwrap().write_all(b"\n").unwrap();
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if matches!(self.parent.try_wait(), Ok(None)) {
+            let _ = kill_process_group(self.pid(), Signal::KILL);
+            let _ = self.parent.wait();
+        }
+    }
+}
+
+fn state(pid: Pid) -> char {
+    let stat = fs::read_to_string(format!("/proc/{}/stat", pid.as_raw_nonzero())).unwrap_or_default();
+    stat.rsplit(") ").next().and_then(|rest| rest.chars().next()).unwrap_or('Z')
+}
+
+#[test]
+fn input_output_and_exit_status_pass_through_and_a_healthy_job_gets_one_line() {
+    let job = Job::new();
+    let script = format!("printf 'a\\0b' | {PINTOP} run -- sh -c 'cat; cat <&7; echo e >&2' 7<<E\npmi\nE");
+    let output = Command::new("sh").args(["-c", &script]).current_dir(job.0.path()).output().unwrap();
+    assert_eq!(stdout(&output), "a\0bpmi\n");
+    assert!(stderr(&output).starts_with("e\npintop: ") && stderr(&output).lines().count() == 2, "{output:?}");
+    assert_eq!(job.run(&["sh", "-c", "exit 42"]).output().unwrap().status.code(), Some(42));
+    assert_eq!(job.run(&["./absent"]).output().unwrap().status.code(), Some(127));
+}
+
+#[test]
+fn a_fatal_signal_is_the_parents_too_without_a_core_file_and_gets_an_account() {
+    let output = Job::new().run(&["sh", "-c", "ulimit -c 0; kill -SEGV $$"]).output().unwrap();
+    assert_eq!((output.status.signal(), output.status.core_dumped()), (Some(11), false));
+    assert!(stderr(&output).contains("was killed by SIGSEGV, with no failed RDMA call"), "{output:?}");
+}
+
+#[test]
+fn the_signal_mask_ignored_signals_and_descriptors_are_those_of_the_launcher() {
+    let (job, signals) = (Job::new(), program("signals", "signals", &[]));
+    for launcher in ["env", "env --ignore-signal=PIPE,CHLD,HUP --block-signal=USR1"] {
+        let inherited = |wrapper: &str| {
+            let script = format!(
+                "{launcher} {wrapper} {} end; {wrapper} sh -c 'ls /proc/$$/fd; test -e /proc/$$/fd/0 || echo closed' <&-",
+                signals.display()
+            );
+            stdout(&Command::new("sh").args(["-c", &script]).current_dir(job.0.path()).output().unwrap())
+        };
+        assert_eq!(inherited(&format!("{PINTOP} run --")), inherited(""));
+        assert!(inherited("").ends_with("closed\n"));
+    }
+}
+
+#[test]
+fn each_signal_arrives_once_whether_the_parent_or_the_whole_group_gets_it() {
+    let job = Job::new();
+    let (mut running, _) = Running::signals(&job);
+    for signal in [Signal::INT, Signal::USR1, Signal::HUP] {
+        for send in [kill_process, kill_process_group] {
+            send(running.pid(), signal).unwrap();
+            assert_eq!(running.line(), signal.as_raw().to_string());
+            // The parent takes signals in order, so a second copy would come before this one.
+            kill_process(running.pid(), Signal::USR2).unwrap();
+            assert_eq!(running.line(), Signal::USR2.as_raw().to_string());
+        }
+    }
+    kill_process(running.pid(), Signal::TERM).unwrap();
+    assert_eq!(running.parent.wait().unwrap().signal(), Some(15));
+}
+
+#[test]
+fn the_parent_stops_and_continues_with_the_job_but_not_with_a_rank_stopped_alone() {
+    let job = Job::new();
+    let (mut running, rank) = Running::signals(&job);
+    for send in [kill_process, kill_process_group] {
+        send(running.pid(), Signal::TSTP).unwrap();
+        eventually("both stop", || (state(running.pid()), state(rank)) == ('T', 'T'));
+        send(running.pid(), Signal::CONT).unwrap();
+        assert_eq!(running.line(), Signal::CONT.as_raw().to_string());
+        kill_process(running.pid(), Signal::WINCH).unwrap();
+        kill_process(running.pid(), Signal::USR2).unwrap();
+        assert_eq!(running.line(), Signal::USR2.as_raw().to_string());
+    }
+    kill_process(rank, Signal::STOP).unwrap();
+    eventually("the rank stops", || state(rank) == 'T');
+    kill_process(rank, Signal::KILL).unwrap();
+    assert_eq!(running.parent.wait().unwrap().signal(), Some(9));
+    assert_eq!(job.report()["silent_death"]["ending"]["signal"], 9);
+}
+
+#[test]
+fn killing_the_parent_or_both_ends_the_rank_and_is_never_called_oom() {
+    for send in [kill_process, kill_process_group] {
+        let job = Job::new();
+        let (mut running, rank) = Running::signals(&job);
+        eventually("a record", || {
+            fs::read_dir(job.records())
+                .is_ok_and(|mut files| files.any(|f| f.unwrap().path().extension().unwrap() == "pintop"))
+        });
+        assert_eq!(job.report()["state"], "open");
+        send(running.pid(), Signal::KILL).unwrap();
+        running.parent.wait().unwrap();
+        eventually("the rank dies", || state(rank) == 'Z');
+        let report = job.report();
+        assert_eq!(
+            (report["state"].as_str(), report["findings"].as_array().unwrap().len()),
+            (Some("ended-from-outside"), 0)
+        );
+    }
+}
+
+#[test]
+fn a_stopped_parent_costs_one_wait_and_turns_counts_into_lower_bounds() {
+    let job = Job::new();
+    let mut command = job.run_on_stand_in(&[&commands(), "hold", "50000"]);
+    command.env("AWAIT", "1");
+    let mut running = Running::start(command);
+    running.line();
+    kill_process(running.pid(), Signal::STOP).unwrap();
+    eventually("the parent stops", || state(running.pid()) == 'T');
+    running.proceed();
+    running.line();
+    kill_process(running.pid(), Signal::CONT).unwrap();
+    running.proceed();
+    assert!(running.parent.wait().unwrap().success());
+    assert_eq!(job.report()["processes"][0]["lower_bound"], true);
+}
+
+#[test]
+fn cancelled_threads_stale_descriptors_and_bad_pointers_do_no_harm() {
+    for case in [["cancel", "0"], ["stale", "48"]] {
+        let job = Job::new();
+        // The stand-in's `write` is no cancellation point, so that case goes to the real kernel.
+        let mut command = job.run_on_stand_in(&[&commands(), case[0], case[1]]);
+        let output = if case[0] == "cancel" { command.env_remove("LD_PRELOAD") } else { &mut command }
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{case:?}: {output:?}");
+        assert_eq!(job.report()["processes"][0]["peak_mr_count"], 0);
+    }
+}
+
+#[test]
+fn children_are_followed_through_shells_closed_descriptors_and_another_pintop() {
+    let job = Job::new();
+    let close_all = "for fd in $(seq 3 1000); do eval \"exec $fd>&-\"; done";
+    let script = format!(
+        "{0} hold 3; ({close_all}; exec {0} hold 5); {PINTOP} run --out inner -- {0} hold 7",
+        commands()
+    );
+    assert!(job.run_on_stand_in(&["bash", "-c", &script]).output().unwrap().status.success());
+    let counts = |report: serde_json::Value| {
+        let mut counts: Vec<_> = report["processes"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|p| p["peak_mr_count"].as_u64().unwrap())
+            .collect();
+        counts.sort_unstable();
+        counts
+    };
+    assert_eq!(counts(job.report()), [3, 5]);
+    assert_eq!(
+        counts(
+            serde_json::from_slice(&job.pintop(&["report", "inner", "--json"]).output().unwrap().stdout)
+                .unwrap()
+        ),
+        [7]
+    );
+}
+
+#[test]
+fn the_library_is_sealed_and_needs_no_versioned_symbol() {
+    let job = Job::new();
+    let script = "library=${LD_PRELOAD%%:*}; cp $library copy.so; echo x 1<>$library";
+    assert!(!job.run(&["sh", "-c", script]).output().unwrap().status.success());
+    let library = fs::read(job.0.path().join("copy.so")).unwrap();
+    assert!(library.starts_with(b"\x7fELF") && !library.windows(6).any(|bytes| bytes == b"GLIBC_"));
+}

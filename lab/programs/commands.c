@@ -1,0 +1,142 @@
+/* commands WHAT [COUNT]: sends uverbs commands built from the kernel's UAPI headers to stand-in.so. */
+// build commands:
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <rdma/ib_user_ioctl_cmds.h>
+#include <rdma/ib_user_ioctl_verbs.h>
+#include <rdma/ib_user_verbs.h>
+#include <rdma/mlx5_user_ioctl_cmds.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <time.h>
+#include <unistd.h>
+
+typedef struct ib_uverbs_attr attr;
+#define HANDLE(id, value) ((attr){.attr_id = id, .data = value})
+#define NUMBER(id, value) ((attr){.attr_id = id, .len = 8, .data = value})
+#define BYTES(id, object) ((attr){.attr_id = id, .len = sizeof(object), .data = (uintptr_t)&(object)})
+#define SEND(object, method, error, ...) send(object, method, error, (attr[]){__VA_ARGS__}, sizeof((attr[]){__VA_ARGS__}) / sizeof(attr))
+
+static int fd;
+static long count;
+
+static void send(int object, int method, int error, const attr *attrs, int number) {
+  uint64_t space[32];
+  struct ib_uverbs_ioctl_hdr *header = (void *)space;
+  *header = (struct ib_uverbs_ioctl_hdr){.length = sizeof *header + number * sizeof(attr), .object_id = object,
+    .method_id = method, .num_attrs = number, .driver_id = RDMA_DRIVER_MLX5, .reserved2 = error};
+  memcpy(header->attrs, attrs, number * sizeof(attr));
+  errno = EDOM;
+  int result = ioctl(fd, RDMA_VERBS_IOCTL, header);
+  if (result != (error ? -1 : 0) || errno != (error ? error : EDOM)) abort();
+}
+
+static void region(unsigned handle, uint64_t start, uint64_t length, int access, int error) {
+  struct ib_uverbs_reg_mr request = {.start = start, .length = length, .access_flags = access};
+  struct ib_uverbs_reg_mr_resp response = {.mr_handle = handle};
+  SEND(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INVOKE_WRITE, error, NUMBER(UVERBS_ATTR_WRITE_CMD, IB_USER_VERBS_CMD_REG_MR),
+       BYTES(UVERBS_ATTR_CORE_IN, request), BYTES(UVERBS_ATTR_CORE_OUT, response));
+}
+
+static void release(unsigned handle) { SEND(UVERBS_OBJECT_MR, UVERBS_METHOD_MR_DESTROY, 0, HANDLE(UVERBS_ATTR_DESTROY_MR_HANDLE, handle)); }
+
+static void dmabuf(unsigned handle, int descriptor, int error) {
+  SEND(UVERBS_OBJECT_MR, UVERBS_METHOD_REG_DMABUF_MR, error, HANDLE(UVERBS_ATTR_REG_DMABUF_MR_HANDLE, handle),
+       NUMBER(UVERBS_ATTR_REG_DMABUF_MR_LENGTH, 1 << 30), NUMBER(UVERBS_ATTR_REG_DMABUF_MR_FD, descriptor));
+}
+
+static void devx(unsigned handle, int opcode, int status) {
+  unsigned char in[16] = {opcode >> 8, opcode & 0xff}, out[16] = {status};
+  SEND(MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_CREATE, status ? EREMOTEIO : 0, HANDLE(MLX5_IB_ATTR_DEVX_OBJ_CREATE_HANDLE, handle),
+       BYTES(MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_IN, in), BYTES(MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_OUT, out));
+}
+
+/* At its end it holds 4 MRs, 3 QPs, 1 CQ and 1 SRQ, with 3 MiB pinned. */
+static void everything(void) {
+  region(0, 1 << 30, 4096, IB_UVERBS_ACCESS_LOCAL_WRITE, 0);
+  struct ib_uverbs_rereg_mr again = {.mr_handle = 0, .flags = 1, .start = 1 << 30, .length = 1 << 20};
+  SEND(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INVOKE_WRITE, 0, NUMBER(UVERBS_ATTR_WRITE_CMD, IB_USER_VERBS_CMD_REREG_MR), BYTES(UVERBS_ATTR_CORE_IN, again));
+  region(1, 0, UINT64_MAX, IB_UVERBS_ACCESS_ON_DEMAND, 0);
+  dmabuf(2, 9, 0);
+  SEND(MLX5_IB_OBJECT_DEVX_UMEM, MLX5_IB_METHOD_DEVX_UMEM_REG, 0, HANDLE(MLX5_IB_ATTR_DEVX_UMEM_REG_HANDLE, 3),
+       NUMBER(MLX5_IB_ATTR_DEVX_UMEM_REG_ADDR, 1 << 29), NUMBER(MLX5_IB_ATTR_DEVX_UMEM_REG_LEN, 2 << 20));
+  devx(4, 0x500, 0);
+  SEND(MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_DESTROY, 0, HANDLE(MLX5_IB_ATTR_DEVX_OBJ_DESTROY_HANDLE, 4));
+  const int opcodes[] = {0x200, 0x500, 0x710, 0x400, 0x90c, 0xa00};
+  for (int i = 0; i < 6; i++) devx(4 + i, opcodes[i], 0);
+  struct ib_uverbs_ex_create_qp request = {.max_send_wr = 8};
+  struct ib_uverbs_ex_create_qp_resp response = {.base.qp_handle = 10};
+  SEND(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INVOKE_WRITE, 0, NUMBER(UVERBS_ATTR_WRITE_CMD, IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_CREATE_QP),
+       BYTES(UVERBS_ATTR_CORE_IN, request), BYTES(UVERBS_ATTR_CORE_OUT, response));
+
+  /* What libraries try at start-up. */
+  dmabuf(0, -1, EBADF);
+  region(0, 0, UINT64_MAX, IB_UVERBS_ACCESS_ON_DEMAND, EOPNOTSUPP);
+  devx(0, 0x200, 3);
+}
+
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec * 1e9 + time.tv_nsec;
+}
+
+/* Registers and releases from under as much stack as an MPI library uses. */
+static __attribute__((noinline)) void *pairs(void *first) {
+  volatile char frames[4096];
+  frames[0] = 0;
+  for (long i = 0; i < count; i++) {
+    region((uintptr_t)first, 1 << 30, 4096, IB_UVERBS_ACCESS_LOCAL_WRITE, 0);
+    release((uintptr_t)first + frames[0]);
+  }
+  return NULL;
+}
+
+static void *blocked(void *pipe) {
+  static char block[4096];
+  while (write(*(int *)pipe, block, sizeof block) > 0) continue;
+  return NULL;
+}
+
+int main(int argc, char **argv) {
+  const char *what = argv[1];
+  count = argc > 2 ? atol(argv[2]) : 0;
+  fd = open("/dev/null", O_RDWR);
+  if (strcmp(what, "cancel")) SEND(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_GET_CONTEXT, 0, HANDLE(0, 0));
+  if (getenv("AWAIT")) puts("ready"), fflush(stdout), getchar();
+  pthread_t threads[16];
+  double started = now();
+
+  if (!strcmp(what, "everything")) everything();
+  else if (!strcmp(what, "firmware-limit")) devx(0, 0x500, 8), exit(1);
+  else if (!strcmp(what, "no-dmabuf")) dmabuf(0, 9, EOPNOTSUPP), exit(1);
+  else if (!strcmp(what, "hold")) for (long i = 0; i < count; i++) region(i, 1 << 30, 4096, IB_UVERBS_ACCESS_LOCAL_WRITE, 0);
+  else if (!strcmp(what, "pairs")) pairs(NULL);
+  else if (!strcmp(what, "thread")) pthread_create(threads, NULL, pairs, NULL), pthread_join(*threads, NULL);
+  else if (!strcmp(what, "other-ioctl")) for (long i = 0; i < count; i++) ioctl(-2, FIONREAD, NULL);
+  else if (!strcmp(what, "other-write")) for (long i = 0; i < count && !write(-2, "", 1); i++) continue;
+  else if (!strcmp(what, "threads")) {
+    for (uintptr_t i = 0; i < 16; i++) pthread_create(&threads[i], NULL, pairs, (void *)i);
+    for (int i = 0; i < 16; i++) pthread_join(threads[i], NULL);
+  } else if (!strcmp(what, "cancel")) {
+    int ends[2];
+    void *result;
+    if (pipe(ends) || pthread_create(threads, NULL, blocked, &ends[1])) abort();
+    usleep(50000);
+    if (pthread_cancel(*threads) || pthread_join(*threads, &result) || result != PTHREAD_CANCELED) abort();
+  } else if (!strcmp(what, "stale")) {
+    /* The descriptor is replaced behind the tracer's back, and what is written looks like a command. */
+    struct { struct ib_uverbs_cmd_hdr header; uint64_t body[5]; } lookalike = {{IB_USER_VERBS_CMD_REG_MR, 12, 3}, {8}};
+    if (dup2(fileno(tmpfile()), fd) < 0 || write(fd, &lookalike, sizeof lookalike) < 0) abort();
+    if (ioctl(-1, FIONREAD, NULL) != -1 || write(fd, (void *)8, count) != -1) abort();
+  } else return 2;
+
+  printf("%.1f\n", (now() - started) / (count ? count : 1));
+  if (getenv("AWAIT")) fflush(stdout), getchar();
+  return 0;
+}
