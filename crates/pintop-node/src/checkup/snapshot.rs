@@ -12,7 +12,7 @@ use pintop_core::{
     stacks::Version,
     units::Bytes,
 };
-use schemars::{_private::serde_json, JsonSchema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The format that this release writes, and the newest that it reads.

@@ -1,0 +1,64 @@
+//! Asks the judge about one snapshot.
+
+use pintop_core::{
+    evidence::{Evidence, Occasion},
+    finding::{Confidence, Finding, Severity},
+    judge,
+};
+
+use super::{Adapter, Closed, Snapshot, Stop, Tested};
+
+/// What its limits mean for a job, with `host` for the node's name. Without a device they mean nothing.
+pub fn findings(snapshot: &Snapshot, host: &str) -> Vec<Finding> {
+    let mut findings: Vec<Finding> = Vec::new();
+    for (adapter, mut evidence) in snapshot.adapters.iter().zip(snapshot.evidence()) {
+        evidence.node.host = Some(host.to_owned());
+        if !snapshot.by_pid {
+            // We only stand in for a rank.
+            (evidence.process.pid, evidence.process.rank) = (None, None);
+        }
+        for finding in judge(&evidence).findings {
+            if !findings.iter().any(|known| known.summary == finding.summary) {
+                findings.push(finding);
+            }
+        }
+        // The tests ran under our limits, which say nothing of another process's.
+        for finding in refusals(adapter, &evidence).iter().filter(|_| !snapshot.by_pid).filter_map(cause) {
+            match findings.iter_mut().find(|known| known.cause == finding.cause) {
+                Some(known) if known.severity == Severity::Error => {}
+                Some(known) => *known = finding,
+                None => findings.push(finding),
+            }
+        }
+    }
+    findings
+}
+
+/// The evidence at each call of the tests that failed.
+fn refusals(adapter: &Adapter, node: &Evidence) -> Vec<Evidence> {
+    let opening = adapter.closed.iter().filter_map(|closed| match closed {
+        Closed::Failed(failure) => Some(failure),
+        _ => None,
+    });
+    let sending = adapter.loopbacks.iter().filter_map(|test| match &test.result {
+        Tested::Refused(failure) => Some(failure),
+        _ => None,
+    });
+    let node = || Evidence { occasion: Occasion::Job, ..node.clone() };
+    let mut all: Vec<_> =
+        opening.chain(sending).map(|it| Evidence { failure: Some(*it.clone()), ..node() }).collect();
+    if let Some(Stop::Refused(moment)) = adapter.probe.as_ref().map(|probe| &probe.stop) {
+        let (mut then, Evidence { process, node, holders, .. }) = (*moment.clone(), node());
+        (then.process.pid, then.process.rank, then.process.memlock_origin) =
+            (None, None, process.memlock_origin);
+        (then.node.host, then.holders) = (node.host, holders);
+        all.push(then);
+    }
+    all
+}
+
+/// The limit behind a failed call, unless it is a guess: the failure is reported in any case.
+fn cause(evidence: &Evidence) -> Option<Finding> {
+    let best = judge(evidence).findings.into_iter().next()?;
+    (best.severity == Severity::Error && best.confidence > Confidence::Possible).then_some(best)
+}

@@ -1,0 +1,168 @@
+//! Runs a launcher, and listens to it until the nodes have answered or time is up.
+
+use std::{
+    collections::BTreeMap,
+    io::{self, BufRead, BufReader, Read},
+    os::unix::process::ExitStatusExt,
+    process::{Child, Command, Stdio},
+    sync::{
+        atomic::{AtomicBool, Ordering},
+        mpsc::{self, RecvTimeoutError, SyncSender},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use pintop_core::{evidence::Ending, text::shell_word, units::Pid};
+use rustix::process::{Signal, kill_process};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{hosts, roll::Roll};
+use crate::Root;
+
+const TICK: Duration = Duration::from_millis(50);
+/// For a launcher to end by itself, or after it was told to.
+const GRACE: Duration = Duration::from_secs(5);
+const LONGEST_LINE: u64 = 1 << 16;
+/// The variables of a step that we may be in, which would pass for those of the new one.
+const OUR_STEP: [&str; 4] = ["SLURM_PROCID", "SLURM_LOCALID", "SLURM_STEP_NODELIST", "SLURMD_NODENAME"];
+
+pub struct Launch<'a> {
+    /// For `sh`.
+    pub launcher: &'a str,
+    /// What it is to run on each node.
+    pub command: &'a [String],
+    /// The longest silence, outside the queue.
+    pub timeout: Duration,
+    pub queue_timeout: Duration,
+    pub interrupted: &'a AtomicBool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case", tag = "state", content = "ending")]
+pub enum LauncherState {
+    Ended(Ending),
+    /// Every node had answered, and it was still running.
+    Lingered,
+    Queued,
+    TimedOut,
+    Interrupted,
+}
+
+impl Launch<'_> {
+    /// Tells `progress` about the roll several times a second.
+    pub fn run(&self, roll: &mut Roll, mut progress: impl FnMut(&Roll)) -> io::Result<LauncherState> {
+        let mut child = self.spawn()?;
+        let (sender, lines) = mpsc::sync_channel(4096);
+        forward(child.stdout.take(), sender.clone());
+        forward(child.stderr.take(), sender);
+        let (mut news, mut told, mut ended) = (Instant::now(), Instant::now(), None);
+        let state = loop {
+            match lines.recv_timeout(TICK) {
+                Ok(line) if roll.hear(&line) => news = Instant::now(),
+                Ok(_) => {}
+                Err(RecvTimeoutError::Timeout) => {
+                    // A process that it left behind may keep the pipes open.
+                    if let Some(ending) = ended.filter(|_| news.elapsed() > 10 * TICK) {
+                        return Ok(LauncherState::Ended(ending));
+                    }
+                }
+                Err(RecvTimeoutError::Disconnected) => match ending(&mut child)? {
+                    Some(_) if self.interrupted.load(Ordering::Relaxed) => {
+                        return Ok(LauncherState::Interrupted);
+                    }
+                    Some(ending) => return Ok(LauncherState::Ended(ending)),
+                    None => thread::sleep(TICK / 10),
+                },
+            }
+            if told.elapsed() < TICK {
+                continue;
+            }
+            told = Instant::now();
+            progress(roll);
+            if ended.is_none() {
+                ended = ending(&mut child)?.inspect(|_| news = Instant::now());
+            }
+            match news.elapsed() {
+                _ if self.interrupted.load(Ordering::Relaxed) => break LauncherState::Interrupted,
+                quiet if roll.queued.is_some() && quiet > self.queue_timeout => break LauncherState::Queued,
+                _ if roll.queued.is_some() => {}
+                quiet if quiet > self.timeout => {
+                    break ended.map_or(LauncherState::TimedOut, LauncherState::Ended);
+                }
+                quiet if quiet > GRACE && roll.is_complete() => break LauncherState::Lingered,
+                _ => {}
+            }
+        };
+        if ending(&mut child)?.is_none() {
+            stop(&mut child);
+        }
+        // A launcher that holds output back gives it up as it ends.
+        let until = Instant::now() + GRACE;
+        while let Some(line) = lines.recv_timeout(2 * TICK).ok().filter(|_| Instant::now() < until) {
+            roll.hear_last(&line);
+        }
+        Ok(state)
+    }
+
+    fn spawn(&self) -> io::Result<Child> {
+        // These hand the command to another shell.
+        let remote = ["ssh", "pdsh", "clush", "rsh"].contains(&hosts::launcher_in(self.launcher));
+        let words =
+            self.command.iter().map(|word| if remote { shell_word(word).into_owned() } else { word.clone() });
+        // It stays in our process group, where it can ask for a password and gets Ctrl-C.
+        let mut shell = Command::new("/bin/sh");
+        shell.arg("-c").arg(format!("{} \"$@\"", self.launcher.trim())).arg("sh").args(words);
+        OUR_STEP.iter().for_each(|name| _ = shell.env_remove(name));
+        shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
+    }
+}
+
+fn forward(pipe: Option<impl Read + Send + 'static>, sender: SyncSender<String>) {
+    let Some(mut pipe) = pipe.map(BufReader::new) else { return };
+    thread::spawn(move || {
+        let mut line = Vec::new();
+        while pipe.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line).is_ok_and(|length| length > 0)
+            && sender.send(String::from_utf8_lossy(&line).into_owned()).is_ok()
+        {
+            line.clear();
+        }
+    });
+}
+
+fn ending(child: &mut Child) -> io::Result<Option<Ending>> {
+    Ok(child
+        .try_wait()?
+        .and_then(|status| status.code().map(Ending::Exit).or(status.signal().map(Ending::Signal))))
+}
+
+/// Ends the launcher and what it started, gently first, so that it cancels its job.
+fn stop(child: &mut Child) {
+    let root = Root::live();
+    // The time of its start tells a process from a later one with the same pid. A zombie has ended.
+    let identity = |pid: Pid| {
+        let stat = root.process(pid).text("stat").ok()?;
+        let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
+        (*fields.first()? != "Z").then_some((Pid(fields.get(1)?.parse().ok()?), fields.get(19)?.to_string()))
+    };
+    let all: BTreeMap<Pid, (Pid, String)> =
+        root.pids().into_iter().filter_map(|pid| Some((pid, identity(pid)?))).collect();
+    let (mut family, mut next) = (vec![Pid(child.id())], 0);
+    while let Some(&parent) = family.get(next) {
+        family.extend(all.iter().filter(|(_, (its, _))| *its == parent).map(|(pid, _)| *pid));
+        next += 1;
+    }
+    let is_alive = |pid: &Pid| identity(*pid).zip(all.get(pid)).is_some_and(|(now, then)| now.1 == then.1);
+    for signal in [Signal::TERM, Signal::KILL] {
+        let living = family.iter().filter(|pid| is_alive(pid));
+        living
+            .filter_map(|pid| rustix::process::Pid::from_raw(pid.0 as i32))
+            .for_each(|pid| _ = kill_process(pid, signal));
+        let told = Instant::now();
+        while family.iter().any(is_alive) && told.elapsed() < GRACE {
+            thread::sleep(TICK / 5);
+        }
+    }
+    let _ = child.try_wait();
+}
