@@ -12,7 +12,12 @@ enum { WORDS = 128 };
 static void swap(int rank, int size, int distance) {
   int to = (rank + distance) % size, from = (rank + size - distance) % size;
   int sent[WORDS] = {rank}, got[WORDS] = {-1};
-  MPI_Sendrecv(sent, WORDS, MPI_INT, to, 0, got, WORDS, MPI_INT, from, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  MPI_Request request;
+  MPI_Isend(sent, WORDS, MPI_INT, to, 0, MPI_COMM_WORLD, &request);
+  /* In real jobs some messages arrive before their receive, which takes buffers. Here that is not left to chance. */
+  MPI_Probe(from, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  MPI_Recv(got, WORDS, MPI_INT, from, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
   if (got[0] != from) MPI_Abort(MPI_COMM_WORLD, 9);
 }
 

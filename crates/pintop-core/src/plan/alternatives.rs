@@ -11,7 +11,7 @@ use crate::{
     Cause,
     evidence::{Device, Evidence},
     figure::Cap,
-    finding::{Remedy, Severity, Takes, Usage, Who},
+    finding::{Remedy, Takes, Usage, Who},
     limits::Held,
     stacks::{self, Budget, Stack, StackId, Version},
     units::{Bytes, counted},
@@ -22,7 +22,8 @@ pub struct Alternative {
     pub title: String,
     #[serde(flatten)]
     pub remedy: Remedy,
-    pub fits: bool,
+    /// `None` if none of the limits that it meets is known.
+    pub fits: Option<bool>,
     /// The causes of the plan's findings that it eases.
     pub relieves: Vec<Cause>,
     pub nodes: u64,
@@ -54,7 +55,7 @@ pub fn ranked(planner: &Planner, job: &Job, base: &Trial) -> Vec<Alternative> {
         .chain(fewer_ranks(planner, job, base))
         .chain(larger_tables(planner, job, base))
         .chain(lifted_memlock(planner, job, base));
-    let mut alternatives: Vec<Alternative> = Vec::new();
+    let mut alternatives: Vec<(_, Alternative)> = Vec::new();
     for Candidate { title, remedy, job, planner } in candidates {
         let Ok(trial) = planner.trial(&job) else { continue };
         let relieves: Vec<Cause> =
@@ -70,26 +71,30 @@ pub fn ranked(planner: &Planner, job: &Job, base: &Trial) -> Vec<Alternative> {
             true => trial.fits() && (saves || !relieves.is_empty()),
             false => base.exhausted().any(|cause| relieves.contains(&cause)),
         };
-        let repeats = alternatives
-            .iter()
-            .any(|known| known.remedy.action == remedy.action || after != before && known.per_node == after);
+        let repeats = alternatives.iter().any(|(_, known)| {
+            known.remedy.action == remedy.action || after != before && known.per_node == after
+        });
         if worthwhile && !repeats {
-            alternatives.push(Alternative {
-                title,
-                remedy,
-                fits: trial.fits(),
-                relieves,
-                nodes: job.nodes,
-                ppn: job.ppn,
-                per_rank: trial.needs.per_rank,
-                per_node: after,
-                tightest: trial.tightest(),
-                largest: trial.tightest().map(|_| planner.largest(&job)),
-            });
+            let rank = (!trial.fits(), trial.is_pressed(), remedy.who);
+            alternatives.push((
+                rank,
+                Alternative {
+                    title,
+                    remedy,
+                    fits: trial.verdict(),
+                    relieves,
+                    nodes: job.nodes,
+                    ppn: job.ppn,
+                    per_rank: trial.needs.per_rank,
+                    per_node: after,
+                    tightest: trial.tightest(),
+                    largest: trial.tightest().map(|_| planner.largest(&job)),
+                },
+            ));
         }
     }
-    alternatives.sort_by_key(|alternative| (!alternative.fits, alternative.remedy.who));
-    alternatives
+    alternatives.sort_by_key(|(rank, _)| *rank);
+    alternatives.into_iter().map(|(_, alternative)| alternative).collect()
 }
 
 fn eases(cause: Cause, base: &Trial, trial: &Trial) -> bool {
@@ -154,12 +159,9 @@ fn bounded_caches<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Vec<Can
 
 /// The same ranks on more nodes: as many on each as are clear of every limit.
 fn fewer_ranks<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Option<Candidate<'a>> {
-    let pressed = |trial: &Trial| {
-        trial.findings.iter().any(|f| f.severity == Severity::Error || trial.share(f.cause).is_some())
-    };
     let spread = |ppn: u64| Job { nodes: job.ranks().div_ceil(ppn), ppn, ..job.clone() };
-    let even = (1..job.ppn).rev().filter(|ppn| pressed(base) && job.ranks().is_multiple_of(*ppn));
-    let job = even.map(spread).find(|job| planner.trial(job).is_ok_and(|trial| !pressed(&trial)))?;
+    let even = (1..job.ppn).rev().filter(|ppn| base.is_pressed() && job.ranks().is_multiple_of(*ppn));
+    let job = even.map(spread).find(|job| planner.trial(job).is_ok_and(|trial| !trial.is_pressed()))?;
     let remedy = Remedy::user(
         format!("run {} on each node", counted(job.ppn, "rank")),
         format!("takes {}", counted(job.nodes, "node")),

@@ -80,19 +80,28 @@ pub fn plan(job: &Job, site: &Evidence, projection: Option<&Projection>) -> Resu
         }
         range = Some(bounds);
     }
-    let known = trial.tightest().is_some();
     Ok(Plan {
         job: job.clone(),
         device: site.device_name().or(site.driver().map(|driver| driver.name)).map(str::to_owned),
-        fits: known.then(|| trial.fits()),
+        fits: trial.verdict(),
         findings,
-        largest: known.then(|| planner.largest(job)),
+        largest: trial.verdict().map(|_| planner.largest(job)),
         budget: planner.trial(&Job { buffers: None, ..job.clone() })?.rooms(job),
         alternatives,
         range,
         limits: trial.limits,
         needs: trial.needs,
     })
+}
+
+/// Of several sites, the one where the job comes nearest to a limit; the first, if it can run on none.
+pub fn tightest<'a>(job: &Job, sites: &'a [Evidence]) -> Option<&'a Evidence> {
+    let share = |site: &Evidence| {
+        let trial = Planner { site: site.clone(), projection: None }.trial(job).ok()?;
+        Some(trial.tightest().and_then(|limit| limit.reading.gauge.share()).unwrap_or(0.0))
+    };
+    let shares = sites.iter().rev().map(|site| (share(site).unwrap_or(-1.0), site));
+    shares.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, site)| site)
 }
 
 fn at_the_top_of_the_range(finding: Finding) -> Finding {

@@ -69,6 +69,11 @@ impl Planner<'_> {
             }
         }
         let mut limits = usage(&evidence);
+        // The size of a translation table often cannot be told, and a verdict must say that it leaves it out.
+        if limits.iter().all(|limit| limit.cause != Cause::Mtt) {
+            let gauge = Gauge { used: needs.per_adapter.mtt_entries.map(Figure::modelled), cap: None };
+            limits.extend(gauge.reading().map(|reading| Usage { cause: Cause::Mtt, reading }));
+        }
         limits.retain(|limit| limit.reading.gauge.used.is_some_and(|used| used.value > 0));
         let share = |limit: &Usage| limit.reading.gauge.share().unwrap_or(-1.0);
         limits.sort_by(|a, b| share(b).total_cmp(&share(a)));
@@ -103,6 +108,16 @@ impl Trial {
 
     pub fn fits(&self) -> bool {
         self.exhausted().next().is_none()
+    }
+
+    /// `None` if no limit is known.
+    pub fn verdict(&self) -> Option<bool> {
+        self.tightest().map(|_| self.fits())
+    }
+
+    /// Whether it is over a limit or near one.
+    pub fn is_pressed(&self) -> bool {
+        self.findings.iter().any(|finding| self.share(finding.cause).is_some())
     }
 
     pub fn tightest(&self) -> Option<Usage> {

@@ -166,7 +166,14 @@ fn psm2_shares_contexts_by_itself_up_to_eight_ranks_each() {
     assert_eq!([contexts(12, ""), contexts(64, ""), contexts(256, "")], [12, 16, 32]);
     let unshared = planned(&job("psm", 8, 24).with("PSM2_SHAREDCONTEXTS=0"), &site);
     assert_eq!((errors(&unshared), unshared.needs.per_node.pinned_bytes), (vec![Cause::HwContexts], None));
-    assert!(alternative(&unshared, "2 ranks a context").fits);
+    assert!(alternative(&unshared, "2 ranks a context").fits == Some(true));
+}
+
+#[test]
+fn a_translation_table_of_unknown_size_is_listed_as_unknown() {
+    let plan = planned(&job("ucx", 2, 2), &on("mlx4"));
+    let table = plan.limits.iter().find(|limit| limit.cause == Cause::Mtt).unwrap().reading.gauge;
+    assert_eq!((table.used.map(|used| used.value), table.cap), (plan.needs.per_node.mtt_entries, None));
 }
 
 #[test]

@@ -44,7 +44,7 @@ fn buffers_for_each_peer_are_carried_on_and_a_cache_bound_is_offered_for_them() 
     assert_eq!(plan.needs.per_rank, each_peer(1000).peak);
     let older = project([2, 4].map(each_peer), 1000, "mlx4");
     assert_eq!(errors(&older), [Cause::MaxMr]);
-    assert!(alternative(&older, "a smaller cache").fits);
+    assert!(alternative(&older, "a smaller cache").fits == Some(true));
 }
 
 #[test]

@@ -53,7 +53,7 @@ fn qibs_table_holds_256_ranks_of_openib_and_psm_suits_it() {
     assert_eq!((titles(&plan)[0], plan.alternatives[0].per_node.qp_count), ("PSM", 0));
     let tables = alternative(&plan, "larger tables");
     assert!(
-        tables.fits
+        tables.fits == Some(true)
             && tables.remedy.who == Who::Admin
             && tables.remedy.action.contains("ib_qib max_qps=65536")
     );
@@ -74,7 +74,7 @@ fn mlx4s_mr_table_holds_52_gb_of_128_kib_buffers_once_but_not_twice_nor_72() {
     let two = with("ucx@1.6.1", 2, "52GB/128KiB");
     assert_eq!(errors(&two), [Cause::MaxMr]);
     assert_eq!(alternative(&two, "a smaller cache").remedy.action, "export UCX_IB_REG_METHODS=direct");
-    assert!(two.alternatives.iter().all(|alternative| alternative.fits), "{:?}", titles(&two));
+    assert!(two.alternatives.iter().all(|alternative| alternative.fits == Some(true)), "{:?}", titles(&two));
     let newer = with("ucx@1.18", 2, "52GB/128KiB");
     assert!(
         alternative(&newer, "a smaller cache").remedy.action.starts_with("export UCX_RCACHE_MAX_REGIONS=")
@@ -87,7 +87,7 @@ fn a_translation_table_of_the_old_size_fills_at_16_gib_of_such_buffers() {
     let with =
         |buffers: &str| planned(&Job { buffers: buffers.parse().ok(), ..job("ucx@1.6.1", 2, 1) }, &site);
     assert_eq!((errors(&with("15G/128K")), errors(&with("16G/128K"))), (vec![], vec![Cause::Mtt]));
-    assert!(alternative(&with("16G/128K"), "larger tables").fits);
+    assert!(alternative(&with("16G/128K"), "larger tables").fits == Some(true));
 }
 
 #[test]

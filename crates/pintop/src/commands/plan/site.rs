@@ -1,0 +1,189 @@
+//! The device, node and limits that a job is planned for.
+
+use std::{path::Path, str::FromStr};
+
+use anyhow::{Context, Result, bail, ensure};
+use pintop_core::{
+    drivers,
+    evidence::{Device, Evidence, Object, Rlimit, Vantage},
+    figure::{Cap, Figure},
+    launch::{Environment, Identity},
+    plan::{self, Job},
+    stacks::Version,
+    units::{Bytes, Pid, counted},
+};
+use pintop_node::{
+    Root,
+    checkup::{Snapshot, installed_ucx},
+    verbs,
+};
+
+/// One for each device of each node; never empty.
+pub struct Sites {
+    all: Vec<Evidence>,
+    /// The UCX that is installed there.
+    pub ucx: Option<Version>,
+}
+
+/// What `--limit` gives.
+#[derive(Clone, Copy)]
+pub enum Limit {
+    Memlock(Cap<Bytes>),
+    Ram(Bytes),
+    Table(Object, u64),
+}
+
+impl FromStr for Limit {
+    type Err = anyhow::Error;
+    fn from_str(text: &str) -> Result<Self> {
+        let (name, value) = super::assignment(text)?;
+        let size = || {
+            let size: Bytes = value.parse()?;
+            ensure!(
+                !value.trim().ends_with(char::is_numeric) || size.0 == 0,
+                "give a unit, as in 64MiB; `ulimit -l` counts KiB"
+            );
+            Ok(size)
+        };
+        let object = match name.replace('_', "-").as_str() {
+            "memlock" if value == "unlimited" => return Ok(Self::Memlock(Cap::Unlimited)),
+            "memlock" => return Ok(Self::Memlock(Cap::Limit(Figure::quoted(size()?)))),
+            "ram" => return Ok(Self::Ram(size()?)),
+            "max-mr" => Object::Mr,
+            "max-qp" => Object::Qp,
+            "max-cq" => Object::Cq,
+            "max-srq" => Object::Srq,
+            "hw-contexts" => Object::Context,
+            _ => bail!("the limits are memlock, ram, max-mr, max-qp, max-cq, max-srq and hw-contexts"),
+        };
+        let most = value.trim().replace(',', "").parse().ok().filter(|most| *most > 0);
+        Ok(Self::Table(object, most.with_context(|| format!("`{value}` is not a count above 0"))?))
+    }
+}
+
+impl Sites {
+    pub fn of(site: Evidence) -> Self {
+        Self { all: vec![site], ucx: None }
+    }
+
+    pub fn find(name: &str) -> Result<Self> {
+        let root = Root::live();
+        let present = root.device_names();
+        let drivers = || drivers::ALL.iter().map(|driver| driver.name).collect::<Vec<_>>().join(", ");
+        // `mlx5`, `mlx5_core` or `mlx5_0`, but not `mlx5.json`.
+        let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
+        let driver = drivers::find(name).filter(|driver| {
+            name == driver.name || driver.modules.contains(&name) || stem.trim_end_matches('_') == driver.name
+        });
+        if name == "local" {
+            ensure!(
+                !present.is_empty(),
+                "this node has no RDMA device; give --device a driver ({}) or a snapshot",
+                drivers()
+            );
+            Self::local(&root, &present)
+        } else if present.iter().any(|device| device == name) {
+            Self::local(&root, &[name.to_owned()])
+        } else if let Some(driver) = driver {
+            let device = Device { name: driver.name.into(), ..Device::default() };
+            Ok(Self::of(Evidence { device: Some(device), ..Evidence::default() }))
+        } else if Path::new(name).exists() {
+            let snapshots = Snapshot::load(Path::new(name))?;
+            let all: Vec<Evidence> =
+                snapshots.iter().flat_map(Snapshot::evidence).filter(|site| site.device.is_some()).collect();
+            ensure!(!all.is_empty(), "{name}: no node in this snapshot has an RDMA device");
+            Ok(Self::active(all, snapshots.iter().find_map(|snapshot| snapshot.ucx)))
+        } else {
+            bail!("`{name}` is not a driver ({}), a device of this node, or a file", drivers())
+        }
+    }
+
+    fn local(root: &Root, names: &[String]) -> Result<Self> {
+        let environment: Environment = root.process(Pid(std::process::id())).environment()?;
+        let mut process = root.process(Pid(std::process::id())).evidence()?;
+        if Identity::from_environment(&environment).rank.is_none() {
+            process.memlock.iter_mut().for_each(|limit| limit.vantage = Vantage::Shell);
+        }
+        let each = names.iter().map(|name| {
+            let mut device = root.device(name);
+            // Where the device cannot be opened, its driver's usual sizes stand in, and are shown as such.
+            if let Ok(maxima) = verbs::Context::open(name).and_then(|context| context.maxima()) {
+                (device.max, device.caps) = maxima;
+            }
+            Evidence {
+                process: process.clone(),
+                node: root.node(),
+                device: Some(device),
+                ..Evidence::default()
+            }
+        });
+        Ok(Self::active(each.collect(), installed_ucx(root, None, &environment)))
+    }
+
+    /// Leaves out devices with no active port, unless that is all of them.
+    fn active(mut all: Vec<Evidence>, ucx: Option<Version>) -> Self {
+        let is_active = |site: &Evidence| {
+            site.device.iter().flat_map(|device| &device.ports).any(|port| port.state == "ACTIVE")
+        };
+        if all.iter().any(is_active) {
+            all.retain(is_active);
+        }
+        Self { all, ucx }
+    }
+
+    pub fn amend(&mut self, parameters: &[(String, String)], limits: &[Limit]) -> Result<()> {
+        for site in &mut self.all {
+            let device = site.device.get_or_insert_default();
+            for (name, value) in parameters {
+                ensure!(value.parse::<u64>().is_ok(), "--param {name}={value}: `{value}` is not a number");
+                let before = device.clone();
+                device.parameters.insert(name.clone(), value.clone());
+                // What the device advertises now would hide what the parameter changes.
+                let configured = |object, device: &Device| (device.driver()?.configured)(object, device);
+                for object in Object::ALL {
+                    if configured(object, device) != configured(object, &before) {
+                        device.max[object] = None;
+                    }
+                }
+            }
+            for limit in limits {
+                match *limit {
+                    Limit::Memlock(soft) => {
+                        site.process.memlock = Some(Rlimit { soft, hard: None, vantage: Vantage::Rank });
+                        (site.process.ipc_lock, site.process.memlock_origin) = (None, None);
+                    }
+                    Limit::Ram(ram) => site.node.memory.cap = Some(Cap::Limit(Figure::quoted(ram))),
+                    Limit::Table(object, most) => device.max[object] = Some(Figure::quoted(most)),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The one that suits the job least, since a job fails where any of its ranks does.
+    pub fn choose(&self, job: &Job, notes: &mut Vec<String>) -> &Evidence {
+        let site = plan::tightest(job, &self.all).unwrap_or(&self.all[0]);
+        if self.all.len() > 1 {
+            notes.push(format!(
+                "the limits are those of {}, the tightest of {}",
+                site.which_device(),
+                counted(self.all.len() as u64, "device")
+            ));
+        }
+        let beside = self.all.iter().filter(|other| other.node.host == site.node.host).count();
+        if beside > 1 && job.adapters == 1 {
+            notes.push(format!("all ranks use one of the node's {beside} adapters; see --adapters"));
+        }
+        if let Some(limit) = site.process.memlock.filter(|limit| limit.vantage != Vantage::Rank) {
+            notes.push(format!(
+                "memlock was {} outside a job, and ranks may get another limit; see --limit",
+                limit.soft
+            ));
+        }
+        notes.push(
+            "the job has the adapter to itself; IPoIB, Lustre and other jobs take from the same tables"
+                .into(),
+        );
+        site
+    }
+}

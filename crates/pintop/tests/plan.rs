@@ -1,0 +1,121 @@
+//! `pintop plan`, as a user runs it.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+/// The status, stdout and stderr.
+fn plan(arguments: &str) -> (i32, String, String) {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_pintop"));
+    let output = command.arg("plan").args(arguments.split_whitespace()).output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
+}
+
+fn json(arguments: &str) -> Value {
+    let (_, stdout, stderr) = plan(&format!("{arguments} --json"));
+    serde_json::from_str(&stdout).unwrap_or_else(|_| panic!("{stderr}"))
+}
+
+#[test]
+fn the_manuals_example_is_what_the_command_prints() {
+    let manual = include_str!("../../../docs/plan.md");
+    let example = manual.split_once("```console\n$ pintop plan ").unwrap().1.split_once("```").unwrap().0;
+    let (arguments, expected) = example.split_once('\n').unwrap();
+    assert_eq!(plan(arguments), (1, expected.to_owned(), String::new()));
+}
+
+#[test]
+fn scripts_get_the_promised_fields() {
+    let answer =
+        json("--stack ucx@1.13 --device rxe --nodes 1 --ppn 8 --pattern all-to-all --set UCX_TLS=rc,self");
+    let node = ["qp_count", "cq_count", "srq_count", "mr_count", "pinned_bytes"]
+        .map(|key| answer["per_node"][key].as_u64());
+    assert_eq!(node, [72, 32, 8, 40, 8 * 57_492 * 1024].map(Some));
+    assert_eq!(
+        (&answer["schema"], &answer["findings"], &answer["fits"]),
+        (&1.into(), &Value::Array(vec![]), &true.into())
+    );
+
+    let finding = &json("--stack openib@1.10 --device qib --nodes 32 --ppn 16")["findings"][0];
+    assert_eq!(
+        [&finding["cause"], &finding["severity"], &finding["confidence"]],
+        ["max-qp", "error", "likely"]
+    );
+    assert!(["evidence", "remedies"].iter().all(|key| !finding[key].as_array().unwrap().is_empty()));
+}
+
+#[test]
+fn a_warning_alone_exits_with_0() {
+    let (status, stdout, _) =
+        plan("--stack openib@1.3 --device mlx4 --nodes 256 --ppn 8 --limit max-qp=65,460");
+    assert!(status == 0 && stdout.contains("warning[max-qp]"), "{stdout}");
+}
+
+#[test]
+fn limits_and_parameters_that_the_user_knows_are_applied() {
+    let cause = |more: &str| {
+        json(&format!("--stack ucx@1.18 --device mlx4 --nodes 4 --ppn 8 {more}"))["findings"][0]["cause"]
+            .clone()
+    };
+    assert_eq!(cause(""), Value::Null);
+    assert_eq!(cause("--limit memlock=64MiB"), "memlock");
+    assert_eq!(cause("--limit ram=256M"), "host-oom");
+    assert_eq!(cause("--param log_num_mtt=15 --param log_mtts_per_seg=0"), "mtt");
+}
+
+#[test]
+fn a_setting_is_taken_as_mpirun_takes_it_and_an_unknown_one_is_pointed_out() {
+    let job = "--stack openib@1.3 --device mlx4 --nodes 256 --ppn 8";
+    assert_eq!(
+        json(&format!("{job} --set btl_openib_receive_queues=X,65536,256,128,32"))["per_node"]["qp_count"],
+        4080
+    );
+    let (status, _, stderr) = plan(&format!("{job} --set UCX_TLS=rc"));
+    assert!(status == 0 && stderr.contains("UCX_TLS is not in the formulas"), "{stderr}");
+}
+
+#[test]
+fn of_a_snapshots_nodes_the_tightest_decides() {
+    let node = |host: &str, qps: u64| {
+        let device =
+            serde_json::json!({"name": "mlx5_0", "max": {"qp": {"value": qps, "basis": "measured"}}});
+        serde_json::json!({"pintop_snapshot": 1, "node": {"host": host}, "adapters": [{"device": device}]})
+    };
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(
+        &file,
+        format!("{}\n{}\n{}\n", node("a", 262_144), node("b\x1b[2J", 4096), node("c", 262_144)),
+    )
+    .unwrap();
+    let (status, stdout, _) =
+        plan(&format!("--stack ucx --nodes 8 --ppn 32 --device {}", file.path().display()));
+    assert!(status == 1 && stdout.contains("mlx5_0 on b\\u{1b}[2J, the tightest of 3"), "{stdout}");
+}
+
+#[test]
+fn what_cannot_be_planned_is_refused_with_the_reason() {
+    let cases = [
+        ("--stack lam --device mlx5", "intel-mpi"),
+        ("--stack ucx --device mlx5.json", "not a driver"),
+        ("--stack ucx --device Cargo.toml", "not a snapshot"),
+        ("--stack ucx --device mlx4 --set UCX_TLS=dc", "no transport that mlx4 has"),
+        ("--stack ucx --device mlx4 --set UCX_RC_TX_QUEUE_LEN=many", "not a number"),
+        ("--stack ucx --device mlx4 --set UCX_TLS", "NAME=VALUE"),
+        ("--stack ucx --device mlx4 --pattern ring", "neighbours:K"),
+        ("--stack ucx --device mlx4 --buffers 128KiB/52GB", "in that order"),
+        ("--stack ucx --device mlx4 --limit memlock=65536", "give a unit"),
+        ("--stack ucx --device mlx4 --ports 0", "1 to 64"),
+        ("--stack openib@5.0 --device mlx4", "5.0 has none"),
+        ("--stack openib@3.1 --device mlx4 --set btl_openib_receive_queues=X,65536,256", "has no XRC"),
+        ("--stack openib --device mlx4 --set btl_openib_receive_queues=P,128", "not a queue"),
+        ("--stack openib --device efa", "efa has no RC"),
+        ("--stack psm --device mlx5", "PSM needs qib"),
+        ("--from nowhere", "cannot read nowhere"),
+        ("--from Cargo.toml", "no record"),
+    ];
+    for (arguments, reason) in cases {
+        let (status, stdout, stderr) = plan(&format!("{arguments} --nodes 2 --ppn 2"));
+        assert!(status == 2 && stdout.is_empty() && stderr.contains(reason), "{arguments}: {stderr}");
+    }
+}
