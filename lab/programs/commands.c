@@ -13,7 +13,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <time.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 typedef struct ib_uverbs_attr attr;
@@ -97,6 +99,21 @@ static __attribute__((noinline)) void *pairs(void *first) {
   return NULL;
 }
 
+static void one_region(void) { region(0, 1 << 30, 4096, IB_UVERBS_ACCESS_LOCAL_WRITE, 0); }
+
+/* With a guard page right above it. */
+static void on_a_stack_inside_the_stack(void) {
+  static ucontext_t home, coroutine;
+  char space[4 << 16];
+  char *base = (char *)(((uintptr_t)space + 0xffff) & ~0xffffUL);
+  getcontext(&coroutine);
+  coroutine.uc_stack = (stack_t){.ss_sp = base, .ss_size = 1 << 16};
+  coroutine.uc_link = &home;
+  makecontext(&coroutine, one_region, 0);
+  if (mprotect(base + (1 << 16), 1 << 16, PROT_NONE) || swapcontext(&home, &coroutine)) abort();
+  mprotect(base + (1 << 16), 1 << 16, PROT_READ | PROT_WRITE);
+}
+
 static void *blocked(void *pipe) {
   static char block[4096];
   while (write(*(int *)pipe, block, sizeof block) > 0) continue;
@@ -115,6 +132,8 @@ int main(int argc, char **argv) {
   if (!strcmp(what, "everything")) everything();
   else if (!strcmp(what, "firmware-limit")) devx(0, 0x500, 8), exit(1);
   else if (!strcmp(what, "no-dmabuf")) dmabuf(0, 9, EOPNOTSUPP), exit(1);
+  else if (!strcmp(what, "retries")) for (long i = 0; i < count; i++) region(0, 1 << 30, 4096, 1, ENOMEM);
+  else if (!strcmp(what, "coroutine")) on_a_stack_inside_the_stack();
   else if (!strcmp(what, "hold")) for (long i = 0; i < count; i++) region(i, 1 << 30, 4096, IB_UVERBS_ACCESS_LOCAL_WRITE, 0);
   else if (!strcmp(what, "pairs")) pairs(NULL);
   else if (!strcmp(what, "thread")) pthread_create(threads, NULL, pairs, NULL), pthread_join(*threads, NULL);

@@ -1,7 +1,10 @@
 //! `cargo xtask`. Each task installs what it lacks, on Debian 12.
 
+mod demo;
+mod dist;
 mod setup;
 mod stage;
+mod stress;
 mod suite;
 mod vm;
 
@@ -16,6 +19,8 @@ use xshell::Shell;
 
 #[derive(Parser)]
 enum Task {
+    /// Shows a real MPI job dying of a limit, the diagnosis, and the same job finishing
+    Demo,
     /// Runs every check and test, those in the lab included
     Test,
     /// Runs the formatter's check and the linters
@@ -32,6 +37,16 @@ enum Task {
         #[command(flatten)]
         machine: vm::Machine,
     },
+    /// Runs the lab's slow tests whose names contain FILTER, on both kernels
+    Stress { filter: Option<String> },
+    /// Fuzzes the parsers of uverbs commands, netlink, records and logs
+    Fuzz {
+        /// For each parser
+        #[arg(long, default_value_t = 180)]
+        seconds: u32,
+    },
+    /// Builds the wheel and the tarball in target/dist
+    Dist,
     /// Measures every figure in docs/benchmarks.md, or one group of them
     Bench {
         group: Option<String>,
@@ -54,7 +69,11 @@ fn main() -> Result<ExitCode> {
     let sh = &Shell::new()?;
     sh.change_dir(checkout());
     match task {
+        Task::Demo => demo::run(sh)?,
         Task::Test => suite::all(sh)?,
+        Task::Stress { filter } => stress::in_the_lab(sh, &filter.unwrap_or_default())?,
+        Task::Fuzz { seconds } => stress::fuzz(sh, seconds)?,
+        Task::Dist => dist::build(sh)?,
         Task::Lint => suite::lint(sh)?,
         Task::LabTest { filter, machine } => suite::some(sh, &filter, &machine)?,
         Task::Lab { command, machine } => {

@@ -24,7 +24,7 @@ pub fn all(sh: &Shell) -> Result<()> {
     in_the_lab(sh, &stage::build(sh, "lab")?)
 }
 
-/// Boots a guest for each module of tests, and one on the older kernel, two at a time.
+/// Boots a guest for each module of tests, and one on the older kernel.
 fn in_the_lab(sh: &Shell, stage: &Path) -> Result<()> {
     let names = cmd!(sh, "{stage}/guest --list --format terse").quiet().read()?;
     let ignored = cmd!(sh, "{stage}/guest --list --format terse --ignored").quiet().read()?;
@@ -40,7 +40,11 @@ fn in_the_lab(sh: &Shell, stage: &Path) -> Result<()> {
     let mut boots: Vec<_> =
         modules.iter().map(|module| ("6.12", format!("--exact {}", of(module).join(" ")))).collect();
     boots.push(("6.1", "both_kernels".into()));
+    boot_each(stage, boots)
+}
 
+/// Runs the tests that each pair of a kernel and some arguments selects, two guests at a time.
+pub fn boot_each(stage: &Path, boots: Vec<(&str, String)>) -> Result<()> {
     let boots = Mutex::new(boots);
     let work = || -> Result<bool> {
         let (sh, mut passed) = (Shell::new()?, true);

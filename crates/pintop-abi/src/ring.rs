@@ -33,6 +33,14 @@ struct Cursor {
     arena: AtomicU64,
 }
 
+#[repr(C)]
+pub struct Answered {
+    /// The position after the last event that has been answered.
+    pub position: AtomicU64,
+    /// Changes with it.
+    pub futex: AtomicU32,
+}
+
 /// How the reader is waiting; the value of [`Ring::reader`].
 pub mod reader {
     pub const AWAKE: u32 = 0;
@@ -46,8 +54,8 @@ pub struct Ring {
     pub magic: AtomicU64,
     /// A futex.
     pub reader: AtomicU32,
-    /// Futexes, by [`Awaits`]: the position after the last event that has been answered.
-    answered: [AtomicU32; 2],
+    /// By [`Awaits`].
+    answered: [Answered; 2],
     /// A wait ran out, and the reader has not been seen since. Nobody waits again until it has.
     pub unanswered: AtomicU32,
     /// An event was lost, so tracing has stopped for good.
@@ -86,7 +94,7 @@ impl Ring {
         &self.slots[(position % SLOTS) as usize]
     }
 
-    pub fn answered(&self, awaits: Awaits) -> &AtomicU32 {
+    pub fn answered(&self, awaits: Awaits) -> &Answered {
         &self.answered[awaits as usize]
     }
 

@@ -40,7 +40,7 @@ pub fn fit(mut devices: Vec<Evidence>) -> Fit {
         fit.lines.push("set no cache bound: this node has no RDMA device".into());
     } else if evidence.process.stacks.iter().all(|stack| stack.version.is_none()) {
         fit.lines.push(
-            "set no cache bound: no UCX or libfabric of a known version was found for this command".into(),
+            "set no cache bound: cannot tell which UCX this command uses, if any".into(),
         );
     } else {
         evidence.process.stacks.iter().for_each(|stack| bound(*stack, &devices, &mut fit));

@@ -17,6 +17,7 @@ mod this {
     pub const FUTEX: usize = 202;
     pub const CLOCK_GETTIME: usize = 228;
     pub const OPENAT: usize = 257;
+    pub const READLINKAT: usize = 267;
     pub const PROCESS_VM_READV: usize = 310;
     /// Where `struct stat` has `st_rdev`, in words.
     pub const RDEV_WORD: usize = 5;
@@ -44,21 +45,6 @@ mod this {
         }
         Registers { ip, sp, fp, link: 0 }
     }
-
-    /// Copies 32 bytes at a time. `memcpy` would be AddressSanitizer's, which objects to a stack's red zones.
-    ///
-    /// # Safety
-    /// Both ranges must be mapped, and `blocks` not zero.
-    #[inline(always)]
-    pub unsafe fn copy(from: usize, to: usize, blocks: usize) {
-        // SAFETY: touches only the two ranges.
-        unsafe {
-            asm!("2:", "movups {a}, [{from}]", "movups {b}, [{from} + 16]", "movups [{to}], {a}", "movups [{to} + 16], {b}",
-                "add {from}, 32", "add {to}, 32", "dec {left}", "jnz 2b",
-                from = inout(reg) from => _, to = inout(reg) to => _, left = inout(reg) blocks => _,
-                a = out(xmm_reg) _, b = out(xmm_reg) _, options(nostack));
-        }
-    }
 }
 
 #[cfg(target_arch = "aarch64")]
@@ -67,6 +53,7 @@ mod this {
 
     pub const OPENAT: usize = 56;
     pub const CLOSE: usize = 57;
+    pub const READLINKAT: usize = 78;
     pub const FSTAT: usize = 80;
     pub const FUTEX: usize = 98;
     pub const CLOCK_GETTIME: usize = 113;
@@ -98,17 +85,5 @@ mod this {
                 out("x3") link, options(nomem, preserves_flags));
         }
         Registers { ip, sp, fp, link }
-    }
-
-    /// # Safety
-    /// Both ranges must be mapped for `blocks` times 32 bytes, and `blocks` not zero.
-    #[inline(always)]
-    pub unsafe fn copy(from: usize, to: usize, blocks: usize) {
-        // SAFETY: touches only the two ranges.
-        unsafe {
-            asm!("2:", "ldp {a:q}, {b:q}, [{from}], 32", "stp {a:q}, {b:q}, [{to}], 32", "subs {left}, {left}, 1", "b.ne 2b",
-                from = inout(reg) from => _, to = inout(reg) to => _, left = inout(reg) blocks => _,
-                a = out(vreg) _, b = out(vreg) _, options(nostack));
-        }
     }
 }

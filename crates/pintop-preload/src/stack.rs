@@ -13,31 +13,21 @@ unsafe extern "C" {
     safe fn pthread_self() -> usize;
 }
 
-/// The kernel keeps at least 128 MiB under the main stack free of other mappings.
-const MAIN_STACK: usize = 64 << 20;
-
+/// The kernel does the copy, because a coroutine's stack can end at a guard page anywhere, even inside
+/// the main stack. It also keeps AddressSanitizer's `memcpy` from objecting to red zones.
 #[inline(never)]
-pub fn capture(ring: &Ring, event: &mut Event) {
+pub fn capture(ring: &Ring, own_pid: u32, event: &mut Event) {
     event.registers = arch::registers();
     let sp = event.registers.sp as usize;
     // SAFETY: the loader sets it once, before any of our code runs.
-    let depth = unsafe { __libc_stack_end }.wrapping_sub(sp);
-    let on_main_stack = depth < MAIN_STACK;
-    // glibc puts a thread's descriptor right above its stack. On a coroutine's stack it tells nothing.
-    let depth = if on_main_stack { depth } else { pthread_self().wrapping_sub(sp) };
-    let blocks = (depth / 32).min(STACK_WORDS / 4);
-    let Some((mut copy, room)) =
-        ring.reserve(blocks * 4).filter(|(_, room)| blocks > 0 && room.len() == blocks * 4)
-    else {
-        return;
-    };
-    let to = room.as_ptr() as usize;
-    if on_main_stack {
-        // SAFETY: the main stack is mapped from here to its beginning, and `room` has that many words.
-        unsafe { arch::copy(sp, to, blocks) };
-    } else {
-        // SAFETY: `room` has that many words. Where this stack ends is unknown, so the kernel does the copy.
-        copy.words = (unsafe { system::copy_what_is_mapped(event.pid, sp, to, blocks * 32) } / 8) as u32;
+    let main_stack = unsafe { __libc_stack_end };
+    // glibc puts a thread's descriptor right above its stack.
+    let depth = main_stack.wrapping_sub(sp).min(pthread_self().wrapping_sub(sp));
+    if let Some((mut copy, room)) = ring.reserve((depth / 8).min(STACK_WORDS)) {
+        // SAFETY: `room` has that many bytes.
+        let copied =
+            unsafe { system::copy_what_is_mapped(own_pid, sp, room.as_ptr() as usize, size_of_val(room)) };
+        copy.words = (copied / 8) as u32;
+        event.stack = copy;
     }
-    event.stack = copy;
 }

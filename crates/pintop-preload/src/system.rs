@@ -1,14 +1,42 @@
 //! The few system calls that the library makes for itself.
 
-use core::{ffi::c_char, sync::atomic::AtomicU32};
+use core::{
+    ffi::c_char,
+    sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
+};
 
 use pintop_abi::ring::Ring;
 
 use crate::arch::{self, syscall};
 
+const AT_FDCWD: usize = -100isize as usize;
+
 pub fn pid() -> u32 {
     // SAFETY: takes no arguments.
     unsafe { syscall(arch::GETPID, [0; 6]) as u32 }
+}
+
+/// The process's number in the `/proc` that it shares with our parent; another in a PID namespace.
+pub fn pid_in_proc(own_pid: u32) -> u32 {
+    static KNOWN: AtomicU64 = AtomicU64::new(0);
+    let known = KNOWN.load(Relaxed);
+    if (known >> 32) as u32 == own_pid {
+        return known as u32;
+    }
+    let mut link = [0u8; 12];
+    // SAFETY: the path is a C string, and `link` has that many bytes.
+    unsafe {
+        syscall(
+            arch::READLINKAT,
+            [AT_FDCWD, c"/proc/self".as_ptr() as usize, link.as_mut_ptr() as usize, link.len(), 0, 0],
+        )
+    };
+    let digits = link.iter().take_while(|byte| byte.is_ascii_digit());
+    let found =
+        digits.fold(0u32, |number, digit| number.wrapping_mul(10).wrapping_add(u32::from(digit & 15)));
+    let found = if found == 0 { own_pid } else { found };
+    KNOWN.store(u64::from(own_pid) << 32 | u64::from(found), Relaxed);
+    found
 }
 
 /// CLOCK_MONOTONIC, in nanoseconds.
@@ -66,7 +94,6 @@ pub unsafe fn copy_what_is_mapped(pid: u32, from: usize, to: usize, bytes: usize
 /// # Safety
 /// `path` must be a C string.
 pub unsafe fn map_ring(path: *const c_char) -> Option<&'static Ring> {
-    const AT_FDCWD: usize = -100isize as usize;
     const RDWR_NOCTTY_NONBLOCK_CLOEXEC: usize = 0o2 | 0o400 | 0o4000 | 0o2000000;
     const SIZE: usize = size_of::<Ring>();
     // SAFETY: the arguments suit each call. The file is as long as a ring, which is all atomics, so any
@@ -80,7 +107,7 @@ pub unsafe fn map_ring(path: *const c_char) -> Option<&'static Ring> {
         let address = if fits { syscall(arch::MMAP, [0, SIZE, 3, 1, fd as usize, 0]) } else { -1 };
         syscall(arch::CLOSE, [fd as usize, 0, 0, 0, 0, 0]);
         let ring = (address > 0).then(|| &*(address as *const Ring))?;
-        if ring.magic.load(core::sync::atomic::Ordering::Relaxed) != pintop_abi::ring::MAGIC {
+        if ring.magic.load(Relaxed) != pintop_abi::ring::MAGIC {
             syscall(arch::MUNMAP, [address as usize, SIZE, 0, 0, 0, 0]);
             return None;
         }

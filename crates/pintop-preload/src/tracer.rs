@@ -58,10 +58,10 @@ pub fn report(action: Action, fd: i32) {
         0 if fd >= 0 => descriptors::mark(fd, pid),
         device => device,
     };
-    let mut event = Event::new(action, pid, fd, device);
+    let mut event = Event::new(action, system::pid_in_proc(pid), fd, device);
     event.awaits = awaits(ring, &action);
     if matches!(action.what, What::Made | What::Changed | What::Failed) {
-        stack::capture(ring, &mut event);
+        stack::capture(ring, pid, &mut event);
     }
 
     let mut position = ring.push(&event);
@@ -85,12 +85,16 @@ pub fn report(action: Action, fd: i32) {
     };
     let answered = ring.answered(awaits);
     wait_for(ring, || {
-        let seen = answered.load(Acquire);
-        seen.wrapping_sub(position as u32) as i32 > 0 || {
-            system::wait(answered, seen, 20_000_000);
+        let seen = answered.futex.load(Acquire);
+        answered.position.load(Acquire) > position || {
+            system::wait(&answered.futex, seen, 20_000_000);
             false
         }
     });
+    // The parent cannot ration a wait that it never ends, as when its stderr is blocked.
+    if awaits == Awaits::Diagnosis && answered.position.load(Acquire) <= position {
+        ring.quiet_until.fetch_max(system::now().saturating_add(20 * PATIENCE), Relaxed);
+    }
 }
 
 fn awaits(ring: &Ring, action: &Action) -> Option<Awaits> {

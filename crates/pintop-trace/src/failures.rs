@@ -53,8 +53,16 @@ impl Failures {
         self.0.push(Kind { call: action.call, errno: action.errno, incident });
     }
 
+    /// Successes of the lesser calls are not traced, so for those any success stands in.
     pub fn succeeded(&mut self, call: Call) {
-        self.0.iter_mut().filter(|kind| kind.call == call).for_each(|kind| kind.incident.carried_on = true);
+        let is_lesser = |call| {
+            matches!(
+                call,
+                Call::Open | Call::AllocPd | Call::CreateAh | Call::CreateCompChannel | Call::AllocUar
+            )
+        };
+        let outlived = self.0.iter_mut().filter(|kind| kind.call == call || is_lesser(kind.call));
+        outlived.for_each(|kind| kind.incident.carried_on = true);
     }
 
     /// The latest last.

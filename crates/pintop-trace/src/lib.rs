@@ -1,8 +1,8 @@
 //! The parent of a traced job, and its records.
 //!
 //! `parent` starts the command and stands in for it. A `watcher` thread takes events from the ring into
-//! each process's `ledger` and samples it. A `scribe` thread does whatever can be slow: naming call sites,
-//! writing the record and printing. `job` reads the records back.
+//! each process's `ledger` and samples it. A `scribe` prints, and has the record written.
+//! `job` reads the records back.
 
 mod call_sites;
 mod failures;
@@ -31,4 +31,8 @@ fn wall_clock() -> f64 {
 /// A thread of ours that panicked leaves its data as usable as it ever was.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+    std::thread::Builder::new().name(name.into()).spawn(work).map(drop)
 }

@@ -75,7 +75,7 @@ pub fn regions(pid: Pid) -> Option<Table> {
     Some(Table { regions: regions.into_iter().map(region).collect(), sites, complete })
 }
 
-pub(crate) fn serve(watcher: &Mutex<Watcher>, symbols: &Mutex<Symbols>) {
+pub(crate) fn serve(watcher: &Mutex<Watcher>, symbols: &Symbols) {
     let Ok(listener) =
         address(&std::process::id().to_string()).and_then(|address| UnixListener::bind_addr(&address))
     else {
@@ -89,7 +89,7 @@ pub(crate) fn serve(watcher: &Mutex<Watcher>, symbols: &Mutex<Symbols>) {
     }
 }
 
-fn answer(mut socket: UnixStream, watcher: &Mutex<Watcher>, symbols: &Mutex<Symbols>) -> Option<()> {
+fn answer(mut socket: UnixStream, watcher: &Mutex<Watcher>, symbols: &Symbols) -> Option<()> {
     socket_peercred(&socket)
         .ok()
         .filter(|peer| peer.uid.is_root() || peer.uid == rustix::process::geteuid())?;
@@ -119,11 +119,11 @@ fn answer(mut socket: UnixStream, watcher: &Mutex<Watcher>, symbols: &Mutex<Symb
             complete: watcher.is_whole(),
         }
     };
-    let mut symbols = lock(symbols);
+
     let unknown = symbols.unknown(wire.sites.iter());
     symbols.learn(unknown);
     wire.sites.iter_mut().for_each(|stack| symbols.name(stack));
-    drop(symbols);
+
     let mut out = BufWriter::new(socket);
     serde_json::to_writer(&mut out, &wire).ok().and_then(|()| out.flush().ok())
 }

@@ -9,7 +9,7 @@ use std::{
     hash::{DefaultHasher, Hash, Hasher},
     os::unix::fs::{DirBuilderExt, MetadataExt},
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -22,7 +22,7 @@ use pintop_core::{
 use pintop_node::{Root, devices, netlink::Netlink, verbs};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{ledger::Holding, shared::monotonic};
+use crate::{ledger::Holding, lock, shared::monotonic};
 
 /// One traced process, as its neighbours see it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,7 +51,12 @@ pub struct Reading {
 }
 
 #[derive(Clone, Default)]
-pub struct Table(Option<Arc<(PathBuf, File)>>);
+pub struct Table {
+    /// The directory, and the lock that says we are in it.
+    shared: Option<Arc<(PathBuf, File)>>,
+    /// Our own claims, which are all there are without the directory.
+    claimed: Arc<Mutex<BTreeMap<String, Duration>>>,
+}
 
 impl Table {
     pub fn join(records: &Path, identity: &Identity) -> Self {
@@ -71,12 +76,12 @@ impl Table {
             membership.try_lock_shared().ok()?;
             Some(Arc::new((directory, membership)))
         };
-        Self(["/dev/shm", "/tmp"].into_iter().find_map(join))
+        Self { shared: ["/dev/shm", "/tmp"].into_iter().find_map(join), ..Self::default() }
     }
 
     /// The last to leave removes the table; the next job sweeps up after killed ones.
     pub fn leave(&self) {
-        let Some((directory, membership)) = self.0.as_deref() else { return };
+        let Some((directory, membership)) = self.shared.as_deref() else { return };
         let _ = membership.unlock();
         if let Some(own) = directory.parent()
             && let Ok(turn) = File::create(own.join("turn"))
@@ -87,7 +92,7 @@ impl Table {
     }
 
     fn path(&self, name: &str) -> Option<PathBuf> {
-        Some(self.0.as_ref()?.0.join(name))
+        Some(self.shared.as_ref()?.0.join(name))
     }
 
     fn write(&self, name: &str, value: &impl Serialize) -> Option<()> {
@@ -110,7 +115,7 @@ impl Table {
 
     /// The job's processes on this node, ours among them.
     pub fn members(&self, own: &[Member]) -> Vec<Member> {
-        let names = self.0.as_ref().map(|table| Root::at(&table.0).names("")).unwrap_or_default();
+        let names = self.shared.as_ref().map(|table| Root::at(&table.0).names("")).unwrap_or_default();
         let others = names.iter().filter(|name| name.starts_with("member-") && **name != Self::own_name());
         others
             .filter_map(|name| self.read::<Vec<Member>>(name))
@@ -144,22 +149,43 @@ impl Table {
 
     /// True for the first parent of the node that asks about a topic.
     pub fn claim(&self, topic: &str) -> bool {
-        let refused = self.path(&format!("said-{topic}")).and_then(|path| File::create_new(path).err());
-        refused.is_none_or(|error| error.kind() != std::io::ErrorKind::AlreadyExists)
+        let mut claimed = lock(&self.claimed);
+        let refused = || self.path(&format!("said-{topic}")).and_then(|path| File::create_new(path).err());
+        let is_first = !claimed.contains_key(topic)
+            && refused().is_none_or(|error| error.kind() != std::io::ErrorKind::AlreadyExists);
+        claimed.extend(is_first.then(|| (topic.to_owned(), monotonic())));
+        is_first
     }
 
-    /// How long ago a topic that begins so was last claimed.
-    pub fn since_claimed(&self, start: &str) -> Option<Duration> {
-        let directory = Root::at(&self.0.as_ref()?.0);
-        let said = directory.names("").into_iter().filter(|name| name.starts_with(&format!("said-{start}")));
-        said.filter_map(|name| {
-            Some(directory.path(&name).metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default())
-        })
-        .min()
+    /// How long ago each topic that begins so was claimed.
+    pub fn claims(&self, start: &str) -> Vec<Duration> {
+        let mut ages: BTreeMap<String, Duration> =
+            lock(&self.claimed).iter().map(|(topic, when)| (topic.clone(), monotonic() - *when)).collect();
+        for entry in
+            self.path("").and_then(|directory| fs::read_dir(directory).ok()).into_iter().flatten().flatten()
+        {
+            let age = || {
+                entry
+                    .metadata()
+                    .and_then(|about| about.modified())
+                    .ok()
+                    .and_then(|when| when.elapsed().ok())
+                    .unwrap_or_default()
+            };
+            ages.extend(
+                entry
+                    .file_name()
+                    .to_string_lossy()
+                    .strip_prefix("said-")
+                    .map(|topic| (topic.to_owned(), age())),
+            );
+        }
+        ages.into_iter().filter(|(topic, _)| topic.starts_with(start)).map(|(_, age)| age).collect()
     }
 
-    pub fn retract(&self, topic: &str) -> bool {
-        self.path(&format!("said-{topic}")).is_none_or(|path| fs::remove_file(path).is_ok())
+    pub fn retract(&self, topic: &str) {
+        lock(&self.claimed).remove(topic);
+        self.path(&format!("said-{topic}")).map(fs::remove_file);
     }
 }
 

@@ -53,8 +53,11 @@ impl Timeline {
         let device = evidence
             .device_name()
             .filter(|_| cause.limit().scope == Scope::Device || cause == Cause::RdmaCgroup);
-        let known =
-            self.0.iter().position(|(series, _)| series.cause == cause && series.device.as_deref() == device);
+        // Memory is measured against the cgroup or the node, whichever is nearer, and the two must not mix.
+        let has_same_cap = |series: &Series| device.is_some() || series.peak.gauge.cap == reading.gauge.cap;
+        let known = self.0.iter().position(|(series, _)| {
+            series.cause == cause && series.device.as_deref() == device && has_same_cap(series)
+        });
         let index = known.unwrap_or_else(|| {
             let series = Series {
                 cause,
@@ -67,11 +70,7 @@ impl Timeline {
             self.0.len() - 1
         });
         let (series, history) = &mut self.0[index];
-        let highest = series
-            .peak
-            .gauge
-            .used
-            .filter(|peak| peak.value >= used.value && series.peak.unit == reading.unit);
+        let highest = series.peak.gauge.used.filter(|peak| peak.value >= used.value);
         series.peak = reading;
         series.peak.gauge.used = highest.or(Some(used));
         add_point(&mut series.points, ((seconds * 1000.0).round() / 1000.0, used.value));

@@ -35,6 +35,13 @@ pub struct Shared {
 
 impl Shared {
     pub fn new() -> io::Result<Self> {
+        // Past that limit the kernel would also send a signal, which the command would inherit.
+        if rustix::process::getrlimit(Resource::Fsize)
+            .current
+            .is_some_and(|most| most < size_of::<Ring>() as u64)
+        {
+            return Err(io::Error::other("`ulimit -f` is under the 3 MiB that the tracer needs"));
+        }
         let fixed = SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL;
         let mut library = memory_file(crate::unwind::OWN_LIBRARY)?;
         library.write_all(LIBRARY)?;
@@ -95,8 +102,10 @@ pub fn wake(ring: &Ring) {
 
 /// Releases every process that waits on an event before `position`.
 pub fn answer(ring: &Ring, awaits: Awaits, position: u64) {
-    ring.answered(awaits).store(position as u32, Release);
-    let _ = futex::wake(ring.answered(awaits), futex::Flags::empty(), i32::MAX as u32);
+    let answered = ring.answered(awaits);
+    answered.position.store(position, Release);
+    answered.futex.fetch_add(1, Release);
+    let _ = futex::wake(&answered.futex, futex::Flags::empty(), i32::MAX as u32);
 }
 
 /// CLOCK_MONOTONIC, as the library reads it.

@@ -6,32 +6,38 @@ use std::{
     fs::File,
     io::{self, BufReader},
     process::{Command, Stdio},
+    sync::Mutex,
 };
 
 use addr2line::Loader;
 use object::{Object, ObjectSymbol, ReadCache};
 use pintop_core::{evidence::Frame, stacks};
 
+use crate::lock;
+
 /// Frames as [`crate::unwind`] made them, and what they are: several, where calls were inlined.
 pub(crate) struct Symbols {
     argument: &'static str,
-    known: HashMap<Frame, Vec<Frame>>,
+    known: Mutex<HashMap<Frame, Vec<Frame>>>,
 }
 
 impl Symbols {
     pub fn new(argument: &'static str) -> Self {
-        Self { argument, known: HashMap::new() }
+        Self { argument, known: Mutex::default() }
     }
 
     pub fn unknown<'a>(&self, stacks: impl Iterator<Item = &'a Vec<Frame>>) -> Vec<Frame> {
-        let mut frames: Vec<Frame> =
-            stacks.flatten().filter(|f| f.file.is_some() && !self.known.contains_key(f)).cloned().collect();
+        let mut frames: Vec<Frame> = stacks
+            .flatten()
+            .filter(|f| f.file.is_some() && !lock(&self.known).contains_key(f))
+            .cloned()
+            .collect();
         frames.sort();
         frames.dedup();
         frames
     }
 
-    pub fn learn(&mut self, frames: Vec<Frame>) {
+    pub fn learn(&self, frames: Vec<Frame>) {
         if frames.is_empty() {
             return;
         }
@@ -52,7 +58,7 @@ impl Symbols {
             Ok(serde_json::from_slice(&output.stdout)?)
         };
         let mut names = ask().unwrap_or_default().into_iter();
-        self.known.extend(
+        lock(&self.known).extend(
             frames
                 .into_iter()
                 .map(|frame| (frame.clone(), names.next().unwrap_or_else(|| vec![unnamed(&frame)]))),
@@ -63,7 +69,7 @@ impl Symbols {
     pub fn name(&self, stack: &mut Vec<Frame>) {
         *stack = stack
             .iter()
-            .flat_map(|frame| self.known.get(frame).cloned().unwrap_or_else(|| vec![unnamed(frame)]))
+            .flat_map(|frame| lock(&self.known).get(frame).cloned().unwrap_or_else(|| vec![unnamed(frame)]))
             .collect();
         // What called `main` or started the thread tells nobody anything.
         let end = stack

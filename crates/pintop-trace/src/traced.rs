@@ -24,7 +24,7 @@ use crate::{
     neighbours::Member,
     record::{Overlap, Peaks, ProcessRecord},
     series::Timeline,
-    unwind::{Binaries, Unwinder},
+    unwind::{Binaries, OWN_LIBRARY, Unwinder},
 };
 
 /// The kernel's counts of OOM kills, in our cgroup and on the node.
@@ -57,6 +57,8 @@ pub struct Traced {
     pub timeline: Timeline,
     /// Events have come since the last sample.
     pub is_active: bool,
+    /// The program that it runs now has loaded our library.
+    pub has_library: bool,
     sampled: Process,
     /// What VmPin had beyond the traced regions, when both were last of one moment.
     untraced: Bytes,
@@ -80,6 +82,7 @@ impl Traced {
             failures: Failures::default(),
             timeline: Timeline::default(),
             is_active: true,
+            has_library: false,
             sampled: Process { pid: Some(pid), ..Process::default() },
             untraced: Bytes(0),
             is_exact: true,
@@ -109,15 +112,20 @@ impl Traced {
                 self.failures.succeeded(action.call);
             }
             What::Destroyed => self.ledger.destroyed(event.fd, action.handle),
-            What::Closed => {
-                self.ledger.close(event.fd);
-                if self.ledger.has_closed() {
-                    self.read_mappings(None, None);
-                }
-            }
+            What::Closed => self.ledger.close(event.fd),
             What::Started | What::Failed | What::Queried => return,
         }
         (self.is_active, self.is_exact) = (true, false);
+    }
+
+    /// A closed context lives on while anything of it is mapped. Beside an open one the mappings cannot be told
+    /// apart, and the driver decides: only queues in the kernel's memory stay mapped after `ibv_close_device`.
+    pub fn settle_closed(&mut self, pins_queues: bool) {
+        if pins_queues && !self.ledger.descriptors().is_empty() {
+            self.ledger.release_closed();
+        } else if self.ledger.has_closed() {
+            self.read_mappings(None, None);
+        }
     }
 
     fn unwind(&mut self, event: &Event, ring: &Ring, binaries: &mut Binaries, now: f64) {
@@ -183,6 +191,10 @@ impl Traced {
             }
         });
         let Some(count) = counted.ok().filter(|count| *count > 0) else { return (None, false) };
+        // A program that has only just started is still being loaded.
+        if crate::wall_clock() - self.started > 1.0 {
+            self.has_library = code.iter().any(|mapping| mapping.file_name().ends_with(OWN_LIBRARY));
+        }
         if !maps_device {
             self.ledger.release_closed();
         }
@@ -213,6 +225,7 @@ impl Traced {
         self.peak_pinned = self.peak_pinned.max(pinned);
         self.is_exact = true;
         let memory = if self.is_active
+            || self.ledger.holdings.is_empty() && now - self.started < 10.0
             || range.is_some()
             || self.ledger.has_closed()
             || now >= self.next_look + 60.0

@@ -57,7 +57,7 @@ pub struct Watcher {
     published: Vec<Member>,
     /// The counts at the sample before last and at the last, so that only a recent kill explains a death.
     oom_kills: [OomKills; 2],
-    child_has_library: bool,
+
     lost_events: bool,
     is_unsaved: bool,
     stuck_since: Option<(u64, Duration)>,
@@ -93,7 +93,7 @@ impl Watcher {
             reading: Reading::default(),
             published: Vec::new(),
             oom_kills: [oom_kills; 2],
-            child_has_library: false,
+
             lost_events: false,
             is_unsaved: true,
             stuck_since: None,
@@ -154,7 +154,7 @@ impl Watcher {
         let pid = Pid(event.pid);
         match event.action.what {
             What::Started => {
-                self.child_has_library |= pid == self.child;
+                self.processes.entry(pid).and_modify(|process| process.has_library = true);
                 // `exec` closes every uverbs descriptor and removes every mapping.
                 if self.processes.get(&pid).is_some_and(|process| !process.ledger.holdings.is_empty()) {
                     self.retire(pid, now);
@@ -169,10 +169,14 @@ impl Watcher {
             What::Failed => return self.failed(event),
             What::Closed | What::Destroyed if !self.processes.contains_key(&pid) => {}
             _ => {
-                self.device(event.device);
+                let pins_queues =
+                    self.device(event.device).driver().is_some_and(|driver| driver.pins_queues == Some(true));
                 self.track(pid, now);
                 if let Some(process) = self.processes.get_mut(&pid) {
                     process.apply(event, self.ring, &mut self.binaries, now);
+                    if event.action.what == What::Closed {
+                        process.settle_closed(pins_queues);
+                    }
                 }
             }
         }
@@ -193,7 +197,7 @@ impl Watcher {
     fn device(&mut self, rdev: u32) -> &mut Device {
         self.devices.entry(rdev).or_insert_with(|| {
             let name = Root::live().device_of(rustix::fs::major(rdev.into()), rustix::fs::minor(rdev.into()));
-            Device { name: name.unwrap_or_default(), ..Device::default() }
+            name.map(|name| Root::live().device(&name)).unwrap_or_default()
         })
     }
 
@@ -220,6 +224,9 @@ impl Watcher {
         let Some(process) = self.processes.get_mut(&pid) else { return };
         if event.awaits.is_none() && process.failures.repeat(action, now) {
             self.ring.release(event.stack);
+            if now - self.last_save > 1.0 {
+                self.send(Errand::Save, None);
+            }
             return;
         }
         let mut failure = failures::failure(action);
@@ -423,9 +430,9 @@ impl Watcher {
 
     fn send(&mut self, errand: Errand, ending: Option<Ending>) {
         let now = wall_clock();
-        let only_samples = !self.child_has_library
-            && self.devices.is_empty()
-            && (ending.is_some() || now - self.header.started > 1.0);
+        let has_library = self.processes.get(&self.child).is_none_or(|child| child.has_library);
+        let only_samples =
+            !has_library && self.devices.is_empty() && (ending.is_some() || now - self.header.started > 1.0);
         let tracing = if only_samples {
             Tracing::SamplesOnly
         } else if self.is_whole() {

@@ -1,1 +1,66 @@
-//! fit
+//! Seeing it coming, and making it fit.
+
+use pintop_lab::Scratch;
+
+/// The job dies of the cause as it is, and finishes with the right results under `--fit`.
+fn fits(cause: &str, limit: &str, blocks: &str, says: [&str; 2]) {
+    for ((mpi, program), says) in [("", "blocks"), ("use_mpi openmpi5", "blocks.openmpi5")].into_iter().zip(says) {
+        let lab = Scratch::new();
+        let job = |flag| lab.run(&format!("{mpi}\n{limit}\nas timeout 300 mpirun -n 2 pintop run --out out {flag} -- {program} {blocks}"));
+        let plain = job("");
+        assert!(plain.status != 0 && plain.stderr.contains(&format!("error[{cause}]")));
+        let fitted = job("--fit");
+        assert!(fitted.status == 0 && fitted.stdout.contains("blocks arrived intact"));
+        assert_eq!(fitted.stderr.matches(says).count(), 1, "said once: {says}");
+    }
+}
+
+#[test]
+fn a_low_soft_memlock_is_raised() {
+    fits("memlock", "ulimit -Sl 1024", "5 64", ["raised the soft memlock limit from 1 MiB to unlimited"; 2]);
+}
+
+#[test]
+fn cached_regions_are_kept_under_memlock() {
+    fits("memlock", "ulimit -l 102400", "120 512", ["set UCX_IB_RCACHE_MAX_SIZE=", "set UCX_RCACHE_MAX_SIZE="]);
+}
+
+#[test]
+fn cached_regions_are_kept_under_a_limit_that_the_ranks_share() {
+    let limit = "in_cgroup rdma.max 'rxe0 hca_object=300'";
+    fits("rdma-cgroup", limit, "200 32", ["set UCX_IB_RCACHE_MAX_REGIONS=110 ", "set UCX_RCACHE_MAX_REGIONS=110 "]);
+}
+
+#[test]
+fn ranks_that_grow_toward_a_shared_limit_are_warned_early_and_accurately() {
+    let lab = Scratch::new();
+    let ran = lab.run(
+        "in_cgroup rdma.max 'rxe0 hca_object=1200'
+         for rank in 0 1; do
+           as env PMI_RANK=$rank PMI_SIZE=2 pintop run --out out --warn-after 6 --on-warning 'echo $(date +%s.%N) $PINTOP_CAUSE >>warned' \
+             -- exhaust regions 5000 4 100 &
+         done
+         await 'test -s warned'; sleep 10; pintop report out --json >early.json; wait -n; kill $(pgrep -x exhaust); wait",
+    );
+    let report = lab.run("pintop report out --json").json();
+    let (started, died) = (report["started"].as_f64().unwrap(), report["first_failure"]["time"].as_f64().unwrap());
+    let warned = lab.read("warned");
+    let warned: f64 = warned.strip_suffix(" rdma-cgroup\n").unwrap().parse().unwrap();
+    let said = ran.stderr.split("runs out of RDMA objects in about ").nth(1).unwrap();
+    let left = said.split(' ').next().unwrap().parse::<f64>().unwrap() * if said.contains("minutes (") { 60.0 } else { 1.0 };
+    println!("warned at {:.0}% of its life: {left} s said, {:.1} s left", (warned - started) / (died - started) * 100.0, died - warned);
+    assert!(warned - started < (died - started) / 4.0 && (left / (died - warned) - 1.0).abs() < 0.2);
+    assert!(said.contains("keep_regions") && lab.read("early.json").contains("at this rate"));
+    assert!(lab.run("pintop report out").stdout.contains("only ever grew"));
+}
+
+#[test]
+fn jobs_that_level_off_or_churn_get_no_warning_and_one_that_stops_growing_has_it_taken_back() {
+    let lab = Scratch::new();
+    lab.ok("ulimit -l 8192; start() { as env HOLD=1 pintop run --out $1 --warn-after 6 -- exhaust \"${@:2}\" >$1.log 2>&1 & }
+            start level regions 30 64 50; start churn churn 500 2000 10; start stops regions 150 16 100
+            await 'grep -q \"no longer holds\" stops.log'");
+    assert!(lab.read("stops.log").contains("warning[memlock]: at this rate"));
+    assert!(!(lab.read("level.log") + &lab.read("churn.log")).contains("warning"));
+    assert!(lab.run("pintop report churn").stdout.contains("registered many times"));
+}

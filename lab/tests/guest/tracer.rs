@@ -88,7 +88,7 @@ fn a_parent_starved_on_the_ranks_own_core_loses_no_object_or_says_so() {
     let lab = Scratch::new();
     lab.ok("mkfifo in
             as taskset -c 0 pintop run --out out -- sh -c 'echo $PPID; read go; exec exhaust one-buffer 30000' <in >parent & exec 9>in
-            await 'test -s parent && test $(ls /proc/$(cat parent)/task | wc -l) = 4'
+            await 'test -s parent && test $(ls /proc/$(cat parent)/task | wc -l) = 5'
             chrt -a -i -p 0 $(cat parent); echo >&9; wait $!");
     let report = report(&lab);
     assert!(
@@ -120,4 +120,10 @@ fn one_parent_reads_the_devices_for_the_whole_node() {
         readings >= 1 && readings * 4 <= samples,
         "{readings} readings for {samples} samples by 8 parents"
     );
+}
+
+#[test]
+fn a_process_in_a_pid_namespace_is_not_taken_for_the_hosts_process_of_that_number() {
+    let ran = Scratch::new().run("ulimit -l 1024; pintop run --out out -- unshare -pf setpriv --bounding-set -ipc_lock exhaust regions 100 128");
+    assert!(ran.stderr.contains("error[memlock]") && ran.stderr.contains("(confirmed)"));
 }

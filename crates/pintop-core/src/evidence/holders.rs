@@ -54,7 +54,9 @@ pub struct Frame {
 impl Frame {
     /// Whether this is the user's code rather than a communication or system library's.
     pub fn is_application(&self) -> bool {
-        !stacks::is_plumbing(&self.module, self.function.as_deref())
+        // Headers put their inline functions, such as `ibv_reg_mr`, into the application.
+        let is_inlined = self.file.as_deref().is_some_and(|file| file.starts_with("/usr/include/") || file.contains("/infiniband/"));
+        !is_inlined && !stacks::is_plumbing(&self.module, self.function.as_deref())
     }
 }
 
@@ -77,7 +79,7 @@ pub fn call_path(stack: &[Frame]) -> String {
     }
     let own = stack.iter().position(Frame::is_application);
     let below = &stack[..own.unwrap_or(stack.len())];
-    let entry = below.iter().rev().find_map(|frame| frame.function.as_deref());
+    let entry = below.iter().rev().find_map(|frame| Some(frame.function.as_deref()?.trim_start_matches('_')));
     let entry = entry.map(|name| name.strip_prefix('P').filter(|n| n.starts_with("MPI_")).unwrap_or(name));
     let library = below.iter().find_map(|frame| stacks::owner_of(&frame.module)).map(|id| id.library().title);
     let mut parts: Vec<String> = own.map(|index| stack[index].to_string()).into_iter().collect();

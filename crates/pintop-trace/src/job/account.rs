@@ -11,6 +11,9 @@ use crate::record::{Incident, Record};
 /// A process that lives this many seconds past a failed call, and makes such calls again, has survived it.
 const GRACE: f64 = 5.0;
 
+/// Seconds; more than a library takes to time out or to dump core.
+const LONG_AFTER: f64 = 600.0;
+
 /// Evidence, and what the judge says of it.
 #[derive(Clone, Debug, Default)]
 pub struct Account {
@@ -80,11 +83,16 @@ fn of_incident(incident: &Incident, record: &Record) -> Option<Account> {
     let lived_on = process.and_then(|process| process.ended).unwrap_or(record.header.updated) - incident.last;
     let as_fatal = judge(&evidence);
     let may_be_a_probe = incident.may_be_a_probe(&as_fatal);
+    let is_of_a_file = evidence.failure.as_ref().is_some_and(|failure| failure.call == "open");
     let survived = match record.header.ending {
         Some(Ending::Exit(0)) => true,
-        // A probe's answer is often final, and a failure that hangs a job has no end of its own.
-        _ => {
-            incident.carried_on && (may_be_a_probe || lived_on > GRACE) || may_be_a_probe && lived_on > GRACE
+        // Nothing is made again after a probe's last answer, and files open unseen.
+        _ if may_be_a_probe => incident.carried_on || lived_on > GRACE,
+        _ if incident.carried_on || is_of_a_file => lived_on > GRACE,
+        // A failure can hang a job until somebody kills it, but not make it end by itself much later.
+        ending => {
+            lived_on > LONG_AFTER
+                && ending.is_some_and(|ending| !ending.was_told_to() && ending != Ending::KILL)
         }
     };
     evidence.failure.iter_mut().for_each(|failure| failure.survived = survived);

@@ -10,7 +10,6 @@ use std::{
     path::PathBuf,
     process::Command,
     sync::{Arc, Mutex, atomic::Ordering, mpsc},
-    thread,
     time::Duration,
 };
 
@@ -27,6 +26,7 @@ use crate::{
     neighbours::Table,
     scribe::Scribe,
     shared::{self, Shared},
+    spawn,
     symbols::Symbols,
     watcher::{Finish, Watcher},
 };
@@ -67,14 +67,14 @@ pub fn identify(environment: &Environment) -> Identity {
 /// Fails only if the command cannot be started. Call it before the program has any other thread.
 pub fn run(options: Options, announce: impl Fn(Notice) + Send + Sync + 'static) -> io::Result<Ending> {
     let announce = Arc::new(announce);
-    let untraced = |error: io::Error| announce(Notice::Trouble(format!("running untraced: {error}")));
+    let untraced = |error: io::Error| Notice::Trouble(format!("running untraced: {error}"));
     let mut command = Command::new(&options.command[0]);
     command.args(&options.command[1..]).envs(options.variables.iter().cloned());
     child::limit_memlock(&mut command, options.memlock);
     let (relay, shared) = match signals::Relay::start().and_then(|relay| Ok((relay, Shared::new()?))) {
         Ok(parts) => parts,
         Err(error) => {
-            untraced(error);
+            announce(untraced(error));
             return Err(child::become_command(command));
         }
     };
@@ -89,20 +89,22 @@ pub fn run(options: Options, announce: impl Fn(Notice) + Send + Sync + 'static) 
     let started = spawn("pintop-watch", move || {
         let _stop_tracing = StopTracing(ring);
         let table = Table::join(&options.directory, &options.identity);
-        let symbols = Arc::new(Mutex::new(Symbols::new(options.symbolizer)));
-        let scribe = Scribe::new(options.directory.clone(), table.clone(), symbols.clone(), for_scribe);
+        let symbols = Arc::new(Symbols::new(options.symbolizer));
+        let scribe =
+            Scribe::new(options.directory.clone(), table.clone(), symbols.clone(), for_scribe.clone());
         let (drafts, inbox) = mpsc::channel();
         let watcher =
             Arc::new(Mutex::new(Watcher::new((ring, &library), pid, &options, table, baseline, drafts)));
         let for_live = watcher.clone();
         let _ = spawn("pintop-live", move || live::serve(&for_live, &symbols));
-        if spawn("pintop-scribe", move || scribe.work(ring, &inbox, done)).is_ok() {
-            Watcher::work(&watcher, &for_watcher);
+        match scribe.and_then(|scribe| spawn("pintop-scribe", move || scribe.work(ring, &inbox, done))) {
+            Ok(()) => Watcher::work(&watcher, &for_watcher),
+            Err(error) => for_scribe(untraced(error)),
         }
     });
     if let Err(error) = started {
         ring.stopped.store(1, Ordering::Relaxed);
-        untraced(error);
+        announce(untraced(error));
     }
 
     let ending = relay.until_end_of(pid);
@@ -112,10 +114,6 @@ pub fn run(options: Options, announce: impl Fn(Notice) + Send + Sync + 'static) 
     // Processes that outlive the command must not wait for us.
     ring.stopped.store(1, Ordering::Relaxed);
     Ok(ending)
-}
-
-fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    thread::Builder::new().name(name.into()).spawn(work).map(drop)
 }
 
 /// Lets the job run on at full speed if the watcher ends, however it does.

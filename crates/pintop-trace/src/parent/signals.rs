@@ -10,7 +10,7 @@ use std::{
     os::{fd::AsRawFd, unix::net::UnixStream},
     ptr,
     thread::sleep,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use libc::c_int;
@@ -18,6 +18,9 @@ use pintop_core::{evidence::Ending, units::Pid};
 
 /// Slurm signals a job's processes one after another.
 const STRAGGLERS: Duration = Duration::from_millis(50);
+
+/// How long a command may take to handle a request to stop.
+const HANDLING: Duration = Duration::from_secs(2);
 
 pub struct Relay {
     witness: UnixStream,
@@ -102,7 +105,7 @@ impl Relay {
 
     pub fn until_end_of(self, child: Pid) -> Ending {
         let child = child.0 as libc::pid_t;
-        let (mut asked, mut told_to_stop, mut is_stopped) = (0, false, false);
+        let (mut asked, mut told_to_stop, mut stopped_by) = (0, None::<Instant>, None);
         loop {
             let mut status = 0;
             // SAFETY: `status` is a live int.
@@ -115,43 +118,54 @@ impl Relay {
                 } else if libc::WIFSIGNALED(status) {
                     return Ending::Signal(libc::WTERMSIG(status));
                 }
-                is_stopped = libc::WIFSTOPPED(status);
+                stopped_by = libc::WIFSTOPPED(status).then(|| libc::WSTOPSIG(status));
             }
-            // A shell waits for us to stop. If only the command was stopped, nobody would continue us.
-            let mut signal = libc::SIGCONT;
-            if !(told_to_stop && is_stopped && take(signal)) {
-                if told_to_stop && is_stopped {
+            // A shell waits for us to stop. If only the command was stopped, nobody would continue us; and a
+            // command that handles the request stops itself at once or not at all.
+            let stops = told_to_stop
+                .zip(stopped_by)
+                .is_some_and(|(when, by)| by != libc::SIGSTOP || when.elapsed() < HANDLING);
+            let (signal, sender) = match stops {
+                true if take(libc::SIGCONT) => (libc::SIGCONT, 0),
+                true => {
                     // SAFETY: a plain call.
                     unsafe { libc::raise(libc::SIGSTOP) };
+                    next_signal()
                 }
-                signal = next_signal();
-            }
+                false => next_signal(),
+            };
             match signal {
                 libc::SIGCHLD => continue,
-                libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU => told_to_stop = true,
-                libc::SIGCONT => told_to_stop = false,
+                libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU => told_to_stop = Some(Instant::now()),
+                libc::SIGCONT => told_to_stop = None,
                 _ => {}
             }
             let reached_everybody = self.reached_everybody(signal, &mut asked);
             // SAFETY: plain calls. The child is not reaped yet, so its id is still its own.
             unsafe {
-                if !reached_everybody || libc::getpgid(child) != libc::getpgrp() {
-                    libc::kill(child, signal);
-                }
+                // In our place as the group's leader, the command could not have left the group.
+                let has_left = libc::getpgid(child) != libc::getpgrp() && libc::getpgrp() == libc::getpid();
+                match (reached_everybody, sender == child) {
+                    (false, true) => libc::kill(libc::getppid(), signal),
+                    (false, false) => libc::kill(child, signal),
+                    (true, false) if has_left => libc::kill(child, signal),
+                    (true, _) => 0,
+                };
             }
         }
     }
 }
 
-/// The next signal that we did not cause ourselves, as by writing to a closed pipe.
-fn next_signal() -> c_int {
+/// The next signal that we did not cause ourselves, as by writing to a closed pipe, and who sent it.
+fn next_signal() -> (c_int, libc::pid_t) {
     loop {
         // SAFETY: the pointers are to live C structs, and `si_pid` is set for SI_USER.
         unsafe {
             let mut info: libc::siginfo_t = mem::zeroed();
             let signal = libc::sigwaitinfo(&set_of(None), &mut info);
-            if signal > 0 && !(info.si_code == libc::SI_USER && info.si_pid() == libc::getpid()) {
-                return signal;
+            let sender = if info.si_code == libc::SI_USER { info.si_pid() } else { 0 };
+            if signal > 0 && sender != libc::getpid() {
+                return (signal, sender);
             }
         }
     }

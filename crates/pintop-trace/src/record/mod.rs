@@ -5,7 +5,7 @@ mod file;
 pub use file::{EXTENSION, Unreadable, read_header};
 use pintop_core::{
     Cause,
-    evidence::{Ending, Errno, Evidence, Node, PerObject, Site},
+    evidence::{Ending, Errno, Evidence, Frame, Node, PerObject, Site},
     figure::Reading,
     finding::{Confidence, Diagnosis},
     forecast::Forecast,
@@ -29,6 +29,22 @@ pub struct Record {
     pub is_cut_off: bool,
 }
 
+impl Record {
+    pub(crate) fn stacks_mut(&mut self) -> impl Iterator<Item = &mut Vec<Frame>> {
+        fn within(evidence: &mut Evidence) -> impl Iterator<Item = &mut Vec<Frame>> {
+            evidence
+                .sites
+                .iter_mut()
+                .map(|site| &mut site.stack)
+                .chain(evidence.failure.iter_mut().map(|failure| &mut failure.stack))
+        }
+        let processes = self.processes.iter_mut().flat_map(|process| {
+            within(&mut process.last).chain(process.sites.iter_mut().map(|site| &mut site.peak.stack))
+        });
+        self.incidents.iter_mut().flat_map(|incident| within(&mut incident.evidence)).chain(processes)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Tracing {
@@ -46,7 +62,7 @@ impl Tracing {
                 "tracing stopped because the parent fell behind; counts are lower bounds, and later failed calls were not seen",
             ),
             Self::SamplesOnly => Some(
-                "the command did not load the tracer (a static or setuid binary?); there are samples only, with no calls or call sites",
+                "the command did not load the tracer (a static or setuid binary, or a container?); there are samples only, with no calls or call sites",
             ),
         }
     }

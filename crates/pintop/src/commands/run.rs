@@ -13,9 +13,10 @@ use pintop_core::{
     finding::Finding,
     fit::{Fit, fit},
     launch::{Environment, Identity},
+    stacks::{Stack, StackId},
     units::Pid,
 };
-use pintop_node::{Root, devices, netlink::Netlink};
+use pintop_node::{Root, checkup::installed_ucx, devices, netlink::Netlink};
 use pintop_trace::{Notice, parent};
 
 use crate::{output, views};
@@ -52,7 +53,7 @@ pub fn run(args: Args) -> Result<super::Outcome> {
         std::env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect();
     let identity = parent::identify(&environment);
     let directory = args.out.unwrap_or_else(|| default_directory(&identity));
-    let fit = if args.fit { fitted(&identity, &args.command[0]) } else { Fit::default() };
+    let fit = if args.fit { fitted(&identity, &args.command[0], &environment) } else { Fit::default() };
     if identity.rank.is_none_or(|rank| rank == 0) {
         fit.lines.iter().for_each(|line| output::warn(&format!("--fit: {line}")));
     }
@@ -89,14 +90,12 @@ fn default_directory(identity: &Identity) -> PathBuf {
     format!("pintop-{}", id.replace(|c: char| !c.is_alphanumeric() && !"._-".contains(c), "-")).into()
 }
 
-fn fitted(identity: &Identity, program: &OsString) -> Fit {
+fn fitted(identity: &Identity, program: &OsString, environment: &Environment) -> Fit {
     let root = Root::live();
     let mut base = Evidence { node: root.node(), ..Evidence::default() };
     base.process = root.process(Pid(std::process::id())).evidence().unwrap_or_default();
-    base.process.stacks = {
-        let _ = program;
-        Vec::new()
-    };
+    let version = installed_ucx(&root, Some(program), environment);
+    base.process.stacks = vec![Stack { id: StackId::Ucx, version }];
     base.node.ranks = identity.local_ranks;
     let names = root.device_names();
     let netlink = (!names.is_empty()).then(|| Netlink::open().ok()).flatten();

@@ -91,6 +91,6 @@ fn peaks(record: &Record) -> String {
                 counted(qps, "QP")
             )
         }
-        _ => format!("{} used no RDMA device through verbs", most.last.process.name()),
+        _ => format!("{} finished, and no verbs call was seen", most.last.process.name()),
     }
 }

@@ -51,6 +51,11 @@ impl Job {
         self.0.path().join("records")
     }
 
+    fn record_files(&self) -> Vec<PathBuf> {
+        let files = fs::read_dir(self.records()).into_iter().flatten().map(|entry| entry.unwrap().path());
+        files.filter(|file| file.extension().is_some_and(|end| end == "pintop")).collect()
+    }
+
     fn pintop(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(PINTOP);
         command

@@ -19,10 +19,6 @@ fn launch(job: &Job, ranks: &[u32], size: u32, program: &[&str]) {
     }
 }
 
-fn files(job: &Job) -> Vec<std::path::PathBuf> {
-    fs::read_dir(job.records()).unwrap().map(|entry| entry.unwrap().path()).collect()
-}
-
 #[test]
 fn a_second_run_neither_overwrites_the_first_nor_mixes_with_it() {
     let job = Job::new();
@@ -50,7 +46,7 @@ fn the_default_directory_is_named_after_the_job_whatever_its_id_holds() {
 fn a_record_holds_no_arguments_or_foreign_variables_and_opens_when_cut_off_anywhere() {
     let job = Job::new();
     launch(&job, &[0], 1, &[&commands(), "firmware-limit", "0", "hunter2"]);
-    let text = fs::read_to_string(&files(&job)[0]).unwrap();
+    let text = fs::read_to_string(&job.record_files()[0]).unwrap();
     assert!(!text.contains("hunter2"));
     let whole = Record::parse(&text).unwrap();
     let ends: Vec<usize> = text.match_indices('\n').map(|(end, _)| end).collect();
@@ -77,7 +73,7 @@ fn damaged_cut_off_foreign_and_newer_files_are_named_and_the_rest_is_reported() 
         |text| text.replace("\"peaks\":", "\"peaks\"#"),
         |text| text[..text.len() - 5].into(),
     ];
-    for (file, change) in files(&job).iter().zip(changes) {
+    for (file, change) in job.record_files().iter().zip(changes) {
         fs::write(file, change(fs::read_to_string(file).unwrap())).unwrap();
     }
     fs::write(job.records().join("core"), b"\x7fELF\xff").unwrap();

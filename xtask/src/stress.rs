@@ -1,0 +1,28 @@
+//! What is too slow for the usual test run.
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use crate::{setup, stage, suite, target};
+
+pub fn in_the_lab(sh: &Shell, filter: &str) -> Result<()> {
+    setup::packages(sh, setup::TESTS)?;
+    let tests = format!("--ignored {filter}");
+    suite::boot_each(&stage::build(sh, "lab")?, vec![("6.1", tests.clone()), ("6.12", tests)])
+}
+
+/// Without a sanitizer, which needs a nightly compiler; the parsers have no `unsafe` for it to check.
+pub fn fuzz(sh: &Shell, seconds: u32) -> Result<()> {
+    setup::packages(sh, "g++")?;
+    let tool = setup::cached("cargo-fuzz", "0.13", |directory| {
+        Ok(cmd!(sh, "cargo install --quiet --debug --root {directory} cargo-fuzz@^0.13").run()?)
+    })?;
+    let (seconds, build) = (seconds.to_string(), target().join("fuzz"));
+    for (parser, seeds) in [("uverbs", None), ("netlink", None), ("record", Some("crates/pintop/tests/released")), ("log", Some("docs"))] {
+        let corpus = sh.create_dir(format!("fuzz/corpus/{parser}"))?;
+        cmd!(sh, "{tool}/bin/cargo-fuzz run --sanitizer none --target-dir {build} {parser} {corpus} {seeds...}")
+            .args(["--", &format!("-max_total_time={seconds}"), "-timeout=10", "-max_len=32768", "-verbosity=0", "-print_final_stats=1"])
+            .run()?;
+    }
+    Ok(())
+}
