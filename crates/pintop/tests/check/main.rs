@@ -1,0 +1,27 @@
+//! `pintop check` on what the lab cannot provide: other launchers' process trees, other cards, many nodes.
+
+mod fleet;
+mod launchers;
+mod machine;
+mod nodes;
+mod origins;
+
+use std::process::Command;
+
+use pintop_node::checkup::Snapshot;
+
+/// Written by `pintop check --save` in the lab. Every later release must open it, so it never changes.
+const FORMAT_1: &str = include_str!("../fixtures/check/v1.json");
+
+fn node(host: &str) -> Snapshot {
+    let mut snapshot = Snapshot::parse(FORMAT_1.as_bytes()).unwrap().remove(0);
+    snapshot.node.host = Some(host.into());
+    snapshot
+}
+
+/// The exit status, stdout and stderr.
+fn check(arguments: &[&str]) -> (i32, String, String) {
+    let output = Command::new(env!("CARGO_BIN_EXE_pintop")).arg("check").args(arguments).output().unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    (output.status.code().unwrap(), stdout, stderr)
+}
