@@ -210,7 +210,7 @@ impl<'a> Speaker<'a> {
             }
             return true;
         }
-        let Some((host, rest)) = split(inner, b':').filter(|(host, _)| self.host.is_empty() && is_host(host))
+        let Some((host, rest)) = split(inner, b':').filter(|(host, _)| self.host.is_empty() && is_host(host) && *host != b"proxy")
         else {
             return false;
         };

@@ -13,7 +13,7 @@ use crate::{
     calls,
     catalog::{ENTRIES, Entry, Texts, regex},
     clean::Text,
-    prefix::{Speaker, number},
+    prefix::{Speaker, number, opens_message},
     statement::{self, Rest, field, name_at},
     tally::{Key, Place, Process, Sighting, Tally, hash},
 };
@@ -162,13 +162,7 @@ impl<'a> Match<'a> {
     /// The fields of a help block, up to the dashes that close it.
     fn block(&self) -> &'a [u8] {
         let reach = if self.entry.message.block { BLOCK } else { 0 };
-        let block = &self.text.bytes[self.end..self.text.bytes.len().min(self.end + reach)];
-        let closes = |gap: &usize| {
-            crate::prefix::opens_message(
-                block[gap + 1..].split(|byte| *byte == b' ').next().unwrap_or_default(),
-            )
-        };
-        &block[..memchr::memchr_iter(b' ', block).find(closes).unwrap_or(block.len())]
+        until_next_message(&self.text.bytes[self.end..self.text.bytes.len().min(self.end + reach)])
     }
 
     /// Tallies an error or a sign, and gives the end of its statement; `None` if it is none after all.
@@ -223,7 +217,7 @@ impl<'a> Match<'a> {
             let whole = &bytes[speaker.start..if line_end - rest.end < 100 { line_end } else { rest.end }];
             Sighting {
                 place,
-                quote: self.quote(speaker.start, speaker.start + whole.len()),
+                quote: self.quote(speaker.start, rest.end + until_next_message(&bytes[rest.end..line_end.min(rest.end + REACH)]).len()),
                 process: process(),
                 stack: self.entry.stack.or(speaker.stack),
                 device: statement::device_in(whole)
@@ -256,6 +250,11 @@ impl<'a> Match<'a> {
         let from = self.start.saturating_sub(32).max(self.text.lines[self.line].start);
         rest.failed || rest.errno.is_some() || LEAD.is_match(&bytes[from..self.start])
     }
+}
+
+fn until_next_message(bytes: &[u8]) -> &[u8] {
+    let opens = |gap: &usize| opens_message(bytes[gap + 1..].split(|byte| *byte == b' ').next().unwrap_or_default());
+    &bytes[..memchr::memchr_iter(b' ', bytes).find(opens).unwrap_or(bytes.len())]
 }
 
 fn string(bytes: &[u8]) -> String {

@@ -3,10 +3,18 @@
 use pintop_lab::Scratch;
 use serde_json::Value;
 
+/// UCX retries a failed pool for ever, so such a job is left soon after its first error; it ends with the test.
+const UNTIL_ERROR: &str = r#"until_error() {
+  as "$@" >mpi.log 2>&1 &
+  until grep -qs ERROR mpi.log || ! kill -0 $! 2>/dev/null; do sleep 0.2; done
+  timeout 2 tail --pid=$! -s 0.2 -f /dev/null
+  cat mpi.log; false
+}"#;
+
 /// Runs a script that must fail, and explains its output. Nothing but the truth may be `likely` or `confirmed`.
 fn explained(truth: &str, script: &str) -> Value {
     let scratch = Scratch::new();
-    scratch.ok(&format!("! ({script}) >job.log 2>&1; status=$?; cat job.log; exit $status"));
+    scratch.ok(&format!("{UNTIL_ERROR}\n! ({script}) >job.log 2>&1; status=$?; head -n 30 job.log; exit $status"));
     let ran = scratch.run("pintop explain --json job.log");
     assert_eq!(ran.status, 1);
     scratch.run("pintop explain job.log");
@@ -38,7 +46,7 @@ fn suspects(truth: &str, script: &str) -> Value {
 fn memlock_under_open_mpi_4_with_tagged_output() {
     let answer = names(
         "memlock",
-        "ulimit -l 4096; as timeout 200 mpirun --tag-output --timestamp-output -n 2 blocks 4 128",
+        "ulimit -l 4096; until_error mpirun --tag-output --timestamp-output -n 2 blocks 4 128",
     );
     let failure = &answer["first_failure"];
     assert_eq!([&failure["call"], &failure["errno"], &failure["host"]], ["ibv_reg_mr", "ENOMEM", "node01"]);
@@ -49,7 +57,7 @@ fn memlock_under_open_mpi_4_with_tagged_output() {
 fn memlock_under_open_mpi_5() {
     names(
         "memlock",
-        "use_mpi openmpi5; ulimit -l 1024; as timeout 200 mpirun --output tag -n 2 blocks.openmpi5 4 128",
+        "use_mpi openmpi5; ulimit -l 1024; until_error mpirun --output tag -n 2 blocks.openmpi5 4 128",
     );
 }
 
@@ -57,12 +65,18 @@ fn memlock_under_open_mpi_5() {
 fn memlock_under_mvapich_and_hydra() {
     names(
         "memlock",
-        "use_mpi mvapich; ulimit -l 1024; as timeout 200 mpirun -prepend-rank -n 2 blocks.mpich 4 128",
+        "use_mpi mvapich; ulimit -l 1024; until_error mpirun -prepend-rank -n 2 blocks.mpich 4 128",
     );
 }
 
 #[test]
-fn memlock_under_perftest_needs_the_pasted_limit() {
+fn memlock_under_intel_mpi() {
+    let job = "use_mpi intel; ulimit -l 1024; FI_LOG_LEVEL=warn until_error timeout 60 mpirun -l -n 2 blocks.mpich 4 128";
+    suspects("memlock", job);
+}
+
+#[test]
+fn memlock_with_no_errno_needs_the_pasted_limit() {
     let job = "ulimit -l 64; as timeout 60 ibv_rc_pingpong -s 1000000";
     suspects("memlock", job);
     names("memlock", &format!("{job}; ulimit -a; false"));
@@ -70,7 +84,7 @@ fn memlock_under_perftest_needs_the_pasted_limit() {
 
 #[test]
 fn an_rdma_cgroup_under_ucx_is_not_taken_for_memlock() {
-    let job = "in_cgroup rdma.max 'rxe0 hca_object=100'; as timeout 200 mpirun -n 2 blocks 200 128";
+    let job = "in_cgroup rdma.max 'rxe0 hca_object=100'; until_error mpirun -n 2 blocks 200 128";
     let answer = names(
         "rdma-cgroup",
         &format!("{job}; cat /sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/rdma.max; false"),

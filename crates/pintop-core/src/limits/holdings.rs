@@ -8,7 +8,7 @@ use crate::{
     figure::Figure,
     finding::Note,
     text::abridged,
-    units::{counted, percent},
+    units::percent,
 };
 
 const MOST_SITES: usize = 3;
@@ -31,21 +31,11 @@ pub fn notes(held: Held, evidence: &Evidence) -> Vec<Note> {
     for site in sites.into_iter().take(MOST_SITES) {
         let share = weight(site) as f64 / total;
         if share >= 0.05 {
-            let text = format!("{:>4}  {}  {}", percent(share), what(site), call_path(&site.stack));
+            let text = format!("{:>4}  {}  {}", percent(share), site, call_path(&site.stack));
             notes.push(Note::new("held by", text));
         }
     }
     notes
-}
-
-/// `400 x 128 KiB (heap)`, `3 regions, 56 MiB`, `12 QPs`
-pub fn what(site: &Site) -> String {
-    let memory = site.memory.map(|kind| format!(" ({kind})")).unwrap_or_default();
-    match (site.object, site.size) {
-        (Object::Mr, Some(size)) => format!("{} x {size}{memory}", crate::units::count(site.count)),
-        (Object::Mr, None) => format!("{}, {}{memory}", counted(site.count, "region"), site.bytes),
-        (object, _) => counted(site.count, object.short()),
-    }
 }
 
 fn holders(holders: &[Holder], object: Object) -> Option<String> {

@@ -2,7 +2,7 @@
 
 use super::{Case, Held, Limit, Scope, Verdict};
 use crate::{
-    evidence::{Ending, Errno, Evidence, Failure, Makes},
+    evidence::{Ending, Errno, Evidence, Failure, Makes, Occasion},
     figure::Gauge,
     finding::Remedy,
     stacks::{self, Budget},
@@ -22,6 +22,11 @@ taken for an OOM kill, since launchers kill in the same way.
 Ask for more memory, or run fewer ranks on a node.",
     subject: |evidence| match in_cgroup(evidence) {
         true => format!("the job's cgroup on {}", evidence.host()),
+        // A log seldom says whether it was the cgroup or the node.
+        false if evidence.occasion == Occasion::Log => match &evidence.node.host {
+            Some(host) => format!("the job on {host}"),
+            None => "the job".into(),
+        },
         false => evidence.host().to_owned(),
     },
     usage: |evidence| gauge(evidence).reading(),

@@ -43,6 +43,10 @@ pub fn gather(
     facts.limits(evidence);
     facts.sizes(evidence);
     facts.stacks(first, given.stack, evidence);
+    if let Some(stack) = evidence.process.stacks.first_mut().filter(|stack| stack.version.is_none()) {
+        let mut installed = given.snapshots.iter().flat_map(|seen| &seen.process.stacks);
+        stack.version = installed.find(|installed| installed.id == stack.id).and_then(|installed| installed.version);
+    }
     facts.notes
 }
 
@@ -132,7 +136,9 @@ impl<'a> Gatherer<'a> {
         (node.page_size, node.max_map_count, node.gpus) =
             (seen.node.page_size, seen.node.max_map_count, seen.node.gpus.clone());
         (node.memory.cap, node.shm.cap) = (seen.node.memory.cap, seen.node.shm.cap);
-        let at_best = if same { Vantage::Rank } else { Vantage::Shell };
+        // A check that no launcher started has a shell's limits.
+        let launched = seen.process.rank.is_some() || seen.process.memlock.is_some_and(|limit| limit.vantage == Vantage::Daemon);
+        let at_best = if same && launched { Vantage::Rank } else { Vantage::Shell };
         process.memlock =
             seen.process.memlock.map(|limit| Rlimit { vantage: limit.vantage.max(at_best), ..limit });
         process.nofile =

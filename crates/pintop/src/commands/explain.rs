@@ -12,9 +12,10 @@ use pintop_core::{
     drivers,
     evidence::FirstFailure,
     finding::{Diagnosis, Note},
-    stacks::Stack,
+    stacks::{Stack, StackId},
 };
 use pintop_logs::{Bearing, Error, Given, Logs, Seen};
+use pintop_node::checkup::Snapshot;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -41,6 +42,9 @@ pub struct Args {
     /// The adapter or its driver, such as mlx5_0 or mlx4
     #[arg(long, value_name = "NAME", value_parser = device)]
     device: Option<String>,
+    /// What `pintop check` saved on the job's nodes; may be repeated
+    #[arg(long, value_name = "FILE")]
+    snapshot: Vec<PathBuf>,
     /// Prints the answer as JSON
     #[arg(long)]
     json: bool,
@@ -69,7 +73,15 @@ pub struct Answer {
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
-    let snapshots = Vec::new();
+    let mut snapshots = Vec::new();
+    for path in &args.snapshot {
+        for snapshot in Snapshot::load(path)? {
+            snapshots.extend(snapshot.evidence().into_iter().map(|mut seen| {
+                seen.process.stacks.push(Stack { id: StackId::Ucx, version: snapshot.ucx });
+                seen
+            }));
+        }
+    }
     let given = Given { nodes: args.nodes, ppn: args.ppn, stack: args.stack, device: args.device, snapshots };
     let account = read(&args.files)?.account(&given);
     let answer = Answer {

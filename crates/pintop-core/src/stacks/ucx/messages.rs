@@ -8,6 +8,7 @@ use crate::{
 
 const POOL: &str = "Failed to allocate memory pool";
 const ADAPTER_POOL: &str = r" (?:\(name=(?:rc|ud|dc|srd|ucp_r)[^)]*\) )?chunk";
+const SHM_FULL: &str = "Not enough memory to write total of";
 const DEVX: &str = "mlx5dv_devx_obj_create(";
 
 pub static MESSAGES: &[Message] = &[
@@ -19,7 +20,8 @@ pub static MESSAGES: &[Message] = &[
     fails("the maximal number of files that could be opened", "open")
         .after(r"(?:(?<call>\w+)(?:\([^)]*\))? ?(?:create )?failed(?: \([^)]*\))?: )?")
         .errno(Errno::EMFILE),
-    fails("Not enough memory to write total of", "shm_open").errno(Errno::ENOSPC),
+    implies(SHM_FULL, "shm_open"),
+    sign(SHM_FULL, Suggests, Shm, "UCX could not fill its file in /dev/shm"),
     implies(
         "failed to register address|failed to register user buffer|failed to register region",
         "ibv_reg_mr",

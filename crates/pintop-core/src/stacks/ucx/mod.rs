@@ -85,7 +85,7 @@ fn remedies(cause: Cause, _: Option<Version>, evidence: &Evidence) -> Vec<Remedy
             "smaller buffer pools, which may still not fit; slower many-to-one traffic",
         )],
         Cause::MaxMapCount => vec![export("UCX_IB_FORK_INIT=n", WITHOUT_FORK_PROTECTION)],
-        Cause::Shm => vec![export("UCX_TLS=^sysv", "POSIX shared memory only; keep your other exclusions")],
+        Cause::Shm if evidence.failure.as_ref().is_none_or(|failure| failure.call == "shmget") => vec![export("UCX_TLS=^sysv", "POSIX shared memory only; keep your other exclusions")],
         Cause::Hugepages => vec![export(
             "UCX_SYSV_HUGETLB_MODE=n UCX_POSIX_HUGETLB_MODE=n UCX_IB_ALLOC=thp,mmap,heap",
             "buffer pools in ordinary pages",

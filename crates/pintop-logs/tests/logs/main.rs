@@ -1,0 +1,53 @@
+//! Logs to answers: what the samples mean, and that no form of a log changes its answer.
+
+mod forms;
+mod reasoning;
+
+use pintop_core::Cause;
+use pintop_logs::{Account, Given, Logs};
+
+struct Sample {
+    heading: &'static str,
+    text: &'static str,
+}
+
+fn samples() -> Vec<Sample> {
+    let each = include_str!("samples.txt").split("\n=== ").skip(1);
+    each.map(|sample| sample.split_once('\n').unwrap()).map(|(heading, text)| Sample { heading, text }).collect()
+}
+
+fn sample(about: &str) -> &'static str {
+    samples().iter().find(|sample| sample.heading.contains(about)).unwrap().text
+}
+
+fn with(given: &Given, log: impl AsRef<[u8]>) -> Account {
+    let mut logs = Logs::default();
+    logs.read("log", log.as_ref()).unwrap();
+    logs.account(given)
+}
+
+fn explain(log: impl AsRef<[u8]>) -> Account {
+    with(&Given::default(), log)
+}
+
+/// In the form of a sample's heading.
+fn gist(account: &Account) -> String {
+    let best = account.diagnosis.findings.first().map_or("none -".into(), |best| format!("{} {}", best.cause, best.confidence));
+    let failure = account.evidence.failure.as_ref();
+    let errno = failure.and_then(|failure| failure.errno).map_or("-".into(), String::from);
+    format!("{best} {} {errno}", failure.map_or("-", |failure| &failure.call))
+}
+
+#[test]
+fn each_sample_gets_its_answer() {
+    let answers = samples().into_iter().map(|sample| (gist(&explain(sample.text)), sample.heading));
+    let wrong: Vec<_> = answers.filter(|(got, heading)| !heading.starts_with(got)).collect();
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn every_cause_has_a_sample() {
+    for cause in Cause::ALL {
+        assert!(samples().iter().any(|sample| sample.heading.starts_with(&format!("{cause} "))), "{cause}");
+    }
+}

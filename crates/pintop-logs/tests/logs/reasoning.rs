@@ -1,0 +1,114 @@
+//! What an answer says beyond its cause.
+
+use pintop_core::{
+    Cause,
+    evidence::{Device, Evidence, Object, Rlimit, Vantage},
+    figure::{Cap, Figure},
+    finding::{Confidence, Finding},
+    units::Bytes,
+};
+use pintop_logs::{Account, Bearing, Given};
+
+use crate::{explain, gist, sample, with};
+
+fn says(finding: &Finding, text: &str) -> bool {
+    finding.evidence.iter().any(|note| note.text.contains(text))
+}
+
+fn ruled_out(account: &Account) -> Vec<Cause> {
+    account.diagnosis.ruled_out.iter().map(|out| out.cause).collect()
+}
+
+#[test]
+fn a_full_region_table_comes_with_its_arithmetic_and_what_does_not_fit() {
+    let account = explain(sample("two ranks of one node"));
+    let best = &account.diagnosis.findings[0];
+    assert!(says(best, "524,272 x 64 KiB = 32 GiB") && says(best, "same instant"));
+    assert!(says(best, "log:3: ibv_reg_mr(address=0x2aac00001000"), "the earliest by its clock");
+    assert_eq!(ruled_out(&account), [Cause::Memlock, Cause::Mtt]);
+}
+
+#[test]
+fn ucx_before_it_stated_the_limit_does_not_rule_memlock_out() {
+    assert_eq!(ruled_out(&explain(sample("two ranks of one node").replace("[16", "[15"))), [Cause::Mtt]);
+}
+
+#[test]
+fn remedies_fit_the_version() {
+    let log = sample("two ranks of one node");
+    let remedy = |account: Account| account.diagnosis.findings[0].remedies[0].action.clone();
+    assert_eq!(remedy(explain(log)), "export UCX_IB_REG_METHODS=direct");
+    assert!(remedy(explain(format!("module load ucx/1.12.1\n{log}"))).starts_with("export UCX_IB_RCACHE_MAX_REGIONS="));
+    let given = Given { stack: Some("ucx@1.18".parse().unwrap()), ppn: Some(2), ..Given::default() };
+    assert_eq!(remedy(with(&given, log)), "export UCX_RCACHE_MAX_REGIONS=190000");
+}
+
+#[test]
+fn resets_follow_from_the_failed_queue_pair_and_the_jobs_size_gives_the_sum() {
+    let given = Given { nodes: Some(256), ppn: Some(8), ..Given::default() };
+    let account = with(&given, sample("follow-on first"));
+    let errors: Vec<_> = account.errors.iter().map(|seen| (seen.bearing, seen.first.line)).collect();
+    assert_eq!(errors, [(Bearing::Cause, 2), (Bearing::FollowOn, 1), (Bearing::FollowOn, 3)]);
+    let best = &account.diagnosis.findings[0];
+    assert!(says(best, "= 65,280 QPs a node") && best.decide.as_ref().unwrap().contains("max_qp"));
+    assert_eq!(account.evidence.who(), "rank 700 on cn88");
+}
+
+#[test]
+fn the_launchers_count_is_of_ranks_and_its_host_is_not_theirs() {
+    let account = explain(sample("only the help topic"));
+    assert!(says(&account.diagnosis.findings[0], "at least 300 processes"));
+    assert_eq!(account.evidence.node.host, None);
+}
+
+#[test]
+fn verbs_on_a_card_that_is_built_for_psm_get_a_warning() {
+    let account = explain(sample("qib's table"));
+    assert!(says(&account.diagnosis.findings[0], "16,384"));
+    assert!(account.diagnosis.findings.iter().any(|f| f.cause == Cause::WrongTransport && f.summary.contains("PSM")));
+}
+
+#[test]
+fn one_failing_host_among_many_is_pointed_out() {
+    let peers: String = (1..5).map(|n| format!("[cn{n}:900:0:900] ib_mlx5_log.c:1 Transport retry count exceeded\n")).collect();
+    let account = explain(peers + sample("UCX asks for more"));
+    assert!(says(&account.diagnosis.findings[0], "all on gpu17 of the 5 hosts"));
+}
+
+#[test]
+fn only_a_ranks_own_limit_rules_memlock_out() {
+    let out = |pasted: &str| ruled_out(&explain(format!("{}\n{pasted}", sample("nobody has seen")))).contains(&Cause::Memlock);
+    assert!(out("$ mpirun -n 2 sh -c 'ulimit -l'\nunlimited\n") && out("7: max locked memory (kbytes, -l) unlimited"));
+    assert!(!out("$ mpirun -n 2 ./app\n$ ulimit -l\nunlimited\n") && !out("* soft memlock unlimited"));
+}
+
+#[test]
+fn a_limit_that_was_raised_since_is_not_blamed() {
+    let log = format!("$ ulimit -l\n64\n$ ulimit -l unlimited\n{}", sample("nobody has seen"));
+    assert!(explain(log).diagnosis.findings.iter().all(|finding| finding.confidence == Confidence::Possible));
+}
+
+#[test]
+fn a_snapshot_gives_limits_and_never_use() {
+    let mut device = Device { name: "mlx5_0".into(), ..Device::default() };
+    (device.max[Object::Qp], device.used[Object::Qp]) = (Some(Figure::measured(4096)), Some(Figure::measured(2)));
+    let mut seen = Evidence { device: Some(device), ..Evidence::default() };
+    seen.process.memlock = Some(Rlimit { soft: Cap::Unlimited, hard: None, vantage: Vantage::Rank });
+    seen.process.rank = Some(0);
+    seen.process.pinned = Some(Figure::measured(Bytes(0)));
+    for (host, rules_out) in [("cn88.cluster", true), ("cn1", false)] {
+        seen.node.host = Some(host.into());
+        let given = Given { nodes: Some(64), ppn: Some(16), snapshots: vec![seen.clone()], ..Given::default() };
+        let account = with(&given, sample("follow-on first"));
+        assert_eq!(gist(&account), "max-qp likely ibv_create_qp ENOMEM");
+        assert_eq!(ruled_out(&account).contains(&Cause::Memlock), rules_out);
+    }
+}
+
+#[test]
+fn with_no_cause_it_says_what_was_seen_and_what_to_run() {
+    let silent = explain("* hard memlock unlimited\n* soft memlock unlimited\nmpirun_rsh -np 4 ./app\n");
+    assert!(silent.verdict.unwrap().starts_with("cannot tell") && silent.next[0].contains("reaches the ranks"));
+    assert!(explain(sample("the GPU is full")).verdict.unwrap().contains("GPU's own memory"));
+    assert!(explain(sample("a wrong GID")).verdict.unwrap().contains("GID index"));
+}
