@@ -50,7 +50,7 @@ pub fn held<T: Send>(process: Proc, work: impl FnOnce() -> io::Result<T> + Send)
 
 /// A thread can start another before it stops, so this goes on until the kernel's count of threads is met.
 fn stop_all(process: Proc) -> Result<(), Error> {
-    let (mut held, mut deadline) = (BTreeSet::new(), None);
+    let (mut held, mut started) = (BTreeSet::new(), None);
     loop {
         let mut stopping = Vec::new();
         for thread in process.threads() {
@@ -58,13 +58,14 @@ fn stop_all(process: Proc) -> Result<(), Error> {
                 stopping.push(thread);
             }
         }
-        let deadline = *deadline.get_or_insert_with(|| Instant::now() + PROMPTLY);
+        let started = *started.get_or_insert_with(Instant::now);
         for thread in stopping {
             while !has_stopped(thread)? {
-                if Instant::now() > deadline {
+                if started.elapsed() > PROMPTLY {
                     return Err(Error::Slow(thread));
                 }
-                thread::sleep(POLL);
+                // On a core that it shares with us, the thread needs time to run in order to stop.
+                thread::sleep((started.elapsed() / 4).max(POLL));
             }
             held.insert(thread);
         }
@@ -73,7 +74,7 @@ fn stop_all(process: Proc) -> Result<(), Error> {
         if number(&status, "Threads") == Some(held.len() as u64 + u64::from(has_dead_leader)) {
             return Ok(());
         }
-        if Instant::now() > deadline {
+        if started.elapsed() > PROMPTLY {
             return Err(Error::Slow(process.pid));
         }
     }

@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 
 use super::{
     Progress,
-    memory::{Memory, Word, halves, word},
+    memory::{Memory, Word, halves, positions, word},
     records::Record,
 };
 
@@ -32,15 +32,19 @@ pub fn live(memory: &Memory, records: &[Record], progress: Progress) -> io::Resu
     };
     let (mut allocated, mut cached) = (None::<FxHashSet<u64>>, FxHashSet::default());
     memory.scan(progress, |base, words| {
-        for (index, window) in words.array_windows().enumerate() {
-            let at = base + 8 * index as u64;
-            if let Some(extent) = slab_extent(at, window).filter(|extent| !within(extent.clone()).is_empty())
-                && let Some(slab) = Slab::read(memory, at, word(window[0]), extent.clone())
+        for index in positions(words, memory.pointer_test()) {
+            // What begins so many words before this pointer.
+            let window = |before: usize| words[index.checked_sub(before)?..].first_chunk();
+            let at = (base + 8 * index as u64).wrapping_sub(8);
+            if let Some(header) = window(1)
+                && let Some(extent) =
+                    slab_extent(at, header).filter(|extent| !within(extent.clone()).is_empty())
+                && let Some(slab) = Slab::read(memory, at, word(header[0]), extent.clone())
             {
                 let used = within(extent).iter().map(|record| record.at).filter(|at| slab.is_allocated(*at));
                 allocated.get_or_insert_default().extend(used);
             }
-            if let Some(list) = cached_in_5_3(window).or_else(|| cached_in_5_2(window)) {
+            if let Some(list) = window(0).and_then(cached_in_5_3).or_else(|| cached_in_5_2(window(2)?)) {
                 let slots = memory.read(list.start, (list.end - list.start) as usize / 8);
                 cached.extend(slots.into_iter().flatten().map(word));
             }

@@ -30,6 +30,15 @@ pub fn halves([a, b, c, d, e, f, g, h]: Word) -> [u32; 2] {
     [[a, b, c, d], [e, f, g, h]].map(u32::from_ne_bytes)
 }
 
+/// The index of each word that passes a test.
+pub fn positions(words: &[Word], test: impl Fn(&Word) -> bool + Copy) -> impl Iterator<Item = usize> {
+    let mut next = 0;
+    std::iter::from_fn(move || {
+        next += words[next..].iter().position(test)? + 1;
+        Some(next - 1)
+    })
+}
+
 pub struct Memory {
     pid: Pid,
     pagemap: File,
@@ -57,9 +66,12 @@ impl Memory {
         })
     }
 
-    /// From the lowest address that is read to the highest.
-    pub fn span(&self) -> Range<u64> {
-        self.ranges.first().map_or(0, |first| first.start)..self.ranges.last().map_or(0, |last| last.end)
+    /// A quick test of whether a word could point into what is read. Nearly every word fails it.
+    pub fn pointer_test(&self) -> impl Fn(&Word) -> bool + Copy {
+        let lowest = self.ranges.first().map_or(0, |first| first.start);
+        let words = (self.ranges.last().map_or(0, |last| last.end) - lowest) / 8;
+        // The rotation makes a misaligned value huge, so that one comparison tests alignment too.
+        move |value| word(*value).wrapping_sub(lowest).rotate_right(3) <= words
     }
 
     pub fn contains(&self, address: u64) -> bool {

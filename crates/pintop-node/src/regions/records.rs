@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::{
     Progress,
-    memory::{Memory, Word, halves, word},
+    memory::{Memory, Word, halves, positions, word},
     uverbs::Descriptor,
 };
 
@@ -49,20 +49,18 @@ pub struct Record {
 /// Every record whose context is open and whose PD belongs to that context, in order of where it lies.
 /// Freed records and copies are among them.
 pub fn find(memory: &Memory, descriptors: &[Descriptor], progress: Progress) -> io::Result<Vec<Record>> {
-    let span = memory.span();
-    let is_pointer =
-        |value: u64| value.wrapping_sub(span.start) < span.end - span.start && value.is_multiple_of(8);
+    let is_pointer = memory.pointer_test();
     let mut contexts: FxHashMap<(u64, u64), Option<usize>> = FxHashMap::default();
     let mut records: Vec<Record> = Vec::new();
     memory.scan(progress, |base, words| {
-        for (index, &[context, pd, address, length, numbers]) in words.array_windows().enumerate() {
-            let (context, pd, length, [handle, key]) =
-                (word(context), word(pd), word(length), halves(numbers));
-            let fits = is_pointer(context)
-                && is_pointer(pd)
+        for index in positions(words, is_pointer) {
+            let Some(&[context, pd, address, length, numbers]) = words[index..].first_chunk() else { break };
+            let (length, [handle, key]) = (word(length), halves(numbers));
+            let fits = handle < HANDLES
+                && key != 0
                 && (LENGTHS.contains(&length) || length == EVERYTHING)
-                && handle < HANDLES
-                && key != 0;
+                && is_pointer(&pd);
+            let (context, pd) = (word(context), word(pd));
             let at = base + 8 * index as u64;
             if !fits || records.last().is_some_and(|last| last.at >= at) {
                 continue;

@@ -85,10 +85,13 @@ impl Areas {
 
 impl Area {
     fn new(mapping: Mapping) -> Self {
+        // The kernel makes these names up for memory that has no file.
+        let is_file = mapping.name.starts_with('/')
+            && !["/anon_hugepage", "/dev/zero"].iter().any(|name| mapping.name.starts_with(name));
         Self {
             range: mapping.start..mapping.end,
             kind: mapping.kind(),
-            path: mapping.name.starts_with('/').then(|| mapping.name.as_str().into()),
+            path: is_file.then(|| mapping.name.as_str().into()),
             is_private_data: matches!(&mapping.permissions, [b'r', b'w', _, b'p']),
             anonymous: Bytes(0),
             swapped: Bytes(0),

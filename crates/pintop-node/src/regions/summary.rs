@@ -52,10 +52,10 @@ impl Inventory {
         self.group(|region| Some((region.kind, region.mapping, region.path.as_deref())))
     }
 
-    /// By the power of two that their lengths round up to, smallest first.
+    /// By the power of two that their lengths round up to, from a page on; smallest first.
     pub fn by_size(&self) -> Vec<Tally> {
         let class = |region: &Region| {
-            (region.kind != Kind::Mlock).then(|| region.length.0.checked_next_power_of_two())
+            (region.kind != Kind::Mlock).then(|| region.length.max(self.page).0.checked_next_power_of_two())
         };
         let mut tallies: Vec<Tally> = self.group(class).into_iter().map(|(_, tally)| tally).collect();
         tallies.sort_by_key(|tally| tally.shortest);

@@ -11,6 +11,7 @@ use pintop_node::{
     Root,
     regions::{self, Check, Inventory, Kind, Method, Obstacle, Source, Traced},
 };
+use pintop_trace::live;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -62,8 +63,14 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
 }
 
 /// The table of the `pintop run` that a process is under, unless that has lost events.
-pub(super) fn traced(_pid: Pid) -> Option<Traced> {
-    None
+pub(super) fn traced(pid: Pid) -> Option<Traced> {
+    let table = live::regions(pid).filter(|table| table.complete)?;
+    let region = |traced: live::Region| regions::Region {
+        device: traced.device.map(Into::into),
+        site: Some(traced.site),
+        ..regions::Region::new(Kind::Mr, Some(traced.address), traced.length, traced.charged)
+    };
+    Some((table.regions.into_iter().map(region).collect(), table.sites))
 }
 
 #[derive(Serialize, JsonSchema)]

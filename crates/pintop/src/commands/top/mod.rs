@@ -43,16 +43,15 @@ pub struct Args {
     #[command(flatten)]
     selection: Selection,
     /// Time between refreshes
-    #[arg(short, long, value_name = "TIME", default_value = "2s", value_parser = time)]
+    #[arg(short, long, value_name = "TIME", default_value = "2s", value_parser = interval)]
     interval: Duration,
     /// How long growth must have lasted before it is warned of
-    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = time)]
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = super::duration)]
     warn_after: Duration,
 }
 
-fn time(text: &str) -> Result<Duration> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let time = seconds.map_or_else(|| humantime::parse_duration(text), Ok)?;
+fn interval(text: &str) -> Result<Duration> {
+    let time = super::duration(text).map_err(anyhow::Error::msg)?;
     ensure!(time >= Duration::from_millis(100), "the least is 100ms");
     Ok(time)
 }
