@@ -1,6 +1,0 @@
-#[derive(clap::Args)]
-pub struct Args {}
-
-pub fn run(_: Args) -> anyhow::Result<super::Outcome> {
-    anyhow::bail!("`export` is not built yet")
-}
