@@ -21,7 +21,11 @@ pub fn build(sh: &Shell) -> Result<()> {
     let binary = target().join(&triple).join("release/pintop");
     check_symbols(sh, &binary)?;
     let (library, records) = (dist.join("library.so"), dist.join("records"));
-    cmd!(sh, "{binary} run --out {records} -- sh -c").args(["cp ${LD_PRELOAD%%:*} $0".as_ref(), library.as_os_str()]).quiet().ignore_stderr().run()?;
+    cmd!(sh, "{binary} run --out {records} -- sh -c")
+        .args(["cp ${LD_PRELOAD%%:*} $0".as_ref(), library.as_os_str()])
+        .quiet()
+        .ignore_stderr()
+        .run()?;
     check_symbols(sh, &library)?;
     sh.remove_path(library).and(sh.remove_path(records))?;
 
@@ -42,7 +46,11 @@ pub fn build(sh: &Shell) -> Result<()> {
 fn check_symbols(sh: &Shell, file: &Path) -> Result<()> {
     let versions = cmd!(sh, "readelf --version-info {file}").quiet().read()?;
     for version in versions.split("Name: GLIBC_").skip(1).filter_map(|rest| rest.split_whitespace().next()) {
-        let numbers: Vec<u32> = version.split('.').map(str::parse).collect::<Result<_, _>>().with_context(|| format!("GLIBC_{version}"))?;
+        let numbers: Vec<u32> = version
+            .split('.')
+            .map(str::parse)
+            .collect::<Result<_, _>>()
+            .with_context(|| format!("GLIBC_{version}"))?;
         ensure!(numbers[..] <= OLDEST_GLIBC[..], "{} needs GLIBC_{version}", file.display());
     }
     Ok(())

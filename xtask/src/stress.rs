@@ -18,11 +18,26 @@ pub fn fuzz(sh: &Shell, seconds: u32) -> Result<()> {
         Ok(cmd!(sh, "cargo install --quiet --debug --root {directory} cargo-fuzz@^0.13").run()?)
     })?;
     let (seconds, build) = (seconds.to_string(), target().join("fuzz"));
-    for (parser, seeds) in [("uverbs", None), ("netlink", None), ("record", Some("crates/pintop/tests/released")), ("log", Some("docs"))] {
+    for (parser, seeds) in [
+        ("uverbs", None),
+        ("netlink", None),
+        ("record", Some("crates/pintop/tests/released")),
+        ("log", Some("docs")),
+    ] {
         let corpus = sh.create_dir(format!("fuzz/corpus/{parser}"))?;
-        cmd!(sh, "{tool}/bin/cargo-fuzz run --sanitizer none --target-dir {build} {parser} {corpus} {seeds...}")
-            .args(["--", &format!("-max_total_time={seconds}"), "-timeout=10", "-max_len=32768", "-verbosity=0", "-print_final_stats=1"])
-            .run()?;
+        cmd!(
+            sh,
+            "{tool}/bin/cargo-fuzz run --sanitizer none --target-dir {build} {parser} {corpus} {seeds...}"
+        )
+        .args([
+            "--",
+            &format!("-max_total_time={seconds}"),
+            "-timeout=10",
+            "-max_len=32768",
+            "-verbosity=0",
+            "-print_final_stats=1",
+        ])
+        .run()?;
     }
     Ok(())
 }

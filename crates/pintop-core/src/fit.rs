@@ -39,9 +39,7 @@ pub fn fit(mut devices: Vec<Evidence>) -> Fit {
     if evidence.device.is_none() {
         fit.lines.push("set no cache bound: this node has no RDMA device".into());
     } else if evidence.process.stacks.iter().all(|stack| stack.version.is_none()) {
-        fit.lines.push(
-            "set no cache bound: cannot tell which UCX this command uses, if any".into(),
-        );
+        fit.lines.push("set no cache bound: cannot tell which UCX this command uses, if any".into());
     } else {
         evidence.process.stacks.iter().for_each(|stack| bound(*stack, &devices, &mut fit));
     }

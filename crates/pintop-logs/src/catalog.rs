@@ -91,7 +91,13 @@ const ALARMS: &[&str] = &[
     "emlock",
     "oom-",
     "oom_",
-    "OOMK", "OOM k", "OUT_OF_ME", "DAPL ERR", "(errno=", "rror -", "mlx5dv_",
+    "OOMK",
+    "OOM k",
+    "OUT_OF_ME",
+    "DAPL ERR",
+    "(errno=",
+    "rror -",
+    "mlx5dv_",
     "Kill",
     "kill",
     "ignal",
@@ -100,7 +106,8 @@ const ALARMS: &[&str] = &[
     "help mess",
     "open files",
     "fault",
-    "SIGK", "SIGBUS",
+    "SIGK",
+    "SIGBUS",
     "max_",
     "log_",
     "by peer",
@@ -150,6 +157,14 @@ mod tests {
             }
         }
         // These follow "failed to initialize", "(errno=" and "error -", and come after "DAPL ERR reg_mr".
-        assert_eq!(unheard, ["create an internal queue", "nvidia_p2p_get_pages", "dapls_ib_mr_register", "when registering the segment"]);
+        assert_eq!(
+            unheard,
+            [
+                "create an internal queue",
+                "nvidia_p2p_get_pages",
+                "dapls_ib_mr_register",
+                "when registering the segment"
+            ]
+        );
     }
 }

@@ -25,7 +25,7 @@ impl Form {
             .is_some_and(|at| !sample[at..].starts_with(b"=3D "))
             && memmem::find_iter(sample, b"=3D").count() * 4
                 >= lines.iter().filter(|line| line.contains(&b'=')).count()
-            || lines.iter().any(|line| soft_break(line))
+            || lines.iter().any(soft_break)
                 && lines.iter().filter(|line| line.len() > 76).count() * 4 < lines.len();
         let width = lines.iter().map(|line| line.len()).max().unwrap_or(0);
         let full = lines

@@ -210,7 +210,8 @@ impl<'a> Speaker<'a> {
             }
             return true;
         }
-        let Some((host, rest)) = split(inner, b':').filter(|(host, _)| self.host.is_empty() && is_host(host) && *host != b"proxy")
+        let Some((host, rest)) =
+            split(inner, b':').filter(|(host, _)| self.host.is_empty() && is_host(host) && *host != b"proxy")
         else {
             return false;
         };

@@ -217,7 +217,10 @@ impl<'a> Match<'a> {
             let whole = &bytes[speaker.start..if line_end - rest.end < 100 { line_end } else { rest.end }];
             Sighting {
                 place,
-                quote: self.quote(speaker.start, rest.end + until_next_message(&bytes[rest.end..line_end.min(rest.end + REACH)]).len()),
+                quote: self.quote(
+                    speaker.start,
+                    rest.end + until_next_message(&bytes[rest.end..line_end.min(rest.end + REACH)]).len(),
+                ),
                 process: process(),
                 stack: self.entry.stack.or(speaker.stack),
                 device: statement::device_in(whole)
@@ -253,7 +256,8 @@ impl<'a> Match<'a> {
 }
 
 fn until_next_message(bytes: &[u8]) -> &[u8] {
-    let opens = |gap: &usize| opens_message(bytes[gap + 1..].split(|byte| *byte == b' ').next().unwrap_or_default());
+    let opens =
+        |gap: &usize| opens_message(bytes[gap + 1..].split(|byte| *byte == b' ').next().unwrap_or_default());
     &bytes[..memchr::memchr_iter(b' ', bytes).find(opens).unwrap_or(bytes.len())]
 }
 

@@ -89,7 +89,12 @@ impl Rest {
                 keyed =
                     if is(&["errno"]) { Some(1) } else { is(&["error", "err", "ret", "rc"]).then_some(2) };
             }
-            if plain && !bytes[..start].ends_with(b" for ") && !word.starts_with(b"(") && start > at && !is_joining(word) {
+            if plain
+                && !bytes[..start].ends_with(b" for ")
+                && !word.starts_with(b"(")
+                && start > at
+                && !is_joining(word)
+            {
                 others += 1;
                 if wrapped || others > 5 {
                     break;

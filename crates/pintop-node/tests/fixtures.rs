@@ -38,7 +38,10 @@ fn cgroup_v1_gives_the_tightest_ancestor_without_its_page_cache() {
         ("cg/memory/job_9/memory.usage_in_bytes", "900"),
         ("cg/memory/job_9/memory.limit_in_bytes", "1000"),
         ("cg/memory/job_9/memory.stat", "active_file 1\ntotal_active_file 200\ntotal_inactive_file 100\n"),
-        ("cg/rdma/slurm/job_9/rdma.max", "mlx5_0 hca_handle=max hca_object=max\nmlx5_1 hca_handle=max hca_object=max\n"),
+        (
+            "cg/rdma/slurm/job_9/rdma.max",
+            "mlx5_0 hca_handle=max hca_object=max\nmlx5_1 hca_handle=max hca_object=max\n",
+        ),
         ("cg/rdma/slurm/rdma.max", "mlx5_0 hca_handle=max hca_object=400\n"),
         ("cg/rdma/slurm/rdma.current", "mlx5_0 hca_handle=2 hca_object=399\n"),
     ]);
@@ -46,7 +49,10 @@ fn cgroup_v1_gives_the_tightest_ancestor_without_its_page_cache() {
     let memory = process.memory_cgroup().unwrap();
     assert_eq!((memory.memory.to_string(), memory.oom_kills), ("600 B of 1000 B".into(), Some(2)));
     let rdma = process.rdma_cgroups().unwrap();
-    assert_eq!(rdma.iter().map(|cgroup| format!("{} {}", cgroup.path, cgroup.objects)).collect::<Vec<_>>(), ["/cg/rdma/slurm 399 of 400"]);
+    assert_eq!(
+        rdma.iter().map(|cgroup| format!("{} {}", cgroup.path, cgroup.objects)).collect::<Vec<_>>(),
+        ["/cg/rdma/slurm 399 of 400"]
+    );
     assert_eq!(process.identity().job.as_deref(), Some("9"));
 }
 
@@ -54,7 +60,10 @@ fn cgroup_v1_gives_the_tightest_ancestor_without_its_page_cache() {
 fn an_old_kernel_charges_vmlck_and_a_user_namespace_voids_the_capability() {
     let (_files, root) = node(&[
         ("proc/7/status", "Name:\tapp\nVmLck:\t  12 kB\nVmRSS:\t 99 kB\nCapEff:\t0000003fffffffff\n"),
-        ("proc/7/limits", "Max open files   1024   4096   files\nMax locked memory   65536   unlimited   bytes\n"),
+        (
+            "proc/7/limits",
+            "Max open files   1024   4096   files\nMax locked memory   65536   unlimited   bytes\n",
+        ),
         ("proc/7/uid_map", "         0       1000          1\n"),
     ]);
     let process = root.process(Pid(7)).evidence().unwrap();

@@ -48,18 +48,26 @@ fn scripts_get_the_promised_fields_from_standard_input() {
 #[test]
 fn a_directory_gives_ranks_by_its_names_and_its_core_dump_is_skipped() {
     let error = b"ibv_create_qp: Cannot allocate memory\n";
-    let files: [(&str, &[u8]); 3] =
-        [("out/1/rank.07/stderr", error), ("out/1/rank.08/stderr", error), ("out/core", b"\x7fELF Too many open files")];
+    let files: [(&str, &[u8]); 3] = [
+        ("out/1/rank.07/stderr", error),
+        ("out/1/rank.08/stderr", error),
+        ("out/core", b"\x7fELF Too many open files"),
+    ];
     let (status, stdout, stderr) = explain(&files, "out out/1/rank.07/stderr --json");
     let errors = &serde_json::from_str::<Value>(&stdout).unwrap()["errors"];
-    assert_eq!((status, &errors[0]["ranks"], &errors[0]["count"], &errors[1]), (1, &json!([7, 8]), &json!(2), &Value::Null));
+    assert_eq!(
+        (status, &errors[0]["ranks"], &errors[0]["count"], &errors[1]),
+        (1, &json!([7, 8]), &json!(2), &Value::Null)
+    );
     assert!(stderr.contains("out/core is a program or a core dump"));
 }
 
 #[test]
 fn a_snapshot_supplies_the_device() {
-    let snapshot = fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/check/v1.json")).unwrap();
-    let files: [(&str, &[u8]); 2] = [("log", b"ibv_create_cq(cqe=99999) failed: Invalid argument"), ("node.json", &snapshot)];
+    let snapshot =
+        fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/released/snapshot-1.json")).unwrap();
+    let files: [(&str, &[u8]); 2] =
+        [("log", b"ibv_create_cq(cqe=99999) failed: Invalid argument"), ("node.json", &snapshot)];
     assert!(explain(&files, "log").1.starts_with("cannot tell"));
     assert!(explain(&files, "log --snapshot node.json").1.starts_with("error[queue-size]"));
 }
@@ -73,7 +81,13 @@ fn a_log_with_no_error_ends_with_status_0() {
 #[test]
 fn bad_input_is_named() {
     let files: [(&str, &[u8]); 2] = [("empty", b""), ("log.xz", b"\xfd7zXZ\0")];
-    let cases = [("", "no text"), ("absent", "cannot read absent"), ("log.xz", "xzcat"), ("--device eth0", "mlx5"), ("--snapshot log.xz", "log.xz")];
+    let cases = [
+        ("", "no text"),
+        ("absent", "cannot read absent"),
+        ("log.xz", "xzcat"),
+        ("--device eth0", "mlx5"),
+        ("--snapshot log.xz", "log.xz"),
+    ];
     for (arguments, says) in cases {
         let (status, stdout, stderr) = explain(&files, arguments);
         assert!(status == 2 && stdout.is_empty() && stderr.contains(says), "{arguments}: {stderr}");

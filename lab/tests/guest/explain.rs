@@ -14,7 +14,9 @@ const UNTIL_ERROR: &str = r#"until_error() {
 /// Runs a script that must fail, and explains its output. Nothing but the truth may be `likely` or `confirmed`.
 fn explained(truth: &str, script: &str) -> Value {
     let scratch = Scratch::new();
-    scratch.ok(&format!("{UNTIL_ERROR}\n! ({script}) >job.log 2>&1; status=$?; head -n 30 job.log; exit $status"));
+    scratch.ok(&format!(
+        "{UNTIL_ERROR}\n! ({script}) >job.log 2>&1; status=$?; head -n 30 job.log; exit $status"
+    ));
     let ran = scratch.run("pintop explain --json job.log");
     assert_eq!(ran.status, 1);
     scratch.run("pintop explain job.log");

@@ -4,9 +4,15 @@ use pintop_lab::Scratch;
 
 /// The job dies of the cause as it is, and finishes with the right results under `--fit`.
 fn fits(cause: &str, limit: &str, blocks: &str, says: [&str; 2]) {
-    for ((mpi, program), says) in [("", "blocks"), ("use_mpi openmpi5", "blocks.openmpi5")].into_iter().zip(says) {
+    for ((mpi, program), says) in
+        [("", "blocks"), ("use_mpi openmpi5", "blocks.openmpi5")].into_iter().zip(says)
+    {
         let lab = Scratch::new();
-        let job = |flag| lab.run(&format!("{mpi}\n{limit}\nas timeout 300 mpirun -n 2 pintop run --out out {flag} -- {program} {blocks}"));
+        let job = |flag| {
+            lab.run(&format!(
+                "{mpi}\n{limit}\nas timeout 300 mpirun -n 2 pintop run --out out {flag} -- {program} {blocks}"
+            ))
+        };
         let plain = job("");
         assert!(plain.status != 0 && plain.stderr.contains(&format!("error[{cause}]")));
         let fitted = job("--fit");
@@ -22,13 +28,23 @@ fn a_low_soft_memlock_is_raised() {
 
 #[test]
 fn cached_regions_are_kept_under_memlock() {
-    fits("memlock", "ulimit -l 102400", "120 512", ["set UCX_IB_RCACHE_MAX_SIZE=", "set UCX_RCACHE_MAX_SIZE="]);
+    fits(
+        "memlock",
+        "ulimit -l 102400",
+        "120 512",
+        ["set UCX_IB_RCACHE_MAX_SIZE=", "set UCX_RCACHE_MAX_SIZE="],
+    );
 }
 
 #[test]
 fn cached_regions_are_kept_under_a_limit_that_the_ranks_share() {
     let limit = "in_cgroup rdma.max 'rxe0 hca_object=300'";
-    fits("rdma-cgroup", limit, "200 32", ["set UCX_IB_RCACHE_MAX_REGIONS=110 ", "set UCX_RCACHE_MAX_REGIONS=110 "]);
+    fits(
+        "rdma-cgroup",
+        limit,
+        "200 32",
+        ["set UCX_IB_RCACHE_MAX_REGIONS=110 ", "set UCX_RCACHE_MAX_REGIONS=110 "],
+    );
 }
 
 #[test]
@@ -43,12 +59,18 @@ fn ranks_that_grow_toward_a_shared_limit_are_warned_early_and_accurately() {
          await 'test -s warned'; sleep 10; pintop report out --json >early.json; wait -n; kill $(pgrep -x exhaust); wait",
     );
     let report = lab.run("pintop report out --json").json();
-    let (started, died) = (report["started"].as_f64().unwrap(), report["first_failure"]["time"].as_f64().unwrap());
+    let (started, died) =
+        (report["started"].as_f64().unwrap(), report["first_failure"]["time"].as_f64().unwrap());
     let warned = lab.read("warned");
     let warned: f64 = warned.strip_suffix(" rdma-cgroup\n").unwrap().parse().unwrap();
     let said = ran.stderr.split("runs out of RDMA objects in about ").nth(1).unwrap();
-    let left = said.split(' ').next().unwrap().parse::<f64>().unwrap() * if said.contains("minutes (") { 60.0 } else { 1.0 };
-    println!("warned at {:.0}% of its life: {left} s said, {:.1} s left", (warned - started) / (died - started) * 100.0, died - warned);
+    let left = said.split(' ').next().unwrap().parse::<f64>().unwrap()
+        * if said.contains("minutes (") { 60.0 } else { 1.0 };
+    println!(
+        "warned at {:.0}% of its life: {left} s said, {:.1} s left",
+        (warned - started) / (died - started) * 100.0,
+        died - warned
+    );
     assert!(warned - started < (died - started) / 4.0 && (left / (died - warned) - 1.0).abs() < 0.2);
     assert!(said.contains("keep_regions") && lab.read("early.json").contains("at this rate"));
     assert!(lab.run("pintop report out").stdout.contains("only ever grew"));

@@ -61,7 +61,13 @@ fn writers_killed_in_the_middle_of_their_work_do_not_stop_the_tracing() {
     let lab = Scratch::new();
     let job = "for round in $(seq 60); do timeout -s KILL 0.$((500 + round * 7)) exhaust churn 50 100000000; done; exec exhaust regions 777";
     lab.ok(&format!("as pintop run --out out -- sh -c '{job}' 2>/dev/null"));
-    assert!(report(&lab)["processes"].as_array().unwrap().iter().any(|process| process["peak_mr_count"] == 777 && process["lower_bound"] == false));
+    assert!(
+        report(&lab)["processes"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|process| process["peak_mr_count"] == 777 && process["lower_bound"] == false)
+    );
 }
 
 #[test]
@@ -69,7 +75,11 @@ fn writers_killed_in_the_middle_of_their_work_do_not_stop_the_tracing() {
 fn hundreds_of_short_lived_children_do_not_hide_the_one_that_fails() {
     let lab = Scratch::new();
     let job = "for child in $(seq 300); do exhaust regions 2 && /bin/true; done; exhaust regions 100 128";
-    assert!(lab.run(&format!("ulimit -l 1024; as pintop run --out out -- sh -c '{job}'")).stderr.contains("error[memlock]"));
+    assert!(
+        lab.run(&format!("ulimit -l 1024; as pintop run --out out -- sh -c '{job}'"))
+            .stderr
+            .contains("error[memlock]")
+    );
     assert_eq!(report(&lab)["findings"][0]["cause"], "memlock");
     assert!(lab.ok("cat out/* | wc -c").trim().parse::<u64>().unwrap() < 5_000_000);
 }
@@ -77,12 +87,23 @@ fn hundreds_of_short_lived_children_do_not_hide_the_one_that_fails() {
 #[test]
 #[ignore = "stress"]
 fn every_mpi_finishes_when_healthy_and_is_diagnosed_when_not() {
-    for (mpi, build) in [("", ""), ("use_mpi openmpi5", ".openmpi5"), ("use_mpi mvapich", ".mpich"), ("use_mpi intel", ".mpich")] {
+    for (mpi, build) in [
+        ("", ""),
+        ("use_mpi openmpi5", ".openmpi5"),
+        ("use_mpi mvapich", ".mpich"),
+        ("use_mpi intel", ".mpich"),
+    ] {
         let lab = Scratch::new();
-        let job = |program: &str, words: &str| format!("as timeout 400 mpirun -n 2 pintop run --out out -- {program}{build} {words}");
+        let job = |program: &str, words: &str| {
+            format!("as timeout 400 mpirun -n 2 pintop run --out out -- {program}{build} {words}")
+        };
         assert!(lab.ok(&format!("{mpi}\n{}", job("blocks", "50 128"))).contains("arrived intact"));
         assert_eq!(report(&lab)["findings"], json!([]));
-        assert!(lab.run(&format!("{mpi}\nulimit -l 200000; {}", job("giving-up", ""))).stderr.contains("error[memlock]"));
+        assert!(
+            lab.run(&format!("{mpi}\nulimit -l 200000; {}", job("giving-up", "")))
+                .stderr
+                .contains("error[memlock]")
+        );
         assert_eq!(report(&lab)["first_failure"]["rank"], 1);
     }
 }

@@ -55,7 +55,10 @@ impl Frame {
     /// Whether this is the user's code rather than a communication or system library's.
     pub fn is_application(&self) -> bool {
         // Headers put their inline functions, such as `ibv_reg_mr`, into the application.
-        let is_inlined = self.file.as_deref().is_some_and(|file| file.starts_with("/usr/include/") || file.contains("/infiniband/"));
+        let is_inlined = self
+            .file
+            .as_deref()
+            .is_some_and(|file| file.starts_with("/usr/include/") || file.contains("/infiniband/"));
         !is_inlined && !stacks::is_plumbing(&self.module, self.function.as_deref())
     }
 }

@@ -45,7 +45,8 @@ pub fn gather(
     facts.stacks(first, given.stack, evidence);
     if let Some(stack) = evidence.process.stacks.first_mut().filter(|stack| stack.version.is_none()) {
         let mut installed = given.snapshots.iter().flat_map(|seen| &seen.process.stacks);
-        stack.version = installed.find(|installed| installed.id == stack.id).and_then(|installed| installed.version);
+        stack.version =
+            installed.find(|installed| installed.id == stack.id).and_then(|installed| installed.version);
     }
     facts.notes
 }
@@ -137,7 +138,8 @@ impl<'a> Gatherer<'a> {
             (seen.node.page_size, seen.node.max_map_count, seen.node.gpus.clone());
         (node.memory.cap, node.shm.cap) = (seen.node.memory.cap, seen.node.shm.cap);
         // A check that no launcher started has a shell's limits.
-        let launched = seen.process.rank.is_some() || seen.process.memlock.is_some_and(|limit| limit.vantage == Vantage::Daemon);
+        let launched = seen.process.rank.is_some()
+            || seen.process.memlock.is_some_and(|limit| limit.vantage == Vantage::Daemon);
         let at_best = if same && launched { Vantage::Rank } else { Vantage::Shell };
         process.memlock =
             seen.process.memlock.map(|limit| Rlimit { vantage: limit.vantage.max(at_best), ..limit });

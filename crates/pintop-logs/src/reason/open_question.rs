@@ -46,7 +46,10 @@ pub fn say(
     let (verdict, settled) = match (best, told, &evidence.failure, fault) {
         (Some(best), ..) if best.confidence > Confidence::Possible => return (None, Vec::new()),
         (Some(best), None, ..) => {
-            return (Some(format!("cannot tell from the log alone; {} fits it best", best.cause)), Vec::new());
+            return (
+                Some(format!("cannot tell from the log alone; {} fits it best", best.cause)),
+                Vec::new(),
+            );
         }
         (_, Some((failure, meaning)), ..) => (format!("{failure}; {meaning}"), true),
         (_, _, Some(failure), _) => (format!("{failure}; no limit that pintop knows fits that"), false),

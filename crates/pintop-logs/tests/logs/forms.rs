@@ -47,7 +47,8 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 
 /// All of an answer that does not depend on line numbers.
 fn substance(account: &Account) -> String {
-    let findings: Vec<_> = account.diagnosis.findings.iter().map(|finding| (finding.cause, finding.confidence)).collect();
+    let findings: Vec<_> =
+        account.diagnosis.findings.iter().map(|finding| (finding.cause, finding.confidence)).collect();
     let failure = account.evidence.failure.as_ref().map(|f| (f.to_string(), &f.host, f.with_neighbours));
     let counts: Vec<_> = account.errors.iter().map(|seen| (seen.bearing, seen.count)).collect();
     format!("{findings:?} {failure:?} {:?} {counts:?}", account.evidence.process.memlock)
@@ -89,7 +90,9 @@ fn a_log_that_was_saved_mailed_or_pasted_gives_the_same_answer() {
 #[test]
 fn a_terminals_hard_breaks_are_joined() {
     let text = sample("UCX asks for more");
-    let folded = each_line(text, |line| line.as_bytes().chunks(80).map(|part| str::from_utf8(part).unwrap()).collect::<Vec<_>>().join("\n"));
+    let folded = each_line(text, |line| {
+        line.as_bytes().chunks(80).map(|part| str::from_utf8(part).unwrap()).collect::<Vec<_>>().join("\n")
+    });
     assert_eq!(substance(&explain(folded)), substance(&explain(text)));
 }
 
@@ -125,11 +128,18 @@ fn a_message_that_begins_in_the_middle_of_another_ranks_line_is_found() {
 fn a_long_log_is_counted_exactly_and_quoted_by_line() {
     let (mut log, mut first_line) = (String::new(), 0);
     for step in 1..=9000 {
-        log += &format!("step {step:8}  residual 1.0e-{step}  continuity error: none  {}\n", "=".repeat(step % 90));
+        log += &format!(
+            "step {step:8}  residual 1.0e-{step}  continuity error: none  {}\n",
+            "=".repeat(step % 90)
+        );
         // Sparse at first, then dense across the seam between two chunks.
         if step == 3000 || step == 3500 || (4000..4800).contains(&step) {
             first_line = if first_line == 0 { step + 1 } else { first_line };
-            log += &format!("[1700000000.{step:06}] [cn{}:{}:0] ib_md.c:1 UCX ERROR ibv_reg_mr(length=4096) failed: Bad address\n", step % 4, step % 8 + 100);
+            log += &format!(
+                "[1700000000.{step:06}] [cn{}:{}:0] ib_md.c:1 UCX ERROR ibv_reg_mr(length=4096) failed: Bad address\n",
+                step % 4,
+                step % 8 + 100
+            );
         }
     }
     for (text, line) in [(log.replace('\n', " "), 1), (log, first_line)] {
@@ -150,7 +160,22 @@ fn what_comes_before_the_damage_in_a_gzip_is_kept() {
 /// Pieces of real messages, which reach far deeper into the reader than random bytes do.
 fn piece() -> impl Strategy<Value = Vec<u8>> {
     let all = include_str!("samples.txt").as_bytes();
-    let odd = ["\n", " ", "18446744073709551615", "99999999999999999999999", "0", "[", "]", ":", "=\n", "=3D", "\x1b[", "<std", "[[", "("];
+    let odd = [
+        "\n",
+        " ",
+        "18446744073709551615",
+        "99999999999999999999999",
+        "0",
+        "[",
+        "]",
+        ":",
+        "=\n",
+        "=3D",
+        "\x1b[",
+        "<std",
+        "[[",
+        "(",
+    ];
     prop_oneof![
         4 => (0..all.len(), 0..300usize).prop_map(|(start, length)| all[start..all.len().min(start + length)].to_vec()),
         3 => prop::sample::select(odd.to_vec()).prop_map(|text| text.as_bytes().to_vec()),

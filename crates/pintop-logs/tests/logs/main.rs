@@ -13,7 +13,9 @@ struct Sample {
 
 fn samples() -> Vec<Sample> {
     let each = include_str!("samples.txt").split("\n=== ").skip(1);
-    each.map(|sample| sample.split_once('\n').unwrap()).map(|(heading, text)| Sample { heading, text }).collect()
+    each.map(|sample| sample.split_once('\n').unwrap())
+        .map(|(heading, text)| Sample { heading, text })
+        .collect()
 }
 
 fn sample(about: &str) -> &'static str {
@@ -32,7 +34,11 @@ fn explain(log: impl AsRef<[u8]>) -> Account {
 
 /// In the form of a sample's heading.
 fn gist(account: &Account) -> String {
-    let best = account.diagnosis.findings.first().map_or("none -".into(), |best| format!("{} {}", best.cause, best.confidence));
+    let best = account
+        .diagnosis
+        .findings
+        .first()
+        .map_or("none -".into(), |best| format!("{} {}", best.cause, best.confidence));
     let failure = account.evidence.failure.as_ref();
     let errno = failure.and_then(|failure| failure.errno).map_or("-".into(), String::from);
     format!("{best} {} {errno}", failure.map_or("-", |failure| &failure.call))

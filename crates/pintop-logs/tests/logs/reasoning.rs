@@ -38,7 +38,10 @@ fn remedies_fit_the_version() {
     let log = sample("two ranks of one node");
     let remedy = |account: Account| account.diagnosis.findings[0].remedies[0].action.clone();
     assert_eq!(remedy(explain(log)), "export UCX_IB_REG_METHODS=direct");
-    assert!(remedy(explain(format!("module load ucx/1.12.1\n{log}"))).starts_with("export UCX_IB_RCACHE_MAX_REGIONS="));
+    assert!(
+        remedy(explain(format!("module load ucx/1.12.1\n{log}")))
+            .starts_with("export UCX_IB_RCACHE_MAX_REGIONS=")
+    );
     let given = Given { stack: Some("ucx@1.18".parse().unwrap()), ppn: Some(2), ..Given::default() };
     assert_eq!(remedy(with(&given, log)), "export UCX_RCACHE_MAX_REGIONS=190000");
 }
@@ -65,20 +68,33 @@ fn the_launchers_count_is_of_ranks_and_its_host_is_not_theirs() {
 fn verbs_on_a_card_that_is_built_for_psm_get_a_warning() {
     let account = explain(sample("qib's table"));
     assert!(says(&account.diagnosis.findings[0], "16,384"));
-    assert!(account.diagnosis.findings.iter().any(|f| f.cause == Cause::WrongTransport && f.summary.contains("PSM")));
+    assert!(
+        account
+            .diagnosis
+            .findings
+            .iter()
+            .any(|f| f.cause == Cause::WrongTransport && f.summary.contains("PSM"))
+    );
 }
 
 #[test]
 fn one_failing_host_among_many_is_pointed_out() {
-    let peers: String = (1..5).map(|n| format!("[cn{n}:900:0:900] ib_mlx5_log.c:1 Transport retry count exceeded\n")).collect();
+    let peers: String = (1..5)
+        .map(|n| format!("[cn{n}:900:0:900] ib_mlx5_log.c:1 Transport retry count exceeded\n"))
+        .collect();
     let account = explain(peers + sample("UCX asks for more"));
     assert!(says(&account.diagnosis.findings[0], "all on gpu17 of the 5 hosts"));
 }
 
 #[test]
 fn only_a_ranks_own_limit_rules_memlock_out() {
-    let out = |pasted: &str| ruled_out(&explain(format!("{}\n{pasted}", sample("nobody has seen")))).contains(&Cause::Memlock);
-    assert!(out("$ mpirun -n 2 sh -c 'ulimit -l'\nunlimited\n") && out("7: max locked memory (kbytes, -l) unlimited"));
+    let out = |pasted: &str| {
+        ruled_out(&explain(format!("{}\n{pasted}", sample("nobody has seen")))).contains(&Cause::Memlock)
+    };
+    assert!(
+        out("$ mpirun -n 2 sh -c 'ulimit -l'\nunlimited\n")
+            && out("7: max locked memory (kbytes, -l) unlimited")
+    );
     assert!(!out("$ mpirun -n 2 ./app\n$ ulimit -l\nunlimited\n") && !out("* soft memlock unlimited"));
 }
 
@@ -91,14 +107,16 @@ fn a_limit_that_was_raised_since_is_not_blamed() {
 #[test]
 fn a_snapshot_gives_limits_and_never_use() {
     let mut device = Device { name: "mlx5_0".into(), ..Device::default() };
-    (device.max[Object::Qp], device.used[Object::Qp]) = (Some(Figure::measured(4096)), Some(Figure::measured(2)));
+    (device.max[Object::Qp], device.used[Object::Qp]) =
+        (Some(Figure::measured(4096)), Some(Figure::measured(2)));
     let mut seen = Evidence { device: Some(device), ..Evidence::default() };
     seen.process.memlock = Some(Rlimit { soft: Cap::Unlimited, hard: None, vantage: Vantage::Rank });
     seen.process.rank = Some(0);
     seen.process.pinned = Some(Figure::measured(Bytes(0)));
     for (host, rules_out) in [("cn88.cluster", true), ("cn1", false)] {
         seen.node.host = Some(host.into());
-        let given = Given { nodes: Some(64), ppn: Some(16), snapshots: vec![seen.clone()], ..Given::default() };
+        let given =
+            Given { nodes: Some(64), ppn: Some(16), snapshots: vec![seen.clone()], ..Given::default() };
         let account = with(&given, sample("follow-on first"));
         assert_eq!(gist(&account), "max-qp likely ibv_create_qp ENOMEM");
         assert_eq!(ruled_out(&account).contains(&Cause::Memlock), rules_out);
@@ -108,7 +126,9 @@ fn a_snapshot_gives_limits_and_never_use() {
 #[test]
 fn with_no_cause_it_says_what_was_seen_and_what_to_run() {
     let silent = explain("* hard memlock unlimited\n* soft memlock unlimited\nmpirun_rsh -np 4 ./app\n");
-    assert!(silent.verdict.unwrap().starts_with("cannot tell") && silent.next[0].contains("reaches the ranks"));
+    assert!(
+        silent.verdict.unwrap().starts_with("cannot tell") && silent.next[0].contains("reaches the ranks")
+    );
     assert!(explain(sample("the GPU is full")).verdict.unwrap().contains("GPU's own memory"));
     assert!(explain(sample("a wrong GID")).verdict.unwrap().contains("GID index"));
 }

@@ -155,12 +155,17 @@ impl Samples {
         self.add(JOB_PROCESSES, owner.clone(), job.processes.len() as u64);
         self.holding(JOB, &owner, &job.holding);
         for limit in nearest(job, of_node) {
-            self.limit(&with(&owner, [("device", limit.device.as_deref().unwrap_or(""))]), "job", &limit.usage);
+            self.limit(
+                &with(&owner, [("device", limit.device.as_deref().unwrap_or(""))]),
+                "job",
+                &limit.usage,
+            );
         }
         for process in job.processes.iter().filter(|_| per_process) {
             let rank = process.rank.map(|rank| rank.to_string()).unwrap_or_default();
             let [user, command] = [&process.user, &process.command].map(|text| text.as_deref().unwrap_or(""));
-            let own = [("user", user), ("pid", &process.pid.to_string()), ("rank", &rank), ("command", command)];
+            let own =
+                [("user", user), ("pid", &process.pid.to_string()), ("rank", &rank), ("command", command)];
             self.holding(PROCESS, &with(&named, own), &process.holding);
         }
     }
@@ -212,13 +217,21 @@ mod tests {
 
     #[test]
     fn a_jobs_limit_is_that_of_its_nearest_process_and_unlimited_is_infinite() {
-        let all = vec![process(1, "7", 90, Some(900)), process(2, "7", 50, Some(60)), process(3, "8", 5, None)];
+        let all =
+            vec![process(1, "7", 90, Some(900)), process(2, "7", 50, Some(60)), process(3, "8", 5, None)];
         let found = lines(all, "pintop_limit_");
-        let found: Vec<_> =
-            found.iter().map(|line| line.replace(r#",limit="memlock",scope="job",unit="bytes""#, "")).collect();
+        let found: Vec<_> = found
+            .iter()
+            .map(|line| line.replace(r#",limit="memlock",scope="job",unit="bytes""#, ""))
+            .collect();
         assert_eq!(
             found,
-            [r#"capacity{job_id="7"} 60"#, r#"capacity{job_id="8"} inf"#, r#"used{job_id="7"} 50"#, r#"used{job_id="8"} 5"#]
+            [
+                r#"capacity{job_id="7"} 60"#,
+                r#"capacity{job_id="8"} inf"#,
+                r#"used{job_id="7"} 50"#,
+                r#"used{job_id="8"} 5"#
+            ]
         );
     }
 

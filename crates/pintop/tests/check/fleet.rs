@@ -28,7 +28,8 @@ fn cluster(nodes: usize) -> Vec<Snapshot> {
     let numbered = |number| {
         let mut snapshot = first.clone();
         snapshot.node.host = Some(format!("node{number:03}"));
-        snapshot.node.memory = Gauge::measured(Bytes::gib(4), Some(Bytes::gib(256) - Bytes::mib(number as u64)));
+        snapshot.node.memory =
+            Gauge::measured(Bytes::gib(4), Some(Bytes::gib(256) - Bytes::mib(number as u64)));
         snapshot
     };
     (0..nodes).map(numbered).collect()

@@ -16,7 +16,10 @@ fn lines(hello: Hello) -> Vec<String> {
 fn absent(launcher: &str, lines: impl IntoIterator<Item = String>) -> Vec<(AbsenceKind, String)> {
     let mut roll = Roll::new(launcher, None);
     lines.into_iter().for_each(|line| _ = roll.hear(&line));
-    roll.absences().into_iter().map(|it| (it.kind, it.hosts.join(" ") + &it.detail.unwrap_or_default())).collect()
+    roll.absences()
+        .into_iter()
+        .map(|it| (it.kind, it.hosts.join(" ") + &it.detail.unwrap_or_default()))
+        .collect()
 }
 
 #[test]
@@ -33,7 +36,10 @@ fn a_node_that_answers_under_another_name_is_not_missing() {
 fn missing_ranks_count_and_hosts_without_a_rank_do_not() {
     let rank = |ranks| lines(Hello { rank: Some(0), ranks: Some(ranks), ..hello("a") });
     assert_eq!(absent("mpirun -H a,b -n 1", rank(1)), []);
-    assert_eq!(absent("mpirun -n 3", rank(3)), [(AbsenceKind::NoAnswer, "2 ranks of 3 never started: 1-2".into())]);
+    assert_eq!(
+        absent("mpirun -n 3", rank(3)),
+        [(AbsenceKind::NoAnswer, "2 ranks of 3 never started: 1-2".into())]
+    );
 }
 
 /// Through a launcher that prints this and then hangs.
@@ -43,13 +49,18 @@ fn through_a_hung_launcher(printed: &str, options: &[&str]) -> (i32, String) {
     let launcher = format!("cd {}; cat out; sleep 600 & echo $! >pid; wait; :", directory.path().display());
     let (status, text, _) = check(&[&["--via", &launcher], options].concat());
     let pid = fs::read_to_string(directory.path().join("pid")).unwrap();
-    assert_eq!(fs::read(format!("/proc/{}/cmdline", pid.trim())).unwrap_or_default(), b"", "it was left running");
+    assert_eq!(
+        fs::read(format!("/proc/{}/cmdline", pid.trim())).unwrap_or_default(),
+        b"",
+        "it was left running"
+    );
     (status, text)
 }
 
 #[test]
 fn nodes_that_hang_do_not_hang_the_rest() {
-    let printed = [lines(hello("n1")), lines(hello("n2")), Message::Hello(hello("n3")).lines()].concat().concat();
+    let printed =
+        [lines(hello("n1")), lines(hello("n2")), Message::Hello(hello("n3")).lines()].concat().concat();
     let (status, text) = through_a_hung_launcher(&printed, &["--timeout", "2s", "--nodes", "n[1-4]"]);
     let verdict = "2 of 4 nodes fit and alike; n4 did not answer; n3 started, but did not finish";
     assert_eq!((status, text.lines().next().unwrap()), (1, verdict));

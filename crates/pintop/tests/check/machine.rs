@@ -25,7 +25,10 @@ impl Machine {
     pub fn new(init: &str, memlock: &str) -> Self {
         let directory = tempfile::tempdir().unwrap();
         let mut machine = Self { root: Root::at(directory.path()), last: 0, _directory: directory };
-        machine.file("/proc/stat", &format!("btime {}\n", (SystemTime::UNIX_EPOCH.elapsed().unwrap() - HOUR).as_secs()));
+        machine.file(
+            "/proc/stat",
+            &format!("btime {}\n", (SystemTime::UNIX_EPOCH.elapsed().unwrap() - HOUR).as_secs()),
+        );
         machine.child(init, memlock);
         machine
     }
@@ -57,11 +60,14 @@ impl Machine {
         let (pid, name) = (self.last, command.split([' ', ':']).next().unwrap());
         let name = &name[..name.len().min(15)];
         let ids = "Uid:\t54321\t54321\nGid:\t500\t500\nGroups:\t500 600";
-        self.own("status", &format!("Name:\t{name}\nTgid:\t{pid}\nPPid:\t{parent}\n{ids}\nVmRSS:\t4 kB\nVmPin:\t0 kB\n"))
-            .own("comm", name)
-            .own("cmdline", &command.replace(' ', "\0"))
-            .own("stat", &format!("{pid} ({name}) S {parent}{}", " 0".repeat(18)))
-            .own("limits", &format!("Max locked memory   {memlock}   bytes\n"))
+        self.own(
+            "status",
+            &format!("Name:\t{name}\nTgid:\t{pid}\nPPid:\t{parent}\n{ids}\nVmRSS:\t4 kB\nVmPin:\t0 kB\n"),
+        )
+        .own("comm", name)
+        .own("cmdline", &command.replace(' ', "\0"))
+        .own("stat", &format!("{pid} ({name}) S {parent}{}", " 0".repeat(18)))
+        .own("limits", &format!("Max locked memory   {memlock}   bytes\n"))
     }
 
     pub fn service(&mut self, name: &str, memlock: &str) -> &mut Self {

@@ -11,7 +11,7 @@ use std::process::Command;
 use pintop_node::checkup::Snapshot;
 
 /// Written by `pintop check --save` in the lab. Every later release must open it, so it never changes.
-const FORMAT_1: &str = include_str!("../fixtures/check/v1.json");
+const FORMAT_1: &str = include_str!("../released/snapshot-1.json");
 
 fn node(host: &str) -> Snapshot {
     let mut snapshot = Snapshot::parse(FORMAT_1.as_bytes()).unwrap().remove(0);

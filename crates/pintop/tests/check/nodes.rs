@@ -21,7 +21,11 @@ fn with_card(name: &str) -> Machine {
 fn wrong(machine: &Machine) -> Vec<&'static str> {
     let checks = Checks { pid: Some(Pid(1)), loopback: true, probe: None, patience: Duration::from_secs(60) };
     let fold = Fold::new(&[take(&machine.root, checks, || {}).unwrap()], &[], &[]);
-    fold.findings.iter().map(|it| it.what.cause.id()).chain(fold.problems.iter().map(|it| it.what.check)).collect()
+    fold.findings
+        .iter()
+        .map(|it| it.what.cause.id())
+        .chain(fold.problems.iter().map(|it| it.what.check))
+        .collect()
 }
 
 #[test]
@@ -66,7 +70,8 @@ fn a_machine_without_rdma_is_fine_unless_it_has_a_card() {
 fn the_installed_ucx_is_unknown_where_the_candidates_disagree() {
     let machine = Machine::new("app", NONE);
     let with = |variables: &[(&str, &str)]| {
-        let environment = variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+        let environment =
+            variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
         installed_ucx(&machine.root, None, &environment).as_ref().map(Version::to_string)
     };
     assert_eq!(with(&[]), None);

@@ -8,7 +8,8 @@ const LIMITS_CONF: &str = "/etc/security/limits.conf";
 fn is(origin: Origin, kind: &str, inferred: bool, says: &[&str]) {
     let notes = origin.notes.iter().map(|note| note.text.clone());
     let remedies = origin.remedies.iter().map(|remedy| format!("{} # {}", remedy.action, remedy.cost));
-    let text = [origin.description.clone()].into_iter().chain(notes).chain(remedies).collect::<Vec<_>>().join("\n");
+    let text =
+        [origin.description.clone()].into_iter().chain(notes).chain(remedies).collect::<Vec<_>>().join("\n");
     assert_eq!((origin.kind.as_str(), origin.inferred), (kind, inferred), "{text}");
     says.iter().for_each(|words| assert!(text.contains(words), "`{words}` is not in:\n{text}"));
 }
@@ -30,12 +31,18 @@ fn a_units_line_is_named_and_drop_ins_win_in_the_order_of_their_names() {
     let mut machine = Machine::with_systemd();
     machine.service("trainer", LOW).child("python", LOW);
     machine.file("/usr/lib/systemd/system/trainer.service", "[Service]\nLimitMEMLOCK=64K\n");
-    let drop_in = "LimitMEMLOCK=infinity # under [Service] in /etc/systemd/system/trainer.service.d/memlock.conf";
+    let drop_in =
+        "LimitMEMLOCK=infinity # under [Service] in /etc/systemd/system/trainer.service.d/memlock.conf";
     is(machine.origin(), "systemd", false, &["/usr/lib/systemd/system/trainer.service:2", drop_in]);
     machine
         .file("/run/systemd/system/trainer.service.d/10-a.conf", "[Service]\nLimitMEMLOCK=infinity\n")
         .file("/etc/systemd/system/trainer.service.d/20-b.conf", "[Service]\n#\nLimitMEMLOCK = 65536\n");
-    is(machine.origin(), "systemd", false, &["in place of /etc/systemd/system/trainer.service.d/20-b.conf:3"]);
+    is(
+        machine.origin(),
+        "systemd",
+        false,
+        &["in place of /etc/systemd/system/trainer.service.d/20-b.conf:3"],
+    );
 }
 
 #[test]
@@ -79,7 +86,11 @@ fn hidden_ancestors_leave_only_the_environment_to_go_by() {
 fn containers_are_recognised_from_outside_and_inside() {
     let under = |namespace: &str, daemon: &str| {
         let mut machine = Machine::with_systemd();
-        machine.service("containerd", daemon).start(1, &format!("containerd-shim-runc-v2 -namespace {namespace}"), daemon);
+        machine.service("containerd", daemon).start(
+            1,
+            &format!("containerd-shim-runc-v2 -namespace {namespace}"),
+            daemon,
+        );
         machine.child("app", LOW).origin()
     };
     is(under("moby", NONE), "docker", true, &["docker run --ulimit memlock=-1:-1"]);
@@ -99,10 +110,25 @@ fn limits_conf_is_read_as_pam_reads_it() {
     is(closer.origin(), "pam-limits", false, &[replace, "overrides /etc/security/limits.conf:3"]);
     let later = login("* - memlock unlimited\n", "4096 4096");
     later.file("/etc/security/limits.d/z.conf", "*\tsoft\tmemlock\t4G # plenty\r\n* hard memlock 4G\r\n");
-    is(later.origin(), "pam-limits", false, &["ignores the letters in `4G`", "z.conf:1 and /etc/security/limits.d/z.conf:2"]);
+    is(
+        later.origin(),
+        "pam-limits",
+        false,
+        &["ignores the letters in `4G`", "z.conf:1 and /etc/security/limits.d/z.conf:2"],
+    );
     let hard_only = login("* hard memlock unlimited\n", "65536 unlimited");
-    is(hard_only.origin(), "sshd", true, &["sets only the hard limit", "* - memlock unlimited # in place of"]);
-    is(login(":7 - memlock 64\n", LOW).origin(), "sshd", true, &["no memlock line", "in /etc/security/limits.d/99-rdma.conf"]);
+    is(
+        hard_only.origin(),
+        "sshd",
+        true,
+        &["sets only the hard limit", "* - memlock unlimited # in place of"],
+    );
+    is(
+        login(":7 - memlock 64\n", LOW).origin(),
+        "sshd",
+        true,
+        &["no memlock line", "in /etc/security/limits.d/99-rdma.conf"],
+    );
 }
 
 #[test]
@@ -111,7 +137,12 @@ fn a_limits_conf_that_does_not_reach_the_rank_is_explained() {
     machine.edit(LIMITS_CONF, "* - memlock unlimited\n");
     is(machine.origin(), "sshd", true, &["began before", "log in again"]);
     machine.file("/etc/pam.d/system-auth", "#session required pam_limits.so\n");
-    is(machine.origin(), "sshd", true, &["never reaches the rank", "session required pam_limits.so # at the end"]);
+    is(
+        machine.origin(),
+        "sshd",
+        true,
+        &["never reaches the rank", "session required pam_limits.so # at the end"],
+    );
 
     let mut by_profile = login("* - memlock unlimited\n", NONE);
     by_profile.child("bash", LOW).file("/etc/profile.d/site.sh", "ulimit -c 0\nulimit -l 64\n");
@@ -126,7 +157,12 @@ fn slurms_propagation_is_blamed_only_where_it_is_on() {
         machine.file("/etc/slurm/slurm.conf", configuration).origin()
     };
     let except = |list| task(NONE, "65536 unlimited", &format!("PropagateResourceLimitsExcept={list}\n"));
-    is(except("CORE"), "slurm-propagation", true, &["Except=CORE,MEMLOCK # in place of /etc/slurm/slurm.conf:1"]);
+    is(
+        except("CORE"),
+        "slurm-propagation",
+        true,
+        &["Except=CORE,MEMLOCK # in place of /etc/slurm/slurm.conf:1"],
+    );
     is(except("CORE,MEMLOCK"), "shell", true, &["ulimit -l unlimited"]);
     let both = task("8388608 8388608", "65536 8388608", "");
     is(both, "slurm-propagation", true, &["the hard limit comes from slurmd", "LimitMEMLOCK=infinity"]);

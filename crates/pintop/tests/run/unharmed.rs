@@ -141,7 +141,7 @@ fn killing_the_parent_or_both_ends_the_rank_and_is_never_called_oom() {
         let job = Job::new();
         let (mut running, rank) = Running::signals(&job);
         eventually("a record", || !job.record_files().is_empty());
-assert_eq!(job.report()["state"], "open");
+        assert_eq!(job.report()["state"], "open");
         send(running.pid(), Signal::KILL).unwrap();
         running.parent.wait().unwrap();
         eventually("the rank dies", || state(rank) == 'Z');
@@ -232,8 +232,16 @@ fn a_coroutine_whose_stack_ends_at_a_guard_page_is_traced() {
 #[test]
 fn a_signal_to_its_parent_reaches_the_launcher_and_a_tiny_file_size_limit_only_stops_the_tracing() {
     let job = Job::new();
-    let shell = |script: &str| Command::new("sh").args(["-c", &script.replace("RUN", &format!("{PINTOP} run --"))]).current_dir(job.0.path()).output().unwrap();
-    let output = shell("trap 'echo got; touch seen' USR1; RUN sh -c 'kill -USR1 $PPID; until test -e seen; do sleep .05; done' & wait; wait $!");
+    let shell = |script: &str| {
+        Command::new("sh")
+            .args(["-c", &script.replace("RUN", &format!("{PINTOP} run --"))])
+            .current_dir(job.0.path())
+            .output()
+            .unwrap()
+    };
+    let output = shell(
+        "trap 'echo got; touch seen' USR1; RUN sh -c 'kill -USR1 $PPID; until test -e seen; do sleep .05; done' & wait; wait $!",
+    );
     assert_eq!((output.status.code(), stdout(&output).as_str()), (Some(0), "got\n"));
     let output = shell("ulimit -f 100; RUN echo ran");
     assert!(stdout(&output) == "ran\n" && stderr(&output).contains("running untraced"), "{output:?}");
@@ -243,10 +251,18 @@ fn a_signal_to_its_parent_reaches_the_launcher_and_a_tiny_file_size_limit_only_s
 fn a_file_system_that_hangs_neither_stalls_each_failed_call_nor_loses_the_diagnosis() {
     let job = Job::new();
     let mut command = job.run_on_stand_in(&[&commands(), "retries", "1000"]);
-    let mut parent = command.env("AWAIT", "1").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut parent = command
+        .env("AWAIT", "1")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     eventually("a record", || job.record_files().len() == 1);
     let draft = job.records().join(format!(".{}.new", job.record_files()[0].file_name().unwrap().display()));
-    eventually("a draft that blocks", || rustix::fs::mkfifoat(rustix::fs::CWD, &draft, rustix::fs::Mode::RWXU).is_ok());
+    eventually("a draft that blocks", || {
+        rustix::fs::mkfifoat(rustix::fs::CWD, &draft, rustix::fs::Mode::RWXU).is_ok()
+    });
     parent.stdin.as_ref().unwrap().write_all(b"\n").unwrap();
     assert_eq!(BufReader::new(parent.stdout.take().unwrap()).lines().take(2).count(), 2);
     parent.kill().unwrap();

@@ -6,11 +6,12 @@ use pintop_core::{figure::Cap, units::Bytes};
 use pintop_lab::measure::{Spread, row, seconds};
 use pintop_node::checkup::Snapshot;
 
-const LAB_NODE: &str = include_str!("../../../../crates/pintop/tests/fixtures/check/v1.json");
+const LAB_NODE: &str = include_str!("../../../../crates/pintop/tests/released/snapshot-1.json");
 const NODES: usize = 10_000;
 
 pub fn host() {
-    let run = |program: &str, arguments: &[&str]| Command::new(program).args(arguments).output().unwrap().stdout;
+    let run =
+        |program: &str, arguments: &[&str]| Command::new(program).args(arguments).output().unwrap().stdout;
     let time = |runs, program: &str, arguments: &[&str]| -> Spread {
         (0..runs).map(|_| seconds(|| drop(run(program, arguments)))).collect()
     };
@@ -24,15 +25,24 @@ pub fn host() {
     let path = file.path().to_str().unwrap();
     let (fold, parse) = (time(5, "pintop", &["check", path]), time(5, "jq", &["empty", path]));
     let lines = String::from_utf8_lossy(&run("pintop", &["check", path])).lines().count();
-    let figure = format!("{fold:.2} s, {lines} lines; {:.2} x `jq empty` on the file", fold.median / parse.median);
-    row("`check`, 10,000 snapshots with two adapters each", figure, "under 2 s, one screen", fold.median < 2.0 && lines <= 45);
+    let figure =
+        format!("{fold:.2} s, {lines} lines; {:.2} x `jq empty` on the file", fold.median / parse.median);
+    row(
+        "`check`, 10,000 snapshots with two adapters each",
+        figure,
+        "under 2 s, one screen",
+        fold.median < 2.0 && lines <= 45,
+    );
 }
 
 /// The lab's node, with a second adapter, a driver's usual number of parameters, and a fault on one in fifty.
 fn node(number: usize) -> Snapshot {
     let mut snapshot = Snapshot::parse(LAB_NODE.as_bytes()).unwrap().remove(0);
     snapshot.node.host = Some(format!("node{number:05}"));
-    snapshot.adapters[0].device.parameters.extend((0..20).map(|index| (format!("parameter_{index}"), "0".into())));
+    snapshot.adapters[0]
+        .device
+        .parameters
+        .extend((0..20).map(|index| (format!("parameter_{index}"), "0".into())));
     snapshot.adapters.push(snapshot.adapters[0].clone());
     snapshot.adapters[1].device.name = "rxe1".into();
     match number % 200 {

@@ -19,7 +19,9 @@ use pintop_node::Root;
 /// The program `commands` against the stand-in kernel, on one core, traced if given a directory for records.
 fn commands(records: Option<&Path>, what: &str, count: u64) -> Command {
     let mut command = Command::new("taskset");
-    command.args(["-c", "0"]).env("LD_PRELOAD", std::env::current_exe().unwrap().with_file_name("stand-in.so"));
+    command
+        .args(["-c", "0"])
+        .env("LD_PRELOAD", std::env::current_exe().unwrap().with_file_name("stand-in.so"));
     if let Some(records) = records {
         command.args(["pintop", "run", "--out"]).arg(records).arg("--");
     }
@@ -40,37 +42,70 @@ pub fn host() {
         ("any other `write`", "other-write", 50_000_000, 10.0),
     ];
     for (title, what, count, most) in cases {
-        let added: Spread = (0..7).map(|_| nanoseconds(true, what, count) - nanoseconds(false, what, count)).collect();
-        row(&format!("Tracer: ns added to {title}"), format!("{added:.1}"), &format!("{most} a call"), added.median <= most);
+        let added: Spread =
+            (0..7).map(|_| nanoseconds(true, what, count) - nanoseconds(false, what, count)).collect();
+        row(
+            &format!("Tracer: ns added to {title}"),
+            format!("{added:.1}"),
+            &format!("{most} a call"),
+            added.median <= most,
+        );
     }
 
     for objects in [10, 1_000_000] {
         let mut command = commands(Some(records.path()), "hold", objects);
-        let mut parent = command.env("AWAIT", "1").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut parent =
+            command.env("AWAIT", "1").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         std::io::Write::write_all(parent.stdin.as_mut().unwrap(), b"\n").unwrap();
         assert_eq!(BufReader::new(parent.stdout.as_mut().unwrap()).lines().take(2).count(), 2);
         sleep(Duration::from_secs(8));
         let root = Root::live();
         let process = root.process(Pid(parent.id()));
         let status = process.text("status").unwrap();
-        let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse().ok());
+        let kib = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse().ok());
         let (peak, most) = (Bytes::kib(kib.unwrap()), Bytes::mib(10) + Bytes(100 * objects));
-        row(&format!("Parent: peak memory with {objects} live objects"), peak, &most.to_string(), peak <= most);
+        row(
+            &format!("Parent: peak memory with {objects} live objects"),
+            peak,
+            &most.to_string(),
+            peak <= most,
+        );
         let on_cpu = || -> f64 {
             let threads = root.names(&process.file("task")).into_iter();
-            threads.map(|id| process.text(&format!("task/{id}/schedstat")).unwrap().split(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+            threads
+                .map(|id| {
+                    process
+                        .text(&format!("task/{id}/schedstat"))
+                        .unwrap()
+                        .split(' ')
+                        .next()
+                        .unwrap()
+                        .parse::<f64>()
+                        .unwrap()
+                })
+                .sum()
         };
         let before = on_cpu();
         let waited = seconds(|| sleep(Duration::from_secs(20)));
         let percent = (on_cpu() - before) / 1e7 / waited;
-        row(&format!("Parent: share of a core while {objects} objects lie idle"), format!("{percent:.3}%"), "0.1%", percent < 0.1);
+        row(
+            &format!("Parent: share of a core while {objects} objects lie idle"),
+            format!("{percent:.3}%"),
+            "0.1%",
+            percent < 0.1,
+        );
         drop(parent.stdin.take());
         parent.wait().unwrap();
     }
 
     let records = tempfile::tempdir().unwrap();
     assert!(commands(Some(records.path()), "pairs", 10_000_000).output().unwrap().status.success());
-    let size: Bytes = fs::read_dir(records.path()).unwrap().map(|file| Bytes(file.unwrap().metadata().unwrap().len())).sum();
+    let size: Bytes = fs::read_dir(records.path())
+        .unwrap()
+        .map(|file| Bytes(file.unwrap().metadata().unwrap().len()))
+        .sum();
     row("Record after ten million pairs", size, "5 MB", size.0 < 5_000_000);
 }
 
@@ -78,16 +113,25 @@ pub fn guest() {
     let lab = Scratch::new();
     // With the cache off, UCX registers and deregisters a buffer for every message.
     let job = |wrapper: &str| -> f64 {
-        let said = lab.ok(&format!("as env UCX_IB_REG_METHODS=direct UCX_RCACHE_ENABLE=n mpirun -n 2 {wrapper} blocks 1500 32"));
+        let said = lab.ok(&format!(
+            "as env UCX_IB_REG_METHODS=direct UCX_RCACHE_ENABLE=n mpirun -n 2 {wrapper} blocks 1500 32"
+        ));
         said.split_whitespace().rev().nth(1).unwrap().parse().unwrap()
     };
     job("pintop run --");
     let ratio: Spread = (0..9).map(|_| job("pintop run --") / job("")).collect();
-    row("Lab: an MPI job that registers for every message, traced / untraced", ratio, "1.05", ratio.median <= 1.05);
+    row(
+        "Lab: an MPI job that registers for every message, traced / untraced",
+        ratio,
+        "1.05",
+        ratio.median <= 1.05,
+    );
 
     let loop_under = |wrapper: &str| seconds(|| _ = lab.ok(&format!("{wrapper} exhaust churn 100 20000")));
     let probe = "uprobe:/usr/lib/x86_64-linux-gnu/libibverbs.so.1:ibv_reg_mr_iova2 { @[ustack] = count(); }";
-    lab.ok(&format!("mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel/debug; echo '{probe}' >probe.bt"));
+    lab.ok(&format!(
+        "mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel/debug; echo '{probe}' >probe.bt"
+    ));
     let ratios = |wrapper: &str| (0..3).map(|_| loop_under(wrapper) / loop_under("")).collect::<Spread>();
     let (ours, strace) = (ratios("pintop run --"), ratios("strace -o /dev/null -e trace=ioctl"));
     let untraced: Spread = (0..3).map(|_| loop_under("")).collect();
@@ -95,5 +139,10 @@ pub fn guest() {
     let bpftrace: Spread = (0..3).map(|_| loop_under("") / untraced.median).collect();
     lab.ok("pkill -INT -x bpftrace; await 'grep -q ibv_reg_mr said'");
     let figure = format!("{ours:.2}; bpftrace {bpftrace:.2}; strace {strace:.2}");
-    row("Lab: 20,000 registrations and nothing else, traced / untraced, start-up included", figure, "beside its peers", ours.median < strace.median);
+    row(
+        "Lab: 20,000 registrations and nothing else, traced / untraced, start-up included",
+        figure,
+        "beside its peers",
+        ours.median < strace.median,
+    );
 }

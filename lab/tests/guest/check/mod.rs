@@ -29,14 +29,17 @@ fn notes(finding: &Value) -> String {
 }
 
 fn origin<'a>(answer: &'a Value, host: &str) -> &'a str {
-    text(&answer["nodes"].as_array().unwrap().iter().find(|node| node["host"] == host).unwrap()["memlock_origin"])
+    text(
+        &answer["nodes"].as_array().unwrap().iter().find(|node| node["host"] == host).unwrap()["memlock_origin"],
+    )
 }
 
 /// Puts a remedy's line where the remedy says: "in place of FILE:LINE", or "in FILE".
 fn apply(remedy: &Value) {
     let (action, cost) = (text(&remedy["action"]), text(&remedy["cost"]));
     let place = cost.split([' ', ';', ',']).find(|word| word.starts_with('/')).unwrap();
-    let (file, line) = place.split_once(':').map_or((place, None), |(file, line)| (file, line.parse::<usize>().ok()));
+    let (file, line) =
+        place.split_once(':').map_or((place, None), |(file, line)| (file, line.parse::<usize>().ok()));
     let old = std::fs::read_to_string(file).unwrap_or_default();
     let mut lines: Vec<&str> = old.lines().collect();
     match line {

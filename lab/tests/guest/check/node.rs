@@ -41,7 +41,10 @@ fn the_probe_names_the_limit_that_stopped_it_and_spares_the_memory() {
 
     let capped = answer(&lab, "ulimit -l 102404; as pintop check --json --probe 1G", 1);
     assert_eq!(probe(&capped)["registered"], 102_404 << 10);
-    assert_eq!((text(&capped["findings"][0]["cause"]), text(&capped["findings"][0]["confidence"])), ("memlock", "confirmed"));
+    assert_eq!(
+        (text(&capped["findings"][0]["cause"]), text(&capped["findings"][0]["confidence"])),
+        ("memlock", "confirmed")
+    );
 
     let kills = || lab.ok("grep oom_kill /proc/vmstat");
     let before = kills();
@@ -69,7 +72,9 @@ fn what_keeps_a_job_from_the_adapter_is_named() {
 
     let state = |state| format!("await 'grep -q {state} /sys/class/infiniband/rxe0/ports/1/state'");
     let (down, up) = (state("DOWN"), state("ACTIVE"));
-    let script = format!("ip link set eth0 down; {down}; as pintop check --json; s=$?; ip link set eth0 up; {up}; exit $s");
+    let script = format!(
+        "ip link set eth0 down; {down}; as pintop check --json; s=$?; ip link set eth0 up; {up}; exit $s"
+    );
     assert_eq!(problem(&script, 1).0["summary"], "node01 has no active port");
 
     let (ignored, _) = problem("UCX_RCACHE_MAX_REGIONS=500 as pintop check --json", 0);
@@ -93,7 +98,9 @@ fn a_node_that_hangs_says_where_and_one_without_rdma_is_calm() {
 #[test]
 fn the_ucx_of_a_command_is_the_one_that_it_loads() {
     let lab = Scratch::new();
-    let version = |prefix: &str| lab.ok(&format!("{prefix} ucx_info -v | grep -om1 '1\\.[0-9]*\\.[0-9]*'")).trim().to_owned();
+    let version = |prefix: &str| {
+        lab.ok(&format!("{prefix} ucx_info -v | grep -om1 '1\\.[0-9]*\\.[0-9]*'")).trim().to_owned()
+    };
     let installed = |command: &str| {
         let (root, environment) = (pintop_node::Root::live(), std::env::vars().collect());
         pintop_node::checkup::installed_ucx(&root, Some(command.as_ref()), &environment).unwrap().to_string()

@@ -25,10 +25,15 @@ fn through_srun_the_odd_node_and_the_dead_one_stand_out_and_remedies_work() {
 
     let three = answer(&lab, "as pintop check --json --via 'srun -l -N3 -n6' --save three.json", 1);
     assert_eq!((&three["findings"][0]["hosts"], origin(&three, "n2")), (&json!(["n2"]), "slurmd"));
-    assert!(lab.run("pintop check three.json").stdout.starts_with("2 of 3 nodes fit and alike; n2 memlock 64 KiB\n"));
+    assert!(
+        lab.run("pintop check three.json")
+            .stdout
+            .starts_with("2 of 3 nodes fit and alike; n2 memlock 64 KiB\n")
+    );
 
     let direct = lab.run("as srun -N3 -n6 pintop check --save own");
-    let mut verdicts: Vec<&str> = direct.stdout.lines().filter_map(|line| Some(line.split_once(" for RDMA jobs")?.0)).collect();
+    let mut verdicts: Vec<&str> =
+        direct.stdout.lines().filter_map(|line| Some(line.split_once(" for RDMA jobs")?.0)).collect();
     verdicts.sort_unstable();
     assert_eq!((direct.status, verdicts), (1, vec!["n1 is fit", "n2 is not fit", "n3 is fit"]));
     assert_eq!(answer(&lab, "pintop check --json own.n?", 1)["nodes"], three["nodes"]);
@@ -43,10 +48,15 @@ fn through_srun_the_odd_node_and_the_dead_one_stand_out_and_remedies_work() {
     ));
     assert!(lab.ok("as pintop check --via 'srun -N3'").starts_with("3 nodes fit and alike\n"));
 
-    let low = |launcher: &str, status| answer(&lab, &format!("ulimit -Sl 128; as pintop check --json --via '{launcher} -N3'"), status);
+    let low = |launcher: &str, status| {
+        answer(&lab, &format!("ulimit -Sl 128; as pintop check --json --via '{launcher} -N3'"), status)
+    };
     let propagated = low("srun", 1);
     let finding = &propagated["findings"][0];
-    assert_eq!((&finding["hosts"], origin(&propagated, "n1")), (&json!(["n1", "n2", "n3"]), "slurm-propagation"));
+    assert_eq!(
+        (&finding["hosts"], origin(&propagated, "n1")),
+        (&json!(["n1", "n2", "n3"]), "slurm-propagation")
+    );
     assert!(notes(finding).contains("(inferred)"));
     low(text(&finding["remedies"][0]["action"]), 0);
     apply(&finding["remedies"][1]);

@@ -32,7 +32,9 @@ impl Servers {
 
 impl Drop for Servers {
     fn drop(&mut self) {
-        self.0.run(&format!("{SSHD} stop n1; stop n2; stop n3; rm -r /etc/security/limits.d/lab.conf /home/tester/.ssh"));
+        self.0.run(&format!(
+            "{SSHD} stop n1; stop n2; stop n3; rm -r /etc/security/limits.d/lab.conf /home/tester/.ssh"
+        ));
     }
 }
 
@@ -49,10 +51,17 @@ fn through_sshd_the_origin_is_named_and_its_remedy_works() {
     apply(&by_a_line["findings"][0]["remedies"][0]);
 
     let three = answer(lab, "as pintop check --json --via 'mpirun -H n1,n2,n3' --timeout 3m", 1);
-    assert_eq!(three["nodes"].as_array().unwrap().iter().filter(|node| node["severity"].is_null()).count(), 2);
+    assert_eq!(
+        three["nodes"].as_array().unwrap().iter().filter(|node| node["severity"].is_null()).count(),
+        2
+    );
     assert_eq!((&three["findings"][0]["hosts"], origin(&three, "n2")), (&json!(["n2"]), "sshd"));
     let said = notes(&three["findings"][0]);
-    assert!(said.contains("n2.conf:3 says `UsePAM no`") && said.contains("lab.conf:2 says unlimited, but never reaches"), "{said}");
+    assert!(
+        said.contains("n2.conf:3 says `UsePAM no`")
+            && said.contains("lab.conf:2 says unlimited, but never reaches"),
+        "{said}"
+    );
     apply(&three["findings"][0]["remedies"][0]);
 
     let stale = answer(lab, "as pintop check --json --via 'ssh n2'", 1);
@@ -60,7 +69,10 @@ fn through_sshd_the_origin_is_named_and_its_remedy_works() {
     servers.ok("stop n2; start n2");
 
     let dead = answer(lab, "as pintop check --json --via 'mpirun -H n1,n2,n4' --timeout 3m", 1);
-    assert_eq!((&dead["absent"][0]["hosts"], text(&dead["absent"][0]["kind"])), (&json!(["n4"]), "no-answer"));
+    assert_eq!(
+        (&dead["absent"][0]["hosts"], text(&dead["absent"][0]["kind"])),
+        (&json!(["n4"]), "no-answer")
+    );
 
     servers.ok("kill -STOP $(<n3.pid)");
     let ran = lab.run("as pintop check --via 'pdsh -R ssh -w n[1-4]' --timeout 30s");

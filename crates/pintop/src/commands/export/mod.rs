@@ -45,8 +45,8 @@ pub fn run(args: Args) -> Result<Outcome> {
         Some(file) if file.as_os_str() == "-" => output::print(&read())?,
         Some(file) => replace(file, &read()).with_context(|| format!("cannot write {}", file.display()))?,
         None => {
-            let listener =
-                TcpListener::bind(args.listen).with_context(|| format!("cannot listen on {}", args.listen))?;
+            let listener = TcpListener::bind(args.listen)
+                .with_context(|| format!("cannot listen on {}", args.listen))?;
             output::warn(&format!("serving http://{}/metrics", listener.local_addr()?));
             let mut latest: Option<(Instant, Rc<str>)> = None;
             let cached = || {

@@ -78,9 +78,16 @@ fn accept(listener: &TcpListener, clients: &mut VecDeque<Client>) {
                 if clients.len() == MOST_CLIENTS {
                     clients.pop_front();
                 }
-                clients.push_back(Client { stream, since: Instant::now(), request: Vec::new(), answer: None });
+                clients.push_back(Client {
+                    stream,
+                    since: Instant::now(),
+                    request: Vec::new(),
+                    answer: None,
+                });
             }
-            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::ConnectionAborted) => return,
+            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::ConnectionAborted) => {
+                return;
+            }
             // Out of descriptors or memory: make room, or else wait for some.
             Err(_) if clients.pop_front().is_some() => {}
             Err(_) => return std::thread::sleep(Duration::from_millis(100)),
