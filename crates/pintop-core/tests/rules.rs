@@ -2,7 +2,7 @@
 
 use pintop_core::{
     Cause::{self, *},
-    evidence::{Evidence, Strength},
+    evidence::{Evidence, Sign, Strength},
     finding::{
         Confidence::{self, *},
         Diagnosis, Severity,
