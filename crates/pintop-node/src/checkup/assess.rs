@@ -1,7 +1,8 @@
 //! Asks the judge about one snapshot.
 
 use pintop_core::{
-    evidence::{Evidence, Occasion},
+    evidence::{Evidence, Failure, Makes, Occasion},
+    figure::Figure,
     finding::{Confidence, Finding, Severity},
     judge,
 };
@@ -45,8 +46,7 @@ fn refusals(adapter: &Adapter, node: &Evidence) -> Vec<Evidence> {
         _ => None,
     });
     let node = || Evidence { occasion: Occasion::Job, ..node.clone() };
-    let mut all: Vec<_> =
-        opening.chain(sending).map(|it| Evidence { failure: Some(*it.clone()), ..node() }).collect();
+    let mut all: Vec<_> = opening.chain(sending).map(|failure| at_the_call(failure, node())).collect();
     if let Some(Stop::Refused(moment)) = adapter.probe.as_ref().map(|probe| &probe.stop) {
         let (mut then, Evidence { process, node, holders, .. }) = (*moment.clone(), node());
         (then.process.pid, then.process.rank, then.process.memlock_origin) =
@@ -55,6 +55,17 @@ fn refusals(adapter: &Adapter, node: &Evidence) -> Vec<Evidence> {
         all.push(then);
     }
     all
+}
+
+/// The cgroup was read before the loopback test, which holds some objects of its own when a call fails.
+fn at_the_call(failure: &Failure, mut evidence: Evidence) -> Evidence {
+    const IN_ORDER: [Makes; 4] = [Makes::Handle, Makes::Region, Makes::CompletionQueue, Makes::QueuePair];
+    if let Some(held @ 1..) = IN_ORDER.iter().position(|makes| *makes == failure.makes) {
+        for cgroup in evidence.process.rdma_cgroups.iter_mut().flatten() {
+            cgroup.objects.used = cgroup.objects.used.map(|used| Figure::modelled(used.value + held as u64));
+        }
+    }
+    Evidence { failure: Some(failure.clone()), ..evidence }
 }
 
 /// The limit behind a failed call, unless it is a guess: the failure is reported in any case.

@@ -25,6 +25,26 @@ const WAITING: [&str; 8] = [
 ];
 const STARTING: [&str; 4] =
     ["has been allocated resources", "Step created", "Granted job allocation", "Starting on"];
+/// A launcher also names healthy hosts, in banners and in what follows from another host's failure. Only a
+/// line with one of these, in small letters, is held against a host.
+const COMPLAINTS: [&str; 16] = [
+    "pdsh@",
+    "error",
+    "fail",
+    "refused",
+    "denied",
+    "timed out",
+    "timeout",
+    "could not",
+    "cannot",
+    "unable",
+    "no route",
+    "unreachable",
+    "not found",
+    "closed by",
+    "reset by",
+    "remote daemon",
+];
 const MOST_SAID: usize = 2000;
 
 #[derive(Default)]
@@ -152,7 +172,11 @@ impl Roll {
 
     pub fn absences(&self) -> Vec<Absence> {
         let mut mentions: BTreeMap<String, &String> = BTreeMap::new();
-        for line in &self.said {
+        let complains = |line: &&String| {
+            let line = line.to_lowercase();
+            COMPLAINTS.iter().any(|words| line.contains(words))
+        };
+        for line in self.said.iter().filter(complains) {
             // The word after `pdsh@` is where pdsh runs.
             let about =
                 line.strip_prefix("pdsh@").and_then(|rest| rest.split_once(' ')).map_or(&line[..], |it| it.1);

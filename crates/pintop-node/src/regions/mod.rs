@@ -259,7 +259,10 @@ impl Search<'_> {
         descriptors: &[Descriptor],
         progress: Progress,
     ) -> Result<Option<(Source, Vec<Region>)>, Error> {
-        if may_pause {
+        if may_pause && self.living.pid != self.owner.pid {
+            let reason = "the process's first thread has exited, so the kernel does not lend its descriptors";
+            self.obstacles.push(Obstacle::new(reason, "leave out --pause"));
+        } else if may_pause {
             match pause::regions(self.owner, descriptors, self.expected, progress) {
                 Ok(regions) => return Ok(Some((Source::Pause, regions))),
                 Err(hold::Error::System(error)) => self.note(&error)?,

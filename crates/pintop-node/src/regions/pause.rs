@@ -61,12 +61,12 @@ pub fn regions(
         let (descriptor, pending) = &mut contexts[turn];
         let has_all = expected.is_some_and(|count| regions.len() as u64 >= count);
         let batch = pending.take(if has_all { 0 } else { gap });
-        let borrowed = if batch.is_empty() { None } else { borrow(owner, descriptor)? };
-        let Some(borrowed) = borrowed else {
+        let answers = if batch.is_empty() { None } else { ask(owner, descriptor, &batch)? };
+        let Some(answers) = answers else {
             contexts.remove(turn);
             continue;
         };
-        for (handle, (address, length)) in ask(owner, borrowed, &batch)? {
+        for (handle, (address, length)) in answers {
             regions.push(Region::registered(address, length, descriptor));
             if let Pending::Probing { highest_seen, .. } = pending {
                 *highest_seen = handle.max(*highest_seen);
@@ -101,13 +101,19 @@ fn borrow(owner: Proc, descriptor: &Descriptor) -> io::Result<Option<Borrowed>> 
 
 type Answer = (u32, (u64, u64));
 
-/// One pause, after which the process runs for at least as long as it was held.
-fn ask(owner: Proc, borrowed: Borrowed, handles: &[u32]) -> Result<Vec<Answer>, Error> {
-    let query = |handle: &u32| Ok(borrowed.query_region(*handle)?.map(|region| (*handle, region)));
+/// One pause, after which the process runs for at least as long as it was held. `None` if the owner has
+/// closed the descriptor.
+fn ask(owner: Proc, descriptor: &Descriptor, handles: &[u32]) -> Result<Option<Vec<Answer>>, Error> {
+    // Borrowed only while the owner is held, so that a context that it closes is freed there and then.
+    let queries = || {
+        let Some(borrowed) = borrow(owner, descriptor)? else { return Ok(None) };
+        let query = |handle: &u32| Ok(borrowed.query_region(*handle)?.map(|region| (*handle, region)));
+        handles.iter().map(query).filter_map(io::Result::transpose).collect::<io::Result<_>>().map(Some)
+    };
     let mut attempt = 1;
     loop {
         let started = Instant::now();
-        let answers = held(owner, || handles.iter().map(query).filter_map(io::Result::transpose).collect());
+        let answers = held(owner, queries);
         thread::sleep(started.elapsed().max(LEAST_REST));
         match answers {
             Err(Error::Slow(_)) if attempt < ATTEMPTS => attempt += 1,

@@ -91,8 +91,7 @@ fn launcher(command: &str) -> Result<String, &'static str> {
 }
 
 fn time(text: &str) -> Result<Duration, &'static str> {
-    let time = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
-    time.ok().filter(|time| !time.is_zero()).ok_or("write a time above zero, like 30s or 5m")
+    super::duration(text).ok().filter(|time| !time.is_zero()).ok_or("write a time above zero, like 30s or 5m")
 }
 
 #[derive(Serialize, JsonSchema)]

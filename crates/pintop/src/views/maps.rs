@@ -72,6 +72,14 @@ fn heading(inventory: &Inventory) -> String {
         Agreement::Unchecked => "not checked",
     };
     text += &line("check", &format!("{verdict}: {}", inventory.check.text));
+    let is_miscounted = inventory.mr_count.is_some_and(|n| n.value != inventory.count(Kind::Mr));
+    if inventory.check.status == Agreement::Mismatch && is_miscounted {
+        let instead = match inventory.source {
+            Source::Memory => "; if it stays so, use --pause",
+            _ => "",
+        };
+        text += &line("you can", &format!("try again, since a busy process is caught mid-change{instead}"));
+    }
     let total = inventory.pinned_total();
     if let Some(unique) =
         total.unique.filter(|unique| *unique < total.charged && inventory.source != Source::Netlink)
@@ -92,7 +100,13 @@ fn heading(inventory: &Inventory) -> String {
 fn holds(inventory: &Inventory) -> String {
     let found = |kind, noun| Some(inventory.count(kind)).filter(|n| *n > 0).map(|n| counted(n, noun));
     let by_kernel = || inventory.mr_count.filter(|n| n.value > 0).map(|n| format!("{n} MRs"));
-    let parts = [found(Kind::Mr, "MR").or_else(by_kernel), found(Kind::IoUring, "io_uring buffer")];
+    // The charge is the kernel's, so its own count goes with it where that is exact.
+    let is_exact = inventory.mr_count.is_some_and(|n| n.proves_at_least() && n.proves_at_most());
+    let regions = inventory.mr_count.filter(|n| is_exact && n.value > 0).map(|n| counted(n.value, "MR"));
+    let parts = [
+        regions.or_else(|| found(Kind::Mr, "MR")).or_else(by_kernel),
+        found(Kind::IoUring, "io_uring buffer"),
+    ];
     let parts: Vec<String> = parts.into_iter().flatten().collect();
     let pinned = match (inventory.pinned, parts.join(" and ")) {
         (Bytes(0), parts) if parts.is_empty() => "nothing pinned".into(),

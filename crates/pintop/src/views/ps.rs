@@ -41,12 +41,15 @@ pub fn verdict(survey: &Survey) -> String {
         let visible = if survey.hides_processes { "visible " } else { "" };
         return format!("{host}: no {visible}process pins memory or holds RDMA objects");
     }
+    let processes = counted(survey.processes.len() as u64, "process");
+    let Some(pinned) = total.pinned else {
+        return format!("{host}: RDMA objects are held by {processes}, whose memory is hidden from you");
+    };
     let hidden =
         survey.hides_processes || survey.processes.iter().any(|process| process.holding.pinned.is_none());
-    let pinned = format!("{}{}", if hidden { "at least " } else { "" }, total.pinned.unwrap_or_default());
+    let pinned = format!("{}{pinned}", if hidden { "at least " } else { "" });
     let locked = total.locked.filter(|bytes| bytes.0 > 0).map(|bytes| format!(" and {bytes} locked"));
     let ram = survey.node.ram().map(|ram| format!(", of {ram} of RAM")).unwrap_or_default();
-    let processes = counted(survey.processes.len() as u64, "process");
     format!("{host}: {pinned} pinned{} by {processes}{ram}", locked.unwrap_or_default())
 }
 

@@ -42,6 +42,17 @@ fn missing_ranks_count_and_hosts_without_a_rank_do_not() {
     );
 }
 
+#[test]
+fn a_healthy_host_is_not_blamed_because_the_launcher_names_it() {
+    let refused = "ssh: connect to host c port 22: Connection refused";
+    let said =
+        ["Warning: Permanently added 'a' (ED25519) to the list of known hosts.", refused, "target node:  b"];
+    assert_eq!(
+        absent("mpirun -H a,b,c", said.map(String::from)),
+        [(AbsenceKind::NoAnswer, format!("c{refused}")), (AbsenceKind::NotChecked, "a b".into())]
+    );
+}
+
 /// Through a launcher that prints this and then hangs.
 fn through_a_hung_launcher(printed: &str, options: &[&str]) -> (i32, String) {
     let directory = tempfile::tempdir().unwrap();

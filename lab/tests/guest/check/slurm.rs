@@ -6,7 +6,9 @@ use super::{HOSTS, answer, apply, notes, origin, text};
 const IDLE: &str = r#"idle() { await '[ "$(sinfo -h -t idle -o %D)" = 3 ]'; }"#;
 /// The slurmd of n2 has 64 KiB.
 const SET_UP: &str = r#"
-    mkdir -p /run/munge /run/slurm/n{1,2,3}
+    mkdir -p /run/munge /run/slurm/n{1,2,3} /sys/fs/cgroup/system.slice
+    # Or slurmd dies for want of D-Bus.
+    echo IgnoreSystemd=yes >/etc/slurm/cgroup.conf
     mungekey -cf -k /run/munge/key; munged -f --key-file /run/munge/key
     # Without a TmpFS for each node, their steps would share files.
     printf '%s\n' ClusterName=lab SlurmctldHost=node01 StateSaveLocation=/run/slurm TmpFS=/run/slurm/%n \

@@ -69,7 +69,7 @@ fn only_pause_stops_the_process_and_for_200_queries_at_most() {
     // Each pause is one thread's whole life.
     let queries = lab.ok(&format!(
         "strace -ffqqo paused -e ptrace,ioctl pintop maps {pid} --pause >&2
-         for thread in $(grep -l PTRACE_SEIZE paused.*); do grep -c ^ioctl $thread; done | grep -vx 0 | sort -n"
+         for thread in $(grep -l PTRACE_SEIZE paused.*); do grep -c '^ioctl.* = 0$' $thread; done | grep -vx 0 | sort -n"
     ));
     assert_eq!(queries, "100\n200\n200\n");
     // A job that its scheduler has suspended stays so.

@@ -14,29 +14,39 @@ fn assert_exact(lab: &Scratch, command: &str, source: &str) -> Value {
     maps
 }
 
-fn exact_after_churn(environment: &str) {
+/// Of 30,000, one context has more than the kernel will list.
+fn exact_after_churn(environment: &str, count: u64) {
     let lab = Scratch::new();
-    let pid = start(&lab, &format!("as {environment} regions churned 100000"));
-    assert_eq!(lab.read("registered").lines().count(), 100_000);
+    let pid = start(&lab, &format!("as {environment} regions churned {count}"));
+    assert_eq!(lab.read("registered").lines().count() as u64, count);
     assert_exact(&lab, &format!("as pintop maps {pid}"), "memory");
     assert_exact(&lab, &format!("as pintop maps {pid} --pause"), "pause");
     assert!(lab.ok(&format!("as pintop maps {pid}")).lines().count() < 30);
 
     let process = &json(&lab, "as pintop ps")["processes"][0];
     let counts = ["mr_count", "qp_count", "context_count"].map(|name| process[name].as_u64().unwrap());
-    assert_eq!((counts, process["bounds"].to_string()), ([100_000, 4, 3], "{}".into()));
+    assert_eq!((counts, process["bounds"].to_string()), ([count, 4, 3], "{}".into()));
     end(&lab, pid);
 }
 
+const JEMALLOC: &str = "LD_PRELOAD=libjemalloc.so.2";
+
 #[test]
 fn exactly_what_churn_left_under_glibc_on_both_kernels() {
-    exact_after_churn("");
+    exact_after_churn("", 30_000);
 }
 
 #[test]
 fn exactly_what_churn_left_under_jemalloc_on_both_kernels() {
-    assert_eq!(Scratch::new().run("LD_PRELOAD=libjemalloc.so.2 grep -q jemalloc /proc/self/maps").status, 0);
-    exact_after_churn("LD_PRELOAD=libjemalloc.so.2");
+    Scratch::new().ok(&format!("{JEMALLOC} grep -q jemalloc /proc/self/maps"));
+    exact_after_churn(JEMALLOC, 30_000);
+}
+
+#[test]
+#[ignore = "stress"]
+fn exactly_the_100_000_that_churn_left_under_either_allocator() {
+    exact_after_churn("", 100_000);
+    exact_after_churn(JEMALLOC, 100_000);
 }
 
 #[test]
@@ -79,10 +89,11 @@ fn a_record_that_cannot_be_found_is_owned_up_to_and_a_pause_finds_it() {
     let pid = start(&lab, "as regions hidden 10");
     let maps = json(&lab, &format!("as pintop maps {pid}"));
     assert_eq!((addresses(&maps).len(), &maps["check"]["status"]), (9, &"mismatch".into()));
-    assert!(
-        lab.ok(&format!("as pintop maps {pid}"))
-            .contains("DOES NOT ADD UP: found 9 MRs, but the kernel counts 10")
-    );
+    let text = lab.ok(&format!("as pintop maps {pid}"));
+    for part in ["pinned in 10 MRs", "DOES NOT ADD UP: found 9 MRs, but the kernel counts 10", "use --pause"]
+    {
+        assert!(text.contains(part), "{text}");
+    }
     assert_exact(&lab, &format!("as pintop maps {pid} --pause"), "pause");
     end(&lab, pid);
 }
@@ -93,6 +104,8 @@ fn a_process_whose_first_thread_has_exited_is_still_seen() {
     let pid = start(&lab, "as regions leaderless 10");
     lab.ok(&format!("await 'grep -q zombie /proc/{pid}/status'"));
     assert_exact(&lab, &format!("as pintop maps {pid}"), "memory");
+    let paused = assert_exact(&lab, &format!("as pintop maps {pid} --pause"), "memory");
+    assert!(paused["obstacles"][0]["reason"].as_str().unwrap().contains("first thread has exited"));
     assert_eq!(json(&lab, "as pintop ps")["processes"][0]["pinned_bytes"], 10 * 4096);
     end(&lab, pid);
 }

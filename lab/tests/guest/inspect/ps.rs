@@ -98,7 +98,8 @@ fn hidepid_leaves_the_objects_and_hides_the_rest() {
         let process = &ps["processes"][0];
         assert_eq!((&process["pid"], &process["mr_count"]), (&pid.into(), &10.into()));
         assert!(process["pinned_bytes"].is_null() && ps["processes_hidden"] == true);
-        assert!(hidden("ps").stdout.contains("hidepid"));
+        let text = hidden("ps").stdout;
+        assert!(text.contains("hidepid") && text.contains("whose memory is hidden from you"));
         let maps = hidden(&format!("maps {pid}"));
         assert!(maps.status == 2 && maps.stderr.contains("hidepid"));
     }

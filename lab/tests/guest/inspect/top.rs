@@ -5,7 +5,7 @@ const TMUX: &str = r##"
     set -e
     t() { as SHELL=/bin/sh tmux -S tmux -f /dev/null "$@"; }
     shows() { await "t capture-pane -p | grep -qE '$1'" || { t capture-pane -p >&2; false; }; }
-    open() { t new -d -x 80 -y 24 'bash --norc'; t send 'stty -g >before' Enter; await '[[ -s before ]]'; }
+    open() { t new -d -x 80 -y 24 bash --norc; t send 'stty -g >before' Enter; await '[[ -s before ]]'; }
     restored() {
       await '[[ $(t display -p "#{alternate_on}#{cursor_flag}") == 01 ]]'
       rm -f after; t send 'stty -g >after' Enter; await '[[ -s after ]]'; cmp before after
