@@ -1,5 +1,6 @@
 //! `cargo xtask`. Each task installs what it lacks, on Debian 12.
 
+mod browser;
 mod demo;
 mod dist;
 mod setup;
@@ -25,6 +26,8 @@ enum Task {
     Test,
     /// Runs the formatter's check and the linters
     Lint,
+    /// Runs jobs in the lab, and tests their pages in Chromium; screenshots land in target/lab-out
+    Browser,
     /// Runs the lab's tests whose names contain FILTER, and shows all their output
     LabTest {
         filter: String,
@@ -75,6 +78,7 @@ fn main() -> Result<ExitCode> {
         Task::Fuzz { seconds } => stress::fuzz(sh, seconds)?,
         Task::Dist => dist::build(sh)?,
         Task::Lint => suite::lint(sh)?,
+        Task::Browser => browser::by_itself(sh)?,
         Task::LabTest { filter, machine } => suite::some(sh, &filter, &machine)?,
         Task::Lab { command, machine } => {
             return Ok(machine.run(sh, &stage::build(sh, "lab")?, &command)?.into());

@@ -5,12 +5,13 @@ use std::{collections::BTreeSet, path::Path, sync::Mutex, thread};
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::{setup, stage, vm::Machine};
+use crate::{browser, setup, stage, vm::Machine};
 
 pub fn lint(sh: &Shell) -> Result<()> {
     setup::packages(sh, "shellcheck cppcheck")?;
     cmd!(sh, "cargo fmt --all --check").run()?;
     cmd!(sh, "cargo clippy --workspace --all-targets --all-features -- -D warnings").run()?;
+    browser::lint(sh)?;
     let scripts = sh.read_dir("lab/vm")?;
     cmd!(sh, "shellcheck .ci/run {scripts...}").run()?;
     let checks = "--enable=warning,portability";
@@ -21,7 +22,9 @@ pub fn all(sh: &Shell) -> Result<()> {
     setup::packages(sh, &format!("{} {}", setup::LAB, setup::TESTS))?;
     lint(sh)?;
     cmd!(sh, "cargo test").run()?;
-    in_the_lab(sh, &stage::build(sh, "lab")?)
+    let stage = stage::build(sh, "lab")?;
+    in_the_lab(sh, &stage)?;
+    browser::test(sh, &stage)
 }
 
 /// Boots a guest for each module of tests, and one on the older kernel.

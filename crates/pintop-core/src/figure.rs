@@ -74,14 +74,18 @@ impl<T: Quantity> Figure<T> {
         self.basis == Basis::Measured && self.bound != Bound::AtLeast
     }
 
-    fn show(self, unit: Unit) -> String {
-        let hedge = match (self.bound, self.basis) {
+    /// The words to put before its value.
+    pub fn hedge(self) -> &'static str {
+        match (self.bound, self.basis) {
             (Bound::AtLeast, _) => "at least ",
             (Bound::AtMost, _) => "at most ",
             (Bound::Exact, Basis::Modelled) => "about ",
             (Bound::Exact, _) => "",
-        };
-        format!("{hedge}{}", unit.show(self.value.raw()))
+        }
+    }
+
+    fn show(self, unit: Unit) -> String {
+        format!("{}{}", self.hedge(), unit.show(self.value.raw()))
     }
 }
 

@@ -2,5 +2,6 @@
 #![forbid(unsafe_code)]
 
 pub mod commands;
+mod file;
 mod output;
 pub mod views;

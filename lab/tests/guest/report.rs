@@ -1,1 +1,62 @@
-//! report
+//! `report` on real jobs. Their records are left in /run/out/report, for the tests in `lab/browser`.
+
+use pintop_lab::Scratch;
+use serde_json::Value;
+
+/// Markup, and characters that drive a terminal or turn a line round.
+const HOSTILE: &str = "<img src=x onerror=alert(1)>\"'&amp;<!--<script>\x1b]0;x\x07\u{202e}";
+
+fn keep(lab: &Scratch, records: &str) -> Value {
+    lab.ok(&format!(
+        "mkdir -p /run/out/report && rm -rf /run/out/report/{records} && cp -r {records} /run/out/report"
+    ));
+    lab.run(&format!("pintop report {records} --json")).json()
+}
+
+#[test]
+fn a_job_that_is_heading_for_a_limit_and_then_dies_of_it_gets_a_page_each_time() {
+    let lab = Scratch::new();
+    // With the lab's usual scheme UCX copies a block that it cannot register, and the job may live or hang.
+    lab.ok("export UCX_RNDV_SCHEME=put_zcopy
+            in_cgroup rdma.max 'rxe0 hca_object=600'
+            as PBS_JOBID=4711 timeout 600 mpirun -n 4 pintop run --out failed --warn-after 4 -- blocks 400 128 100 >log 2>&1 &
+            mkdir growing; until cp failed/* growing && grep -q 'send_blocks.*per_second' growing/* || ! kill -0 $!; do sleep 1; done 2>/dev/null
+            wait $!; status=$?; cat log; ((status != 0))");
+    let (growing, failed) = (keep(&lab, "growing"), keep(&lab, "failed"));
+    assert!(growing["findings"][0]["summary"].as_str().unwrap().starts_with("at this rate"));
+    assert_eq!(
+        (&failed["findings"][0]["cause"], &failed["state"]),
+        (&"rdma-cgroup".into(), &"failed".into())
+    );
+
+    assert_eq!(lab.run("as pintop report failed --html page.html").status, 1);
+    let page = lab.read("page.html");
+    assert!(
+        page.contains(failed["findings"][0]["summary"].as_str().unwrap())
+            && page.contains("send_blocks (blocks.c:")
+    );
+}
+
+#[test]
+fn hostile_names_of_commands_hosts_jobs_and_functions_stay_text() {
+    let lab = Scratch::new();
+    std::fs::write(lab.path("name"), HOSTILE).unwrap();
+    lab.ok(r#"name=$(<name)
+        symbol=$(nm /run/lab/bin/exhaust | grep -o 'keep_regions.*' | head -n 1)
+        objcopy --strip-debug --redefine-sym "$symbol=</script>${name//=/ }" /run/lab/bin/exhaust "./$name"
+        mv "./$name" "./${name//=/ }"; touch "$name.txt"; mkdir -m 777 hostile; cp "$name.txt" hostile; ulimit -l 1024
+        unshare --uts bash -c 'printf %s "$0" >/proc/sys/kernel/hostname; exec "$@"' "$name" \
+          setpriv --reuid tester env PBS_JOBID="$name" pintop run --out hostile -- "./${name//=/ }" regions 500 2>said
+        test $? = 3"#);
+    let report = keep(&lab, "hostile");
+    assert_eq!((&report["job"], &report["processes"][0]["host"]), (&HOSTILE.into(), &HOSTILE.into()));
+    let text = lab
+        .run("pintop report hostile --html page.html; CLICOLOR_FORCE=1 pintop report hostile; cat said")
+        .stdout;
+    let page = lab.read("page.html");
+    assert!(text.contains("</script><img src x") && page.contains("onerror"));
+    assert!(!page.contains("<img") && !page.contains("<!--"));
+    for driver in ["\x1b]", "\x07", "\u{202e}"] {
+        assert!(!text.contains(driver) && !page.contains(driver), "{driver:?}");
+    }
+}

@@ -28,6 +28,11 @@ impl Account {
         Self { diagnosis: judge(&evidence), evidence, time }
     }
 
+    /// How the process ended, if no call failed and nobody told it to.
+    pub(super) fn silent_death(&self) -> Option<Ending> {
+        self.evidence.ending.filter(|ending| self.evidence.failure.is_none() && !ending.was_told_to())
+    }
+
     /// Fatal before survived, certain before doubtful, and early before late.
     pub(super) fn rank(&self) -> impl Ord + use<> {
         let is_fatal = self.diagnosis.has_error()

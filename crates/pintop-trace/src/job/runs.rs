@@ -4,6 +4,8 @@ use std::{
     collections::HashSet,
     fs, io,
     path::{Path, PathBuf},
+    sync::mpsc::sync_channel,
+    thread,
 };
 
 use pintop_core::evidence::Ending;
@@ -11,6 +13,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::record::{Header, Record, read_header};
+
+/// A login node has many cores, and many people on it.
+const MOST_READERS: usize = 4;
+/// Records that each reader may have ready.
+const READ_AHEAD: usize = 16;
 
 /// A file that could not be used, or not all of it.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -48,7 +55,9 @@ impl Directory {
         let (mut directory, mut headers) = (Self::default(), Vec::new());
         let is_draft =
             |file: &Path| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-        for file in files.into_iter().filter(|file| !is_draft(file) && file.is_file()) {
+        // People keep the page that `report` writes beside its records.
+        let is_page = |file: &Path| file.extension().is_some_and(|end| end == "html");
+        for file in files.into_iter().filter(|file| !is_draft(file) && !is_page(file) && file.is_file()) {
             match read_header(&file) {
                 Ok(header) => headers.push((header, file)),
                 Err(error) => directory.skipped.push(Skipped::new(&file, &error)),
@@ -101,14 +110,29 @@ impl Run {
         }
     }
 
-    /// One at a time, so that memory does not follow the size of the job.
+    /// In order, and few at a time, so that memory does not follow the size of the job.
     pub fn records(&self) -> impl Iterator<Item = Result<Record, Skipped>> {
-        self.files.iter().map(|file| Record::load(file).map_err(|error| Skipped::new(file, &error)))
+        let load = |file: &PathBuf| Record::load(file).map_err(|error| Skipped::new(file, &error));
+        let count = thread::available_parallelism().map_or(1, usize::from).min(MOST_READERS);
+        let start = |first| {
+            let files: Vec<PathBuf> = self.files.iter().skip(first).step_by(count).cloned().collect();
+            let (sender, records) = sync_channel(READ_AHEAD);
+            let _ = crate::spawn("pintop-read", move || {
+                _ = files.iter().try_for_each(|file| sender.send(load(file)).ok())
+            });
+            records
+        };
+        let readers: Vec<_> = (0..count).map(start).collect();
+        // A reader that could not be started leaves its files to this thread.
+        self.files
+            .iter()
+            .enumerate()
+            .map(move |(index, file)| readers[index % count].recv().unwrap_or_else(|_| load(file)))
     }
 }
 
 impl Skipped {
-    fn new(file: &Path, reason: &impl ToString) -> Self {
+    pub(super) fn new(file: &Path, reason: &impl ToString) -> Self {
         Self {
             file: file.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             reason: reason.to_string(),

@@ -2,18 +2,21 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
-use pintop_core::{finding::Severity, units::counted};
+use anyhow::{Context, Result, bail, ensure};
+use pintop_core::units::counted;
 use pintop_node::Root;
 use pintop_trace::{
-    job::{Directory, State, Summary},
-    record::Record,
+    job::{Detail, Directory, State, Summary},
+    record::{Header, Unreadable, read_header},
 };
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Outcome;
-use crate::{output, views};
+use crate::{
+    file::{self, Readers},
+    output, views,
+};
 
 /// Explains a whole job from the records of `pintop run`, on any machine
 #[derive(clap::Args)]
@@ -27,6 +30,9 @@ pub struct Args {
     /// One line, for a job epilog
     #[arg(long, conflicts_with = "json")]
     brief: bool,
+    /// Also write a page with charts: one file, which works offline; `-` prints it
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     /// Print the answer as JSON
     #[arg(long)]
     json: bool,
@@ -53,6 +59,15 @@ pub struct RunRow {
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
+    let prints_page = args.html.as_deref().is_some_and(file::is_stdout);
+    ensure!(
+        !(prints_page && (args.json || args.brief)),
+        "`--html -` takes standard output; name a file instead"
+    );
+    if let Some(page) = args.html.as_deref().filter(|page| page.is_file()) {
+        let is_no_record = matches!(read_header(page), Err(Unreadable::Foreign | Unreadable::Io(_)));
+        ensure!(is_no_record, "{} is a record; --html takes the name of the page to write", page.display());
+    }
     let place = args.directory.display();
     let Directory { runs, skipped } =
         Directory::read(&args.directory).with_context(|| format!("cannot read {place}"))?;
@@ -70,7 +85,8 @@ pub fn run(args: Args) -> Result<Outcome> {
     })?;
 
     let host = Root::live().host();
-    let mut summary = Summary::of(run, |record| is_running(record, host.as_deref()?), |_| {});
+    let mut detail = args.html.is_some().then(Detail::default);
+    let mut summary = Summary::of(run, |header| is_running(header, host.as_deref()?), detail.as_mut());
     summary.skipped.extend(skipped);
     let rows = runs.iter().map(|run| RunRow {
         command: run.first.command.clone(),
@@ -79,23 +95,26 @@ pub fn run(args: Args) -> Result<Outcome> {
         finished: !run.went_wrong,
     });
     let answer = Answer { summary, run: number, runs: rows.collect() };
+    if let Some((page, detail)) = args.html.as_deref().zip(detail) {
+        file::replace(page, &views::html::page(&answer, &detail)?, Readers::AsUmaskSays)?;
+    }
     match args {
+        _ if prints_page => {}
         Args { json: true, .. } => output::print_json(&answer)?,
         Args { brief: true, .. } => output::print(&views::report::brief(&answer.summary))?,
         _ => output::print(&views::report::report(&answer))?,
     }
-    let Summary { findings, state, .. } = &answer.summary;
-    let has_error = findings.iter().any(|job| job.finding.severity == Severity::Error);
-    Ok(Outcome::problem_if(has_error || matches!(state, State::Failed | State::EndedFromOutside)))
+    let went_wrong = matches!(answer.summary.state, State::Failed | State::EndedFromOutside);
+    Ok(Outcome::problem_if(went_wrong))
 }
 
 /// Can be told only on the record's own node.
-fn is_running(record: &Record, here: &str) -> Option<bool> {
+fn is_running(header: &Header, here: &str) -> Option<bool> {
     let is_pintop = || {
         Root::live()
-            .process(record.header.parent)
+            .process(header.parent)
             .arguments()
             .is_ok_and(|words| words.get(1).is_some_and(|word| word == "run"))
     };
-    (record.header.host == here).then(is_pintop)
+    (header.host == here).then(is_pintop)
 }

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use pintop_core::{
     Cause,
     evidence::{Ending, Object, call_path},
-    finding::{Diagnosis, Note, Severity},
+    finding::{Diagnosis, Note},
     limits::Scope,
     text::{printable, ranges},
     units::{Bytes, count, counted, duration, percent},
 };
-use pintop_trace::job::{LimitPeak, ProcessRow, State, Summary};
+use pintop_trace::job::{LimitPeak, ProcessRow, State, Summary, height};
 
 use super::{
     findings::{self, BOLD, line},
@@ -42,15 +42,11 @@ pub fn brief(summary: &Summary) -> String {
     let warning = summary
         .findings
         .first()
-        .filter(|_| !has_error(summary))
+        .filter(|_| !summary.has_error())
         .map(|job| format!("; {}", findings::headline(&job.finding)));
     let verdict = verdict(summary);
     let subject = printable(&format!("{job}{}", summary.command)).into_owned();
     format!("{subject}: {}{}\n", verdict.lines().next().unwrap_or_default(), warning.unwrap_or_default())
-}
-
-fn has_error(summary: &Summary) -> bool {
-    summary.findings.iter().any(|job| job.finding.severity == Severity::Error)
 }
 
 /// What happened, where no finding says it.
@@ -58,7 +54,7 @@ pub fn outcome(summary: &Summary) -> Option<String> {
     let pinned = summary.processes.iter().filter_map(|process| process.peak_pinned_bytes).max();
     let peak = pinned.map(|pinned| format!("; the most that a rank pinned was {pinned}")).unwrap_or_default();
     Some(match (&summary.silent_death, &summary.first_failure, summary.state) {
-        _ if has_error(summary) => return None,
+        _ if summary.has_error() => return None,
         (Some(death), ..) => format!("{} {}, with no failed RDMA call seen", death.who, death.ending),
         (_, Some(failure), _) if !failure.survived => {
             format!("{} failed, and {}", failure.call, notice::NO_LIMIT)
@@ -73,7 +69,8 @@ pub fn outcome(summary: &Summary) -> Option<String> {
     })
 }
 
-fn verdict(summary: &Summary) -> String {
+/// The findings, each with the ranks and nodes that it applies to.
+pub fn diagnosis(summary: &Summary) -> Diagnosis {
     let with_extent = summary.findings.iter().map(|job| {
         let mut finding = job.finding.clone();
         let ranks = if job.ranks.is_empty() { String::new() } else { format!(" (ranks {})", job.ranks) };
@@ -81,7 +78,11 @@ fn verdict(summary: &Summary) -> String {
         finding.evidence.extend((job.processes > 1).then(|| Note::new("seen in", extent)));
         finding
     });
-    let diagnosis = Diagnosis { findings: with_extent.collect(), ruled_out: summary.ruled_out.clone() };
+    Diagnosis { findings: with_extent.collect(), ruled_out: summary.ruled_out.clone() }
+}
+
+fn verdict(summary: &Summary) -> String {
+    let diagnosis = diagnosis(summary);
     let Some(outcome) = outcome(summary) else { return findings::diagnosis(&diagnosis) };
     let nearness =
         summary.silent_death.as_ref().map(|death| notice::nearness(&death.usage)).unwrap_or_default();
@@ -92,16 +93,25 @@ fn verdict(summary: &Summary) -> String {
     format!("{BOLD}{}{BOLD:#}\n{nearness}{rest}", printable(&outcome))
 }
 
-fn job(answer: &Answer) -> String {
-    let summary = &answer.summary;
+/// `32 processes on 4 nodes, 44m 51s`
+pub fn extent(summary: &Summary) -> String {
     let hosts: BTreeSet<&str> = summary.processes.iter().map(|process| process.host.as_str()).collect();
-    let id = summary.job.as_ref().map(|job| format!(", job {job}")).unwrap_or_default();
     let (processes, nodes) =
         (counted(summary.processes.len() as u64, "process"), counted(hosts.len() as u64, "node"));
-    let mut text = line(
-        "command",
-        &format!("{}{id}: {processes} on {nodes}, {}", summary.command, duration(summary.seconds)),
-    );
+    format!("{processes} on {nodes}, {}", duration(summary.seconds))
+}
+
+fn job(answer: &Answer) -> String {
+    let summary = &answer.summary;
+    let id = summary.job.as_ref().map(|job| format!(", job {job}")).unwrap_or_default();
+    line("command", &format!("{}{id}: {}", summary.command, extent(summary)))
+        + &findings::notes(&notes(answer))
+}
+
+/// The first failure, and what else there is to know about the run and its records.
+pub fn notes(answer: &Answer) -> Vec<Note> {
+    let summary = &answer.summary;
+    let mut notes = Vec::new();
     if let Some(first) = &summary.first_failure {
         let who = first
             .rank
@@ -110,16 +120,15 @@ fn job(answer: &Answer) -> String {
             .unwrap_or_default();
         let after = duration(first.time.unwrap_or(summary.started) - summary.started);
         let errno = first.errno.map(|errno| format!(": {errno}")).unwrap_or_default();
-        text += &line(
+        notes.push(Note::new(
             "first",
-            &format!(
+            format!(
                 "{} failed in {who} on {} after {after}{errno}",
                 first.call,
                 first.host.as_deref().unwrap_or("?")
             ),
-        );
+        ));
     }
-    let mut notes = Vec::new();
     if !summary.missing_ranks.is_empty() {
         let ranks = ranges(summary.missing_ranks.iter().copied().map(u64::from), 0, 12);
         notes.push(Note::new(
@@ -150,11 +159,11 @@ fn job(answer: &Answer) -> String {
             ),
         ));
     }
-    text + &findings::notes(&notes)
+    notes
 }
 
 /// What is worth knowing and is no finding.
-pub fn remarks(summary: &Summary) -> Vec<String> {
+fn remarks(summary: &Summary) -> Vec<String> {
     let mut remarks = summary.caveats.clone();
     let growing =
         summary.sites.iter().filter(|shared| shared.only_grew && shared.site.object == Object::Mr).take(3);
@@ -191,16 +200,13 @@ fn more(rows: usize) -> Option<String> {
 }
 
 fn limits(summary: &Summary) -> String {
-    let height = |peak: &LimitPeak| {
-        (peak.reading.gauge.share().map(f64::to_bits), peak.reading.gauge.used.map(|used| used.value))
-    };
     let mut by_cause: BTreeMap<Cause, Vec<&LimitPeak>> = BTreeMap::new();
     let used =
         summary.limits.iter().filter(|peak| peak.reading.gauge.used.is_some_and(|used| used.value > 0));
     used.for_each(|peak| by_cause.entry(peak.cause).or_default().push(peak));
-    by_cause.values_mut().for_each(|peaks| peaks.sort_by_key(|peak| std::cmp::Reverse(height(peak))));
+    by_cause.values_mut().for_each(|peaks| peaks.sort_by_key(|peak| std::cmp::Reverse(height(peak.reading))));
     let mut rows: Vec<_> = by_cause.values().collect();
-    rows.sort_by_key(|peaks| std::cmp::Reverse(height(peaks[0])));
+    rows.sort_by_key(|peaks| std::cmp::Reverse(height(peaks[0].reading)));
     let several = rows.iter().any(|peaks| peaks.len() > 1);
     let row = |peaks: &&Vec<&LimitPeak>| {
         let (top, middle) = (peaks[0], peaks[peaks.len() / 2].reading);

@@ -1,1 +1,60 @@
-pub fn host() {}
+//! `report` on the records of large jobs, in the page cache.
+
+use std::{fs, path::Path, process::Command};
+
+use pintop_lab::measure::{Spread, row, seconds};
+
+/// Seconds, and the most megabytes of memory.
+fn report(records: &Path, flags: &[&str], runs: usize) -> (Spread, f64) {
+    let mut megabytes = 0f64;
+    let once = |_| {
+        seconds(|| {
+            let mut command = Command::new("time");
+            let output =
+                command.args(["-qf", "%M", "pintop", "report"]).arg(records).args(flags).output().unwrap();
+            assert!(output.stdout.starts_with(b"error[rdma-cgroup]"), "{output:?}");
+            let kib: f64 = String::from_utf8_lossy(&output.stderr).trim().parse().unwrap();
+            megabytes = megabytes.max(kib * 1024.0 / 1e6);
+        })
+    };
+    ((0..runs).map(once).collect(), megabytes)
+}
+
+fn generate(nodes: u32, each: u32) -> tempfile::TempDir {
+    let directory = tempfile::tempdir().unwrap();
+    let mut command = Command::new("many-records");
+    assert!(
+        command.arg(directory.path()).args([nodes, each].map(|n| n.to_string())).status().unwrap().success()
+    );
+    directory
+}
+
+fn page(records: &Path, shape: &str) {
+    let file = records.join("page.html");
+    let (time, memory) = report(records, &["--html", file.to_str().unwrap()], 3);
+    let size = file.metadata().unwrap().len() as f64 / 1e6;
+    let figure = format!("{size:.1} MB; written in {time:.1} s with {memory:.0} MB");
+    row(&format!("The page for 10,000 ranks, {shape}"), figure, "under 5 MB", size < 5.0);
+}
+
+pub fn host() {
+    let records = generate(625, 16);
+    let files = fs::read_dir(records.path()).unwrap().map(|entry| entry.unwrap().metadata().unwrap().len());
+    let size = files.sum::<u64>() as f64 / 1e6;
+    let (time, memory) = report(records.path(), &[], 5);
+    let mut jq = Command::new("sh");
+    jq.args(["-c", "jq empty *.pintop"]).current_dir(records.path());
+    let parse = seconds(|| assert!(jq.status().unwrap().success()));
+    let figure = format!("{time:.1} s, {memory:.0} MB; {:.2} x `jq empty` on the files", time.median / parse);
+    let what = format!("`report` on 10,000 ranks ({size:.0} MB of records)");
+    row(&what, figure, "under 5 s and 500 MB", time.median < 5.0 && memory < 500.0);
+    page(records.path(), "16 on a node");
+    drop(records);
+    page(generate(10_000, 1).path(), "one on a node");
+
+    let (long, much) = report(generate(6250, 16).path(), &[], 3);
+    let ratios = [long.median / time.median, much / memory];
+    let figure =
+        format!("{long:.0} s, {much:.0} MB; {:.1} x and {:.1} x those of 10,000", ratios[0], ratios[1]);
+    row("`report` on 100,000 ranks", figure, "linear: 12x", ratios.iter().all(|ratio| *ratio <= 12.0));
+}

@@ -3,20 +3,21 @@
 mod server;
 
 use std::{
-    fs::Permissions,
-    io::Write,
     net::{Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs},
-    os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf},
-    rc::Rc,
+    path::PathBuf,
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+use hyper::body::Bytes;
 use pintop_node::{Root, survey::Surveyor};
 
 use super::Outcome;
-use crate::{output, views::metrics::metrics};
+use crate::{
+    file::{self, Readers},
+    output,
+    views::metrics::metrics,
+};
 
 const PORT: &str = "9746";
 
@@ -40,27 +41,24 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Outcome> {
     let mut surveyor = Surveyor::new(Root::live());
-    let mut read = || metrics(surveyor.survey(), args.per_process);
-    match &args.textfile {
-        Some(file) if file.as_os_str() == "-" => output::print(&read())?,
-        Some(file) => replace(file, &read()).with_context(|| format!("cannot write {}", file.display()))?,
-        None => {
-            let listener = TcpListener::bind(args.listen)
-                .with_context(|| format!("cannot listen on {}", args.listen))?;
-            output::warn(&format!("serving http://{}/metrics", listener.local_addr()?));
-            let mut latest: Option<(Instant, Rc<str>)> = None;
-            let cached = || {
-                latest.take_if(|(taken, _)| taken.elapsed() >= args.cache);
-                let (_, text) = latest.get_or_insert_with(|| {
-                    let text = read().into();
-                    (Instant::now(), text)
-                });
-                text.clone()
-            };
-            server::serve(&listener, cached).context("cannot go on serving")?;
-        }
+    let mut read = move || metrics(surveyor.survey(), args.per_process);
+    if let Some(file) = &args.textfile {
+        // node_exporter runs as a user of its own, and cron's umask may be strict.
+        return file::replace(file, &read(), Readers::Everybody).map(|()| Outcome::Fine);
     }
-    Ok(Outcome::Fine)
+    let listener =
+        TcpListener::bind(args.listen).with_context(|| format!("cannot listen on {}", args.listen))?;
+    output::warn(&format!("serving http://{}/metrics", listener.local_addr()?));
+    let mut latest: Option<(Instant, Bytes)> = None;
+    let cached = move || {
+        latest.take_if(|(taken, _)| taken.elapsed() >= args.cache);
+        let (_, text) = latest.get_or_insert_with(|| {
+            let text = read().into();
+            (Instant::now(), text)
+        });
+        text.clone()
+    };
+    match server::serve(listener, cached).context("cannot start the server")? {}
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {
@@ -72,18 +70,4 @@ fn address(text: &str) -> Result<SocketAddr, String> {
     }
     let found = text.to_socket_addrs().map_err(|error| format!("{error}; write PORT or HOST:PORT"))?.next();
     found.ok_or_else(|| "that host has no address".into())
-}
-
-/// A reader finds the old text or the new. The draft does not end in `.prom`, so node_exporter skips it.
-fn replace(file: &Path, text: &str) -> Result<()> {
-    // A rename would put a file in the place of a link or a device.
-    let file = &file.canonicalize().or_else(|_| std::path::absolute(file))?;
-    ensure!(file.is_file() || !file.exists(), "it is not a regular file; `--textfile -` prints the metrics");
-    let mut draft = tempfile::Builder::new().prefix(".pintop").tempfile_in(file.parent().unwrap_or(file))?;
-    // node_exporter runs as a user of its own, and cron's umask may be strict.
-    let permissions = file.metadata().map_or(Permissions::from_mode(0o644), |old| old.permissions());
-    draft.as_file().set_permissions(permissions)?;
-    draft.write_all(text.as_bytes())?;
-    draft.persist(file).map_err(|failed| failed.error)?;
-    Ok(())
 }

@@ -1,152 +1,101 @@
-//! Just enough HTTP for a scraper. One thread polls every client, so none can make another wait, and
-//! their number, time and memory are bounded.
+//! HTTP for a scraper. One thread serves every client without waiting for any, and their number, time
+//! and memory are bounded.
 
-use std::{
-    collections::VecDeque,
-    io::{self, ErrorKind, IoSlice, Read, Write},
-    net::{TcpListener, TcpStream},
-    rc::Rc,
-    time::{Duration, Instant},
+use std::{cell::RefCell, collections::VecDeque, convert::Infallible, io, rc::Rc, time::Duration};
+
+use http_body_util::Full;
+use hyper::{
+    Method, Request, Response, StatusCode,
+    body::{Bytes, Incoming},
+    header::{ALLOW, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
+    server::conn::http1,
+    service::service_fn,
 };
-
-use rustix::{
-    event::{PollFd, PollFlags, Timespec, poll},
-    io::Errno,
+use hyper_util::rt::TokioIo;
+use rustix::process::{Resource, getrlimit};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    task::{self, JoinHandle, LocalSet},
+    time,
 };
 
 /// One more takes the place of the oldest.
 const MOST_CLIENTS: usize = 128;
-/// Few enough that a flood cannot push a client out before its request has been read.
-const ACCEPTED_AT_ONCE: usize = 8;
 const LONGEST_REQUEST: usize = 16 << 10;
-/// To send a request, and again to take the answer.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// To send a request and take the answer.
+const PATIENCE: Duration = Duration::from_secs(30);
 
-struct Client {
-    stream: TcpStream,
-    since: Instant,
-    request: Vec<u8>,
-    answer: Option<Answer>,
-}
+type Metrics = Rc<RefCell<dyn FnMut() -> Bytes>>;
 
-struct Answer {
-    head: String,
-    body: Rc<str>,
-    sent: usize,
-}
-
-/// Returns only on an error that no client can cause.
-pub fn serve(listener: &TcpListener, mut metrics: impl FnMut() -> Rc<str>) -> io::Result<()> {
+/// Returns only if it cannot start.
+pub fn serve(
+    listener: std::net::TcpListener,
+    metrics: impl FnMut() -> Bytes + 'static,
+) -> io::Result<Infallible> {
     listener.set_nonblocking(true)?;
-    let mut clients: VecDeque<Client> = VecDeque::new();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let metrics = Rc::new(RefCell::new(metrics));
+    LocalSet::new().block_on(&runtime, async { Ok(accept(TcpListener::from_std(listener)?, metrics).await) })
+}
+
+async fn accept(listener: TcpListener, metrics: Metrics) -> Infallible {
+    let mut clients: VecDeque<JoinHandle<()>> = VecDeque::new();
+    // Reading the node takes descriptors too, and without them it would seem empty.
+    let room =
+        getrlimit(Resource::Nofile).current.map_or(MOST_CLIENTS, |most| MOST_CLIENTS.min(most as usize / 2));
     loop {
-        let mut ready = wait(listener, &clients)?.into_iter();
-        let has_newcomers = ready.next() == Some(true);
-        // Reading a busy node takes time, which is no fault of the clients that wait their turn.
-        let now = Instant::now();
-        clients.retain_mut(|client| {
-            let is_ready = ready.next() == Some(true);
-            let goes_on = !is_ready
-                || client.advance(&mut metrics).unwrap_or_else(|error| {
-                    matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
-                });
-            goes_on && now.duration_since(client.since) < PATIENCE
-        });
-        if has_newcomers {
-            accept(listener, &mut clients);
-        }
-    }
-}
-
-/// Whether the listener is ready, and then each client.
-fn wait(listener: &TcpListener, clients: &VecDeque<Client>) -> io::Result<Vec<bool>> {
-    let mut all = vec![PollFd::new(listener, PollFlags::IN)];
-    all.extend(clients.iter().map(|client| {
-        PollFd::new(&client.stream, if client.answer.is_some() { PollFlags::OUT } else { PollFlags::IN })
-    }));
-    let timeout = (!clients.is_empty()).then_some(Timespec { tv_sec: 1, tv_nsec: 0 });
-    match poll(&mut all, timeout.as_ref()) {
-        Ok(_) | Err(Errno::INTR) => Ok(all.iter().map(|one| !one.revents().is_empty()).collect()),
-        Err(errno) => Err(errno.into()),
-    }
-}
-
-fn accept(listener: &TcpListener, clients: &mut VecDeque<Client>) {
-    for _ in 0..ACCEPTED_AT_ONCE {
-        match listener.accept().and_then(|(stream, _)| stream.set_nonblocking(true).map(|()| stream)) {
-            Ok(stream) => {
-                if clients.len() == MOST_CLIENTS {
-                    clients.pop_front();
-                }
-                clients.push_back(Client {
-                    stream,
-                    since: Instant::now(),
-                    request: Vec::new(),
-                    answer: None,
-                });
+        let accepted = listener.accept().await;
+        clients.retain(|client| !client.is_finished());
+        // An error means that descriptors or memory have run out, and closing a client frees both.
+        if accepted.is_err() || clients.len() >= room {
+            match clients.pop_front() {
+                Some(oldest) => oldest.abort(),
+                None => time::sleep(Duration::from_millis(100)).await,
             }
-            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::ConnectionAborted) => {
-                return;
-            }
-            // Out of descriptors or memory: make room, or else wait for some.
-            Err(_) if clients.pop_front().is_some() => {}
-            Err(_) => return std::thread::sleep(Duration::from_millis(100)),
         }
+        clients.extend(accepted.map(|(stream, _)| task::spawn_local(attend(stream, metrics.clone()))));
+        // Or a flood could push a client out before its request had been read.
+        task::yield_now().await;
     }
 }
 
-impl Client {
-    /// Whether there is more to do.
-    fn advance(&mut self, metrics: &mut impl FnMut() -> Rc<str>) -> io::Result<bool> {
-        if self.answer.is_none() {
-            let mut buffer = [0; 4096];
-            let length = self.stream.read(&mut buffer)?;
-            if length == 0 {
-                return Ok(false);
-            }
-            self.request.extend(&buffer[..length]);
-            self.answer = Answer::to(&self.request, metrics).inspect(|_| self.since = Instant::now());
-        }
-        let Some(Answer { head, body, sent }) = &mut self.answer else { return Ok(true) };
-        let mut parts = [IoSlice::new(head.as_bytes()), IoSlice::new(body.as_bytes())];
-        let mut rest = &mut parts[..];
-        IoSlice::advance_slices(&mut rest, *sent);
-        *sent += self.stream.write_vectored(rest)?;
-        Ok(*sent < head.len() + body.len())
-    }
+async fn attend(stream: TcpStream, metrics: Metrics) {
+    let service = service_fn(|request| std::future::ready(answer(&request, &metrics)));
+    let connection = http1::Builder::new()
+        .keep_alive(false)
+        .half_close(true)
+        .max_buf_size(LONGEST_REQUEST)
+        .serve_connection(TokioIo::new(stream), service);
+    // A client that fails harms only itself, and must not be able to fill the log.
+    let _ = time::timeout(PATIENCE, connection).await;
 }
 
-impl Answer {
-    /// `None` until the request is whole.
-    fn to(bytes: &[u8], metrics: &mut impl FnMut() -> Rc<str>) -> Option<Self> {
-        let mut headers = [httparse::EMPTY_HEADER; 100];
-        let mut request = httparse::Request::new(&mut headers);
-        let parsed = request.parse(bytes);
-        let path = request.path.and_then(|target| target.split('?').next());
-        let pointer = || "pintop's metrics are at /metrics\n".into();
-        let (status, body) = match (parsed.map(|status| status.is_complete()), request.method, path) {
-            (Ok(false), ..) if bytes.len() < LONGEST_REQUEST => return None,
-            (Ok(false), ..) => ("431 Request Header Fields Too Large", pointer()),
-            (Err(_), ..) => ("400 Bad Request", pointer()),
-            (_, Some("GET" | "HEAD"), Some("/metrics")) => ("200 OK", metrics()),
-            (_, Some("GET" | "HEAD"), Some("/")) => ("200 OK", pointer()),
-            (_, Some("GET" | "HEAD"), _) => ("404 Not Found", pointer()),
-            _ => ("405 Method Not Allowed", pointer()),
-        };
-        let head = format!(
-            "HTTP/1.1 {status}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\nContent-Length: {}\r\n\
-             X-Content-Type-Options: nosniff\r\nAllow: GET, HEAD\r\nConnection: close\r\n\r\n",
-            body.len()
-        );
-        Some(Self { head, body: if request.method == Some("HEAD") { "".into() } else { body }, sent: 0 })
-    }
+fn answer(request: &Request<Incoming>, metrics: &Metrics) -> hyper::http::Result<Response<Full<Bytes>>> {
+    let pointer = Bytes::from_static(b"pintop's metrics are at /metrics\n");
+    let (status, body) = match request.uri().path() {
+        _ if !matches!(*request.method(), Method::GET | Method::HEAD) => {
+            (StatusCode::METHOD_NOT_ALLOWED, pointer)
+        }
+        "/metrics" => (StatusCode::OK, metrics.borrow_mut()()),
+        "/" => (StatusCode::OK, pointer),
+        _ => (StatusCode::NOT_FOUND, pointer),
+    };
+    Response::builder()
+        .status(status)
+        .header(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")
+        .header(X_CONTENT_TYPE_OPTIONS, "nosniff")
+        .header(ALLOW, "GET, HEAD")
+        .body(Full::new(body))
 }
 
 #[cfg(test)]
 mod tests {
-    use std::net::SocketAddr;
+    use std::{
+        io::{Read, Write},
+        net::{SocketAddr, TcpListener, TcpStream},
+    };
 
-    use super::*;
+    use super::{Bytes, LONGEST_REQUEST, MOST_CLIENTS, serve};
 
     /// More than the kernel buffers, so that a client that does not read leaves the server with some.
     const SIZE: usize = 16 << 20;
@@ -154,10 +103,8 @@ mod tests {
     fn server() -> SocketAddr {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
-        std::thread::spawn(move || {
-            let body: Rc<str> = "#".repeat(SIZE).into();
-            serve(&listener, || body.clone())
-        });
+        let body = Bytes::from("#".repeat(SIZE));
+        std::thread::spawn(move || serve(listener, move || body.clone()));
         address
     }
 

@@ -1,0 +1,130 @@
+//! What each node and process of a run did, for a view in which the reader chooses among them.
+
+use std::collections::BTreeMap;
+
+use pintop_core::{evidence::Site, limits::Scope, units::Bytes};
+
+use super::{
+    Account, ProcessRow, SharedSite,
+    peaks::{forecast, height, peak, timeline},
+};
+use crate::record::{Header, ProcessRecord, Series, SizeClass};
+
+/// Times here are seconds since 1970, those of a series' points too.
+#[derive(Debug, Default)]
+pub struct Detail {
+    pub nodes: BTreeMap<String, NodeDetail>,
+    /// Every call site, with the sums of its processes' peaks.
+    pub sites: Vec<Site>,
+}
+
+#[derive(Debug, Default)]
+pub struct NodeDetail {
+    /// Each limit that processes share, as the one that came nearest to it saw it.
+    pub shared: Vec<Series>,
+    /// By rank.
+    pub processes: Vec<ProcessDetail>,
+}
+
+#[derive(Debug)]
+pub struct ProcessDetail {
+    pub row: ProcessRow,
+    /// The limits that it has to itself.
+    pub own: Vec<Series>,
+    pub holdings: Vec<Holding>,
+    pub sizes: Vec<SizeClass>,
+    pub mishap: Option<Mishap>,
+}
+
+/// The most that one call site of one process held.
+#[derive(Clone, Copy, Debug)]
+pub struct Holding {
+    /// Its place in [`Detail::sites`].
+    pub site: usize,
+    pub count: u64,
+    pub bytes: Bytes,
+}
+
+/// A failed call, or a death that nobody ordered.
+#[derive(Debug)]
+pub struct Mishap {
+    pub time: f64,
+    /// `ibv_reg_mr failed`, `was killed by SIGSEGV`
+    pub what: String,
+    pub survived: bool,
+}
+
+impl Detail {
+    pub(super) fn add(
+        &mut self,
+        process: &ProcessRecord,
+        header: &Header,
+        accounts: &[Account],
+        sites: &[usize],
+    ) {
+        let node = self.nodes.entry(header.host.clone()).or_default();
+        let mut own = Vec::new();
+        for series in timeline(process) {
+            let series = Series {
+                peak: peak(series, process),
+                points: series.points.iter().map(|(time, used)| (header.started + time, *used)).collect(),
+                forecast: forecast(series, header),
+                ..series.clone()
+            };
+            if series.cause.limit().scope == Scope::Process { own.push(series) } else { node.share(series) }
+        }
+        let holdings = sites.iter().zip(&process.sites).map(|(&site, history)| Holding {
+            site,
+            count: history.peak.count,
+            bytes: history.peak.bytes,
+        });
+        let mishaps =
+            accounts.iter().filter(|account| account.evidence.process.pid == process.last.process.pid);
+        node.processes.push(ProcessDetail {
+            row: ProcessRow::of(process, header),
+            own,
+            holdings: holdings.collect(),
+            sizes: process.sizes.clone(),
+            mishap: mishaps
+                .filter_map(Mishap::of)
+                .min_by(|a, b| a.survived.cmp(&b.survived).then(a.time.total_cmp(&b.time))),
+        });
+    }
+
+    pub(super) fn finish(&mut self, sites: &[SharedSite]) {
+        self.sites = sites.iter().map(|shared| shared.site.clone()).collect();
+        for node in self.nodes.values_mut() {
+            node.processes.sort_by_key(|process| (process.row.rank, process.row.pid));
+        }
+    }
+}
+
+impl NodeDetail {
+    fn share(&mut self, series: Series) {
+        match self
+            .shared
+            .iter_mut()
+            .find(|known| (known.cause, &known.device) == (series.cause, &series.device))
+        {
+            Some(known) => {
+                let other = if height(series.peak) > height(known.peak) {
+                    std::mem::replace(known, series)
+                } else {
+                    series
+                };
+                known.forecast = known.forecast.or(other.forecast);
+            }
+            None => self.shared.push(series),
+        }
+    }
+}
+
+impl Mishap {
+    fn of(account: &Account) -> Option<Self> {
+        let (what, survived) = match &account.evidence.failure {
+            Some(failure) => (format!("{} failed", failure.call), failure.survived),
+            None => (account.silent_death()?.to_string(), false),
+        };
+        Some(Self { time: account.time, what, survived })
+    }
+}
