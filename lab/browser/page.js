@@ -1,7 +1,7 @@
 // Makes a report's page, and opens it in Chromium.
 import assert from "node:assert/strict";
 import { execFileSync, spawnSync } from "node:child_process";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, before } from "node:test";
@@ -36,6 +36,17 @@ export function generated(nodes, each) {
   const directory = join(scratch, `${nodes}x${each}`);
   execFileSync("many-records", [directory, String(nodes), String(each)]);
   return directory;
+}
+
+/**
+ * The record of a command that uses no RDMA, and the same cut off after its first line.
+ * @returns {[string, string]}
+ */
+export function barren() {
+  const [whole, cut] = [join(scratch, "whole"), join(scratch, "cut.pintop")];
+  execFileSync("pintop", ["run", "--out", whole, "--", "true"], { stdio: "ignore" });
+  writeFileSync(cut, readFileSync(join(whole, readdirSync(whole)[0]), "utf8").split("\n")[0]);
+  return [whole, cut];
 }
 
 /**
@@ -75,5 +86,6 @@ export async function open(records, options, check) {
  * @param {string} name
  */
 export async function screenshot(page, name) {
+  await page.evaluate(() => document.documentElement.scrollTo(0, 0));
   await page.screenshot({ path: join(LAB_OUT, `${name}.png`), fullPage: true });
 }

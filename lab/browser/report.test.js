@@ -1,7 +1,7 @@
 // The page of `pintop report --html`, used as a reader would use it.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { fromLab, generated, open, screenshot } from "./page.js";
+import { barren, fromLab, generated, open, screenshot } from "./page.js";
 
 /** @typedef {import("playwright-core").Page} Page */
 
@@ -32,6 +32,18 @@ const regionSites = (json) => json.sites.filter((site) => site.object === "mr");
 /** @type {(page: Page) => Promise<void>} */
 async function assertFits(page) {
   assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= document.documentElement.clientWidth));
+}
+
+/**
+ * The line is at the limit when the failure comes. Returns its points.
+ * @param {Page} page
+ */
+async function assertMeets(page) {
+  const [x, y] = [await page.getAttribute("line.mishap", "x1"), await page.getAttribute("line.limit", "y1")].map(Number);
+  const points = (await page.getAttribute("polyline.nearest", "points")).split(" ").map((point) => point.split(",").map(Number));
+  const then = points.find((point) => point[0] >= x - 1);
+  assert.ok(Math.abs(then[1] - y) < 4, `${then} at ${[x, y]}`);
+  return points;
 }
 
 test("a failed job's page says what --json says", () =>
@@ -69,9 +81,7 @@ test("the line meets the limit where the failure is marked", () =>
     await screenshot(page, "failed-dark");
     const { rank, call } = json.first_failure;
     assert.match(await page.locator("text.mishap").textContent(), new RegExp(`rank ${rank}: ${call} failed`));
-    const [x, y] = [await page.getAttribute("line.mishap", "x1"), await page.getAttribute("line.limit", "y1")].map(Number);
-    const points = (await page.getAttribute("polyline.nearest", "points")).split(" ").map((point) => point.split(",").map(Number));
-    assert.ok(points.some((point) => Math.abs(point[0] - x) < 40 && Math.abs(point[1] - y) < 2));
+    const points = await assertMeets(page);
     const peak = points.reduce((highest, point) => (point[1] < highest[1] ? point : highest));
     await page.locator("#timeline svg").hover({ position: { x: peak[0], y: 100 } });
     assertSize(await page.locator("#timeline .readout").innerText(), json.limits.find((limit) => limit.cause === "rdma-cgroup").used.value);
@@ -109,7 +119,7 @@ test("a job that is still growing has its forecast drawn up to the limit", () =>
   open(fromLab("growing"), {}, async (page, json) => {
     await screenshot(page, "growing");
     assert.equal(await page.getAttribute(`#limit-${json.findings[0].cause}`, "aria-pressed"), "true");
-    assert.match(await page.locator("text.forecast").textContent(), /^forecast: full in about \d+ \w+$/);
+    assert.match(await page.locator("text.forecast").textContent(), /^forecast: full at about \d/);
     const [x1, y1, x2, y2] = await Promise.all(["x1", "y1", "x2", "y2"].map((end) => page.getAttribute("line.forecast", end).then(Number)));
     assert.ok(x2 > x1 && y2 < y1 && y2 >= Number(await page.getAttribute("line.limit", "y1")));
   }));
@@ -131,6 +141,7 @@ test("hostile names stay text", () =>
     await page.click("#heatmap .cell");
     await page.locator("#flame .own").last().click();
     await screenshot(page, "hostile");
+    await assertMeets(page);
     for (const place of ["h1", "#verdict", "#notes", "#scope", "#timeline", "#heatmap", "#ranks", "#flame"]) {
       assert.match(await page.locator(place).textContent(), /<img src.x onerror.alert\(1\)>"'&amp;<!--<script>\\u\{1b\}/, place);
     }
@@ -138,6 +149,16 @@ test("hostile names stay text", () =>
     assert.equal(await page.locator("img").count(), 0);
     await assertFits(page);
   }));
+
+test("a record with little or nothing in it makes a page that says so", async () => {
+  for (const records of barren()) {
+    await open(records, {}, async (page) => {
+      for (const choice of await page.locator("#metric button").all()) await choice.click();
+      assert.match(await page.locator("#verdict h2").innerText(), /^the job finished/);
+      assert.match(await page.locator("#charts").innerText(), /No call site[^]*No region is on record/);
+    });
+  }
+});
 
 for (const [nodes, each] of [[32, 8], [625, 16]]) {
   test(`among ${nodes} nodes the odd one stands out, and each can be chosen`, () =>

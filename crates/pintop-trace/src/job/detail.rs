@@ -63,14 +63,18 @@ impl Detail {
         sites: &[usize],
     ) {
         let node = self.nodes.entry(header.host.clone()).or_default();
+        let pid = process.last.process.pid;
+        let accounts = || accounts.iter().filter(|account| account.evidence.process.pid == pid);
         let mut own = Vec::new();
         for series in timeline(process) {
-            let series = Series {
+            let mut series = Series {
                 peak: peak(series, process),
                 points: series.points.iter().map(|(time, used)| (header.started + time, *used)).collect(),
                 forecast: forecast(series, header),
-                ..series.clone()
+                device: series.device.clone(),
+                cause: series.cause,
             };
+            accounts().for_each(|account| add_failure(&mut series, account));
             if series.cause.limit().scope == Scope::Process { own.push(series) } else { node.share(series) }
         }
         let holdings = sites.iter().zip(&process.sites).map(|(&site, history)| Holding {
@@ -78,14 +82,12 @@ impl Detail {
             count: history.peak.count,
             bytes: history.peak.bytes,
         });
-        let mishaps =
-            accounts.iter().filter(|account| account.evidence.process.pid == process.last.process.pid);
         node.processes.push(ProcessDetail {
             row: ProcessRow::of(process, header),
             own,
             holdings: holdings.collect(),
             sizes: process.sizes.clone(),
-            mishap: mishaps
+            mishap: accounts()
                 .filter_map(Mishap::of)
                 .min_by(|a, b| a.survived.cmp(&b.survived).then(a.time.total_cmp(&b.time))),
         });
@@ -96,6 +98,21 @@ impl Detail {
         for node in self.nodes.values_mut() {
             node.processes.sort_by_key(|process| (process.row.rank, process.row.pid));
         }
+    }
+}
+
+/// Samples are far apart, and without what was read at a failed call the line would seem to arrive late.
+fn add_failure(series: &mut Series, Account { evidence, time, .. }: &Account) {
+    let is_of_it = series.device.as_deref().is_none_or(|device| evidence.device_name() == Some(device));
+    let reading = (series.cause.limit().usage)(evidence).filter(|_| is_of_it && evidence.failure.is_some());
+    let used = reading
+        .filter(|reading| reading.gauge.cap == series.peak.gauge.cap)
+        .and_then(|reading| reading.gauge.used);
+    if let Some((used, _)) = used.zip(series.peak.gauge.used).filter(|(used, peak)| used.value <= peak.value)
+    {
+        series
+            .points
+            .insert(series.points.partition_point(|(sampled, _)| sampled < time), (*time, used.value));
     }
 }
 

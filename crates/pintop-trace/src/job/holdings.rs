@@ -1,11 +1,12 @@
 //! Call sites and region sizes, summed over a job's processes.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use pintop_core::{
     evidence::{Frame, Object, Site},
     units::Bytes,
 };
+use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -30,7 +31,7 @@ pub struct SharedSite {
 #[derive(Default)]
 pub(super) struct Holdings {
     pub sites: Vec<SharedSite>,
-    by_stack: [HashMap<Vec<Frame>, usize>; Object::ALL.len()],
+    by_stack: [FxHashMap<Vec<Frame>, usize>; Object::ALL.len()],
     sizes: BTreeMap<Bytes, u64>,
     overlap: Option<Overlap>,
 }

@@ -4,6 +4,7 @@ mod account;
 mod detail;
 mod holdings;
 mod peaks;
+mod readers;
 mod runs;
 mod summary;
 mod verdict;

@@ -4,8 +4,6 @@ use std::{
     collections::HashSet,
     fs, io,
     path::{Path, PathBuf},
-    sync::mpsc::sync_channel,
-    thread,
 };
 
 use pintop_core::evidence::Ending;
@@ -13,11 +11,6 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::record::{Header, Record, read_header};
-
-/// A login node has many cores, and many people on it.
-const MOST_READERS: usize = 4;
-/// Records that each reader may have ready.
-const READ_AHEAD: usize = 16;
 
 /// A file that could not be used, or not all of it.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -110,24 +103,9 @@ impl Run {
         }
     }
 
-    /// In order, and few at a time, so that memory does not follow the size of the job.
+    /// One at a time, so that memory does not follow the size of the job.
     pub fn records(&self) -> impl Iterator<Item = Result<Record, Skipped>> {
-        let load = |file: &PathBuf| Record::load(file).map_err(|error| Skipped::new(file, &error));
-        let count = thread::available_parallelism().map_or(1, usize::from).min(MOST_READERS);
-        let start = |first| {
-            let files: Vec<PathBuf> = self.files.iter().skip(first).step_by(count).cloned().collect();
-            let (sender, records) = sync_channel(READ_AHEAD);
-            let _ = crate::spawn("pintop-read", move || {
-                _ = files.iter().try_for_each(|file| sender.send(load(file)).ok())
-            });
-            records
-        };
-        let readers: Vec<_> = (0..count).map(start).collect();
-        // A reader that could not be started leaves its files to this thread.
-        self.files
-            .iter()
-            .enumerate()
-            .map(move |(index, file)| readers[index % count].recv().unwrap_or_else(|_| load(file)))
+        self.files.iter().map(|file| Record::load(file).map_err(|error| Skipped::new(file, &error)))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Folds the records of a run into one answer.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use pintop_core::{
     evidence::{Ending, FirstFailure},
@@ -11,9 +11,9 @@ use serde::Serialize;
 
 use super::{
     Death, Detail, JobFinding, LimitPeak, ProcessRow, Run, SharedSite, Skipped, State, account::accounts,
-    holdings::Holdings, peaks::Peaks, verdict::Verdict,
+    holdings::Holdings, peaks::Peaks, readers, verdict::Verdict,
 };
-use crate::record::{Header, Overlap, SizeClass};
+use crate::record::{Header, Overlap, Record, SizeClass};
 
 /// A running parent saves at least every five minutes.
 const SILENT_FOR_GOOD: f64 = 400.0;
@@ -50,7 +50,7 @@ impl Summary {
     /// on the way.
     pub fn of(
         run: &Run,
-        is_running: impl Fn(&Header) -> Option<bool>,
+        is_running: impl Fn(&Header) -> Option<bool> + Sync,
         mut detail: Option<&mut Detail>,
     ) -> Self {
         let mut summary = Self {
@@ -64,15 +64,23 @@ impl Summary {
             (Verdict::default(), Peaks::default(), Holdings::default());
         let (mut ranks, mut tracing, mut omitted) = (BTreeSet::new(), BTreeSet::new(), 0u64);
         let is_long_ago = crate::wall_clock() - run.updated > SILENT_FOR_GOOD;
-        for (record, file) in run.records().zip(&run.files) {
-            let Ok(mut record) = record.map_err(|skipped| summary.skipped.push(skipped)) else { continue };
+        let read = |file: &PathBuf| {
+            Record::load(file).map(|mut record| {
+                if record.header.ending.is_none() && !is_running(&record.header).unwrap_or(!is_long_ago) {
+                    record.header.ending = Some(Ending::FromOutside);
+                }
+                (accounts(&record), record)
+            })
+        };
+        readers::in_order(&run.files, read, |file, loaded| {
+            let (accounts, record) = match loaded {
+                Ok(whole) => whole,
+                Err(error) => return summary.skipped.push(Skipped::new(file, error)),
+            };
             if record.is_cut_off {
                 summary.skipped.push(Skipped::new(file, &"it is cut off; its whole lines were used"));
             }
-            if record.header.ending.is_none() && !is_running(&record.header).unwrap_or(!is_long_ago) {
-                record.header.ending = Some(Ending::FromOutside);
-            }
-            let (header, accounts) = (&record.header, accounts(&record));
+            let header = &record.header;
             ranks.extend(header.identity.rank);
             tracing.insert(header.tracing);
             omitted = omitted.saturating_add(header.omitted_processes);
@@ -80,10 +88,10 @@ impl Summary {
                 ranks.extend(process.last.process.rank);
                 peaks.add(process, header);
                 let sites = holdings.add(process);
-                detail.iter_mut().for_each(|detail| detail.add(process, header, &accounts, &sites));
+                detail.iter_mut().for_each(|detail| detail.add(process, header, accounts, &sites));
             }
-            verdict.add(&record, accounts);
-        }
+            verdict.add(record, accounts);
+        });
         if let Some(detail) = detail {
             detail.finish(&holdings.sites);
         }

@@ -70,10 +70,10 @@ fn weight(finding: &Finding, time: f64) -> impl Ord + use<> {
 }
 
 impl Verdict {
-    pub fn add(&mut self, record: &Record, accounts: Vec<Account>) {
+    pub fn add(&mut self, record: &Record, accounts: &[Account]) {
         let header = &record.header;
         self.endings.insert(header.ending);
-        accounts.into_iter().for_each(|account| self.add_account(account, &header.host));
+        accounts.iter().for_each(|account| self.add_account(account, &header.host));
         for process in &record.processes {
             for series in &process.timeline {
                 if let Some(forecast) = forecast(series, header) {
@@ -85,9 +85,9 @@ impl Verdict {
         }
     }
 
-    fn add_account(&mut self, account: Account, host: &str) {
+    fn add_account(&mut self, account: &Account, host: &str) {
         let death = account.silent_death();
-        let Account { evidence, diagnosis, time } = account;
+        let (Account { evidence, diagnosis, .. }, time) = (account, account.time);
         if let Some(failure) = &evidence.failure {
             let is_before =
                 |(when, first): &(f64, FirstFailure)| (failure.survived, time) < (first.survived, *when);
@@ -100,7 +100,7 @@ impl Verdict {
             let death = Death { who: evidence.who(), ending, usage: pintop_core::usage(&evidence) };
             self.death = Some((time, death, diagnosis.ruled_out.clone()));
         }
-        for (place, finding) in diagnosis.findings.into_iter().enumerate() {
+        for (place, finding) in diagnosis.findings.iter().cloned().enumerate() {
             // The judge's order holds among the findings of one account.
             let time = time + place as f64 * 1e-5;
             self.add_finding(finding, &diagnosis.ruled_out, time, &evidence.process, host);

@@ -10,7 +10,6 @@ use pintop_core::{
     Cause,
     evidence::{Ending, Frame, Object},
     figure::Cap,
-    forecast::roughly,
     text::printable,
     units::{Bytes, Unit},
 };
@@ -237,9 +236,9 @@ impl Encoder {
             .collect();
         let mut parts = vec![self.limits.place(limit).into(), peak.value.into(), capacity.into(), points];
         parts.push(u8::from(level != WHOLE).into());
-        parts.extend(series.forecast.map(|forecast| {
-            json!([forecast.seconds_left.round(), self.names.place(roughly(forecast.seconds_left))])
-        }));
+        parts.extend(
+            series.forecast.map(|forecast| ((forecast.seconds_left / self.tick).ceil() as u64).into()),
+        );
         Some(parts.into())
     }
 

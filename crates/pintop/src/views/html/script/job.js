@@ -52,7 +52,7 @@ function readHost(tables, [name, shared, processes]) {
  * @param {Process | null} process
  * @returns {Track}
  */
-function readTrack(tables, [limit, peak, capacity, points, isThinned, forecast], host, process) {
+function readTrack(tables, [limit, peak, capacity, points, isThinned, ticksLeft], host, process) {
   const step = isThinned ? peak / tables.steps : 1;
   return {
     limit: tables.limits[limit],
@@ -63,7 +63,7 @@ function readTrack(tables, [limit, peak, capacity, points, isThinned, forecast],
     share: capacity === null || capacity === -1 ? null : capacity === 0 ? 1 : peak / capacity,
     isThinned: isThinned > 0,
     points: () => chunks(points, 2).map(([tick, used]) => [tick * tables.tick, used * step]),
-    forecast: forecast ? { secondsLeft: forecast[0], inWords: tables.names[forecast[1]] } : null,
+    secondsLeft: ticksLeft === undefined ? null : ticksLeft * tables.tick,
   };
 }
 

@@ -2,7 +2,8 @@
 /* exported drawTimeline */
 "use strict";
 
-const MARGIN = { left: 64, right: 14, top: 24, bottom: 26 };
+const MARGIN = { left: 64, right: 14, top: 40, bottom: 26 };
+const WIDEST_LETTER = 7.5;
 /** More lines than this behind the nearest would show nothing new. */
 const MOST_LINES = 48;
 
@@ -38,9 +39,9 @@ const TIME_STEPS = [0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 
 function forecastOf(track) {
   const points = track.points();
   // Use that has all but arrived needs no forecast.
-  if (!track.forecast || !track.capacity || points.length === 0 || (track.share ?? 1) >= 0.99) return null;
+  if (track.secondsLeft === null || !track.capacity || points.length === 0 || (track.share ?? 1) >= 0.99) return null;
   const from = points.reduce((highest, point) => (point[1] >= highest[1] ? point : highest));
-  return { from, at: from[0] + track.forecast.secondsLeft, capacity: track.capacity, inWords: track.forecast.inWords };
+  return { from, at: from[0] + track.secondsLeft, capacity: track.capacity };
 }
 
 /**
@@ -53,7 +54,7 @@ function drawTimeline(job, scope, tracks) {
   const { limit } = nearest;
   const figure = byId("timeline");
   const width = Math.max(figure.clientWidth, 280);
-  const height = width < 500 ? 230 : 270;
+  const height = width < 500 ? 240 : 280;
   const behind = others.filter((_, index) => index % Math.ceil(others.length / MOST_LINES) === 0);
   const forecast = forecastOf(nearest);
   const highest = Math.max(nearest.peak, ...behind.map((track) => track.peak));
@@ -148,13 +149,13 @@ function limitMark({ x, y, end, top }, track, capacity) {
  * @param {Scales} scales
  * @param {NonNullable<ReturnType<typeof forecastOf>>} forecast
  */
-function forecastMark({ x, y, end }, { from, at, capacity, inWords }) {
+function forecastMark({ x, y, end }, { from, at, capacity }) {
   const until = Math.min(at, end);
   const reached = at > end ? from[1] + ((capacity - from[1]) * (end - from[0])) / (at - from[0]) : capacity;
   return [
     rule(x(from[0]), y(from[1]), x(until), y(reached), "forecast"),
     ...(at > end ? [] : [svg("circle", { cx: x(at), cy: y(capacity), r: 4, class: "forecast" })]),
-    label(x(end), y(capacity) - 8, "end", "forecast", `forecast: full in about ${inWords}`),
+    label(x(end), y(capacity) - 8, "end", "forecast", `forecast: full at about ${duration(at)}`),
   ];
 }
 
@@ -165,9 +166,12 @@ function forecastMark({ x, y, end }, { from, at, capacity, inWords }) {
 function mishapMark({ x, y, end, top }, process) {
   if (!process?.mishap) return [];
   const { seconds, what, survived } = process.mishap;
-  const [at, isLate] = [x(seconds), seconds > end / 2];
   const text = `${survived ? "!" : "✕"} ${process.name}: ${what} at ${duration(seconds)}${survived ? ", survived" : ""}`;
-  return [rule(at, y(0), at, y(top), "mishap"), label(at + (isLate ? -6 : 6), y(0) - 8, isLate ? "end" : "start", "mishap", text)];
+  // Over its line, unless it would then run off an edge.
+  const half = (text.length * WIDEST_LETTER) / 2;
+  const [at, right] = [x(seconds), x(end) + MARGIN.right];
+  const [place, anchor] = at + half > right ? [right, "end"] : at < half ? [0, "start"] : [at, "middle"];
+  return [rule(at, y(0), at, y(top) - 22, "mishap"), label(place, y(top) - 27, anchor, "mishap", text)];
 }
 
 /**

@@ -52,7 +52,8 @@ type TrackLine = [
   /** A tick and the use then, over and over. */
   points: number[],
   isThinned: number,
-  forecast?: [secondsLeft: number, inWords: number],
+  /** By its forecast. */
+  ticksLeft?: number,
 ];
 
 // What `job.js` makes of it.
@@ -97,7 +98,8 @@ interface Track {
   share: number | null;
   isThinned: boolean;
   points(): [seconds: number, used: number][];
-  forecast: { secondsLeft: number; inWords: string } | null;
+  /** By its forecast, if it has one. */
+  secondsLeft: number | null;
 }
 
 /** What the reader has narrowed the page to: nothing, a node, or a process and its node. */
