@@ -1,5 +1,5 @@
-/* blocks COUNT KIB [MILLISECONDS]: neighbouring ranks swap COUNT separately allocated blocks and keep them
- * all, which fills a registration cache. Checks every block, and pauses after each. */
+/* blocks COUNT KIB [MILLISECONDS]: neighbouring ranks send each other COUNT blocks and keep each in a buffer
+ * of its own, which fills a registration cache. Checks every block, and pauses after each. */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,20 +8,20 @@
 
 static __attribute__((noinline)) int send_blocks(int rank, int peer, int count, int size, int pause) {
   int wrong = 0;
-  char *inbox = malloc(size);
+  char *outbox = malloc(size);
   char **blocks = calloc(count, sizeof *blocks);
-  if (!inbox || !blocks) abort();
+  if (!outbox || !blocks) abort();
   for (int i = 0; i < count; i++) {
     char *block = blocks[i] = malloc(size + 8192); /* The gap keeps a cache from merging neighbours. */
     if (!block) abort();
-    memset(block, rank + i, size);
-    MPI_Sendrecv(block, size, MPI_CHAR, peer, 0, inbox, size, MPI_CHAR, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    wrong += inbox[0] != (char)(peer + i) || inbox[size - 1] != (char)(peer + i);
+    memset(outbox, rank + i, size);
+    MPI_Sendrecv(outbox, size, MPI_CHAR, peer, 0, block, size, MPI_CHAR, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    wrong += block[0] != (char)(peer + i) || block[size - 1] != (char)(peer + i);
     if (pause) usleep(pause * 1000);
   }
   for (int i = 0; i < count; i++) free(blocks[i]);
   free(blocks);
-  free(inbox);
+  free(outbox);
   return wrong;
 }
 

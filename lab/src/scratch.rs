@@ -13,7 +13,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 const PRELUDE: &str = include_str!("../vm/prelude.sh");
-const PATIENCE: Duration = Duration::from_secs(900);
+const PATIENCE: Duration = Duration::from_secs(600);
 
 /// A directory that anybody may write to, and the processes started in it, which end with it.
 pub struct Scratch(TempDir);

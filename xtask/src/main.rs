@@ -3,6 +3,7 @@
 mod browser;
 mod demo;
 mod dist;
+mod installed;
 mod setup;
 mod stage;
 mod stress;
@@ -50,6 +51,8 @@ enum Task {
     },
     /// Builds the wheel and the tarball in target/dist
     Dist,
+    /// Installs pintop from the wheel, the tarball and a git URL, and tries each in the lab
+    DistTest,
     /// Measures every figure in docs/benchmarks.md, or one group of them
     Bench {
         group: Option<String>,
@@ -77,6 +80,7 @@ fn main() -> Result<ExitCode> {
         Task::Stress { filter } => stress::in_the_lab(sh, &filter.unwrap_or_default())?,
         Task::Fuzz { seconds } => stress::fuzz(sh, seconds)?,
         Task::Dist => dist::build(sh)?,
+        Task::DistTest => installed::packages(sh)?,
         Task::Lint => suite::lint(sh)?,
         Task::Browser => browser::by_itself(sh)?,
         Task::LabTest { filter, machine } => suite::some(sh, &filter, &machine)?,

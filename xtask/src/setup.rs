@@ -83,15 +83,18 @@ pub fn python(sh: &Shell, name: &str, requirements: &str) -> Result<PathBuf> {
 /// The MPI stacks beside Debian's, as `use_mpi` in `lab/vm/prelude.sh` names them.
 pub fn other_mpis(sh: &Shell) -> Result<()> {
     python(sh, "intel", "impi-rt==2021.19.*")?;
-    for (name, specs) in [("openmpi5", "openmpi=5.0 ucx=1.22"), ("mvapich", "mvapich=4.1 ucx")] {
-        cached(name, specs, |directory| {
-            let rattler = python(sh, "rattler", "py-rattler")?;
-            let install = "import asyncio, sys, rattler as r; \
-                found = asyncio.run(r.solve(['conda-forge'], sys.argv[2:], virtual_packages=r.VirtualPackage.detect())); \
-                asyncio.run(r.install(found, sys.argv[1], show_progress=False))";
-            let specs = specs.split(' ');
-            Ok(cmd!(sh, "{rattler}/bin/python -c {install} {directory} {specs...}").quiet().run()?)
-        })?;
-    }
-    Ok(())
+    conda(sh, "openmpi5", "openmpi=5.0 ucx=1.22")?;
+    conda(sh, "mvapich", "mvapich=4.1 ucx")
+}
+
+/// Packages of conda-forge.
+pub fn conda(sh: &Shell, name: &str, specs: &str) -> Result<()> {
+    let install = "import asyncio, sys, rattler as r; \
+        found = asyncio.run(r.solve(['conda-forge'], sys.argv[2:], virtual_packages=r.VirtualPackage.detect())); \
+        asyncio.run(r.install(found, sys.argv[1], show_progress=False))";
+    let make = |directory: &Path| {
+        let (rattler, specs) = (python(sh, "rattler", "py-rattler")?, specs.split(' '));
+        Ok(cmd!(sh, "{rattler}/bin/python -c {install} {directory} {specs...}").quiet().run()?)
+    };
+    cached(name, specs, make).map(drop)
 }

@@ -22,12 +22,12 @@ pub fn fuzz(sh: &Shell, seconds: u32) -> Result<()> {
         ("uverbs", None),
         ("netlink", None),
         ("record", Some("crates/pintop/tests/released")),
-        ("log", Some("docs")),
+        ("log", Some("crates/pintop-logs/tests/logs")),
     ] {
         let corpus = sh.create_dir(format!("fuzz/corpus/{parser}"))?;
         cmd!(
             sh,
-            "{tool}/bin/cargo-fuzz run --sanitizer none --target-dir {build} {parser} {corpus} {seeds...}"
+            "{tool}/bin/cargo-fuzz run --debug-assertions --sanitizer none --target-dir {build} {parser} {corpus} {seeds...}"
         )
         .args([
             "--",

@@ -8,7 +8,7 @@ use xshell::{Shell, cmd};
 use crate::{browser, setup, stage, vm::Machine};
 
 pub fn lint(sh: &Shell) -> Result<()> {
-    setup::packages(sh, "shellcheck cppcheck")?;
+    setup::packages(sh, "shellcheck cppcheck g++")?;
     cmd!(sh, "cargo fmt --all --check").run()?;
     cmd!(sh, "cargo clippy --workspace --all-targets --all-features -- -D warnings").run()?;
     browser::lint(sh)?;

@@ -156,15 +156,10 @@ mod tests {
                 }
             }
         }
-        // These follow "failed to initialize", "(errno=" and "error -", and come after "DAPL ERR reg_mr".
+        // These come after "failed to initialize", "DAPL ERR reg_mr" and "(errno=".
         assert_eq!(
             unheard,
-            [
-                "create an internal queue",
-                "nvidia_p2p_get_pages",
-                "dapls_ib_mr_register",
-                "when registering the segment"
-            ]
+            ["create an internal queue", "dapls_ib_mr_register", "when registering the segment"]
         );
     }
 }

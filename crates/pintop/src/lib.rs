@@ -3,5 +3,5 @@
 
 pub mod commands;
 mod file;
-mod output;
+pub mod output;
 pub mod views;

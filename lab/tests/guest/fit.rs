@@ -10,11 +10,11 @@ fn fits(cause: &str, limit: &str, blocks: &str, says: [&str; 2]) {
         let lab = Scratch::new();
         let job = |flag| {
             lab.run(&format!(
-                "{mpi}\n{limit}\nas timeout 300 mpirun -n 2 pintop run --out out {flag} -- {program} {blocks}"
+                "{mpi}\n{limit}\nas timeout 150 mpirun -n 2 pintop run --out out {flag} -- {program} {blocks}"
             ))
         };
         let plain = job("");
-        assert!(plain.status != 0 && plain.stderr.contains(&format!("error[{cause}]")));
+        assert!(![0, 124].contains(&plain.status) && plain.stderr.contains(&format!("error[{cause}]")));
         let fitted = job("--fit");
         assert!(fitted.status == 0 && fitted.stdout.contains("blocks arrived intact"));
         assert_eq!(fitted.stderr.matches(says).count(), 1, "said once: {says}");
@@ -23,7 +23,13 @@ fn fits(cause: &str, limit: &str, blocks: &str, says: [&str; 2]) {
 
 #[test]
 fn a_low_soft_memlock_is_raised() {
-    fits("memlock", "ulimit -Sl 1024", "5 64", ["raised the soft memlock limit from 1 MiB to unlimited"; 2]);
+    // Under a limit too low for its buffer pools, UCX does not die: it retries for ever.
+    fits(
+        "memlock",
+        "ulimit -Sl 65536",
+        "30 512",
+        ["raised the soft memlock limit from 64 MiB to unlimited"; 2],
+    );
 }
 
 #[test]
@@ -38,12 +44,12 @@ fn cached_regions_are_kept_under_memlock() {
 
 #[test]
 fn cached_regions_are_kept_under_a_limit_that_the_ranks_share() {
-    let limit = "in_cgroup rdma.max 'rxe0 hca_object=300'";
+    let limit = "in_cgroup rdma.max 'rxe0 hca_object=160'";
     fits(
         "rdma-cgroup",
         limit,
-        "200 32",
-        ["set UCX_IB_RCACHE_MAX_REGIONS=110 ", "set UCX_RCACHE_MAX_REGIONS=110 "],
+        "100 32",
+        ["set UCX_IB_RCACHE_MAX_REGIONS=60 ", "set UCX_RCACHE_MAX_REGIONS=60 "],
     );
 }
 

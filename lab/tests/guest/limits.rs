@@ -12,14 +12,15 @@ struct Failed {
 fn fails_of(cause: &str, confidence: &str, script: &str) -> Failed {
     let lab = Scratch::new();
     let ran = lab.run(&script.replace("RUN", "pintop run --out out --"));
-    assert_ne!(ran.status, 0);
+    let status = lab.run("pintop report out").status;
+    assert!(ran.status != 0 && status == 1);
     let headlines: Vec<&str> = ran.stderr.lines().filter(|line| line.starts_with("pintop: ")).collect();
     assert_eq!(headlines.len(), 1, "one diagnosis for the node");
     assert!(
         headlines[0].starts_with(&format!("pintop: error[{cause}]"))
             && headlines[0].ends_with(&format!("({confidence})"))
     );
-    assert_eq!(lab.run("pintop report out").status, 1);
+
     let report = lab.run("pintop report out --json >report.json; cat report.json").json();
     let best = &report["findings"][0];
     assert_eq!([&best["cause"], &best["confidence"], &best["severity"]], [cause, confidence, "error"]);
@@ -41,8 +42,10 @@ fn memlock_with_the_line_that_holds_the_memory_on_both_kernels() {
 #[test]
 fn memlock_through_plain_write_commands_with_the_users_own_preload_kept() {
     let script = "ulimit -l 1024; as env LD_PRELOAD=/run/lab/bin/no-ioctl.so RUN exhaust regions 100 128";
-    let stack = fails_of("memlock", "confirmed", script).report["sites"][0]["stack"].to_string();
-    assert!(stack.contains("keep_regions") && stack.contains("_execute_cmd_write"), "{stack}");
+    let traced = "strace -u tester -f -y -e trace=ioctl,write -o calls env LD_PRELOAD=/run/lab/bin/no-ioctl.so pintop run -- exhaust regions 3";
+    let calls = Scratch::new().ok(&format!("{traced} && grep uverbs calls"));
+    assert!(calls.contains(" write(") && !calls.contains(" ioctl("));
+    assert!(fails_of("memlock", "confirmed", script).ran.stderr.contains("keep_regions (exhaust.c:14)"));
 }
 
 #[test]
@@ -77,18 +80,24 @@ fn the_rdma_cgroup_for_regions_queue_pairs_and_contexts() {
 
 #[test]
 fn mappings_for_regions_and_queue_pairs() {
-    for job in ["env RDMAV_FORK_SAFE=1 RUN exhaust regions 2000", "RUN exhaust qps 2000"] {
+    for (job, verb) in [
+        ("env RDMAV_FORK_SAFE=1 RUN exhaust regions 2000", "ibv_reg_mr"),
+        ("RUN exhaust qps 2000", "ibv_create_qp"),
+    ] {
         let script = format!(
             "trap 'sysctl -qw vm.max_map_count=65530' EXIT; sysctl -qw vm.max_map_count=1000; as {job}"
         );
-        assert!(fails_of("max-map-count", "likely", &script).ran.stderr.contains("keep_"));
+        assert!(fails_of("max-map-count", "likely", &script).ran.stderr.contains(&format!(") > {verb}\n")));
     }
 }
 
 #[test]
 fn open_files_for_channels_and_contexts() {
-    for (limit, what) in [(40, "channels"), (40, "contexts"), (41, "contexts")] {
-        fails_of("nofile", "confirmed", &format!("ulimit -Sn {limit}; as RUN exhaust {what}"));
+    // With one descriptor left, libibverbs fails to list the devices, and no command reaches the kernel.
+    for (limit, what, confidence) in
+        [(40, "channels", "confirmed"), (40, "contexts", "confirmed"), (41, "contexts", "likely")]
+    {
+        fails_of("nofile", confidence, &format!("ulimit -Sn {limit}; as RUN exhaust {what}"));
     }
 }
 
@@ -149,7 +158,11 @@ fn an_oom_kill_in_the_memory_cgroup_also_under_a_shell() {
 #[test]
 fn intel_mpis_alltoallv() {
     let script = "use_mpi intel; ulimit -l 30000; as timeout 200 mpirun -n 2 RUN IMB-MPI1 alltoallv -msglog 0:4 -iter 2";
-    assert!(fails_of("memlock", "confirmed", script).ran.stderr.contains("libfabric"));
+    let stderr = fails_of("memlock", "confirmed", script).ran.stderr;
+    assert!(
+        stderr.contains("libfabric") && !stderr.contains("FI_OFI_RXM_USE_SRX"),
+        "it has that pool already"
+    );
 }
 
 #[test]
@@ -167,9 +180,13 @@ fn open_mpi_under_one_parent() {
     let failed = fails_of(
         "rdma-cgroup",
         "confirmed",
-        "in_cgroup rdma.max 'rxe0 hca_object=200'; as RUN mpirun -n 2 blocks 400 32",
+        "in_cgroup rdma.max 'rxe0 hca_object=200'; as timeout 200 RUN mpirun -n 2 blocks 400 32",
     );
-    assert!(failed.ran.stderr.contains("send_blocks (blocks.c:18) > MPI_Sendrecv > UCX"));
+    assert_eq!(
+        failed.ran.stderr.matches("(heap)  send_blocks (blocks.c:18) > MPI_Sendrecv > UCX").count(),
+        1
+    );
+    assert!(failed.ran.stderr.contains("rank 0 holds") && failed.ran.stderr.contains("rank 1 holds"));
     assert!(failed.ran.stderr.contains("UCX_IB_RCACHE_MAX_REGIONS="));
     assert_eq!(failed.report["processes"].as_array().unwrap().len(), 2);
 }

@@ -7,6 +7,7 @@ mod export;
 mod fit;
 mod inspect;
 mod limits;
+mod manual;
 mod plan;
 mod report;
 mod stress;

@@ -84,6 +84,10 @@ pub fn call_path(stack: &[Frame]) -> String {
     let below = &stack[..own.unwrap_or(stack.len())];
     let entry = below.iter().rev().find_map(|frame| Some(frame.function.as_deref()?.trim_start_matches('_')));
     let entry = entry.map(|name| name.strip_prefix('P').filter(|n| n.starts_with("MPI_")).unwrap_or(name));
+    // A verb that ends in a jump leaves only the frame of its own helper.
+    let helped = entry.and_then(|name| name.strip_prefix("ibv_cmd_").or(name.strip_prefix("verbs_")));
+    let verb = helped.map(|name| format!("ibv_{name}"));
+    let entry = verb.as_deref().or(entry);
     let library = below.iter().find_map(|frame| stacks::owner_of(&frame.module)).map(|id| id.library().title);
     let mut parts: Vec<String> = own.map(|index| stack[index].to_string()).into_iter().collect();
     parts.extend(entry.into_iter().chain(library).map(str::to_owned));

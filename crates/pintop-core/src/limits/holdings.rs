@@ -18,17 +18,25 @@ pub fn notes(held: Held, evidence: &Evidence) -> Vec<Note> {
     let weight = |site: &Site| match held {
         Held::PinnedBytes => site.bytes.0,
         Held::Shared(object) if object == site.object => site.count,
-        Held::Objects => site.count,
+        Held::Objects | Held::JobsObjects => site.count,
         Held::Shared(_) | Held::Nothing => 0,
     };
     let mut notes = Vec::new();
-    if let Held::Shared(object) = held {
-        notes.extend(holders(&evidence.holders, object).map(|text| Note::new("holders", text)));
-    }
+    let holders = match held {
+        Held::Shared(object) => holders(evidence.holders.iter(), object, ""),
+        Held::JobsObjects if evidence.holders.len() > 1 => {
+            let object =
+                evidence.failure.as_ref().and_then(|failure| failure.makes.object()).unwrap_or_default();
+            let ours = evidence.holders.iter().filter(|holder| holder.same_job);
+            holders(ours, object, &format!(" {}s", object.short()))
+        }
+        _ => None,
+    };
+    notes.extend(holders.map(|text| Note::new("holders", text)));
     let total: f64 = evidence.sites.iter().map(|site| weight(site) as f64).sum();
-    let mut sites: Vec<&Site> = evidence.sites.iter().filter(|site| weight(site) > 0).collect();
+    let mut sites = by_call_path(evidence.sites.iter().filter(|site| weight(site) > 0));
     sites.sort_by_key(|site| Reverse(weight(site)));
-    for site in sites.into_iter().take(MOST_SITES) {
+    for site in sites.iter().take(MOST_SITES) {
         let share = weight(site) as f64 / total;
         if share >= 0.05 {
             let text = format!("{:>4}  {}  {}", percent(share), site, call_path(&site.stack));
@@ -38,11 +46,29 @@ pub fn notes(held: Held, evidence: &Evidence) -> Vec<Note> {
     notes
 }
 
-fn holders(holders: &[Holder], object: Object) -> Option<String> {
+/// A library can reach the kernel in several ways from one line of the program, which the reader need not know.
+fn by_call_path<'a>(sites: impl Iterator<Item = &'a Site>) -> Vec<Site> {
+    let mut merged: Vec<Site> = Vec::new();
+    for site in sites {
+        let path = call_path(&site.stack);
+        match merged.iter_mut().find(|other| other.object == site.object && call_path(&other.stack) == path) {
+            Some(other) => {
+                other.count = other.count.saturating_add(site.count);
+                other.bytes += site.bytes;
+                other.size = other.size.filter(|_| other.size == site.size);
+                other.memory = other.memory.filter(|_| other.memory == site.memory);
+            }
+            None => merged.push(site.clone()),
+        }
+    }
+    merged
+}
+
+fn holders<'a>(holders: impl Iterator<Item = &'a Holder>, object: Object, unit: &str) -> Option<String> {
     let mut held: Vec<(&Holder, Figure)> =
-        holders.iter().filter_map(|holder| Some((holder, holder.objects[object]?))).collect();
+        holders.filter_map(|holder| Some((holder, holder.objects[object]?))).collect();
     held.retain(|(_, figure)| figure.value > 0);
     held.sort_by_key(|(_, figure)| Reverse(figure.value));
-    let each = held.iter().map(|(holder, figure)| format!("{} holds {figure}", holder.name()));
+    let each = held.iter().map(|(holder, figure)| format!("{} holds {figure}{unit}", holder.name()));
     (!held.is_empty()).then(|| abridged(each, MOST_HOLDERS, ", "))
 }

@@ -96,6 +96,8 @@ pub enum Held {
     Shared(Object),
     /// Objects of any kind.
     Objects,
+    /// The same, of all the job's ranks on the node.
+    JobsObjects,
 }
 
 pub struct Limit {
@@ -181,6 +183,9 @@ impl Case {
 }
 
 /// What decides nearly every open question.
-fn trace_it(_: &Evidence) -> String {
-    "mpirun pintop run -- ./app".into()
+fn trace_it(evidence: &Evidence) -> String {
+    match evidence.process.traced {
+        Some(_) => "run it again with this limit raised".into(),
+        None => "mpirun pintop run -- ./app".into(),
+    }
 }

@@ -38,7 +38,10 @@ fn test(evidence: &Evidence) -> Verdict {
         return Case::confirmed().note_if("in use", numbers).exhausted();
     }
     match gauge.free() {
-        Some(0..=2) if evidence.died_in_silence() => Case::possible(70).note_if("in use", numbers).of_the_ending().exhausted(),
+        // Listing the devices takes two descriptors at once, and fails inside libibverbs.
+        Some(0..=2) if evidence.died_in_silence() && !evidence.ending.is_some_and(|ending| ending.was_told_to()) => {
+            Case::likely(70).note_if("in use", numbers).of_the_ending().exhausted()
+        }
         _ => Verdict::Unknown,
     }
 }

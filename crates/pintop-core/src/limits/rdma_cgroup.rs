@@ -13,7 +13,7 @@ use crate::{
 pub static LIMIT: Limit = Limit {
     resource: "RDMA objects",
     scope: Scope::Cgroup,
-    held: Held::Objects,
+    held: Held::JobsObjects,
     manual: "\
 A cgroup's `rdma.max` caps, for each device, the contexts (`hca_handle`) and the objects (`hca_object`) of all \
 its processes together. Every region, queue, protection domain and address handle counts as one, whatever its \

@@ -138,7 +138,7 @@ impl Trial {
             };
             let left = reading.gauge.free()? / sharers;
             let (unit, amount) = match (cause.limit().held, reading.unit) {
-                (Held::Shared(Object::Mr) | Held::Objects, _) => (Unit::Count, left),
+                (Held::Shared(Object::Mr) | Held::Objects | Held::JobsObjects, _) => (Unit::Count, left),
                 (Held::PinnedBytes, Unit::Bytes) => (Unit::Bytes, left),
                 // Translation entries, of which rounding wastes up to half.
                 (Held::PinnedBytes, Unit::Count) => (Unit::Bytes, self.evidence.page().times(left / 2).0),

@@ -8,6 +8,7 @@ use std::{
     path::Path,
 };
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{FORMAT, Header, Incident, ProcessRecord, Record, VERSION};
@@ -32,8 +33,8 @@ pub enum Unreadable {
 }
 
 /// Every line after the header has one of these. A reader skips a line that has none.
-#[derive(Default, Serialize, Deserialize)]
-struct Line<'a> {
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub struct Line<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     incident: Option<Cow<'a, Incident>>,
     #[serde(skip_serializing_if = "Option::is_none")]

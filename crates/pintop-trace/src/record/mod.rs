@@ -2,7 +2,7 @@
 
 mod file;
 
-pub use file::{EXTENSION, Unreadable, read_header};
+pub use file::{EXTENSION, Line, Unreadable, read_header};
 use pintop_core::{
     Cause,
     evidence::{Ending, Errno, Evidence, Frame, Node, PerObject, Site},

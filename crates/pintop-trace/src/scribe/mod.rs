@@ -24,6 +24,10 @@ use pintop_core::{
     units::Pid,
 };
 use recorder::{Order, Recorder};
+use rustix::{
+    fs::{FileType, fstat},
+    io::ioctl_fionread,
+};
 
 use crate::{
     job::{Account, account},
@@ -37,6 +41,7 @@ use crate::{
 const FREE_WAITING: Duration = Duration::from_secs(1);
 /// A failed call waits 2 s, and then the launcher may kill us. So by this time we speak, names or no names.
 const FAILURE_DEADLINE: Duration = Duration::from_millis(1800);
+const RELEASE_DEADLINE: Duration = Duration::from_millis(1950);
 const OTHER_DEADLINE: Duration = Duration::from_secs(8);
 /// A diagnosis that is older than this when the job dies is lost in its output, and is given again.
 const RECENT: Duration = Duration::from_secs(30);
@@ -129,7 +134,9 @@ impl Scribe {
                 Errand::Failure { pid, position, since } => {
                     let record =
                         self.recorded(record, files, (since + FAILURE_DEADLINE).saturating_sub(monotonic()));
-                    self.say_failure(&record, pid);
+                    if self.say_failure(&record, pid) {
+                        await_reader(since + RELEASE_DEADLINE);
+                    }
                     self.waiting_earned = self.waiting_earned.max(since) + (monotonic() - since) * 20;
                     ring.quiet_until.store(
                         self.waiting_earned.saturating_sub(FREE_WAITING * 20).as_nanos() as u64,
@@ -170,10 +177,11 @@ impl Scribe {
     }
 
     /// One diagnosis of a cause for the node, and again after 1, 4, 16 ... minutes if calls keep failing.
-    fn say_failure(&mut self, record: &Record, pid: Pid) {
+    /// True if it spoke.
+    fn say_failure(&mut self, record: &Record, pid: Pid) -> bool {
         let of_process =
             record.incidents.iter().filter(|incident| incident.evidence.process.pid == Some(pid));
-        let Some(incident) = of_process.max_by(|a, b| a.last.total_cmp(&b.last)) else { return };
+        let Some(incident) = of_process.max_by(|a, b| a.last.total_cmp(&b.last)) else { return false };
         let diagnosis = judge(&incident.evidence);
         let topic =
             format!("error-{}-", diagnosis.findings.first().map_or("unknown", |finding| finding.cause.id()));
@@ -182,13 +190,14 @@ impl Scribe {
         let is_repeat = incident.last > incident.first;
         let pause = Duration::from_secs(15 << (2 * if is_repeat { ages.len().min(8) } else { 1 }));
         let is_due = ages.iter().all(|age| *age > pause);
-        if is_due
+        let speaks = is_due
             && !incident.may_be_a_probe(&diagnosis)
-            && self.table.claim(&format!("{topic}{}", ages.len()))
-        {
+            && self.table.claim(&format!("{topic}{}", ages.len()));
+        if speaks {
             self.has_warned = true;
             (self.announce)(Notice::Failed(Box::new(incident.evidence.clone()), diagnosis));
         }
+        speaks
     }
 
     fn say_forecast(&mut self, cause: Cause, forecast: Option<Forecast>, evidence: &Evidence) {
@@ -228,5 +237,15 @@ impl Scribe {
         {
             (self.announce)(Notice::Died(Box::new(account)));
         }
+    }
+}
+
+/// Hydra drops whatever is still in a rank's pipe when that rank aborts, so the launcher has to take the
+/// diagnosis before the failed call returns.
+fn await_reader(deadline: Duration) {
+    let stderr = io::stderr();
+    let is_pipe = fstat(&stderr).is_ok_and(|about| FileType::from_raw_mode(about.st_mode) == FileType::Fifo);
+    while is_pipe && ioctl_fionread(&stderr).is_ok_and(|unread| unread > 0) && monotonic() < deadline {
+        std::thread::sleep(Duration::from_millis(2));
     }
 }

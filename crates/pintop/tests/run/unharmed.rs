@@ -272,9 +272,10 @@ fn a_file_system_that_hangs_neither_stalls_each_failed_call_nor_loses_the_diagno
 #[test]
 fn a_wrapper_that_hands_over_to_an_untraced_program_is_not_taken_for_traced() {
     let job = Job::new();
-    let mut command = job.run(&["env", "-u", "LD_PRELOAD", "cat"]);
-    let mut parent = command.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    let said = BufReader::new(parent.stderr.take().unwrap()).lines().next().unwrap().unwrap();
-    assert!(said.contains("samples only"), "{said}");
+    let mut command = job.pintop(&["run", "--warn-after", "1", "--", "env", "-u", "LD_PRELOAD", "cat"]);
+    let said = job.0.path().join("stderr");
+    let mut parent = command.stdin(Stdio::piped()).stderr(fs::File::create(&said).unwrap()).spawn().unwrap();
+    eventually("word of it", || fs::read_to_string(&said).unwrap().contains("samples only"));
+    drop(parent.stdin.take());
     parent.wait().unwrap();
 }

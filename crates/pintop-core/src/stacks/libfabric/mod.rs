@@ -4,7 +4,7 @@ pub mod messages;
 pub mod model;
 
 use super::{Budget, Library, Setting, TIGHT_CACHE, Version, VersionIn, export};
-use crate::{Cause, evidence::Evidence, finding::Remedy};
+use crate::{Cause, evidence::Evidence, finding::Remedy, units::Bytes};
 
 pub static LIBRARY: Library = Library {
     title: "libfabric",
@@ -58,8 +58,13 @@ fn remedies(cause: Cause, _: Option<Version>, evidence: &Evidence) -> Vec<Remedy
     let provider = evidence.process.settings.get("FI_PROVIDER");
     let on_verbs = provider.is_none_or(|name| name.contains("verbs"))
         && evidence.driver().is_none_or(|driver| driver.has_rc);
+        let process = &evidence.process;
+    // Intel MPI switches the shared queue on by itself.
+    let shares_a_pool = process.objects.srq.is_some_and(|queues| queues.value > 0)
+        || process.settings.get("FI_OFI_RXM_USE_SRX").is_some_and(|value| value == "1");
+    let fits_a_pool = process.memlock.and_then(|limit| limit.soft.finite()).is_none_or(|limit| limit > Bytes::mib(64));
     match cause {
-        Cause::Memlock if on_verbs => {
+        Cause::Memlock if on_verbs && !shares_a_pool && fits_a_pool => {
             vec![export(
                 "FI_OFI_RXM_USE_SRX=1",
                 "verbs provider: one 64 MiB pool, not 2 MiB a peer; about 10% more latency",

@@ -1,6 +1,6 @@
 //! `pintop ps`: how much is pinned right now.
 
-mod answer;
+pub mod answer;
 mod select;
 
 pub use answer::Answer;

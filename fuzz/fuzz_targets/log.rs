@@ -1,0 +1,13 @@
+//! A log, from its bytes to the findings.
+#![no_main]
+
+use pintop_logs::{Given, Logs};
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let mut logs = Logs::default();
+    // A damaged archive is an error, and what came before the damage is still explained.
+    let _ = logs.read("log", bytes);
+    for finding in logs.account(&Given::default()).diagnosis.findings {
+        assert!(!finding.summary.is_empty());
+    }
+});

@@ -1,0 +1,28 @@
+//! `cargo xtask dist-test`: pintop as users install it.
+
+use anyhow::{Result, ensure};
+use xshell::{Shell, cmd};
+
+use crate::{checkout, dist, setup, stage, target, vm::Machine};
+
+pub fn packages(sh: &Shell) -> Result<()> {
+    dist::build(sh)?;
+    let scratch = tempfile::tempdir()?;
+    let (installed, dist, checkout) = (scratch.path(), target().join("dist"), checkout());
+    let script = r#"
+        set -e
+        chmod 755 "$1" && cd "$1"
+        /usr/bin/python3 -m venv wheel && wheel/bin/pip -q install --no-index "$2"/*.whl
+        mkdir tarball && tar -xzf "$2"/*.tar.gz -C tarball --strip-components=1
+        git clone -q "$3" clone
+        cargo install --quiet --git "file://$1/clone" --root git --target-dir "$3/target" pintop
+        rm -rf clone"#;
+    cmd!(sh, "sh -c {script} sh {installed} {dist} {checkout}").quiet().run()?;
+    setup::conda(sh, "glibc-2.17", "sysroot_linux-64=2.17")?;
+    let command = format!("INSTALLED='{}'\n{}", installed.display(), sh.read_file("lab/vm/installed.sh")?);
+    ensure!(
+        Machine::on("6.12").run(sh, &stage::build(sh, "lab")?, &command)? == 0,
+        "an installed pintop failed"
+    );
+    Ok(())
+}
