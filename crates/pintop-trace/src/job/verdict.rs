@@ -97,7 +97,7 @@ impl Verdict {
         } else if let Some(ending) = death
             && self.death.as_ref().is_none_or(|(first, ..)| time < *first)
         {
-            let death = Death { who: evidence.who(), ending, usage: pintop_core::usage(&evidence) };
+            let death = Death { who: evidence.who(), ending, usage: pintop_core::usage(evidence) };
             self.death = Some((time, death, diagnosis.ruled_out.clone()));
         }
         for (place, finding) in diagnosis.findings.iter().cloned().enumerate() {

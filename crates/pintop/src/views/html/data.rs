@@ -230,14 +230,14 @@ impl Encoder {
             WHOLE => (1.0, series.points.clone()),
             _ => (peak.value as f64 / STEPS, thin(&series.points, level.points, peak.value as f64 / STEPS)),
         };
-        let points = points
+        let points: Value = points
             .iter()
             .flat_map(|(time, used)| [self.ticks(*time), (*used as f64 / step).round() as i64])
             .collect();
         let mut parts = vec![self.limits.place(limit).into(), peak.value.into(), capacity.into(), points];
         parts.push(u8::from(level != WHOLE).into());
         parts.extend(
-            series.forecast.map(|forecast| ((forecast.seconds_left / self.tick).ceil() as u64).into()),
+            series.forecast.map(|forecast| Value::from((forecast.seconds_left / self.tick).ceil() as u64)),
         );
         Some(parts.into())
     }
