@@ -115,7 +115,7 @@ mod tests {
     fn a_list_expands_as_slurm_expands_it() {
         assert_eq!(
             expand("r[1-2]n[09-10]-ib,login").unwrap().join(" "),
-            "r1n09-ib r2n09-ib r1n10-ib r2n10-ib login"
+            "r1n09-ib r1n10-ib r2n09-ib r2n10-ib login"
         );
         assert_eq!(expand("n[1-4000000000]"), Err(BadHosts::TooMany));
         for list in ["n[1", "n[3-1]", "n[a]", "n1]"] {

@@ -98,7 +98,7 @@ impl Check {
             let now = after.regions.map_or(pinned.to_string(), |now| format!("{now} MRs and {pinned}"));
             (
                 Agreement::Changing,
-                format!("the process changed its regions while it was read; it now has {now} pinned"),
+                format!("found {ours} while the process was changing them; it now has {now} pinned"),
             )
         } else if let Some(kernel) = after.regions.filter(contradicts) {
             (Agreement::Mismatch, format!("found {ours}, but the kernel counts {kernel}"))

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, hash::Hash};
 
-use pintop_core::{evidence::MemoryKind, units::Bytes};
+use pintop_core::{evidence::{MemoryKind, call_path}, units::Bytes};
 use rustc_hash::FxHashMap;
 
 use super::{Inventory, Kind, Region};
@@ -66,9 +66,11 @@ impl Inventory {
         self.group(|region| region.device.as_deref())
     }
 
-    /// By index into `sites`.
-    pub fn by_site(&self) -> Vec<(usize, Tally)> {
-        self.group(|region| region.site)
+    /// By call path, which stacks that differ only inside a library have in common.
+    pub fn by_site(&self) -> Vec<(String, Tally)> {
+        let paths: Vec<String> = self.sites.iter().map(|stack| call_path(stack)).collect();
+        let groups = self.group(|region| paths.get(region.site?));
+        groups.into_iter().map(|(path, tally)| (path.clone(), tally)).collect()
     }
 
     /// The largest charge first.

@@ -36,8 +36,7 @@ pub fn inventory(inventory: &Inventory, all: bool) -> String {
     if devices.len() > 1 {
         blocks.push(groups("DEVICE", devices, true));
     }
-    let sites = inventory.by_site().into_iter().map(|(index, tally)| (site(inventory, index), tally));
-    blocks.push(groups("REGISTERED BY", sites.collect(), all));
+    blocks.push(groups("REGISTERED BY", inventory.by_site(), all));
     blocks.push(fork_protected(inventory, all));
     if is_listed && !inventory.regions.is_empty() {
         let rows = inventory.regions.iter().map(|region| row(inventory, region));
@@ -68,7 +67,8 @@ fn heading(inventory: &Inventory) -> String {
     text += &line("source", source);
     let verdict = match inventory.check.status {
         Agreement::AddsUp => "adds up",
-        Agreement::Changing | Agreement::Mismatch => "DOES NOT ADD UP",
+        Agreement::Changing => "does not add up",
+Agreement::Mismatch => "DOES NOT ADD UP",
         Agreement::Unchecked => "not checked",
     };
     text += &line("check", &format!("{verdict}: {}", inventory.check.text));
