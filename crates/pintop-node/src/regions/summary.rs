@@ -2,7 +2,10 @@
 
 use std::{cmp::Reverse, hash::Hash};
 
-use pintop_core::{evidence::{MemoryKind, call_path}, units::Bytes};
+use pintop_core::{
+    evidence::{MemoryKind, call_path},
+    units::Bytes,
+};
 use rustc_hash::FxHashMap;
 
 use super::{Inventory, Kind, Region};

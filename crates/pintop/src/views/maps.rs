@@ -68,7 +68,7 @@ fn heading(inventory: &Inventory) -> String {
     let verdict = match inventory.check.status {
         Agreement::AddsUp => "adds up",
         Agreement::Changing => "does not add up",
-Agreement::Mismatch => "DOES NOT ADD UP",
+        Agreement::Mismatch => "DOES NOT ADD UP",
         Agreement::Unchecked => "not checked",
     };
     text += &line("check", &format!("{verdict}: {}", inventory.check.text));

@@ -103,6 +103,19 @@ fn the_odd_nodes_stand_out_and_other_hardware_is_not_odd() {
 }
 
 #[test]
+fn small_pools_are_warned_of_and_fail_no_node() {
+    let mut nodes = cluster(3);
+    nodes[0].node.shm = Gauge::measured(Bytes(0), Some(Bytes::mib(64)));
+    nodes[1].node.huge_pages.as_mut().unwrap().total = 512;
+    let device = &mut nodes[2].adapters[0].device;
+    (device.driver, device.caps.max_mr_size) = (Some("efa".into()), Some(Bytes::gib(96)));
+    for (snapshot, id) in nodes.chunks(1).zip(["shm", "hugepages", "nic-page-limit"]) {
+        let (status, text, _) = check(&[name(&saved(snapshot))]);
+        assert!(status == 0 && text.contains(&format!("warning[{id}]")), "{text}");
+    }
+}
+
+#[test]
 fn a_difference_from_the_known_good_node_is_an_error_even_if_all_share_it() {
     let mut nodes = cluster(4);
     let good = saved(&nodes.split_off(3));

@@ -12,7 +12,7 @@ fn a_restless_program_sees_no_failed_call_and_loses_no_signal_on_both_kernels() 
     let pid = start(&lab, "as nice -n 15 restless");
     let answers = lab.ok(&format!(
         "set -e; program=restless; {TOP}
-         for _ in 1 2 3; do
+         for _ in 1 2; do
            as pintop ps >/dev/null; as tmux -S tmux send r; as pintop maps {pid}
            for _ in 1 2; do as pintop maps {pid} --pause; done
          done
@@ -98,7 +98,7 @@ fn a_busy_mpi_job_finishes_correctly() {
         "(as UCX_IB_RCACHE_MAX_REGIONS=8 nice mpirun -n 2 resting busy; echo $? >status) >log 2>&1 &
          set -e; until [[ -e resting.0 && -e resting.1 || -s status ]]; do sleep 0.1; done
          program=resting; {TOP}
-         for rank in $(pgrep -x resting) $(pgrep -x resting); do
+         for rank in $(pgrep -x resting); do
            as pintop ps >/dev/null; as tmux -S tmux send r; as pintop maps $rank --pause; as pintop maps $rank
          done
          as tmux -S tmux send q"

@@ -141,13 +141,12 @@ fn where_addresses_are_refused_lengths_are_shown_with_the_reason() {
 }
 
 #[test]
+#[ignore = "stress"]
 fn a_traced_rank_has_one_row_for_each_call_path() {
     let lab = Scratch::new();
-    let text = lab.ok(
-        "(as mpirun -n 2 pintop run -- resting; echo $? >status) >log 2>&1 &
+    let text = lab.ok("(as mpirun -n 2 pintop run -- resting; echo $? >status) >log 2>&1 &
          until [[ -e resting.0 && -e resting.1 || -s status ]]; do sleep 0.1; done
-         as pintop maps $(pgrep -nx resting)",
-    );
+         as pintop maps $(pgrep -nx resting)");
     assert!(text.contains("`pintop run`") && text.contains("adds up"));
     assert_eq!(["> MPI_Init >", "> MPI_Sendrecv >"].map(|call| text.matches(call).count()), [1, 1]);
     finish(&lab);

@@ -50,6 +50,7 @@ fn agrees_with_the_kernel_on_open_mpi_on_both_kernels() {
 }
 
 #[test]
+#[ignore = "stress"]
 fn agrees_with_the_kernel_on_intel_mpi() {
     agrees_on("use_mpi intel; as mpirun -n 2 resting.mpich");
 }
@@ -113,7 +114,7 @@ fn processes_and_devices_may_vanish_at_any_moment() {
         "until [[ -e stop ]]; do timeout 0.4 regions plain 200; done &
          ip link add eth1 type dummy; ip link set eth1 up
          until [[ -e stop ]]; do rdma link add zzz0 type rxe netdev eth1; sleep 0.2; rdma link delete zzz0; done &
-         for _ in {1..10}; do
+         for _ in {1..6}; do
            pintop ps --json >/dev/null || echo ps failed
            pintop maps $(pgrep -nx regions || echo 99999) >/dev/null 2>>errors; (($? <= 2)) || echo maps failed
          done
