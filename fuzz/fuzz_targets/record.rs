@@ -18,6 +18,6 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let directory = tempfile::tempdir().unwrap();
     std::fs::write(directory.path().join("fuzz.pintop"), text).unwrap();
     for run in &Directory::read(directory.path()).unwrap().runs {
-        Summary::of(run, |_| None, |_| ());
+        Summary::of(run, |_| None, Some(&mut Default::default()));
     }
 });

@@ -31,9 +31,9 @@ fn generate(nodes: u32, each: u32) -> tempfile::TempDir {
 
 fn page(records: &Path, shape: &str) {
     let file = records.join("page.html");
-    let (time, memory) = report(records, &["--html", file.to_str().unwrap()], 3);
+    let (time, memory) = report(records, &["--html", file.to_str().unwrap()], 1);
     let size = file.metadata().unwrap().len() as f64 / 1e6;
-    let figure = format!("{size:.1} MB; written in {time:.1} s with {memory:.0} MB");
+    let figure = format!("{size:.1} MB; written in {:.1} s with {memory:.0} MB", time.median);
     row(&format!("The page for 10,000 ranks, {shape}"), figure, "under 5 MB", size < 5.0);
 }
 
@@ -41,7 +41,7 @@ pub fn host() {
     let records = generate(625, 16);
     let files = fs::read_dir(records.path()).unwrap().map(|entry| entry.unwrap().metadata().unwrap().len());
     let size = files.sum::<u64>() as f64 / 1e6;
-    let (time, memory) = report(records.path(), &[], 5);
+    let (time, memory) = report(records.path(), &[], 3);
     let mut jq = Command::new("sh");
     jq.args(["-c", "jq empty *.pintop"]).current_dir(records.path());
     let parse = seconds(|| assert!(jq.status().unwrap().success()));
@@ -52,9 +52,11 @@ pub fn host() {
     drop(records);
     page(generate(10_000, 1).path(), "one on a node");
 
-    let (long, much) = report(generate(6250, 16).path(), &[], 3);
+    let (long, much) = report(generate(6250, 16).path(), &[], 1);
     let ratios = [long.median / time.median, much / memory];
-    let figure =
-        format!("{long:.0} s, {much:.0} MB; {:.1} x and {:.1} x those of 10,000", ratios[0], ratios[1]);
+    let figure = format!(
+        "{:.0} s, {much:.0} MB; {:.1} x and {:.1} x those of 10,000",
+        long.median, ratios[0], ratios[1]
+    );
     row("`report` on 100,000 ranks", figure, "linear: 12x", ratios.iter().all(|ratio| *ratio <= 12.0));
 }
