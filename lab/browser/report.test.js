@@ -41,8 +41,7 @@ async function assertFits(page) {
 async function assertMeets(page) {
   const [x, y] = [await page.getAttribute("line.mishap", "x1"), await page.getAttribute("line.limit", "y1")].map(Number);
   const points = (await page.getAttribute("polyline.nearest", "points")).split(" ").map((point) => point.split(",").map(Number));
-  const then = points.find((point) => point[0] >= x - 1);
-  assert.ok(Math.abs(then[1] - y) < 4, `${then} at ${[x, y]}`);
+  assert.ok(points.some((point) => Math.abs(point[0] - x) < 2 && Math.abs(point[1] - y) < 4), `${points} at ${[x, y]}`);
   return points;
 }
 
