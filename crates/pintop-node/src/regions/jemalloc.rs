@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 
 use super::{
     Progress,
-    memory::{Memory, Word, halves, positions, word},
+    memory::{Memory, Word, halves, word},
     records::Record,
 };
 
@@ -31,8 +31,9 @@ pub fn live(memory: &Memory, records: &[Record], progress: Progress) -> io::Resu
         &records[index(range.start)..index(range.end)]
     };
     let (mut allocated, mut cached) = (None::<FxHashSet<u64>>, FxHashSet::default());
+    let stray_bits = memory.stray_bits();
     memory.scan(progress, |base, words| {
-        for index in positions(words, memory.pointer_test()) {
+        for index in (0..words.len()).filter(|index| stray_bits(words[*index]) == 0) {
             // What begins so many words before this pointer.
             let window = |before: usize| words[index.checked_sub(before)?..].first_chunk();
             let at = (base + 8 * index as u64).wrapping_sub(8);

@@ -21,22 +21,15 @@ const OVERLAP: usize = 128;
 
 pub type Word = [u8; 8];
 
+#[inline]
 pub fn word(word: Word) -> u64 {
     u64::from_ne_bytes(word)
 }
 
 /// The two 32-bit fields in a word, in the order in which they are declared.
+#[inline]
 pub fn halves([a, b, c, d, e, f, g, h]: Word) -> [u32; 2] {
     [[a, b, c, d], [e, f, g, h]].map(u32::from_ne_bytes)
-}
-
-/// The index of each word that passes a test.
-pub fn positions(words: &[Word], test: impl Fn(&Word) -> bool + Copy) -> impl Iterator<Item = usize> {
-    let mut next = 0;
-    std::iter::from_fn(move || {
-        next += words[next..].iter().position(test)? + 1;
-        Some(next - 1)
-    })
 }
 
 pub struct Memory {
@@ -66,12 +59,13 @@ impl Memory {
         })
     }
 
-    /// A quick test of whether a word could point into what is read. Nearly every word fails it.
-    pub fn pointer_test(&self) -> impl Fn(&Word) -> bool + Copy {
+    /// The bits of a word that keep it from pointing into what is read. Nearly every word has some. It
+    /// compares nothing, so that a loop over it can use any processor's vector instructions.
+    pub fn stray_bits(&self) -> impl Fn(Word) -> u64 + Copy {
         let lowest = self.ranges.first().map_or(0, |first| first.start);
-        let words = (self.ranges.last().map_or(0, |last| last.end) - lowest) / 8;
-        // The rotation makes a misaligned value huge, so that one comparison tests alignment too.
-        move |value| word(*value).wrapping_sub(lowest).rotate_right(3) <= words
+        let span = self.ranges.last().map_or(0, |last| last.end) - lowest;
+        let aligned_offsets = (span.next_power_of_two() - 1) & !7;
+        move |value| word(value).wrapping_sub(lowest) & !aligned_offsets
     }
 
     pub fn contains(&self, address: u64) -> bool {

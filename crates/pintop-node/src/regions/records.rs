@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::{
     Progress,
-    memory::{Memory, Word, halves, positions, word},
+    memory::{Memory, Word, halves, word},
     uverbs::Descriptor,
 };
 
@@ -49,17 +49,14 @@ pub struct Record {
 /// Every record whose context is open and whose PD belongs to that context, in order of where it lies.
 /// Freed records and copies are among them.
 pub fn find(memory: &Memory, descriptors: &[Descriptor], progress: Progress) -> io::Result<Vec<Record>> {
-    let is_pointer = memory.pointer_test();
+    let stray_bits = memory.stray_bits();
     let mut contexts: FxHashMap<(u64, u64), Option<usize>> = FxHashMap::default();
     let mut records: Vec<Record> = Vec::new();
     memory.scan(progress, |base, words| {
-        for index in positions(words, is_pointer) {
+        for index in candidates(words, stray_bits) {
             let Some(&[context, pd, address, length, numbers]) = words[index..].first_chunk() else { break };
             let (length, [handle, key]) = (word(length), halves(numbers));
-            let fits = handle < HANDLES
-                && key != 0
-                && (LENGTHS.contains(&length) || length == EVERYTHING)
-                && is_pointer(&pd);
+            let fits = handle < HANDLES && key != 0 && (LENGTHS.contains(&length) || length == EVERYTHING);
             let (context, pd) = (word(context), word(pd));
             let at = base + 8 * index as u64;
             if !fits || records.last().is_some_and(|last| last.at >= at) {
@@ -87,6 +84,30 @@ pub fn find(memory: &Memory, descriptors: &[Descriptor], progress: Progress) -> 
     Ok(records)
 }
 
+/// Where two pointers are followed by any word and what may be a length. This is where a scan's time
+/// goes, so whole blocks are ruled out without a branch.
+fn candidates(words: &[Word], stray_bits: impl Fn(Word) -> u64 + Copy) -> impl Iterator<Item = usize> {
+    const BLOCK: usize = 64;
+    let misfit = move |words: &[Word], at: usize| {
+        let too_long = word(words[at + 3]).wrapping_add(1) >> const { LENGTHS.end.ilog2() + 1 };
+        stray_bits(words[at]) | stray_bits(words[at + 1]) | too_long
+    };
+    let may_hold_one = move |start: &usize| {
+        words[*start..].first_chunk::<{ BLOCK + 3 }>().is_none_or(|block| {
+            // Only 0 has its top bit clear and then set by the subtraction.
+            let mut zeros = 0;
+            for at in 0..BLOCK {
+                let bits = misfit(block, at);
+                zeros |= bits.wrapping_sub(1) & !bits;
+            }
+            zeros >> 63 == 1
+        })
+    };
+    let end = words.len().saturating_sub(3);
+    let blocks = (0..end).step_by(BLOCK).filter(may_hold_one);
+    blocks.flat_map(move |start| start..end.min(start + BLOCK)).filter(move |at| misfit(words, *at) == 0)
+}
+
 /// A provider's record is a `struct ibv_mr` and a little more; the low bits are flags.
 fn is_chunk_size(before: Word) -> bool {
     (0x40..=0x207).contains(&word(before)) && word(before) & 0b1010 == 0
@@ -101,4 +122,19 @@ fn open_context(memory: &Memory, context: u64, pd: u64, descriptors: &[Descripto
     // __VERBS_ABI_IS_EXTENDED
     let is_context = word(fields[offset_of!(Context, abi_compat) / 8]) == u64::MAX;
     descriptors.iter().position(|open| is_context && open.number == descriptor as i32)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_is_a_candidate_wherever_it_lies_in_a_chunk() {
+        let stray_bits = |value| word(value) ^ 0x1000;
+        for (at, length) in (0..196).zip([1, LENGTHS.end - 1, EVERYTHING].into_iter().cycle()) {
+            let mut words = [Word::default(); 200];
+            words[at..at + 4].copy_from_slice(&[0x1000, 0x1000, 0, length].map(u64::to_ne_bytes));
+            assert_eq!(candidates(&words, stray_bits).collect::<Vec<_>>(), [at]);
+        }
+    }
 }

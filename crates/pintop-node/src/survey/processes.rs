@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap,
     fs::File,
     io::Read,
+    thread,
     time::{Duration, Instant},
 };
 
@@ -25,8 +26,29 @@ use crate::{
 /// is, so a survey that repeats asks this seldom.
 const KEPT_FOR: Duration = Duration::from_secs(10);
 
-/// Every process with pinned or locked memory. This runs over the whole node, so it parses nothing else.
+/// Every process with pinned or locked memory. Nearly all of the time is the kernel's, as it
+/// writes each status, so a crowded node is shared among a few threads.
 pub fn pinning(root: &Root) -> Vec<Pid> {
+    const LEAST_SHARE: usize = 500;
+    const MOST_THREADS: usize = 4;
+    let pids = root.pids();
+    let mut shares = pids.chunks(pids.len().div_ceil(MOST_THREADS).max(LEAST_SHARE));
+    let first = shares.next().unwrap_or_default();
+    thread::scope(|scope| {
+        let start =
+            |share| (share, thread::Builder::new().spawn_scoped(scope, move || pinning_among(root, share)));
+        let others: Vec<_> = shares.map(start).collect();
+        let mut found = pinning_among(root, first);
+        for (share, thread) in others {
+            let by_thread = thread.ok().and_then(|thread| thread.join().ok());
+            found.extend(by_thread.unwrap_or_else(|| pinning_among(root, share)));
+        }
+        found
+    })
+}
+
+/// This runs over the whole node, so it parses nothing else.
+fn pinning_among(root: &Root, pids: &[Pid]) -> Vec<Pid> {
     let Ok(directory) = File::open(root.path("/proc")) else { return Vec::new() };
     let finders = [Finder::new("\nVmPin:"), Finder::new("\nVmLck:")];
     let mut buffer = vec![0; 4096];
@@ -46,7 +68,7 @@ pub fn pinning(root: &Root) -> Vec<Pid> {
         };
         Some(finders.iter().any(is_set))
     };
-    root.pids().into_iter().filter(|pid| pins(pid) == Some(true)).collect()
+    pids.iter().copied().filter(|pid| pins(pid) == Some(true)).collect()
 }
 
 /// Whether a process exists, even one that `hidepid` keeps out of /proc.
@@ -122,5 +144,26 @@ impl Processes for Live<'_> {
         });
         self.remembered.0.insert(key, (Instant::now(), count));
         count
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn on_a_crowded_node_every_process_that_pins_is_found() {
+        let directory = tempfile::tempdir().unwrap();
+        let root = Root::at(directory.path());
+        for pid in 1..=1200 {
+            fs::create_dir_all(root.path(&format!("/proc/{pid}"))).unwrap();
+            let status = format!("Name:\ta\nVmLck:\t0 kB\nVmPin:\t{} kB\n", pid % 2 * 4);
+            fs::write(root.path(&format!("/proc/{pid}/status")), status).unwrap();
+        }
+        let mut found = pinning(&root);
+        found.sort();
+        assert_eq!(found, (1..1200).step_by(2).map(Pid).collect::<Vec<_>>());
     }
 }
