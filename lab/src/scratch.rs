@@ -71,6 +71,8 @@ impl Scratch {
         let [stdout, stderr] =
             files.map(|file| String::from_utf8_lossy(&fs::read(file).unwrap()).into_owned());
         println!("$ {}\n[status {status}]\n{stdout:.6000}{stderr:.6000}", script.trim());
+        // A thread of the parent can die without the job or its record showing it.
+        assert!(!stderr.contains("panicked at"), "`{script}` panicked");
         Ran { status, stdout, stderr }
     }
 

@@ -9,9 +9,6 @@ use crate::{
     units::{Bytes, counted},
 };
 
-/// Under this, UCX's own buffer pools leave a cache nothing.
-const LEAST_FOR_A_CACHE: Bytes = Bytes::mib(48);
-
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Fit {
     /// The soft limit to raise memlock to.
@@ -52,6 +49,10 @@ pub fn fit(mut devices: Vec<Evidence>) -> Fit {
 fn bound(stack: Stack, devices: &[Evidence], fit: &mut Fit) {
     let Some(version) = stack.version else { return };
     let evidence = &devices[0];
+    let is_limited = evidence.process.ipc_lock != Some(IpcLock::Held) && evidence.process.memlock.is_some_and(|limit| limit.soft.finite().is_some());
+    if is_limited && memlock::budget(evidence).is_none() {
+        fit.lines.push(format!("nothing that it can set helps with memlock, which is too low for {stack}'s own buffers; see `pintop check`"));
+    }
     let protects_forks = max_map_count_applies(stack, evidence);
     let budgets = devices.iter().flat_map(|evidence| {
         [
@@ -79,9 +80,6 @@ fn bound(stack: Stack, devices: &[Evidence], fit: &mut Fit) {
             String::new()
         };
         fit.lines.push(match (stack.id.library().cache_bound)(version, budget) {
-            _ if matches!(budget, Budget::Bytes(most) if most < LEAST_FOR_A_CACHE) => {
-                format!("nothing that it can set helps with {cause}, which is too low for {stack}'s own buffers; see `pintop check`")
-            }
             Some(setting) if evidence.process.settings.contains_key(setting.name) => format!("left your {} alone", setting.name),
             Some(setting) => {
                 let line = format!("set {}={} for {stack}, to stay within {cause}{among}", setting.name, setting.value);
@@ -135,6 +133,16 @@ mod tests {
             ["UCX_IB_RCACHE_MAX_REGIONS=190000", "UCX_IB_RCACHE_MAX_SIZE=300M"]
         );
         assert_eq!(set(node("ucx@1.22", 1, None)), ["UCX_RCACHE_MAX_REGIONS=190000"]);
+    }
+
+    #[test]
+    fn a_cache_that_does_not_count_the_librarys_pools_leaves_room_for_them() {
+        let mib = |stack| {
+            let size = set(node(stack, 1, Some(200))).pop().unwrap();
+            size.split_once("MAX_SIZE=").unwrap().1.trim_end_matches('M').parse::<u64>().unwrap()
+        };
+        assert_eq!(mib("ucx@1.13"), 150);
+        assert!((50..130).contains(&mib("ucx@1.22")));
     }
 
     #[test]

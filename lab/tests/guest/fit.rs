@@ -36,15 +36,15 @@ fn a_low_soft_memlock_is_raised() {
 fn cached_regions_are_kept_under_memlock() {
     fits(
         "memlock",
-        "ulimit -l 102400",
-        "120 512",
+        "ulimit -l 81920", "70 512",
         ["set UCX_IB_RCACHE_MAX_SIZE=", "set UCX_RCACHE_MAX_SIZE="],
     );
 }
 
 #[test]
 fn cached_regions_are_kept_under_a_limit_that_the_ranks_share() {
-    let limit = "in_cgroup rdma.max 'rxe0 hca_object=160'";
+    // UCX 1.22 would otherwise retry this errno for ever.
+    let limit = "in_cgroup rdma.max 'rxe0 hca_object=160'; export UCX_IB_REG_RETRY_CNT=3";
     fits(
         "rdma-cgroup",
         limit,

@@ -6,7 +6,8 @@ use crate::{
     evidence::{Errno, Evidence, Failure, IpcLock, Makes, Occasion, Rlimit, Vantage},
     figure::{Cap, Figure, Gauge},
     finding::{Confidence, Remedy, Takes},
-    stacks::{self, Budget},
+    plan::{self, Job, Pattern},
+    stacks::{self, Budget, Stack},
     units::Bytes,
 };
 
@@ -66,8 +67,16 @@ fn test(evidence: &Evidence) -> Verdict {
 
 fn after(failure: &Failure, evidence: &Evidence) -> Verdict {
     let gauge = gauge(evidence);
-    let zero = gauge.limit().is_some_and(|limit| limit.value == Bytes(0));
-    if !failure.gave(&[if zero { Errno::EPERM } else { Errno::ENOMEM }]) {
+    let zero = evidence.process.memlock.is_some_and(|limit| limit.soft.finite() == Some(Bytes(0)));
+    if !zero && gauge.cap.is_none() && failure.makes == Makes::Region && failure.errno == Some(Errno::EPERM) {
+        return Case::possible(60).note("means", "the kernel gives this errno when a rank's limit is 0").exhausted();
+    }
+    let errnos: &[Errno] = match (zero, gauge.cap) {
+        (true, Some(_)) => &[Errno::EPERM],
+        (true, None) => &[Errno::EPERM, Errno::ENOMEM],
+        (false, _) => &[Errno::ENOMEM],
+    };
+    if !failure.gave(errnos) {
         return Verdict::Unknown;
     }
     if evidence.process.ipc_lock == Some(IpcLock::Held) {
@@ -179,9 +188,19 @@ fn by_itself(evidence: &Evidence) -> Verdict {
     }
 }
 
-/// The bytes that one rank may keep registered.
+/// The bytes that one rank's cache may keep; `None` also if the library's own buffers leave it nothing.
 pub fn budget(evidence: &Evidence) -> Option<Budget> {
-    gauge(evidence).limit().map(|limit| Budget::bytes(limit.value))
+    let (limit, stack) = (gauge(evidence).limit()?.value, evidence.process.stacks.first());
+    let pools = stack.and_then(|stack| own_buffers(*stack, evidence)).unwrap_or(LEAST_USEFUL);
+    let are_cached = stack.is_some_and(|stack| stack.version.is_some_and(stack.id.library().cache_holds_pools));
+    (limit > pools).then(|| Budget::bytes(if are_cached { limit } else { limit - pools }))
+}
+
+/// What the library pins in a small job, by its model. A budget's margin is for what a larger one adds.
+fn own_buffers(stack: Stack, evidence: &Evidence) -> Option<Bytes> {
+    let job = Job::new(stack, 2, evidence.local_ranks(), Pattern::Collectives);
+    let job = Job { settings: evidence.process.settings.clone(), ..job };
+    plan::needs(&job, evidence).ok()?.per_rank.pinned_bytes
 }
 
 fn remedies(evidence: &Evidence) -> Vec<Remedy> {
@@ -200,7 +219,7 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
     }
     if hard != Some(Cap::Unlimited) && evidence.occasion != Occasion::Check {
         match gauge(evidence).limit() {
-            Some(limit) if limit.value > LEAST_USEFUL => remedies.extend(stacks::bound_cache(evidence, budget(evidence))),
+            Some(_) if let budget @ Some(_) = budget(evidence) => remedies.extend(stacks::bound_cache(evidence, budget)),
             Some(limit) if limit.value >= Bytes::mib(8) => remedies.extend(stacks::remedies(Cause::Memlock, evidence)),
             _ => {}
         }

@@ -50,7 +50,7 @@ fn against_the_card(evidence: &Evidence) -> Verdict {
     let Some(native) = driver.native else { return Verdict::Unknown };
     let uses = |id| evidence.process.stacks.first().is_some_and(|stack| stack.id == id);
     let failed = evidence.failure.as_ref().is_some_and(|failure| failure.makes.is_rdma());
-    let through_verbs = uses(StackId::Openib) || uses(StackId::Ucx) || (failed && native.avoids_verbs);
+    let through_verbs = uses(StackId::Openib) || uses(StackId::Ucx) || (failed && native.avoids_verbs && !uses(StackId::Psm));
     if !through_verbs || evidence.occasion == Occasion::Job && !failed {
         return Verdict::Unknown;
     }

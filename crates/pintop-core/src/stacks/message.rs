@@ -89,6 +89,8 @@ pub enum Fact {
     /// `hca_object` in `rdma.max`.
     RdmaCgroup,
     MaxMapCount,
+    /// `wc -l` of a process's `maps`.
+    Mappings,
     /// In units of so many bytes.
     Ram(u64),
     /// The text begins an environment variable's name.

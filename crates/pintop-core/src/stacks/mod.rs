@@ -65,6 +65,8 @@ pub struct Library {
     pub settings: &'static [&'static str],
     /// The variable that bounds this version's registration cache, if it has one.
     pub cache_bound: fn(Version, Budget) -> Option<Setting>,
+    /// Whether that bound counts the library's own buffer pools.
+    pub cache_holds_pools: fn(Version) -> bool,
     /// What to do about its cache where no such variable is known.
     pub without_cache_bound: fn(Option<Version>, Option<Budget>) -> Vec<Remedy>,
     pub remedies: fn(Cause, Option<Version>, &Evidence) -> Vec<Remedy>,

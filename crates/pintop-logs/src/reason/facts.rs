@@ -210,6 +210,10 @@ impl<'a> Gatherer<'a> {
             let value = amount(&group.first.value);
             match (fact, value) {
                 (Fact::MaxMapCount, Some(most)) => evidence.node.max_map_count = Some(Figure::quoted(most)),
+                // It was counted at some other moment than the failure's.
+                (Fact::Mappings, Some(lines)) if evidence.process.mappings.is_none_or(|known| known.value < lines) => {
+                    evidence.process.mappings = Some(Figure::quoted(lines).at_least());
+                }
                 (Fact::Ram(unit), Some(size)) => {
                     evidence.node.memory.cap = Some(Cap::Limit(Figure::quoted(Bytes(size).times(unit))))
                 }

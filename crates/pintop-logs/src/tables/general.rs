@@ -38,7 +38,7 @@ pub static MESSAGES: &[Message] = &[
     fails("failed to modify QP|unable to modify QP|couldn't modify QP", "ibv_modify_qp"),
     fails("Too many open files", "open")
         .after(r"(?:\b(?<call>socket|accept|pipe|eventfd|epoll_create|fopen|opendir|dup)\w*\b[^\[]{0,40})?")
-        .then(r"(?:$|[^ ]| [^i]| i[^n]| in[^ ]| in [^s])")
+        .then(r"(?:(?: in)? ?$|[^ ]| [^i]| i[^n]| in[^ ]| in [^s])")
         .errno(Errno::EMFILE),
     sign("Too many open files in system", Suggests, Nofile, "the node's file table (fs.file-max) is full"),
     sign("mlock", Suggests, Memlock, "the kernel refused to lock memory")

@@ -13,6 +13,10 @@ pub static MESSAGES: &[Message] = &[
         "no userspace device-specific driver found|Failed to get IB devices list|No IB devices found",
         "libibverbs found no usable adapter",
     ),
+    // libhugetlbfs, which goes on with ordinary pages
+    sign("New heap segment map", Suggests, Hugepages, "the heap could not grow in huge pages")
+        .then(r" at \S+ failed")
+        .advisory(),
     // Intel MPI over DAPL
     sign(
         "RLIMIT_MEMLOCK too small",

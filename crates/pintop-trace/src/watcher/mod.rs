@@ -138,11 +138,9 @@ impl Watcher {
                     return taken > 0;
                 }
                 Next::Unfinished => {
-                    let stuck = self.stuck_since.filter(|(position, _)| *position == ring.position());
-                    if monotonic()
-                        - self.stuck_since.insert(stuck.unwrap_or((ring.position(), monotonic()))).1
-                        < STUCK
-                    {
+                    let (position, now) = (ring.position(), monotonic());
+                    self.stuck_since.take_if(|(stuck_at, _)| *stuck_at != position);
+                    if now.saturating_sub(self.stuck_since.get_or_insert((position, now)).1) < STUCK {
                         break;
                     }
                     ring.skip_unfinished();

@@ -22,6 +22,7 @@ pub static LIBRARY: Library = Library {
         "FI_UNIVERSE_SIZE",
     ],
     cache_bound,
+    cache_holds_pools: |_| false,
     without_cache_bound: |_, budget| match budget {
         Some(Budget::Regions(DEFAULT_REGIONS..)) => Vec::new(),
         _ => vec![export("FI_MR_CACHE_MAX_COUNT=0", &format!("from 1.8; no cache; {TIGHT_CACHE}"))],

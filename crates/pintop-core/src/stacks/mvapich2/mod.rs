@@ -20,6 +20,7 @@ pub static LIBRARY: Library = Library {
         "MV2_USE_LAZY_MEM_UNREGISTER",
     ],
     cache_bound: |_, budget| bound(budget),
+    cache_holds_pools: |_| false,
     without_cache_bound: |_, budget| match budget.and_then(bound) {
         Some(Setting { name, value }) => vec![export(&format!("{name}={value}"), TIGHT_CACHE)],
         None => vec![export("MV2_USE_LAZY_MEM_UNREGISTER=0", "no cache; less bandwidth for large messages")],

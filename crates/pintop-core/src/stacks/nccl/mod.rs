@@ -19,6 +19,7 @@ pub static LIBRARY: Library = Library {
         "NCCL_NET_GDR_LEVEL",
     ],
     cache_bound: |_, _| None,
+    cache_holds_pools: |_| false,
     without_cache_bound: |_, _| {
         vec![export("NCCL_MAX_NCHANNELS=4", "fewer connections and buffers; less bandwidth")]
     },

@@ -23,6 +23,7 @@ pub static LIBRARY: Library = Library {
         }
         _ => None,
     },
+    cache_holds_pools: |_| false,
     without_cache_bound: |_, _| {
         vec![export("OMPI_MCA_mpi_leave_pinned=0", "no cache; less bandwidth for large messages")]
     },

@@ -12,6 +12,7 @@ pub static LIBRARY: Library = Library {
     version_in: None,
     settings: &["PSM2_SHAREDCONTEXTS", "PSM2_RANKS_PER_CONTEXT", "PSM2_MAX_CONTEXTS_PER_JOB"],
     cache_bound: |_, _| None,
+    cache_holds_pools: |_| false,
     without_cache_bound: |_, _| Vec::new(),
     remedies: |cause, _, _| match cause {
         Cause::HwContexts => vec![export(

@@ -28,6 +28,8 @@ pub static LIBRARY: Library = Library {
         "UCX_UD_RX_QUEUE_LEN",
     ],
     cache_bound,
+    // Until 1.16 the cache lies below the pools, in UCT.
+    cache_holds_pools: |version| !version.since(1, 16),
     without_cache_bound,
     remedies,
     misfit,
