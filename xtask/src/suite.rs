@@ -91,7 +91,8 @@ pub fn bench(sh: &Shell, group: Option<&str>, host_only: bool) -> Result<()> {
             "set -o pipefail; bench guest {} | {{ grep --line-buffered '^|' || true; }}",
             group.unwrap_or("")
         );
-        ensure!(Machine::on("6.12").run(sh, &stage, &command)? == 0, "a benchmark failed in the lab");
+        let machine = Machine { real_time: true, ..Machine::on("6.12") };
+ensure!(machine.run(sh, &stage, &command)? == 0, "a benchmark failed in the lab");
     }
     Ok(())
 }

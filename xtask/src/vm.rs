@@ -23,12 +23,15 @@ pub struct Machine {
     pub memory: String,
     /// Seconds
     #[arg(long, default_value_t = 1800)]
-    pub timeout: u64,
+        pub timeout: u64,
+    /// Lets the guest's clock follow the host's, as benchmarks need
+    #[arg(long)]
+    pub real_time: bool,
 }
 
 impl Machine {
     pub fn on(kernel: &str) -> Self {
-        Self { kernel: kernel.into(), memory: "8G".into(), timeout: 3600 }
+        Self { kernel: kernel.into(), memory: "8G".into(), timeout: 3600, real_time: false }
     }
 
     /// Runs a command as root, shows its output, and returns its status.
@@ -64,6 +67,8 @@ impl Machine {
         let mut qemu = Command::new("qemu-system-x86_64")
             // One emulation thread: with several, the guest kernel sometimes dies while patching its own code.
             .args("-accel tcg,thread=single -cpu max,-la57 -smp 2 -nodefaults -nic none -display none -no-reboot".split(' '))
+            // A busy guest's clock counts its instructions, so deadlines hold however slow or loaded the host is.
+            .args(["-icount", "shift=1,sleep=on"].iter().filter(|_| !self.real_time))
             .args(["-m", &self.memory, "-append", "console=ttyS0 quiet panic=-1 mitigations=off"])
             .args(["-kernel".as_ref(), kernel.join("vmlinuz").as_os_str(), "-initrd".as_ref(), kernel.join("initrd").as_os_str()])
             .args(["-serial", &format!("file:{}", file("console").display())])

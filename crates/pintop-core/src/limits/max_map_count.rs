@@ -56,6 +56,7 @@ fn test(evidence: &Evidence) -> Verdict {
         (Some(used), Some(0..=2), _) => Case::reached(used.proves_at_least()),
         (Some(used), _, Some(..0.9)) if used.proves_at_most() => return Verdict::RuledOut(gauge.to_string()),
         (.., Some(0.9..)) => Case::possible(70),
+        _ if evidence.process.traced.is_some() => return Verdict::RuledOut("the kernel refused the command itself".into()),
         _ if failure.with_neighbours => Case::possible(20),
         _ => Case::possible(match (failure.makes, failure.errno) {
             (Makes::Mapping, _) | (Makes::Region, Some(Errno::EAGAIN)) => 58,

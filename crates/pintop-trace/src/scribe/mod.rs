@@ -18,7 +18,7 @@ use pintop_abi::{event::Awaits, ring::Ring};
 use pintop_core::{
     Cause,
     evidence::{Evidence, Process},
-    finding::{Diagnosis, Finding},
+    finding::{Confidence, Diagnosis, Finding},
     forecast::Forecast,
     judge,
     units::Pid,
@@ -183,16 +183,18 @@ impl Scribe {
             record.incidents.iter().filter(|incident| incident.evidence.process.pid == Some(pid));
         let Some(incident) = of_process.max_by(|a, b| a.last.total_cmp(&b.last)) else { return false };
         let diagnosis = judge(&incident.evidence);
-        let topic =
-            format!("error-{}-", diagnosis.findings.first().map_or("unknown", |finding| finding.cause.id()));
-        let ages = self.table.claims(&topic);
+        let best = diagnosis.findings.first();
+        let topic = format!("error-{}-", best.map_or("unknown", |finding| finding.cause.id()));
+        // A parent that read the node after others had died can only guess, which adds nothing to what was said.
+        let is_sure = best.is_some_and(|finding| finding.confidence > Confidence::Possible);
+        let (ages, said) = (self.table.claims(if is_sure { &topic } else { "error-" }), self.table.claims(&topic).len());
         // The pause grows only for a process that keeps failing; another's first failure may be the fatal one.
         let is_repeat = incident.last > incident.first;
         let pause = Duration::from_secs(15 << (2 * if is_repeat { ages.len().min(8) } else { 1 }));
         let is_due = ages.iter().all(|age| *age > pause);
         let speaks = is_due
             && !incident.may_be_a_probe(&diagnosis)
-            && self.table.claim(&format!("{topic}{}", ages.len()));
+            && self.table.claim(&format!("{topic}{said}"));
         if speaks {
             self.has_warned = true;
             (self.announce)(Notice::Failed(Box::new(incident.evidence.clone()), diagnosis));
