@@ -57,8 +57,8 @@ pub struct Traced {
     pub timeline: Timeline,
     /// Events have come since the last sample.
     pub is_active: bool,
-    /// The program that it runs now has loaded our library.
-    pub has_library: bool,
+    /// How many looks in a row have not found our library in the program that it runs now.
+    pub looks_without_library: u32,
     sampled: Process,
     /// What VmPin had beyond the traced regions, when both were last of one moment.
     untraced: Bytes,
@@ -82,7 +82,7 @@ impl Traced {
             failures: Failures::default(),
             timeline: Timeline::default(),
             is_active: true,
-            has_library: false,
+            looks_without_library: 1,
             sampled: Process { pid: Some(pid), ..Process::default() },
             untraced: Bytes(0),
             is_exact: true,
@@ -191,10 +191,8 @@ impl Traced {
             }
         });
         let Some(count) = counted.ok().filter(|count| *count > 0) else { return (None, false) };
-        // A program that has only just started is still being loaded.
-        if crate::wall_clock() - self.started > 1.0 {
-            self.has_library = code.iter().any(|mapping| mapping.file_name().ends_with(OWN_LIBRARY));
-        }
+        let has_library = code.iter().any(|mapping| mapping.file_name().ends_with(OWN_LIBRARY));
+        self.looks_without_library = if has_library { 0 } else { self.looks_without_library + 1 };
         if !maps_device {
             self.ledger.release_closed();
         }

@@ -16,9 +16,10 @@ use crate::{
 
 impl Watcher {
     pub(super) fn tracing(&self, has_ended: bool) -> Tracing {
-        let has_library = self.processes.get(&self.child).is_none_or(|child| child.has_library);
-        let had_time = has_ended || wall_clock() - self.header.started > 1.0;
-        if !has_library && self.devices.is_empty() && had_time {
+        let looks = self.processes.get(&self.child).map_or(0, |child| child.looks_without_library);
+        // One look can fall between `exec` and the loader's work, which a busy file system makes slow.
+        let lacks_library = if has_ended { looks > 0 } else { looks >= 3 && wall_clock() - self.header.started > 4.0 };
+        if lacks_library && self.devices.is_empty() {
             Tracing::SamplesOnly
         } else if self.is_whole() {
             Tracing::Whole

@@ -154,7 +154,7 @@ impl Watcher {
         let pid = Pid(event.pid);
         match event.action.what {
             What::Started => {
-                self.processes.entry(pid).and_modify(|process| process.has_library = true);
+                self.processes.entry(pid).and_modify(|process| process.looks_without_library = 0);
                 // `exec` closes every uverbs descriptor and removes every mapping.
                 if self.processes.get(&pid).is_some_and(|process| !process.ledger.holdings.is_empty()) {
                     self.retire(pid, now);
