@@ -8,7 +8,7 @@ use std::{
 use pintop_trace::record::Record;
 use tempfile::TempDir;
 
-const FAILED: &str = include_str!("fixtures/report/failed.pintop");
+const FAILED: &str = include_str!("released/record-1.pintop");
 
 fn directory() -> TempDir {
     let directory = tempfile::tempdir().unwrap();

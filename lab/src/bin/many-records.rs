@@ -7,7 +7,7 @@ use std::path::Path;
 use pintop_core::{evidence::Ending, limits::Scope, units::Pid};
 use pintop_trace::record::{ProcessRecord, Record};
 
-const REAL: &str = include_str!("../../../crates/pintop/tests/fixtures/report/failed.pintop");
+const REAL: &str = include_str!("../../../crates/pintop/tests/released/record-1.pintop");
 const POINTS: u32 = 96;
 const SECONDS: f64 = 2691.0;
 

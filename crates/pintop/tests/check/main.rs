@@ -5,7 +5,7 @@ mod launchers;
 mod machine;
 mod nodes;
 mod origins;
-mod released;
+
 
 use std::process::Command;
 
