@@ -92,7 +92,7 @@ pub fn bench(sh: &Shell, group: Option<&str>, host_only: bool) -> Result<()> {
             group.unwrap_or("")
         );
         let machine = Machine { real_time: true, ..Machine::on("6.12") };
-ensure!(machine.run(sh, &stage, &command)? == 0, "a benchmark failed in the lab");
+        ensure!(machine.run(sh, &stage, &command)? == 0, "a benchmark failed in the lab");
     }
     Ok(())
 }

@@ -23,7 +23,7 @@ pub struct Machine {
     pub memory: String,
     /// Seconds
     #[arg(long, default_value_t = 1800)]
-        pub timeout: u64,
+    pub timeout: u64,
     /// Lets the guest's clock follow the host's, as benchmarks need
     #[arg(long)]
     pub real_time: bool,
@@ -31,7 +31,7 @@ pub struct Machine {
 
 impl Machine {
     pub fn on(kernel: &str) -> Self {
-        Self { kernel: kernel.into(), memory: "8G".into(), timeout: 3600, real_time: false }
+        Self { kernel: kernel.into(), memory: "8G".into(), timeout: 2400, real_time: false }
     }
 
     /// Runs a command as root, shows its output, and returns its status.

@@ -49,7 +49,8 @@ pub fn fit(mut devices: Vec<Evidence>) -> Fit {
 fn bound(stack: Stack, devices: &[Evidence], fit: &mut Fit) {
     let Some(version) = stack.version else { return };
     let evidence = &devices[0];
-    let is_limited = evidence.process.ipc_lock != Some(IpcLock::Held) && evidence.process.memlock.is_some_and(|limit| limit.soft.finite().is_some());
+    let is_limited = evidence.process.ipc_lock != Some(IpcLock::Held)
+        && evidence.process.memlock.is_some_and(|limit| limit.soft.finite().is_some());
     if is_limited && memlock::budget(evidence).is_none() {
         fit.lines.push(format!("nothing that it can set helps with memlock, which is too low for {stack}'s own buffers; see `pintop check`"));
     }
@@ -80,9 +81,14 @@ fn bound(stack: Stack, devices: &[Evidence], fit: &mut Fit) {
             String::new()
         };
         fit.lines.push(match (stack.id.library().cache_bound)(version, budget) {
-            Some(setting) if evidence.process.settings.contains_key(setting.name) => format!("left your {} alone", setting.name),
+            Some(setting) if evidence.process.settings.contains_key(setting.name) => {
+                format!("left your {} alone", setting.name)
+            }
             Some(setting) => {
-                let line = format!("set {}={} for {stack}, to stay within {cause}{among}", setting.name, setting.value);
+                let line = format!(
+                    "set {}={} for {stack}, to stay within {cause}{among}",
+                    setting.name, setting.value
+                );
                 fit.settings.push(setting);
                 line
             }

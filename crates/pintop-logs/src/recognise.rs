@@ -105,6 +105,14 @@ impl<'a> Match<'a> {
         self.captures.iter().flatten().find_map(|captures| captures.name(name)).map(|group| group.as_bytes())
     }
 
+    /// The line and place where the statement begins: at its call, if that is named before its text.
+    fn beginning(&self) -> (usize, usize) {
+        let call = self.captures[1].as_ref().and_then(|before| before.name("call"));
+        let start = call.map_or(self.start, |call| self.start.saturating_sub(REACH / 2) + call.start());
+        let later = self.text.lines[..=self.line].iter().rev().take_while(|line| line.start > start);
+        (self.line.saturating_sub(later.count()), start)
+    }
+
     fn quote(&self, from: usize, to: usize) -> String {
         let from = from.max(self.start.saturating_sub(LONGEST_QUOTE / 2));
         let mut quote = string(self.text.bytes[from..to.min(from + LONGEST_QUOTE)].trim_ascii());
@@ -194,7 +202,8 @@ impl<'a> Match<'a> {
             _ => None,
         };
         let more = self.group("more").and_then(number).unwrap_or(0);
-        let mut speaker = Speaker::before(self.text, self.line, self.start, floor);
+        let (line, start) = self.beginning();
+        let mut speaker = Speaker::before(self.text, line, start, floor);
         if let Some(host) = field(block, &["Local host: ", "Local Host: ", " Host: "]).or(self.group("host"))
         {
             speaker.host = host.split(|byte| *byte == b' ').next().unwrap_or_default();

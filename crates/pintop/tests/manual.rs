@@ -61,7 +61,7 @@ fn every_command_in_an_example_is_accepted() {
                 .filter_map(move |line| if language == "sh" { Some(line) } else { line.strip_prefix("$ ") })
         });
         for words in lines.filter_map(|line| shlex::split(&line.replace("PID", "1"))) {
-            let is_install = words.first().is_some_and(|word| word == "cargo" || word == "pip");
+            let is_install = words.first().is_some_and(|word| ["cargo", "install"].contains(&word.as_str()));
             let ours = words.iter().skip_while(|word| *word != "pintop");
             let ours: Vec<_> =
                 ours.take_while(|word| !["|", ">", "&", "&&"].contains(&word.as_str())).collect();

@@ -34,11 +34,7 @@ fn a_low_soft_memlock_is_raised() {
 
 #[test]
 fn cached_regions_are_kept_under_memlock() {
-    fits(
-        "memlock",
-        "ulimit -l 81920", "70 512",
-        ["set UCX_IB_RCACHE_MAX_SIZE=", "set UCX_RCACHE_MAX_SIZE="],
-    );
+    fits("memlock", "ulimit -l 81920", "70 512", ["set UCX_IB_RCACHE_MAX_SIZE=", "set UCX_RCACHE_MAX_SIZE="]);
 }
 
 #[test]

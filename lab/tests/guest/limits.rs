@@ -107,13 +107,9 @@ fn the_devices_mr_table_filled_by_two_ranks_and_another_job() {
         "as env HOLD=1 SLURM_JOB_ID=77 exhaust one-buffer 60000 >other & await 'grep -q holding other'
                   as env HOLD=1 mpirun -n 2 RUN exhaust one-buffer 300000";
     let stderr = fails_of("max-mr", "confirmed", script).ran.stderr;
-    for part in [
-        "rank 0 holds",
-        "rank 1 holds",
-        "(exhaust of tester, job 77) holds at most 60,000",
-        "of 524,287",
-        "memlock (",
-    ] {
+    for part in
+        ["rank 0 holds", "rank 1 holds", "(exhaust of tester, job 77) holds at most 60,000", "of 524,287"]
+    {
         assert!(stderr.contains(part), "{part}");
     }
     Scratch::new().ok("await '! pgrep exhaust && rdma resource | grep -q \"mr 0 \"'");

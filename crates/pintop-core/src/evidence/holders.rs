@@ -1,6 +1,6 @@
 //! Who holds a resource: processes on the node, and lines of code in a process.
 
-use std::fmt;
+use std::{collections::HashMap, fmt};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -119,4 +119,23 @@ impl fmt::Display for Site {
             (object, _) => f.write_str(&counted(self.count, object.short())),
         }
     }
+}
+
+/// One site for those that read alike, in the order of their first. A library can reach the kernel in several
+/// ways from one line of the program, which the reader need not know.
+pub fn by_call_path<'a>(sites: impl Iterator<Item = &'a Site>) -> Vec<Site> {
+    let (mut merged, mut places): (Vec<Site>, _) = (Vec::new(), HashMap::new());
+    for site in sites {
+        let place = *places.entry((site.object as u8, call_path(&site.stack))).or_insert(merged.len());
+        match merged.get_mut(place) {
+            Some(other) => {
+                other.count = other.count.saturating_add(site.count);
+                other.bytes += site.bytes;
+                other.size = other.size.filter(|_| other.size == site.size);
+                other.memory = other.memory.filter(|_| other.memory == site.memory);
+            }
+            None => merged.push(site.clone()),
+        }
+    }
+    merged
 }

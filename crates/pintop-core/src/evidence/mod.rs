@@ -12,7 +12,7 @@ mod sign;
 pub use device::{Device, Object, PerObject, Port, QueueCaps};
 pub use errno::Errno;
 pub use failure::{Ending, Failure, FirstFailure, Makes, Memory, MemoryKind, Request};
-pub use holders::{Frame, Holder, Site, call_path};
+pub use holders::{Frame, Holder, Site, by_call_path, call_path};
 pub use node::{Gpus, HugePages, Node};
 pub use process::{IpcLock, MemoryCgroup, Origin, Process, RdmaCgroup, Rlimit, Vantage};
 use schemars::JsonSchema;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::Held;
 use crate::{
-    evidence::{Evidence, Holder, Object, Site, call_path},
+    evidence::{Evidence, Holder, Object, Site, by_call_path, call_path},
     figure::Figure,
     finding::Note,
     text::abridged,
@@ -44,24 +44,6 @@ pub fn notes(held: Held, evidence: &Evidence) -> Vec<Note> {
         }
     }
     notes
-}
-
-/// A library can reach the kernel in several ways from one line of the program, which the reader need not know.
-fn by_call_path<'a>(sites: impl Iterator<Item = &'a Site>) -> Vec<Site> {
-    let mut merged: Vec<Site> = Vec::new();
-    for site in sites {
-        let path = call_path(&site.stack);
-        match merged.iter_mut().find(|other| other.object == site.object && call_path(&other.stack) == path) {
-            Some(other) => {
-                other.count = other.count.saturating_add(site.count);
-                other.bytes += site.bytes;
-                other.size = other.size.filter(|_| other.size == site.size);
-                other.memory = other.memory.filter(|_| other.memory == site.memory);
-            }
-            None => merged.push(site.clone()),
-        }
-    }
-    merged
 }
 
 fn holders<'a>(holders: impl Iterator<Item = &'a Holder>, object: Object, unit: &str) -> Option<String> {

@@ -211,7 +211,9 @@ impl<'a> Gatherer<'a> {
             match (fact, value) {
                 (Fact::MaxMapCount, Some(most)) => evidence.node.max_map_count = Some(Figure::quoted(most)),
                 // It was counted at some other moment than the failure's.
-                (Fact::Mappings, Some(lines)) if evidence.process.mappings.is_none_or(|known| known.value < lines) => {
+                (Fact::Mappings, Some(lines))
+                    if evidence.process.mappings.is_none_or(|known| known.value < lines) =>
+                {
                     evidence.process.mappings = Some(Figure::quoted(lines).at_least());
                 }
                 (Fact::Ram(unit), Some(size)) => {

@@ -43,8 +43,13 @@ pub static MESSAGES: &[Message] = &[
     sign("not enough space for", Suggests, Shm, "Open MPI found too little room for its shared-memory file")
         .then(r" \S+ \(the shared-memory")
         .block(),
-    sign("call failed during shared memory", Suggests, Shm, "Open MPI found no room for its shared-memory file")
-        .then(r".{0,340}Error: No space left"),
+    sign(
+        "call failed during shared memory",
+        Suggests,
+        Shm,
+        "Open MPI found no room for its shared-memory file",
+    )
+    .then(r".{0,340}Error: No space left"),
     sign("insufficient shared memory", Suggests, Shm, "PyTorch's workers could not get shared memory"),
     sign(
         "Can't propagate RLIMIT_MEMLOCK",

@@ -32,7 +32,7 @@ pub static MESSAGES: &[Message] = &[
     fact("Max open files", Fact::Nofile(None), SOFT_AND_HARD),
     fact("soft nofile|- nofile", Fact::Nofile(FILE), r" (?<value>\d+)").after(r"(?:^| )[^#\s]\S* "),
     fact("max_map_count", Fact::MaxMapCount, r"[ :=]{1,3}(?<value>\d+)\b"),
-    fact("/maps", Fact::Mappings, r"\b").after(r"(?:^| )(?<value>\d+) /proc/\w+"),
+    fact("/maps", Fact::Mappings, r"(?:$| )").after(r"(?:^| )(?<value>\d+) /proc/\w+"),
     fact("hca_handle=", Fact::RdmaCgroup, r"\w+ hca_object=(?<value>\d+|max)").after(r"(?<device>\w+) "),
     fact("MemTotal:", Fact::Ram(1024), r" (?<value>\d+) kB"),
     fact(

@@ -135,6 +135,7 @@ fn with_no_cause_it_says_what_was_seen_and_what_to_run() {
 
 #[test]
 fn a_job_that_uses_psm_is_not_told_to_use_psm() {
-    let findings = explain("hfi_userinit: assign_context command failed: Device or resource busy").diagnosis.findings;
+    let findings =
+        explain("hfi_userinit: assign_context command failed: Device or resource busy").diagnosis.findings;
     assert_eq!(findings.iter().map(|finding| finding.cause.id()).collect::<Vec<_>>(), ["hw-contexts"]);
 }

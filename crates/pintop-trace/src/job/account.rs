@@ -89,8 +89,13 @@ fn of_incident(incident: &Incident, record: &Record) -> Option<Account> {
     let as_fatal = judge(&evidence);
     let may_be_a_probe = incident.may_be_a_probe(&as_fatal);
     let is_of_a_file = evidence.failure.as_ref().is_some_and(|failure| failure.call == "open");
+    let met_another = record.incidents.iter().any(|other| {
+        other.evidence.process.pid == evidence.process.pid && other.first > incident.last && !other.carried_on
+    });
     let survived = match record.header.ending {
         Some(Ending::Exit(0)) => true,
+        // It got past these calls, and then met a failure that it did not get past.
+        _ if incident.carried_on && met_another => true,
         // Nothing is made again after a probe's last answer, and files open unseen.
         _ if may_be_a_probe => incident.carried_on || lived_on > GRACE,
         _ if incident.carried_on || is_of_a_file => lived_on > GRACE,

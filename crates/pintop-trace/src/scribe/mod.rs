@@ -187,14 +187,14 @@ impl Scribe {
         let topic = format!("error-{}-", best.map_or("unknown", |finding| finding.cause.id()));
         // A parent that read the node after others had died can only guess, which adds nothing to what was said.
         let is_sure = best.is_some_and(|finding| finding.confidence > Confidence::Possible);
-        let (ages, said) = (self.table.claims(if is_sure { &topic } else { "error-" }), self.table.claims(&topic).len());
+        let (ages, said) =
+            (self.table.claims(if is_sure { &topic } else { "error-" }), self.table.claims(&topic).len());
         // The pause grows only for a process that keeps failing; another's first failure may be the fatal one.
         let is_repeat = incident.last > incident.first;
         let pause = Duration::from_secs(15 << (2 * if is_repeat { ages.len().min(8) } else { 1 }));
         let is_due = ages.iter().all(|age| *age > pause);
-        let speaks = is_due
-            && !incident.may_be_a_probe(&diagnosis)
-            && self.table.claim(&format!("{topic}{said}"));
+        let speaks =
+            is_due && !incident.may_be_a_probe(&diagnosis) && self.table.claim(&format!("{topic}{said}"));
         if speaks {
             self.has_warned = true;
             (self.announce)(Notice::Failed(Box::new(incident.evidence.clone()), diagnosis));

@@ -18,7 +18,8 @@ impl Watcher {
     pub(super) fn tracing(&self, has_ended: bool) -> Tracing {
         let looks = self.processes.get(&self.child).map_or(0, |child| child.looks_without_library);
         // One look can fall between `exec` and the loader's work, which a busy file system makes slow.
-        let lacks_library = if has_ended { looks > 0 } else { looks >= 3 && wall_clock() - self.header.started > 4.0 };
+        let lacks_library =
+            if has_ended { looks > 0 } else { looks >= 3 && wall_clock() - self.header.started > 4.0 };
         if lacks_library && self.devices.is_empty() {
             Tracing::SamplesOnly
         } else if self.is_whole() {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pintop_core::{
     Cause,
-    evidence::{Ending, Object, call_path},
+    evidence::{Ending, Object, by_call_path, call_path},
     finding::{Diagnosis, Note},
     limits::Scope,
     text::{printable, ranges},
@@ -260,15 +260,24 @@ fn processes(summary: &Summary) -> String {
 }
 
 fn sites(summary: &Summary) -> String {
-    let of = |object| summary.sites.iter().filter(move |shared| shared.site.object == object);
+    let mut sites = by_call_path(summary.sites.iter().map(|shared| &shared.site));
+    sites.sort_by_key(|site| std::cmp::Reverse((site.bytes, site.count)));
+    let of = |object| sites.iter().filter(move |site| site.object == object);
     let mut shown: Vec<_> = of(Object::Mr).take(4).collect();
-    let numerous = of(Object::Mr).skip(4).max_by_key(|shared| shared.site.count);
-    shown.extend(numerous.filter(|most| shown.iter().all(|other| other.site.count < most.site.count)));
+    let numerous = of(Object::Mr).skip(4).max_by_key(|site| site.count);
+    shown.extend(numerous.filter(|most| shown.iter().all(|other| other.count < most.count)));
     shown.extend(of(Object::Qp).take(2));
-    let rows = shown.iter().map(|shared| {
-        let bytes =
-            if shared.site.object == Object::Mr { shared.site.bytes.to_string() } else { String::new() };
-        vec![bytes, shared.site.to_string(), count(shared.processes), call_path(&shared.site.stack)]
+    let rows = shown.iter().map(|site| {
+        let (bytes, path) = (
+            if site.object == Object::Mr { site.bytes.to_string() } else { String::new() },
+            call_path(&site.stack),
+        );
+        let alike = summary
+            .sites
+            .iter()
+            .filter(|shared| shared.site.object == site.object && call_path(&shared.site.stack) == path);
+        let ranks = alike.map(|shared| shared.processes).max().unwrap_or(0);
+        vec![bytes, site.to_string(), count(ranks), path]
     });
     if shown.is_empty() {
         String::new()

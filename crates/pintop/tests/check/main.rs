@@ -6,7 +6,6 @@ mod machine;
 mod nodes;
 mod origins;
 
-
 use std::process::Command;
 
 use pintop_node::checkup::Snapshot;

@@ -40,7 +40,7 @@ fn a_snapshot_of_the_first_format_opens_whole() {
 #[test]
 fn the_faults_in_a_snapshot_of_the_first_format_are_still_found() {
     let (status, text) = answer("check", "snapshot-1-faults.json");
-let parts = ["error[memlock]", "job.sh:1", "error[probe]", "warning[left-behind]"];
+    let parts = ["error[memlock]", "job.sh:1", "error[probe]", "warning[left-behind]"];
     assert!(status == Some(1) && parts.iter().all(|part| text.contains(part)), "{text}");
 }
 
@@ -55,5 +55,8 @@ fn a_record_of_the_first_format_opens_whole() {
 #[test]
 fn the_failure_in_a_record_of_the_first_format_is_still_diagnosed() {
     let (status, text) = answer("report", "record-1.pintop");
-    assert!(status == Some(1) && text.starts_with("error[rdma-cgroup]") && text.contains("(blocks.c:18)"), "{text}");
+    assert!(
+        status == Some(1) && text.starts_with("error[rdma-cgroup]") && text.contains("(blocks.c:18)"),
+        "{text}"
+    );
 }
