@@ -7,8 +7,15 @@ use crate::{setup, stage, suite, target};
 
 pub fn in_the_lab(sh: &Shell, filter: &str) -> Result<()> {
     setup::packages(sh, setup::TESTS)?;
-    let tests = format!("--ignored {filter}");
-    suite::boot_each(&stage::build(sh, "lab")?, vec![("6.1", tests.clone()), ("6.12", tests)])
+    let tests = |which: &str| format!("--ignored {which}");
+    let boots = match filter {
+        // A plan's figures do not depend on the kernel.
+        "" => {
+            vec![("6.1", tests("--skip plan::")), ("6.12", tests("--skip plan::")), ("6.12", tests("plan::"))]
+        }
+        _ => vec![("6.1", tests(filter)), ("6.12", tests(filter))],
+    };
+    suite::boot_each(&stage::build(sh, "lab")?, boots)
 }
 
 /// Without a sanitizer, which needs a nightly compiler; the parsers have no `unsafe` for it to check.

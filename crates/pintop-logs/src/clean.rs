@@ -22,7 +22,7 @@ impl Form {
         let soft_break =
             |line: &&[u8]| (72..=76).contains(&line.len()) && line.ends_with(b"=") && !line.ends_with(b"==");
         let quoted_printable = memmem::find(sample, b"=3D")
-            .is_some_and(|at| !sample[at..].starts_with(b"=3D "))
+            .is_some_and(|at| !sample[at..].starts_with(b"=3D ") || sample[..at].ends_with(b" "))
             && memmem::find_iter(sample, b"=3D").count() * 4
                 >= lines.iter().filter(|line| line.contains(&b'=')).count()
             || lines.iter().any(soft_break)

@@ -1,6 +1,8 @@
 //! `plan` against what the kernel counts while real MPI jobs run. Each comparison prints its row of the table
 //! in docs/plan.md.
 
+use std::io::Write;
+
 use pintop_lab::Scratch;
 use serde_json::Value;
 
@@ -76,7 +78,8 @@ fn compare(case: &str, planned: Figures, measured: Figures) {
     let row = |[qp, cq, srq, mr, bytes]: Figures| {
         format!("{qp} / {cq} / {srq} / {mr} | {:.1}", bytes as f64 / 1_048_576.0)
     };
-    println!("| {case} | {} | {} |", row(planned), row(measured));
+    // Not `println!`, which the test harness would swallow.
+    writeln!(std::io::stdout(), "\n| {case} | {} | {} |", row(planned), row(measured)).unwrap();
     assert_eq!(planned[..3], measured[..3], "{case}: QPs, CQs and SRQs");
     assert!(planned[4].abs_diff(measured[4]) * 10 <= measured[4], "{case}: {planned:?} against {measured:?}");
 }
