@@ -79,7 +79,8 @@ fn compare(case: &str, planned: Figures, measured: Figures) {
         format!("{qp} / {cq} / {srq} / {mr} | {:.1}", bytes as f64 / 1_048_576.0)
     };
     // Not `println!`, which the test harness would swallow.
-    writeln!(std::io::stdout(), "\n| {case} | {} | {} |", row(planned), row(measured)).unwrap();
+    let line = format!("\n| {case} | {} | {} |\n", row(planned), row(measured));
+    std::io::stdout().write_all(line.as_bytes()).unwrap();
     assert_eq!(planned[..3], measured[..3], "{case}: QPs, CQs and SRQs");
     assert!(planned[4].abs_diff(measured[4]) * 10 <= measured[4], "{case}: {planned:?} against {measured:?}");
 }
