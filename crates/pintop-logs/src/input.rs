@@ -63,6 +63,8 @@ const NOT_TEXT: &[(&[u8], &str)] = &[
     (b"\x7fELF", "a program or a core dump, not a log"),
     (b"%PDF", "a PDF; pipe it in through `pdftotext FILE -`"),
     (b"\x89PNG", "an image, not a log"),
+    (br#"{"format":"pintop-record""#, "a record of `pintop run`, which tells more than a log; use `pintop report`"),
+    (br#"{"pintop_snapshot""#, "a snapshot, not a log; give it with --snapshot"),
 ];
 
 /// Everything that has been read about one job.
@@ -80,7 +82,7 @@ impl Logs {
         let mut start = Vec::new();
         reader
             .by_ref()
-            .take(8)
+            .take(32)
             .read_to_end(&mut start)
             .map_err(|error| Error::Unreadable(name.into(), error))?;
         if let Some((_, what)) = NOT_TEXT.iter().find(|(magic, _)| start.starts_with(magic)) {

@@ -73,6 +73,8 @@ fn a_setting_is_taken_as_mpirun_takes_it_and_an_unknown_one_is_pointed_out() {
     );
     let (status, _, stderr) = plan(&format!("{job} --set UCX_TLS=rc"));
     assert!(status == 0 && stderr.contains("UCX_TLS is not in the formulas"), "{stderr}");
+    let stderr = plan(&format!("{job} --param log_num_mp=20 --param log_num_mtt=24")).2;
+    assert!(stderr.contains("log_num_mp is not") && !stderr.contains("log_num_mtt"), "{stderr}");
 }
 
 #[test]
@@ -113,9 +115,18 @@ fn what_cannot_be_planned_is_refused_with_the_reason() {
         ("--stack psm --device mlx5", "PSM needs qib"),
         ("--from nowhere", "cannot read nowhere"),
         ("--from Cargo.toml", "no record"),
+("--from tests/released/record-1.pintop", "died of rdma-cgroup"),
+("--stack ucx@4.1 --device mlx5", "not Open MPI's"),
+("--stack openmpi --device mlx5", "Open MPI is"),
     ];
     for (arguments, reason) in cases {
         let (status, stdout, stderr) = plan(&format!("{arguments} --nodes 2 --ppn 2"));
         assert!(status == 2 && stdout.is_empty() && stderr.contains(reason), "{arguments}: {stderr}");
     }
+}
+
+#[test]
+fn a_snapshots_low_memlock_gets_the_remedy_for_its_origin() {
+    let stdout = plan("--stack ucx --nodes 4 --ppn 4 --device tests/released/snapshot-1-faults.json").1;
+    assert!(stdout.starts_with("Does not fit") && stdout.contains("job.sh:1"), "{stdout}");
 }

@@ -92,6 +92,14 @@ impl Mtt {
 }
 
 impl Driver {
+    /// Whether a module parameter is one of those that enlarge its tables.
+    pub fn is_sized_by(&self, parameter: &str) -> bool {
+        let device = &Device::default();
+        let lines = Object::ALL.map(|object| (self.enlarge)(object, 1 << 20, device));
+        let mut lines = lines.into_iter().chain([(self.enlarge_mtt)(1 << 24, device)]).flatten();
+        lines.any(|line| line.contains(&format!(" {parameter}=")))
+    }
+
     /// What most drivers share; each table overrides what it knows.
     const PLAIN: Self = Self {
         name: "",
@@ -117,7 +125,7 @@ impl Driver {
     };
 
     /// A table's size where the device was not asked.
-    pub fn table_size(&self, object: Object, device: &Device) -> Option<Figure> {
+        pub fn table_size(&self, object: Object, device: &Device) -> Option<Figure> {
         let size = (self.configured)(object, device).unwrap_or(self.usual[object]);
         (size > 0).then_some(Figure::modelled(size))
     }

@@ -204,6 +204,7 @@ fn lifted_memlock<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Option<
     let limit = planner.site.process.memlock.as_mut()?;
     let who = if limit.hard == Some(Cap::Unlimited) { Who::User } else { Who::Admin };
     limit.soft = Cap::Unlimited;
-    let remedy = remedies.iter().find(|remedy| remedy.who == who)?;
+    let of_origin = planner.site.process.memlock_origin.as_ref().and_then(|origin| origin.remedies.first());
+    let remedy = of_origin.or(remedies.iter().find(|remedy| remedy.who == who))?;
     Some(Candidate::new("no memlock limit", remedy.clone(), job.clone(), &planner))
 }

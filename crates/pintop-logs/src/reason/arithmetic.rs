@@ -5,9 +5,9 @@ use pintop_core::{
     Cause,
     evidence::{Errno, Evidence, Makes, Object, Sign, Strength},
     figure::Figure,
-    finding::Note,
+    finding::{Note, Remedy},
     plan::{self, Job, Pattern},
-    stacks::StackId,
+    stacks::{Stack, StackId},
     units::{count, counted},
 };
 
@@ -46,8 +46,7 @@ pub fn apply(shape: Shape, message: &str, evidence: &mut Evidence) -> Vec<(Cause
         (None, Some(ranks @ MANY_RANKS..)) if connecting => (ranks, 1),
         _ => return Vec::new(),
     };
-    let mut job =
-        Job { settings: evidence.process.settings.clone(), ..Job::new(stack, nodes, ppn, Pattern::AllToAll) };
+    let mut job = all_to_all(stack, nodes, ppn, evidence);
     // UCX leaves RC in a large job if it can, but this one did not.
     let on_rc = connecting && !["UD", "DC", "dci"].iter().any(|other| message.contains(other));
     if stack.id == StackId::Ucx && on_rc && !job.settings.contains_key("UCX_TLS") {
@@ -85,4 +84,16 @@ pub fn apply(shape: Shape, message: &str, evidence: &mut Evidence) -> Vec<(Cause
         )
     }));
     sums
+}
+
+/// What `plan` finds would make a job of this size fit its device's QP table, the best first.
+pub fn fitting_remedies(shape: Shape, evidence: &Evidence) -> Option<Vec<Remedy>> {
+    let job = all_to_all(*evidence.process.stacks.first()?, shape.nodes?, shape.ppn?, evidence);
+    let alternatives = plan::plan(&job, evidence, None).ok()?.alternatives.into_iter();
+    let fitting = alternatives.filter(|other| other.fits != Some(false) && other.relieves.contains(&Cause::MaxQp));
+    Some(fitting.map(|other| other.remedy).collect()).filter(|remedies: &Vec<_>| !remedies.is_empty())
+}
+
+fn all_to_all(stack: Stack, nodes: u64, ppn: u64, evidence: &Evidence) -> Job {
+    Job { settings: evidence.process.settings.clone(), ..Job::new(stack, nodes, ppn, Pattern::AllToAll) }
 }

@@ -111,6 +111,11 @@ pub fn account(groups: &[&Group], files: &[String], given: &Given) -> Account {
             None => facts.push(note),
         }
     }
+    if let Some(finding) = diagnosis.findings.iter_mut().find(|finding| finding.cause == Cause::MaxQp)
+        && let Some(remedies) = arithmetic::fitting_remedies(shape, &evidence)
+    {
+        finding.remedies = remedies;
+    }
     let (verdict, next) = open_question::say(&evidence, &diagnosis, &errors, groups);
     Account { evidence, diagnosis, errors, facts, shape, verdict, next }
 }

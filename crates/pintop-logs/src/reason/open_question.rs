@@ -1,12 +1,13 @@
 //! What to say when no limit is found, or none stands out.
 
 use pintop_core::{
+Cause,
     evidence::{Errno, Evidence, Vantage},
     finding::{Confidence, Diagnosis, Severity},
     stacks::{StackId, message::Role},
 };
 
-use super::{Bearing, Seen};
+use super::{Bearing, Seen, launch};
 use crate::tally::Group;
 
 /// What an errno that no limit gives points to.
@@ -36,7 +37,8 @@ pub fn say(
     errors: &[Seen],
     groups: &[&Group],
 ) -> (Option<String>, Vec<String>) {
-    let best = diagnosis.findings.first().filter(|finding| finding.severity == Severity::Error);
+    let launcher = launch::launcher(groups);
+let best = diagnosis.findings.first().filter(|finding| finding.severity == Severity::Error);
     let fault = errors.iter().find(|seen| seen.bearing == Bearing::Cause && evidence.failure.is_none());
     let symptom = groups.iter().find_map(|group| match group.role() {
         Role::Follows { alone, .. } if !group.key.quiet => alone,
@@ -48,7 +50,7 @@ pub fn say(
         (Some(best), None, ..) => {
             return (
                 Some(format!("cannot tell from the log alone; {} fits it best", best.cause)),
-                Vec::new(),
+                of_scale(best.cause, evidence, launcher),
             );
         }
         (_, Some((failure, meaning)), ..) => (format!("{failure}; {meaning}"), true),
@@ -64,10 +66,20 @@ pub fn say(
         }
         _ => ("cannot tell: the log has no error that pintop knows".into(), false),
     };
-    (Some(verdict), if settled { Vec::new() } else { next(evidence) })
+    (Some(verdict), if settled { Vec::new() } else { next(evidence, launcher) })
 }
 
-fn next(evidence: &Evidence) -> Vec<String> {
+/// Where the job's size is the suspect: what it needs, and whether one node is to blame.
+fn of_scale(cause: Cause, evidence: &Evidence, launcher: &str) -> Vec<String> {
+    let Some(stack) = evidence.process.stacks.first().filter(|_| cause == Cause::MaxQp) else { return Vec::new() };
+    let (stack, driver) = (stack.id.name(), evidence.driver().map_or("DRIVER", |driver| driver.name));
+    vec![
+        format!("pintop plan --stack {stack}@VERSION --device {driver} --nodes N --ppn P    # what it pins, and what fits"),
+        format!("pintop check --via {launcher}    # with the job's options: each card's limits, and any odd node"),
+    ]
+}
+
+fn next(evidence: &Evidence, launcher: &str) -> Vec<String> {
     let check = match evidence.process.memlock.map(|limit| limit.vantage) {
         Some(Vantage::Shell | Vantage::Configuration) => {
             "whether that memlock limit reaches the ranks; tests the fabric"
@@ -75,8 +87,8 @@ fn next(evidence: &Evidence) -> Vec<String> {
         _ => "the limits that ranks really get; tests the fabric",
     };
     let mut next = vec![
-        format!("mpirun pintop check    # with the job's own launcher: {check}"),
-        "mpirun pintop run -- ./app    # records the failed call, or how a silent rank died".into(),
+        format!("{launcher} pintop check    # with the job's own options: {check}"),
+        format!("{launcher} pintop run -- ./app    # records the failed call, or how a silent rank died"),
         "dmesg | pintop explain    # on the node, as an admin: OOM kills and firmware refusals".into(),
     ];
     next.extend(evidence.process.stacks.first().and_then(|stack| match stack.id {

@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::builder::PossibleValuesParser;
 use indicatif::ProgressBar;
 use pintop_core::{
@@ -19,7 +19,7 @@ use pintop_core::{
 use pintop_node::{
     Root,
     checkup::{
-        self, Absence, AbsenceKind, Checks, Fold, Hello, Launch, LauncherState, Message, Roll, Snapshot,
+        self, Absence, AbsenceKind, Checks, Fold, Hello, Launch, LauncherState, Message, Roll, Snapshot, Unreadable,
         hosts,
     },
 };
@@ -37,9 +37,9 @@ const FOR_THE_OTHERS: Duration = Duration::from_secs(3);
 /// Shows the limits that ranks really get and who set them, and tests each adapter below MPI. A rank has
 /// its limits from its launcher and not from your shell, so go through the one that the job will use:
 ///
-///     pintop check --via 'srun -N 200'
+/// pintop check --via 'srun -N 200'
 #[derive(clap::Args)]
-#[command(verbatim_doc_comment)]
+
 pub struct Args {
     /// Judge and compare saved snapshots instead of this node
     #[arg(value_name = "FILE", conflicts_with_all = ["via", "pid", "probe"])]
@@ -127,6 +127,11 @@ pub fn run(args: Args) -> Result<Outcome> {
     let is_one_of_many = is_local && args.pid.is_none() && us.ranks > Some(1) && !is_in_a_terminal();
     if is_one_of_many && !us.speaks {
         return Ok(Outcome::Fine);
+    }
+    if let Some(file) = args.save.as_deref().filter(|_| !is_one_of_many) {
+        let has_text = file.metadata().is_ok_and(|about| about.is_file() && about.len() > 0);
+        let is_foreign = || Snapshot::load(file).is_err_and(|error| matches!(error.problem, Unreadable::NotOne));
+        ensure!(!(has_text && is_foreign()), "{} is not a snapshot; --save would overwrite it", file.display());
     }
     let good = args.expect.as_deref().map(Snapshot::load).transpose()?.unwrap_or_default();
     let (mut snapshots, absent, launcher) = match &args.via {

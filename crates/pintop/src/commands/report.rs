@@ -76,7 +76,7 @@ pub fn run(args: Args) -> Result<Outcome> {
             .iter()
             .take(5)
             .for_each(|skipped| output::warn(&format!("skipped {}: {}", skipped.file, skipped.reason)));
-        bail!("{place} has no record of `pintop run`; for a job's output, use `pintop explain`");
+        bail!("{place} has no record of `pintop run`; a job's output is for `pintop explain`, and a snapshot for `pintop check`");
     }
     let number = args.run.unwrap_or(runs.len());
     let run = runs.get(number.wrapping_sub(1));

@@ -150,3 +150,12 @@ fn a_launch_that_reaches_no_node_keeps_the_earlier_file() {
     assert!(status == 2 && text.contains("no-such-launcher exited with status 127"), "{text}");
     assert_eq!(fs::read_to_string(earlier.path()).unwrap(), FORMAT_1);
 }
+
+#[test]
+fn saving_replaces_a_snapshot_and_no_other_file() {
+    let (log, old) = (file("my log"), file(FORMAT_1));
+    let (status, _, stderr) = check(&[name(&old), "--save", name(&log)]);
+    assert!(status == 2 && stderr.contains("would overwrite"), "{stderr}");
+    assert_eq!(std::fs::read_to_string(name(&log)).unwrap(), "my log");
+    assert_eq!(check(&[name(&old), "--save", name(&old)]).0, 0);
+}

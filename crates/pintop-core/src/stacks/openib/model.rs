@@ -32,7 +32,7 @@ fn changes(version: Version) -> Vec<Change> {
     let ucx = Change::new("UCX", "OMPI_MCA_pml=ucx OMPI_MCA_btl=^openib", "Open MPI must be built with it");
     let ucx = version.since(3, 0).then_some(Change { stack: Some(StackId::Ucx), ..ucx });
     let others = [
-        queues("XRC", XRC_QUEUES, "Open MPI must be built with XRC"),
+        queues("XRC", XRC_QUEUES, "Open MPI must be built with XRC; it saves queue pairs, but little memory"),
         queues("two queues", TWO_QUEUES, "small messages take large buffers; not with RoCE or iWARP"),
         queues(
             "one queue",

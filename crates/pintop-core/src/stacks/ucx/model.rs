@@ -160,6 +160,9 @@ fn chunk_length(version: Version, buffers: u64, size: u64) -> Bytes {
 }
 
 fn estimate(sheet: &mut Sheet) -> Result<(), Error> {
+    if sheet.version.major != 1 {
+        return Err(Error(format!("there is no UCX {}; give the version that `ucx_info -v` prints, not Open MPI's", sheet.version)));
+    }
     sheet.needs.cache = cache(sheet)?;
     let present: Vec<Interface> =
         INTERFACES.into_iter().filter(|interface| interface.exists(sheet)).collect();

@@ -24,10 +24,10 @@ use crate::{output, views};
   pintop plan --stack ucx@1.6 --device mlx4 --nodes 9 --ppn 2 --buffers 52GB/128KiB
   pintop plan --from run-16/ run-64/ --nodes 512")]
 pub struct Args {
-    /// ucx, openib, mvapich2, libfabric, intel-mpi, mpich, psm or nccl, with @VERSION if you know it
+    /// ucx, openib, mvapich2, libfabric, intel-mpi, mpich, psm, psm2 or nccl, with @VERSION if you know it
     #[arg(long, value_name = "NAME[@VERSION]", required_unless_present = "from")]
     stack: Option<Choice>,
-    /// A driver (mthca, mlx4, mlx5, qib, hfi1, efa, rxe), `local` or the name of a device of this node, or a
+    /// A driver (mthca, mlx4, mlx5, qib, hfi1, efa, bnxt_re, irdma, rxe, siw), `local` or the name of a device of this node, or a
     /// file from `pintop check --save` [default: local, or that of the runs]
     #[arg(long)]
     device: Option<String>,

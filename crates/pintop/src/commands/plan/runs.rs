@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use pintop_core::{
     evidence::Evidence,
+finding::{Confidence, Severity},
     plan::{self, Amounts, Choice, Job, Pattern, Run},
     stacks::Stack,
     units::counted,
@@ -16,7 +17,7 @@ use pintop_trace::{
 
 use crate::output;
 
-/// Every run under these paths that used an adapter. Runs of one shape count as one.
+/// Every run under these paths that used an adapter and met no limit. Runs of one shape count as one.
 pub fn load(paths: &[PathBuf], choice: Option<Choice>, notes: &mut Vec<String>) -> Result<Vec<Run>> {
     let mut runs: Vec<Run> = Vec::new();
     for path in paths {
@@ -28,7 +29,7 @@ pub fn load(paths: &[PathBuf], choice: Option<Choice>, notes: &mut Vec<String>) 
         directory.skipped.iter().for_each(warn);
         let found: Vec<Run> =
             directory.runs.iter().filter_map(|traced| reduce(&name, traced, notes)).collect();
-        ensure!(!found.is_empty(), "{name} has no record of a process that used an RDMA device");
+        ensure!(!found.is_empty(), "{name} has no run that used an RDMA device and stayed within its limits");
         for run in found {
             let run = with_stack(run, choice, notes)?;
             match runs.iter_mut().find(|known| known.job == run.job) {
@@ -62,6 +63,10 @@ fn reduce(name: &str, traced: &job::Run, notes: &mut Vec<String>) -> Option<Run>
     let (mut on_host, mut local_ranks) = (BTreeMap::<String, u64>::new(), 0);
     let mut partial = traced.went_wrong;
     for record in traced.records().filter_map(|record| record.inspect_err(warn).ok()) {
+        if let Some(finding) = job::account(&record).diagnosis.findings.first().filter(|finding| finding.severity == Severity::Error && finding.confidence > Confidence::Possible) {
+            output::warn(&format!("skipped a run in {name}: it died of {}, which cut its peaks short", finding.cause));
+            return None;
+        }
         partial |= record.is_cut_off || record.header.tracing.caveat().is_some();
         local_ranks = local_ranks.max(record.header.identity.local_ranks.unwrap_or(0));
         for process in record.processes.into_iter().filter(|process| process.last.device.is_some()) {

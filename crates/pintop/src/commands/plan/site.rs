@@ -1,6 +1,6 @@
 //! The device, node and limits that a job is planned for.
 
-use std::{path::Path, str::FromStr};
+use std::{collections::BTreeSet, path::Path, str::FromStr};
 
 use anyhow::{Context, Result, bail, ensure};
 use pintop_core::{
@@ -17,6 +17,8 @@ use pintop_node::{
     checkup::{Snapshot, installed_ucx},
     verbs,
 };
+
+use crate::output;
 
 /// One for each device of each node; never empty.
 pub struct Sites {
@@ -132,10 +134,14 @@ impl Sites {
     }
 
     pub fn amend(&mut self, parameters: &[(String, String)], limits: &[Limit]) -> Result<()> {
+        let mut unknown = BTreeSet::new();
         for site in &mut self.all {
             let device = site.device.get_or_insert_default();
             for (name, value) in parameters {
                 ensure!(value.parse::<u64>().is_ok(), "--param {name}={value}: `{value}` is not a number");
+                if !device.driver().is_some_and(|driver| driver.is_sized_by(name)) {
+                    unknown.insert(name);
+                }
                 let before = device.clone();
                 device.parameters.insert(name.clone(), value.clone());
                 // What the device advertises now would hide what the parameter changes.
@@ -156,6 +162,9 @@ impl Sites {
                     Limit::Table(object, most) => device.max[object] = Some(Figure::quoted(most)),
                 }
             }
+        }
+                for name in unknown {
+            output::warn(&format!("{name} is not a parameter that sizes this driver's tables, and changes nothing here"));
         }
         Ok(())
     }
