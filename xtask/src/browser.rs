@@ -1,4 +1,4 @@
-//! Checks of what pintop hands to other programs: the report's page, and Prometheus's rules.
+//! The linter, type checker and browser tests of the report's page.
 
 use std::path::Path;
 
@@ -26,10 +26,7 @@ pub fn lint(sh: &Shell) -> Result<()> {
     install(sh)?;
     cmd!(sh, "{TOOLS}/eslint --max-warnings 0 --config lab/browser/eslint.config.js {SCRIPTS} lab/browser")
         .run()?;
-    cmd!(sh, "{TOOLS}/tsc --project lab/browser").run()?;
-    setup::packages(sh, "prometheus")?;
-    cmd!(sh, "promtool check rules packaging/alerts.yml").run()?;
-    Ok(cmd!(sh, "promtool test rules packaging/alerts.test.yml").run()?)
+    Ok(cmd!(sh, "{TOOLS}/tsc --project lab/browser").run()?)
 }
 
 /// Opens the pages of the records that the lab's `report::` tests left.

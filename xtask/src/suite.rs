@@ -8,10 +8,12 @@ use xshell::{Shell, cmd};
 use crate::{browser, setup, stage, vm::Machine};
 
 pub fn lint(sh: &Shell) -> Result<()> {
-    setup::packages(sh, "shellcheck cppcheck g++")?;
+    setup::packages(sh, "shellcheck cppcheck g++ prometheus")?;
     cmd!(sh, "cargo fmt --all --check").run()?;
     cmd!(sh, "cargo clippy --workspace --all-targets --all-features -- -D warnings").run()?;
     browser::lint(sh)?;
+    cmd!(sh, "promtool check rules packaging/alerts.yml").run()?;
+    cmd!(sh, "promtool test rules packaging/alerts.test.yml").run()?;
     let scripts = sh.read_dir("lab/vm")?;
     cmd!(sh, "shellcheck .ci/run {scripts...}").run()?;
     let checks = "--enable=warning,portability";
@@ -62,8 +64,9 @@ pub fn boot_each(stage: &Path, boots: Vec<(&str, String)>) -> Result<()> {
                 &format!("guest --test-threads 1 {tests}"),
                 &mut output,
             );
-            println!("In the lab, on Linux {kernel}:{}", String::from_utf8_lossy(&output));
-            passed &= status? == 0;
+            let output = String::from_utf8_lossy(&output);
+            println!("In the lab, on Linux {kernel}:{output}");
+            passed &= status? == 0 && !output.contains("running 0 tests");
         }
     };
     let (first, second) = thread::scope(|scope| {
@@ -75,6 +78,7 @@ pub fn boot_each(stage: &Path, boots: Vec<(&str, String)>) -> Result<()> {
 }
 
 pub fn some(sh: &Shell, filter: &str, machine: &Machine) -> Result<()> {
+    setup::packages(sh, setup::TESTS)?;
     let command = format!("guest --test-threads 1 --nocapture {filter}");
     ensure!(machine.run(sh, &stage::build(sh, "lab")?, &command)? == 0, "tests failed in the lab");
     Ok(())

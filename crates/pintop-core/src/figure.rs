@@ -74,6 +74,15 @@ impl<T: Quantity> Figure<T> {
         self.basis == Basis::Measured && self.bound != Bound::AtLeast
     }
 
+    pub fn is_exact(self) -> bool {
+        self.proves_at_least() && self.proves_at_most()
+    }
+
+    /// `at-least`, `at-most` or `about`, for programs; empty if it is exact.
+    pub fn bound_id(self) -> String {
+        self.hedge().trim_end().replace(' ', "-")
+    }
+
     /// The words to put before its value.
     pub fn hedge(self) -> &'static str {
         match (self.bound, self.basis) {

@@ -5,7 +5,7 @@ use crate::{
     evidence::{Evidence, IpcLock},
     figure::Cap,
     limits::{max_map_count, max_mr, memlock, mtt, rdma_cgroup},
-    stacks::{Budget, Setting, Stack, StackId, TIGHT_CACHE},
+    stacks::{Budget, Setting, Stack, TIGHT_CACHE},
     units::{Bytes, counted},
 };
 
@@ -54,7 +54,7 @@ fn bound(stack: Stack, devices: &[Evidence], fit: &mut Fit) {
     if is_limited && memlock::budget(evidence).is_none() {
         fit.lines.push(format!("nothing that it can set helps with memlock, which is too low for {stack}'s own buffers; see `pintop check`"));
     }
-    let protects_forks = max_map_count_applies(stack, evidence);
+    let protects_forks = max_map_count::applies(stack, evidence);
     let budgets = devices.iter().flat_map(|evidence| {
         [
             (Cause::MaxMr, max_mr::budget(evidence)),
@@ -95,15 +95,6 @@ fn bound(stack: Stack, devices: &[Evidence], fit: &mut Fit) {
             None => format!("set nothing for {cause}: {stack} has no such bound, or already keeps within it"),
         });
     }
-}
-
-/// Only fork protection makes regions cost mappings. UCX asks for it until 1.22.
-fn max_map_count_applies(stack: Stack, evidence: &Evidence) -> bool {
-    let settings = &evidence.process.settings;
-    let by_ucx = stack.id == StackId::Ucx
-        && stack.version.is_some_and(|version| !version.since(1, 22))
-        && settings.get("UCX_IB_FORK_INIT").is_none_or(|value| !value.starts_with('n'));
-    by_ucx || settings.contains_key("RDMAV_FORK_SAFE") || settings.contains_key("IBV_FORK_SAFE")
 }
 
 #[cfg(test)]

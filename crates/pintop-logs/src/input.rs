@@ -63,7 +63,10 @@ const NOT_TEXT: &[(&[u8], &str)] = &[
     (b"\x7fELF", "a program or a core dump, not a log"),
     (b"%PDF", "a PDF; pipe it in through `pdftotext FILE -`"),
     (b"\x89PNG", "an image, not a log"),
-    (br#"{"format":"pintop-record""#, "a record of `pintop run`, which tells more than a log; use `pintop report`"),
+    (
+        br#"{"format":"pintop-record""#,
+        "a record of `pintop run`, which tells more than a log; use `pintop report`",
+    ),
     (br#"{"pintop_snapshot""#, "a snapshot, not a log; give it with --snapshot"),
 ];
 

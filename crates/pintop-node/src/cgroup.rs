@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use pintop_core::{
     evidence::{MemoryCgroup, RdmaCgroup},
-    figure::Gauge,
+    figure::{Cap, Figure, Gauge},
     units::Bytes,
 };
 
@@ -78,8 +78,10 @@ fn rdma_limits(root: &Root, directory: &str) -> Vec<RdmaCgroup> {
     let devices = max.lines().filter_map(|line| line.split(' ').next());
     devices
         .map(|device| {
-            let gauge =
-                |key| Gauge::measured(value(&current, device, key).unwrap_or(0), value(&max, device, key));
+            let gauge = |key| Gauge {
+                used: value(&current, device, key).map(Figure::measured),
+                cap: Some(Cap::measured(value(&max, device, key))),
+            };
             RdmaCgroup {
                 device: device.into(),
                 path: directory.into(),

@@ -57,11 +57,13 @@ impl Root {
 
 /// The objects of all processes and the kernel on one device; unknown before Linux 4.16.
 pub fn count(netlink: &Netlink, device: &Device) -> PerObject<Option<Figure>> {
-    let index = netlink.devices().unwrap_or_default().into_iter().find(|(_, name)| *name == device.name);
-    let totals = index.and_then(|(index, _)| netlink.totals(index).ok()).unwrap_or_default();
-    let hides = device.driver().is_some_and(|driver| driver.hides_objects);
-    PerObject::from_fn(|object| {
-        let figure = Figure::measured(*totals.get(crate::netlink::table_name(object))?);
-        Some(if hides && object != Object::Context { figure.at_least() } else { figure })
-    })
+    let totals =
+        netlink.index_of(&device.name).and_then(|index| netlink.totals(index).ok()).unwrap_or_default();
+    PerObject::from_fn(|object| Some(total(device, object, *totals.get(crate::netlink::table_name(object))?)))
+}
+
+/// Netlink's count, which is a lower bound where programs can make objects behind its back.
+pub(crate) fn total(device: &Device, object: Object, count: u64) -> Figure {
+    let hides = device.driver().is_some_and(|driver| driver.hides_objects) && object != Object::Context;
+    if hides { Figure::measured(count).at_least() } else { Figure::measured(count) }
 }

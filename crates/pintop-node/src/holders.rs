@@ -10,12 +10,10 @@ use pintop_core::{
 
 use crate::{
     Root,
-    netlink::{Netlink, Table},
+    netlink::{Netlink, SMALL_TABLE, Table},
     process::user_name,
 };
 
-/// A dump of this many entries takes a few milliseconds.
-const SMALL_TABLE: u64 = 5000;
 const MOST_DESCRIBED: usize = 8;
 
 /// The largest holders of one kind of object that `is_ours` does not claim. MRs, QPs and SRQs are bounded
@@ -27,10 +25,7 @@ pub fn others(
     object: Object,
     is_ours: impl Fn(Pid) -> bool,
 ) -> Vec<Holder> {
-    let Some((index, _)) = netlink.devices().unwrap_or_default().into_iter().find(|(_, name)| name == device)
-    else {
-        return Vec::new();
-    };
+    let Some(index) = netlink.index_of(device) else { return Vec::new() };
     let by_pd = matches!(object, Object::Mr | Object::Qp | Object::Srq);
     let (table, name) = if by_pd {
         (Table::ProtectionDomains, "pd")

@@ -12,6 +12,12 @@ use crate::{
 };
 
 impl Root {
+    /// All of the node's, whichever of them this process is bound to.
+    pub fn processors(&self) -> u32 {
+        let stat = self.text("/proc/stat").unwrap_or_default();
+        stat.lines().filter(|line| line.starts_with("cpu") && !line.starts_with("cpu ")).count() as u32
+    }
+
     /// `oom_kills` is left to the caller, who takes differences of [`Self::oom_kills`].
     pub fn node(&self) -> Node {
         let meminfo = self.text("/proc/meminfo").unwrap_or_default();

@@ -53,6 +53,8 @@ numbers! {
 
 const NLDEV: u16 = 5 << 10;
 const HEADER: usize = 16;
+/// A dump of this many entries takes a few milliseconds.
+pub(crate) const SMALL_TABLE: u64 = 5000;
 
 /// What `rdma resource` calls an object's table.
 pub fn table_name(object: Object) -> &'static str {
@@ -105,6 +107,10 @@ impl Netlink {
             );
         })?;
         Ok(devices.into_iter().map(|(index, name)| (index as u32, name)).collect())
+    }
+
+    pub fn index_of(&self, device: &str) -> Option<u32> {
+        self.devices().ok()?.into_iter().find(|(_, name)| name == device).map(|(index, _)| index)
     }
 
     /// The size of each of a device's tables, by [`table_name`], with `pd` beside them.

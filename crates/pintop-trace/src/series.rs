@@ -12,9 +12,6 @@ use pintop_core::{
 use crate::record::Series;
 
 const MOST_POINTS: usize = 96;
-/// Programs fill their memory for minutes and then stop, and that is no leak.
-const NOT_FORECAST: [Cause; 2] = [Cause::HostOom, Cause::Shm];
-
 #[derive(Default)]
 pub struct Timeline(Vec<(Series, History)>);
 
@@ -29,7 +26,7 @@ impl Timeline {
         let mut changes = Vec::new();
         for usage in usage(evidence) {
             let Some((series, history)) = self.add(usage, evidence, seconds) else { continue };
-            let capacity = usage.reading.gauge.limit().filter(|_| !NOT_FORECAST.contains(&usage.cause));
+            let capacity = usage.reading.gauge.limit().filter(|_| usage.cause.limit().is_forecast());
             let forecast = capacity.and_then(|capacity| history.forecast(capacity.value, warn_after));
             if std::mem::replace(&mut series.forecast, forecast).is_some() != forecast.is_some() {
                 changes.push((usage.cause, forecast));

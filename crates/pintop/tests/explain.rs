@@ -80,13 +80,18 @@ fn a_log_with_no_error_ends_with_status_0() {
 
 #[test]
 fn bad_input_is_named() {
-    let files: [(&str, &[u8]); 4] = [("empty", b""), ("log.xz", b"\xfd7zXZ\0"), ("record", include_bytes!("released/record-1.pintop")), ("node", include_bytes!("released/snapshot-1.json"))];
+    let files: [(&str, &[u8]); 4] = [
+        ("empty", b""),
+        ("log.xz", b"\xfd7zXZ\0"),
+        ("record", include_bytes!("released/record-1.pintop")),
+        ("node", include_bytes!("released/snapshot-1.json")),
+    ];
     let cases = [
         ("", "no text"),
         ("absent", "cannot read absent"),
         ("log.xz", "xzcat"),
-("record", "pintop report"),
-("node", "--snapshot"),
+        ("record", "pintop report"),
+        ("node", "--snapshot"),
         ("--device eth0", "mlx5"),
         ("--snapshot log.xz", "log.xz"),
     ];

@@ -115,9 +115,9 @@ fn what_cannot_be_planned_is_refused_with_the_reason() {
         ("--stack psm --device mlx5", "PSM needs qib"),
         ("--from nowhere", "cannot read nowhere"),
         ("--from Cargo.toml", "no record"),
-("--from tests/released/record-1.pintop", "died of rdma-cgroup"),
-("--stack ucx@4.1 --device mlx5", "not Open MPI's"),
-("--stack openmpi --device mlx5", "Open MPI is"),
+        ("--from tests/released/record-1.pintop", "died of rdma-cgroup"),
+        ("--stack ucx@4.1 --device mlx5", "not Open MPI's"),
+        ("--stack openmpi --device mlx5", "Open MPI is"),
     ];
     for (arguments, reason) in cases {
         let (status, stdout, stderr) = plan(&format!("{arguments} --nodes 2 --ppn 2"));
@@ -129,4 +129,10 @@ fn what_cannot_be_planned_is_refused_with_the_reason() {
 fn a_snapshots_low_memlock_gets_the_remedy_for_its_origin() {
     let stdout = plan("--stack ucx --nodes 4 --ppn 4 --device tests/released/snapshot-1-faults.json").1;
     assert!(stdout.starts_with("Does not fit") && stdout.contains("job.sh:1"), "{stdout}");
+}
+
+#[test]
+fn a_need_that_is_unknown_is_not_said_to_fit() {
+    let stdout = plan("--stack psm2 --device hfi1 --nodes 2 --ppn 2 --limit hw-contexts=8 --limit memlock=1GiB --limit ram=1GiB").1;
+    assert!(stdout.starts_with("Fits the known limits") && stdout.contains("memlock, ram"), "{stdout}");
 }

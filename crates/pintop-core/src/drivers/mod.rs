@@ -125,7 +125,7 @@ impl Driver {
     };
 
     /// A table's size where the device was not asked.
-        pub fn table_size(&self, object: Object, device: &Device) -> Option<Figure> {
+    pub fn table_size(&self, object: Object, device: &Device) -> Option<Figure> {
         let size = (self.configured)(object, device).unwrap_or(self.usual[object]);
         (size > 0).then_some(Figure::modelled(size))
     }

@@ -6,7 +6,7 @@ use crate::{
     evidence::{Errno, Evidence, Makes},
     figure::{Basis, Cap, Gauge},
     finding::Remedy,
-    stacks::{self, Budget},
+    stacks::{self, Budget, Stack, StackId},
 };
 
 pub static LIMIT: Limit = Limit {
@@ -65,6 +65,15 @@ fn test(evidence: &Evidence) -> Verdict {
         }),
     };
     case.note_if("in use", gauge.reading().map(|_| numbers)).exhausted()
+}
+
+/// Only fork protection makes regions cost mappings. UCX asks for it until 1.22.
+pub fn applies(stack: Stack, evidence: &Evidence) -> bool {
+    let settings = &evidence.process.settings;
+    let by_ucx = stack.id == StackId::Ucx
+        && stack.version.is_some_and(|version| !version.since(1, 22))
+        && settings.get("UCX_IB_FORK_INIT").is_none_or(|value| !value.starts_with('n'));
+    by_ucx || settings.contains_key("RDMAV_FORK_SAFE") || settings.contains_key("IBV_FORK_SAFE")
 }
 
 /// The regions that one rank may keep if each adds two mappings, beside a process's usual thousand or two.

@@ -116,6 +116,13 @@ pub struct Limit {
     pub decide: fn(&Evidence) -> String,
 }
 
+impl Limit {
+    /// Programs fill a node's memory for minutes and then stop, and that is no leak.
+    pub fn is_forecast(&self) -> bool {
+        self.scope != Scope::Node
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
     Exhausted(Case),

@@ -44,8 +44,10 @@ pub fn test(evidence: &Evidence, object: Object) -> Verdict {
     let together =
         "several processes of one node failed at the same instant, which suits a table that they share";
     let (label, numbers) = match gauge.used {
-        Some(used) if used.basis == Basis::Modelled => ("may need", gauge.reading().map(|reading| reading.to_string())),
-Some(_) => ("in use", gauge.reading().map(|reading| reading.to_string())),
+        Some(used) if used.basis == Basis::Modelled => {
+            ("may need", gauge.reading().map(|reading| reading.to_string()))
+        }
+        Some(_) => ("in use", gauge.reading().map(|reading| reading.to_string())),
         None => ("limit", gauge.limit().map(|max| max.to_string())),
     };
     case.note_if(

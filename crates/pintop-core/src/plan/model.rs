@@ -71,7 +71,12 @@ impl FromStr for Choice {
             return Ok(Self { stack: Stack { id, version: None }, flavour: Some(flavour) });
         }
         let others: Vec<&str> = flavours().map(|(_, flavour)| flavour.names[0]).collect();
-        let stack = text.parse().map_err(|error| Error(format!("{error}, {}; Open MPI is ucx from 4.0 on InfiniBand, and openib before", others.join(", "))))?;
+        let stack = text.parse().map_err(|error| {
+            Error(format!(
+                "{error}, {}; Open MPI is ucx from 4.0 on InfiniBand, and openib before",
+                others.join(", ")
+            ))
+        })?;
         Ok(Self { stack, flavour: None })
     }
 }

@@ -90,7 +90,8 @@ pub fn apply(shape: Shape, message: &str, evidence: &mut Evidence) -> Vec<(Cause
 pub fn fitting_remedies(shape: Shape, evidence: &Evidence) -> Option<Vec<Remedy>> {
     let job = all_to_all(*evidence.process.stacks.first()?, shape.nodes?, shape.ppn?, evidence);
     let alternatives = plan::plan(&job, evidence, None).ok()?.alternatives.into_iter();
-    let fitting = alternatives.filter(|other| other.fits != Some(false) && other.relieves.contains(&Cause::MaxQp));
+    let fitting =
+        alternatives.filter(|other| other.fits != Some(false) && other.relieves.contains(&Cause::MaxQp));
     Some(fitting.map(|other| other.remedy).collect()).filter(|remedies: &Vec<_>| !remedies.is_empty())
 }
 

@@ -16,8 +16,8 @@ pub struct Shape {
     pub ranks: Option<u64>,
     /// `ranks` is only the highest that the log mentions.
     pub at_least: bool,
-/// A rank in the log that a job of this size cannot have.
-pub beyond: Option<u32>,
+    /// A rank in the log that a job of this size cannot have.
+    pub beyond: Option<u32>,
 }
 
 impl Shape {
@@ -39,7 +39,7 @@ impl Shape {
             .chain(highest.map(u64::from))
             .max()
             .filter(|most| *most > 0);
-                Self {
+        Self {
             beyond: highest.filter(|rank| ranks.is_some_and(|ranks| u64::from(*rank) >= ranks)),
             nodes,
             ppn,
@@ -81,13 +81,15 @@ impl Shape {
             _ => return None,
         };
         let doubt = self.beyond.map(|rank| format!("; but the log has rank {rank}, so this is too small"));
-Some(Note::new("job", text + &doubt.unwrap_or_default()))
+        Some(Note::new("job", text + &doubt.unwrap_or_default()))
     }
 }
 
 /// The launcher that the log's own command line names.
 pub(super) fn launcher(groups: &[&Group]) -> &'static str {
     let launches = groups.iter().filter(|group| matches!(group.role(), Role::Fact(Fact::Launch)));
-    let known = |group: &&Group| ["mpirun_rsh", "mpirun", "mpiexec", "srun"].into_iter().find(|name| group.first.name == *name);
+    let known = |group: &&Group| {
+        ["mpirun_rsh", "mpirun", "mpiexec", "srun"].into_iter().find(|name| group.first.name == *name)
+    };
     launches.filter_map(known).next().unwrap_or("mpirun")
 }

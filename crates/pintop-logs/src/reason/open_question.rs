@@ -1,7 +1,7 @@
 //! What to say when no limit is found, or none stands out.
 
 use pintop_core::{
-Cause,
+    Cause,
     evidence::{Errno, Evidence, Vantage},
     finding::{Confidence, Diagnosis, Severity},
     stacks::{StackId, message::Role},
@@ -38,7 +38,7 @@ pub fn say(
     groups: &[&Group],
 ) -> (Option<String>, Vec<String>) {
     let launcher = launch::launcher(groups);
-let best = diagnosis.findings.first().filter(|finding| finding.severity == Severity::Error);
+    let best = diagnosis.findings.first().filter(|finding| finding.severity == Severity::Error);
     let fault = errors.iter().find(|seen| seen.bearing == Bearing::Cause && evidence.failure.is_none());
     let symptom = groups.iter().find_map(|group| match group.role() {
         Role::Follows { alone, .. } if !group.key.quiet => alone,
@@ -71,11 +71,17 @@ let best = diagnosis.findings.first().filter(|finding| finding.severity == Sever
 
 /// Where the job's size is the suspect: what it needs, and whether one node is to blame.
 fn of_scale(cause: Cause, evidence: &Evidence, launcher: &str) -> Vec<String> {
-    let Some(stack) = evidence.process.stacks.first().filter(|_| cause == Cause::MaxQp) else { return Vec::new() };
+    let Some(stack) = evidence.process.stacks.first().filter(|_| cause == Cause::MaxQp) else {
+        return Vec::new();
+    };
     let (stack, driver) = (stack.id.name(), evidence.driver().map_or("DRIVER", |driver| driver.name));
     vec![
-        format!("pintop plan --stack {stack}@VERSION --device {driver} --nodes N --ppn P    # what it pins, and what fits"),
-        format!("pintop check --via {launcher}    # with the job's options: each card's limits, and any odd node"),
+        format!(
+            "pintop plan --stack {stack}@VERSION --device {driver} --nodes N --ppn P    # what it pins, and what fits"
+        ),
+        format!(
+            "pintop check --via {launcher}    # with the job's options: each card's limits, and any odd node"
+        ),
     ]
 }
 

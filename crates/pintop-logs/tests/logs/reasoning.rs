@@ -142,15 +142,21 @@ fn a_job_that_uses_psm_is_not_told_to_use_psm() {
 
 #[test]
 fn with_the_jobs_size_only_remedies_that_fit_it_are_given() {
-    let given = |nodes| Given { nodes: Some(nodes), ppn: Some(16), device: Some("qib0".into()), ..Given::default() };
+    let given =
+        |nodes| Given { nodes: Some(nodes), ppn: Some(16), device: Some("qib0".into()), ..Given::default() };
     let log = "[cn1][[1,1],700][connect/btl_openib_connect_oob.c:463:qp_create_one] error creating qp errno says Cannot allocate memory";
     let account = with(&given(64), log);
     let remedies = &account.diagnosis.findings[0].remedies;
-    assert!(remedies[0].action.contains("mtl=psm") && !remedies.iter().any(|remedy| remedy.action.contains("S,12288")));
+    assert!(
+        remedies[0].action.contains("mtl=psm")
+            && !remedies.iter().any(|remedy| remedy.action.contains("S,12288"))
+    );
     assert!(with(&given(2), log).facts.iter().any(|note| note.text.contains("the log has rank 700")));
 }
 
 #[test]
 fn the_next_steps_use_the_jobs_own_launcher() {
-    assert!(explain("$ mpirun_rsh -np 8 -hostfile hosts ./app").next[0].starts_with("mpirun_rsh pintop check"));
+    assert!(
+        explain("$ mpirun_rsh -np 8 -hostfile hosts ./app").next[0].starts_with("mpirun_rsh pintop check")
+    );
 }

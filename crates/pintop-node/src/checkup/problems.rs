@@ -2,10 +2,9 @@
 
 use pintop_core::{
     evidence::{Errno, Failure, Port},
-    finding::{Note, Remedy, Severity, Takes},
-    stacks::{Budget, StackId},
+    finding::{Note, Remedy, Severity},
+    stacks::ucx,
     text::abridged,
-    units::Bytes,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -197,29 +196,11 @@ fn tests(adapter: &Adapter, host: &str) -> Vec<Problem> {
 
 /// Cache settings under a name that the installed UCX does not have.
 fn ignored_settings(snapshot: &Snapshot, host: &str) -> Vec<Problem> {
-    let (Some(version), settings) = (snapshot.ucx, &snapshot.process.settings) else { return Vec::new() };
-    let bound = |budget| (StackId::Ucx.library().cache_bound)(version, budget).map(|setting| setting.name);
-    let without_cache =
-        if version.since(1, 16) { "UCX_RCACHE_ENABLE=n" } else { "UCX_IB_REG_METHODS=direct" };
-    let ignored = settings.iter().filter_map(|(name, value)| {
-        let right = match name.as_str() {
-            "UCX_RCACHE_MAX_REGIONS" | "UCX_IB_RCACHE_MAX_REGIONS" => bound(Budget::Regions(1)),
-            "UCX_RCACHE_MAX_SIZE" | "UCX_IB_RCACHE_MAX_SIZE" => bound(Budget::Bytes(Bytes::mib(1))),
-            "UCX_IB_REG_METHODS" if version.since(1, 16) && !value.contains("rcache") => None,
-            "UCX_RCACHE_ENABLE" if !version.since(1, 13) && value.starts_with(['n', 'N', '0']) => None,
-            _ => return None,
-        };
-        let instead = right.map_or(without_cache.into(), |right| format!("{right}={value}"));
-        // Setting both names, for two versions, is sound.
-        if settings.contains_key(instead.split('=').next()?) {
-            return None;
-        }
-        let cost =
-            if right.is_some() { "its name in this version" } else { "turns this version's cache off" };
-        let problem = Problem::warning("settings", format!("UCX {version} on {host} ignores {name}"));
-        Some(problem.remedy(Remedy::user(format!("export {instead}"), cost).takes(Takes::Rerun)))
-    });
-    ignored.collect()
+    let Some(version) = snapshot.ucx else { return Vec::new() };
+    let problem = |(name, remedy)| {
+        Problem::warning("settings", format!("UCX {version} on {host} ignores {name}")).remedy(remedy)
+    };
+    ucx::ignored_settings(version, &snapshot.process.settings).into_iter().map(problem).collect()
 }
 
 fn unusable_ports(snapshot: &Snapshot, host: &str) -> Option<Problem> {

@@ -65,7 +65,14 @@ pub fn take(root: &Root, checks: Checks, mut advanced: impl FnMut()) -> Result<S
         match receiver.recv_timeout(checks.patience) {
             Ok(Progress::Begins(step, so_far)) => snapshot = Snapshot { stalled: Some(step), ..*so_far },
             Ok(Progress::Ended(whole)) => return Ok(Snapshot { stalled: None, ..*whole? }),
-            Err(RecvTimeoutError::Timeout | RecvTimeoutError::Disconnected) => return Ok(snapshot),
+            Err(RecvTimeoutError::Timeout) => return Ok(snapshot),
+            // A panic of ours must not be taken for a node that hangs, and drain it.
+            Err(RecvTimeoutError::Disconnected) => {
+                return Err(crate::root::Error {
+                    path: "the node".into(),
+                    cause: std::io::Error::other("pintop itself failed"),
+                });
+            }
         }
         advanced();
     }

@@ -11,9 +11,10 @@ use serde::Serialize;
 use super::uverbs::{self, Descriptor};
 use crate::{
     Root,
+    netlink::SMALL_TABLE,
     process::Proc,
     survey::{
-        census::{Census, Dumps, Owner, SMALL_TABLE},
+        census::{Census, Dumps, Owner},
         netlink_devices,
         processes::{Live, Remembered},
         sum,
@@ -65,7 +66,7 @@ impl Figures {
         let censuses = censuses(root, pid, SMALL_TABLE);
         let by_netlink = sum(censuses.iter().map(|(_, census)| census.of(owner).mr));
         let by_handles = || uverbs::count(living.pid, descriptors.iter(), OBJECT_MR).filter(|(_, all)| *all);
-        let exact = by_netlink.filter(|count| is_exact(*count));
+        let exact = by_netlink.filter(|count| count.is_exact());
         let mut used = censuses.iter().filter(|(_, census)| census.held.contains_key(&owner));
         Ok(Self {
             regions: exact.or_else(|| Some(Figure::measured(by_handles()?.0))).or(by_netlink),
@@ -74,10 +75,6 @@ impl Figures {
                 .any(|(name, _)| root.device(name).driver().and_then(|d| d.pins_queues) != Some(false)),
         })
     }
-}
-
-fn is_exact(count: Figure) -> bool {
-    count.proves_at_least() && count.proves_at_most()
 }
 
 impl Check {
@@ -89,7 +86,7 @@ impl Check {
     pub(super) fn new(found: u64, charged: Bytes, before: &Figures, after: &Figures) -> Self {
         let (ours, pinned) = (counted(found, "MR"), after.pinned);
         let contradicts = |kernel: &Figure| match kernel.bound {
-            Bound::Exact => is_exact(*kernel) && found != kernel.value,
+            Bound::Exact => kernel.is_exact() && found != kernel.value,
             Bound::AtLeast => found < kernel.value,
             Bound::AtMost => found > kernel.value,
         };
@@ -108,7 +105,7 @@ impl Check {
         } else if rest.0 > 0 && !after.may_pin_queues {
             let why = "perf, AF_XDP, vDPA and io_uring's huge pages are charged there too";
             (Agreement::Mismatch, format!("{rest} of VmPin is not accounted for; {why}"))
-        } else if after.regions.is_some_and(is_exact) {
+        } else if after.regions.is_some_and(Figure::is_exact) {
             let rest = Some(rest).filter(|rest| rest.0 > 0);
             let rest =
                 rest.map(|rest| format!(", less {rest} that is probably queue buffers or DEVX memory"));

@@ -14,12 +14,10 @@ use pintop_core::{
 
 use super::holding::Counts;
 use crate::{
-    netlink::{Entry, Netlink, Table, table_name},
+    netlink::{Entry, Netlink, SMALL_TABLE, Table, table_name},
     regions::uverbs::OBJECT_AH,
 };
 
-/// A dump of this many entries takes a few milliseconds.
-pub const SMALL_TABLE: u64 = 5000;
 /// The QP dump asks the firmware about each QP.
 const SMALL_QP_TABLE: u64 = 512;
 const ON_A_PD: [Object; 3] = [Object::Mr, Object::Qp, Object::Srq];

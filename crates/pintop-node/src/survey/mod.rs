@@ -8,7 +8,7 @@ pub(crate) mod processes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use census::{Census, Dumps, Owner, Processes, SMALL_TABLE};
+use census::{Census, Dumps, Owner, Processes};
 pub use holding::{Counts, Holding, sum};
 pub use jobs::JobId;
 use pintop_abi::uverbs::{OBJECT_DEVX_OBJ, OBJECT_DEVX_UMEM};
@@ -21,9 +21,15 @@ use pintop_core::{
     units::{Address, Bytes, Pid},
     usage,
 };
+pub use processes::exists;
 use processes::{Live, Remembered};
 
-use crate::{Root, netlink::Netlink, process::user_name, verbs};
+use crate::{
+    Root,
+    netlink::{Netlink, SMALL_TABLE},
+    process::user_name,
+    verbs,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Survey {
@@ -160,10 +166,12 @@ impl Surveyor {
         let mut devices = Vec::new();
         for (name, index, netlink) in &netlink_devices(root) {
             let mut device = root.device(name);
-            (device.max, device.caps) = *self.maxima.entry((name.clone(), *index)).or_insert_with(|| {
-                let asked = root.is_live().then(|| verbs::Context::open(name).and_then(|open| open.maxima()));
-                asked.and_then(Result::ok).unwrap_or_default()
-            });
+            let key = (name.clone(), *index);
+            if root.is_live() && !self.maxima.contains_key(&key) {
+                let asked = verbs::Context::open(name).and_then(|open| open.maxima());
+                self.maxima.extend(asked.map(|maxima| (key.clone(), maxima)));
+            }
+            (device.max, device.caps) = self.maxima.get(&key).copied().unwrap_or_default();
             let dumps =
                 netlink.as_ref().zip(*index).map(|(netlink, index)| Dumps::read(netlink, index, SMALL_TABLE));
             let census = Census::take(name, &dumps.unwrap_or_default(), &mut live);
@@ -275,10 +283,8 @@ fn with_use(
     found: &[(ProcessUse, Process)],
     evidence: &Evidence,
 ) -> Device {
-    device.used = PerObject::from_fn(|object| {
-        let used = Figure::measured(census.totals[object]?);
-        Some(if hides_objects(&device) && object != Object::Context { used.at_least() } else { used })
-    });
+    device.used =
+        PerObject::from_fn(|object| Some(crate::devices::total(&device, object, census.totals[object]?)));
     let lengths = census.lengths.iter().flatten().map(|(_, length)| (1, *length));
     // Where the table is too large to dump, each process's regions are taken to be of its average size.
     let averages = found.iter().filter(|_| census.lengths.is_none()).filter_map(|(process, _)| {

@@ -13,7 +13,7 @@ use super::{
     Death, Detail, JobFinding, LimitPeak, ProcessRow, Run, SharedSite, Skipped, State, account::accounts,
     holdings::Holdings, peaks::Peaks, readers, verdict::Verdict,
 };
-use crate::record::{Header, Overlap, Record, SizeClass};
+use crate::record::{Header, Overlap, Record, SizeClass, read_header};
 
 /// A running parent saves at least every five minutes.
 const SILENT_FOR_GOOD: f64 = 400.0;
@@ -64,18 +64,24 @@ impl Summary {
             (Verdict::default(), Peaks::default(), Holdings::default());
         let (mut ranks, mut tracing, mut omitted) = (BTreeSet::new(), BTreeSet::new(), 0u64);
         let is_long_ago = crate::wall_clock() - run.updated > SILENT_FOR_GOOD;
+        let ending = |header: &Header| {
+            header
+                .ending
+                .or_else(|| (!is_running(header).unwrap_or(!is_long_ago)).then_some(Ending::FromOutside))
+        };
         let read = |file: &PathBuf| {
             Record::load(file).map(|mut record| {
-                if record.header.ending.is_none() && !is_running(&record.header).unwrap_or(!is_long_ago) {
-                    record.header.ending = Some(Ending::FromOutside);
-                }
+                record.header.ending = ending(&record.header);
                 (accounts(&record), record)
             })
         };
         readers::in_order(&run.files, read, |file, loaded| {
             let (accounts, record) = match loaded {
                 Ok(whole) => whole,
-                Err(error) => return summary.skipped.push(Skipped::new(file, error)),
+                Err(error) => {
+                    verdict.add_unread(read_header(file).ok().and_then(|header| ending(&header)));
+                    return summary.skipped.push(Skipped::new(file, error));
+                }
             };
             if record.is_cut_off {
                 summary.skipped.push(Skipped::new(file, &"it is cut off; its whole lines were used"));

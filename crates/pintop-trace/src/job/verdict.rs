@@ -63,6 +63,7 @@ pub(super) struct Verdict {
     first_failure: Option<(f64, FirstFailure)>,
     death: Option<(f64, Death, Vec<RuledOut>)>,
     endings: BTreeSet<Option<Ending>>,
+    has_unread_death: bool,
 }
 
 fn weight(finding: &Finding, time: f64) -> impl Ord + use<> {
@@ -83,6 +84,12 @@ impl Verdict {
                 }
             }
         }
+    }
+
+    /// The first line of a damaged record still says how its command ended.
+    pub fn add_unread(&mut self, ending: Option<Ending>) {
+        self.endings.insert(ending);
+        self.has_unread_death |= ending.is_some_and(|ending| ending.is_bad() && !ending.was_told_to());
     }
 
     fn add_account(&mut self, account: &Account, host: &str) {
@@ -150,7 +157,9 @@ impl Verdict {
             None => (None, tallies.first().map(|best| best.ruled_out.clone()).unwrap_or_default()),
         };
         summary.state = match () {
-            _ if has_error || has_fatal_call || summary.silent_death.is_some() => State::Failed,
+            _ if has_error || has_fatal_call || summary.silent_death.is_some() || self.has_unread_death => {
+                State::Failed
+            }
             _ if self.endings.contains(&None) => State::Open,
             _ if self.endings.iter().flatten().any(|ending| ending.is_bad()) => State::EndedFromOutside,
             _ => State::Finished,

@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    env, fs,
+    env,
     path::{Path, PathBuf},
     sync::{Arc, atomic::AtomicBool},
     thread,
@@ -19,8 +19,8 @@ use pintop_core::{
 use pintop_node::{
     Root,
     checkup::{
-        self, Absence, AbsenceKind, Checks, Fold, Hello, Launch, LauncherState, Message, Roll, Snapshot, Unreadable,
-        hosts,
+        self, Absence, AbsenceKind, Checks, Fold, Hello, Launch, LauncherState, Message, Roll, Snapshot,
+        Unreadable, hosts,
     },
 };
 use schemars::JsonSchema;
@@ -130,8 +130,13 @@ pub fn run(args: Args) -> Result<Outcome> {
     }
     if let Some(file) = args.save.as_deref().filter(|_| !is_one_of_many) {
         let has_text = file.metadata().is_ok_and(|about| about.is_file() && about.len() > 0);
-        let is_foreign = || Snapshot::load(file).is_err_and(|error| matches!(error.problem, Unreadable::NotOne));
-        ensure!(!(has_text && is_foreign()), "{} is not a snapshot; --save would overwrite it", file.display());
+        let is_foreign =
+            || Snapshot::load(file).is_err_and(|error| matches!(error.problem, Unreadable::NotOne));
+        ensure!(
+            !(has_text && is_foreign()),
+            "{} is not a snapshot; --save would overwrite it",
+            file.display()
+        );
     }
     let good = args.expect.as_deref().map(Snapshot::load).transpose()?.unwrap_or_default();
     let (mut snapshots, absent, launcher) = match &args.via {
@@ -276,5 +281,5 @@ fn save(snapshots: &[Snapshot], file: &Path, is_one_of_many: bool) -> Result<()>
     let Some(first) = snapshots.first() else { return Ok(()) };
     let file = if is_one_of_many { file.with_added_extension(first.host()) } else { file.to_owned() };
     let text: String = snapshots.iter().map(|snapshot| snapshot.to_line() + "\n").collect();
-    fs::write(&file, text).with_context(|| format!("cannot write {}", file.display()))
+    crate::file::replace(&file, &text, crate::file::Readers::AsUmaskSays)
 }

@@ -147,7 +147,7 @@ impl<'a> Answer<'a> {
             address: Address(range.start),
             length: Bytes(range.end - range.start),
         };
-        let exact = inventory.mr_count.filter(|count| count.proves_at_least() && count.proves_at_most());
+        let exact = inventory.mr_count.filter(|count| count.is_exact());
         Self {
             pid: inventory.pid,
             command: &inventory.command,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use pintop_core::units::counted;
-use pintop_node::Root;
+use pintop_node::{Root, survey};
 use pintop_trace::{
     job::{Detail, Directory, State, Summary},
     record::{Header, Unreadable, read_header},
@@ -76,7 +76,9 @@ pub fn run(args: Args) -> Result<Outcome> {
             .iter()
             .take(5)
             .for_each(|skipped| output::warn(&format!("skipped {}: {}", skipped.file, skipped.reason)));
-        bail!("{place} has no record of `pintop run`; a job's output is for `pintop explain`, and a snapshot for `pintop check`");
+        bail!(
+            "{place} has no record of `pintop run`; a job's output is for `pintop explain`, and a snapshot for `pintop check`"
+        );
     }
     let number = args.run.unwrap_or(runs.len());
     let run = runs.get(number.wrapping_sub(1));
@@ -110,11 +112,11 @@ pub fn run(args: Args) -> Result<Outcome> {
 
 /// Can be told only on the record's own node.
 fn is_running(header: &Header, here: &str) -> Option<bool> {
-    let is_pintop = || {
-        Root::live()
-            .process(header.parent)
-            .arguments()
-            .is_ok_and(|words| words.get(1).is_some_and(|word| word == "run"))
+    let root = Root::live();
+    let is_pintop = || match root.process(header.parent).arguments() {
+        Ok(words) => Some(words.get(1).is_some_and(|word| word == "run")),
+        // Under hidepid, another user's process is there and cannot be read.
+        Err(_) => (!survey::exists(&root, header.parent)).then_some(false),
     };
-    (header.host == here).then(is_pintop)
+    (header.host == here).then(is_pintop)?
 }

@@ -96,7 +96,9 @@ fn fitted(identity: &Identity, program: &OsString, environment: &Environment) ->
     base.process = root.process(Pid(std::process::id())).evidence().unwrap_or_default();
     let version = installed_ucx(&root, Some(program), environment);
     base.process.stacks = vec![Stack { id: StackId::Ucx, version }];
-    base.node.ranks = identity.local_ranks;
+    // Where the launcher does not say, or is itself the command, every processor may get a rank.
+    base.node.ranks =
+        identity.local_ranks.or(Some(root.processors().min(identity.ranks.unwrap_or(u32::MAX))));
     let names = root.device_names();
     let netlink = (!names.is_empty()).then(|| Netlink::open().ok()).flatten();
     // The drivers' usual sizes will do: asking takes a context, which every rank would want at once.

@@ -101,7 +101,7 @@ fn holds(inventory: &Inventory) -> String {
     let found = |kind, noun| Some(inventory.count(kind)).filter(|n| *n > 0).map(|n| counted(n, noun));
     let by_kernel = || inventory.mr_count.filter(|n| n.value > 0).map(|n| format!("{n} MRs"));
     // The charge is the kernel's, so its own count goes with it where that is exact.
-    let is_exact = inventory.mr_count.is_some_and(|n| n.proves_at_least() && n.proves_at_most());
+    let is_exact = inventory.mr_count.is_some_and(|n| n.is_exact());
     let regions = inventory.mr_count.filter(|n| is_exact && n.value > 0).map(|n| counted(n.value, "MR"));
     let parts = [
         regions.or_else(|| found(Kind::Mr, "MR")).or_else(by_kernel),

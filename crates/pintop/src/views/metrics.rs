@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use pintop_core::{
     Cause,
     evidence::Object,
-    figure::{Basis, Bound, Cap, Figure},
+    figure::{Cap, Figure},
     finding::Usage,
     limits::Scope,
     text::printable,
@@ -107,13 +107,7 @@ impl Samples {
     }
 
     fn figure(&mut self, metric: Metric, labels: &Labels, figure: Figure) {
-        let bound = match (figure.bound, figure.basis) {
-            (Bound::AtLeast, _) => "at-least",
-            (Bound::AtMost, _) => "at-most",
-            (Bound::Exact, Basis::Modelled) => "about",
-            (Bound::Exact, _) => "",
-        };
-        self.add(metric, with(labels, [("bound", bound)]), figure.value);
+        self.add(metric, with(labels, [("bound", &figure.bound_id())]), figure.value);
     }
 
     fn limit(&mut self, owner: &[(&'static str, String)], scope: &str, Usage { cause, reading }: &Usage) {

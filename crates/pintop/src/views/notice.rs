@@ -47,7 +47,10 @@ fn account(evidence: &Evidence, diagnosis: &Diagnosis) -> String {
                 line("from", &call_path(&failure.stack))
             )
         }
-        (None, ending) => silent_death(&evidence.who(), ending.unwrap_or(Ending::FromOutside)),
+        (None, ending) => {
+            let headline = silent_death(&evidence.who(), ending.unwrap_or(Ending::FromOutside));
+            format!("{BOLD}{}{BOLD:#}\n", printable(&headline))
+        }
     };
     let warnings = if diagnosis.findings.is_empty() {
         findings::ruled_out(&diagnosis.ruled_out)
@@ -60,7 +63,7 @@ fn account(evidence: &Evidence, diagnosis: &Diagnosis) -> String {
 pub const NO_LIMIT: &str = "no limit that pintop knows fits it";
 
 pub fn silent_death(who: &str, ending: Ending) -> String {
-    format!("{BOLD}{} {ending}, with no failed RDMA call seen{BOLD:#}\n", printable(who))
+    format!("{who} {ending}, with no failed RDMA call seen")
 }
 
 /// How near each limit a process was, the nearest first.

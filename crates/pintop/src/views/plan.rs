@@ -2,7 +2,7 @@
 
 use pintop_core::{
     Cause,
-    figure::{Basis, Cap},
+    figure::{Basis, Bound, Cap, Figure},
     finding::{Diagnosis, Finding, Note, Usage, Who},
     limits::Scope,
     plan::{Alternative, Amounts, Largest, Per, Plan, Range},
@@ -33,8 +33,13 @@ pub fn plan(plan: &Plan) -> String {
 fn verdict(plan: &Plan) -> String {
     let Plan { job, needs, .. } = plan;
     let has_limit = |limit: &&Usage| limit.reading.gauge.cap.is_some();
-    let open: Vec<&str> =
+    let mut open: Vec<&str> =
         plan.limits.iter().filter(|limit| !has_limit(limit)).map(|limit| name(limit.cause)).collect();
+    for of_bytes in [Cause::Memlock, Cause::HostOom].map(name) {
+        if needs.per_rank.pinned_bytes.is_none() && !open.contains(&of_bytes) {
+            open.push(of_bytes);
+        }
+    }
     let verdict = match plan.fits {
         Some(false) => "Does not fit",
         Some(true) if open.is_empty() => "Fits",
@@ -119,7 +124,11 @@ fn limits(plan: &Plan) -> String {
             Scope::Device | Scope::Cgroup if plan.job.adapters > 1 => "adapter",
             Scope::Device | Scope::Cgroup | Scope::Node => "node",
         };
-        let needs = gauge.used.map(|used| reading.unit.show(used.value)).unwrap_or_default();
+        let hedge = |used: Figure| if used.bound == Bound::AtLeast { used.hedge() } else { "" };
+        let needs = gauge
+            .used
+            .map(|used| format!("{}{}", hedge(used), reading.unit.show(used.value)))
+            .unwrap_or_default();
         vec![name(cause).into(), per.into(), needs, cap, gauge.share().map(percent).unwrap_or_default()]
     });
     table(2, &["limit", "for each", ">needs", ">of", ">used"], rows)

@@ -55,7 +55,7 @@ pub fn outcome(summary: &Summary) -> Option<String> {
     let peak = pinned.map(|pinned| format!("; the most that a rank pinned was {pinned}")).unwrap_or_default();
     Some(match (&summary.silent_death, &summary.first_failure, summary.state) {
         _ if summary.has_error() => return None,
-        (Some(death), ..) => format!("{} {}, with no failed RDMA call seen", death.who, death.ending),
+        (Some(death), ..) => notice::silent_death(&death.who, death.ending),
         (_, Some(failure), _) if !failure.survived => {
             format!("{} failed, and {}", failure.call, notice::NO_LIMIT)
         }
@@ -65,7 +65,14 @@ pub fn outcome(summary: &Summary) -> Option<String> {
         (.., State::EndedFromOutside) => {
             format!("the job was ended from outside, with no failed RDMA call on record{peak}")
         }
-        _ => format!("the job finished{peak}"),
+        (.., State::Failed) => "the job failed, and the record that would say why is damaged".into(),
+        _ => match summary.missing_ranks.len() as u64 {
+            0 => format!("the job finished{peak}"),
+            missing => format!(
+                "the job finished, as far as is known without a record of {}{peak}",
+                counted(missing, "rank")
+            ),
+        },
     })
 }
 

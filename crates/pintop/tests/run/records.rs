@@ -103,3 +103,13 @@ fn a_hostile_command_name_cannot_drive_the_terminal() {
     let text = stdout(&job.pintop(&["report", "records"]).env("CLICOLOR_FORCE", "1").output().unwrap());
     assert!(text.contains("a\\u{1b}]0;x") && !text.contains("\x1b]") && !text.contains('\x07'), "{text}");
 }
+
+#[test]
+fn a_job_whose_failed_rank_has_a_damaged_record_is_not_said_to_have_finished() {
+    let job = Job::new();
+    launch(&job, &[0], 1, &[&commands(), "firmware-limit"]);
+    let file = &job.record_files()[0];
+    fs::write(file, fs::read_to_string(file).unwrap().replace("\"evidence\":", "\"evidence\"#")).unwrap();
+    let output = job.pintop(&["report", "records", "--brief"]).output().unwrap();
+    assert!(output.status.code() == Some(1) && stdout(&output).contains("is damaged"), "{output:?}");
+}

@@ -4,7 +4,7 @@ pub mod messages;
 pub mod model;
 
 use super::{Budget, Library, Setting, TIGHT_CACHE, Version, VersionIn, WITHOUT_FORK_PROTECTION, export};
-use crate::{Cause, drivers::Driver, evidence::Evidence, finding::Remedy, launch::Environment};
+use crate::{Cause, drivers::Driver, evidence::Evidence, finding::Remedy, launch::Environment, units::Bytes};
 
 pub static LIBRARY: Library = Library {
     title: "UCX",
@@ -45,6 +45,26 @@ fn cache_bound(version: Version, budget: Budget) -> Option<Setting> {
         Budget::Regions(most) => Setting::new(regions, most),
         Budget::Bytes(most) => Setting::new(size, format!("{}M", most.0 >> 20)),
     })
+}
+
+/// Cache settings under a name that this version does not have, each with what to set instead.
+pub fn ignored_settings(version: Version, settings: &Environment) -> Vec<(&str, Remedy)> {
+    let bound = |budget| cache_bound(version, budget).map(|setting| setting.name);
+    let without_cache = if version.since(1, 16) { "UCX_RCACHE_ENABLE=n" } else { "UCX_IB_REG_METHODS=direct" };
+    let ignored = settings.iter().filter_map(|(name, value)| {
+        let right = match name.as_str() {
+            "UCX_RCACHE_MAX_REGIONS" | "UCX_IB_RCACHE_MAX_REGIONS" => bound(Budget::Regions(1)),
+            "UCX_RCACHE_MAX_SIZE" | "UCX_IB_RCACHE_MAX_SIZE" => bound(Budget::Bytes(Bytes::mib(1))),
+            "UCX_IB_REG_METHODS" if version.since(1, 16) && !value.contains("rcache") => None,
+            "UCX_RCACHE_ENABLE" if !version.since(1, 13) && value.starts_with(['n', 'N', '0']) => None,
+            _ => return None,
+        };
+        let instead = right.map_or(without_cache.into(), |right| format!("{right}={value}"));
+        let cost = if right.is_some() { "its name in this version" } else { "turns this version's cache off" };
+        // Setting both names, for two versions, is sound.
+        (!settings.contains_key(instead.split('=').next()?)).then(|| (name.as_str(), export(&instead, cost)))
+    });
+    ignored.collect()
 }
 
 fn without_cache_bound(version: Option<Version>, budget: Option<Budget>) -> Vec<Remedy> {

@@ -53,12 +53,15 @@ pub fn line(inquiry: &Inquiry, sharers: &[Member], parent: &Member) -> Option<Or
     let mut candidates = ran.clone().into_iter().chain(own.chain(site).filter(|_| had_a_shell));
     let matches = |place: &Place| sets(place) == Some(inquiry.limit().soft);
     let place = candidates.find_map(|file| lines(root, &file)?.into_iter().rfind(matches))?;
-    let found = origin("shell", format!("`{}` at {place}", place.text));
+    // The rest of the line may be a command with its secrets, and this goes into records and snapshots.
+    let command = place.text.split([';', '&', '|', '#']).find(|part| part.contains("ulimit"))?.trim();
+    let what = if place.text.contains([';', '&', '|']) { "that `ulimit`" } else { "the line" };
+    let found = origin("shell", format!("`{command}` at {place}"));
     let found = if ran.as_ref() == Some(&place.file) { found.read() } else { found };
     let by_admin = place.file.starts_with("/etc/");
     let remedy = if by_admin { Remedy::admin } else { Remedy::user };
     let remedy =
-        remedy(format!("delete the line at {place}"), format!("the limit before it is {}", parent.limit));
+        remedy(format!("delete {what} at {place}"), format!("the limit before it is {}", parent.limit));
     Some(inquiry.despite_limits_conf(found.remedy(remedy), "that line runs later"))
 }
 

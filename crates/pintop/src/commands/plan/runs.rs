@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use pintop_core::{
     evidence::Evidence,
-finding::{Confidence, Severity},
+    finding::{Confidence, Severity},
     plan::{self, Amounts, Choice, Job, Pattern, Run},
     stacks::Stack,
     units::counted,
@@ -63,8 +63,13 @@ fn reduce(name: &str, traced: &job::Run, notes: &mut Vec<String>) -> Option<Run>
     let (mut on_host, mut local_ranks) = (BTreeMap::<String, u64>::new(), 0);
     let mut partial = traced.went_wrong;
     for record in traced.records().filter_map(|record| record.inspect_err(warn).ok()) {
-        if let Some(finding) = job::account(&record).diagnosis.findings.first().filter(|finding| finding.severity == Severity::Error && finding.confidence > Confidence::Possible) {
-            output::warn(&format!("skipped a run in {name}: it died of {}, which cut its peaks short", finding.cause));
+        if let Some(finding) = job::account(&record).diagnosis.findings.first().filter(|finding| {
+            finding.severity == Severity::Error && finding.confidence > Confidence::Possible
+        }) {
+            output::warn(&format!(
+                "skipped a run in {name}: it died of {}, which cut its peaks short",
+                finding.cause
+            ));
             return None;
         }
         partial |= record.is_cut_off || record.header.tracing.caveat().is_some();

@@ -163,8 +163,10 @@ impl Sites {
                 }
             }
         }
-                for name in unknown {
-            output::warn(&format!("{name} is not a parameter that sizes this driver's tables, and changes nothing here"));
+        for name in unknown {
+            output::warn(&format!(
+                "{name} is not a parameter that sizes this driver's tables, and changes nothing here"
+            ));
         }
         Ok(())
     }

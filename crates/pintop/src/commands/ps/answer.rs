@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use pintop_core::{
     evidence::Object,
-    figure::{Basis, Bound, Figure},
+    figure::Figure,
     finding::{Finding, Usage},
     units::{Bytes, Pid},
 };
@@ -175,13 +175,8 @@ fn objects(counts: &Counts) -> Objects {
 }
 
 fn bound(name: &str, count: Option<Figure>) -> Option<(String, String)> {
-    let word = match (count?.bound, count?.basis) {
-        (Bound::AtLeast, _) => "at-least",
-        (Bound::AtMost, _) => "at-most",
-        (Bound::Exact, Basis::Modelled) => "about",
-        (Bound::Exact, _) => return None,
-    };
-    Some((format!("{name}_count"), word.into()))
+    let word = Some(count?.bound_id()).filter(|word| !word.is_empty())?;
+    Some((format!("{name}_count"), word))
 }
 
 fn limit(limit: &DeviceLimit) -> Limit {

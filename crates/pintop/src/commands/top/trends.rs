@@ -77,7 +77,9 @@ impl Trends {
             let history = before.remove(&series).unwrap_or_default();
             let history = self.histories.entry(series).or_insert(history);
             history.push(seconds, used);
-            let forecast = history.forecast(capacity, self.warn_after.as_secs_f64())?;
+            let forecast = history
+                .forecast(capacity, self.warn_after.as_secs_f64())
+                .filter(|_| usage.cause.limit().is_forecast())?;
             let device =
                 survey.devices.iter().map(|used| &used.device).find(|each| Some(&*each.name) == device);
             let evidence = Evidence {

@@ -94,7 +94,9 @@ fn verdict(answer: &Answer) -> String {
         _ if fold.nodes.iter().all(|node| node.devices == 0 && node.severity.is_none()) => {
             format!("{} answered, and none has an RDMA device", counted(fold.nodes.len() as u64, "node"))
         }
-        0 if warned > 0 => format!("{} of {} fit, with warnings", count(warned), counted(total, "node")),
+        sound if warned > sound => {
+            format!("{} of {} fit, with warnings", count(sound + warned), counted(total, "node"))
+        }
         sound if sound == total => format!("{} {good}", counted(total, "node")),
         sound => format!("{} of {} {good}", count(sound), counted(total, "node")),
     };
