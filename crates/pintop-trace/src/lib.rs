@@ -18,6 +18,7 @@ mod series;
 mod shared;
 pub mod symbols;
 mod traced;
+mod untraced;
 mod unwind;
 mod watcher;
 

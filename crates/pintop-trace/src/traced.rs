@@ -24,6 +24,7 @@ use crate::{
     neighbours::Member,
     record::{Overlap, Peaks, ProcessRecord},
     series::Timeline,
+    untraced::Untraced,
     unwind::{Binaries, OWN_LIBRARY, Unwinder},
 };
 
@@ -60,8 +61,7 @@ pub struct Traced {
     /// How many looks in a row have not found our library in the program that it runs now.
     pub looks_without_library: u32,
     sampled: Process,
-    /// What VmPin had beyond the traced regions, when both were last of one moment.
-    untraced: Bytes,
+    untraced: Untraced,
     is_exact: bool,
     peak_pinned: Bytes,
     overlap: Option<Overlap>,
@@ -84,7 +84,7 @@ impl Traced {
             is_active: true,
             looks_without_library: 1,
             sampled: Process { pid: Some(pid), ..Process::default() },
-            untraced: Bytes(0),
+            untraced: Untraced::default(),
             is_exact: true,
             peak_pinned: Bytes(0),
             overlap: None,
@@ -96,7 +96,7 @@ impl Traced {
     }
 
     pub fn apply(&mut self, event: &Event, ring: &Ring, binaries: &mut Binaries, now: f64) {
-        let action = &event.action;
+        let (action, charged) = (&event.action, self.ledger.charged);
         match action.what {
             What::Made | What::Changed => {
                 self.unwind(event, ring, binaries, now);
@@ -115,6 +115,7 @@ impl Traced {
             What::Closed => self.ledger.close(event.fd),
             What::Started | What::Failed | What::Queried => return,
         }
+        self.untraced.event(self.ledger.charged - charged);
         (self.is_active, self.is_exact) = (true, false);
     }
 
@@ -235,7 +236,7 @@ impl Traced {
         };
         if before == 0 && ring.backlog() == 0 {
             self.forget_lost_descriptors();
-            self.untraced = pinned - self.ledger.charged;
+            self.untraced.sample(pinned, self.ledger.charged);
         }
         let charged = self.ledger.charged;
         if charged.0 > self.overlap.map_or(0, |overlap| overlap.charged.0 / 4 * 5) {
@@ -260,7 +261,7 @@ impl Traced {
     }
 
     fn note_peak(&mut self) {
-        self.peak_pinned = self.peak_pinned.max(self.ledger.recent_charged + self.untraced);
+        self.peak_pinned = self.peak_pinned.max(self.ledger.recent_charged + self.untraced.bytes);
         self.ledger.recent_charged = self.ledger.charged;
     }
 
@@ -268,7 +269,7 @@ impl Traced {
     pub fn process(&self, whole: bool, max_map_count: Option<u64>) -> Process {
         let bounded = |figure: Figure<u64>| if whole { figure } else { figure.at_least() };
         let traced = bounded(Figure::measured(self.ledger.charged.0)).map(Bytes);
-        let moved_on = Some(Figure::modelled(self.ledger.charged + self.untraced));
+        let moved_on = Some(Figure::modelled(self.ledger.charged + self.untraced.bytes));
         let is_current = self.is_exact && self.ended.is_none();
         Process {
             pinned: if self.is_exact { self.sampled.pinned } else { moved_on },
