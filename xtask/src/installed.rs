@@ -20,9 +20,7 @@ pub fn packages(sh: &Shell) -> Result<()> {
     cmd!(sh, "sh -c {script} sh {installed} {dist} {checkout}").quiet().run()?;
     setup::conda(sh, "glibc-2.17", "sysroot_linux-64=2.17")?;
     let command = format!("INSTALLED='{}'\n{}", installed.display(), sh.read_file("lab/vm/installed.sh")?);
-    ensure!(
-        Machine::on("6.12").run(sh, &stage::build(sh, "lab")?, &command)? == 0,
-        "an installed pintop failed"
-    );
+    let machine = Machine { counted: true, ..Machine::on("6.12") };
+    ensure!(machine.run(sh, &stage::build(sh, "lab")?, &command)? == 0, "an installed pintop failed");
     Ok(())
 }

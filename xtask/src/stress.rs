@@ -10,9 +10,13 @@ pub fn in_the_lab(sh: &Shell, filter: &str) -> Result<()> {
     let tests = |which: &str| format!("--ignored {which}");
     let boots = match filter {
         // A plan's figures do not depend on the kernel.
-        "" => {
-            vec![("6.1", tests("--skip plan::")), ("6.12", tests("--skip plan::")), ("6.12", tests("plan::"))]
-        }
+        "" => vec![
+            ("6.1", tests("inspect::")),
+            ("6.12", tests("inspect::")),
+            ("6.1", tests("stress::")),
+            ("6.12", tests("stress::")),
+            ("6.12", tests("plan::")),
+        ],
         _ => vec![("6.1", tests(filter)), ("6.12", tests(filter))],
     };
     suite::boot_each(&stage::build(sh, "lab")?, boots)

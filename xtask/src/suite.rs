@@ -58,7 +58,7 @@ pub fn boot_each(stage: &Path, boots: Vec<(&str, String)>) -> Result<()> {
                 return Ok(passed);
             };
             let mut output = Vec::new();
-            let status = Machine::on(kernel).run_into(
+            let status = Machine::on(kernel).for_tests(&tests).run_into(
                 &sh,
                 stage,
                 &format!("guest --test-threads 1 {tests}"),
@@ -80,6 +80,7 @@ pub fn boot_each(stage: &Path, boots: Vec<(&str, String)>) -> Result<()> {
 pub fn some(sh: &Shell, filter: &str, machine: &Machine) -> Result<()> {
     setup::packages(sh, setup::TESTS)?;
     let command = format!("guest --test-threads 1 --nocapture {filter}");
+    let machine = machine.clone().for_tests(filter);
     ensure!(machine.run(sh, &stage::build(sh, "lab")?, &command)? == 0, "tests failed in the lab");
     Ok(())
 }
@@ -95,8 +96,7 @@ pub fn bench(sh: &Shell, group: Option<&str>, host_only: bool) -> Result<()> {
             "set -o pipefail; bench guest {} | {{ grep --line-buffered '^|' || true; }}",
             group.unwrap_or("")
         );
-        let machine = Machine { real_time: true, ..Machine::on("6.12") };
-        ensure!(machine.run(sh, &stage, &command)? == 0, "a benchmark failed in the lab");
+        ensure!(Machine::on("6.12").run(sh, &stage, &command)? == 0, "a benchmark failed in the lab");
     }
     Ok(())
 }

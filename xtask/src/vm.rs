@@ -24,14 +24,21 @@ pub struct Machine {
     /// Seconds
     #[arg(long, default_value_t = 1800)]
     pub timeout: u64,
-    /// Lets the guest's clock follow the host's, as benchmarks need
+    /// Makes a busy guest's clock count its instructions, so that deadlines hold however slow the host is
     #[arg(long)]
-    pub real_time: bool,
+    pub counted: bool,
 }
 
 impl Machine {
     pub fn on(kernel: &str) -> Self {
-        Self { kernel: kernel.into(), memory: "8G".into(), timeout: 2400, real_time: false }
+        Self { kernel: kernel.into(), memory: "8G".into(), timeout: 2400, counted: false }
+    }
+
+    /// Tests of `pintop run` rest on its two-second deadline, which plain emulation can miss.
+    pub fn for_tests(self, filter: &str) -> Self {
+        let modules = ["fit::", "limits::", "manual::", "report::", "stress::", "tracer::"];
+        let is_timed = filter.split(' ').any(|word| modules.iter().any(|module| word.starts_with(module)));
+        Self { counted: self.counted || is_timed, ..self }
     }
 
     /// Runs a command as root, shows its output, and returns its status.
@@ -66,14 +73,28 @@ impl Machine {
         };
         let mut qemu = Command::new("qemu-system-x86_64")
             // One emulation thread: with several, the guest kernel sometimes dies while patching its own code.
-            .args("-accel tcg,thread=single -cpu max,-la57 -smp 2 -nodefaults -nic none -display none -no-reboot".split(' '))
-            // A busy guest's clock counts its instructions, so deadlines hold however slow or loaded the host is.
-            .args(["-icount", "shift=1,sleep=on"].iter().filter(|_| !self.real_time))
+            .args(
+                "-accel tcg,thread=single -cpu max,-la57 -nodefaults -nic none -display none -no-reboot"
+                    .split(' '),
+            )
+            .args(["-icount", "shift=1,sleep=on"].iter().filter(|_| self.counted))
+            // With that clock, Linux 6.1 never gets its second processor up.
+            .args(["-smp", if self.counted && self.kernel == "6.1" { "1" } else { "2" }])
             .args(["-m", &self.memory, "-append", "console=ttyS0 quiet panic=-1 mitigations=off"])
-            .args(["-kernel".as_ref(), kernel.join("vmlinuz").as_os_str(), "-initrd".as_ref(), kernel.join("initrd").as_os_str()])
+            .args([
+                "-kernel".as_ref(),
+                kernel.join("vmlinuz").as_os_str(),
+                "-initrd".as_ref(),
+                kernel.join("initrd").as_os_str(),
+            ])
             .args(["-serial", &format!("file:{}", file("console").display())])
             // Output goes through a file, because QEMU drops what a slow reader does not take.
-            .args(["-device", "virtio-serial-pci", "-chardev", &format!("file,id=out,path={}", quoted(&file("out")))])
+            .args([
+                "-device",
+                "virtio-serial-pci",
+                "-chardev",
+                &format!("file,id=out,path={}", quoted(&file("out"))),
+            ])
             .args(["-device", "virtserialport,chardev=out"])
             .args(["-virtfs", &(share(Path::new("/"), "host") + ",readonly=on")])
             .args(["-virtfs", &share(job.path(), "job"), "-virtfs", &share(&out, "out")])
