@@ -44,7 +44,7 @@ pub fn fuzz(sh: &Shell, seconds: u32) -> Result<()> {
             "--",
             &format!("-max_total_time={seconds}"),
             "-timeout=10",
-            "-max_len=32768",
+            "-max_len=131072",
             "-verbosity=0",
             "-print_final_stats=1",
         ])

@@ -20,6 +20,8 @@ use crate::{
 const CHUNK: usize = 256 << 10;
 /// The context that a message may need on either side.
 const MARGIN: usize = 2 << 10;
+/// Past this, lines of one width are a program's own, and no mail or terminal has split their words.
+const LONGEST_PASTE: u64 = 4 << 20;
 /// Reading is serial, so more would only take memory.
 const MOST_THREADS: usize = 4;
 
@@ -103,6 +105,7 @@ struct Worker<'a> {
 impl Worker<'_> {
     /// The two ends of a file, where its settings are, get read word by word; the rest around alarming words.
     fn chunk(&mut self, chunk: &Chunk) {
+        self.form = if chunk.offset < LONGEST_PASTE { self.form } else { Form::default() };
         let at_an_end = chunk.offset == 0 || chunk.is_last || self.form.splits_words();
         let Some(alarm) = (!at_an_end).then(|| ALARM.as_ref()).flatten() else {
             return self.part(chunk, chunk.own.clone(), chunk.line);

@@ -112,22 +112,21 @@ pub fn host() {
 pub fn guest() {
     let lab = Scratch::new();
     // With the cache off, UCX registers and deregisters a buffer for every message.
-    let job = |wrapper: &str| -> f64 {
+    let job = |wrapper: &str, blocks: u32| -> f64 {
         let said = lab.ok(&format!(
-            "as env UCX_IB_REG_METHODS=direct UCX_RCACHE_ENABLE=n mpirun -n 2 {wrapper} blocks 1500 32"
+            "as env UCX_IB_REG_METHODS=direct UCX_RCACHE_ENABLE=n mpirun -n 2 {wrapper} blocks {blocks} 32"
         ));
         said.split_whitespace().rev().nth(1).unwrap().parse().unwrap()
     };
-    job("pintop run --");
-    let ratio: Spread = (0..9).map(|_| job("pintop run --") / job("")).collect();
-    row(
-        "Lab: an MPI job that registers for every message, traced / untraced",
-        ratio,
-        "1.05",
-        ratio.median <= 1.05,
-    );
+    job("pintop run --", 10);
+    // The parent's one-off work, such as reading unwind tables and debug information, weighs on a short job.
+    for (blocks, pairs) in [(2400, 3), (400, 7)] {
+        let ratio: Spread = (0..pairs).map(|_| job("pintop run --", blocks) / job("", blocks)).collect();
+        let what = format!("Lab: an MPI job that registers for each of {blocks} messages, traced / untraced");
+        row(&what, ratio, "1.05", ratio.median <= 1.05);
+    }
 
-    let loop_under = |wrapper: &str| seconds(|| _ = lab.ok(&format!("{wrapper} exhaust churn 100 20000")));
+    let loop_under = |wrapper: &str| seconds(|| _ = lab.ok(&format!("{wrapper} exhaust churn 100 10000")));
     let probe = "uprobe:/usr/lib/x86_64-linux-gnu/libibverbs.so.1:ibv_reg_mr_iova2 { @[ustack] = count(); }";
     lab.ok(&format!(
         "mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel/debug; echo '{probe}' >probe.bt"
@@ -137,10 +136,10 @@ pub fn guest() {
     let untraced: Spread = (0..3).map(|_| loop_under("")).collect();
     lab.ok("bpftrace probe.bt >said 2>&1 & await 'grep -q Attaching said'; sleep 5");
     let bpftrace: Spread = (0..3).map(|_| loop_under("") / untraced.median).collect();
-    lab.ok("pkill -INT -x bpftrace; await 'grep -q ibv_reg_mr said'");
+    lab.ok("pkill -INT -x bpftrace; await 'grep -q ^@ said'");
     let figure = format!("{ours:.2}; bpftrace {bpftrace:.2}; strace {strace:.2}");
     row(
-        "Lab: 20,000 registrations and nothing else, traced / untraced, start-up included",
+        "Lab: 10,000 registrations and nothing else, traced / untraced, start-up included",
         figure,
         "beside its peers",
         ours.median < strace.median,
