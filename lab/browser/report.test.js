@@ -123,6 +123,13 @@ test("a job that is still growing has its forecast drawn up to the limit", () =>
     assert.ok(x2 > x1 && y2 < y1 && y2 >= Number(await page.getAttribute("line.limit", "y1")));
   }));
 
+test("a job that was warned before it died has the warning marked before the failure", () =>
+  open(fromLab("failed"), {}, async (page) => {
+    assert.match(await page.locator("text.warned").textContent(), /^warned at \d/);
+    const [warned, failed] = await Promise.all(["warned", "mishap"].map((kind) => page.getAttribute(`line.${kind}`, "x1").then(Number)));
+    assert.ok(warned < failed);
+  }));
+
 test("the verdict needs no script", () =>
   open(fromLab("failed"), { javaScriptEnabled: false }, async (page, json) => {
     assert.ok(await page.getByText(json.findings[0].remedies[0].action).first().isVisible());

@@ -42,8 +42,11 @@ fn in_the_lab(sh: &Shell, stage: &Path) -> Result<()> {
     let of = |module: &str| {
         names.iter().copied().filter(|name| name.starts_with(&format!("{module}::"))).collect::<Vec<_>>()
     };
+    let mut modules: Vec<Vec<&str>> = modules.into_iter().map(of).collect();
+    // The last is booted first, and a short one at the end leaves no core idle for long.
+    modules.sort_by_key(Vec::len);
     let mut boots: Vec<_> =
-        modules.iter().map(|module| ("6.12", format!("--exact {}", of(module).join(" ")))).collect();
+        modules.iter().map(|tests| ("6.12", format!("--exact {}", tests.join(" ")))).collect();
     boots.push(("6.1", "both_kernels".into()));
     boot_each(stage, boots)
 }

@@ -15,6 +15,12 @@ use xshell::{Shell, cmd};
 
 use crate::{checkout, setup, target};
 
+/// Without what is fast in hardware and slow in emulation: string instructions that go byte by byte, and
+/// protections that are switched at every system call.
+const PROCESSOR: &str = "max,-la57,-erms,-fsrm,-smap,-pku,-pks";
+/// With addresses that are not random, QEMU reuses its translations, and a program starts twice as fast.
+const KERNEL_OPTIONS: &str = "console=ttyS0 quiet panic=-1 mitigations=off init_on_alloc=0 norandmaps";
+
 #[derive(Clone, clap::Args)]
 pub struct Machine {
     #[arg(long, default_value = "6.12", value_parser = ["6.1", "6.12"])]
@@ -73,14 +79,11 @@ impl Machine {
         };
         let mut qemu = Command::new("qemu-system-x86_64")
             // One emulation thread: with several, the guest kernel sometimes dies while patching its own code.
-            .args(
-                "-accel tcg,thread=single -cpu max,-la57 -nodefaults -nic none -display none -no-reboot"
-                    .split(' '),
-            )
+            .args("-accel tcg,thread=single -nodefaults -nic none -display none -no-reboot".split(' '))
             .args(["-icount", "shift=1,sleep=on"].iter().filter(|_| self.counted))
             // With that clock, Linux 6.1 never gets its second processor up.
             .args(["-smp", if self.counted && self.kernel == "6.1" { "1" } else { "2" }])
-            .args(["-m", &self.memory, "-append", "console=ttyS0 quiet panic=-1 mitigations=off"])
+            .args(["-cpu", PROCESSOR, "-m", &self.memory, "-append", KERNEL_OPTIONS])
             .args([
                 "-kernel".as_ref(),
                 kernel.join("vmlinuz").as_os_str(),

@@ -1,8 +1,8 @@
-//! All the tables as one searcher. A message's regular expressions are compiled when its text first turns up.
+//! All the tables as one list. A message's regular expressions are compiled when its text first turns up.
 
 use std::sync::{LazyLock, OnceLock};
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind, packed};
+use aho_corasick::packed;
 use pintop_core::stacks::{StackId, message::Message};
 use regex::bytes::{Regex, RegexBuilder};
 
@@ -39,27 +39,6 @@ pub static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
     let entry = |stack, message| Entry { message, stack, then: OnceLock::new(), after: OnceLock::new() };
     tables.flat_map(|(stack, table)| table.iter().map(move |message| entry(stack, message))).collect()
 });
-
-/// Finds the texts of all messages.
-pub struct Texts {
-    pub automaton: AhoCorasick,
-    /// For each of its patterns, the index in `ENTRIES`.
-    pub entries: Vec<usize>,
-}
-
-impl Texts {
-    fn new(kind: AhoCorasickKind) -> Self {
-        let each = ENTRIES.iter().enumerate();
-        let (entries, texts): (Vec<usize>, Vec<&str>) = each
-            .flat_map(|(index, entry)| entry.message.text.split('|').map(move |text| (index, text)))
-            .unzip();
-        let automaton = AhoCorasick::builder().ascii_case_insensitive(true).kind(Some(kind)).build(texts);
-        Self { automaton: automaton.expect("the tables are small"), entries }
-    }
-}
-
-pub static QUICK_TO_BUILD: LazyLock<Texts> = LazyLock::new(|| Texts::new(AhoCorasickKind::NoncontiguousNFA));
-pub static QUICK_TO_RUN: LazyLock<Texts> = LazyLock::new(|| Texts::new(AhoCorasickKind::DFA));
 
 /// The middle of a long log is read only around these. They are few, so that SIMD can search for them.
 const ALARMS: &[&str] = &[

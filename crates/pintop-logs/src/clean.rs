@@ -1,9 +1,9 @@
 //! Bytes as they were saved or mailed, to one run of words. Line breaks become spaces, so that a message reads
 //! the same however it was wrapped; a table keeps where each line began and what its launcher put before it.
 
-use std::ops::Range;
+use std::{ops::Range, sync::LazyLock};
 
-use memchr::memmem;
+use memchr::memmem::{self, Finder};
 
 use crate::prefix::{self, Tag};
 
@@ -172,13 +172,12 @@ const STAND_INS: &[(&[u8], u8)] = &[
 
 /// Appends a line's words, each with a space after it. Colours, stray bytes and `>` quoting are dropped.
 fn words(raw: &[u8], out: &mut Vec<u8>) {
-    let start = out.len();
     // Folded without branches, so that it is vectorised: most lines need only their spaces squeezed.
     let odd = raw
         .iter()
         .fold(false, |odd, &byte| odd | !(b' '..=b'~').contains(&byte) | matches!(byte, b'&' | b'\\'));
     if odd {
-        let mut rest = raw;
+        let (mut rest, mut line) = (raw, Vec::with_capacity(raw.len()));
         while let [byte, after @ ..] = rest {
             let stand_in = || STAND_INS.iter().find(|(text, _)| rest.starts_with(text));
             let (length, plain) = match byte {
@@ -192,21 +191,51 @@ fn words(raw: &[u8], out: &mut Vec<u8>) {
                 b' '..=b'~' => (1, Some(*byte)),
                 _ => (1, None),
             };
-            out.extend(plain);
+            line.extend(plain);
             rest = rest.get(length..).unwrap_or_default();
         }
-    } else {
-        out.extend_from_slice(raw);
+        return squeeze(&line, out);
     }
-    out.push(b' ');
-    let line = &mut out[start..];
-    let (mut kept, mut in_gap) = (0, true);
-    for index in 0..line.len() {
-        let byte = line[index];
-        let dropped = in_gap & ((byte == b' ') | (byte == b'>'));
-        line[kept] = byte;
-        kept += usize::from(!dropped);
-        in_gap = dropped | (byte == b' ');
+    squeeze(raw, out);
+}
+
+/// Copies whole runs of words that have single spaces between them, which is quicker than byte by byte.
+fn squeeze(line: &[u8], out: &mut Vec<u8>) {
+    static GAPS: LazyLock<[Finder; 2]> = LazyLock::new(|| [Finder::new("  "), Finder::new(" >")]);
+    for run in split(line, &GAPS[0]).filter(|run| !run.is_empty()).flat_map(|run| split(run, &GAPS[1])) {
+        if let Some(first) = run.iter().position(|byte| !matches!(byte, b' ' | b'>')) {
+            out.extend_from_slice(run[first..].trim_ascii_end());
+            out.push(b' ');
+        }
     }
-    out.truncate(start + kept);
+}
+
+fn split<'a>(bytes: &'a [u8], gap: &'a Finder) -> impl Iterator<Item = &'a [u8]> {
+    let mut rest = Some(bytes);
+    std::iter::from_fn(move || {
+        let (bytes, at) = (rest?, gap.find(rest?));
+        rest = at.map(|at| &bytes[at + gap.needle().len()..]);
+        Some(&bytes[..at.unwrap_or(bytes.len())])
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_short_line_is_squeezed_to_its_words_without_quoting() {
+        for code in 0..3usize.pow(8) {
+            let line: String = (0..8).map(|place| ['a', ' ', '>'][code / 3usize.pow(place) % 3]).collect();
+            let each =
+                line.split(' ').map(|word| word.trim_start_matches('>')).filter(|word| !word.is_empty());
+            let mut squeezed = Vec::new();
+            squeeze(line.as_bytes(), &mut squeezed);
+            assert_eq!(
+                squeezed,
+                each.flat_map(|word| [word, " "]).collect::<String>().as_bytes(),
+                "{line:?}"
+            );
+        }
+    }
 }

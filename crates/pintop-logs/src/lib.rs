@@ -15,6 +15,7 @@ mod scan;
 mod statement;
 mod tables;
 mod tally;
+mod texts;
 
 pub use input::{Error, Logs, files};
 pub use reason::{Account, Bearing, Given, Quote, Seen, Shape};

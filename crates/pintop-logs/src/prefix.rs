@@ -19,10 +19,9 @@ fn leading<T: TryFrom<u64>>(bytes: &[u8]) -> Option<T> {
 }
 
 fn is_host(name: &[u8]) -> bool {
-    let source =
-        [&b".c"[..], b".cc", b".cpp", b".h", b".cu", b".py", b".inl"].iter().any(|end| name.ends_with(end));
+    let ending = name.iter().rposition(|byte| *byte == b'.').map(|dot| &name[dot + 1..]);
     (1..=253).contains(&name.len())
-        && !source
+        && !matches!(ending, Some(b"c" | b"cc" | b"cpp" | b"h" | b"cu" | b"py" | b"inl"))
         && name.iter().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'_'))
 }
 

@@ -11,11 +11,12 @@ use regex::bytes::{Captures, Regex};
 
 use crate::{
     calls,
-    catalog::{ENTRIES, Entry, Texts, regex},
+    catalog::{ENTRIES, Entry, regex},
     clean::Text,
     prefix::{Speaker, number, opens_message},
     statement::{self, Rest, field, name_at},
     tally::{Key, Place, Process, Sighting, Tally, hash},
+    texts::{Hit, Texts},
 };
 
 /// How far a message's patterns look, on either side of its text.
@@ -49,20 +50,12 @@ struct Match<'a> {
 }
 
 /// Tallies the messages that begin within `own`; the text around it is their context.
-pub fn messages(text: &Text, own: Range<usize>, texts: &Texts, source: Source, tally: &mut Tally) {
-    let begins_word = |at: usize| {
-        at == 0 || !text.bytes[at].is_ascii_alphabetic() || !text.bytes[at - 1].is_ascii_alphabetic()
-    };
+pub fn messages(text: &Text, own: Range<usize>, texts: Texts, source: Source, tally: &mut Tally) {
     // What begins just before `own` is another part's to count, but may swallow what begins inside.
     let searched = own.start.saturating_sub(REACH)..text.bytes.len().min(own.end + 80);
-    let hits = texts.automaton.find_overlapping_iter(aho_corasick::Input::new(&text.bytes).range(searched));
-    let mut hits: Vec<(usize, Reverse<usize>, usize)> = hits
-        .filter(|hit| hit.start() < own.end && begins_word(hit.start()))
-        .map(|hit| (hit.start(), Reverse(hit.end()), texts.entries[hit.pattern()]))
-        .collect();
-    hits.sort_unstable();
+    let hits = texts.find(&text.bytes, searched).into_iter().take_while(|hit| hit.start < own.end);
     let (mut line, mut taken, mut elsewhere) = (0, 0, Tally::default());
-    for (start, Reverse(stem), index) in hits {
+    for Hit { start, end: Reverse(stem), entry: index } in hits {
         let entry = &ENTRIES[index];
         let is_error = !matches!(entry.message.role, Role::Fact(_) | Role::Sign(_));
         // One statement is one error, though a second text may lie within it.
@@ -187,11 +180,18 @@ impl<'a> Match<'a> {
             Role::Fails(call) | Role::Implies(call) => (named.unwrap_or(call), self.end),
             _ => ("", self.end),
         };
-        let rest = match message.role {
+        let whole_rest = || match message.role {
             Role::Names | Role::Fails(_) | Role::Implies(_) if message.errno.is_none() => {
                 Rest::after(self.text, self.line, from)
             }
             _ => Rest { end: from, ..Rest::default() },
+        };
+        // What follows a message that only implies a call matters to its quote alone, unless it is a format string.
+        let may_be_source = || memchr::memchr(b'%', &bytes[from..bytes.len().min(from + REACH)]).is_some();
+        let rest = if !matches!(message.role, Role::Implies(_)) || may_be_source() {
+            whole_rest()
+        } else {
+            Rest::default()
         };
         if rest.is_source || matches!(message.role, Role::Names) && !self.names_a_failure(from, rest) {
             return None;
@@ -222,6 +222,7 @@ impl<'a> Match<'a> {
         };
         let key = Key { entry: self.index, variant: hash(call), errno, quiet: speaker.quiet };
         tally.add(key, (speaker.time, place), more, || {
+            let rest = whole_rest();
             let line_end = self.text.end_of(self.line).max(rest.end);
             let whole = &bytes[speaker.start..if line_end - rest.end < 100 { line_end } else { rest.end }];
             Sighting {

@@ -10,10 +10,11 @@ use std::{
 use memchr::{memchr, memchr_iter, memrchr};
 
 use crate::{
-    catalog::{ALARM, QUICK_TO_BUILD, QUICK_TO_RUN, Texts},
+    catalog::ALARM,
     clean::{Form, Text},
     recognise::{self, Source},
     tally::Tally,
+    texts::Texts,
 };
 
 /// Small enough to stay in a core's cache between reading and searching.
@@ -95,7 +96,7 @@ fn cut_after(bytes: &[u8], at: usize) -> usize {
 }
 
 struct Worker<'a> {
-    texts: &'static Texts,
+    texts: Texts,
     form: Form,
     source: Source,
     text: Text,
@@ -124,7 +125,7 @@ impl Worker<'_> {
             from = cut_after(bytes, at + 1);
             self.text.clear();
             self.text.push(&bytes[start.min(at)..bytes.len().min(from + 60)], self.form, 0);
-            if !self.texts.automaton.is_match(&self.text.bytes) {
+            if self.texts.find(&self.text.bytes, 0..self.text.bytes.len()).is_empty() {
                 continue;
             }
             from = cut_after(bytes, at + MARGIN);
@@ -160,8 +161,8 @@ pub fn scan(reader: impl Read + Send, source: Source, tally: &mut Tally) -> (u64
     let mut first = Chunk::default();
     stream.next(&mut first);
     let is_small = first.bytes.len() < CHUNK / 4 && source.file < 16;
-    let (texts, form): (&Texts, _) =
-        (if is_small { &QUICK_TO_BUILD } else { &QUICK_TO_RUN }, Form::of(&first.bytes));
+    let (texts, form) =
+        (if is_small { Texts::QuickToBuild } else { Texts::QuickToRun }, Form::of(&first.bytes));
     Worker { texts, form, source, text: Text::default(), tally }.chunk(&first);
     if stream.ended {
         return (stream.offset, stream.error);

@@ -135,6 +135,7 @@ pub fn errno_in(field: &[u8]) -> Option<Errno> {
 pub fn field<'a>(block: &'a [u8], labels: &[&str]) -> Option<&'a [u8]> {
     labels
         .iter()
+        .filter(|label| label.len() <= block.len())
         .find_map(|label| Some(&block[memchr::memmem::find(block, label.as_bytes())? + label.len()..]))
 }
 

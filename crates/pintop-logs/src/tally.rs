@@ -89,7 +89,8 @@ pub struct Group {
     pub count: u64,
     /// Processes that a launcher only counted.
     pub more: u64,
-    pub processes: FxHashMap<u64, Process>,
+    /// Boxed, so that the table, which every repeat looks at, stays in the processor's cache.
+    pub processes: FxHashMap<u64, Box<Process>>,
     /// There were more processes than those.
     pub overflowed: bool,
 }
@@ -159,7 +160,7 @@ impl Tally {
         };
         if self.speakers < MOST_SPEAKERS || group.processes.len() < FEWEST_SPEAKERS {
             self.speakers += 1;
-            group.processes.insert(who, process());
+            group.processes.insert(who, Box::new(process()));
         } else {
             group.overflowed = true;
         }
@@ -178,7 +179,7 @@ impl Tally {
                     known.time = process.time;
                 }
             }
-            from.processes.into_iter().for_each(|(who, process)| self.said_by(key, who, || process));
+            from.processes.into_iter().for_each(|(who, process)| self.said_by(key, who, || *process));
         }
     }
 

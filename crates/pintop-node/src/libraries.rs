@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{BufRead, BufReader, Read},
+    io::Read,
     path::{Path, PathBuf},
 };
 
@@ -10,6 +10,10 @@ use pintop_core::stacks::{self, Stack, StackId, Version, VersionIn};
 
 /// More than the read-only data of any library whose strings we look in.
 const MOST_READ: u64 = 64 << 20;
+
+const CHUNK: u64 = 64 << 10;
+/// More than a version, with what is looked at around it.
+const OVERLAP: usize = 64;
 
 /// The stacks that these shared objects belong to.
 pub fn stacks_among(files: &[PathBuf]) -> Vec<Stack> {
@@ -37,23 +41,37 @@ fn name(file: &Path) -> &str {
 /// The first C string that ends in `MAJOR.MINOR.PATCH` and is not a file or symbol version's name. The
 /// bytes before a string can be other data, so only its end is looked at.
 fn in_strings(file: &Path, majors: &[u32]) -> Option<Version> {
-    let mut reader = BufReader::new(File::open(file).ok()?.take(MOST_READ));
-    let mut string = Vec::new();
-    while reader.read_until(0, &mut string).ok()? > 0 {
-        let text = string.strip_suffix(b"\0").unwrap_or(&string);
-        let text = text.strip_suffix(b"-impi").unwrap_or(text);
-        let (before, digits) =
-            text.split_at(text.iter().rposition(|b| !b.is_ascii_digit() && *b != b'.').map_or(0, |i| i + 1));
-        let is_name = before.len() > 2 && before.iter().rev().take(3).all(u8::is_ascii_graphic);
-        if digits.len() >= 5 && !is_name {
-            let version = str::from_utf8(digits).ok()?.parse::<Version>().ok();
-            if let Some(version) = version.filter(|v| v.patch.is_some() && majors.contains(&v.major)) {
-                return Some(version);
-            }
+    let (mut file, mut bytes) = (File::open(file).ok()?.take(MOST_READ), Vec::new());
+    loop {
+        let kept = bytes.len();
+        if (&mut file).take(CHUNK).read_to_end(&mut bytes).ok()? == 0 {
+            return None;
         }
-        string.clear();
+        // Dots are rare in code, and the job's own core pays for this search.
+        let dots = memchr::memchr_iter(b'.', &bytes).filter(|dot| *dot >= kept / 2);
+        let mut versions =
+            dots.filter_map(|dot| around(&bytes[dot.saturating_sub(OVERLAP / 2)..dot], &bytes[dot..]));
+        if let Some(version) = versions.find(|version| majors.contains(&version.major)) {
+            return Some(version);
+        }
+        bytes.drain(..bytes.len().saturating_sub(OVERLAP));
     }
-    None
+}
+
+/// The version whose first dot begins `after`.
+fn around(before: &[u8], after: &[u8]) -> Option<Version> {
+    let in_number = |byte: &&u8| byte.is_ascii_digit() || **byte == b'.';
+    let (before, major) = before.split_at(before.len() - before.iter().rev().take_while(in_number).count());
+    let (rest, after) = after.split_at(after.iter().take(OVERLAP / 4).take_while(in_number).count());
+    let is_name = before.len() > 2 && before.iter().rev().take(3).all(u8::is_ascii_graphic);
+    if is_name || !after.strip_prefix(b"-impi").unwrap_or(after).starts_with(b"\0") {
+        return None;
+    }
+    str::from_utf8(&[major, rest].concat())
+        .ok()?
+        .parse()
+        .ok()
+        .filter(|version: &Version| version.patch.is_some())
 }
 
 #[cfg(test)]
@@ -64,8 +82,16 @@ mod tests {
     fn the_version_is_the_librarys_own_and_not_a_symbols_or_a_files() {
         let directory = tempfile::tempdir().unwrap();
         let file = directory.path().join("libucp.so.0.0.0");
-        std::fs::write(&file, b"GLIBC_2.2.5\0libx.so.1.20.0\0VER_1.2.3\0\x009.9.9\0\x80\xf0A1.13.1\0")
-            .unwrap();
-        assert_eq!(stacks_among(&[file]).iter().map(ToString::to_string).collect::<Vec<_>>(), ["UCX 1.13.1"]);
+        let strings = b"GLIBC_2.2.5\0libx.so.1.20.0\0VER_1.2.3\0\x009.9.9\0\x80\xf0A1.13.1\0";
+        // Each of their bytes in turn begins a chunk.
+        for padding in CHUNK as usize - strings.len() - OVERLAP..=CHUNK as usize {
+            std::fs::write(&file, [&vec![0; padding][..], strings].concat()).unwrap();
+            let stacks = stacks_among(std::slice::from_ref(&file));
+            assert_eq!(
+                stacks.iter().map(ToString::to_string).collect::<Vec<_>>(),
+                ["UCX 1.13.1"],
+                "{padding}"
+            );
+        }
     }
 }

@@ -28,6 +28,7 @@ impl Timeline {
             let Some((series, history)) = self.add(usage, evidence, seconds) else { continue };
             let capacity = usage.reading.gauge.limit().filter(|_| usage.cause.limit().is_forecast());
             let forecast = capacity.and_then(|capacity| history.forecast(capacity.value, warn_after));
+            series.warned = series.warned.or(forecast.map(|_| seconds));
             if std::mem::replace(&mut series.forecast, forecast).is_some() != forecast.is_some() {
                 changes.push((usage.cause, forecast));
             }
@@ -62,6 +63,7 @@ impl Timeline {
                 peak: reading,
                 points: Vec::new(),
                 forecast: None,
+                warned: None,
             };
             self.0.push((series, History::default()));
             self.0.len() - 1

@@ -182,13 +182,23 @@ impl Unwinder {
                 .ok_or(())
         };
         let (mut registers, mut frame) = (native(start), FrameAddress::InstructionPointer(start.ip));
+        let mut index = 0;
         addresses.clear();
         while addresses.len() < MOST_FRAMES {
-            let Some(index) = self.index_of(frame.address_for_lookup()) else { return false };
+            // Most callers are in the same file.
+            let address = frame.address_for_lookup();
+            if !self
+                .code
+                .get(index)
+                .is_some_and(|code| (code.mapping.start..code.mapping.end).contains(&address))
+            {
+                let Some(found) = self.index_of(address) else { return false };
+                index = found;
+            }
             if self.code[index].loaded.is_none() {
                 self.load(index, pid, binaries);
             }
-            addresses.push(frame.address_for_lookup());
+            addresses.push(address);
             let caller = self.modules.unwind_frame(frame, &mut registers, &mut binaries.rules, &mut read);
             match caller.ok().flatten().and_then(FrameAddress::from_return_address) {
                 Some(caller) => frame = caller,

@@ -3,7 +3,8 @@
 use pintop_lab::Scratch;
 use serde_json::Value;
 
-/// UCX retries a failed pool for ever, so such a job is left soon after its first error; it ends with the test.
+/// UCX retries a failed pool for ever, and mpirun can hang, so such a job is left soon after its first error; it
+/// ends with the test.
 const UNTIL_ERROR: &str = r#"until_error() {
   as "$@" >mpi.log 2>&1 &
   until grep -qs ERROR mpi.log || ! kill -0 $! 2>/dev/null; do sleep 0.2; done
@@ -118,7 +119,7 @@ fn a_queue_past_the_devices_depth() {
 
 #[test]
 fn no_descriptors_left_for_mpirun() {
-    names("nofile", "ulimit -n 28; as timeout 200 mpirun -n 8 true");
+    names("nofile", "until_error prlimit --nofile=28 mpirun -n 8 true");
 }
 
 #[test]

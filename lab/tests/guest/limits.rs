@@ -176,7 +176,9 @@ fn open_mpi_under_one_parent() {
     let failed = fails_of(
         "rdma-cgroup",
         "confirmed",
-        "in_cgroup rdma.max 'rxe0 hca_object=200'; as timeout 200 RUN mpirun -n 2 blocks 400 32",
+        // One parent unwinds both ranks, whose libraries lie at different addresses.
+        "trap 'sysctl -qw kernel.randomize_va_space=0' EXIT; sysctl -qw kernel.randomize_va_space=2
+         in_cgroup rdma.max 'rxe0 hca_object=200'; as timeout 200 RUN mpirun -n 2 blocks 400 32",
     );
     assert_eq!(
         failed.ran.stderr.matches("(heap)  send_blocks (blocks.c:18) > MPI_Sendrecv > UCX").count(),

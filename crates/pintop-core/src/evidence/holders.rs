@@ -122,20 +122,41 @@ impl fmt::Display for Site {
 }
 
 /// One site for those that read alike, in the order of their first. A library can reach the kernel in several
-/// ways from one line of the program, which the reader need not know.
+/// ways from one line of the program, which the reader need not know. Kinds of memory stay apart: the
+/// same line also makes the library grow its own pools, which are not the program's buffers.
 pub fn by_call_path<'a>(sites: impl Iterator<Item = &'a Site>) -> Vec<Site> {
     let (mut merged, mut places): (Vec<Site>, _) = (Vec::new(), HashMap::new());
     for site in sites {
-        let place = *places.entry((site.object as u8, call_path(&site.stack))).or_insert(merged.len());
+        let place =
+            *places.entry((site.object as u8, site.memory, call_path(&site.stack))).or_insert(merged.len());
         match merged.get_mut(place) {
             Some(other) => {
                 other.count = other.count.saturating_add(site.count);
                 other.bytes += site.bytes;
                 other.size = other.size.filter(|_| other.size == site.size);
-                other.memory = other.memory.filter(|_| other.memory == site.memory);
             }
             None => merged.push(site.clone()),
         }
     }
     merged
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_librarys_pool_is_not_merged_with_the_buffers_of_the_same_line() {
+        let site = |count, size: Bytes, memory| Site {
+            count,
+            bytes: size.times(count),
+            size: Some(size),
+            memory: Some(memory),
+            ..Site::default()
+        };
+        let buffers = |count| site(count, Bytes::kib(32), MemoryKind::Heap);
+        let sites = [buffers(80), site(1, Bytes::mib(10), MemoryKind::Anonymous), buffers(5)];
+        let shown: Vec<String> = by_call_path(sites.iter()).iter().map(Site::to_string).collect();
+        assert_eq!(shown, ["85 x 32 KiB (heap)", "1 x 10 MiB (anonymous)"]);
+    }
 }

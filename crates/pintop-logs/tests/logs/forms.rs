@@ -125,6 +125,13 @@ fn a_message_that_begins_in_the_middle_of_another_ranks_line_is_found() {
 }
 
 #[test]
+fn a_long_log_whose_lines_have_a_terminals_width_is_not_taken_for_a_folded_paste() {
+    let lines = format!("{0}\n{1}\n", "1".repeat(80), "x".repeat(80));
+    let log = lines.repeat(28_000) + "ibv_reg_mr failed: Bad address\n";
+    assert_eq!(explain(log).errors[0].first.line, 56_001);
+}
+
+#[test]
 fn a_long_log_is_counted_exactly_and_quoted_by_line() {
     let (mut log, mut first_line) = (String::new(), 0);
     for step in 1..=9000 {

@@ -71,6 +71,7 @@ impl Detail {
                 peak: peak(series, process),
                 points: series.points.iter().map(|(time, used)| (header.started + time, *used)).collect(),
                 forecast: forecast(series, header),
+                warned: series.warned.map(|time| header.started + time),
                 device: series.device.clone(),
                 cause: series.cause,
             };
@@ -130,6 +131,7 @@ impl NodeDetail {
                     series
                 };
                 known.forecast = known.forecast.or(other.forecast);
+                known.warned = known.warned.into_iter().chain(other.warned).min_by(f64::total_cmp);
             }
             None => self.shared.push(series),
         }

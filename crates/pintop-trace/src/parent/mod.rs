@@ -24,6 +24,7 @@ use pintop_node::Root;
 use crate::{
     Notice, live,
     neighbours::Table,
+    record::Record,
     scribe::Scribe,
     shared::{self, Shared},
     spawn,
@@ -64,10 +65,17 @@ pub fn identify(environment: &Environment) -> Identity {
     identity
 }
 
-/// Fails only if the command cannot be started. Call it before the program has any other thread.
-pub fn run(options: Options, announce: impl Fn(Notice) + Send + Sync + 'static) -> io::Result<Ending> {
+/// Call it before the program has any other thread.
+pub fn run(options: Options, announce: impl Fn(Notice) + Send + Sync + 'static) -> Ending {
     let announce = Arc::new(announce);
     let untraced = |error: io::Error| Notice::Trouble(format!("running untraced: {error}"));
+    let unstarted = |error: io::Error| {
+        announce(Notice::Trouble(format!("cannot run {}: {error}", options.command[0].display())));
+        // As a shell does.
+        let ending = Ending::Exit(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 });
+        let _ = Record::unstarted(&options, Root::live().node(), ending).save(&options.directory);
+        ending
+    };
     let mut command = Command::new(&options.command[0]);
     command.args(&options.command[1..]).envs(options.variables.iter().cloned());
     child::limit_memlock(&mut command, options.memlock);
@@ -75,13 +83,16 @@ pub fn run(options: Options, announce: impl Fn(Notice) + Send + Sync + 'static) 
         Ok(parts) => parts,
         Err(error) => {
             announce(untraced(error));
-            return Err(child::become_command(command));
+            return unstarted(child::become_command(command));
         }
     };
     preload(&mut command, &shared);
     let (ring, library) = (shared.ring, shared.library_path.clone());
     let baseline = crate::traced::OomKills::now();
-    let pid = Pid(child::spawn(&mut command)?.id());
+    let pid = match child::spawn(&mut command) {
+        Ok(child) => Pid(child.id()),
+        Err(error) => return unstarted(error),
+    };
 
     let (finish, (done, is_done)) = (Arc::new(Finish::default()), mpsc::channel::<()>());
     let (for_watcher, for_scribe) = (finish.clone(), announce.clone());
@@ -113,7 +124,7 @@ pub fn run(options: Options, announce: impl Fn(Notice) + Send + Sync + 'static) 
     let _ = is_done.recv_timeout(LINGER);
     // Processes that outlive the command must not wait for us.
     ring.stopped.store(1, Ordering::Relaxed);
-    Ok(ending)
+    ending
 }
 
 /// Lets the job run on at full speed if the watcher ends, however it does.

@@ -2,16 +2,16 @@
 //! locks or appends, which NFS and Lustre do badly, and a reader always finds a complete version.
 
 use std::{
-    borrow::Cow,
     fs::{self, File},
     io::{self, BufRead, BufReader, Read},
     path::Path,
 };
 
+use pintop_core::evidence::Frame;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::Error};
 
-use super::{FORMAT, Header, Incident, ProcessRecord, Record, VERSION};
+use super::{FORMAT, Header, Incident, ProcessRecord, Record, VERSION, frames};
 
 pub const EXTENSION: &str = "pintop";
 /// Far above what any parent writes.
@@ -32,15 +32,28 @@ pub enum Unreadable {
     Damaged { line: usize, cause: serde_json::Error },
 }
 
-/// Every line after the header has one of these. A reader skips a line that has none.
+/// Every line after the header has an `incident`, a `process` or `end`. A reader skips a line that has none.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
-pub struct Line<'a> {
+#[serde(default)]
+pub struct Line {
     #[serde(skip_serializing_if = "Option::is_none")]
-    incident: Option<Cow<'a, Incident>>,
+    incident: Option<Incident>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    process: Option<Cow<'a, ProcessRecord>>,
+    process: Option<ProcessRecord>,
+    /// What belongs in each empty `stack` of this line, in their order: the numbers of its frames.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    stacks: Vec<Vec<u32>>,
+    /// The frames that no earlier line has. They are numbered from 0, through the whole file.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    frames: Vec<Frame>,
     #[serde(skip_serializing_if = "Option::is_none")]
     end: Option<bool>,
+}
+
+impl Line {
+    fn stacks_mut(&mut self) -> impl Iterator<Item = &mut Vec<Frame>> {
+        super::stacks_mut(self.incident.as_mut_slice(), self.process.as_mut_slice())
+    }
 }
 
 impl Record {
@@ -55,13 +68,12 @@ impl Record {
         let incidents = self
             .incidents
             .iter()
-            .map(|incident| Line { incident: Some(Cow::Borrowed(incident)), ..Line::default() });
-        let processes = self
-            .processes
-            .iter()
-            .map(|process| Line { process: Some(Cow::Borrowed(process)), ..Line::default() });
-        let mut bytes = serde_json::to_vec(&self.header)?;
-        for line in incidents.chain(processes).chain([Line { end: Some(true), ..Line::default() }]) {
+            .map(|incident| Line { incident: Some(incident.clone()), ..Line::default() });
+        let processes =
+            self.processes.iter().map(|process| Line { process: Some(process.clone()), ..Line::default() });
+        let (mut bytes, mut numbering) = (serde_json::to_vec(&self.header)?, frames::Numbering::default());
+        for mut line in incidents.chain(processes).chain([Line { end: Some(true), ..Line::default() }]) {
+            (line.frames, line.stacks) = numbering.take(line.stacks_mut());
             bytes.push(b'\n');
             serde_json::to_writer(&mut bytes, &line)?;
         }
@@ -90,14 +102,18 @@ impl Record {
         let mut lines = text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty()).peekable();
         let header = parse_header(lines.next().map_or("", |(_, line)| line))?;
         let mut record = Self { header, is_cut_off: true, ..Self::default() };
+        let mut stated = frames::Stated::default();
         while let Some((index, line)) = lines.next() {
-            let line: Line = match serde_json::from_str(line) {
+            let damaged = |cause| Unreadable::Damaged { line: index + 1, cause };
+            let mut line: Line = match serde_json::from_str(line) {
                 Ok(line) => line,
                 Err(_) if lines.peek().is_none() => break,
-                Err(cause) => return Err(Unreadable::Damaged { line: index + 1, cause }),
+                Err(cause) => return Err(damaged(cause)),
             };
-            record.incidents.extend(line.incident.map(Cow::into_owned));
-            record.processes.extend(line.process.map(Cow::into_owned));
+            let (new, numbered) = (std::mem::take(&mut line.frames), std::mem::take(&mut line.stacks));
+            stated.restore(new, &numbered, line.stacks_mut()).map_err(|why| damaged(Error::custom(why)))?;
+            record.incidents.extend(line.incident);
+            record.processes.extend(line.process);
             record.is_cut_off &= line.end.is_none();
         }
         Ok(record)

@@ -1,11 +1,12 @@
 //! What one `pintop run` leaves behind. Every later release must open it, so a field is only ever added.
 
 mod file;
+mod frames;
 
 pub use file::{EXTENSION, Line, Unreadable, read_header};
 use pintop_core::{
     Cause,
-    evidence::{Ending, Errno, Evidence, Frame, Node, PerObject, Site},
+    evidence::{Ending, Errno, Evidence, Frame, Node, PerObject, Process, Site},
     figure::Reading,
     finding::{Confidence, Diagnosis},
     forecast::Forecast,
@@ -31,18 +32,37 @@ pub struct Record {
 
 impl Record {
     pub(crate) fn stacks_mut(&mut self) -> impl Iterator<Item = &mut Vec<Frame>> {
-        fn within(evidence: &mut Evidence) -> impl Iterator<Item = &mut Vec<Frame>> {
-            evidence
-                .sites
-                .iter_mut()
-                .map(|site| &mut site.stack)
-                .chain(evidence.failure.iter_mut().map(|failure| &mut failure.stack))
-        }
-        let processes = self.processes.iter_mut().flat_map(|process| {
-            within(&mut process.last).chain(process.sites.iter_mut().map(|site| &mut site.peak.stack))
-        });
-        self.incidents.iter_mut().flat_map(|incident| within(&mut incident.evidence)).chain(processes)
+        stacks_mut(&mut self.incidents, &mut self.processes)
     }
+
+    /// Of a command that could not be started. Without it, `report` would show the run before.
+    pub(crate) fn unstarted(options: &Options, node: Node, ending: Ending) -> Self {
+        let header = Header { ending: Some(ending), ..Header::new(options, &node, crate::wall_clock()) };
+        let process = Process {
+            rank: options.identity.rank,
+            command: Some(header.command.clone()),
+            ..Process::default()
+        };
+        let last = Evidence { process, node, ..Evidence::default() };
+        let command =
+            ProcessRecord { is_command: true, started: header.started, last, ..ProcessRecord::default() };
+        Self { header, processes: vec![command], ..Self::default() }
+    }
+}
+
+/// In the order of the file, which relies on it: a new kind of stack needs a new format version.
+fn stacks_mut<'a>(
+    incidents: &'a mut [Incident],
+    processes: &'a mut [ProcessRecord],
+) -> impl Iterator<Item = &'a mut Vec<Frame>> {
+    fn within(evidence: &mut Evidence) -> impl Iterator<Item = &mut Vec<Frame>> {
+        let failed = evidence.failure.iter_mut().map(|failure| &mut failure.stack);
+        failed.chain(evidence.sites.iter_mut().map(|site| &mut site.stack))
+    }
+    let processes = processes.iter_mut().flat_map(|process| {
+        within(&mut process.last).chain(process.sites.iter_mut().map(|site| &mut site.peak.stack))
+    });
+    incidents.iter_mut().flat_map(|incident| within(&mut incident.evidence)).chain(processes)
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -193,4 +213,6 @@ pub struct Series {
     pub points: Vec<(f64, u64)>,
     /// As of the last point.
     pub forecast: Option<Forecast>,
+    /// When it first had a forecast, on the clock of the points.
+    pub warned: Option<f64>,
 }

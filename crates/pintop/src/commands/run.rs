@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::Result;
 use pintop_core::{
-    evidence::{Ending, Evidence, Holder},
+    evidence::{Evidence, Holder},
     finding::Finding,
     fit::{Fit, fit},
     launch::{Environment, Identity},
@@ -57,7 +57,7 @@ pub fn run(args: Args) -> Result<super::Outcome> {
     if identity.rank.is_none_or(|rank| rank == 0) {
         fit.lines.iter().for_each(|line| output::warn(&format!("--fit: {line}")));
     }
-    let program = lossy(args.command[0].clone());
+
     let options = parent::Options {
         command: args.command,
         identity,
@@ -77,11 +77,7 @@ pub fn run(args: Args) -> Result<super::Outcome> {
             on_warning(command, finding);
         }
     };
-    parent::end_as(parent::run(options, announce).unwrap_or_else(|error| {
-        output::warn(&format!("cannot run {program}: {error}"));
-        // As a shell does.
-        Ending::Exit(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
-    }))
+    parent::end_as(parent::run(options, announce))
 }
 
 fn default_directory(identity: &Identity) -> PathBuf {

@@ -130,7 +130,7 @@ pub fn notes(answer: &Answer) -> Vec<Note> {
         notes.push(Note::new(
             "first",
             format!(
-                "{} failed in {who} on {} after {after}{errno}",
+                "{} failed in {who} on {}, {after} into the job{errno}",
                 first.call,
                 first.host.as_deref().unwrap_or("?")
             ),
@@ -279,10 +279,10 @@ fn sites(summary: &Summary) -> String {
             if site.object == Object::Mr { site.bytes.to_string() } else { String::new() },
             call_path(&site.stack),
         );
-        let alike = summary
-            .sites
-            .iter()
-            .filter(|shared| shared.site.object == site.object && call_path(&shared.site.stack) == path);
+        let alike = summary.sites.iter().filter(|shared| {
+            (shared.site.object, shared.site.memory) == (site.object, site.memory)
+                && call_path(&shared.site.stack) == path
+        });
         let ranks = alike.map(|shared| shared.processes).max().unwrap_or(0);
         vec![bytes, site.to_string(), count(ranks), path]
     });

@@ -36,6 +36,18 @@ fn a_second_run_neither_overwrites_the_first_nor_mixes_with_it() {
 }
 
 #[test]
+fn a_command_that_cannot_start_is_a_run_of_its_own() {
+    let job = Job::new();
+    launch(&job, &[0], 1, &[&commands(), "hold", "2"]);
+    launch(&job, &[0], 1, &["./misspelt"]);
+    let output = job.pintop(&["report", "records", "--brief"]).output().unwrap();
+    assert!(
+        output.status.code() == Some(1) && stdout(&output).contains("exited with status 127"),
+        "{output:?}"
+    );
+}
+
+#[test]
 fn the_default_directory_is_named_after_the_job_whatever_its_id_holds() {
     let job = Job::new();
     job.pintop(&["run", "--", "true"]).env("PBS_JOBID", "../12[3].head").output().unwrap();

@@ -236,9 +236,12 @@ impl Encoder {
             .collect();
         let mut parts = vec![self.limits.place(limit).into(), peak.value.into(), capacity.into(), points];
         parts.push(u8::from(level != WHOLE).into());
-        parts.extend(
-            series.forecast.map(|forecast| Value::from((forecast.seconds_left / self.tick).ceil() as u64)),
-        );
+        if series.forecast.is_some() || series.warned.is_some() {
+            parts.push(
+                series.forecast.map(|forecast| (forecast.seconds_left / self.tick).ceil() as u64).into(),
+            );
+            parts.push(series.warned.map(|time| self.ticks(time)).into());
+        }
         Some(parts.into())
     }
 

@@ -52,7 +52,7 @@ function readHost(tables, [name, shared, processes]) {
  * @param {Process | null} process
  * @returns {Track}
  */
-function readTrack(tables, [limit, peak, capacity, points, isThinned, ticksLeft], host, process) {
+function readTrack(tables, [limit, peak, capacity, points, isThinned, ticksLeft = null, warned = null], host, process) {
   const step = isThinned ? peak / tables.steps : 1;
   return {
     limit: tables.limits[limit],
@@ -63,7 +63,8 @@ function readTrack(tables, [limit, peak, capacity, points, isThinned, ticksLeft]
     share: capacity === null || capacity === -1 ? null : capacity === 0 ? 1 : peak / capacity,
     isThinned: isThinned > 0,
     points: () => chunks(points, 2).map(([tick, used]) => [tick * tables.tick, used * step]),
-    secondsLeft: ticksLeft === undefined ? null : ticksLeft * tables.tick,
+    secondsLeft: ticksLeft === null ? null : ticksLeft * tables.tick,
+    warned: warned === null ? null : warned * tables.tick,
   };
 }
 

@@ -1,4 +1,4 @@
-// One limit's use over time, with the limit, the first failure and the forecast marked.
+// One limit's use over time, with the limit, the first warning, the first failure and the forecast marked.
 /* exported drawTimeline */
 "use strict";
 
@@ -77,6 +77,7 @@ function drawTimeline(job, scope, tracks) {
     line(scales, nearest.points(), "nearest"),
     ...limitMark(scales, nearest, capacity),
     ...(forecast ? forecastMark(scales, forecast) : []),
+    ...warningMark(scales, tracks),
     ...mishapMark(scales, firstMishap(processesIn(job, scope))),
   ]);
   const readout = html("span", { class: "readout" });
@@ -157,6 +158,19 @@ function forecastMark({ x, y, end }, { from, at, capacity }) {
     ...(at > end ? [] : [svg("circle", { cx: x(at), cy: y(capacity), r: 4, class: "forecast" })]),
     label(x(end), y(capacity) - 8, "end", "forecast", `forecast: full at about ${duration(at)}`),
   ];
+}
+
+/**
+ * The first early warning, at the foot of the chart, where a rising line leaves room.
+ * @param {Scales} scales
+ * @param {Track[]} tracks
+ */
+function warningMark({ x, y, end }, tracks) {
+  const seconds = tracks.reduce((first, track) => Math.min(first, track.warned ?? Infinity), Infinity);
+  if (seconds > end) return [];
+  const [at, isLate] = [x(seconds), seconds > end / 2];
+  const text = `warned at ${duration(seconds)}`;
+  return [rule(at, y(0), at, y(0) - 16, "warned"), label(at + (isLate ? -5 : 5), y(0) - 5, isLate ? "end" : "start", "warned", text)];
 }
 
 /**

@@ -53,7 +53,9 @@ type TrackLine = [
   points: number[],
   isThinned: number,
   /** By its forecast. */
-  ticksLeft?: number,
+  ticksLeft?: number | null,
+  /** The tick of its first forecast. */
+  warned?: number | null,
 ];
 
 // What `job.js` makes of it.
@@ -100,6 +102,8 @@ interface Track {
   points(): [seconds: number, used: number][];
   /** By its forecast, if it has one. */
   secondsLeft: number | null;
+  /** When it first had a forecast. */
+  warned: number | null;
 }
 
 /** What the reader has narrowed the page to: nothing, a node, or a process and its node. */
