@@ -94,12 +94,16 @@ pub fn bench(sh: &Shell, group: Option<&str>, host_only: bool) -> Result<()> {
     println!("| What | Measured | Target | |\n|---|---|---|---|");
     let path = format!("{}:{}", stage.display(), sh.var("PATH")?);
     cmd!(sh, "{stage}/bench host {group...}").env("PATH", path).quiet().run()?;
-    if !host_only {
+    let usual = Machine::on("6.12");
+    let single = Machine { single: true, ..usual.clone() };
+    let guests =
+        [("guest", usual), ("counted", Machine { counted: true, ..single.clone() }), ("single", single)];
+    for (place, machine) in guests.iter().filter(|_| !host_only) {
         let command = format!(
-            "set -o pipefail; bench guest {} | {{ grep --line-buffered '^|' || true; }}",
+            "set -o pipefail; bench {place} {} | {{ grep --line-buffered '^|' || true; }}",
             group.unwrap_or("")
         );
-        ensure!(Machine::on("6.12").run(sh, &stage, &command)? == 0, "a benchmark failed in the lab");
+        ensure!(machine.run(sh, &stage, &command)? == 0, "a benchmark failed in the lab");
     }
     Ok(())
 }

@@ -18,8 +18,13 @@ use crate::{checkout, setup, target};
 /// Without what is fast in hardware and slow in emulation: string instructions that go byte by byte, and
 /// protections that are switched at every system call.
 const PROCESSOR: &str = "max,-la57,-erms,-fsrm,-smap,-pku,-pks";
-/// With addresses that are not random, QEMU reuses its translations, and a program starts twice as fast.
-const KERNEL_OPTIONS: &str = "console=ttyS0 quiet panic=-1 mitigations=off init_on_alloc=0 norandmaps";
+const KERNEL_OPTIONS: [&str; 3] = [
+    "console=ttyS0 quiet panic=-1 mitigations=off init_on_alloc=0",
+    // With addresses that are not random, QEMU reuses its translations, and a program starts twice as fast.
+    "norandmaps",
+    // QEMU 7.2 leaves garbage in the flags after `cmpxchg16b`, and an interrupt just then kills the kernel.
+    "clearcpuid=cx16",
+];
 
 #[derive(Clone, clap::Args)]
 pub struct Machine {
@@ -33,11 +38,14 @@ pub struct Machine {
     /// Makes a busy guest's clock count its instructions, so that deadlines hold however slow the host is
     #[arg(long)]
     pub counted: bool,
+    /// One processor instead of two
+    #[arg(long)]
+    pub single: bool,
 }
 
 impl Machine {
     pub fn on(kernel: &str) -> Self {
-        Self { kernel: kernel.into(), memory: "8G".into(), timeout: 2400, counted: false }
+        Self { kernel: kernel.into(), memory: "8G".into(), timeout: 2400, counted: false, single: false }
     }
 
     /// Tests of `pintop run` rest on its two-second deadline, which plain emulation can miss.
@@ -82,8 +90,8 @@ impl Machine {
             .args("-accel tcg,thread=single -nodefaults -nic none -display none -no-reboot".split(' '))
             .args(["-icount", "shift=1,sleep=on"].iter().filter(|_| self.counted))
             // With that clock, Linux 6.1 never gets its second processor up.
-            .args(["-smp", if self.counted && self.kernel == "6.1" { "1" } else { "2" }])
-            .args(["-cpu", PROCESSOR, "-m", &self.memory, "-append", KERNEL_OPTIONS])
+            .args(["-smp", if self.single || self.counted && self.kernel == "6.1" { "1" } else { "2" }])
+            .args(["-cpu", PROCESSOR, "-m", &self.memory, "-append", &KERNEL_OPTIONS.join(" ")])
             .args([
                 "-kernel".as_ref(),
                 kernel.join("vmlinuz").as_os_str(),

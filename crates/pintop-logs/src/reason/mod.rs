@@ -115,6 +115,7 @@ pub fn account(groups: &[&Group], files: &[String], given: &Given) -> Account {
         && let Some(remedies) = arithmetic::fitting_remedies(shape, &evidence)
     {
         finding.remedies = remedies;
+        finding.remedies.sort_by_key(|remedy| remedy.who);
     }
     let (verdict, next) = open_question::say(&evidence, &diagnosis, &errors, groups);
     Account { evidence, diagnosis, errors, facts, shape, verdict, next }

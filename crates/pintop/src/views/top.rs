@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 
 use pintop_core::{
+    evidence::{Site, call_path},
     finding::{Finding, Usage},
     limits::Scope,
     text::printable,
+    units::Pid,
 };
 use pintop_node::survey::{DeviceLimit, Holding, JobUse, ProcessUse, Survey};
 use ratatui::{
@@ -48,6 +50,8 @@ pub struct Screen<'a> {
     pub survey: &'a Survey,
     /// The most urgent first.
     pub warnings: Vec<&'a Finding>,
+    /// The call site behind the first of them, and its process.
+    pub growing: Option<(Pid, &'a Site)>,
     pub body: Body<'a>,
     pub scroll: usize,
     pub sort: String,
@@ -112,10 +116,19 @@ impl Screen<'_> {
 pub fn draw(frame: &mut Frame, screen: &Screen, colour: bool) {
     let width = usize::from(frame.area().width);
     let mut head = vec![Line::from(printable(&ps::verdict(screen.survey)).into_owned()).bold()];
+    let mut growing = screen.growing;
     for warning in screen.warnings.iter().take(MOST_WARNINGS) {
         let style = Style::new().bold().fg(if colour { Color::Yellow } else { Color::Reset });
         let text = format!("! {}", printable(&warning.summary));
         head.extend(wrapped(&text, width).into_iter().map(|line| Line::styled(line, style)));
+        if let Some((pid, site)) = growing.take() {
+            let text = format!("growing in pid {pid}: {site} from {}", call_path(&site.stack));
+            head.extend(
+                wrapped(&printable(&text), width.saturating_sub(2))
+                    .into_iter()
+                    .map(|line| Line::from(format!("  {line}"))),
+            );
+        }
     }
     let heights = [Constraint::Length(head.len() as u16 + 1), Constraint::Fill(1), Constraint::Length(1)];
     let [top, body, bottom] = Layout::vertical(heights).areas(frame.area());

@@ -1,4 +1,4 @@
-//! `bench host|guest [GROUP]`, which `cargo xtask bench` runs. Table rows are the lines that begin with `|`.
+//! `bench PLACE [GROUP]`, which `cargo xtask bench` runs. Table rows are the lines that begin with `|`.
 
 mod check;
 mod explain;
@@ -7,24 +7,26 @@ mod inspect;
 mod report;
 mod tracer;
 
-type Group = (&'static str, Option<fn()>, Option<fn()>);
-
-/// Each group's name, its part on the host, and its part in the guest.
-const GROUPS: &[Group] = &[
-    ("tracer", Some(tracer::host), Some(tracer::guest)),
-    ("inspect", Some(inspect::host), Some(inspect::guest)),
-    ("check", Some(check::host), None),
-    ("explain", Some(explain::host), None),
-    ("report", Some(report::host), None),
-    ("export", Some(export::host), None),
+/// Each part's group, and where it runs: on the `host`, in the usual `guest`, in one with a `single`
+/// processor, or in one whose clock has also `counted` that processor's instructions.
+const PARTS: &[(&str, &str, fn())] = &[
+    ("tracer", "host", tracer::host),
+    ("tracer", "guest", tracer::beside_its_peers),
+    ("tracer", "counted", || tracer::mpi_job("in instructions")),
+    ("tracer", "single", || tracer::mpi_job("by the host's clock")),
+    ("inspect", "host", inspect::host),
+    ("inspect", "guest", inspect::guest),
+    ("check", "host", check::host),
+    ("explain", "host", explain::host),
+    ("report", "host", report::host),
+    ("export", "host", export::host),
 ];
 
 fn main() {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let in_guest = arguments.first().is_some_and(|place| place == "guest");
-    for (name, host, guest) in GROUPS {
-        if arguments.get(1).is_none_or(|wanted| wanted == name) {
-            if in_guest { guest } else { host }.iter().for_each(|part| part());
+    let [here, wanted] = [1, 2].map(|index| std::env::args().nth(index));
+    for (group, place, part) in PARTS {
+        if here.as_deref() == Some(place) && wanted.as_ref().is_none_or(|wanted| wanted == group) {
+            part();
         }
     }
 }

@@ -109,7 +109,9 @@ pub fn host() {
     row("Record after ten million pairs", size, "5 MB", size.0 < 5_000_000);
 }
 
-pub fn guest() {
+/// Two emulated processors take turns at timer ticks, which would be all that is measured, so there is one.
+/// The ranks and their parents share it.
+pub fn mpi_job(clock: &str) {
     let lab = Scratch::new();
     // With the cache off, UCX registers and deregisters a buffer for every message.
     let job = |wrapper: &str, blocks: u32| -> f64 {
@@ -120,13 +122,19 @@ pub fn guest() {
     };
     job("pintop run --", 10);
     // The parent's one-off work, such as reading unwind tables and debug information, weighs on a short job.
-    for (blocks, pairs) in [(2400, 3), (400, 7)] {
+    for (blocks, pairs) in [(4000, 3), (400, 5)] {
         let ratio: Spread = (0..pairs).map(|_| job("pintop run --", blocks) / job("", blocks)).collect();
-        let what = format!("Lab: an MPI job that registers for each of {blocks} messages, traced / untraced");
+        let what = format!(
+            "Lab: an MPI job that registers for each of {blocks} messages, traced / untraced, {clock}"
+        );
         row(&what, ratio, "1.05", ratio.median <= 1.05);
     }
+}
 
+pub fn beside_its_peers() {
+    let lab = Scratch::new();
     let loop_under = |wrapper: &str| seconds(|| _ = lab.ok(&format!("{wrapper} exhaust churn 100 10000")));
+    loop_under("pintop run --");
     let probe = "uprobe:/usr/lib/x86_64-linux-gnu/libibverbs.so.1:ibv_reg_mr_iova2 { @[ustack] = count(); }";
     lab.ok(&format!(
         "mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel/debug; echo '{probe}' >probe.bt"

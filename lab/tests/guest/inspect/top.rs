@@ -39,6 +39,19 @@ fn it_fits_follows_resizes_opens_a_rank_and_warns_early() {
 }
 
 #[test]
+fn the_warning_about_a_traced_process_names_the_call_site_that_grows() {
+    let lab = Scratch::new();
+    let pid = start(&lab, "ulimit -l 400000; as pintop run -- regions growing 4");
+    lab.ok(&format!(
+        "{TMUX}
+        open; t send 'pintop top -i 0.5 --warn-after 4s' Enter
+        shows 'at this rate'; shows 'growing in pid {pid}: [0-9,]+ x 64 KiB'; shows 'regions.c:[0-9]+'; t capture-pane -p
+        t send q; restored"
+    ));
+    end(&lab, pid);
+}
+
+#[test]
 fn the_terminal_is_restored_however_it_ends_and_no_color_is_respected() {
     let lab = Scratch::new();
     let pid = start(&lab, "ulimit -l 4096; as regions plain 1000");

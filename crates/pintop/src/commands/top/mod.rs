@@ -1,6 +1,7 @@
 //! `pintop top`: `ps`, live. Surveys, scans, keys and signals each have a thread, so that none waits for
 //! another, and all arrive as events.
 
+mod growth;
 mod state;
 mod trends;
 
@@ -15,7 +16,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use pintop_core::units::Pid;
+use pintop_core::{evidence::Site, units::Pid};
 use pintop_node::{
     Root,
     regions::{self, Inventory, Method},
@@ -35,6 +36,7 @@ use state::{Action, State};
 use super::{Outcome, ps::Selection};
 use crate::views;
 
+const GROWTH_OVER: Duration = Duration::from_secs(5);
 const PROGRESS_EVERY: Duration = Duration::from_millis(200);
 
 /// Watches the node's devices, jobs and ranks, and warns of a limit that use is growing toward
@@ -62,6 +64,8 @@ enum Event {
     Signal(i32),
     /// From the scan that this token belongs to.
     Scan(Weak<()>, Scan),
+    /// The call site that has just grown in a process, if that can be told.
+    Growth(Pid, Option<Box<Site>>),
     Lost(io::Error),
 }
 
@@ -123,7 +127,16 @@ fn interact(
     loop {
         let height = terminal.draw(|frame| views::top::draw(frame, &state.screen(), colour))?.area.height;
         match events.recv().map_err(io::Error::other)? {
-            Event::Survey(survey, when) => state.update(*survey, when),
+            Event::Survey(survey, when) => {
+                state.update(*survey, when);
+                if let Some(pid) = state.trends.next_to_watch() {
+                    let sender = sender.clone();
+                    thread::spawn(move || {
+                        sender.send(Event::Growth(pid, growth::watch(pid, GROWTH_OVER).map(Box::new))).ok()
+                    });
+                }
+            }
+            Event::Growth(pid, site) => state.trends.watched(pid, site.map(|site| *site)),
             Event::Scan(token, scan) => state.hear(&token, scan),
             Event::Terminal(event::Event::Key(key)) => match state.press(key, height.into()) {
                 Some(Action::Quit) => return Ok(None),

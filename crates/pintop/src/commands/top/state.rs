@@ -54,7 +54,7 @@ struct Regions {
 
 pub struct State {
     survey: Survey,
-    trends: Trends,
+    pub(super) trends: Trends,
     selection: Selection,
     filter: String,
     is_typing: bool,
@@ -147,6 +147,7 @@ impl State {
         Screen {
             survey: &self.survey,
             warnings: self.trends.forecasts.iter().chain(near).collect(),
+            growing: self.trends.growing(),
             body,
             scroll: self.scroll,
             sort: self

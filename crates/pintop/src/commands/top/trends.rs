@@ -8,10 +8,10 @@ use std::{
 
 use pintop_core::{
     Cause,
-    evidence::{Evidence, Process},
+    evidence::{Evidence, Process, Site},
     finding::{Finding, Usage},
     forecast::History,
-    limits::Scope,
+    limits::{Held, Scope},
     units::Pid,
 };
 use pintop_node::survey::{JobId, Survey};
@@ -35,6 +35,10 @@ pub struct Trends {
     histories: BTreeMap<Series, History>,
     /// The soonest first.
     pub forecasts: Vec<Finding>,
+    /// The process behind the soonest: its own, or the largest holder of what is shared.
+    suspect: Option<Pid>,
+    is_watching: bool,
+    growing: Option<(Pid, Site)>,
 }
 
 impl Trends {
@@ -45,7 +49,25 @@ impl Trends {
             pinned: BTreeMap::new(),
             histories: BTreeMap::new(),
             forecasts: Vec::new(),
+            suspect: None,
+            is_watching: false,
+            growing: None,
         }
+    }
+
+    /// Whose call sites to watch, unless a watch has yet to be answered with [`Self::watched`].
+    pub fn next_to_watch(&mut self) -> Option<Pid> {
+        self.suspect.filter(|_| !mem::replace(&mut self.is_watching, true))
+    }
+
+    /// Growth can be slower than one watch, so the last answer stands until there is another.
+    pub fn watched(&mut self, pid: Pid, site: Option<Site>) {
+        self.is_watching = false;
+        self.growing = site.map(|site| (pid, site)).or(self.growing.take());
+    }
+
+    pub fn growing(&self) -> Option<(Pid, &Site)> {
+        self.growing.as_ref().map(|(pid, site)| (*pid, site)).filter(|_| self.suspect.is_some())
     }
 
     /// Pinned bytes, oldest first.
@@ -88,7 +110,11 @@ impl Trends {
                 node: survey.node.clone(),
                 ..Evidence::default()
             };
-            found.push((forecast.seconds_left, forecast.finding(usage.cause, &evidence)));
+            let suspect = match usage.cause.limit().held {
+                Held::Nothing => None,
+                held => evidence.process.pid.or_else(|| largest_holder(survey, held, evidence.device_name())),
+            };
+            found.push((forecast.seconds_left, forecast.finding(usage.cause, &evidence), suspect));
             Some(())
         };
         for usage in &survey.limits {
@@ -105,15 +131,31 @@ impl Trends {
                 follow(&limit.usage, limit.device.as_deref(), process.evidence.clone());
             }
         }
-        found.sort_by(|(a, _), (b, _)| a.total_cmp(b));
+        found.sort_by(|(a, ..), (b, ..)| a.total_cmp(b));
+        self.suspect = found.first().and_then(|(.., suspect)| *suspect);
+        self.growing.take_if(|(pid, _)| {
+            self.suspect.is_none() || survey.processes.iter().all(|process| process.pid != *pid)
+        });
         // The ranks of a job tend to grow alike.
         let mut said = BTreeSet::new();
         self.forecasts = found
             .into_iter()
-            .map(|(_, finding)| finding)
+            .map(|(_, finding, _)| finding)
             .filter(|finding| said.insert(finding.cause))
             .collect();
     }
+}
+
+fn largest_holder(survey: &Survey, held: Held, device: Option<&str>) -> Option<Pid> {
+    let users = survey
+        .processes
+        .iter()
+        .filter(|process| device.is_none_or(|name| process.devices.iter().any(|used| used == name)));
+    let largest = users.max_by_key(|process| match held {
+        Held::Shared(object) => process.holding.objects[object].map(|count| count.value),
+        _ => process.holding.pinned.map(|bytes| bytes.0),
+    });
+    largest.map(|process| process.pid)
 }
 
 #[cfg(test)]
