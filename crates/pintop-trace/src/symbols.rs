@@ -114,7 +114,7 @@ fn from_symbol_table(path: &str, names: &mut [&mut Vec<Frame>]) -> Option<()> {
             names.iter_mut().filter(|name| name[0].offset.0.wrapping_sub(symbol.address()) < symbol.size())
         {
             let plain = symbol.name().ok().and_then(|name| name.split('@').next());
-            name[0].function = plain.map(|plain| addr2line::demangle_auto(plain.into(), None).into_owned());
+            name[0].function = plain.map(|plain| addr2line::demangle_auto(plain.into(), None).into());
         }
     }
     Some(())
@@ -124,11 +124,10 @@ fn from_debug_information(loader: &Loader, name: &mut Vec<Frame>) {
     let Ok(mut found) = loader.find_frames(name[0].offset.0) else { return };
     let mut frames = Vec::new();
     while let Ok(Some(frame)) = found.next() {
-        let function =
-            frame.function.as_ref().and_then(|function| Some(function.demangle().ok()?.into_owned()));
+        let function = frame.function.as_ref().and_then(|function| Some(function.demangle().ok()?.into()));
         frames.push(Frame {
             function: function.or_else(|| name[0].function.clone()),
-            file: frame.location.as_ref().and_then(|at| at.file).map(str::to_owned),
+            file: frame.location.as_ref().and_then(|at| at.file).map(Into::into),
             line: frame.location.and_then(|at| at.line),
             ..name[0].clone()
         });

@@ -31,7 +31,7 @@ type Section = Option<(Range<u64>, Arc<[u8]>)>;
 /// would otherwise kill us with SIGBUS, and the job with us.
 struct Binary {
     /// Where the symbolizer finds this very file, whatever has happened to its name.
-    path: String,
+    path: Arc<str>,
     _file: File,
     /// Each segment's range in the file, and its address.
     segments: Vec<(Range<u64>, u64)>,
@@ -86,7 +86,7 @@ impl Binary {
         let segments =
             elf.segments().map(|segment| (range(segment.file_range()), segment.address())).collect();
         Some(Self {
-            path: crate::shared::path_for_others(&file).ok()?,
+            path: crate::shared::path_for_others(&file).ok()?.into(),
             segments,
             eh_frame,
             eh_frame_hdr,
@@ -215,8 +215,7 @@ impl Unwinder {
             let Code { mapping, loaded } = &self.code[self.index_of(*address)?];
             let loaded = loaded.as_ref().and_then(Option::as_ref);
             let bias = loaded.map_or(mapping.start.wrapping_sub(mapping.offset), |(_, bias)| *bias);
-            let (module, file) =
-                (mapping.file_name().to_owned(), loaded.map(|(binary, _)| binary.path.clone()));
+            let (module, file) = (mapping.file_name().into(), loaded.map(|(binary, _)| binary.path.clone()));
             Some(Frame { module, offset: Address(address.wrapping_sub(bias)), file, ..Frame::default() })
         };
         addresses.iter().filter_map(frame).filter(|frame| !frame.module.ends_with(OWN_LIBRARY)).collect()

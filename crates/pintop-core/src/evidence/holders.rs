@@ -1,6 +1,6 @@
 //! Who holds a resource: processes on the node, and lines of code in a process.
 
-use std::{collections::HashMap, fmt};
+use std::{collections::HashMap, fmt, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -36,17 +36,18 @@ impl Holder {
     }
 }
 
+// One frame is in many stacks, which share its names.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Frame {
     /// The executable's or library's file name.
-    pub module: String,
+    pub module: Arc<str>,
     /// The address in that file, as `addr2line` takes it.
     pub offset: Address,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub function: Option<String>,
+    pub function: Option<Arc<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub file: Option<String>,
+    pub file: Option<Arc<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<u32>,
 }

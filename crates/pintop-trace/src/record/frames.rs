@@ -5,7 +5,7 @@ use std::mem;
 use pintop_core::evidence::Frame;
 use rustc_hash::FxHashMap;
 
-/// The bytes that a record's stacks may come to when spelt out; far above what any parent writes.
+/// The bytes that a record's stacks may come to when spelt out, as an answer has them; far above what any parent writes.
 const LARGEST: usize = 256 << 20;
 
 /// Gives frames their numbers, in the order in which they turn up.
@@ -56,7 +56,7 @@ impl Stated {
                     self.frames.get(*number as usize).ok_or("a stack has a frame that no line states")?;
                 let names = [Some(&frame.module), frame.function.as_ref(), frame.file.as_ref()];
                 self.spelt_out +=
-                    size_of::<Frame>() + names.into_iter().flatten().map(String::len).sum::<usize>();
+                    size_of::<Frame>() + names.into_iter().flatten().map(|name| name.len()).sum::<usize>();
                 if self.spelt_out > LARGEST {
                     return Err("its stacks come to more than 256 MiB");
                 }
