@@ -29,6 +29,15 @@ static void fail_and_retry(long count, size_t size) {
   }
 }
 
+/* Registers until a call fails, and then releases it all, as a registration cache does. */
+static void fill_and_flush(size_t size) {
+  char *pages = map_pages(size, PROT_READ | PROT_WRITE);
+  struct ibv_mr *held[1000];
+  int count = 0;
+  while (count < 1000 && (held[count] = ibv_reg_mr(pd, pages, size, IBV_ACCESS_LOCAL_WRITE))) count++;
+  while (count) ibv_dereg_mr(held[--count]);
+}
+
 /* Holds `count` regions and replaces them in turn, `rounds` times. */
 static void churn(long count, long rounds, long pause) {
   char *page = map_pages(4096, PROT_READ | PROT_WRITE);
@@ -54,6 +63,7 @@ int main(int argc, char **argv) {
   else if (!strcmp(what, "one-buffer")) keep_regions(count, size, 0, pause);
   else if (!strcmp(what, "qps")) keep_queues(cq, count);
   else if (!strcmp(what, "churn")) churn(count, third, pause);
+  else if (!strcmp(what, "flush")) fill_and_flush(size);
   else if (!strcmp(what, "retry")) fail_and_retry(count, size);
   else if (!strcmp(what, "retry-then-read-only")) fail_and_retry(count, size), MUST(ibv_reg_mr(pd, read_only, 8192, IBV_ACCESS_LOCAL_WRITE));
   else if (!strcmp(what, "read-only")) MUST(ibv_reg_mr(pd, read_only, 8192, IBV_ACCESS_LOCAL_WRITE));

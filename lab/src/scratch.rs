@@ -88,11 +88,19 @@ impl Drop for Scratch {
     fn drop(&mut self) {
         let mark = format!("LAB_SCRATCH={}\0", self.0.path().display());
         let root = pintop_node::Root::live();
-        for pid in root.pids() {
-            if root.process(pid).text("environ").is_ok_and(|environment| environment.contains(&mark)) {
-                let pid = rustix::process::Pid::from_raw(pid.0 as i32).unwrap();
-                let _ = rustix::process::kill_process(pid, rustix::process::Signal::KILL);
-            }
+        let mut ours = root.pids();
+        ours.retain(|pid| {
+            root.process(*pid).text("environ").is_ok_and(|variables| variables.contains(&mark))
+        });
+        for pid in &ours {
+            let pid = rustix::process::Pid::from_raw(pid.0 as i32).unwrap();
+            let _ = rustix::process::kill_process(pid, rustix::process::Signal::KILL);
+        }
+        // Their objects must be gone before the next test counts the device's.
+        let is_dying = |pid: &_| root.process(*pid).life().is_some_and(|life| !life.is_zombie);
+        let started = Instant::now();
+        while ours.iter().any(is_dying) && started.elapsed() < PATIENCE {
+            sleep(Duration::from_millis(20));
         }
     }
 }

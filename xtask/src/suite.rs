@@ -5,7 +5,10 @@ use std::{collections::BTreeSet, path::Path, sync::Mutex, thread};
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::{browser, setup, stage, vm::Machine};
+use crate::{
+    browser, setup, stage,
+    vm::{self, Machine},
+};
 
 pub fn lint(sh: &Shell) -> Result<()> {
     setup::packages(sh, "shellcheck cppcheck g++ prometheus")?;
@@ -29,7 +32,7 @@ pub fn all(sh: &Shell) -> Result<()> {
     browser::test(sh, &stage)
 }
 
-/// Boots a guest for each module of tests, and one on the older kernel.
+/// Boots a guest for each module of tests, and two on the older kernel.
 fn in_the_lab(sh: &Shell, stage: &Path) -> Result<()> {
     let names = cmd!(sh, "{stage}/guest --list --format terse").quiet().read()?;
     let ignored = cmd!(sh, "{stage}/guest --list --format terse --ignored").quiet().read()?;
@@ -47,7 +50,9 @@ fn in_the_lab(sh: &Shell, stage: &Path) -> Result<()> {
     modules.sort_by_key(Vec::len);
     let mut boots: Vec<_> =
         modules.iter().map(|tests| ("6.12", format!("--exact {}", tests.join(" ")))).collect();
-    boots.push(("6.1", "both_kernels".into()));
+    let on_both = names.iter().copied().filter(|name| name.ends_with("both_kernels"));
+    let (timed, others): (Vec<&str>, _) = on_both.partition(|name| vm::is_timed(name));
+    boots.extend([timed, others].map(|tests| ("6.1", format!("--exact {}", tests.join(" ")))));
     boot_each(stage, boots)
 }
 

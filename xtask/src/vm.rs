@@ -26,6 +26,13 @@ const KERNEL_OPTIONS: [&str; 3] = [
     "clearcpuid=cx16",
 ];
 
+/// Tests of `pintop run` rest on its two-second deadline, which plain emulation can miss.
+pub fn is_timed(test: &str) -> bool {
+    ["fit::", "limits::", "manual::", "report::", "stress::", "tracer::"]
+        .iter()
+        .any(|module| test.starts_with(module))
+}
+
 #[derive(Clone, clap::Args)]
 pub struct Machine {
     #[arg(long, default_value = "6.12", value_parser = ["6.1", "6.12"])]
@@ -48,11 +55,8 @@ impl Machine {
         Self { kernel: kernel.into(), memory: "8G".into(), timeout: 2400, counted: false, single: false }
     }
 
-    /// Tests of `pintop run` rest on its two-second deadline, which plain emulation can miss.
     pub fn for_tests(self, filter: &str) -> Self {
-        let modules = ["fit::", "limits::", "manual::", "report::", "stress::", "tracer::"];
-        let is_timed = filter.split(' ').any(|word| modules.iter().any(|module| word.starts_with(module)));
-        Self { counted: self.counted || is_timed, ..self }
+        Self { counted: self.counted || filter.split(' ').any(is_timed), ..self }
     }
 
     /// Runs a command as root, shows its output, and returns its status.

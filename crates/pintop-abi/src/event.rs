@@ -67,13 +67,22 @@ pub struct Action {
     /// A region's access flags.
     pub access: u32,
     /// For a region: address, length, and for [`What::Changed`] the `IBV_REREG_MR_*` flags. For a queue: depth,
-    /// scatter entries, inline bytes. For a failed DEVX object the last is the firmware's status.
+    /// scatter entries, inline bytes. A failure ends with [`Self::failed_at`], and for DEVX the firmware's status.
     pub values: [u64; 5],
 }
 
 impl Action {
     pub const fn new(what: What, call: Call) -> Self {
         Self { what, call, errno: 0, handle: 0, access: 0, values: [0; 5] }
+    }
+
+    pub fn set_failed_at(&mut self, nanoseconds: u64) {
+        self.values[3] = nanoseconds;
+    }
+
+    /// On CLOCK_MONOTONIC, in nanoseconds. The call's [`PATIENCE`] runs from then.
+    pub fn failed_at(&self) -> u64 {
+        self.values[3]
     }
 
     /// The tables (MR, QP, CQ, SRQ), the queue caps (`max_qp_wr`, `max_sge`, `max_cqe`, `max_srq_wr`,
@@ -100,6 +109,9 @@ pub struct StackCopy {
     pub position: u64,
     pub words: u32,
 }
+
+/// The longest that any one call waits for the parent, in nanoseconds.
+pub const PATIENCE: u64 = 2_000_000_000;
 
 /// What the process is waiting for its parent to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 
 use crate::{
     Cause,
-    evidence::{Evidence, IpcLock},
+    evidence::{Evidence, IpcLock, retain_usable},
     figure::Cap,
     limits::{max_map_count, max_mr, memlock, mtt, rdma_cgroup},
     stacks::{Budget, Setting, Stack, TIGHT_CACHE},
@@ -20,6 +20,7 @@ pub struct Fit {
 
 /// `devices` has the evidence for each device, with the stacks that are installed. It is never empty.
 pub fn fit(mut devices: Vec<Evidence>) -> Fit {
+    retain_usable(&mut devices);
     let mut fit = Fit::default();
     let limit = devices[0].process.memlock.filter(|_| devices[0].process.ipc_lock != Some(IpcLock::Held));
     if let Some((soft, hard)) =
@@ -100,7 +101,7 @@ fn bound(stack: Stack, devices: &[Evidence], fit: &mut Fit) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::evidence::{Device, Rlimit, Vantage};
+    use crate::evidence::{Device, Port, Rlimit, Vantage};
 
     fn node(stack: &str, soft: u64, hard: Option<u64>) -> Evidence {
         let mut evidence = Evidence {
@@ -149,6 +150,24 @@ mod tests {
         for evidence in [node("ucx", 1, None), node("ucx@1.6", 1, None), own] {
             assert_eq!(set(evidence), [""; 0]);
         }
+    }
+
+    #[test]
+    fn a_device_that_is_down_or_not_chosen_does_not_tighten_the_bound() {
+        let bound = |state: &str, list: &str| {
+            let devices = [("mlx4_0", "ACTIVE"), ("qib0", state)].map(|(name, state)| {
+                let mut evidence = node("ucx@1.22", 1, None);
+                let ports = vec![Port { state: state.into(), ..Port::default() }];
+                evidence.device = Some(Device { name: name.into(), ports, ..Device::default() });
+                evidence.process.settings.insert("UCX_NET_DEVICES".into(), list.into());
+                evidence
+            });
+            fit(devices.into()).settings.remove(0).value
+        };
+        assert_eq!(
+            [bound("ACTIVE", "all"), bound("DOWN", "all"), bound("ACTIVE", "mlx4_0:1,eth0")],
+            ["24000", "190000", "190000"]
+        );
     }
 
     #[test]

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::stacks::StackId;
+
 pub type Environment = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -94,12 +96,15 @@ fn slurm_local_ranks(env: &Environment) -> Option<u32> {
 }
 
 /// The part of an environment that may go into a record: settings that a rule or a stack reads, by
-/// exact name. A prefix would let tokens and transport keys through.
+/// their names to the last letter. A prefix alone would let tokens and transport keys through.
 pub fn settings(env: &Environment) -> Environment {
     let general =
         ["RDMAV_FORK_SAFE", "IBV_FORK_SAFE", "RDMAV_HUGEPAGES_SAFE", "OMPI_MCA_pml", "OMPI_MCA_btl"];
-    let names = general.iter().chain(crate::stacks::libraries().flat_map(|library| library.settings));
-    names.filter_map(|name| Some(((*name).to_owned(), env.get(*name)?.clone()))).collect()
+    let is_kept = |name: &str| {
+        general.contains(&name)
+            || StackId::ALL.iter().any(|id| id.library().settings.contains(&name) || id.model().reads(name))
+    };
+    env.iter().filter(|(name, _)| is_kept(name)).map(|(name, value)| (name.clone(), value.clone())).collect()
 }
 
 #[cfg(test)]
@@ -132,6 +137,15 @@ mod tests {
     #[test]
     fn stray_variables_make_no_rank_and_no_job() {
         assert_eq!(Identity::from_environment(&env("RANK=3 JOB_ID=5 SLURM_PROCID=0")), Identity::default());
+    }
+
+    #[test]
+    fn a_setting_that_plan_advises_is_kept_once_it_is_followed() {
+        for model in StackId::ALL.iter().map(|id| id.model()) {
+            for change in (model.changes)(model.newest.unwrap_or(crate::stacks::Version::new(1, 0))) {
+                assert_eq!(settings(&env(&change.settings)), env(&change.settings));
+            }
+        }
     }
 
     #[test]

@@ -43,9 +43,13 @@ impl Proc<'_> {
             self.cgroup_directories("rdma")?.iter().flat_map(|directory| rdma_limits(self.root, directory))
         {
             let room = |cgroup: &RdmaCgroup| {
-                cgroup.objects.share().into_iter().chain(cgroup.handles.share()).reduce(f64::max)
+                let [objects, handles] = [cgroup.objects, cgroup.handles].map(|gauge| match gauge.limit() {
+                    Some(limit) => gauge.free().unwrap_or(limit.value),
+                    None => u64::MAX,
+                });
+                (objects > 0, handles > 0, objects, handles)
             };
-            if room(&cgroup) > tightest.get(&cgroup.device).and_then(room) {
+            if room(&cgroup) < room(tightest.get(&cgroup.device).unwrap_or(&RdmaCgroup::default())) {
                 tightest.insert(cgroup.device.clone(), cgroup);
             }
         }

@@ -165,3 +165,21 @@ pub fn user_name(uid: u32) -> String {
     uzers::get_user_by_uid(uid)
         .map_or_else(|| uid.to_string(), |user| user.name().to_string_lossy().into_owned())
 }
+
+/// From `/proc/PID/stat`.
+#[derive(Clone, Copy, Debug)]
+pub struct Life {
+    pub parent: Pid,
+    /// Clock ticks since boot.
+    pub started: u64,
+    pub is_zombie: bool,
+}
+
+impl Proc<'_> {
+    pub fn life(&self) -> Option<Life> {
+        let stat = self.text("stat").ok()?;
+        let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
+        let (parent, started) = (Pid(fields.get(1)?.parse().ok()?), fields.get(19)?.parse().ok()?);
+        Some(Life { parent, started, is_zombie: fields[0] == "Z" })
+    }
+}

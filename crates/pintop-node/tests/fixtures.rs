@@ -57,6 +57,19 @@ fn cgroup_v1_gives_the_tightest_ancestor_without_its_page_cache() {
 }
 
 #[test]
+fn the_tightest_rdma_cgroup_has_the_least_room_and_not_the_largest_share() {
+    let (_files, root) = node(&[
+        ("proc/7/cgroup", "0::/jobs/9\n"),
+        ("proc/self/mountinfo", "1 0 0:1 / /cg rw - cgroup2 cgroup2 rw\n"),
+        ("cg/jobs/9/rdma.max", "mlx5_0 hca_handle=max hca_object=200\n"),
+        ("cg/jobs/9/rdma.current", "mlx5_0 hca_handle=0 hca_object=0\n"),
+        ("cg/jobs/rdma.max", "mlx5_0 hca_handle=8 hca_object=10000\n"),
+        ("cg/jobs/rdma.current", "mlx5_0 hca_handle=2 hca_object=50\n"),
+    ]);
+    assert_eq!(root.process(Pid(7)).rdma_cgroups().unwrap()[0].path, "/cg/jobs/9");
+}
+
+#[test]
 fn an_old_kernel_charges_vmlck_and_a_user_namespace_voids_the_capability() {
     let (_files, root) = node(&[
         ("proc/7/status", "Name:\tapp\nVmLck:\t  12 kB\nVmRSS:\t 99 kB\nCapEff:\t0000003fffffffff\n"),

@@ -8,14 +8,11 @@ use core::{
 
 use pintop_abi::{
     RING_VARIABLE,
-    event::{Action, Awaits, Call, Event, What},
+    event::{Action, Awaits, Call, Event, PATIENCE, What},
     ring::{Ring, reader},
 };
 
 use crate::{descriptors, stack, system};
-
-/// The longest that any one call waits for the parent, in nanoseconds.
-const PATIENCE: u64 = 2_000_000_000;
 
 static RING: AtomicPtr<Ring> = AtomicPtr::new(ptr::null_mut());
 static LIVE: AtomicI64 = AtomicI64::new(0);
@@ -60,6 +57,9 @@ pub fn report(action: Action, fd: i32) {
     };
     let mut event = Event::new(action, system::pid_in_proc(pid), fd, device);
     event.awaits = awaits(ring, &action);
+    if action.what == What::Failed {
+        event.action.set_failed_at(system::now());
+    }
     if matches!(action.what, What::Made | What::Changed | What::Failed) {
         stack::capture(ring, pid, &mut event);
     }
@@ -114,7 +114,8 @@ fn awaits(ring: &Ring, action: &Action) -> Option<Awaits> {
         What::Failed => {
             let kind = 1 << ((action.call as u32 * 13 + u32::from(action.errno)) % 64);
             let is_new = ring.failures_seen.fetch_or(kind, Relaxed) & kind == 0;
-            (is_new || system::now() >= ring.quiet_until.load(Relaxed)).then_some(Awaits::Diagnosis)
+            let is_due = is_new || system::now() >= ring.quiet_until.load(Relaxed);
+            (is_due && ring.unanswered.load(Relaxed) == 0).then_some(Awaits::Diagnosis)
         }
         _ => None,
     }

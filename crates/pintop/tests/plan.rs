@@ -129,6 +129,7 @@ fn what_cannot_be_planned_is_refused_with_the_reason() {
 fn a_snapshots_low_memlock_gets_the_remedy_for_its_origin() {
     let stdout = plan("--stack ucx --nodes 4 --ppn 4 --device tests/released/snapshot-1-faults.json").1;
     assert!(stdout.starts_with("Does not fit") && stdout.contains("job.sh:1"), "{stdout}");
+    assert!(stdout.contains("ranks may get another limit"), "{stdout}");
 }
 
 #[test]

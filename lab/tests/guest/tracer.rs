@@ -80,6 +80,7 @@ fn a_full_disk_an_unwritable_directory_and_noexec_temporary_space_cost_one_warni
         let ran = lab.run(&format!("unshare -m bash -c '{setup}; {job}'"));
         assert_eq!((ran.status, ran.stderr.matches("cannot write the record").count()), (3, warnings));
         assert!(ran.stderr.contains("error[memlock]"));
+        assert_eq!(ran.stderr.contains("pintop report"), warnings == 0);
     }
 }
 
@@ -94,6 +95,26 @@ fn a_parent_starved_on_the_ranks_own_core_loses_no_object_or_says_so() {
     assert!(
         report["processes"][0]["peak_mr_count"] == 30000 || report["processes"][0]["lower_bound"] == true
     );
+}
+
+#[test]
+fn a_reading_taken_after_the_rank_has_released_its_regions_rules_nothing_out() {
+    let lab = Scratch::new();
+    lab.ok("ulimit -l 1024
+            as env HOLD=1 pintop run --out out -- sh -c 'echo $PPID; until test -e go; do sleep .1; done; exec exhaust flush 1 128' >said 2>errors &
+            await 'test -s said'; kill -STOP $(head -1 said); touch go
+            await 'grep -q holding said'; kill -CONT $(head -1 said); await 'grep -q \"whole job\" errors'");
+    let said = lab.read("errors");
+    assert!(said.contains("error[memlock]") && said.contains("at least 1 MiB pinned"), "{said}");
+}
+
+#[test]
+fn a_job_runs_however_few_tasks_its_cgroup_has_left() {
+    let lab = Scratch::new();
+    for most in 1..=8 {
+        let ran = lab.run(&format!("in_cgroup pids.max {most}; exec pintop run --out out -- sh -c 'exit 7'"));
+        assert_eq!(ran.status, 7, "with {most} tasks");
+    }
 }
 
 #[test]

@@ -1,11 +1,12 @@
 //! Omni-Path. From `drivers/infiniband/hw/hfi1/verbs.c` in Linux.
 
-use super::{Driver, Native, rdmavt_configured, rdmavt_enlarge};
+use super::{Driver, Native, RDMAVT_SIZES, rdmavt_configured, rdmavt_enlarge};
 use crate::evidence::PerObject;
 
 pub static DRIVER: Driver = Driver {
     name: "hfi1",
     modules: &["hfi1"],
+    sized_by: RDMAVT_SIZES,
     uverbs_id: 15,
     usual: PerObject { mr: 1 << 16, qp: 32_768, cq: 131_071, srq: 1024, context: 0 },
     configured: rdmavt_configured,

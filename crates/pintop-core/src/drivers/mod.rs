@@ -31,6 +31,8 @@ pub struct Driver {
     pub name: &'static str,
     /// The kernel modules whose parameters matter.
     pub modules: &'static [&'static str],
+    /// Their parameters that size a table.
+    pub sized_by: &'static [&'static str],
     /// `enum rdma_driver_id`.
     pub uverbs_id: u32,
     /// What a call gives when a table is full.
@@ -92,18 +94,11 @@ impl Mtt {
 }
 
 impl Driver {
-    /// Whether a module parameter is one of those that enlarge its tables.
-    pub fn is_sized_by(&self, parameter: &str) -> bool {
-        let device = &Device::default();
-        let lines = Object::ALL.map(|object| (self.enlarge)(object, 1 << 20, device));
-        let mut lines = lines.into_iter().chain([(self.enlarge_mtt)(1 << 24, device)]).flatten();
-        lines.any(|line| line.contains(&format!(" {parameter}=")))
-    }
-
     /// What most drivers share; each table overrides what it knows.
     const PLAIN: Self = Self {
         name: "",
         modules: &[],
+        sized_by: &[],
         uverbs_id: 0,
         table_full: &[Errno::ENOMEM],
         usual: PerObject { mr: 0, qp: 0, cq: 0, srq: 0, context: 0 },
@@ -142,6 +137,8 @@ fn power(device: &Device, parameter: &str) -> Option<u64> {
 }
 
 /// qib and hfi1 share rdmavt, and name its tables alike.
+const RDMAVT_SIZES: &[&str] = &["lkey_table_size", "max_qps", "max_cqs", "max_srqs"];
+
 fn rdmavt_configured(object: Object, device: &Device) -> Option<u64> {
     match object {
         Object::Mr => power(device, "lkey_table_size"),

@@ -6,6 +6,7 @@ use crate::evidence::{Object, PerObject};
 pub static DRIVER: Driver = Driver {
     name: "mthca",
     modules: &["ib_mthca"],
+    sized_by: &["num_mpt", "num_qp", "num_cq", "num_mtt", "log_mtts_per_seg", "fmr_reserved_mtts"],
     uverbs_id: 5,
     usual: PerObject { mr: 1 << 17, qp: 1 << 16, cq: 1 << 16, srq: 0, context: 0 },
     configured: |object, device| device.parameter(parameter(object)?),

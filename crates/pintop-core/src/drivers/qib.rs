@@ -1,11 +1,12 @@
 //! QLogic TrueScale. From `drivers/infiniband/hw/qib/qib_verbs.c` in Linux.
 
-use super::{Driver, Native, rdmavt_configured, rdmavt_enlarge};
+use super::{Driver, Native, RDMAVT_SIZES, rdmavt_configured, rdmavt_enlarge};
 use crate::evidence::PerObject;
 
 pub static DRIVER: Driver = Driver {
     name: "qib",
     modules: &["ib_qib"],
+    sized_by: RDMAVT_SIZES,
     uverbs_id: 16,
     usual: PerObject { mr: 1 << 16, qp: 16_384, cq: 131_071, srq: 1024, context: 0 },
     configured: rdmavt_configured,

@@ -141,3 +141,9 @@ impl Device {
         self.parameters.get(name)?.trim().parse().ok()
     }
 }
+
+impl Port {
+    pub fn is_active(&self) -> bool {
+        self.state == "ACTIVE"
+    }
+}

@@ -104,3 +104,19 @@ impl Evidence {
         self.node.host.as_ref().map(|host| format!(" on {host}")).unwrap_or_default()
     }
 }
+
+/// Leaves out the devices that a job would not use, unless that is all of them: those with no active port, and
+/// those that the job's own list does not name.
+pub fn retain_usable(devices: &mut Vec<Evidence>) {
+    let is_active =
+        |site: &Evidence| site.device.iter().flat_map(|device| &device.ports).any(Port::is_active);
+    let is_named = |site: &Evidence| {
+        let list = site.process.settings.get("UCX_NET_DEVICES").filter(|list| !list.starts_with('^'));
+        list.is_none_or(|list| list.split(',').any(|entry| entry.split(':').next() == site.device_name()))
+    };
+    for is_usable in [is_active, is_named] {
+        if devices.iter().any(is_usable) {
+            devices.retain(is_usable);
+        }
+    }
+}

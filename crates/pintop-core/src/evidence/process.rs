@@ -110,6 +110,11 @@ pub struct Process {
 }
 
 impl Process {
+    /// Whether it is a rank, or a daemon that starts them. Any other may have only a shell's limits.
+    pub fn is_of_a_launcher(&self) -> bool {
+        self.rank.is_some() || self.memlock.is_some_and(|limit| limit.vantage == Vantage::Daemon)
+    }
+
     /// `rank 3`, `pid 4242`, or `a rank`
     pub fn name(&self) -> String {
         match (self.rank, self.pid) {

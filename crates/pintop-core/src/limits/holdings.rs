@@ -14,13 +14,20 @@ use crate::{
 const MOST_SITES: usize = 3;
 const MOST_HOLDERS: usize = 4;
 
+impl Held {
+    /// How much of it a call site holds.
+    pub fn weight(self, site: &Site) -> u64 {
+        match self {
+            Self::PinnedBytes => site.bytes.0,
+            Self::Shared(object) if object == site.object => site.count,
+            Self::Objects | Self::JobsObjects => site.count,
+            Self::Shared(_) | Self::Nothing => 0,
+        }
+    }
+}
+
 pub fn notes(held: Held, evidence: &Evidence) -> Vec<Note> {
-    let weight = |site: &Site| match held {
-        Held::PinnedBytes => site.bytes.0,
-        Held::Shared(object) if object == site.object => site.count,
-        Held::Objects | Held::JobsObjects => site.count,
-        Held::Shared(_) | Held::Nothing => 0,
-    };
+    let weight = |site: &Site| held.weight(site);
     let mut notes = Vec::new();
     let holders = match held {
         Held::Shared(object) => holders(evidence.holders.iter(), object, ""),

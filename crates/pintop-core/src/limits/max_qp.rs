@@ -17,8 +17,8 @@ peers x QPs a peer, and all its processes share one table. `ibv_devinfo -v` give
 on qib, 65,536 or more on mthca and mlx4, 131,072 or more on mlx5. Jobs fail at a certain number of ranks, \
 often in their first all-to-all.
 
-Use a transport whose need does not grow with the job (DC, UD, XRC, PSM), fewer QPs for each peer, or fewer \
-ranks on a node. `pintop plan` does the arithmetic.",
+Use a transport whose need does not grow with the job (DC, UD, PSM) or grows only with its nodes (XRC), fewer \
+QPs for each peer, or fewer ranks on a node. `pintop plan` does the arithmetic.",
     subject: Evidence::which_device,
     usage: |evidence| table::gauge(evidence, Object::Qp).reading(),
     test: |evidence| table::test(evidence, Object::Qp),

@@ -43,6 +43,12 @@ fn gauge(evidence: &Evidence) -> Gauge<Bytes> {
     Gauge { used: process.pinned, cap: if exempt { Some(Cap::Unlimited) } else { cap } }
 }
 
+/// Whether a rank's limit is too low for a library's first buffers, and may be what failed.
+pub fn stops_any_job(evidence: &Evidence) -> bool {
+    gauge(evidence).limit().is_some_and(|limit| limit.value <= LEAST_USEFUL)
+        && matches!(test(evidence), Verdict::Exhausted(_))
+}
+
 fn test(evidence: &Evidence) -> Verdict {
     let failure = evidence.failure.as_ref().filter(|failure| failure.makes.is_rdma());
     let verdict = match failure {

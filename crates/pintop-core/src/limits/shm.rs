@@ -38,7 +38,8 @@ fn test(evidence: &Evidence) -> Verdict {
         let case = if failure.errno == Some(Errno::ENOSPC) { Case::likely(80) } else { Case::possible(55) };
         return case.note_if("/dev/shm", shm.reading().map(|reading| reading.to_string())).exhausted();
     }
-    match shm.limit() {
+    // One that is full is an error whatever its size.
+    match shm.limit().filter(|_| shm.free() != Some(0)) {
         Some(size) if evidence.occasion == Occasion::Check && size.value <= TOO_SMALL => Verdict::Near(
             Case::confirmed()
                 .summary(format!("/dev/shm on {} holds only {size}", evidence.host()))

@@ -1,9 +1,9 @@
 //! What the device tables (MRs, QPs, CQs, SRQs) have in common.
 
-use super::{Case, Verdict};
+use super::{Case, Verdict, memlock};
 use crate::{
     evidence::{Errno, Evidence, Makes, Object, Occasion},
-    figure::{Basis, Gauge},
+    figure::{Basis, Bound, Gauge},
     finding::{Remedy, Takes},
     text::shell_word,
 };
@@ -29,6 +29,10 @@ pub fn test(evidence: &Evidence, object: Object) -> Verdict {
     let direct = failure.makes == object.made_by();
     let gauge = gauge(evidence, object);
     let case = match (gauge.used, gauge.limit(), gauge.share()) {
+        // The job would not have come near what it may need.
+        (Some(used), ..) if used.bound == Bound::AtMost && memlock::stops_any_job(evidence) => {
+            Case::possible(45)
+        }
         // Some drivers keep the first and last index of a table for themselves.
         (Some(used), Some(max), _) if used.value.saturating_add(2) >= max.value => {
             Case::reached(used.proves_at_least() && max.basis != Basis::Modelled)

@@ -71,6 +71,8 @@ pub enum Holds {
 pub enum Fact {
     /// In units of so many bytes, with the hard limit as `hard`. With no vantage, the text before it tells.
     Memlock(u64, Option<Vantage>),
+    /// A rank has some limit, though a line that is cut off may not say which.
+    MemlockIsFinite,
     Nofile(Option<Vantage>),
     /// The library's version.
     Version,

@@ -61,7 +61,7 @@ pub struct Library {
     /// How the names of its shared objects begin.
     pub files: &'static [&'static str],
     pub version_in: Option<VersionIn>,
-    /// The variables that change what it registers. Only these go into records.
+    /// Variables that show that it is in use. Only these and those that its model reads go into records.
     pub settings: &'static [&'static str],
     /// The variable that bounds this version's registration cache, if it has one.
     pub cache_bound: fn(Version, Budget) -> Option<Setting>,

@@ -67,6 +67,7 @@ fn classify(group: &Group, first: Option<&Group>) -> Option<(Bearing, String)> {
     let by_itself = if first.is_some() { Bearing::Other } else { Bearing::Cause };
     Some(match (group.role(), first) {
         (Role::Fact(_), _) => return None,
+        (Role::Sign(_), _) if group.key.quiet => return None,
         (Role::Sign(meaning), None) if meaning.strength >= Strength::Suggests && !meaning.advisory => {
             (Bearing::Cause, meaning.clause.into())
         }

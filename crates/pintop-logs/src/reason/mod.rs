@@ -16,7 +16,7 @@ use pintop_core::{
     judge,
     stacks::{
         Stack,
-        message::{Holds, Meaning, Role},
+        message::{Fact, Holds, Meaning, Role},
     },
 };
 use schemars::JsonSchema;
@@ -161,7 +161,8 @@ const UCX_1_5: f64 = 1_549_000_000.0;
 fn signs(groups: &[&Group], first: Option<&Group>, files: &[String], evidence: &Evidence) -> Vec<Sign> {
     let fault = groups.iter().any(|group| matches!(group.role(), Role::Fault(_)));
     let stated = evidence.failure.as_ref().filter(|_| first.is_some_and(failure::is_stated));
-    let has_limit = evidence.process.memlock.is_some_and(|limit| limit.vantage == Vantage::Rank);
+    let has_limit = evidence.process.memlock.is_some_and(|limit| limit.vantage == Vantage::Rank)
+        || groups.iter().any(|group| matches!(group.role(), Role::Fact(Fact::MemlockIsFinite)));
     let too_old = evidence
         .process
         .stacks

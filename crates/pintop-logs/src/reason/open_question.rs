@@ -55,7 +55,7 @@ pub fn say(
         }
         (_, Some((failure, meaning)), ..) => (format!("{failure}; {meaning}"), true),
         (_, _, Some(failure), _) => (format!("{failure}; no limit that pintop knows fits that"), false),
-        (.., Some(fault)) => (format!("no RDMA limit ran out: {}", fault.what), true),
+        (.., Some(fault)) => (format!("{}; the log shows no RDMA limit running out", fault.what), false),
         _ if let Some(symptom) = symptom => (format!("cannot tell: {symptom}"), false),
         _ if errors.iter().any(|seen| seen.bearing == Bearing::FollowOn) => (
             "cannot tell: the log has only what follows from a failure, and not the failure itself".into(),

@@ -160,3 +160,32 @@ fn the_next_steps_use_the_jobs_own_launcher() {
         explain("$ mpirun_rsh -np 8 -hostfile hosts ./app").next[0].starts_with("mpirun_rsh pintop check")
     );
 }
+
+#[test]
+fn what_a_job_may_need_does_not_outrank_a_memlock_that_stops_any_job() {
+    let given = Given { nodes: Some(256), ppn: Some(64), device: Some("mlx5".into()), ..Given::default() };
+    let error = "[cn1:9:0] rc_iface.c:8 UCX ERROR mlx5_0: ibv_create_qp() failed: Cannot allocate memory";
+    let advice = " : Please set max locked memory (ulimit -l) to 'unlimited' (current: 64 kbytes)";
+    assert!(gist(&with(&given, error)).starts_with("max-qp likely"));
+    assert!(gist(&with(&given, format!("{error}{advice}"))).starts_with("memlock likely"));
+}
+
+#[test]
+fn a_line_cut_off_within_ucxs_advice_does_not_rule_memlock_out() {
+    let whole = sample("UCX asks for more");
+    let cut = whole.split_once("to 'unl").unwrap().0;
+    assert!(!ruled_out(&explain(cut)).contains(&Cause::Memlock));
+}
+
+#[test]
+fn a_fault_of_another_kind_leaves_the_question_open_and_debugging_output_is_no_cause() {
+    let late =
+        explain("slurmstepd: error: *** JOB 7 ON cn1 CANCELLED AT 2024-01-01T00:00:00 DUE TO TIME LIMIT ***");
+    assert!(late.verdict.unwrap().contains("the log shows no") && !late.next.is_empty());
+    let line =
+        "[cn1:9:0] sys.c:9 UCX LEVEL shmget(size=2097152 flags=0xfb0) for x failed: Operation not permitted";
+    let has_cause = |level| {
+        explain(line.replace("LEVEL", level)).errors.iter().any(|seen| seen.bearing == Bearing::Cause)
+    };
+    assert!(has_cause("ERROR") && !has_cause("DEBUG"));
+}

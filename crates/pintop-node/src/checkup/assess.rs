@@ -1,9 +1,10 @@
 //! Asks the judge about one snapshot.
 
 use pintop_core::{
-    evidence::{Evidence, Failure, Makes, Occasion},
+    Cause,
+    evidence::{Evidence, Failure, Makes, Occasion, Port},
     figure::Figure,
-    finding::{Confidence, Finding, Severity},
+    finding::{Confidence, Finding, Note, Severity},
     judge,
 };
 
@@ -11,14 +12,17 @@ use super::{Adapter, Closed, Snapshot, Stop, Tested};
 
 /// What its limits mean for a job, with `host` for the node's name. Without a device they mean nothing.
 pub fn findings(snapshot: &Snapshot, host: &str) -> Vec<Finding> {
-    let mut findings: Vec<Finding> = Vec::new();
+    let (mut findings, mut is_any_suited): (Vec<Finding>, _) = (Vec::new(), false);
     for (adapter, mut evidence) in snapshot.adapters.iter().zip(snapshot.evidence()) {
         evidence.node.host = Some(host.to_owned());
         if !snapshot.by_pid {
             // We only stand in for a rank.
             (evidence.process.pid, evidence.process.rank) = (None, None);
         }
-        for finding in judge(&evidence).findings {
+        let judged = judge(&evidence).findings;
+        is_any_suited |= judged.iter().all(|finding| finding.cause != Cause::WrongTransport)
+            && adapter.device.ports.iter().any(Port::is_active);
+        for finding in judged {
             if !findings.iter().any(|known| known.summary == finding.summary) {
                 findings.push(finding);
             }
@@ -31,6 +35,14 @@ pub fn findings(snapshot: &Snapshot, host: &str) -> Vec<Finding> {
                 None => findings.push(finding),
             }
         }
+    }
+    // A job needs only one adapter that has its transport.
+    findings.retain(|finding| finding.cause != Cause::WrongTransport || !is_any_suited);
+    if !snapshot.by_pid && !snapshot.process.is_of_a_launcher() {
+        let caveat =
+            "for ranks that are started as this check was; another launcher may give them another limit";
+        let of_memlock = findings.iter_mut().filter(|finding| finding.cause == Cause::Memlock);
+        of_memlock.for_each(|finding| finding.evidence.push(Note::new("holds", caveat)));
     }
     findings
 }

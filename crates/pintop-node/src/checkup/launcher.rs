@@ -19,7 +19,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{hosts, roll::Roll};
-use crate::Root;
+use crate::{Root, process::Life};
 
 const TICK: Duration = Duration::from_millis(50);
 /// For a launcher to end by itself, or after it was told to.
@@ -140,20 +140,17 @@ fn ending(child: &mut Child) -> io::Result<Option<Ending>> {
 /// Ends the launcher and what it started, gently first, so that it cancels its job.
 fn stop(child: &mut Child) {
     let root = Root::live();
-    // The time of its start tells a process from a later one with the same pid. A zombie has ended.
-    let identity = |pid: Pid| {
-        let stat = root.process(pid).text("stat").ok()?;
-        let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
-        (*fields.first()? != "Z").then_some((Pid(fields.get(1)?.parse().ok()?), fields.get(19)?.to_string()))
-    };
-    let all: BTreeMap<Pid, (Pid, String)> =
-        root.pids().into_iter().filter_map(|pid| Some((pid, identity(pid)?))).collect();
+    // The time of its start tells a process from a later one with the same pid.
+    let life = |pid: Pid| root.process(pid).life().filter(|life| !life.is_zombie);
+    let all: BTreeMap<Pid, Life> =
+        root.pids().into_iter().filter_map(|pid| Some((pid, life(pid)?))).collect();
     let (mut family, mut next) = (vec![Pid(child.id())], 0);
     while let Some(&parent) = family.get(next) {
-        family.extend(all.iter().filter(|(_, (its, _))| *its == parent).map(|(pid, _)| *pid));
+        family.extend(all.iter().filter(|(_, life)| life.parent == parent).map(|(pid, _)| *pid));
         next += 1;
     }
-    let is_alive = |pid: &Pid| identity(*pid).zip(all.get(pid)).is_some_and(|(now, then)| now.1 == then.1);
+    let is_alive =
+        |pid: &Pid| life(*pid).zip(all.get(pid)).is_some_and(|(now, then)| now.started == then.started);
     for signal in [Signal::TERM, Signal::KILL] {
         let living = family.iter().filter(|pid| is_alive(pid));
         living

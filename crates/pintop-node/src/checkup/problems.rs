@@ -140,7 +140,7 @@ fn ports(snapshot: &Snapshot, host: &str) -> Option<Problem> {
             .collect()
     };
     let unmanaged = list(|port| ["INIT", "ARMED"].contains(&port.state.as_str()));
-    let problem = match (list(|port| port.state == "ACTIVE").is_empty(), unmanaged.is_empty()) {
+    let problem = match (list(|port| port.is_active()).is_empty(), unmanaged.is_empty()) {
         (true, _) if snapshot.stalled.is_none() && all.clone().next().is_some() => {
             Problem::error("port", format!("{host} has no active port"))
                 .note("ports", list(|_| true).join(", "))
@@ -212,7 +212,7 @@ fn unusable_ports(snapshot: &Snapshot, host: &str) -> Option<Problem> {
     let ports =
         snapshot.adapters.iter().flat_map(|it| it.device.ports.iter().map(|port| (&it.device.name, port)));
     let active: Vec<String> = ports
-        .filter(|(_, port)| port.state == "ACTIVE")
+        .filter(|(_, port)| port.is_active())
         .map(|(name, port)| format!("{name}:{}", port.number))
         .collect();
     let wrong: Vec<&str> = list

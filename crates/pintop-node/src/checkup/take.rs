@@ -112,7 +112,7 @@ fn read(
         begin(format!("opening {name}"), &snapshot);
         let Some(context) = open(&mut snapshot.adapters[index]) else { continue };
         let ports = snapshot.adapters[index].device.ports.clone();
-        for port in ports.iter().filter(|port| checks.loopback && port.state == "ACTIVE") {
+        for port in ports.iter().filter(|port| checks.loopback && port.is_active()) {
             begin(format!("the loopback test on {name}:{}", port.number), &snapshot);
             let result = loopback(root, &context, &snapshot.adapters[index], port);
             snapshot.adapters[index].loopbacks.push(Loopback { port: port.number, result });

@@ -73,24 +73,38 @@ pub fn run(options: Options, announce: impl Fn(Notice) + Send + Sync + 'static) 
         announce(Notice::Trouble(format!("cannot run {}: {error}", options.command[0].display())));
         // As a shell does.
         let ending = Ending::Exit(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 });
-        let _ = Record::unstarted(&options, Root::live().node(), ending).save(&options.directory);
+        let (record, directory) =
+            (Record::unstarted(&options, Root::live().node(), ending), options.directory.clone());
+        let (saved, is_saved) = mpsc::channel();
+        let _ = spawn("pintop-record", move || _ = saved.send(record.save(&directory)));
+        let _ = is_saved.recv_timeout(LINGER);
         ending
     };
-    let mut command = Command::new(&options.command[0]);
-    command.args(&options.command[1..]).envs(options.variables.iter().cloned());
-    child::limit_memlock(&mut command, options.memlock);
+    let plain = || {
+        let mut command = Command::new(&options.command[0]);
+        command.args(&options.command[1..]).envs(options.variables.iter().cloned());
+        child::limit_memlock(&mut command, options.memlock);
+        command
+    };
+    let step_aside = |error: io::Error| {
+        announce(untraced(error));
+        unstarted(child::become_command(plain()))
+    };
     let (relay, shared) = match signals::Relay::start().and_then(|relay| Ok((relay, Shared::new()?))) {
         Ok(parts) => parts,
-        Err(error) => {
-            announce(untraced(error));
-            return unstarted(child::become_command(command));
-        }
+        Err(error) => return step_aside(error),
     };
+    let mut command = plain();
     preload(&mut command, &shared);
     let (ring, library) = (shared.ring, shared.library_path.clone());
     let baseline = crate::traced::OomKills::now();
     let pid = match child::spawn(&mut command) {
         Ok(child) => Pid(child.id()),
+        // We or the witness may have taken what the command needed to start.
+        Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::OutOfMemory) => {
+            drop(relay);
+            return step_aside(error);
+        }
         Err(error) => return unstarted(error),
     };
 

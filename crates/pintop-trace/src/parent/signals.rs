@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 use std::{
+    ffi::CStr,
     io::{self, Read, Write},
     mem,
     os::{fd::AsRawFd, unix::net::UnixStream},
@@ -13,7 +14,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use libc::c_int;
+use libc::{c_char, c_int};
 use pintop_core::{evidence::Ending, units::Pid};
 
 /// Slurm signals a job's processes one after another.
@@ -21,6 +22,13 @@ const STRAGGLERS: Duration = Duration::from_millis(50);
 
 /// How long a command may take to handle a request to stop.
 const HANDLING: Duration = Duration::from_secs(2);
+
+const WITNESS: &CStr = c"signal-witness";
+
+unsafe extern "C" {
+    /// The C library's `argv[0]`.
+    static program_invocation_name: *mut c_char;
+}
 
 pub struct Relay {
     witness: UnixStream,
@@ -53,15 +61,19 @@ impl Relay {
     pub fn start() -> io::Result<Self> {
         let (witness, theirs) = UnixStream::pair()?;
         witness.set_read_timeout(Some(Duration::from_secs(2)))?;
+        let line: usize = std::env::args_os().map(|word| word.len() + 1).sum();
         // SAFETY: the child makes only async-signal-safe calls on its own descriptors, and never returns.
-        // It ends when our end of the socket closes.
+        // It ends when our end of the socket closes. The kernel lays the arguments out back to back, `line` bytes
+        // in all, and the child has no further use for its copy of them.
         let witness_pid = unsafe {
             libc::sigprocmask(libc::SIG_BLOCK, &set_of(None), ptr::null_mut());
             libc::signal(libc::SIGCHLD, libc::SIG_DFL);
             let pid = libc::fork();
             if pid == 0 {
                 // Under another name, so that `pkill pintop` counts as a signal to the parent alone.
-                libc::prctl(libc::PR_SET_NAME, c"signal-witness".as_ptr());
+                libc::prctl(libc::PR_SET_NAME, WITNESS.as_ptr());
+                program_invocation_name.write_bytes(0, line);
+                program_invocation_name.copy_from(WITNESS.as_ptr(), WITNESS.count_bytes().min(line - 1));
                 libc::close(witness.as_raw_fd());
                 let (fd, mut question) = (theirs.as_raw_fd(), [0u8; 2]);
                 while libc::read(fd, question.as_mut_ptr().cast(), 2) == 2 {

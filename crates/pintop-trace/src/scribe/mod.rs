@@ -14,7 +14,10 @@ use std::{
     time::Duration,
 };
 
-use pintop_abi::{event::Awaits, ring::Ring};
+use pintop_abi::{
+    event::{Awaits, PATIENCE},
+    ring::Ring,
+};
 use pintop_core::{
     Cause,
     evidence::{Evidence, Process},
@@ -62,6 +65,8 @@ pub enum Notice {
         cause: Cause,
         subject: String,
     },
+    /// The record could not be written. The reason comes only once on a node.
+    Unsaved(Option<String>),
     /// Something of ours does not work.
     Trouble(String),
 }
@@ -103,12 +108,10 @@ impl Scribe {
         let (place, its_table, its_announce) =
             (directory.display().to_string(), table.clone(), announce.clone());
         let cannot_write = move |error| {
-            if its_table.claim("unsaved") {
-                let trouble = format!(
-                    "cannot write the record in {place}: {error}; the job runs on, and failures are still diagnosed here"
-                );
-                its_announce(Notice::Trouble(trouble));
-            }
+            let trouble = its_table.claim("unsaved").then(|| format!(
+                "cannot write the record in {place}: {error}; the job runs on, and failures are still diagnosed here"
+            ));
+            its_announce(Notice::Unsaved(trouble));
         };
         let worker = Recorder::new(directory, symbols.clone());
         crate::spawn("pintop-record", move || worker.work(&orders, cannot_write))?;
@@ -137,7 +140,8 @@ impl Scribe {
                     if self.say_failure(&record, pid) {
                         await_reader(since + RELEASE_DEADLINE);
                     }
-                    self.waiting_earned = self.waiting_earned.max(since) + (monotonic() - since) * 20;
+                    let waited = (monotonic() - since).min(Duration::from_nanos(PATIENCE));
+                    self.waiting_earned = self.waiting_earned.max(since) + waited * 20;
                     ring.quiet_until.store(
                         self.waiting_earned.saturating_sub(FREE_WAITING * 20).as_nanos() as u64,
                         Ordering::Relaxed,

@@ -5,6 +5,7 @@ use std::{
     io::{self, Write},
     path::PathBuf,
     process::{Command, Stdio},
+    sync::atomic::{AtomicBool, Ordering},
 };
 
 use anyhow::Result;
@@ -67,8 +68,10 @@ pub fn run(args: Args) -> Result<super::Outcome> {
         memlock: fit.memlock.map(|cap| cap.finite()),
         symbolizer: SYMBOLIZER,
     };
+    let has_record = AtomicBool::new(true);
     let announce = move |notice: Notice| {
-        let text = views::notice::notice(&notice, &directory);
+        let is_saved = has_record.fetch_and(!matches!(notice, Notice::Unsaved(_)), Ordering::Relaxed);
+        let text = views::notice::notice(&notice, is_saved.then_some(&directory));
         // One write, so that other ranks' lines cannot come between ours.
         let plain = anstream::adapter::strip_str(&text).to_string();
         let is_coloured = anstream::stderr().current_choice() != anstream::ColorChoice::Never;

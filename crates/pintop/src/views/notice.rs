@@ -13,9 +13,13 @@ use pintop_trace::{Notice, record::Record};
 
 use super::findings::{self, BOLD, line};
 
-pub fn notice(notice: &Notice, directory: &Path) -> String {
-    let report = format!("pintop report {}", shell_word(&directory.to_string_lossy()));
-    let block = |body: String| format!("\npintop: {body}{}\n", line("whole job", &report));
+/// `directory` is where the record is, if there is one.
+pub fn notice(notice: &Notice, directory: Option<&Path>) -> String {
+    let report =
+        directory.map(|directory| format!("pintop report {}", shell_word(&directory.to_string_lossy())));
+    let see = report.as_ref().map(|report| format!("; see `{report}`")).unwrap_or_default();
+    let whole_job = report.map(|report| line("whole job", &report)).unwrap_or_default();
+    let block = |body: String| format!("\npintop: {body}{whole_job}\n");
     let one_line = |text: &str| format!("pintop: {}\n", printable(text));
     match notice {
         Notice::Failed(evidence, diagnosis) => block(account(evidence, diagnosis)),
@@ -28,10 +32,11 @@ pub fn notice(notice: &Notice, directory: &Path) -> String {
             cause.limit().resource
         )),
         Notice::Finished { warned: true, .. } => one_line(&format!(
-            "the command finished all the same, so that failed call is only a warning; see `{report}`"
+            "the command finished all the same, so that failed call is only a warning{see}"
         )),
-        Notice::Finished { record, warned: false } => one_line(&format!("{}; see `{report}`", peaks(record))),
-        Notice::Trouble(trouble) => one_line(trouble),
+        Notice::Finished { record, warned: false } => one_line(&format!("{}{see}", peaks(record))),
+        Notice::Trouble(trouble) | Notice::Unsaved(Some(trouble)) => one_line(trouble),
+        Notice::Unsaved(None) => String::new(),
     }
 }
 

@@ -60,28 +60,28 @@ pub struct Screen<'a> {
 }
 
 pub enum Body<'a> {
-    Jobs { rows: Vec<Row<'a>>, cursor: usize },
+    Jobs { rows: Vec<Row>, cursor: usize },
     Gauges,
     Keys,
     Regions(&'a [String]),
 }
 
-pub struct Row<'a> {
+pub struct Row {
     is_job: bool,
     cells: [String; HEADINGS.len()],
     share: Option<f64>,
-    trend: &'a [u64],
+    trend: Vec<u64>,
 }
 
-impl<'a> Row<'a> {
-    pub fn of_job(job: &JobUse, is_folded: bool, trend: &'a [u64]) -> Self {
+impl Row {
+    pub fn of_job(job: &JobUse, is_folded: bool, trend: Vec<u64>) -> Self {
         let name =
             ps::job_name(job) + &if is_folded { format!(" +{}", job.processes.len()) } else { String::new() };
         let names = [name, job.user().unwrap_or("").into(), String::new()];
         Self { is_job: true, ..Self::new(names, &job.holding, job.nearest(), trend) }
     }
 
-    pub fn of_process(process: &ProcessUse, trend: &'a [u64]) -> Self {
+    pub fn of_process(process: &ProcessUse, trend: Vec<u64>) -> Self {
         let names =
             [ps::process_name(process), process.user.as_deref().unwrap_or("?").into(), ps::rank(process)];
         Self::new(names, &process.holding, process.nearest(), trend)
@@ -91,7 +91,7 @@ impl<'a> Row<'a> {
         [name, user, rank]: [String; 3],
         holding: &Holding,
         nearest: Option<&DeviceLimit>,
-        trend: &'a [u64],
+        trend: Vec<u64>,
     ) -> Self {
         let name = printable(&name).chars().take(WIDEST_NAME).collect();
         let [pinned, locked] = [holding.pinned, holding.locked].map(ps::size);
@@ -148,15 +148,10 @@ pub fn draw(frame: &mut Frame, screen: &Screen, colour: bool) {
 }
 
 fn wrapped(text: &str, width: usize) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
-    for word in text.split(' ') {
-        match lines.last_mut() {
-            Some(line) if line.width() + word.width() < width => *line += &format!(" {word}"),
-            Some(_) => lines.push(format!("  {word}")),
-            None => lines.push(word.into()),
-        }
-    }
-    lines
+    textwrap::wrap(text, textwrap::Options::new(width).subsequent_indent("  "))
+        .into_iter()
+        .map(String::from)
+        .collect()
 }
 
 fn footer(screen: &Screen) -> String {
@@ -193,7 +188,7 @@ fn jobs(frame: &mut Frame, area: Rect, screen: &Screen, rows: &[Row], cursor: us
     lines.push(Line::from(padded(&text[0], "TREND")).underlined());
     let first = (cursor + 1).saturating_sub(height.saturating_sub(lines.len()));
     for (index, (row, line)) in rows.iter().zip(&text[1..]).enumerate().skip(first).take(height) {
-        let line = Line::from(padded(line, &sparkline(row.trend, trend)));
+        let line = Line::from(padded(line, &sparkline(&row.trend, trend)));
         let line = line.fg(tint(row.share.unwrap_or(0.0), Color::Reset, colour));
         let line = if row.is_job { line.bold() } else { line };
         lines.push(if index == cursor { line.reversed() } else { line });

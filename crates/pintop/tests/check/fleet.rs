@@ -157,5 +157,29 @@ fn saving_replaces_a_snapshot_and_no_other_file() {
     let (status, _, stderr) = check(&[name(&old), "--save", name(&log)]);
     assert!(status == 2 && stderr.contains("would overwrite"), "{stderr}");
     assert_eq!(std::fs::read_to_string(name(&log)).unwrap(), "my log");
+    log.as_file().set_len(2 << 30).unwrap();
+    assert!(check(&[name(&old), "--save", name(&log)]).2.contains("would overwrite"));
     assert_eq!(check(&[name(&old), "--save", name(&old)]).0, 0);
+}
+
+#[test]
+fn a_small_dev_shm_is_a_warning_until_it_is_full() {
+    for (used, status) in [(1, 0), (64, 1)] {
+        let mut snapshot = node("n1");
+        snapshot.node.shm = Gauge::measured(Bytes::mib(used), Some(Bytes::mib(64)));
+        let (got, stdout, _) = check(&[name(&saved(&[snapshot]))]);
+        assert!(got == status && stdout.contains("[shm]"), "{stdout}");
+    }
+}
+
+#[test]
+fn a_limit_that_no_launcher_set_comes_with_that_caveat() {
+    for (rank, has_caveat) in [(None, true), (Some(0), false)] {
+        let mut snapshot = node("n1");
+        snapshot.process.rank = rank;
+        snapshot.process.ipc_lock = None;
+        snapshot.process.memlock.as_mut().unwrap().soft = Cap::measured(Some(Bytes::mib(8)));
+        let stdout = check(&[name(&saved(&[snapshot]))]).1;
+        assert_eq!(stdout.contains("started as this check was"), has_caveat, "{stdout}");
+    }
 }

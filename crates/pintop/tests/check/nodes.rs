@@ -49,6 +49,16 @@ fn gpus_need_peer_memory_and_a_transport_must_suit_the_card() {
 }
 
 #[test]
+fn a_transport_need_suit_only_one_card_that_is_up() {
+    let mut machine = with_card("mlx4_0");
+    machine.own("environ", "UCX_TLS=dc,self\0");
+    for (state, is_wrong) in [("1: DOWN\n", true), ("4: ACTIVE\n", false)] {
+        machine.file("/sys/class/infiniband/mlx5_0/ports/1/state", state);
+        assert_eq!(wrong(&machine).contains(&"wrong-transport"), is_wrong);
+    }
+}
+
+#[test]
 fn a_spare_port_may_be_down_but_a_device_file_may_not_be_missing() {
     let machine = with_card("mlx5_0");
     machine.file("/sys/class/infiniband/mlx5_0/ports/2/state", "1: DOWN\n");

@@ -116,6 +116,23 @@ fn each_signal_arrives_once_whether_the_parent_or_the_whole_group_gets_it() {
 }
 
 #[test]
+fn the_witness_does_not_answer_to_our_name_or_arguments() {
+    let job = Job::new();
+    let (running, rank) = Running::signals(&job);
+    let root = pintop_node::Root::live();
+    let id = |pid: Pid| pintop_core::units::Pid(pid.as_raw_pid() as u32);
+    let is_witness = |pid: &_| {
+        *pid != id(rank) && root.process(*pid).status().is_ok_and(|status| status.parent == id(running.pid()))
+    };
+    let witness = root.process(root.pids().into_iter().filter(is_witness).min().unwrap());
+    eventually("its own name", || {
+        ["comm", "cmdline"]
+            .iter()
+            .all(|file| witness.text(file).unwrap().trim_end_matches(['\0', '\n']) == "signal-witness")
+    });
+}
+
+#[test]
 fn the_parent_stops_and_continues_with_the_job_but_not_with_a_rank_stopped_alone() {
     let job = Job::new();
     let (mut running, rank) = Running::signals(&job);
@@ -251,11 +268,12 @@ fn a_signal_to_its_parent_reaches_the_launcher_and_a_tiny_file_size_limit_only_s
 fn a_file_system_that_hangs_neither_stalls_each_failed_call_nor_loses_the_diagnosis() {
     let job = Job::new();
     let mut command = job.run_on_stand_in(&[&commands(), "retries", "1000"]);
+    let said = job.0.path().join("stderr");
     let mut parent = command
         .env("AWAIT", "1")
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
+        .stderr(fs::File::create(&said).unwrap())
         .spawn()
         .unwrap();
     eventually("a record", || job.record_files().len() == 1);
@@ -265,8 +283,9 @@ fn a_file_system_that_hangs_neither_stalls_each_failed_call_nor_loses_the_diagno
     });
     parent.stdin.as_ref().unwrap().write_all(b"\n").unwrap();
     assert_eq!(BufReader::new(parent.stdout.take().unwrap()).lines().take(2).count(), 2);
+    eventually("the diagnosis", || fs::read_to_string(&said).unwrap().contains("ibv_reg_mr of 4 KiB failed"));
     parent.kill().unwrap();
-    assert!(stderr(&parent.wait_with_output().unwrap()).contains("ibv_reg_mr of 4 KiB failed"));
+    parent.wait().unwrap();
 }
 
 #[test]

@@ -88,10 +88,12 @@ fn what_keeps_a_job_from_the_adapter_is_named() {
 #[test]
 fn a_node_that_hangs_says_where_and_one_without_rdma_is_calm() {
     let lab = Scratch::new();
-    let hide = |what: &str| format!("unshare -m bash -c '{what} && exec pintop check --json --timeout 3s'");
-    let hung = answer(&lab, &hide("mkfifo fifo && mount --bind fifo /sys/class/infiniband/rxe0/fw_ver"), 1);
+    let hide =
+        |what: &str, flags: &str| format!("unshare -m bash -c '{what} && exec pintop check --json {flags}'");
+    let block = "mkfifo fifo && mount --bind fifo /sys/class/infiniband/rxe0/fw_ver";
+    let hung = answer(&lab, &hide(block, "--timeout 10s"), 1);
     assert_eq!(hung["problems"][0]["summary"], "node01 hung in reading rxe0");
-    let bare = answer(&lab, &hide("ulimit -l 64; mount -t tmpfs none /sys/class/infiniband"), 0);
+    let bare = answer(&lab, &hide("ulimit -l 64; mount -t tmpfs none /sys/class/infiniband", ""), 0);
     assert_eq!((&bare["findings"], &bare["problems"]), (&json!([]), &json!([])));
 }
 

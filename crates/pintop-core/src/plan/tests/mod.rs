@@ -120,6 +120,7 @@ fn a_cache_bound_counts_only_under_the_name_that_the_version_reads() {
         [regions("ucx@1.13", "UCX_IB_RCACHE_MAX_REGIONS=9"), regions("ucx@1.13", "UCX_RCACHE_MAX_REGIONS=9")],
         [9, 1024]
     );
+    assert!(regions("ucx@1.14", "UCX_RCACHE_ENABLE=n") < regions("ucx@1.12", "UCX_RCACHE_ENABLE=n"));
     assert_eq!(
         [regions("ucx@1.22", "UCX_IB_RCACHE_MAX_REGIONS=9"), regions("ucx@1.22", "UCX_RCACHE_MAX_SIZE=9M")],
         [1024, 9]

@@ -94,6 +94,7 @@ pub static MESSAGES: &[Message] = &[
         Fact::Memlock(1024, Some(Vantage::Rank)),
         r" \(ulimit -l\) to .unlimited. \(current: (?<value>\d+) kb",
     ),
+    mention("Please set max lock", Fact::MemlockIsFinite),
     fact(
         "max open files limit (ulimit -n)",
         Fact::Nofile(Some(Vantage::Rank)),

@@ -4,7 +4,7 @@ pub mod messages;
 pub mod model;
 
 use super::{Budget, Library, Setting, TIGHT_CACHE, Version, VersionIn, WITHOUT_FORK_PROTECTION, export};
-use crate::{Cause, drivers::Driver, evidence::Evidence, finding::Remedy, launch::Environment, units::Bytes};
+use crate::{Cause, drivers::Driver, evidence::Evidence, finding::Remedy, launch::Environment};
 
 pub static LIBRARY: Library = Library {
     title: "UCX",
@@ -35,12 +35,25 @@ pub static LIBRARY: Library = Library {
     misfit,
 };
 
+/// The names under which a version reads the bounds on its cache's regions and bytes.
+fn bound_names(version: Version) -> Option<[&'static str; 2]> {
+    match version {
+        v if v.since(1, 16) => Some(["UCX_RCACHE_MAX_REGIONS", "UCX_RCACHE_MAX_SIZE"]),
+        v if v.since(1, 11) => Some(["UCX_IB_RCACHE_MAX_REGIONS", "UCX_IB_RCACHE_MAX_SIZE"]),
+        _ => None,
+    }
+}
+
+fn has_reg_methods(version: Version) -> bool {
+    !version.since(1, 16)
+}
+
+fn has_rcache_enable(version: Version) -> bool {
+    version.since(1, 13)
+}
+
 fn cache_bound(version: Version, budget: Budget) -> Option<Setting> {
-    let [regions, size] = match version {
-        v if v.since(1, 16) => ["UCX_RCACHE_MAX_REGIONS", "UCX_RCACHE_MAX_SIZE"],
-        v if v.since(1, 11) => ["UCX_IB_RCACHE_MAX_REGIONS", "UCX_IB_RCACHE_MAX_SIZE"],
-        _ => return None,
-    };
+    let [regions, size] = bound_names(version)?;
     Some(match budget {
         Budget::Regions(most) => Setting::new(regions, most),
         Budget::Bytes(most) => Setting::new(size, format!("{}M", most.0 >> 20)),
@@ -49,14 +62,14 @@ fn cache_bound(version: Version, budget: Budget) -> Option<Setting> {
 
 /// Cache settings under a name that this version does not have, each with what to set instead.
 pub fn ignored_settings(version: Version, settings: &Environment) -> Vec<(&str, Remedy)> {
-    let bound = |budget| cache_bound(version, budget).map(|setting| setting.name);
-    let without_cache = if version.since(1, 16) { "UCX_RCACHE_ENABLE=n" } else { "UCX_IB_REG_METHODS=direct" };
+    let bounds = bound_names(version);
+    let without_cache = if has_reg_methods(version) { "UCX_IB_REG_METHODS=direct" } else { "UCX_RCACHE_ENABLE=n" };
     let ignored = settings.iter().filter_map(|(name, value)| {
         let right = match name.as_str() {
-            "UCX_RCACHE_MAX_REGIONS" | "UCX_IB_RCACHE_MAX_REGIONS" => bound(Budget::Regions(1)),
-            "UCX_RCACHE_MAX_SIZE" | "UCX_IB_RCACHE_MAX_SIZE" => bound(Budget::Bytes(Bytes::mib(1))),
-            "UCX_IB_REG_METHODS" if version.since(1, 16) && !value.contains("rcache") => None,
-            "UCX_RCACHE_ENABLE" if !version.since(1, 13) && value.starts_with(['n', 'N', '0']) => None,
+            "UCX_RCACHE_MAX_REGIONS" | "UCX_IB_RCACHE_MAX_REGIONS" => bounds.map(|[regions, _]| regions),
+            "UCX_RCACHE_MAX_SIZE" | "UCX_IB_RCACHE_MAX_SIZE" => bounds.map(|[_, size]| size),
+            "UCX_IB_REG_METHODS" if !has_reg_methods(version) && !value.contains("rcache") => None,
+            "UCX_RCACHE_ENABLE" if !has_rcache_enable(version) && value.starts_with(['n', 'N', '0']) => None,
             _ => return None,
         };
         let instead = right.map_or(without_cache.into(), |right| format!("{right}={value}"));

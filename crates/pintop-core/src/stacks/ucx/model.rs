@@ -255,22 +255,20 @@ fn connect(sheet: &mut Sheet, rc: Interface) -> Result<(), Error> {
 
 /// Only the names that this version reads have any effect.
 fn cache(sheet: &mut Sheet) -> Result<Cache, Error> {
-    let newer = sheet.version.since(1, 16);
-    let direct =
-        !newer && sheet.setting("UCX_IB_REG_METHODS").is_some_and(|methods| !methods.contains("rcache"));
-    if direct || newer && sheet.flag("UCX_RCACHE_ENABLE")? == Some(false) {
+    let direct = super::has_reg_methods(sheet.version)
+        && sheet.setting("UCX_IB_REG_METHODS").is_some_and(|methods| !methods.contains("rcache"));
+    if direct || super::has_rcache_enable(sheet.version) && sheet.flag("UCX_RCACHE_ENABLE")? == Some(false) {
         return Ok(Cache { regions: Some(0), bytes: None });
     }
-    let prefix = sheet.version.since(1, 11).then_some(if newer { "UCX_RCACHE_" } else { "UCX_IB_RCACHE_" });
-    let job = sheet.job;
+    let (job, names) = (sheet.job, super::bound_names(sheet.version));
     for name in job.settings.keys().filter(|name| name.contains("RCACHE_MAX_")) {
-        if !prefix.is_some_and(|prefix| name.starts_with(prefix)) {
+        if !names.is_some_and(|names| names.contains(&name.as_str())) {
             sheet.assume(format!("{name} does nothing in UCX {}", sheet.version));
         }
     }
-    let Some(prefix) = prefix else { return Ok(Cache::default()) };
-    let regions = sheet.size(&[format!("{prefix}MAX_REGIONS")])?.map(|regions| regions.0);
-    Ok(Cache { regions, bytes: sheet.size(&[format!("{prefix}MAX_SIZE")])? })
+    let Some([regions, size]) = names else { return Ok(Cache::default()) };
+    let regions = sheet.size(&[regions.to_owned()])?.map(|regions| regions.0);
+    Ok(Cache { regions, bytes: sheet.size(&[size.to_owned()])? })
 }
 
 /// github.com/openucx/ucx: pull request 733 and issue 9902.

@@ -107,9 +107,7 @@ impl<'a> Member<'a> {
     fn predates(&self, file: &str) -> bool {
         let root = self.process.root;
         let compare = || {
-            let stat = self.process.text("stat").ok()?;
-            let ticks: u64 = stat.rsplit_once(')')?.1.split_whitespace().nth(19)?.parse().ok()?;
-            let since_boot = ticks / rustix::param::clock_ticks_per_second();
+            let since_boot = self.process.life()?.started / rustix::param::clock_ticks_per_second();
             let started = number(&root.text("/proc/stat").ok()?, "btime")? + since_boot;
             let changed = fs::metadata(root.path(file)).ok()?.modified().ok()?;
             Some(changed.duration_since(UNIX_EPOCH).ok()?.as_secs() >= started)

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::Path, str::FromStr};
 use anyhow::{Context, Result, bail, ensure};
 use pintop_core::{
     drivers,
-    evidence::{Device, Evidence, Object, Rlimit, Vantage},
+    evidence::{Device, Evidence, Object, Rlimit, Vantage, retain_usable},
     figure::{Cap, Figure},
     launch::{Environment, Identity},
     plan::{self, Job},
@@ -25,6 +25,8 @@ pub struct Sites {
     all: Vec<Evidence>,
     /// The UCX that is installed there.
     pub ucx: Option<Version>,
+    /// The limit is a snapshot's, and no launcher is known to have set it.
+    has_a_shells_memlock: bool,
 }
 
 /// What `--limit` gives.
@@ -65,7 +67,7 @@ impl FromStr for Limit {
 
 impl Sites {
     pub fn of(site: Evidence) -> Self {
-        Self { all: vec![site], ucx: None }
+        Self::active(vec![site], None)
     }
 
     pub fn find(name: &str) -> Result<Self> {
@@ -91,10 +93,16 @@ impl Sites {
             Ok(Self::of(Evidence { device: Some(device), ..Evidence::default() }))
         } else if Path::new(name).exists() {
             let snapshots = Snapshot::load(Path::new(name))?;
-            let all: Vec<Evidence> =
+            let mut all: Vec<Evidence> =
                 snapshots.iter().flat_map(Snapshot::evidence).filter(|site| site.device.is_some()).collect();
             ensure!(!all.is_empty(), "{name}: no node in this snapshot has an RDMA device");
-            Ok(Self::active(all, snapshots.iter().find_map(|snapshot| snapshot.ucx)))
+            let has_a_shells_memlock = !snapshots.iter().all(|it| it.by_pid || it.process.is_of_a_launcher());
+            // Root may have saved it, and ranks do not get root's exemption.
+            all.iter_mut().filter(|_| has_a_shells_memlock).for_each(|site| site.process.ipc_lock = None);
+            Ok(Self {
+                has_a_shells_memlock,
+                ..Self::active(all, snapshots.iter().find_map(|snapshot| snapshot.ucx))
+            })
         } else {
             bail!("`{name}` is not a driver ({}), a device of this node, or a file", drivers())
         }
@@ -122,15 +130,9 @@ impl Sites {
         Ok(Self::active(each.collect(), installed_ucx(root, None, &environment)))
     }
 
-    /// Leaves out devices with no active port, unless that is all of them.
     fn active(mut all: Vec<Evidence>, ucx: Option<Version>) -> Self {
-        let is_active = |site: &Evidence| {
-            site.device.iter().flat_map(|device| &device.ports).any(|port| port.state == "ACTIVE")
-        };
-        if all.iter().any(is_active) {
-            all.retain(is_active);
-        }
-        Self { all, ucx }
+        retain_usable(&mut all);
+        Self { all, ucx, has_a_shells_memlock: false }
     }
 
     pub fn amend(&mut self, parameters: &[(String, String)], limits: &[Limit]) -> Result<()> {
@@ -139,7 +141,7 @@ impl Sites {
             let device = site.device.get_or_insert_default();
             for (name, value) in parameters {
                 ensure!(value.parse::<u64>().is_ok(), "--param {name}={value}: `{value}` is not a number");
-                if !device.driver().is_some_and(|driver| driver.is_sized_by(name)) {
+                if !device.driver().is_some_and(|driver| driver.sized_by.contains(&name.as_str())) {
                     unknown.insert(name);
                 }
                 let before = device.clone();
@@ -157,6 +159,7 @@ impl Sites {
                     Limit::Memlock(soft) => {
                         site.process.memlock = Some(Rlimit { soft, hard: None, vantage: Vantage::Rank });
                         (site.process.ipc_lock, site.process.memlock_origin) = (None, None);
+                        self.has_a_shells_memlock = false;
                     }
                     Limit::Ram(ram) => site.node.memory.cap = Some(Cap::Limit(Figure::quoted(ram))),
                     Limit::Table(object, most) => device.max[object] = Some(Figure::quoted(most)),
@@ -185,7 +188,9 @@ impl Sites {
         if beside > 1 && job.adapters == 1 {
             notes.push(format!("all ranks use one of the node's {beside} adapters; see --adapters"));
         }
-        if let Some(limit) = site.process.memlock.filter(|limit| limit.vantage != Vantage::Rank) {
+        if let Some(limit) =
+            site.process.memlock.filter(|limit| limit.vantage != Vantage::Rank || self.has_a_shells_memlock)
+        {
             notes.push(format!(
                 "memlock was {} outside a job, and ranks may get another limit; see --limit",
                 limit.soft

@@ -3,32 +3,47 @@
 use std::{thread, time::Duration};
 
 use pintop_core::{
+    Cause,
     evidence::{Site, by_call_path, call_path},
+    limits::Held,
     units::Pid,
 };
 use pintop_trace::live;
 
-/// Watches for that long. `None` if nothing grew, or the process is not under `pintop run`.
-pub fn watch(pid: Pid, time: Duration) -> Option<Site> {
-    let before = live::sites(pid);
-    thread::sleep(time);
-    fastest(&before?, &live::sites(pid)?)
+/// A process that may be why a limit is running out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Suspect {
+    pub pid: Pid,
+    pub cause: Cause,
 }
 
-/// The site that gained most objects, as it is now.
-fn fastest(before: &[Site], now: &[Site]) -> Option<Site> {
+/// Watches for that long. `None` if nothing grew, or the process is not under `pintop run`.
+pub fn watch(Suspect { pid, cause }: Suspect, time: Duration) -> Option<Site> {
+    let before = live::sites(pid);
+    thread::sleep(time);
+    fastest(cause.limit().held, &before?, &live::sites(pid)?)
+}
+
+/// The site that gained most of what is running out, as it is now.
+fn fastest(of: Held, before: &[Site], now: &[Site]) -> Option<Site> {
     let key = |site: &Site| (site.object, call_path(&site.stack));
     let held = |sites: &[Site], like: &Site| -> u64 {
-        sites.iter().filter(|site| key(site) == key(like)).map(|site| site.count).sum()
+        sites.iter().filter(|site| key(site) == key(like)).map(|site| of.weight(site)).sum()
     };
     let named = by_call_path(now.iter().filter(|site| !site.stack.is_empty()));
     let gains = named.into_iter().map(|site| (held(now, &site).saturating_sub(held(before, &site)), site));
-    gains.filter(|(gain, _)| *gain > 0).max_by_key(|(gain, site)| (*gain, site.count)).map(|(_, site)| site)
+    gains
+        .filter(|(gain, _)| *gain > 0)
+        .max_by_key(|(gain, site)| (*gain, of.weight(site)))
+        .map(|(_, site)| site)
 }
 
 #[cfg(test)]
 mod tests {
-    use pintop_core::evidence::Frame;
+    use pintop_core::{
+        evidence::{Frame, Object},
+        units::Bytes,
+    };
 
     use super::*;
 
@@ -40,7 +55,10 @@ mod tests {
             ..Site::default()
         };
         let before = [site("pools", 900), site("leak", 10)];
-        assert_eq!(fastest(&before, &[site("pools", 901), site("leak", 40)]), Some(site("leak", 40)));
-        assert_eq!(fastest(&before, &before), None);
+        let now = [Site { bytes: Bytes::mib(1), ..site("pools", 901) }, site("leak", 40)];
+        assert_eq!(fastest(Held::Objects, &before, &now).as_ref(), Some(&now[1]));
+        assert_eq!(fastest(Held::PinnedBytes, &before, &now).as_ref(), Some(&now[0]));
+        assert_eq!(fastest(Held::Shared(Object::Qp), &before, &now), None);
+        assert_eq!(fastest(Held::Objects, &before, &before), None);
     }
 }

@@ -65,7 +65,7 @@ enum Event {
     /// From the scan that this token belongs to.
     Scan(Weak<()>, Scan),
     /// The call site that has just grown in a process, if that can be told.
-    Growth(Pid, Option<Box<Site>>),
+    Growth(growth::Suspect, Option<Box<Site>>),
     Lost(io::Error),
 }
 
@@ -129,14 +129,16 @@ fn interact(
         match events.recv().map_err(io::Error::other)? {
             Event::Survey(survey, when) => {
                 state.update(*survey, when);
-                if let Some(pid) = state.trends.next_to_watch() {
+                if let Some(suspect) = state.trends.next_to_watch() {
                     let sender = sender.clone();
                     thread::spawn(move || {
-                        sender.send(Event::Growth(pid, growth::watch(pid, GROWTH_OVER).map(Box::new))).ok()
+                        sender
+                            .send(Event::Growth(suspect, growth::watch(suspect, GROWTH_OVER).map(Box::new)))
+                            .ok()
                     });
                 }
             }
-            Event::Growth(pid, site) => state.trends.watched(pid, site.map(|site| *site)),
+            Event::Growth(suspect, site) => state.trends.watched(suspect, site.map(|site| *site)),
             Event::Scan(token, scan) => state.hear(&token, scan),
             Event::Terminal(event::Event::Key(key)) => match state.press(key, height.into()) {
                 Some(Action::Quit) => return Ok(None),

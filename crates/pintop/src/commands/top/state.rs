@@ -113,7 +113,7 @@ impl State {
         self.selection.arrange(self.survey.processes.iter().filter(matches))
     }
 
-    fn rows(&self) -> (Vec<Subject>, Vec<Row<'_>>) {
+    fn rows(&self) -> (Vec<Subject>, Vec<Row>) {
         let mut rows = Vec::new();
         for job in self.jobs() {
             let is_folded = self.folded.contains(&job.id.cloned());

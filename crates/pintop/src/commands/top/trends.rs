@@ -8,13 +8,15 @@ use std::{
 
 use pintop_core::{
     Cause,
-    evidence::{Evidence, Process, Site},
+    evidence::{Evidence, Object, Process, Site},
     finding::{Finding, Usage},
     forecast::History,
     limits::{Held, Scope},
     units::Pid,
 };
-use pintop_node::survey::{JobId, Survey};
+use pintop_node::survey::{Holding, JobId, Survey};
+
+use super::growth::Suspect;
 
 /// More than the widest trend line.
 const SAMPLES: usize = 64;
@@ -31,14 +33,15 @@ type Series = (Cause, u64, Option<String>, Option<Pid>);
 pub struct Trends {
     warn_after: Duration,
     started: Option<Instant>,
-    pinned: BTreeMap<Subject, Vec<u64>>,
+    /// Oldest first.
+    holdings: BTreeMap<Subject, Vec<Holding>>,
     histories: BTreeMap<Series, History>,
     /// The soonest first.
     pub forecasts: Vec<Finding>,
-    /// The process behind the soonest: its own, or the largest holder of what is shared.
-    suspect: Option<Pid>,
+    /// The process behind the soonest: its own, or the one that has gained most of what is shared.
+    suspect: Option<Suspect>,
     is_watching: bool,
-    growing: Option<(Pid, Site)>,
+    growing: Option<(Suspect, Site)>,
 }
 
 impl Trends {
@@ -46,7 +49,7 @@ impl Trends {
         Self {
             warn_after,
             started: None,
-            pinned: BTreeMap::new(),
+            holdings: BTreeMap::new(),
             histories: BTreeMap::new(),
             forecasts: Vec::new(),
             suspect: None,
@@ -56,36 +59,67 @@ impl Trends {
     }
 
     /// Whose call sites to watch, unless a watch has yet to be answered with [`Self::watched`].
-    pub fn next_to_watch(&mut self) -> Option<Pid> {
+    pub fn next_to_watch(&mut self) -> Option<Suspect> {
         self.suspect.filter(|_| !mem::replace(&mut self.is_watching, true))
     }
 
-    /// Growth can be slower than one watch, so the last answer stands until there is another.
-    pub fn watched(&mut self, pid: Pid, site: Option<Site>) {
+    /// Growth can be slower than one watch, so the last answer stands while its process gains and no other is given.
+    pub fn watched(&mut self, suspect: Suspect, site: Option<Site>) {
         self.is_watching = false;
-        self.growing = site.map(|site| (pid, site)).or(self.growing.take());
+        self.growing = site.map(|site| (suspect, site)).or(self.growing.take());
     }
 
     pub fn growing(&self) -> Option<(Pid, &Site)> {
-        self.growing.as_ref().map(|(pid, site)| (*pid, site)).filter(|_| self.suspect.is_some())
+        let (named, site) = self.growing.as_ref()?;
+        let now = self.suspect.filter(|now| now.cause == named.cause)?;
+        (now.pid == named.pid || self.gain(*named) > 0).then_some((named.pid, site))
     }
 
     /// Pinned bytes, oldest first.
-    pub fn pinned(&self, subject: &Subject) -> &[u64] {
-        self.pinned.get(subject).map_or(&[], Vec::as_slice)
+    pub fn pinned(&self, subject: &Subject) -> Vec<u64> {
+        self.holdings
+            .get(subject)
+            .into_iter()
+            .flatten()
+            .filter_map(|holding| Some(holding.pinned?.0))
+            .collect()
+    }
+
+    /// Over the samples that are kept.
+    fn gain(&self, Suspect { pid, cause }: Suspect) -> u64 {
+        let count = |holding: &Holding, object| holding.objects[object].map_or(0, |count| count.value);
+        let amount = |holding: &Holding| match cause.limit().held {
+            Held::Nothing => 0,
+            Held::PinnedBytes => holding.pinned.unwrap_or_default().0,
+            Held::Shared(object) => count(holding, object),
+            Held::Objects | Held::JobsObjects => {
+                Object::ALL.iter().map(|object| count(holding, *object)).sum()
+            }
+        };
+        let samples = self.holdings.get(&Subject::Process(pid)).map_or(&[][..], Vec::as_slice);
+        samples.last().map_or(0, amount).saturating_sub(samples.first().map_or(0, amount))
+    }
+
+    fn fastest(&self, survey: &Survey, cause: Cause, device: Option<&str>) -> Option<Suspect> {
+        let users = survey
+            .processes
+            .iter()
+            .filter(|process| device.is_none_or(|name| process.devices.iter().any(|used| used == name)));
+        let suspects = users.map(|process| Suspect { pid: process.pid, cause });
+        suspects.max_by_key(|suspect| self.gain(*suspect)).filter(|suspect| self.gain(*suspect) > 0)
     }
 
     /// Whatever the survey no longer has is forgotten.
     pub fn record(&mut self, survey: &Survey, when: Instant) {
-        let mut before = mem::take(&mut self.pinned);
+        let mut before = mem::take(&mut self.holdings);
         let jobs = survey.jobs().into_iter().map(|job| (Subject::Job(job.id.cloned()), job.holding));
         let processes =
             survey.processes.iter().map(|process| (Subject::Process(process.pid), process.holding));
         for (subject, holding) in jobs.chain(processes) {
             let mut samples = before.remove(&subject).unwrap_or_default();
-            samples.extend(holding.pinned.map(|bytes| bytes.0));
+            samples.push(holding);
             samples.drain(..samples.len().saturating_sub(SAMPLES));
-            self.pinned.insert(subject, samples);
+            self.holdings.insert(subject, samples);
         }
         let seconds = (when - *self.started.get_or_insert(when)).as_secs_f64();
         self.forecast(survey, seconds);
@@ -110,11 +144,7 @@ impl Trends {
                 node: survey.node.clone(),
                 ..Evidence::default()
             };
-            let suspect = match usage.cause.limit().held {
-                Held::Nothing => None,
-                held => evidence.process.pid.or_else(|| largest_holder(survey, held, evidence.device_name())),
-            };
-            found.push((forecast.seconds_left, forecast.finding(usage.cause, &evidence), suspect));
+            found.push((forecast.seconds_left, forecast.finding(usage.cause, &evidence), evidence));
             Some(())
         };
         for usage in &survey.limits {
@@ -132,10 +162,12 @@ impl Trends {
             }
         }
         found.sort_by(|(a, ..), (b, ..)| a.total_cmp(b));
-        self.suspect = found.first().and_then(|(.., suspect)| *suspect);
-        self.growing.take_if(|(pid, _)| {
-            self.suspect.is_none() || survey.processes.iter().all(|process| process.pid != *pid)
-        });
+        self.suspect =
+            found.first().and_then(|(_, Finding { cause, .. }, evidence)| match evidence.process.pid {
+                Some(pid) => Some(Suspect { pid, cause: *cause }),
+                None => self.fastest(survey, *cause, evidence.device_name()),
+            });
+        self.growing.take_if(|_| self.suspect.is_none());
         // The ranks of a job tend to grow alike.
         let mut said = BTreeSet::new();
         self.forecasts = found
@@ -146,28 +178,25 @@ impl Trends {
     }
 }
 
-fn largest_holder(survey: &Survey, held: Held, device: Option<&str>) -> Option<Pid> {
-    let users = survey
-        .processes
-        .iter()
-        .filter(|process| device.is_none_or(|name| process.devices.iter().any(|used| used == name)));
-    let largest = users.max_by_key(|process| match held {
-        Held::Shared(object) => process.holding.objects[object].map(|count| count.value),
-        _ => process.holding.pinned.map(|bytes| bytes.0),
-    });
-    largest.map(|process| process.pid)
-}
-
 #[cfg(test)]
 mod tests {
-    use pintop_core::{evidence::Device, figure::Gauge};
-    use pintop_node::survey::DeviceUse;
+    use pintop_core::{
+        evidence::Device,
+        figure::{Figure, Gauge},
+    };
+    use pintop_node::survey::{DeviceUse, ProcessUse};
 
     use super::*;
 
     #[test]
-    fn a_table_that_keeps_filling_is_warned_of_until_its_device_goes() {
+    fn a_table_that_keeps_filling_is_warned_of_with_who_fills_it_until_its_device_goes() {
         let (mut trends, start) = (Trends::new(Duration::from_secs(60)), Instant::now());
+        let holder = |pid, count| {
+            let mut process =
+                ProcessUse { pid: Pid(pid), devices: vec!["rxe0".into()], ..ProcessUse::default() };
+            process.holding.objects.mr = Some(Figure::measured(count));
+            process
+        };
         for second in (0..=720).step_by(4) {
             let reading = Gauge::measured(second * 10, Some(30_000)).reading().unwrap();
             let device = Device { name: "rxe0".into(), ..Device::default() };
@@ -177,12 +206,28 @@ mod tests {
                 ..DeviceUse::default()
             };
             trends.record(
-                &Survey { devices: vec![used], ..Survey::default() },
+                &Survey {
+                    devices: vec![used],
+                    processes: vec![holder(1, 20_000), holder(2, second * 10)],
+                    ..Survey::default()
+                },
                 start + Duration::from_secs(second),
             );
         }
         let summary = &trends.forecasts[0].summary;
         assert!(summary.contains("rxe0") && summary.ends_with("about 38 minutes"), "{summary}");
+
+        let leaker = Suspect { pid: Pid(2), cause: Cause::MaxMr };
+        assert_eq!(trends.next_to_watch(), Some(leaker), "the largest holder is steady");
+        for (watched, named) in [
+            (leaker, Some(Pid(2))),
+            (Suspect { pid: Pid(1), ..leaker }, None),
+            (Suspect { cause: Cause::Memlock, ..leaker }, None),
+        ] {
+            trends.watched(watched, Some(Site::default()));
+            assert_eq!(trends.growing().map(|(pid, _)| pid), named);
+        }
+
         trends.record(&Survey::default(), start + Duration::from_secs(724));
         assert!(trends.forecasts.is_empty() && trends.histories.is_empty());
     }

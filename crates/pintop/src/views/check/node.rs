@@ -134,7 +134,7 @@ fn ports(adapter: &Adapter) -> String {
                     Tested::Refused(_) | Tested::Undelivered(_) => None,
                 }
             });
-        let link = (port.state == "ACTIVE").then(|| format!("{} {}", port.link_layer, port.rate));
+        let link = port.is_active().then(|| format!("{} {}", port.link_layer, port.rate));
         Some(joined([Some(format!("port {} {}", port.number, port.state.to_lowercase())), link, tested]))
     });
     let probe = adapter.probe.as_ref().filter(|probe| probe.stop == Stop::Reached);

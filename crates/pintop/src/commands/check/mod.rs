@@ -1,27 +1,19 @@
 //! `pintop check`: this node, many through a launcher, or saved snapshots.
 
-use std::{
-    collections::HashMap,
-    env,
-    path::{Path, PathBuf},
-    sync::{Arc, atomic::AtomicBool},
-    thread,
-    time::{Duration, Instant},
-};
+mod files;
+mod via;
 
-use anyhow::{Context, Result, bail, ensure};
+use std::{env, path::PathBuf, thread, time::Duration};
+
+use anyhow::{Result, bail};
 use clap::builder::PossibleValuesParser;
-use indicatif::ProgressBar;
 use pintop_core::{
     launch::Environment,
     units::{Bytes, Pid},
 };
 use pintop_node::{
     Root,
-    checkup::{
-        self, Absence, AbsenceKind, Checks, Fold, Hello, Launch, LauncherState, Message, Roll, Snapshot,
-        Unreadable, hosts,
-    },
+    checkup::{self, Absence, AbsenceKind, Checks, Fold, Hello, LauncherState, Snapshot, hosts},
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -39,7 +31,6 @@ const FOR_THE_OTHERS: Duration = Duration::from_secs(3);
 ///
 /// pintop check --via 'srun -N 200'
 #[derive(clap::Args)]
-
 pub struct Args {
     /// Judge and compare saved snapshots instead of this node
     #[arg(value_name = "FILE", conflicts_with_all = ["via", "pid", "probe"])]
@@ -121,7 +112,7 @@ pub fn run(args: Args) -> Result<Outcome> {
         .collect();
     let us = Hello::new(Root::live().host().unwrap_or_default(), &environment);
     if args.answer {
-        return answer(&args, &us);
+        return via::answer(&args, &us);
     }
     let is_local = args.files.is_empty() && args.via.is_none();
     let is_one_of_many = is_local && args.pid.is_none() && us.ranks > Some(1) && !is_in_a_terminal();
@@ -129,27 +120,20 @@ pub fn run(args: Args) -> Result<Outcome> {
         return Ok(Outcome::Fine);
     }
     if let Some(file) = args.save.as_deref().filter(|_| !is_one_of_many) {
-        let has_text = file.metadata().is_ok_and(|about| about.is_file() && about.len() > 0);
-        let is_foreign =
-            || Snapshot::load(file).is_err_and(|error| matches!(error.problem, Unreadable::NotOne));
-        ensure!(
-            !(has_text && is_foreign()),
-            "{} is not a snapshot; --save would overwrite it",
-            file.display()
-        );
+        files::may_replace(file)?;
     }
     let good = args.expect.as_deref().map(Snapshot::load).transpose()?.unwrap_or_default();
     let (mut snapshots, absent, launcher) = match &args.via {
-        Some(via) => gather(&args, via)?,
+        Some(via) => via::gather(&args, via)?,
         None if is_local => (vec![take(&args, || {})?], Vec::new(), None),
-        None => (load(&args.files)?, Vec::new(), None),
+        None => (files::load(&args.files)?, Vec::new(), None),
     };
     snapshots.sort_by(|a, b| a.host().cmp(b.host()));
     let fold = Fold::new(&snapshots, &good, &args.ignore);
     let snapshot = snapshots.first().filter(|_| snapshots.len() == 1).cloned();
     let answer = Answer { fold, absent, launcher, snapshot };
     // The answer may have taken a long wait in the queue, so it is printed even if saving fails.
-    let saved = args.save.as_deref().map(|file| save(&snapshots, file, is_one_of_many));
+    let saved = args.save.as_deref().map(|file| files::save(&snapshots, file, is_one_of_many));
     match args.json {
         true => output::print_json(&answer)?,
         false if is_one_of_many => output::print(&views::check::one_of_many(&answer))?,
@@ -190,96 +174,4 @@ fn take(args: &Args, advanced: impl FnMut()) -> Result<Snapshot> {
         }
         _ => error.into(),
     })
-}
-
-/// The part on each node. It never fails for what it finds, or the launcher would end the others.
-fn answer(args: &Args, us: &Hello) -> Result<Outcome> {
-    let send = |message: Message| message.lines().iter().try_for_each(|line| output::print(line));
-    send(Message::Hello(us.clone()))?;
-    let mut told = Instant::now();
-    let still_at_work = || {
-        if told.elapsed() > args.timeout / 2 {
-            let _ = send(Message::Hello(Hello { roster: None, ..us.clone() }));
-            told = Instant::now();
-        }
-    };
-    if us.speaks {
-        send(Message::Snapshot(Box::new(take(args, still_at_work)?)))?;
-    }
-    Ok(Outcome::Fine)
-}
-
-fn gather(args: &Args, via: &str) -> Result<(Vec<Snapshot>, Vec<Absence>, Option<Launcher>)> {
-    let program = match &args.remote_path {
-        Some(path) => path.clone(),
-        None => env::current_exe()
-            .context("cannot tell where pintop is; use --remote-path")?
-            .display()
-            .to_string(),
-    };
-    // A node gives up on a step in time to say which one hung.
-    let patience = format!("--timeout={}ms", (args.timeout / 2).as_millis().max(1));
-    let mut command = vec![program, "check".into(), "--answer".into(), patience];
-    command.extend(args.probe.map(|size| format!("--probe={}", size.0)));
-    command.extend(args.ignore.iter().find(|id| *id == "loopback").map(|id| format!("--ignore={id}")));
-    let interrupted = Arc::new(AtomicBool::new(false));
-    for signal in [libc::SIGINT, libc::SIGTERM] {
-        signal_hook::flag::register(signal, interrupted.clone())?;
-    }
-    let (timeout, queue_timeout) = (args.timeout, args.queue_timeout);
-    let launch =
-        Launch { launcher: via, command: &command, timeout, queue_timeout, interrupted: &interrupted };
-    let (mut roll, spinner, mut was_queued) =
-        (Roll::new(via, args.nodes.clone()), ProgressBar::new_spinner(), false);
-    let state = launch.run(&mut roll, |roll| {
-        if let Some(words) = roll.queued.as_ref().filter(|_| !std::mem::replace(&mut was_queued, true)) {
-            let most = humantime::format_duration(queue_timeout);
-            spinner.suspend(|| output::warn(&format!("waiting up to {most} in the queue ({words})")));
-        }
-        // Until a node answers, the launcher may be asking for a password on this line.
-        if !roll.snapshots.is_empty() {
-            let of = roll.expected().map(|nodes| format!(" of {nodes}")).unwrap_or_default();
-            spinner.set_message(format!("{}{of} answered", roll.snapshots.len()));
-            spinner.tick();
-        }
-    });
-    spinner.finish_and_clear();
-    let state = state.context("cannot run the launcher")?;
-    let mut absent = roll.absences();
-    // Nothing is known of a node that we did not wait for, or that was never asked.
-    let is_blameless = state == LauncherState::Interrupted
-        || roll.snapshots.is_empty() && absent.iter().all(|it| it.detail.is_none());
-    for absence in absent
-        .iter_mut()
-        .filter(|it| is_blameless && (it.hosts.len() > 1 || state != LauncherState::TimedOut))
-    {
-        absence.kind = AbsenceKind::NotChecked;
-    }
-    let said = roll.queued.into_iter().chain(roll.said).take(20).collect();
-    Ok((roll.snapshots, absent, Some(Launcher { name: hosts::launcher_in(via).to_owned(), state, said })))
-}
-
-/// A node that is in several files goes by its name and the file's.
-fn load(files: &[PathBuf]) -> Result<Vec<Snapshot>> {
-    let (mut all, mut times) = (Vec::new(), HashMap::<String, usize>::new());
-    for file in files {
-        for snapshot in Snapshot::load(file)? {
-            *times.entry(snapshot.host().to_owned()).or_default() += 1;
-            all.push((snapshot, file));
-        }
-    }
-    for (snapshot, file) in
-        all.iter_mut().filter(|(snapshot, _)| times[snapshot.host()] > 1 && files.len() > 1)
-    {
-        snapshot.node.host = Some(format!("{} ({})", snapshot.host(), file.display()));
-    }
-    Ok(all.into_iter().map(|(snapshot, _)| snapshot).collect())
-}
-
-/// Nodes that each run for themselves would overwrite one another's file, so each adds its name.
-fn save(snapshots: &[Snapshot], file: &Path, is_one_of_many: bool) -> Result<()> {
-    let Some(first) = snapshots.first() else { return Ok(()) };
-    let file = if is_one_of_many { file.with_added_extension(first.host()) } else { file.to_owned() };
-    let text: String = snapshots.iter().map(|snapshot| snapshot.to_line() + "\n").collect();
-    crate::file::replace(&file, &text, crate::file::Readers::AsUmaskSays)
 }
