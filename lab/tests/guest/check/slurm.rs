@@ -3,7 +3,8 @@ use serde_json::json;
 
 use super::{HOSTS, answer, apply, notes, origin, text};
 
-const IDLE: &str = r#"idle() { await '[ "$(sinfo -h -t idle -o %D)" = 3 ]'; }"#;
+/// Not `sinfo -t idle`, which also counts nodes that Slurm has yet to hear from.
+const IDLE: &str = r#"idle() { await '[ "$(sinfo -h -o %t,%D)" = idle,3 ]'; }"#;
 /// The slurmd of n2 has 64 KiB.
 const SET_UP: &str = r#"
     mkdir -p /run/munge /run/slurm/n{1,2,3} /sys/fs/cgroup/system.slice
@@ -65,13 +66,12 @@ fn through_srun_the_odd_node_and_the_dead_one_stand_out_and_remedies_work() {
     admin("scontrol reconfigure; idle");
     low("srun", 0);
 
+    admin("idle; kill -KILL $(</run/slurm/n3.pid)");
+    let dead = lab.run("as pintop check --via 'srun -N3' --queue-timeout 1m");
+    assert_eq!(dead.status, 1);
+    assert!(dead.stdout.starts_with("2 of 3 nodes fit and alike; n3 did not answer\n"));
+
     admin("scontrol update nodename=n3 state=drain reason=test");
     let queued = answer(&lab, "as pintop check --json --via 'srun -N3' --queue-timeout 2s", 2);
     assert_eq!((text(&queued["launcher"]["state"]), &queued["absent"]), ("queued", &json!([])));
-    admin("await '[ -z \"$(squeue -h)\" ]'; scontrol update nodename=n3 state=resume; idle");
-
-    admin("kill -KILL $(</run/slurm/n3.pid)");
-    let dead = lab.run("as pintop check --via 'srun -N3'");
-    assert_eq!(dead.status, 1);
-    assert!(dead.stdout.starts_with("2 of 3 nodes fit and alike; n3 did not answer\n"));
 }
