@@ -95,7 +95,15 @@ impl Traced {
         }
     }
 
-    pub fn apply(&mut self, event: &Event, ring: &Ring, binaries: &mut Binaries, now: f64) {
+    /// `pins_queues` is what is known of the event's driver.
+    pub fn apply(
+        &mut self,
+        event: &Event,
+        pins_queues: Option<bool>,
+        ring: &Ring,
+        binaries: &mut Binaries,
+        now: f64,
+    ) {
         let (action, charged) = (&event.action, self.ledger.charged);
         match action.what {
             What::Made | What::Changed => {
@@ -115,13 +123,17 @@ impl Traced {
             What::Closed => self.ledger.close(event.fd),
             What::Started | What::Failed | What::Queried => return,
         }
-        self.untraced.event(self.ledger.charged - charged);
+        let may_pin_queues = pins_queues != Some(false) && self.ledger.charged == charged;
+        self.untraced.event(self.ledger.charged - charged, may_pin_queues || action.call == Call::OpenDevice);
         (self.is_active, self.is_exact) = (true, false);
+        if action.what == What::Closed {
+            self.settle_closed(pins_queues == Some(true));
+        }
     }
 
     /// A closed context lives on while anything of it is mapped. Beside an open one the mappings cannot be told
     /// apart, and the driver decides: only queues in the kernel's memory stay mapped after `ibv_close_device`.
-    pub fn settle_closed(&mut self, pins_queues: bool) {
+    fn settle_closed(&mut self, pins_queues: bool) {
         if pins_queues && !self.ledger.descriptors().is_empty() {
             self.ledger.release_closed();
         } else if self.ledger.has_closed() {

@@ -169,14 +169,10 @@ impl Watcher {
             What::Failed => return self.failed(event),
             What::Closed | What::Destroyed if !self.processes.contains_key(&pid) => {}
             _ => {
-                let pins_queues =
-                    self.device(event.device).driver().is_some_and(|driver| driver.pins_queues == Some(true));
+                let pins_queues = self.device(event.device).driver().and_then(|driver| driver.pins_queues);
                 self.track(pid, now);
                 if let Some(process) = self.processes.get_mut(&pid) {
-                    process.apply(event, self.ring, &mut self.binaries, now);
-                    if event.action.what == What::Closed {
-                        process.settle_closed(pins_queues);
-                    }
+                    process.apply(event, pins_queues, self.ring, &mut self.binaries, now);
                 }
             }
         }
