@@ -101,6 +101,16 @@ static __attribute__((noinline)) void *pairs(void *first) {
 
 static void one_region(void) { region(0, 1 << 30, 4096, IB_UVERBS_ACCESS_LOCAL_WRITE, 0); }
 
+/* Two callers that leave the stack alike but for a return address. */
+static __attribute__((noinline)) void nth_region(unsigned handle) { region(handle, 1 << 30, 4096, IB_UVERBS_ACCESS_LOCAL_WRITE, 0); }
+
+static void twins(void) {
+  for (long i = 0; i < count; i++) {
+    nth_region(2 * i);
+    nth_region(2 * i + 1);
+  }
+}
+
 /* With a guard page right above it. */
 static void on_a_stack_inside_the_stack(void) {
   static ucontext_t home, coroutine;
@@ -134,6 +144,7 @@ int main(int argc, char **argv) {
   else if (!strcmp(what, "no-dmabuf")) dmabuf(0, 9, EOPNOTSUPP), exit(1);
   else if (!strcmp(what, "retries")) for (long i = 0; i < count; i++) region(0, 1 << 30, 4096, 1, ENOMEM);
   else if (!strcmp(what, "coroutine")) on_a_stack_inside_the_stack();
+  else if (!strcmp(what, "twins")) twins();
   else if (!strcmp(what, "hold")) for (long i = 0; i < count; i++) region(i, 1 << 30, 4096, IB_UVERBS_ACCESS_LOCAL_WRITE, 0);
   else if (!strcmp(what, "pairs")) pairs(NULL);
   else if (!strcmp(what, "thread")) pthread_create(threads, NULL, pairs, NULL), pthread_join(*threads, NULL);

@@ -20,6 +20,7 @@ pub mod symbols;
 mod traced;
 mod untraced;
 mod unwind;
+mod walks;
 mod watcher;
 
 pub use scribe::Notice;

@@ -2,7 +2,7 @@
 //! broken, so that the job's parent stays small and cannot die of it.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     fs::File,
     io::{self, BufReader},
     process::{Command, Stdio},
@@ -12,13 +12,14 @@ use std::{
 use addr2line::Loader;
 use object::{Object, ObjectSymbol, ReadCache};
 use pintop_core::{evidence::Frame, stacks};
+use rustc_hash::FxHashMap;
 
 use crate::lock;
 
 /// Frames as [`crate::unwind`] made them, and what they are: several, where calls were inlined.
 pub(crate) struct Symbols {
     argument: &'static str,
-    known: Mutex<HashMap<Frame, Vec<Frame>>>,
+    known: Mutex<FxHashMap<Frame, Vec<Frame>>>,
 }
 
 impl Symbols {

@@ -23,7 +23,11 @@ use pintop_core::{
 };
 use pintop_node::mappings::Mapping;
 
+use crate::walks::{Start, Walks};
+
 const MOST_FRAMES: usize = 48;
+/// Addresses have 48 bits; on Arm the rest may hold a pointer's signature.
+const ADDRESS_BITS: u64 = u64::MAX >> 16;
 
 type Section = Option<(Range<u64>, Arc<[u8]>)>;
 
@@ -117,6 +121,7 @@ struct Code {
 pub struct Unwinder {
     code: Vec<Code>,
     modules: UnwinderNative<Arc<[u8]>, MayAllocateDuringUnwind>,
+    walks: Walks,
 }
 
 impl Unwinder {
@@ -175,26 +180,22 @@ impl Unwinder {
         binaries: &mut Binaries,
         addresses: &mut Vec<u64>,
     ) -> bool {
+        let word = |place: usize| stack.get(place).map(|word| word.load(Ordering::Relaxed));
+        let key = Start::new(start, stack.len());
+        addresses.clear();
+        if let Some(known) = self.walks.find(key, word) {
+            addresses.extend(known);
+            return true;
+        }
+        let mut seen = Vec::new();
         let mut read = |address: u64| {
-            stack
-                .get(address.wrapping_sub(start.sp) as usize / 8)
-                .map(|word| word.load(Ordering::Relaxed))
-                .ok_or(())
+            let place = address.wrapping_sub(start.sp) as usize / 8;
+            word(place).inspect(|value| seen.push((place, *value))).ok_or(())
         };
         let (mut registers, mut frame) = (native(start), FrameAddress::InstructionPointer(start.ip));
-        let mut index = 0;
-        addresses.clear();
         while addresses.len() < MOST_FRAMES {
-            // Most callers are in the same file.
             let address = frame.address_for_lookup();
-            if !self
-                .code
-                .get(index)
-                .is_some_and(|code| (code.mapping.start..code.mapping.end).contains(&address))
-            {
-                let Some(found) = self.index_of(address) else { return false };
-                index = found;
-            }
+            let Some(index) = self.index_of(address) else { return false };
             if self.code[index].loaded.is_none() {
                 self.load(index, pid, binaries);
             }
@@ -205,6 +206,8 @@ impl Unwinder {
                 None => break,
             }
         }
+        let is_return = |value: u64| addresses.contains(&(value & ADDRESS_BITS).wrapping_sub(1));
+        self.walks.add(key, seen, is_return, addresses);
         true
     }
 
@@ -229,7 +232,6 @@ fn native(registers: Registers) -> UnwindRegsNative {
 
 #[cfg(target_arch = "aarch64")]
 fn native(registers: Registers) -> UnwindRegsNative {
-    // Addresses have 48 bits; the rest may hold a pointer's signature.
-    let mask = framehop::aarch64::PtrAuthMask(u64::MAX >> 16);
+    let mask = framehop::aarch64::PtrAuthMask(ADDRESS_BITS);
     UnwindRegsNative::new_with_ptr_auth_mask(mask, registers.link, registers.sp, registers.fp)
 }

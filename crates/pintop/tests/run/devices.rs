@@ -51,6 +51,15 @@ fn call_sites_have_function_file_and_line_on_any_thread() {
 }
 
 #[test]
+fn callers_that_differ_only_in_a_return_address_are_told_apart() {
+    let job = Job::new();
+    job.run_on_stand_in(&[&commands(), "twins", "20"]).output().unwrap();
+    let report = job.report();
+    let regions = report["sites"].as_array().unwrap().iter().filter(|site| site["object"] == "mr");
+    assert_eq!(regions.map(|site| site["made"].as_u64().unwrap()).collect::<Vec<_>>(), [20, 20]);
+}
+
+#[test]
 fn many_threads_lose_no_event() {
     let job = Job::new();
     assert!(job.run_on_stand_in(&[&commands(), "threads", "2000"]).output().unwrap().status.success());

@@ -1,4 +1,4 @@
-//! `report` on the records of large jobs, in the page cache.
+//! `report` on the records of large jobs, in /dev/shm so that no disk is measured.
 
 use std::{fs, path::Path, process::Command};
 
@@ -21,7 +21,7 @@ fn report(records: &Path, flags: &[&str], runs: usize) -> (Spread, f64) {
 }
 
 fn generate(nodes: u32, each: u32) -> tempfile::TempDir {
-    let directory = tempfile::tempdir().unwrap();
+    let directory = tempfile::tempdir_in("/dev/shm").unwrap();
     let mut command = Command::new("many-records");
     assert!(
         command.arg(directory.path()).args([nodes, each].map(|n| n.to_string())).status().unwrap().success()
@@ -52,7 +52,7 @@ pub fn host() {
     drop(records);
     page(generate(10_000, 1).path(), "one on a node");
 
-    let (long, much) = report(generate(6250, 16).path(), &[], 1);
+    let (long, much) = report(generate(6250, 16).path(), &[], 3);
     let ratios = [long.median / time.median, much / memory];
     let figure = format!(
         "{:.0} s, {much:.0} MB; {:.1} x and {:.1} x those of 10,000",
