@@ -20,7 +20,8 @@ use_mpi() {
   export PATH=$prefix/bin:$PATH
   case $1 in
     openmpi5) ;;
-    mvapich) export MPIR_CVAR_NOLOCAL=1 ;;
+    # Unless every send is signalled, MPI_Finalize can wait for good to flush to a rank that has exited.
+    mvapich) export MPIR_CVAR_NOLOCAL=1 UCX_RC_TX_CQ_MODERATION=0 ;;
     intel)
       # MVAPICH's name for the same interface.
       ln -sf libmpi.so.12 "$prefix/lib/libmpi.so.0"
