@@ -74,14 +74,14 @@ fn figures(amounts: &Value) -> Figures {
         .map(|key| amounts[key].as_u64().unwrap())
 }
 
-fn compare(case: &str, planned: Figures, measured: Figures, queues: [u64; 3]) {
+fn compare(case: &str, planned: Figures, measured: Figures) {
     let row = |[qp, cq, srq, mr, bytes]: Figures| {
         format!("{qp} / {cq} / {srq} / {mr} | {:.1}", bytes as f64 / 1_048_576.0)
     };
     // Not `println!`, which the test harness would swallow.
     let line = format!("\n| {case} | {} | {} |\n", row(planned), row(measured));
     std::io::stdout().write_all(line.as_bytes()).unwrap();
-    assert_eq!(planned[..3], queues, "{case}: QPs, CQs and SRQs");
+    assert_eq!(planned[..3], measured[..3], "{case}: QPs, CQs and SRQs");
     assert!(planned[4].abs_diff(measured[4]) * 10 <= measured[4], "{case}: {planned:?} against {measured:?}");
 }
 
@@ -89,12 +89,7 @@ fn predicts(lab: &Scratch, stack: &Stack, ranks: u64, [planned, run]: [&str; 2])
     let shape = format!("--device rxe --nodes 1 --ppn {ranks} --pattern {planned}");
     let plan = lab.run(&format!("pintop plan {} {shape} --json", stack.options)).json();
     let measured = measure(lab, stack, ranks, run);
-    compare(
-        &format!("{} | {ranks}", stack.name),
-        figures(&plan["per_node"]),
-        measured,
-        [measured[0], measured[1], measured[2]],
-    );
+    compare(&format!("{} | {ranks}", stack.name), figures(&plan["per_node"]), measured);
     measured
 }
 
@@ -109,10 +104,7 @@ fn projects_eight_ranks(lab: &Scratch, stack: &Stack, measured: Figures) {
     let plan = lab.run("pintop plan --from run-2 run-4 --nodes 1 --ppn 8 --json").json();
     let [low, projected, high] =
         [&plan["range"]["per_node_low"], &plan["per_node"], &plan["range"]["per_node_high"]].map(figures);
-    // A projection is of peaks, and each Intel MPI rank has a second CQ for a moment as it starts.
-    let passing = if *name == INTEL.name { 8 } else { 0 };
-    let [qps, cqs, srqs, ..] = measured;
-    compare(&format!("{name}, from 2 and 4 | 8"), projected, measured, [qps, cqs + passing, srqs]);
+    compare(&format!("{name}, from 2 and 4 | 8"), projected, measured);
     assert!(
         projected[3].abs_diff(measured[3]) * 10 <= measured[3],
         "MRs: {projected:?} against {measured:?}"

@@ -104,6 +104,9 @@ pub struct Needs {
     pub assumptions: Vec<String>,
     #[serde(skip)]
     pub cache: Cache,
+    /// What a rank holds for a moment as it starts, to try the device out, before it makes the rest.
+    #[serde(skip)]
+    pub probes: Amounts,
 }
 
 impl Needs {

@@ -204,8 +204,14 @@ impl Projection {
         };
         let mut rows = Vec::new();
         for run in &self.runs {
-            let modelled = figures(needs(&Job { pattern, ..run.job.clone() }, &run.site)?.per_rank);
-            let excess: Figures = std::array::from_fn(|index| figures(run.peak)[index] - modelled[index]);
+            let needs = needs(&Job { pattern, ..run.job.clone() }, &run.site)?;
+            let [peak, modelled, probes] = [run.peak, needs.per_rank, needs.probes].map(figures);
+            // A peak that start-up alone explains counts only toward the high figure.
+            let is_probe = |index: usize| peak[index] <= probes[index] && !matches!(trend, Trend::WithRanks);
+            let excess: Figures = std::array::from_fn(|index| match peak[index] - modelled[index] {
+                excess if is_probe(index) => excess.min(0.0),
+                excess => excess,
+            });
             rows.push((scale(run.job.ranks()), excess));
         }
         Ok(std::array::from_fn(|index| {

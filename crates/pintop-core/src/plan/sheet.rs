@@ -46,6 +46,7 @@ impl<'a> Sheet<'a> {
             arithmetic: Vec::new(),
             assumptions: Vec::new(),
             cache: Cache::default(),
+            probes: Amounts::default(),
         };
         let version = stack.and_then(|stack| stack.version).unwrap_or(Version::new(0, 0));
         Self { job, site, driver, version, needs, per: Per::Rank, nothing, mtt }

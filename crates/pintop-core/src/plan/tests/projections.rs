@@ -66,6 +66,17 @@ fn a_pool_that_had_not_yet_filled_is_no_trend() {
 }
 
 #[test]
+fn queues_that_a_stack_makes_only_to_try_the_device_are_in_the_high_figure_alone() {
+    let cqs_a_rank = |peak| {
+        let mut runs = [2, 4].map(|nodes| run(job("libfabric", nodes, 4), Pattern::AllToAll, 0));
+        runs.iter_mut().for_each(|run| run.peak.cq_count = peak);
+        let plan = project(runs, 1000, "mlx5");
+        (plan.needs.per_rank.cq_count, plan.range.unwrap().per_rank_high.cq_count)
+    };
+    assert_eq!([2, 3].map(cqs_a_rank), [(1, 2), (3, 3)]);
+}
+
+#[test]
 fn a_program_with_no_known_stack_is_projected_from_its_runs_alone() {
     let traced = |nodes: u64, qp_count| {
         let job = Job { stack: None, ..job("ucx", nodes, 1) };

@@ -91,6 +91,8 @@ fn rxm(sheet: &mut Sheet) -> Result<(), Error> {
         sheet.number(&["FI_UNIVERSE_SIZE"])?.unwrap_or(if sheet.version.since(1, 10) { 1024 } else { 256 });
     let entries = if shared { depth + send * universe } else { (depth + send) * universe };
     sheet.add("completion queue", sheet.queue(Queue::Completion(entries)));
+    // `vrb_get_qp_cap` makes one, and `vrb_find_max_inline` within it another.
+    sheet.needs.probes.cq_count = 2;
 
     let size = sheet.number(&["FI_OFI_RXM_BUFFER_SIZE"])?.unwrap_or(16_384);
     let [receives, sends] = HEADERS.map(|header| sheet.region(Bytes(size + header).times(CHUNK)));
