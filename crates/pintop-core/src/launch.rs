@@ -95,15 +95,29 @@ fn slurm_local_ranks(env: &Environment) -> Option<u32> {
     None
 }
 
+/// Settings that a job can have whichever stack it uses.
+const GENERAL: &[&str] = &[
+    "RDMAV_FORK_SAFE",
+    "IBV_FORK_SAFE",
+    "RDMAV_HUGEPAGES_SAFE",
+    "OMPI_MCA_pml",
+    "OMPI_MCA_btl",
+    "OMPI_MCA_mtl",
+    "OMPI_MCA_mpi_leave_pinned",
+    "OMPI_MCA_mpi_preconnect_mpi",
+    "MPIR_CVAR_NOLOCAL",
+];
+
+/// Whether a variable is for that stack alone, and so shows that it is in use.
+pub fn is_setting_of(id: StackId, name: &str) -> bool {
+    !GENERAL.contains(&name) && (id.library().settings.contains(&name) || id.model().reads(name))
+}
+
 /// The part of an environment that may go into a record: settings that a rule or a stack reads, by
 /// their names to the last letter. A prefix alone would let tokens and transport keys through.
 pub fn settings(env: &Environment) -> Environment {
-    let general =
-        ["RDMAV_FORK_SAFE", "IBV_FORK_SAFE", "RDMAV_HUGEPAGES_SAFE", "OMPI_MCA_pml", "OMPI_MCA_btl"];
-    let is_kept = |name: &str| {
-        general.contains(&name)
-            || StackId::ALL.iter().any(|id| id.library().settings.contains(&name) || id.model().reads(name))
-    };
+    let is_kept =
+        |name: &str| GENERAL.contains(&name) || StackId::ALL.iter().any(|id| is_setting_of(*id, name));
     env.iter().filter(|(name, _)| is_kept(name)).map(|(name, value)| (name.clone(), value.clone())).collect()
 }
 

@@ -61,7 +61,7 @@ pub struct Library {
     /// How the names of its shared objects begin.
     pub files: &'static [&'static str],
     pub version_in: Option<VersionIn>,
-    /// Variables that show that it is in use. Only these and those that its model reads go into records.
+    /// Its variables that go into records, beside those that its model reads.
     pub settings: &'static [&'static str],
     /// The variable that bounds this version's registration cache, if it has one.
     pub cache_bound: fn(Version, Budget) -> Option<Setting>,

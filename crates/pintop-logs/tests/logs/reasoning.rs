@@ -141,6 +141,17 @@ fn a_job_that_uses_psm_is_not_told_to_use_psm() {
 }
 
 #[test]
+fn only_a_setting_of_one_stack_names_the_stack() {
+    let stack = |launch| {
+        let account = explain(format!("$ {launch} ./app\n{}", sample("nobody has seen")));
+        account.evidence.process.stacks.first().map(|stack| stack.id.name())
+    };
+    assert_eq!(stack("mpirun --mca mtl psm2 --mca btl ^openib --mca mpi_leave_pinned 0"), None);
+    assert_eq!(stack("mpirun --mca btl_openib_use_eager_rdma 0"), Some("openib"));
+    assert_eq!(stack("UCX_DC_MLX5_NUM_DCI=4 mpirun --mca mtl ^ofi"), Some("ucx"));
+}
+
+#[test]
 fn with_the_jobs_size_only_remedies_that_fit_it_are_given() {
     let given =
         |nodes| Given { nodes: Some(nodes), ppn: Some(16), device: Some("qib0".into()), ..Given::default() };

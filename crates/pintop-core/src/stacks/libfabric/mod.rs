@@ -10,17 +10,7 @@ pub static LIBRARY: Library = Library {
     title: "libfabric",
     files: &["libfabric.", "libverbs-", "librxm-fi", "librxd-fi", "libefa-fi", "libmlx-fi", "libpsm3-fi"],
     version_in: Some(VersionIn::Strings("libfabric.", &[1, 2])),
-    settings: &[
-        "FI_PROVIDER",
-        "I_MPI_FABRICS",
-        "FI_MR_CACHE_MAX_COUNT",
-        "FI_MR_CACHE_MAX_SIZE",
-        "FI_OFI_RXM_USE_SRX",
-        "FI_OFI_RXM_MSG_RX_SIZE",
-        "FI_OFI_RXM_BUFFER_SIZE",
-        "FI_VERBS_PREFER_XRC",
-        "FI_UNIVERSE_SIZE",
-    ],
+    settings: &[],
     cache_bound,
     cache_holds_pools: |_| false,
     without_cache_bound: |_, budget| match budget {

@@ -11,14 +11,7 @@ pub static LIBRARY: Library = Library {
     // It is libmpi.so, like every MPI, and is told by its launcher's variables.
     files: &[],
     version_in: None,
-    settings: &[
-        "MV2_COMM_WORLD_SIZE",
-        "MV2_NDREG_ENTRIES",
-        "MV2_DREG_CACHE_LIMIT",
-        "MV2_USE_XRC",
-        "MV2_USE_UD_HYBRID",
-        "MV2_USE_LAZY_MEM_UNREGISTER",
-    ],
+    settings: &["MV2_COMM_WORLD_SIZE"],
     cache_bound: |_, budget| bound(budget),
     cache_holds_pools: |_| false,
     without_cache_bound: |_, budget| match budget.and_then(bound) {

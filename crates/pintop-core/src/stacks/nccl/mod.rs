@@ -10,14 +10,7 @@ pub static LIBRARY: Library = Library {
     title: "NCCL",
     files: &["libnccl", "librccl"],
     version_in: Some(VersionIn::FileName("libnccl.")),
-    settings: &[
-        "NCCL_IB_HCA",
-        "NCCL_IB_QPS_PER_CONNECTION",
-        "NCCL_MAX_NCHANNELS",
-        "NCCL_NCHANNELS_PER_NET_PEER",
-        "NCCL_BUFFSIZE",
-        "NCCL_NET_GDR_LEVEL",
-    ],
+    settings: &["NCCL_IB_HCA"],
     cache_bound: |_, _| None,
     cache_holds_pools: |_| false,
     without_cache_bound: |_, _| {

@@ -10,13 +10,7 @@ pub static LIBRARY: Library = Library {
     title: "openib",
     files: &["mca_btl_openib"],
     version_in: Some(VersionIn::Strings("libmpi.", &[1, 2, 3, 4])),
-    settings: &[
-        "OMPI_MCA_btl_openib_receive_queues",
-        "OMPI_MCA_btl_openib_if_include",
-        "OMPI_MCA_mpi_leave_pinned",
-        "OMPI_MCA_mpool_rdma_rcache_size_limit",
-        "OMPI_MCA_mtl",
-    ],
+    settings: &["OMPI_MCA_btl_openib_if_include"],
     cache_bound: |version, budget| match budget {
         Budget::Bytes(most) if !version.since(1, 7) => {
             Some(Setting::new("OMPI_MCA_mpool_rdma_rcache_size_limit", most.0))

@@ -10,7 +10,7 @@ pub static LIBRARY: Library = Library {
     title: "PSM",
     files: &["libpsm2.", "libpsm_infinipath.", "libinfinipath."],
     version_in: None,
-    settings: &["PSM2_SHAREDCONTEXTS", "PSM2_RANKS_PER_CONTEXT", "PSM2_MAX_CONTEXTS_PER_JOB"],
+    settings: &[],
     cache_bound: |_, _| None,
     cache_holds_pools: |_| false,
     without_cache_bound: |_, _| Vec::new(),

@@ -35,7 +35,7 @@ impl<'a> Gatherer<'a> {
             .copied()
             .filter(|group| !matches!(group.role(), Role::Fact(_) | Role::Noise(_)));
         let by_errors = first.into_iter().chain(errors).filter_map(|group| group.first.stack);
-        let is_set = |id: &StackId| id.library().settings.iter().any(|name| settings.contains_key(*name));
+        let is_set = |id: &StackId| settings.keys().any(|name| launch::is_setting_of(*id, name));
         // Open MPI's version says nothing of whether openib is in use.
         let by_version = self
             .all(Fact::Version)
