@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{BufRead, BufReader},
+    io::{self, BufRead, BufReader},
 };
 
 use pintop_core::{
@@ -103,7 +103,11 @@ impl Proc<'_> {
             }
             line.clear();
         }
-        Ok(count)
+        // The list also ends, with no error, when the process does.
+        match count > 0 && self.has_memory() {
+            true => Ok(count),
+            false => Err(Error { path, cause: io::Error::from_raw_os_error(libc::ESRCH) }),
+        }
     }
 
     pub fn mappings(&self) -> Result<Vec<Mapping>> {
@@ -119,7 +123,27 @@ impl Proc<'_> {
 
 #[cfg(test)]
 mod tests {
+    use std::process::{Command, Stdio};
+
+    use pintop_core::units::Pid;
+    use rustix::process::{WaitId, WaitIdOptions, waitid};
+
     use super::*;
+    use crate::Root;
+
+    #[test]
+    fn the_mappings_of_a_process_that_ends_meanwhile_are_not_taken_for_all() {
+        let mut child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+        let (root, id) = (Root::live(), rustix::process::Pid::from_child(&child));
+        let process = root.process(Pid(child.id()));
+        assert!(process.count_mappings().unwrap() > 0);
+        let counted = process.each_mapping(|_| {
+            child.kill().unwrap();
+            waitid(WaitId::Pid(id), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT).unwrap();
+        });
+        child.wait().unwrap();
+        assert!(counted.unwrap_err().is_gone());
+    }
 
     #[test]
     fn a_range_has_its_weakest_permissions_and_a_hole_makes_it_unmapped() {

@@ -77,6 +77,11 @@ impl Proc<'_> {
         Ok(Status::parse(&self.text("status")?))
     }
 
+    /// False from early in its exit.
+    pub fn has_memory(&self) -> bool {
+        self.status().is_ok_and(|status| status.resident.is_some())
+    }
+
     /// RLIMIT_MEMLOCK and RLIMIT_NOFILE.
     pub fn limits(&self) -> Result<(Option<Rlimit<Bytes>>, Option<Rlimit>)> {
         let text = self.text("limits")?;

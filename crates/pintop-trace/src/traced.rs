@@ -203,10 +203,7 @@ impl Traced {
                 code.push(mapping);
             }
         });
-        // The list also ends, with no error, when the process does.
-        let Some(count) = counted.ok().filter(|count| *count > 0 && self.has_memory()) else {
-            return (None, false);
-        };
+        let Ok(count) = counted else { return (None, false) };
         let has_library = code.iter().any(|mapping| mapping.file_name().ends_with(OWN_LIBRARY));
         self.looks_without_library = if has_library { 0 } else { self.looks_without_library + 1 };
         if !maps_device {
@@ -261,11 +258,6 @@ impl Traced {
         memory
     }
 
-    /// False from early in its exit.
-    fn has_memory(&self) -> bool {
-        Root::live().process(self.pid).status().is_ok_and(|status| status.resident.is_some())
-    }
-
     /// `close_range` and `dup2` close descriptors without a word to us.
     fn forget_lost_descriptors(&mut self) {
         for (fd, device) in self.ledger.descriptors() {
@@ -273,7 +265,7 @@ impl Traced {
             if found.map_or_else(
                 |error| error.kind() == std::io::ErrorKind::NotFound,
                 |about| about.rdev() as u32 != device,
-            ) && self.has_memory()
+            ) && Root::live().process(self.pid).has_memory()
             {
                 self.ledger.close(fd);
             }
