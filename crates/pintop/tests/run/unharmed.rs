@@ -7,6 +7,8 @@ use std::{
     process::{Child, ChildStdout, Command, Stdio},
 };
 
+use pintop_core::{evidence::Evidence, figure::Bound};
+use pintop_trace::record::Record;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 use crate::{Job, PINTOP, commands, eventually, program, stderr, stdout};
@@ -185,6 +187,24 @@ fn a_stopped_parent_costs_one_wait_and_turns_counts_into_lower_bounds() {
     running.proceed();
     assert!(running.parent.wait().unwrap().success());
     assert_eq!(job.report()["processes"][0]["lower_bound"], true);
+}
+
+#[test]
+fn a_parent_that_comes_to_a_failed_call_after_it_has_returned_reads_only_lower_bounds() {
+    let job = Job::new();
+    let mut command = job.run_on_stand_in(&[&commands(), "retries", "1"]);
+    command.env("AWAIT", "1");
+    let mut running = Running::start(command);
+    running.line();
+    kill_process(running.pid(), Signal::STOP).unwrap();
+    eventually("the parent stops", || state(running.pid()) == 'T');
+    running.proceed();
+    running.line();
+    kill_process(running.pid(), Signal::CONT).unwrap();
+    let incident = || Record::load(job.record_files().first()?).unwrap().incidents.pop();
+    eventually("the failure is recorded", || incident().is_some());
+    let Evidence { process, node, .. } = incident().unwrap().evidence;
+    assert_eq!([process.descriptors.unwrap().bound, node.memory.used.unwrap().bound], [Bound::AtLeast; 2]);
 }
 
 #[test]
