@@ -134,8 +134,15 @@ fn finding(cause: Cause, case: Case, exhausted: bool, evidence: &Evidence) -> Fi
     let limit = cause.limit();
     let possible = case.confidence == Confidence::Possible;
     let summary = case.summary.unwrap_or_else(|| {
-        let ran = if possible { "may have run" } else { "ran" };
-        format!("{} {ran} out of {}", (limit.subject)(evidence), limit.resource)
+        let subject = (limit.subject)(evidence);
+        match limit.outcome {
+            Some(outcome) => format!("{subject} {}", outcome[usize::from(possible)]),
+            None => format!(
+                "{subject} {} out of {}",
+                if possible { "may have run" } else { "ran" },
+                limit.resource
+            ),
+        }
     });
     let failure = evidence.failure.as_ref().filter(|_| exhausted && !case.of_the_ending);
     let mut notes = Vec::new();

@@ -96,6 +96,7 @@ const ALARMS: &[&str] = &[
     "CANCELLED",
     "peer_mem",
     "No free",
+    "No space",
 ];
 
 /// `None` where the processor has no suitable SIMD.

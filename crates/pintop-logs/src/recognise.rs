@@ -107,7 +107,9 @@ impl<'a> Match<'a> {
     }
 
     fn quote(&self, from: usize, to: usize) -> String {
-        let from = from.max(self.start.saturating_sub(LONGEST_QUOTE / 2));
+        let begins_a_word = |at: &usize| *at == from || self.text.bytes[at - 1] == b' ';
+        let earliest = from.max(self.start.saturating_sub(LONGEST_QUOTE / 2));
+        let from = (earliest..self.start).find(begins_a_word).unwrap_or(earliest);
         let mut quote = string(self.text.bytes[from..to.min(from + LONGEST_QUOTE)].trim_ascii());
         quote += if to > from + LONGEST_QUOTE { "..." } else { "" };
         quote
@@ -224,18 +226,24 @@ impl<'a> Match<'a> {
         tally.add(key, (speaker.time, place), more, || {
             let rest = whole_rest();
             let line_end = self.text.end_of(self.line).max(rest.end);
+            // The search for an errno reads on into the next line, which may be another message.
+            let own_end = match rest.errno {
+                Some(_) => line_end,
+                None => (self.line..)
+                    .map(|line| self.text.end_of(line))
+                    .find(|end| *end >= self.stem)
+                    .unwrap_or(line_end),
+            };
+            let tail = until_next_message(&bytes[rest.end..line_end.min(rest.end + REACH)]);
             let whole = &bytes[speaker.start..if line_end - rest.end < 100 { line_end } else { rest.end }];
             Sighting {
                 place,
-                quote: self.quote(
-                    speaker.start,
-                    rest.end + until_next_message(&bytes[rest.end..line_end.min(rest.end + REACH)]).len(),
-                ),
+                quote: self.quote(speaker.start, own_end.min(rest.end + tail.len())),
                 process: process(),
                 stack: self.entry.stack.or(speaker.stack),
                 device: statement::device_in(whole)
                     .or_else(|| statement::device_in(field(block, &["evice: "])?)),
-                name: calls::usual_name(call).to_owned(),
+                name: calls::usual_name(call).to_ascii_lowercase(),
                 request: calls::makes(call).map(|makes| statement::request(whole, makes)).unwrap_or_default(),
                 ..Sighting::default()
             }

@@ -25,7 +25,7 @@ pub struct Rest {
     pub is_source: bool,
 }
 
-/// Words that join a call to its errno. Only these, numbers and brackets carry a message past a line's end.
+/// Words that join a call to its errno. Only these, numbers, arguments and brackets carry a message past a line's end.
 const JOINING: &[&str] = &[
     "failed", "fails", "failure", "with", "error", "err", "errno", "says", "reason", "on", "of", "for", "in",
     "to", "at", "size", "length", "len", "bytes", "device", "rank", "rc", "ret", "returned", "null",
@@ -62,7 +62,8 @@ impl Rest {
             {
                 break;
             }
-            let (mut plain, mut from) = (depth == 0, start);
+            let is_argument = word.first().is_some_and(u8::is_ascii_lowercase) && word.contains(&b'=');
+            let (mut plain, mut from) = (depth == 0 && !is_argument, start);
             // The parts of `(ofi_init.c:982:Cannot` and of `errno=12`.
             for part in word.split(|byte| !byte.is_ascii_alphanumeric() && !matches!(byte, b'_' | b'%')) {
                 if let Some((errno, length)) = errno_at(&bytes[from..])
@@ -76,8 +77,12 @@ impl Rest {
                     [b'%', b's' | b'm' | b'd' | b'p' | b'z', ..] => rest.is_source = true,
                     [b'0'..=b'9', ..] => {
                         plain = false;
-                        let value = number::<i32>(part)
-                            .filter(|value| keyed.is_some_and(|least| (least..134).contains(value)));
+                        // The next line of a log may begin `ERROR 12-05 10:00:00`.
+                        let is_date =
+                            matches!(bytes[from - 1..], [b'-' | b':' | b'/' | b'.', b'0'..=b'9', ..]);
+                        let value = number::<i32>(part).filter(|value| {
+                            !is_date && keyed.is_some_and(|least| (least..134).contains(value))
+                        });
                         rest.errno = rest.errno.or(value.map(Errno));
                     }
                     _ => plain &= !part.iter().any(u8::is_ascii_digit),

@@ -11,6 +11,7 @@ use crate::{
 
 pub static LIMIT: Limit = Limit {
     resource: "valid memory",
+    outcome: Some(["registered memory that cannot be pinned", "may have registered memory that cannot be pinned"]),
     scope: Scope::Call,
     held: Held::Nothing,
     manual: "\
@@ -37,6 +38,13 @@ fn test(evidence: &Evidence) -> Verdict {
     let faulted = failure.errno == Some(Errno::EFAULT);
     let refused = failure.errno.is_some() && !faulted;
     let only_remote = |access: u32| access & Request::REMOTE_CHANGE != 0 && access & Request::LOCAL_WRITE == 0;
+    let range = request.address.map(|address| match &request.memory {
+        Some(memory) => {
+            let known = [Some(memory.kind.to_string()), memory.permissions.clone(), memory.path.clone()];
+            format!("{address}: {}", known.into_iter().flatten().collect::<Vec<_>>().join(", "))
+        }
+        None => address.to_string(),
+    });
     let (case, what) = match &request.memory {
         _ if refused && request.access.is_some_and(only_remote) => {
             (Case::confirmed(), "asked for remote write access without local write access")
@@ -48,15 +56,8 @@ fn test(evidence: &Evidence) -> Verdict {
         None if faulted && request.address.is_some_and(is_in_program) => {
             (Case::likely(70), "registered memory of the program's own that cannot be pinned")
         }
-        None => (Case::possible(if faulted { 56 } else { 45 }), "may have registered memory that cannot be pinned"),
+        None => return Case::possible(if faulted { 56 } else { 45 }).note_if("buffer", range).exhausted(),
     };
-    let range = request.address.map(|address| match &request.memory {
-        Some(memory) => {
-            let known = [Some(memory.kind.to_string()), memory.permissions.clone(), memory.path.clone()];
-            format!("{address}: {}", known.into_iter().flatten().collect::<Vec<_>>().join(", "))
-        }
-        None => address.to_string(),
-    });
     case.summary(format!("{} {what}", evidence.who())).note_if("buffer", range).exhausted()
 }
 

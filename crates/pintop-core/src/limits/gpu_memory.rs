@@ -10,6 +10,7 @@ use crate::{
 
 pub static LIMIT: Limit = Limit {
     resource: "GPU memory that the adapter can reach",
+    outcome: Some(["could not register GPU memory", "may have been unable to register GPU memory"]),
     scope: Scope::Node,
     held: Held::Nothing,
     manual: "\
@@ -57,10 +58,7 @@ fn test(evidence: &Evidence) -> Verdict {
         _ if has_gpu.is_none() && failure.errno == Some(Errno::EINVAL) && evidence.occasion == Occasion::Log => Case::possible(40),
         _ => return Verdict::Unknown,
     };
-    let could = if case.confidence == crate::finding::Confidence::Possible { "may have been unable to" } else { "could not" };
-    case.summary(format!("{} {could} register GPU memory", evidence.who()))
-        .note_if("module", (peer_memory == Some(false)).then(|| absent.into()))
-        .exhausted()
+    case.note_if("module", (peer_memory == Some(false)).then(|| absent.into())).exhausted()
 }
 
 fn remedies(evidence: &Evidence) -> Vec<Remedy> {

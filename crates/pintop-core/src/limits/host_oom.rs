@@ -11,6 +11,7 @@ use crate::{
 
 pub static LIMIT: Limit = Limit {
     resource: "memory",
+    outcome: None,
     scope: Scope::Node,
     held: Held::PinnedBytes,
     manual: "\

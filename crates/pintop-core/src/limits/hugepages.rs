@@ -12,6 +12,7 @@ use crate::{
 
 pub static LIMIT: Limit = Limit {
     resource: "huge pages",
+    outcome: None,
     scope: Scope::Node,
     held: Held::Nothing,
     manual: "\

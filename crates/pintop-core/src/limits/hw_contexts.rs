@@ -10,6 +10,7 @@ use crate::{
 
 pub static LIMIT: Limit = Limit {
     resource: "hardware contexts",
+    outcome: None,
     scope: Scope::Device,
     held: Held::Shared(Object::Context),
     manual: "\

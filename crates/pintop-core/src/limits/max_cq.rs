@@ -9,6 +9,7 @@ use crate::{
 
 pub static LIMIT: Limit = Limit {
     resource: "completion queues",
+    outcome: None,
     scope: Scope::Device,
     held: Held::Shared(Object::Cq),
     manual: "\

@@ -11,6 +11,7 @@ use crate::{
 
 pub static LIMIT: Limit = Limit {
     resource: "memory mappings",
+    outcome: None,
     scope: Scope::Process,
     held: Held::Objects,
     manual: "\

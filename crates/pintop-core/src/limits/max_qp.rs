@@ -9,6 +9,7 @@ use crate::{
 
 pub static LIMIT: Limit = Limit {
     resource: "queue pairs",
+    outcome: None,
     scope: Scope::Device,
     held: Held::Shared(Object::Qp),
     manual: "\

@@ -9,6 +9,7 @@ use crate::{
 
 pub static LIMIT: Limit = Limit {
     resource: "shared receive queues",
+    outcome: None,
     scope: Scope::Device,
     held: Held::Shared(Object::Srq),
     manual: "\

@@ -13,6 +13,7 @@ use crate::{
 
 pub static LIMIT: Limit = Limit {
     resource: "locked memory",
+    outcome: None,
     scope: Scope::Process,
     held: Held::PinnedBytes,
     manual: "\

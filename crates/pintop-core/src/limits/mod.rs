@@ -103,6 +103,8 @@ pub enum Held {
 pub struct Limit {
     /// What runs out, to follow "ran out of".
     pub resource: &'static str,
+    /// What befell the subject, where "ran out of" would mislead: if that is sure, and if it is only possible.
+    pub outcome: Option<[&'static str; 2]>,
     pub scope: Scope,
     pub held: Held,
     /// The entry in the manual, as Markdown.
@@ -138,7 +140,7 @@ pub struct Case {
     pub confidence: Confidence,
     /// Orders cases of equal confidence: 50 for a usual suspect, less for a rare one, more with evidence.
     pub fit: u8,
-    /// Replaces "... ran out of ...".
+    /// Replaces the limit's usual words.
     pub summary: Option<String>,
     pub notes: Vec<Note>,
     /// It explains how the process ended, whatever call failed earlier.

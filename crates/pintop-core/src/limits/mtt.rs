@@ -12,6 +12,7 @@ use crate::{
 
 pub static LIMIT: Limit = Limit {
     resource: "address translation entries (MTT)",
+    outcome: None,
     scope: Scope::Device,
     held: Held::PinnedBytes,
     manual: "\

@@ -11,6 +11,7 @@ use crate::{
 
 pub static LIMIT: Limit = Limit {
     resource: "registrable pages",
+    outcome: None,
     scope: Scope::Device,
     held: Held::PinnedBytes,
     manual: "\

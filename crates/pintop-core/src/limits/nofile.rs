@@ -9,6 +9,7 @@ use crate::{
 
 pub static LIMIT: Limit = Limit {
     resource: "file descriptors",
+    outcome: None,
     scope: Scope::Process,
     held: Held::Nothing,
     manual: "\

@@ -11,6 +11,7 @@ use crate::{
 
 pub static LIMIT: Limit = Limit {
     resource: "queue entries",
+    outcome: Some(["asked for a queue that the adapter does not take", "may have asked for a queue that the adapter does not take"]),
     scope: Scope::Call,
     held: Held::Nothing,
     manual: "\
@@ -50,7 +51,6 @@ fn test(evidence: &Evidence) -> Verdict {
         return Case::likely(80).summary(too_large).note("asked for", numbers).exhausted();
     }
     Case::possible(if failure.errno.is_some() { 60 } else { 48 })
-        .summary(format!("{} may have asked for a queue that the adapter does not take", evidence.who()))
         .note_if("asked for", known.first().copied().map(numbers))
         .exhausted()
 }

@@ -12,6 +12,7 @@ use crate::{
 
 pub static LIMIT: Limit = Limit {
     resource: "RDMA objects",
+    outcome: None,
     scope: Scope::Cgroup,
     held: Held::JobsObjects,
     manual: "\

@@ -11,6 +11,7 @@ use crate::{
 
 pub static LIMIT: Limit = Limit {
     resource: "shared memory",
+    outcome: None,
     scope: Scope::Node,
     held: Held::Nothing,
     manual: "\

@@ -2,6 +2,7 @@
 
 use super::{Case, Held, Limit, Scope, Verdict};
 use crate::{
+    Cause,
     evidence::{Errno, Evidence, Makes, Occasion},
     finding::Remedy,
     stacks::{self, StackId},
@@ -9,6 +10,7 @@ use crate::{
 
 pub static LIMIT: Limit = Limit {
     resource: "usable transports",
+    outcome: Some(["used a transport that the node does not have", "may have used a transport that the node does not have"]),
     scope: Scope::Process,
     held: Held::Nothing,
     manual: "\
@@ -59,7 +61,9 @@ fn against_the_card(evidence: &Evidence) -> Verdict {
 }
 
 fn remedies(evidence: &Evidence) -> Vec<Remedy> {
+    let own = stacks::remedies(Cause::WrongTransport, evidence);
     match evidence.driver().and_then(|driver| driver.native) {
+        _ if !own.is_empty() => own,
         Some(native) => vec![Remedy::user(native.select, format!("selects {}; the MPI must be built with it", native.name))],
         None => vec![Remedy::user(
             "select a transport that this node has",

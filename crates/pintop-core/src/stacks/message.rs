@@ -103,6 +103,8 @@ pub enum Fact {
     Launch,
     /// The job uses this vendor's GPUs.
     Gpu(&'static str),
+    /// A peer-memory module is loaded.
+    PeerMemory,
 }
 
 const fn message(text: &'static str, role: Role) -> Message {

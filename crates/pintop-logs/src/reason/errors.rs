@@ -150,6 +150,7 @@ pub fn pattern(seen: &Seen, groups: &[&Group]) -> Option<Note> {
                 all.len()
             )
         }
+        1 if !at_least.is_empty() => format!(", some on {hosts}"),
         1 => format!(" on {hosts}"),
         n => format!(" on {} ({hosts})", counted(n as u64, "host")),
     };

@@ -2,7 +2,7 @@
 
 use pintop_core::{
     Cause::*,
-    evidence::{Errno, Strength::*},
+    evidence::{Errno, Makes, Strength::*},
     stacks::message::*,
 };
 
@@ -11,6 +11,10 @@ const CREATE: &str = "failed to create|fail to create|unable to create|couldn't 
     could not alloc";
 const REGISTER: &str = "failed to reg|fail to reg|unable to reg|couldn't reg|could not reg|cannot reg|\
     can't reg|error reg|failed reg";
+const NO_DESCRIPTOR: &str = "Too many open files";
+const NO_WATCHER: &str = "no file watcher could be made; see `sysctl fs.inotify.max_user_instances`";
+const NO_SPACE: &str = "No space left on device";
+const SHM_FULL: &str = "a file in /dev/shm could not grow";
 const OPEN: &str = "failed to open|unable to open|couldn't open|could not open|cannot open|error opening";
 
 pub static MESSAGES: &[Message] = &[
@@ -36,11 +40,18 @@ pub static MESSAGES: &[Message] = &[
         "ibv_reg_mr",
     ),
     fails("failed to modify QP|unable to modify QP|couldn't modify QP", "ibv_modify_qp"),
-    fails("Too many open files", "open")
-        .after(r"(?:\b(?<call>socket|accept|pipe|eventfd|epoll_create|fopen|opendir|dup)\w*\b[^\[]{0,40})?")
+    // Of the messages with one text, the first that matches counts.
+    noise(NO_DESCRIPTOR, "advice about an error that has not happened")
+        .after(r"\b(?:(?:can|may|might|could) (?:cause|lead to|result in)|to (?:avoid|prevent)) (?:[^.\[]|\[Errno){0,60}"),
+    // EMFILE is also inotify's errno for a user who has all the instances allowed.
+    fault(NO_DESCRIPTOR, NO_WATCHER).after(r"(?:inotify|fsnotify|directory watch|file watcher)[^\[]{0,30}"),
+    fault("inotify instance limit", NO_WATCHER),
+    fails(NO_DESCRIPTOR, "open")
+        .after(r"(?:\b(?<call>socket|accept|pipe|eventfd|epoll_create|fopen|opendir|dup)[a-z0-9_]{0,4}\b[^\[]{0,40})?")
         .then(r"(?:(?: in)? ?$|[^ ]| [^i]| i[^n]| in[^ ]| in [^s])")
         .errno(Errno::EMFILE),
     sign("Too many open files in system", Suggests, Nofile, "the node's file table (fs.file-max) is full"),
+    sign("RuntimeError: received 0 items of ancdata", Suggests, Nofile, "Python had no room for a descriptor that it was sent"),
     sign("mlock", Suggests, Memlock, "the kernel refused to lock memory")
         .then(r"(?:all)?(?:\([^)]*\))?:? (?:failed:? )?(?:Cannot allocate memory|Operation not permitted)"),
     sign(
@@ -58,11 +69,16 @@ pub static MESSAGES: &[Message] = &[
     )
     .holds(Holds::Alone),
     sign(
-        "failed to allocate huge|unable to allocate huge|failed to allocate hugetlb|cannot allocate huge|couldn't allocate huge|failed to map huge",
+        "failed to allocate huge|unable to allocate huge|failed to allocate hugetlb|cannot allocate huge|couldn't allocate huge|failed to map huge|huge page allocation failed|hugepage allocation failed",
         Hints,
         Hugepages,
         "huge pages were asked for and refused",
     ),
+    sign(NO_SPACE, Suggests, Shm, SHM_FULL).after(r"(?:/dev/shm|</torch_)[^\[]{0,80}").holds(Holds::Alone),
+    sign(NO_SPACE, Suggests, Shm, SHM_FULL).then(r"[^\[]{0,12}/dev/shm").holds(Holds::Alone),
+    sign("exceeds", Suggests, QueueSize, "the program found its queue larger than the device takes")
+        .then(r" (?:[a-z']+ ){0,3}?max_(?:cqe|qp_wr|srq_wr|sge|srq_sge)\b")
+        .holds(Holds::For(Makes::QUEUES)),
     fault(
         "CUDA out of memory|HIP out of memory|Cuda failure 'out of memory'|Cuda failure 2 'out of memory'|CUDA error: out of memory|CUDA_ERROR_OUT_OF_MEMORY|cudaErrorMemoryAllocation",
         "the GPU's own memory is full, which has nothing to do with registration",
@@ -72,6 +88,8 @@ pub static MESSAGES: &[Message] = &[
         "local protection error|remote access error|local length error",
         "a transfer used a wrong key, address or length",
     ),
+    // Python's resource tracker raises `KeyError: '/psm_...'` after any crash.
+    fault("KeyError:|IndexError:|NameError:|ModuleNotFoundError:", "the program raised an exception of its own").then(r" (?:[^']|'[^/])"),
     fault("Disk quota exceeded", "a disk quota is used up"),
     lost_peer("retry counter exceeded|work item failed|Completion with error", "a send to a peer failed"),
     lost_peer("Connection reset by peer", "a TCP connection was reset"),

@@ -40,6 +40,7 @@ pub static MESSAGES: &[Message] = &[
     sign("nvidia_p2p_get_pages", Suggests, GpuMemory, "the GPU's driver refused to pin the buffer")
         .after(r"error -?\d+ while calling ")
         .holds(Holds::For(REGION)),
+    mention("nv_mem_get_pages", Fact::PeerMemory),
     sign(
         "Failed to allocate MTT|Failed to allocate mtts",
         Suggests,
@@ -53,7 +54,7 @@ pub static MESSAGES: &[Message] = &[
         "out of memory: Kill|oom-kill:constraint|invoked oom-killer",
         Suggests,
         HostOom,
-        "the kernel's OOM killer ended a process",
+        "the kernel's OOM killer ended a process; see that its name and time are the job's",
     )
     .holds(Holds::For(&[])),
     sign("page allocation failure", Hints, HostOom, "the kernel found no free memory of the size it needed")
@@ -63,7 +64,7 @@ pub static MESSAGES: &[Message] = &[
         "the IOMMU or its bounce buffers refused the adapter",
     ),
     fault(
-        "Internal error detected|health compromised|command timed out",
+        "Internal error detected|firmware internal error|health compromised|command timed out",
         "the adapter's firmware stopped working",
     )
     .after(r"mlx[45].{0,120}"),

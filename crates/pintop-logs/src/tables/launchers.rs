@@ -24,6 +24,12 @@ pub static MESSAGES: &[Message] = &[
     sign("OUT_OF_ME", Suggests, HostOom, KILLED)
         .after(r"(?:^| |State=)")
         .then(r"(?:MORY|\+) (?:0:125|\(exit|Reason)"),
+    sign(
+        "killed due to the node running low on memory",
+        Proves,
+        HostOom,
+        "Ray's memory monitor killed a task",
+    ),
     sign("OOM killer terminated|killed by the OOM killer", Suggests, HostOom, KILLED),
     sign(
         "signal 9|signal: 9|Killed (signal|SIGKILL|exit code 137|exit code: 137|exitcode: -9|exitcode : -9",
@@ -43,6 +49,14 @@ pub static MESSAGES: &[Message] = &[
     sign("not enough space for", Suggests, Shm, "Open MPI found too little room for its shared-memory file")
         .then(r" \S+ \(the shared-memory")
         .block(),
+    sign(
+        "not enough space for",
+        Hints,
+        Shm,
+        "that file is not in /dev/shm: make room where it is, or point TMPDIR elsewhere",
+    )
+    .then(r" /(?:[^d]|d[^e])\S* \(the shared-memory")
+    .block(),
     sign(
         "call failed during shared memory",
         Suggests,

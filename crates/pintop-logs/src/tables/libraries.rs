@@ -1,4 +1,4 @@
-//! libibverbs, DAPL, GASNet, NVSHMEM, Mooncake, NIXL and perftest, where the general reader is not enough.
+//! libibverbs, DPDK, DAPL, GASNet, NVSHMEM, Mooncake, NIXL and perftest, where the general reader is not enough.
 
 use pintop_core::{
     Cause::*,
@@ -17,6 +17,8 @@ pub static MESSAGES: &[Message] = &[
     sign("New heap segment map", Suggests, Hugepages, "the heap could not grow in huge pages")
         .then(r" at \S+ failed")
         .advisory(),
+    // DPDK and SPDK
+    sign("Cannot get hugepage information", Suggests, Hugepages, "DPDK cannot start without free huge pages"),
     // Intel MPI over DAPL
     sign(
         "RLIMIT_MEMLOCK too small",

@@ -9,7 +9,7 @@ use pintop_core::{
 };
 use pintop_logs::{Account, Bearing, Given};
 
-use crate::{explain, gist, sample, with};
+use crate::{explain, gist, sample, samples, with};
 
 fn says(finding: &Finding, text: &str) -> bool {
     finding.evidence.iter().any(|note| note.text.contains(text))
@@ -199,4 +199,56 @@ fn a_fault_of_another_kind_leaves_the_question_open_and_debugging_output_is_no_c
         explain(line.replace("LEVEL", level)).errors.iter().any(|seen| seen.bearing == Bearing::Cause)
     };
     assert!(has_cause("ERROR") && !has_cause("DEBUG"));
+}
+
+#[test]
+fn a_quote_has_whole_words_and_nothing_of_the_next_message() {
+    let quote = |about| explain(sample(about)).errors.remove(0).first.text;
+    assert_eq!(quote("a function's name"), "socketTryAccept: Accept failed: Too many open files");
+    assert_eq!(quote("the date on the next line"), "store: ibv_create_cq failed");
+    let long = explain(format!("{} store: ibv_create_cq failed", "x".repeat(150)));
+    assert_eq!(long.errors[0].first.text, "store: ibv_create_cq failed");
+}
+
+#[test]
+fn a_summary_is_as_sure_as_its_finding() {
+    for sample in samples() {
+        for finding in explain(sample.text).diagnosis.findings {
+            let hedges = finding.summary.contains("may have");
+            assert!(!hedges || finding.confidence == Confidence::Possible, "{}", finding.summary);
+            assert!(
+                !finding.summary.contains(" ran out") || finding.confidence > Confidence::Possible,
+                "{}",
+                finding.summary
+            );
+        }
+    }
+}
+
+#[test]
+fn remedies_heed_what_the_log_shows_of_the_node_and_the_library() {
+    let remedies = |log: &str| -> String {
+        explain(log).diagnosis.findings[0]
+            .remedies
+            .iter()
+            .map(|remedy| remedy.action.clone() + "\n")
+            .collect()
+    };
+    let nccl = |call| format!("cn7:4100:4190 [1] misc/ibvwrap.cc:200 NCCL WARN Call to {call}\n");
+    let refused = nccl("ibv_reg_mr failed with error Bad address");
+    let by_the_module =
+        "nvidia-peermem nv_mem_get_pages:300 ERROR error -12 while calling nvidia_p2p_get_pages()";
+    assert!(
+        remedies(&refused).contains("modprobe") && !remedies(&(refused + by_the_module)).contains("modprobe")
+    );
+    let on_efa = remedies(&(nccl("ibv_create_qp failed with error Operation not supported") + "rdmap0s6"));
+    assert!(on_efa.contains("aws-ofi-nccl") && !on_efa.contains("OMPI"));
+}
+
+#[test]
+fn devx_calls_show_the_card_to_be_mlx5() {
+    let account = explain(
+        "[cn3:88:0] ib_mlx5_dv.c:180 UCX ERROR mlx5dv_devx_obj_create(QP) failed, syndrome 0x1c: Remote I/O error",
+    );
+    assert_eq!(account.evidence.driver().map(|driver| driver.name), Some("mlx5"));
 }

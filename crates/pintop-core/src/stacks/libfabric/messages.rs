@@ -27,6 +27,8 @@ pub static MESSAGES: &[Message] = &[
         WrongTransport,
         "PSM3 gets selected on machines that have no adapter for it",
     ),
+    sign("Unable to initialize verbs", Hints, WrongTransport, "PSM3 was selected on a Mellanox card, which `verbs` and `mlx` are made for")
+        .then(r" NIC \S*mlx"),
     sign("Failed to get", Suggests, WrongTransport, "PSM3 was selected, and tried a plain network interface")
         .then(r" (?:eth|en|em|docker|bond|wl|br|veth|tun|lo)\S* \(unit \d+\) cpu set"),
     sign(

@@ -4,7 +4,7 @@ pub mod messages;
 pub mod model;
 
 use super::{Budget, Library, Setting, TIGHT_CACHE, Version, VersionIn, export};
-use crate::{Cause, evidence::Evidence, finding::Remedy, units::Bytes};
+use crate::{Cause, evidence::{Evidence, Makes}, finding::Remedy, units::Bytes};
 
 pub static LIBRARY: Library = Library {
     title: "libfabric",
@@ -49,7 +49,7 @@ fn remedies(cause: Cause, _: Option<Version>, evidence: &Evidence) -> Vec<Remedy
     let provider = evidence.process.settings.get("FI_PROVIDER");
     let on_verbs = provider.is_none_or(|name| name.contains("verbs"))
         && evidence.driver().is_none_or(|driver| driver.has_rc);
-        let process = &evidence.process;
+    let process = &evidence.process;
     // Intel MPI switches the shared queue on by itself.
     let shares_a_pool = process.objects.srq.is_some_and(|queues| queues.value > 0)
         || process.settings.get("FI_OFI_RXM_USE_SRX").is_some_and(|value| value == "1");
@@ -67,7 +67,7 @@ fn remedies(cause: Cause, _: Option<Version>, evidence: &Evidence) -> Vec<Remedy
                 "verbs provider on ConnectX: QPs follow nodes, not ranks",
             )]
         }
-        Cause::QueueSize => {
+        Cause::QueueSize if evidence.failure.as_ref().is_none_or(|failure| failure.makes != Makes::QueuePair) => {
             vec![export("FI_UNIVERSE_SIZE=256", "a smaller CQ; set it to the number of peers")]
         }
         Cause::Hugepages => {

@@ -6,6 +6,7 @@ use crate::{
     stacks::message::*,
 };
 
+const EVENT: &str = "Got async event|Got async error event";
 const SEGMENT: &str = "Error while creating shared memory segment";
 
 pub static MESSAGES: &[Message] = &[
@@ -36,8 +37,9 @@ pub static MESSAGES: &[Message] = &[
     ),
     lost_peer("Connection closed by remote peer|remote process exited or there was", "a peer was lost"),
     lost_peer("Watchdog caught collective operation timeout", "a collective timed out"),
+    fault(EVENT, "the adapter's firmware stopped working").then(r"[^\[]{0,30}local catastrophic"),
     fault(
-        "Got async event|Got async error event",
+        EVENT,
         "the adapter reported an event, such as a link going down",
     ),
     noise("NET/IB : No device found", "NCCL found no adapter, and uses sockets"),

@@ -4,7 +4,7 @@ pub mod messages;
 pub mod model;
 
 use super::{Library, VersionIn, export};
-use crate::Cause;
+use crate::{Cause, finding::Remedy};
 
 pub static LIBRARY: Library = Library {
     title: "NCCL",
@@ -16,7 +16,7 @@ pub static LIBRARY: Library = Library {
     without_cache_bound: |_, _| {
         vec![export("NCCL_MAX_NCHANNELS=4", "fewer connections and buffers; less bandwidth")]
     },
-    remedies: |cause, _, _| match cause {
+    remedies: |cause, _, evidence| match cause {
         Cause::MaxQp | Cause::MaxCq => vec![export(
             "NCCL_NCHANNELS_PER_NET_PEER=1 NCCL_IB_QPS_PER_CONNECTION=1",
             "fewer connections for each peer; less send/recv bandwidth",
@@ -26,6 +26,9 @@ pub static LIBRARY: Library = Library {
         }
         Cause::GpuMemory => {
             vec![export("NCCL_NET_GDR_LEVEL=LOC", "no GPUDirect; buffers go through host memory")]
+        }
+        Cause::WrongTransport if evidence.driver().is_some_and(|driver| !driver.has_rc) => {
+            vec![Remedy::user("add the aws-ofi-nccl plugin to LD_LIBRARY_PATH", "its own transport needs RC, which this card lacks")]
         }
         _ => Vec::new(),
     },

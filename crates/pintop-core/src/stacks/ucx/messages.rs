@@ -56,6 +56,9 @@ pub static MESSAGES: &[Message] = &[
         Shm,
         "UCX found the System V limit reached",
     ),
+    sign("mlx5dv_devx_alloc_uar(", Suggests, HwContexts, "the firmware gave no doorbell page; PF_LOG_BAR_SIZE in mlxconfig sets their number")
+        .then(r"[^)]*\)[^:]{0,20} failed: Cannot allocate memory")
+        .holds(Holds::For(&[Makes::Context])),
     sign("= UCT_UD_MIN_INLINE", Hints, WrongTransport, "the card has less inline data than UCX's UD needs"),
     sign("= UCT_UD_MIN_INLINE", Allows, QueueSize, "the card has less inline data than UCX's UD needs"),
     sign(
@@ -100,6 +103,7 @@ pub static MESSAGES: &[Message] = &[
         Fact::Nofile(Some(Vantage::Rank)),
         r" to a greater value \(current: (?<value>\d+)",
     ),
+    mention("mlx5dv_devx_", Fact::Driver("mlx5")),
     version("UCX|UCT|UCP"),
     fact("UCX INFO Version|# Library version:", Fact::Version, r" (?<value>1\.\d+\.\d+)"),
     mention("]=ib/", Fact::VersionUpTo(1, 6)),

@@ -117,7 +117,7 @@ fn remedies(cause: Cause, _: Option<Version>, evidence: &Evidence) -> Vec<Remedy
             "copies every message; a bad pointer still crashes",
         )],
         Cause::QueueSize => {
-            vec![export("UCX_RC_TX_QUEUE_LEN=128 UCX_IB_TX_MIN_INLINE=32", "fewer messages in flight")]
+            vec![export("UCX_IB_TX_QUEUE_LEN=128 UCX_IB_TX_MIN_SGE=2 UCX_IB_TX_MIN_INLINE=32", "fewer messages in flight")]
         }
         _ => Vec::new(),
     }

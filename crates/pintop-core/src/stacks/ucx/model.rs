@@ -204,7 +204,8 @@ fn choose(sheet: &mut Sheet, allowed: &[Interface]) -> Result<Interface, Error> 
         [Kind::Rc, Kind::Dc, Kind::Ud].map(|kind| allowed.iter().copied().find(|one| one.kind == kind));
     let (Some(rc), Some(scalable)) = (rc, dc.or(ud)) else {
         let list = sheet.setting("UCX_TLS").unwrap_or_default();
-        let none = || Error(format!("UCX_TLS={list} names no transport that {} has", sheet.driver.name));
+        let has = if std::ptr::eq(sheet.driver, &crate::drivers::UNKNOWN) { "is known to have" } else { "has" };
+        let none = || Error(format!("UCX_TLS={list} names no transport that {} {has}", sheet.driver.name));
         return rc.or(dc).or(ud).ok_or_else(none);
     };
     let unbounded =

@@ -81,6 +81,11 @@ impl Gatherer<'_> {
                 (Fact::Gpu(vendor), _) if evidence.node.gpus.is_none() || vendor == "amd" => {
                     evidence.node.gpus.get_or_insert_with(Gpus::default).vendor = Some(vendor.into());
                 }
+                (Fact::PeerMemory, _) => {
+                    let gpus = evidence.node.gpus.get_or_insert_with(Gpus::default);
+                    gpus.vendor.get_or_insert("nvidia".into());
+                    gpus.peer_memory = Some(true);
+                }
                 _ => {}
             }
         }
