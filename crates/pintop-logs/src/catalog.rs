@@ -52,7 +52,7 @@ const ALARMS: &[&str] = &[
     "error:",
     "error in",
     "error cr",
-    "error po",
+    "error p",
     "error re",
     "error wh",
     "error oc",

@@ -209,6 +209,17 @@ impl<'a> Speaker<'a> {
             }
             return true;
         }
+        // Intel MPI's `[4011:node7]`.
+        if let Some((rank, host)) =
+            word.strip_prefix(b"[").and_then(|inner| split(split(inner, b']')?.0, b':'))
+            && let Some(rank) = number(rank)
+            && host.first().is_some_and(u8::is_ascii_alphabetic)
+            && is_host(host)
+            && self.host.is_empty()
+        {
+            (self.rank, self.host) = (Some(rank), host);
+            return true;
+        }
         let Some((host, rest)) =
             split(inner, b':').filter(|(host, _)| self.host.is_empty() && is_host(host) && *host != b"proxy")
         else {

@@ -42,6 +42,7 @@ errnos! {
     EPROTONOSUPPORT 93 "Protocol not supported",
     EOPNOTSUPP 95 "Operation not supported",
     EADDRNOTAVAIL 99 "Cannot assign requested address",
+    ENETDOWN 100 "Network is down",
     ENETUNREACH 101 "Network is unreachable",
     ECONNRESET 104 "Connection reset by peer",
     ETIMEDOUT 110 "Connection timed out",

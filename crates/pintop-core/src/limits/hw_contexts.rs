@@ -27,7 +27,8 @@ Run fewer ranks on a node, open only one adapter in each, or let PSM ranks share
 };
 
 fn test(evidence: &Evidence) -> Verdict {
-    if evidence.failed(&[Makes::Context], &[Errno::ENOMEM, Errno::EBUSY]).is_none() {
+    // PSM's users meet ENETDOWN both with a dead link and with no context free.
+    if evidence.failed(&[Makes::Context], &[Errno::ENOMEM, Errno::EBUSY, Errno::ENETDOWN]).is_none() {
         return Verdict::Unknown;
     }
     let open = evidence.device.as_ref().and_then(|device| device.used.context);

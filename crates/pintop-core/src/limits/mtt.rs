@@ -6,7 +6,7 @@ use crate::{
     evidence::{Errno, Evidence, Makes, Object, Occasion},
     figure::{Bound, Cap, Figure, Gauge},
     finding::{Remedy, Takes},
-    stacks::{self, Budget},
+    stacks::{self, Budget, StackId},
     units::{Bytes, count, percent},
 };
 
@@ -49,7 +49,9 @@ fn test(evidence: &Evidence) -> Verdict {
     let made = [Makes::Region, Makes::QueuePair, Makes::CompletionQueue, Makes::SharedQueue];
     let Some(failure) = evidence.failed(&made, &[Errno::ENOMEM]) else { return against_ram(evidence) };
     let Some(mtt) = mtt(evidence) else {
-        let case = Case::possible(if evidence.driver().is_some() { 52 } else { 30 });
+        // These stacks are mostly found on the cards of their time.
+        let of_that_time = evidence.process.stacks.iter().any(|stack| matches!(stack.id, StackId::Openib | StackId::Mvapich2));
+        let case = Case::possible(if evidence.driver().is_some() { 52 } else if of_that_time { 45 } else { 30 });
         return case.note("applies", "to mlx4 and mthca only; its size is unknown here").exhausted();
     };
     let (page, gauge, request) = (evidence.page(), gauge(evidence), &failure.request);

@@ -137,6 +137,11 @@ pub const fn lost_peer(text: &'static str, what: &'static str) -> Message {
     message(text, Role::Follows { what, alone: Some(alone) })
 }
 
+pub const fn unready_peer(text: &'static str) -> Message {
+    let alone = "a peer that was alive had no receive posted: it fell behind, or could not make more buffers";
+    message(text, Role::Follows { what: "a peer was not ready to receive", alone: Some(alone) })
+}
+
 pub const fn crash(text: &'static str) -> Message {
     let alone = "a process crashed, with no failed call before it";
     message(text, Role::Follows { what: "a process crashed", alone: Some(alone) })

@@ -10,9 +10,13 @@ use pintop_core::{
 use super::{Bearing, Seen, launch};
 use crate::tally::Group;
 
+const USUALLY_THE_ROUTE: &str =
+    "that is seldom a limit: check the link, the route and, on RoCE, the GID index";
+
 /// What an errno that no limit gives points to.
 pub fn meaning(errno: Errno) -> Option<&'static str> {
     Some(match errno {
+        Errno::ENETDOWN => "the link is down or, under PSM, no hardware context may be free",
         Errno::ENETUNREACH
         | Errno::EHOSTUNREACH
         | Errno::ETIMEDOUT
@@ -44,12 +48,23 @@ pub fn say(
         Role::Follows { alone, .. } if !group.key.quiet => alone,
         _ => None,
     });
-    let told = evidence.failure.as_ref().and_then(|failure| Some((failure, meaning(failure.errno?)?)));
+    let told = evidence.failure.as_ref().and_then(|failure| match (failure.errno, &*failure.call) {
+        (None, "ibv_create_ah" | "ibv_modify_qp") => Some((failure, USUALLY_THE_ROUTE)),
+        (errno, _) => Some((failure, meaning(errno?)?)),
+    });
+    let other_fault = groups.iter().find_map(|group| match group.role() {
+        Role::Fault(what) if !group.key.quiet => Some(format!(". The log also says: {what}")),
+        _ => None,
+    });
     let (verdict, settled) = match (best, told, &evidence.failure, fault) {
         (Some(best), ..) if best.confidence > Confidence::Possible => return (None, Vec::new()),
         (Some(best), None, ..) => {
             return (
-                Some(format!("cannot tell from the log alone; {} fits it best", best.cause)),
+                Some(format!(
+                    "cannot tell from the log alone; {} fits it best{}",
+                    best.cause,
+                    other_fault.unwrap_or_default()
+                )),
                 of_scale(best.cause, evidence, launcher),
             );
         }

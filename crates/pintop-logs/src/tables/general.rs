@@ -30,6 +30,8 @@ pub static MESSAGES: &[Message] = &[
     fails(CREATE, "ibv_create_comp_channel").then(r"(?:ate)? (?:[a-z]+ ){0,2}?completion channel"),
     fails(CREATE, "shm_open").then(r"(?:ate)? (?:[a-z]+ ){0,2}?shared memory"),
     fails(REGISTER, "ibv_reg_mr").then(r"(?:ister(?:ing)?)? (?:[a-z]+ ){0,2}?(?:mrs?|mem|memory|buffers?)\b"),
+    fails("error pinning|could not pin|couldn't pin|unable to pin|cannot pin", "ibv_reg_mr")
+        .then(r" (?:[a-z-]+ ){0,2}?(?:memory|regions?|buffers?|pages)\b"),
     fails(OPEN, "ibv_open_device")
         .then(r" (?:(?:ib|rdma|verbs|infiniband) device|hca|(?:device )?(?:mlx|hfi|qib|rxe))"),
     fails("qp creation failed|create qp failed|create_qp failed", "ibv_create_qp"),
@@ -39,7 +41,7 @@ pub static MESSAGES: &[Message] = &[
         "mem registration failed|memory registration failed|reg_mr failed|reg mr failed|register memory failed",
         "ibv_reg_mr",
     ),
-    fails("failed to modify QP|unable to modify QP|couldn't modify QP", "ibv_modify_qp"),
+    fails("failed to modify QP|unable to modify QP|couldn't modify QP|failed to change QP state", "ibv_modify_qp"),
     // Of the messages with one text, the first that matches counts.
     noise(NO_DESCRIPTOR, "advice about an error that has not happened")
         .after(r"\b(?:(?:can|may|might|could) (?:cause|lead to|result in)|to (?:avoid|prevent)) (?:[^.\[]|\[Errno){0,60}"),

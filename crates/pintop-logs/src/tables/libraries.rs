@@ -1,4 +1,4 @@
-//! libibverbs, DPDK, DAPL, GASNet, NVSHMEM, Mooncake, NIXL and perftest, where the general reader is not enough.
+//! libibverbs, DPDK, DAPL, ARMCI, GASNet, NVSHMEM, Mooncake, NIXL and perftest, where the general reader is not enough.
 
 use pintop_core::{
     Cause::*,
@@ -10,7 +10,7 @@ pub static MESSAGES: &[Message] = &[
     // libibverbs
     fact("RLIMIT_MEMLOCK is", Fact::Memlock(1, Some(Vantage::Rank)), r" (?<value>\d+) bytes"),
     fault(
-        "no userspace device-specific driver found|Failed to get IB devices list|No IB devices found",
+        "no userspace device-specific driver found|Failed to get IB devices list|No IB devices found|No IB device found",
         "libibverbs found no usable adapter",
     ),
     // libhugetlbfs, which goes on with ordinary pages
@@ -42,6 +42,8 @@ pub static MESSAGES: &[Message] = &[
         "unexpected DAPL event|unexpected DAPL connection event|unexpected disconnect completion",
         "a peer was lost",
     ),
+    // ARMCI
+    fails("armci_pin_contig_hndl():", "ibv_reg_mr").after(r"DASSERT fail\S* \S*"),
     // GASNet
     fails("when registering the segment|when registering memory|failed to pin", "ibv_reg_mr")
         .after(r"(?:\((?<errno>errno=\d+)\) )?"),
@@ -82,6 +84,8 @@ pub static MESSAGES: &[Message] = &[
         QueueSize,
         "perftest's guess at any failure to make a queue pair",
     ),
+    sign("Couldn't allocate MR", Suggests, GpuMemory, "perftest's buffer is on the GPU")
+        .after(r"allocated GPU buffer [^$#]*"),
     fails("Couldn't get context for", "ibv_open_device"),
     follows("Couldn't create IB resources", "perftest gave up"),
 ];

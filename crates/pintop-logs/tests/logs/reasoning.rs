@@ -252,3 +252,35 @@ fn devx_calls_show_the_card_to_be_mlx5() {
     );
     assert_eq!(account.evidence.driver().map(|driver| driver.name), Some("mlx5"));
 }
+
+#[test]
+fn a_remedy_is_for_the_library_and_the_queue_that_failed() {
+    let remedy = |log: &str, cause| {
+        let findings = explain(log).diagnosis.findings;
+        findings.iter().find(|finding| finding.cause == cause).unwrap().remedies[0].action.clone()
+    };
+    assert!(remedy(sample("the first PSM"), Cause::HwContexts).contains(" PSM_RANKS_PER_CONTEXT"));
+    assert!(remedy("Abort: Failed to create qp for rank 7", Cause::QueueSize).contains("SEND_WQE"));
+}
+
+#[test]
+fn the_verdict_names_what_is_no_limit() {
+    for (log, words) in [
+        ("transport.cpp:90: NULL value Unable to create ah.", "GID index"),
+        ("error polling LP CQ with status RECEIVER NOT READY RETRY EXCEEDED ERROR", "no receive posted"),
+        ("For the libfabric EFA provider to work safely when fork() is called", "RDMAV_FORK_SAFE"),
+        (
+            "The /dev/hfi1_0 device failed to appear after 15.0 seconds\nPSM2 can't open hfi unit: -1",
+            "device is missing",
+        ),
+    ] {
+        let verdict = explain(log).verdict.unwrap();
+        assert!(verdict.contains(words), "{verdict}");
+    }
+}
+
+#[test]
+fn intel_mpis_prefix_gives_the_rank_and_the_host() {
+    let account = explain("[900:cn57][dapl_conn_rc.c:500] error(0x30000): could not create DAPL endpoint");
+    assert_eq!(account.evidence.who(), "rank 900 on cn57");
+}

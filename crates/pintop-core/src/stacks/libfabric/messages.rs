@@ -45,6 +45,7 @@ pub static MESSAGES: &[Message] = &[
         "the efa provider's trial registration of GPU memory failed",
     )
     .advisory(),
+    fault("EFA provider to work safely when fork", "the efa provider ends a job that forks, unless RDMAV_FORK_SAFE=1 is set"),
     follows("Unable to initialize verbs", "PSM3 could not start"),
     lost_peer("OFI poll failed|Unresponsive receiver", "a send to a peer failed"),
     mention(":efa:|EFA provider|Provider is efa|provider: efa|EFA internal error", Fact::Driver("efa")),

@@ -4,7 +4,7 @@ pub mod messages;
 pub mod model;
 
 use super::{Budget, Library, Setting, TIGHT_CACHE, export};
-use crate::Cause;
+use crate::{Cause, evidence::Makes};
 
 pub static LIBRARY: Library = Library {
     title: "MVAPICH2",
@@ -31,7 +31,11 @@ pub static LIBRARY: Library = Library {
         Cause::Memlock => {
             vec![export("MV2_USE_RDMA_FAST_PATH=0", "no buffers for each peer; higher latency")]
         }
-        Cause::QueueSize => vec![export("MV2_DEFAULT_MAX_CQ_SIZE=8192", "too small a CQ overruns")],
+        Cause::QueueSize => match evidence.failure.as_ref().map(|failure| failure.makes) {
+            Some(Makes::QueuePair) => vec![export("MV2_DEFAULT_MAX_SEND_WQE=16", "fewer messages in flight")],
+            Some(Makes::CompletionQueue) => vec![export("MV2_DEFAULT_MAX_CQ_SIZE=8192", "too small a CQ overruns")],
+            _ => Vec::new(),
+        },
         _ => Vec::new(),
     },
     misfit: |_, _| None,

@@ -7,6 +7,7 @@ use crate::{
 };
 
 const SENT: &str = "sent help message";
+const POLLING: &str = "error polling LP CQ|error polling HP CQ";
 const LOW: &str = "Open MPI found that the driver can register only part of the node's RAM";
 
 pub static MESSAGES: &[Message] = &[
@@ -23,7 +24,8 @@ pub static MESSAGES: &[Message] = &[
     implies("error in endpoint reply start connect", "ibv_create_qp"),
     sign("registering part of your physical memory", Suggests, Mtt, LOW).advisory().block(),
     sign(SENT, Suggests, Mtt, LOW).then(r" \S+ ?\S* / reg mem limit low").counted().advisory(),
-    lost_peer("error polling LP CQ|error polling HP CQ", "a send to a peer failed"),
+    unready_peer(POLLING).then(" with status RECEIVER NOT READY"),
+    lost_peer(POLLING, "a send to a peer failed"),
     lost_peer("retry count between two MPI processes", "retries to a peer ran out").block(),
     fault("compiled without XRC support", "XRC queues were asked for, and this Open MPI has no XRC").block(),
     fault("maximum freelist size", "btl_openib_free_list_max is too small for the receive queues").block(),

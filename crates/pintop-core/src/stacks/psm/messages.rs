@@ -35,5 +35,5 @@ pub static MESSAGES: &[Message] = &[
         "PSM's device is missing: no such card, or its driver is not loaded",
     ),
     mention("hfi_userinit|hfi unit", Fact::Driver("hfi1")),
-    mention("ipath_userinit", Fact::Driver("qib")),
+    mention("ipath_userinit|/dev/ipath|InfiniPath contexts", Fact::Driver("qib")),
 ];

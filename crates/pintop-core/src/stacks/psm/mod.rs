@@ -1,4 +1,4 @@
-//! PSM and PSM2, from opa-psm2's source. They drive the card without verbs, and need only contexts.
+//! PSM and PSM2, from their source. They drive the card without verbs, and need only contexts.
 
 pub mod messages;
 pub mod model;
@@ -14,11 +14,12 @@ pub static LIBRARY: Library = Library {
     cache_bound: |_, _| None,
     cache_holds_pools: |_| false,
     without_cache_bound: |_, _| Vec::new(),
-    remedies: |cause, _, _| match cause {
-        Cause::HwContexts => vec![export(
-            "PSM2_SHAREDCONTEXTS=1 PSM2_RANKS_PER_CONTEXT=2",
-            "ranks share contexts; lower message rate",
-        )],
+    remedies: |cause, _, evidence| match cause {
+        Cause::HwContexts => {
+            let psm = if evidence.driver().is_some_and(|driver| driver.name == "qib") { "PSM" } else { "PSM2" };
+            let sharing = format!("{psm}_SHAREDCONTEXTS=1 {psm}_RANKS_PER_CONTEXT=2");
+            vec![export(&sharing, "ranks share contexts; lower message rate")]
+        }
         _ => Vec::new(),
     },
     misfit: |_, _| None,

@@ -82,7 +82,8 @@ pub static MESSAGES: &[Message] = &[
         "ucx send failed|ucx recv failed|ucx function returned with failed status",
         "MPI got an error from UCX",
     ),
-    lost_peer("Transport retry count exceeded|RNR retry count exceeded", "retries to a peer ran out"),
+    lost_peer("Transport retry count exceeded", "retries to a peer ran out"),
+    unready_peer("RNR retry count exceeded"),
     lost_peer(
         "send completion with error|Endpoint timeout|Connection reset by remote peer",
         "a peer was lost",
