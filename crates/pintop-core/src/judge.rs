@@ -130,20 +130,32 @@ fn weigh(verdict: Verdict, sign: &Sign) -> Verdict {
     Verdict::Near(case)
 }
 
+fn usual_summary(cause: Cause, possible: bool, evidence: &Evidence) -> String {
+    let limit = cause.limit();
+    let subject = (limit.subject)(evidence);
+    match limit.outcome {
+        Some(outcome) => format!("{subject} {}", outcome[usize::from(possible)]),
+        None => {
+            format!("{subject} {} out of {}", if possible { "may have run" } else { "ran" }, limit.resource)
+        }
+    }
+}
+
+impl Finding {
+    /// Makes it only `possible`, for a reason that the evidence does not hold.
+    pub fn doubt(&mut self, evidence: &Evidence) {
+        if self.summary == usual_summary(self.cause, false, evidence) {
+            self.summary = usual_summary(self.cause, true, evidence);
+        }
+        self.confidence = Confidence::Possible;
+        self.decide = Some((self.cause.limit().decide)(evidence));
+    }
+}
+
 fn finding(cause: Cause, case: Case, exhausted: bool, evidence: &Evidence) -> Finding {
     let limit = cause.limit();
     let possible = case.confidence == Confidence::Possible;
-    let summary = case.summary.unwrap_or_else(|| {
-        let subject = (limit.subject)(evidence);
-        match limit.outcome {
-            Some(outcome) => format!("{subject} {}", outcome[usize::from(possible)]),
-            None => format!(
-                "{subject} {} out of {}",
-                if possible { "may have run" } else { "ran" },
-                limit.resource
-            ),
-        }
-    });
+    let summary = case.summary.unwrap_or_else(|| usual_summary(cause, possible, evidence));
     let failure = evidence.failure.as_ref().filter(|_| exhausted && !case.of_the_ending);
     let mut notes = Vec::new();
     if let Some(failure) = failure {

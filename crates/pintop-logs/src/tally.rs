@@ -103,6 +103,14 @@ impl Group {
     pub fn role(&self) -> Role {
         self.entry().message.role
     }
+
+    /// The fault that it tells of, unless it is debugging output.
+    pub fn fault(&self) -> Option<&'static str> {
+        match self.role() {
+            Role::Fault(what) if !self.key.quiet => Some(what),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Debug, Default)]

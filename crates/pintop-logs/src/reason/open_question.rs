@@ -52,24 +52,21 @@ pub fn say(
         (None, "ibv_create_ah" | "ibv_modify_qp") => Some((failure, USUALLY_THE_ROUTE)),
         (errno, _) => Some((failure, meaning(errno?)?)),
     });
-    let other_fault = groups.iter().find_map(|group| match group.role() {
-        Role::Fault(what) if !group.key.quiet => Some(format!(". The log also says: {what}")),
-        _ => None,
-    });
+    let also = groups
+        .iter()
+        .find_map(|group| group.fault())
+        .map(|what| format!(". The log also says: {what}"))
+        .unwrap_or_default();
     let (verdict, settled) = match (best, told, &evidence.failure, fault) {
         (Some(best), ..) if best.confidence > Confidence::Possible => return (None, Vec::new()),
         (Some(best), None, ..) => {
             return (
-                Some(format!(
-                    "cannot tell from the log alone; {} fits it best{}",
-                    best.cause,
-                    other_fault.unwrap_or_default()
-                )),
+                Some(format!("cannot tell from the log alone; {} fits it best{also}", best.cause)),
                 of_scale(best.cause, evidence, launcher),
             );
         }
         (_, Some((failure, meaning)), ..) => (format!("{failure}; {meaning}"), true),
-        (_, _, Some(failure), _) => (format!("{failure}; no limit that pintop knows fits that"), false),
+        (_, _, Some(failure), _) => (format!("{failure}; no limit that pintop knows fits that{also}"), false),
         (.., Some(fault)) => (format!("{}; the log shows no RDMA limit running out", fault.what), false),
         _ if let Some(symptom) = symptom => (format!("cannot tell: {symptom}"), false),
         _ if errors.iter().any(|seen| seen.bearing == Bearing::FollowOn) => (

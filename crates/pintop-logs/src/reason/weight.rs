@@ -18,7 +18,7 @@ pub fn judged(evidence: &Evidence, groups: &[&Group]) -> Diagnosis {
             let rivals = |finding: &&mut Finding| {
                 finding.severity == Severity::Error && finding.confidence == Confidence::Likely
             };
-            diagnosis.findings.iter_mut().filter(rivals).for_each(|finding| doubt(finding, evidence));
+            diagnosis.findings.iter_mut().filter(rivals).for_each(|finding| finding.doubt(evidence));
             diagnosis
         }
         Some(failure) if !diagnosis.has_error() && has_odd_errno(failure) && last_fault(groups).is_none() => {
@@ -37,7 +37,7 @@ fn by_the_call_alone(failure: &Failure, evidence: &Evidence) -> Diagnosis {
     let mut guess =
         judge(&Evidence { failure: Some(Failure { errno: None, ..failure.clone() }), ..evidence.clone() });
     for finding in &mut guess.findings {
-        doubt(finding, evidence);
+        finding.doubt(evidence);
         if let Some(call) = finding.evidence.first_mut().filter(|note| note.label == "call") {
             call.text = format!("{failure}, which no limit is known to give");
         }
@@ -45,17 +45,8 @@ fn by_the_call_alone(failure: &Failure, evidence: &Evidence) -> Diagnosis {
     guess
 }
 
-fn doubt(finding: &mut Finding, evidence: &Evidence) {
-    finding.confidence = Confidence::Possible;
-    finding.decide = Some((finding.cause.limit().decide)(evidence));
-}
-
 fn last_fault(groups: &[&Group]) -> Option<Place> {
-    groups
-        .iter()
-        .filter(|group| matches!(group.role(), Role::Fault(_)) && !group.key.quiet)
-        .map(|group| group.last)
-        .max()
+    groups.iter().filter(|group| group.fault().is_some()).map(|group| group.last).max()
 }
 
 /// Whether the job outlived the signs of a limit, and met a fault of another kind.
@@ -78,7 +69,7 @@ const UCX_1_5: f64 = 1_549_000_000.0;
 
 /// One sign for each cause and meaning, however often it was printed.
 pub fn signs(groups: &[&Group], first: Option<&Group>, files: &[String], evidence: &Evidence) -> Vec<Sign> {
-    let (fault, outlived) = (last_fault(groups).is_some(), first.is_none() && ends_in_a_fault(groups));
+    let fault = last_fault(groups).is_some();
     let stated = evidence.failure.as_ref().filter(|_| first.is_some_and(failure::is_stated));
     let has_limit = evidence.process.memlock.is_some_and(|limit| limit.vantage == Vantage::Rank)
         || groups.iter().any(|group| matches!(group.role(), Role::Fact(Fact::MemlockIsFinite)));
@@ -108,7 +99,6 @@ pub fn signs(groups: &[&Group], first: Option<&Group>, files: &[String], evidenc
             Holds::For(makes) if stated.is_some_and(|failure| !makes.contains(&failure.makes)) => {
                 if meaning.strength > Strength::Hints { Strength::Hints } else { Strength::Allows }
             }
-            _ if outlived && meaning.strength == Strength::Suggests && !meaning.advisory => Strength::Hints,
             _ => meaning.strength,
         };
         // What a later error excludes says nothing about a first one of the user's own buffer.

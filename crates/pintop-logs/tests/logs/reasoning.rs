@@ -266,6 +266,7 @@ fn a_remedy_is_for_the_library_and_the_queue_that_failed() {
 #[test]
 fn the_verdict_names_what_is_no_limit() {
     for (log, words) in [
+        (sample("the adapter has died"), "firmware stopped working"),
         ("transport.cpp:90: NULL value Unable to create ah.", "GID index"),
         ("error polling LP CQ with status RECEIVER NOT READY RETRY EXCEEDED ERROR", "no receive posted"),
         ("For the libfabric EFA provider to work safely when fork() is called", "RDMAV_FORK_SAFE"),

@@ -172,10 +172,9 @@ fn killing_the_parent_or_both_ends_the_rank_and_is_never_called_oom() {
     }
 }
 
-#[test]
-fn a_stopped_parent_costs_one_wait_and_turns_counts_into_lower_bounds() {
-    let job = Job::new();
-    let mut command = job.run_on_stand_in(&[&commands(), "hold", "50000"]);
+/// Has the program do its work while its parent is stopped, and then lets the parent go on.
+fn with_the_parent_stopped(job: &Job, work: &str, amount: &str) -> Running {
+    let mut command = job.run_on_stand_in(&[&commands(), work, amount]);
     command.env("AWAIT", "1");
     let mut running = Running::start(command);
     running.line();
@@ -184,6 +183,13 @@ fn a_stopped_parent_costs_one_wait_and_turns_counts_into_lower_bounds() {
     running.proceed();
     running.line();
     kill_process(running.pid(), Signal::CONT).unwrap();
+    running
+}
+
+#[test]
+fn a_stopped_parent_costs_one_wait_and_turns_counts_into_lower_bounds() {
+    let job = Job::new();
+    let mut running = with_the_parent_stopped(&job, "hold", "50000");
     running.proceed();
     assert!(running.parent.wait().unwrap().success());
     assert_eq!(job.report()["processes"][0]["lower_bound"], true);
@@ -192,15 +198,7 @@ fn a_stopped_parent_costs_one_wait_and_turns_counts_into_lower_bounds() {
 #[test]
 fn a_parent_that_comes_to_a_failed_call_after_it_has_returned_reads_only_lower_bounds() {
     let job = Job::new();
-    let mut command = job.run_on_stand_in(&[&commands(), "retries", "1"]);
-    command.env("AWAIT", "1");
-    let mut running = Running::start(command);
-    running.line();
-    kill_process(running.pid(), Signal::STOP).unwrap();
-    eventually("the parent stops", || state(running.pid()) == 'T');
-    running.proceed();
-    running.line();
-    kill_process(running.pid(), Signal::CONT).unwrap();
+    let _running = with_the_parent_stopped(&job, "retries", "1");
     let incident = || Record::load(job.record_files().first()?).unwrap().incidents.pop();
     eventually("the failure is recorded", || incident().is_some());
     let Evidence { process, node, .. } = incident().unwrap().evidence;
