@@ -5,7 +5,11 @@ use std::{
     process::{Command, Output},
 };
 
-use pintop_trace::record::Record;
+use pintop_core::Cause;
+use pintop_trace::{
+    job::{Detail, Directory, Summary},
+    record::Record,
+};
 use tempfile::TempDir;
 
 const FAILED: &str = include_str!("released/record-1.pintop");
@@ -93,5 +97,28 @@ fn figures_that_no_job_could_have_still_make_a_page() {
         fs::write(directory.path().join("a.pintop"), record.to_bytes().unwrap()).unwrap();
         let (status, page, said) = report(&directory, &["--html", "-"]);
         assert!(status == 1 && page.trim_end().ends_with("</html>"), "{said}");
+    }
+}
+
+#[test]
+fn a_shared_line_has_what_each_rank_read_at_its_failure_whichever_rank_it_is_drawn_from() {
+    for (sooner, later) in [("a", "b"), ("b", "a")] {
+        let directory = tempfile::tempdir().unwrap();
+        let mut record = Record::parse(FAILED).unwrap();
+        let mut failures = Vec::new();
+        for (rank, name) in [(0, later), (1, sooner)] {
+            record.header.identity.rank = Some(rank);
+            let incident = &mut record.incidents[0];
+            incident.last -= 0.25;
+            failures.push((incident.last, 600));
+            fs::write(directory.path().join(name), record.to_bytes().unwrap()).unwrap();
+        }
+        let mut detail = Detail::default();
+        let found = Directory::read(directory.path()).unwrap();
+        Summary::of(&found.runs[0], |_| None, Some(&mut detail));
+        let shared = &detail.nodes["node01"].shared;
+        let line = &shared.iter().find(|series| series.cause == Cause::RdmaCgroup).unwrap().points;
+        assert!(failures.iter().all(|failure| line.contains(failure)), "{failures:?} in {line:?}");
+        assert!(line.is_sorted_by_key(|(time, _)| *time));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use pintop_core::{evidence::Site, limits::Scope, units::Bytes};
+use pintop_core::{Cause, evidence::Site, figure::Gauge, limits::Scope, units::Bytes};
 
 use super::{
     Account, ProcessRow, SharedSite,
@@ -20,10 +20,23 @@ pub struct Detail {
 
 #[derive(Debug, Default)]
 pub struct NodeDetail {
-    /// Each limit that processes share, as the one that came nearest to it saw it.
+    /// Each limit that processes share, as the one that came nearest to it saw it, and as any of them read it
+    /// at a failed call.
     pub shared: Vec<Series>,
     /// By rank.
     pub processes: Vec<ProcessDetail>,
+    /// Kept until it is known whose series stand for the node.
+    at_failures: Vec<AtFailure>,
+}
+
+/// What was read of a limit at a failed call. Samples are far apart, and without this the line would seem to
+/// arrive late.
+#[derive(Debug)]
+struct AtFailure {
+    cause: Cause,
+    device: Option<String>,
+    time: f64,
+    gauge: Gauge,
 }
 
 #[derive(Debug)]
@@ -75,8 +88,15 @@ impl Detail {
                 device: series.device.clone(),
                 cause: series.cause,
             };
-            accounts().for_each(|account| add_failure(&mut series, account));
-            if series.cause.limit().scope == Scope::Process { own.push(series) } else { node.share(series) }
+            let at_failures: Vec<_> =
+                accounts().filter_map(|account| AtFailure::of(account, &series)).collect();
+            if series.cause.limit().scope == Scope::Process {
+                at_failures.iter().for_each(|reading| reading.add_to(&mut series));
+                own.push(series);
+            } else {
+                node.at_failures.extend(at_failures);
+                node.share(series);
+            }
         }
         let holdings = sites.iter().zip(&process.sites).map(|(&site, history)| Holding {
             site,
@@ -98,22 +118,30 @@ impl Detail {
         self.sites = sites.iter().map(|shared| shared.site.clone()).collect();
         for node in self.nodes.values_mut() {
             node.processes.sort_by_key(|process| (process.row.rank, process.row.pid));
+            for reading in std::mem::take(&mut node.at_failures) {
+                node.shared.iter_mut().for_each(|series| reading.add_to(series));
+            }
         }
     }
 }
 
-/// Samples are far apart, and without what was read at a failed call the line would seem to arrive late.
-fn add_failure(series: &mut Series, Account { evidence, time, .. }: &Account) {
-    let is_of_it = series.device.as_deref().is_none_or(|device| evidence.device_name() == Some(device));
-    let reading = (series.cause.limit().usage)(evidence).filter(|_| is_of_it && evidence.failure.is_some());
-    let used = reading
-        .filter(|reading| reading.gauge.cap == series.peak.gauge.cap)
-        .and_then(|reading| reading.gauge.used);
-    if let Some((used, _)) = used.zip(series.peak.gauge.used).filter(|(used, peak)| used.value <= peak.value)
-    {
-        series
-            .points
-            .insert(series.points.partition_point(|(sampled, _)| sampled < time), (*time, used.value));
+impl AtFailure {
+    fn of(Account { evidence, time, .. }: &Account, series: &Series) -> Option<Self> {
+        let is_of_it = series.device.as_deref().is_none_or(|device| evidence.device_name() == Some(device));
+        let reading =
+            (series.cause.limit().usage)(evidence).filter(|_| is_of_it && evidence.failure.is_some())?;
+        Some(Self { cause: series.cause, device: series.device.clone(), time: *time, gauge: reading.gauge })
+    }
+
+    fn add_to(&self, series: &mut Series) {
+        let peak = series.peak.gauge;
+        if (self.cause, &self.device, self.gauge.cap) == (series.cause, &series.device, peak.cap)
+            && let Some((used, peak)) = self.gauge.used.zip(peak.used)
+            && used.value <= peak.value
+        {
+            let place = series.points.partition_point(|(sampled, _)| *sampled < self.time);
+            series.points.insert(place, (self.time, used.value));
+        }
     }
 }
 
