@@ -26,7 +26,7 @@ pub fn in_the_lab(sh: &Shell, filter: &str) -> Result<()> {
 pub fn fuzz(sh: &Shell, seconds: u32) -> Result<()> {
     setup::packages(sh, "g++")?;
     let tool = setup::cached("cargo-fuzz", "0.13", |directory| {
-        Ok(cmd!(sh, "cargo install --quiet --debug --root {directory} cargo-fuzz@^0.13").run()?)
+        Ok(cmd!(sh, "cargo install --quiet --locked --debug --root {directory} cargo-fuzz@^0.13").run()?)
     })?;
     let (seconds, build) = (seconds.to_string(), target().join("fuzz"));
     for (parser, seeds) in [
