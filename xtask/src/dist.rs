@@ -11,7 +11,7 @@ const OLDEST_GLIBC: [u32; 2] = [2, 17];
 
 pub fn build(sh: &Shell) -> Result<()> {
     setup::packages(sh, "python3-venv binutils")?;
-    let tools = setup::python(sh, "packaging", "maturin==1.* ziglang")?;
+    let tools = setup::python(sh, "packaging", "maturin==1.* ziglang==0.17.*")?;
     let (dist, triple) = (target().join("dist"), format!("{ARCH}-unknown-linux-gnu"));
     sh.remove_path(&dist)?;
     // zig links against the symbols of an old glibc, whichever one this machine has.

@@ -93,7 +93,7 @@ pub fn conda(sh: &Shell, name: &str, specs: &str) -> Result<()> {
         found = asyncio.run(r.solve(['conda-forge'], sys.argv[2:], virtual_packages=r.VirtualPackage.detect())); \
         asyncio.run(r.install(found, sys.argv[1], show_progress=False))";
     let make = |directory: &Path| {
-        let (rattler, specs) = (python(sh, "rattler", "py-rattler")?, specs.split(' '));
+        let (rattler, specs) = (python(sh, "rattler", "py-rattler==0.30.*")?, specs.split(' '));
         Ok(cmd!(sh, "{rattler}/bin/python -c {install} {directory} {specs...}").quiet().run()?)
     };
     cached(name, specs, make).map(drop)
