@@ -15,7 +15,7 @@ pub fn packages(sh: &Shell) -> Result<()> {
         /usr/bin/python3 -m venv wheel && wheel/bin/pip -q install --no-index "$2"/*.whl
         mkdir tarball && tar -xzf "$2"/*.tar.gz -C tarball --strip-components=1
         git clone -q "$3" clone
-        cargo install --quiet --locked --git "file://$1/clone" --root git --target-dir "$3/target" pintop
+        cargo install --quiet --git "file://$1/clone" --root git --target-dir "$3/target" pintop
         rm -rf clone"#;
     cmd!(sh, "sh -c {script} sh {installed} {dist} {checkout}").quiet().run()?;
     setup::conda(sh, "glibc-2.17", "sysroot_linux-64=2.17")?;
