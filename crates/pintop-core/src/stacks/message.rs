@@ -142,6 +142,10 @@ pub const fn unready_peer(text: &'static str) -> Message {
     message(text, Role::Follows { what: "a peer was not ready to receive", alone: Some(alone) })
 }
 
+pub const fn dead_firmware(text: &'static str) -> Message {
+    fault(text, "the adapter's firmware stopped working")
+}
+
 pub const fn crash(text: &'static str) -> Message {
     let alone = "a process crashed, with no failed call before it";
     message(text, Role::Follows { what: "a process crashed", alone: Some(alone) })

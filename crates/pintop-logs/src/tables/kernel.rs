@@ -63,10 +63,7 @@ pub static MESSAGES: &[Message] = &[
         "swiotlb buffer is full|DMAR: DRHD: handling fault|IO_PAGE_FAULT",
         "the IOMMU or its bounce buffers refused the adapter",
     ),
-    fault(
-        "Internal error detected|firmware internal error|health compromised|command timed out",
-        "the adapter's firmware stopped working",
-    )
-    .after(r"mlx[45].{0,120}"),
+    dead_firmware("Internal error detected|firmware internal error|health compromised|command timed out")
+        .after(r"mlx[45].{0,120}"),
     crash("segfault at"),
 ];

@@ -37,7 +37,7 @@ pub static MESSAGES: &[Message] = &[
     ),
     lost_peer("Connection closed by remote peer|remote process exited or there was", "a peer was lost"),
     lost_peer("Watchdog caught collective operation timeout", "a collective timed out"),
-    fault(EVENT, "the adapter's firmware stopped working").then(r"[^\[]{0,30}local catastrophic"),
+    dead_firmware(EVENT).then(r"[^\[]{0,30}local catastrophic"),
     fault(
         EVENT,
         "the adapter reported an event, such as a link going down",
