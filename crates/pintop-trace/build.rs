@@ -1,7 +1,8 @@
 //! Compiles pintop-preload into the shared library that the binary embeds.
 //!
-//! It is linked against no C library at all, so its few imports carry no symbol version and it loads under
-//! any glibc, whichever one built it. Empty stand-ins give it the names of the libraries that it needs.
+//! It is linked against no C library at all, so its few imports carry no symbol version and it
+//! loads under any glibc, whichever one built it. Empty stand-ins give it the names of the
+//! libraries that it needs.
 
 use std::{env, fs, path::PathBuf, process::Command};
 
@@ -34,27 +35,36 @@ fn main() {
         command
     };
     let run = |command: &mut Command| {
-        assert!(command.status().expect("rustc starts").success(), "{command:?} failed")
+        assert!(
+            command.status().expect("rustc starts").success(),
+            "{command:?} failed"
+        )
     };
     let shared = ["-Clto=fat", "-Cstrip=debuginfo", "-Clink-arg=-nostdlib"];
 
     run(&mut rustc("pintop_abi", "../pintop-abi/src/lib.rs", "rlib"));
     let mut preload = rustc("pintop_preload", "../pintop-preload/src/lib.rs", "cdylib");
-    preload
-        .args(shared)
-        .arg("--extern")
-        .arg(format!("pintop_abi={}", out.join("libpintop_abi.rlib").display()));
+    preload.args(shared).arg("--extern").arg(format!(
+        "pintop_abi={}",
+        out.join("libpintop_abi.rlib").display()
+    ));
 
     let empty = out.join("empty.rs");
-    fs::write(&empty, "#![no_std] #[panic_handler] fn panic(_: &core::panic::PanicInfo) -> ! { loop {} }")
-        .unwrap();
+    fs::write(
+        &empty,
+        "#![no_std] #[panic_handler] fn panic(_: &core::panic::PanicInfo) -> ! { loop {} }",
+    )
+    .unwrap();
     preload.arg("-Clink-arg=-Wl,--no-as-needed");
     // Before glibc 2.34, `dlsym` is in libdl.
     for (name, soname) in [("stand_in_dl", "libdl.so.2"), ("stand_in_c", "libc.so.6")] {
         run(rustc(name, empty.to_str().unwrap(), "cdylib")
             .args(shared)
             .arg(format!("-Clink-arg=-Wl,-soname,{soname}")));
-        preload.arg(format!("-Clink-arg={}", out.join(format!("lib{name}.so")).display()));
+        preload.arg(format!(
+            "-Clink-arg={}",
+            out.join(format!("lib{name}.so")).display()
+        ));
     }
     run(&mut preload);
 

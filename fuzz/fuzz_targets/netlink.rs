@@ -5,8 +5,18 @@ use pintop_core::evidence::Object;
 use pintop_node::netlink::{Table, entries, messages};
 
 libfuzzer_sys::fuzz_target!(|datagram: &[u8]| {
-    for table in Object::ALL.iter().copied().map(Table::Of).chain([Table::ProtectionDomains]) {
-        let found = messages(datagram).flat_map(|(_, message)| entries(message, table)).count();
-        assert!(found <= datagram.len() / 4, "each entry has a header of its own");
+    for table in Object::ALL
+        .iter()
+        .copied()
+        .map(Table::Of)
+        .chain([Table::ProtectionDomains])
+    {
+        let found = messages(datagram)
+            .flat_map(|(_, message)| entries(message, table))
+            .count();
+        assert!(
+            found <= datagram.len() / 4,
+            "each entry has a header of its own"
+        );
     }
 });

@@ -7,7 +7,9 @@ use pintop_trace::{
 };
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    let Ok(record) = Record::parse(text) else { return };
+    let Ok(record) = Record::parse(text) else {
+        return;
+    };
     let saved = String::from_utf8(record.to_bytes().unwrap()).unwrap();
     let again = Record::parse(&saved).expect("what was read can be written and read again");
     assert_eq!(

@@ -28,7 +28,10 @@ pub struct Ran {
 impl Scratch {
     /// # Panics
     /// Outside the guest, since scripts exhaust limits and change sysctls.
-    #[expect(clippy::new_without_default, reason = "it has side effects and can panic")]
+    #[expect(
+        clippy::new_without_default,
+        reason = "it has side effects and can panic"
+    )]
     pub fn new() -> Self {
         assert!(
             Path::new("/run/job/boot").exists(),
@@ -47,10 +50,16 @@ impl Scratch {
         fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
     }
 
-    /// Runs bash as root, with `vm/prelude.sh`. What it puts in the background lives on for later scripts.
+    /// Runs bash as root, with `vm/prelude.sh`. What it puts in the background lives on for later
+    /// scripts.
     pub fn run(&self, script: &str) -> Ran {
         let files = [(); 2].map(|()| tempfile::NamedTempFile::new_in("/run/lab").unwrap());
-        let append = |index: usize| File::options().append(true).open(files[index].path()).unwrap();
+        let append = |index: usize| {
+            File::options()
+                .append(true)
+                .open(files[index].path())
+                .unwrap()
+        };
         let mut shell = Command::new("bash")
             .args(["-c", &format!("{PRELUDE}\n{script}\nexit")])
             .current_dir(self.0.path())
@@ -70,10 +79,17 @@ impl Scratch {
         };
         let [stdout, stderr] =
             files.map(|file| String::from_utf8_lossy(&fs::read(file).unwrap()).into_owned());
-        println!("$ {}\n[status {status}]\n{stdout:.6000}{stderr:.6000}", script.trim());
+        println!(
+            "$ {}\n[status {status}]\n{stdout:.6000}{stderr:.6000}",
+            script.trim()
+        );
         // A thread of the parent can die without the job or its record showing it.
         assert!(!stderr.contains("panicked at"), "`{script}` panicked");
-        Ran { status, stdout, stderr }
+        Ran {
+            status,
+            stdout,
+            stderr,
+        }
     }
 
     /// The stdout of a script that must succeed.
@@ -90,14 +106,20 @@ impl Drop for Scratch {
         let root = pintop_node::Root::live();
         let mut ours = root.pids();
         ours.retain(|pid| {
-            root.process(*pid).text("environ").is_ok_and(|variables| variables.contains(&mark))
+            root.process(*pid)
+                .text("environ")
+                .is_ok_and(|variables| variables.contains(&mark))
         });
         for pid in &ours {
             let pid = rustix::process::Pid::from_raw(pid.0 as i32).unwrap();
             let _ = rustix::process::kill_process(pid, rustix::process::Signal::KILL);
         }
         // Their objects must be gone before the next test counts the device's.
-        let is_dying = |pid: &_| root.process(*pid).life().is_some_and(|life| !life.is_zombie);
+        let is_dying = |pid: &_| {
+            root.process(*pid)
+                .life()
+                .is_some_and(|life| !life.is_zombie)
+        };
         let started = Instant::now();
         while ours.iter().any(is_dying) && started.elapsed() < PATIENCE {
             sleep(Duration::from_millis(20));

@@ -14,7 +14,10 @@ const SCRIPTS: &str = "crates/pintop/src/views/html/script";
 fn install(sh: &Shell) -> Result<()> {
     setup::packages(sh, "npm")?;
     let _inside = sh.push_dir("lab/browser");
-    let (lock, done) = (sh.read_file("package-lock.json")?, "node_modules/.installed");
+    let (lock, done) = (
+        sh.read_file("package-lock.json")?,
+        "node_modules/.installed",
+    );
     if !sh.read_file(done).is_ok_and(|installed| installed == lock) {
         cmd!(sh, "npm ci --ignore-scripts --no-audit --no-fund").run()?;
         sh.write_file(done, lock)?;
@@ -33,10 +36,13 @@ pub fn lint(sh: &Shell) -> Result<()> {
 pub fn test(sh: &Shell, stage: &Path) -> Result<()> {
     install(sh)?;
     setup::packages(sh, "chromium")?;
-    Ok(cmd!(sh, "node --test --test-reporter spec lab/browser/report.test.js")
-        .env("PATH", format!("{}:{}", stage.display(), sh.var("PATH")?))
-        .env("LAB_OUT", target().join("lab-out"))
-        .run()?)
+    Ok(cmd!(
+        sh,
+        "node --test --test-reporter spec lab/browser/report.test.js"
+    )
+    .env("PATH", format!("{}:{}", stage.display(), sh.var("PATH")?))
+    .env("LAB_OUT", target().join("lab-out"))
+    .run()?)
 }
 
 pub fn by_itself(sh: &Shell) -> Result<()> {

@@ -33,25 +33,49 @@ pub fn build(sh: &Shell) -> Result<()> {
     let tree = dist.join(&name);
     let (bin, share) = (sh.create_dir(tree.join("bin"))?, tree.join("share"));
     sh.copy_file(&binary, bin)?;
-    cmd!(sh, "cargo run --quiet --package pintop --example shell-files -- {share}").run()?;
+    cmd!(
+        sh,
+        "cargo run --quiet --package pintop --example shell-files -- {share}"
+    )
+    .run()?;
     let docs = sh.create_dir(share.join("doc/pintop"))?;
-    cmd!(sh, "cp -r README.md ARCHITECTURE.md CHANGELOG.md LICENSE docs {docs}").quiet().run()?;
+    cmd!(
+        sh,
+        "cp -r README.md ARCHITECTURE.md CHANGELOG.md LICENSE docs {docs}"
+    )
+    .quiet()
+    .run()?;
     cmd!(sh, "cp -r packaging {share}/pintop").quiet().run()?;
-    cmd!(sh, "tar -czf {tree}.tar.gz --owner=0 --group=0 -C {dist} {name}").quiet().run()?;
+    cmd!(
+        sh,
+        "tar -czf {tree}.tar.gz --owner=0 --group=0 -C {dist} {name}"
+    )
+    .quiet()
+    .run()?;
     sh.remove_path(tree)?;
-    sh.read_dir(dist)?.iter().for_each(|file| println!("{}", file.display()));
+    sh.read_dir(dist)?
+        .iter()
+        .for_each(|file| println!("{}", file.display()));
     Ok(())
 }
 
 fn check_symbols(sh: &Shell, file: &Path) -> Result<()> {
     let versions = cmd!(sh, "readelf --version-info {file}").quiet().read()?;
-    for version in versions.split("Name: GLIBC_").skip(1).filter_map(|rest| rest.split_whitespace().next()) {
+    for version in versions
+        .split("Name: GLIBC_")
+        .skip(1)
+        .filter_map(|rest| rest.split_whitespace().next())
+    {
         let numbers: Vec<u32> = version
             .split('.')
             .map(str::parse)
             .collect::<Result<_, _>>()
             .with_context(|| format!("GLIBC_{version}"))?;
-        ensure!(numbers[..] <= OLDEST_GLIBC[..], "{} needs GLIBC_{version}", file.display());
+        ensure!(
+            numbers[..] <= OLDEST_GLIBC[..],
+            "{} needs GLIBC_{version}",
+            file.display()
+        );
     }
     Ok(())
 }

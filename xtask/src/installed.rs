@@ -17,10 +17,22 @@ pub fn packages(sh: &Shell) -> Result<()> {
         git clone -q "$3" clone
         cargo install --quiet --git "file://$1/clone" --root git --target-dir "$3/target" pintop
         rm -rf clone"#;
-    cmd!(sh, "sh -c {script} sh {installed} {dist} {checkout}").quiet().run()?;
+    cmd!(sh, "sh -c {script} sh {installed} {dist} {checkout}")
+        .quiet()
+        .run()?;
     setup::conda(sh, "glibc-2.17", "sysroot_linux-64=2.17")?;
-    let command = format!("INSTALLED='{}'\n{}", installed.display(), sh.read_file("lab/vm/installed.sh")?);
-    let machine = Machine { counted: true, ..Machine::on("6.12") };
-    ensure!(machine.run(sh, &stage::build(sh, "lab")?, &command)? == 0, "an installed pintop failed");
+    let command = format!(
+        "INSTALLED='{}'\n{}",
+        installed.display(),
+        sh.read_file("lab/vm/installed.sh")?
+    );
+    let machine = Machine {
+        counted: true,
+        ..Machine::on("6.12")
+    };
+    ensure!(
+        machine.run(sh, &stage::build(sh, "lab")?, &command)? == 0,
+        "an installed pintop failed"
+    );
     Ok(())
 }

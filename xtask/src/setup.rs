@@ -1,4 +1,5 @@
-//! Installs what the lab needs: Debian's packages on the machine, and everything else in a cache directory.
+//! Installs what the lab needs: Debian's packages on the machine, and everything else in a cache
+//! directory.
 
 use std::{
     env,
@@ -17,13 +18,19 @@ pub const BENCHMARKS: &str = "ripgrep bpftrace";
 
 pub fn packages(sh: &Shell, list: &str) -> Result<()> {
     let is_installed = |name: &str| {
-        let status =
-            cmd!(sh, "dpkg-query -W -f").args(["${db:Status-Status}", name]).quiet().ignore_stderr().read();
+        let status = cmd!(sh, "dpkg-query -W -f")
+            .args(["${db:Status-Status}", name])
+            .quiet()
+            .ignore_stderr()
+            .read();
         // Node.js often comes from elsewhere, and Debian's npm would replace it.
         status.is_ok_and(|status| status == "installed")
             || name == "npm" && cmd!(sh, "npm -v").quiet().read().is_ok()
     };
-    let missing: Vec<&str> = list.split_whitespace().filter(|name| !is_installed(name)).collect();
+    let missing: Vec<&str> = list
+        .split_whitespace()
+        .filter(|name| !is_installed(name))
+        .collect();
     if missing.is_empty() {
         return Ok(());
     }
@@ -42,8 +49,14 @@ pub fn packages(sh: &Shell, list: &str) -> Result<()> {
                 openssh-server) systemctl disable ssh ;; esac; done
         fi"#;
     eprintln!("Installing {}", missing.join(" "));
-    let become_root = if rustix::process::geteuid().is_root() { "env" } else { "sudo" };
-    Ok(cmd!(sh, "{become_root} sh -c {script} sh {missing...}").quiet().run()?)
+    let become_root = if rustix::process::geteuid().is_root() {
+        "env"
+    } else {
+        "sudo"
+    };
+    Ok(cmd!(sh, "{become_root} sh -c {script} sh {missing...}")
+        .quiet()
+        .run()?)
 }
 
 pub fn cache() -> Result<PathBuf> {
@@ -75,8 +88,12 @@ pub fn cached(name: &str, recipe: &str, make: impl FnOnce(&Path) -> Result<()>) 
 pub fn python(sh: &Shell, name: &str, requirements: &str) -> Result<PathBuf> {
     cached(name, requirements, |directory| {
         let requirements = requirements.split(' ');
-        cmd!(sh, "/usr/bin/python3 -m venv {directory}").quiet().run()?;
-        Ok(cmd!(sh, "{directory}/bin/pip -q install {requirements...}").quiet().run()?)
+        cmd!(sh, "/usr/bin/python3 -m venv {directory}")
+            .quiet()
+            .run()?;
+        Ok(cmd!(sh, "{directory}/bin/pip -q install {requirements...}")
+            .quiet()
+            .run()?)
     })
 }
 
@@ -93,8 +110,16 @@ pub fn conda(sh: &Shell, name: &str, specs: &str) -> Result<()> {
         found = asyncio.run(r.solve(['conda-forge'], sys.argv[2:], virtual_packages=r.VirtualPackage.detect())); \
         asyncio.run(r.install(found, sys.argv[1], show_progress=False))";
     let make = |directory: &Path| {
-        let (rattler, specs) = (python(sh, "rattler", "py-rattler==0.30.*")?, specs.split(' '));
-        Ok(cmd!(sh, "{rattler}/bin/python -c {install} {directory} {specs...}").quiet().run()?)
+        let (rattler, specs) = (
+            python(sh, "rattler", "py-rattler==0.30.*")?,
+            specs.split(' '),
+        );
+        Ok(cmd!(
+            sh,
+            "{rattler}/bin/python -c {install} {directory} {specs...}"
+        )
+        .quiet()
+        .run()?)
     };
     cached(name, specs, make).map(drop)
 }

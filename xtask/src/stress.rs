@@ -22,11 +22,16 @@ pub fn in_the_lab(sh: &Shell, filter: &str) -> Result<()> {
     suite::boot_each(&stage::build(sh, "lab")?, boots)
 }
 
-/// Without a sanitizer, which needs a nightly compiler; the parsers have no `unsafe` for it to check.
+/// Without a sanitizer, which needs a nightly compiler; the parsers have no `unsafe` for it to
+/// check.
 pub fn fuzz(sh: &Shell, seconds: u32) -> Result<()> {
     setup::packages(sh, "g++")?;
     let tool = setup::cached("cargo-fuzz", "0.13", |directory| {
-        Ok(cmd!(sh, "cargo install --quiet --locked --debug --root {directory} cargo-fuzz@^0.13").run()?)
+        Ok(cmd!(
+            sh,
+            "cargo install --quiet --locked --debug --root {directory} cargo-fuzz@^0.13"
+        )
+        .run()?)
     })?;
     let (seconds, build) = (seconds.to_string(), target().join("fuzz"));
     for (parser, seeds) in [

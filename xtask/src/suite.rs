@@ -13,14 +13,22 @@ use crate::{
 pub fn lint(sh: &Shell) -> Result<()> {
     setup::packages(sh, "shellcheck cppcheck g++ prometheus")?;
     cmd!(sh, "cargo fmt --all --check").run()?;
-    cmd!(sh, "cargo clippy --workspace --all-targets --all-features -- -D warnings").run()?;
+    cmd!(
+        sh,
+        "cargo clippy --workspace --all-targets --all-features -- -D warnings"
+    )
+    .run()?;
     browser::lint(sh)?;
     cmd!(sh, "promtool check rules packaging/alerts.yml").run()?;
     cmd!(sh, "promtool test rules packaging/alerts.test.yml").run()?;
     let scripts = sh.read_dir("lab/vm")?;
     cmd!(sh, "shellcheck .ci/run {scripts...}").run()?;
     let checks = "--enable=warning,portability";
-    Ok(cmd!(sh, "cppcheck --quiet --error-exitcode=1 --inline-suppr {checks} lab/programs").run()?)
+    Ok(cmd!(
+        sh,
+        "cppcheck --quiet --error-exitcode=1 --inline-suppr {checks} lab/programs"
+    )
+    .run()?)
 }
 
 pub fn all(sh: &Shell) -> Result<()> {
@@ -34,23 +42,39 @@ pub fn all(sh: &Shell) -> Result<()> {
 
 /// Boots a guest for each module of tests, and two on the older kernel.
 fn in_the_lab(sh: &Shell, stage: &Path) -> Result<()> {
-    let names = cmd!(sh, "{stage}/guest --list --format terse").quiet().read()?;
-    let ignored = cmd!(sh, "{stage}/guest --list --format terse --ignored").quiet().read()?;
+    let names = cmd!(sh, "{stage}/guest --list --format terse")
+        .quiet()
+        .read()?;
+    let ignored = cmd!(sh, "{stage}/guest --list --format terse --ignored")
+        .quiet()
+        .read()?;
     let names: Vec<&str> = names
         .lines()
         .filter(|name| !ignored.contains(name))
         .filter_map(|name| name.strip_suffix(": test"))
         .collect();
-    let modules: BTreeSet<&str> = names.iter().filter_map(|name| name.split("::").next()).collect();
+    let modules: BTreeSet<&str> = names
+        .iter()
+        .filter_map(|name| name.split("::").next())
+        .collect();
     let of = |module: &str| {
-        names.iter().copied().filter(|name| name.starts_with(&format!("{module}::"))).collect::<Vec<_>>()
+        names
+            .iter()
+            .copied()
+            .filter(|name| name.starts_with(&format!("{module}::")))
+            .collect::<Vec<_>>()
     };
     let mut modules: Vec<Vec<&str>> = modules.into_iter().map(of).collect();
     // The last is booted first, and a short one at the end leaves no core idle for long.
     modules.sort_by_key(Vec::len);
-    let mut boots: Vec<_> =
-        modules.iter().map(|tests| ("6.12", format!("--exact {}", tests.join(" ")))).collect();
-    let on_both = names.iter().copied().filter(|name| name.ends_with("both_kernels"));
+    let mut boots: Vec<_> = modules
+        .iter()
+        .map(|tests| ("6.12", format!("--exact {}", tests.join(" "))))
+        .collect();
+    let on_both = names
+        .iter()
+        .copied()
+        .filter(|name| name.ends_with("both_kernels"));
     let (timed, others): (Vec<&str>, _) = on_both.partition(|name| vm::is_timed(name));
     boots.extend([timed, others].map(|tests| ("6.1", format!("--exact {}", tests.join(" ")))));
     boot_each(stage, boots)
@@ -89,7 +113,10 @@ pub fn some(sh: &Shell, filter: &str, machine: &Machine) -> Result<()> {
     setup::packages(sh, setup::TESTS)?;
     let command = format!("guest --test-threads 1 --nocapture {filter}");
     let machine = machine.clone().for_tests(filter);
-    ensure!(machine.run(sh, &stage::build(sh, "lab")?, &command)? == 0, "tests failed in the lab");
+    ensure!(
+        machine.run(sh, &stage::build(sh, "lab")?, &command)? == 0,
+        "tests failed in the lab"
+    );
     Ok(())
 }
 
@@ -98,17 +125,35 @@ pub fn bench(sh: &Shell, group: Option<&str>, host_only: bool) -> Result<()> {
     let stage = stage::build(sh, "release")?;
     println!("| What | Measured | Target | |\n|---|---|---|---|");
     let path = format!("{}:{}", stage.display(), sh.var("PATH")?);
-    cmd!(sh, "{stage}/bench host {group...}").env("PATH", path).quiet().run()?;
+    cmd!(sh, "{stage}/bench host {group...}")
+        .env("PATH", path)
+        .quiet()
+        .run()?;
     let usual = Machine::on("6.12");
-    let single = Machine { single: true, ..usual.clone() };
-    let guests =
-        [("guest", usual), ("counted", Machine { counted: true, ..single.clone() }), ("single", single)];
+    let single = Machine {
+        single: true,
+        ..usual.clone()
+    };
+    let guests = [
+        ("guest", usual),
+        (
+            "counted",
+            Machine {
+                counted: true,
+                ..single.clone()
+            },
+        ),
+        ("single", single),
+    ];
     for (place, machine) in guests.iter().filter(|_| !host_only) {
         let command = format!(
             "set -o pipefail; bench {place} {} | {{ grep --line-buffered '^|' || true; }}",
             group.unwrap_or("")
         );
-        ensure!(machine.run(sh, &stage, &command)? == 0, "a benchmark failed in the lab");
+        ensure!(
+            machine.run(sh, &stage, &command)? == 0,
+            "a benchmark failed in the lab"
+        );
     }
     Ok(())
 }

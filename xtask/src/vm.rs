@@ -1,5 +1,5 @@
-//! The lab: a throw-away virtual machine with a Debian kernel and a Soft-RoCE device. It sees the host's
-//! files, discards its own writes, and has no network card.
+//! The lab: a throw-away virtual machine with a Debian kernel and a Soft-RoCE device. It sees the
+//! host's files, discards its own writes, and has no network card.
 
 use std::{
     fs::{self, File},
@@ -15,22 +15,26 @@ use xshell::{Shell, cmd};
 
 use crate::{checkout, setup, target};
 
-/// Without what is fast in hardware and slow in emulation: string instructions that go byte by byte, and
-/// protections that are switched at every system call.
+/// Without what is fast in hardware and slow in emulation: string instructions that go byte by
+/// byte, and protections that are switched at every system call.
 const PROCESSOR: &str = "max,-la57,-erms,-fsrm,-smap,-pku,-pks";
 const KERNEL_OPTIONS: [&str; 3] = [
     "console=ttyS0 quiet panic=-1 mitigations=off init_on_alloc=0",
-    // With addresses that are not random, QEMU reuses its translations, and a program starts twice as fast.
+    // With addresses that are not random, QEMU reuses its translations, and a program starts twice
+    // as fast.
     "norandmaps",
-    // QEMU 7.2 leaves garbage in the flags after `cmpxchg16b`, and an interrupt just then kills the kernel.
+    // QEMU 7.2 leaves garbage in the flags after `cmpxchg16b`, and an interrupt just then kills
+    // the kernel.
     "clearcpuid=cx16",
 ];
 
 /// Tests of `pintop run` rest on its two-second deadline, which plain emulation can miss.
 pub fn is_timed(test: &str) -> bool {
-    ["fit::", "limits::", "manual::", "report::", "stress::", "tracer::"]
-        .iter()
-        .any(|module| test.starts_with(module))
+    [
+        "fit::", "limits::", "manual::", "report::", "stress::", "tracer::",
+    ]
+    .iter()
+    .any(|module| test.starts_with(module))
 }
 
 #[derive(Clone, clap::Args)]
@@ -42,7 +46,8 @@ pub struct Machine {
     /// Seconds
     #[arg(long, default_value_t = 1800)]
     pub timeout: u64,
-    /// Makes a busy guest's clock count its instructions, so that deadlines hold however slow the host is
+    /// Makes a busy guest's clock count its instructions, so that deadlines hold however slow the
+    /// host is
     #[arg(long)]
     pub counted: bool,
     /// One processor instead of two
@@ -52,11 +57,20 @@ pub struct Machine {
 
 impl Machine {
     pub fn on(kernel: &str) -> Self {
-        Self { kernel: kernel.into(), memory: "8G".into(), timeout: 2400, counted: false, single: false }
+        Self {
+            kernel: kernel.into(),
+            memory: "8G".into(),
+            timeout: 2400,
+            counted: false,
+            single: false,
+        }
     }
 
     pub fn for_tests(self, filter: &str) -> Self {
-        Self { counted: self.counted || filter.split(' ').any(is_timed), ..self }
+        Self {
+            counted: self.counted || filter.split(' ').any(is_timed),
+            ..self
+        }
     }
 
     /// Runs a command as root, shows its output, and returns its status.
@@ -64,22 +78,36 @@ impl Machine {
         self.run_into(sh, stage, command, &mut io::stdout())
     }
 
-    pub fn run_into(&self, sh: &Shell, stage: &Path, command: &str, output: &mut impl Write) -> Result<u8> {
+    pub fn run_into(
+        &self,
+        sh: &Shell,
+        stage: &Path,
+        command: &str,
+        output: &mut impl Write,
+    ) -> Result<u8> {
         let scripts = checkout().join("lab/vm");
         let recipe = sh.read_file(scripts.join("kernel"))? + &sh.read_file(scripts.join("init"))?;
         let series = &self.kernel;
         let kernel = setup::cached(&format!("linux-{series}"), &recipe, |directory| {
             let _inside = sh.push_dir(directory);
-            Ok(cmd!(sh, "bash {scripts}/kernel {series} {scripts}/init").quiet().run()?)
+            Ok(cmd!(sh, "bash {scripts}/kernel {series} {scripts}/init")
+                .quiet()
+                .run()?)
         })?;
 
         let job = tempfile::tempdir()?;
         let file = |name: &str| job.path().join(name);
         fs::copy(scripts.join("boot"), file("boot"))?;
-        fs::write(file("command"), format!("{}\n{command}\n", sh.read_file(scripts.join("prelude.sh"))?))?;
-        for (name, path) in
-            [("stage", stage), ("cwd", checkout()), ("stacks", &setup::cache()?), ("out", Path::new(""))]
-        {
+        fs::write(
+            file("command"),
+            format!("{}\n{command}\n", sh.read_file(scripts.join("prelude.sh"))?),
+        )?;
+        for (name, path) in [
+            ("stage", stage),
+            ("cwd", checkout()),
+            ("stacks", &setup::cache()?),
+            ("out", Path::new("")),
+        ] {
             fs::write(file(name), path.as_os_str().as_encoded_bytes())?;
         }
         let out = target().join("lab-out");
@@ -87,15 +115,40 @@ impl Machine {
 
         let quoted = |path: &Path| path.display().to_string().replace(',', ",,");
         let share = |path: &Path, tag: &str| {
-            format!("local,path={},mount_tag={tag},security_model=none,multidevs=remap", quoted(path))
+            format!(
+                "local,path={},mount_tag={tag},security_model=none,multidevs=remap",
+                quoted(path)
+            )
         };
         let mut qemu = Command::new("qemu-system-x86_64")
-            // One emulation thread: with several, the guest kernel sometimes dies while patching its own code.
-            .args("-accel tcg,thread=single -nodefaults -nic none -display none -no-reboot".split(' '))
-            .args(["-icount", "shift=1,sleep=on"].iter().filter(|_| self.counted))
+            // One emulation thread: with several, the guest kernel sometimes dies while patching
+            // its own code.
+            .args(
+                "-accel tcg,thread=single -nodefaults -nic none -display none -no-reboot"
+                    .split(' '),
+            )
+            .args(
+                ["-icount", "shift=1,sleep=on"]
+                    .iter()
+                    .filter(|_| self.counted),
+            )
             // With that clock, Linux 6.1 never gets its second processor up.
-            .args(["-smp", if self.single || self.counted && self.kernel == "6.1" { "1" } else { "2" }])
-            .args(["-cpu", PROCESSOR, "-m", &self.memory, "-append", &KERNEL_OPTIONS.join(" ")])
+            .args([
+                "-smp",
+                if self.single || self.counted && self.kernel == "6.1" {
+                    "1"
+                } else {
+                    "2"
+                },
+            ])
+            .args([
+                "-cpu",
+                PROCESSOR,
+                "-m",
+                &self.memory,
+                "-append",
+                &KERNEL_OPTIONS.join(" "),
+            ])
             .args([
                 "-kernel".as_ref(),
                 kernel.join("vmlinuz").as_os_str(),
@@ -112,7 +165,12 @@ impl Machine {
             ])
             .args(["-device", "virtserialport,chardev=out"])
             .args(["-virtfs", &(share(Path::new("/"), "host") + ",readonly=on")])
-            .args(["-virtfs", &share(job.path(), "job"), "-virtfs", &share(&out, "out")])
+            .args([
+                "-virtfs",
+                &share(job.path(), "job"),
+                "-virtfs",
+                &share(&out, "out"),
+            ])
             .stdin(Stdio::null())
             .spawn()
             .context("cannot start QEMU")?;
@@ -133,8 +191,12 @@ impl Machine {
             Ok(status) => Ok(status.trim().parse()?),
             Err(_) => {
                 let console =
-                    String::from_utf8_lossy(&fs::read(file("console")).unwrap_or_default()).into_owned();
-                bail!("the guest crashed or ran past {} s; its console:\n{console}", self.timeout)
+                    String::from_utf8_lossy(&fs::read(file("console")).unwrap_or_default())
+                        .into_owned();
+                bail!(
+                    "the guest crashed or ran past {} s; its console:\n{console}",
+                    self.timeout
+                )
             }
         }
     }

@@ -66,14 +66,22 @@ pub struct Action {
     pub handle: u32,
     /// A region's access flags.
     pub access: u32,
-    /// For a region: address, length, and for [`What::Changed`] the `IBV_REREG_MR_*` flags. For a queue: depth,
-    /// scatter entries, inline bytes. A failure ends with [`Self::failed_at`], and for DEVX the firmware's status.
+    /// For a region: address, length, and for [`What::Changed`] the `IBV_REREG_MR_*` flags. For a
+    /// queue: depth, scatter entries, inline bytes. A failure ends with [`Self::failed_at`],
+    /// and for DEVX the firmware's status.
     pub values: [u64; 5],
 }
 
 impl Action {
     pub const fn new(what: What, call: Call) -> Self {
-        Self { what, call, errno: 0, handle: 0, access: 0, values: [0; 5] }
+        Self {
+            what,
+            call,
+            errno: 0,
+            handle: 0,
+            access: 0,
+            values: [0; 5],
+        }
     }
 
     pub fn set_failed_at(&mut self, nanoseconds: u64) {
@@ -85,11 +93,12 @@ impl Action {
         self.values[3]
     }
 
-    /// The tables (MR, QP, CQ, SRQ), the queue caps (`max_qp_wr`, `max_sge`, `max_cqe`, `max_srq_wr`,
-    /// `max_srq_sge`), and `max_mr_size`.
+    /// The tables (MR, QP, CQ, SRQ), the queue caps (`max_qp_wr`, `max_sge`, `max_cqe`,
+    /// `max_srq_wr`, `max_srq_sge`), and `max_mr_size`.
     pub fn maxima(&self) -> ([u32; 4], [u32; 5], u64) {
         let [size, a, b, c, d] = self.values;
-        let ([mr, qp], [cq, srq], [wr, sge], [cqe, srq_wr]) = (halves(a), halves(b), halves(c), halves(d));
+        let ([mr, qp], [cq, srq], [wr, sge], [cqe, srq_wr]) =
+            (halves(a), halves(b), halves(c), halves(d));
         ([mr, qp, cq, srq], [wr, sge, cqe, srq_wr, self.access], size)
     }
 }
@@ -156,24 +165,69 @@ impl Event {
     }
 
     pub(crate) fn to_words(self) -> [u64; WORDS] {
-        let Action { what, call, errno, handle, access, values: [a, b, c, d, e] } = self.action;
+        let Action {
+            what,
+            call,
+            errno,
+            handle,
+            access,
+            values: [a, b, c, d, e],
+        } = self.action;
         let Registers { ip, sp, fp, link } = self.registers;
-        let codes =
-            u32::from_le_bytes([what as u8, call as u8, self.awaits.map_or(0, |awaits| awaits as u8 + 1), 0]);
+        let codes = u32::from_le_bytes([
+            what as u8,
+            call as u8,
+            self.awaits.map_or(0, |awaits| awaits as u8 + 1),
+            0,
+        ]);
         let (who, which) = (pair(self.pid, self.fd as u32), pair(self.device, handle));
         let sizes = pair(access, self.stack.words);
-        [pair(codes, errno.into()), who, which, sizes, self.stack.position, ip, sp, fp, link, a, b, c, d, e]
+        [
+            pair(codes, errno.into()),
+            who,
+            which,
+            sizes,
+            self.stack.position,
+            ip,
+            sp,
+            fp,
+            link,
+            a,
+            b,
+            c,
+            d,
+            e,
+        ]
     }
 
     pub(crate) fn from_words(words: [u64; WORDS]) -> Option<Self> {
-        let [codes, who, which, sizes, position, ip, sp, fp, link, values @ ..] = words;
+        let [
+            codes,
+            who,
+            which,
+            sizes,
+            position,
+            ip,
+            sp,
+            fp,
+            link,
+            values @ ..,
+        ] = words;
         let ([codes, errno], [pid, fd]) = (halves(codes), halves(who));
         let ([device, handle], [access, words]) = (halves(which), halves(sizes));
         let [what, call, awaits, _] = codes.to_le_bytes();
         let (what, call) = (What::from_code(what)?, Call::from_code(call)?);
         Some(Self {
-            action: Action { what, call, errno: errno as u16, handle, access, values },
-            awaits: *[None, Some(Awaits::Sample), Some(Awaits::Diagnosis)].get(usize::from(awaits))?,
+            action: Action {
+                what,
+                call,
+                errno: errno as u16,
+                handle,
+                access,
+                values,
+            },
+            awaits: *[None, Some(Awaits::Sample), Some(Awaits::Diagnosis)]
+                .get(usize::from(awaits))?,
             pid,
             fd: fd as i32,
             device,

@@ -1,8 +1,9 @@
 //! The shared memory between traced processes and their parent: many writers, one reader, no locks.
 //!
-//! A writer claims a slot, fills it and publishes it. If it is killed or stopped in between, the reader
-//! takes the slot back after a while; a writer that was only slow then finds its claim gone and tries
-//! again, and a checksum catches whatever it scribbled over meanwhile. All zeroes is an empty ring.
+//! A writer claims a slot, fills it and publishes it. If it is killed or stopped in between, the
+//! reader takes the slot back after a while; a writer that was only slow then finds its claim gone
+//! and tries again, and a checksum catches whatever it scribbled over meanwhile. All zeroes is an
+//! empty ring.
 
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::*};
 
@@ -86,7 +87,9 @@ fn state(position: u64, phase: u64) -> u64 {
 }
 
 fn checksum(position: u64, words: &[u64; WORDS]) -> u64 {
-    words.iter().fold(position, |sum, word| sum.rotate_left(7).wrapping_add(*word))
+    words
+        .iter()
+        .fold(position, |sum, word| sum.rotate_left(7).wrapping_add(*word))
 }
 
 impl Ring {
@@ -104,45 +107,66 @@ impl Ring {
     }
 
     pub fn backlog(&self) -> u64 {
-        self.head.events.load(SeqCst).saturating_sub(self.position())
+        self.head
+            .events
+            .load(SeqCst)
+            .saturating_sub(self.position())
     }
 
     /// Whether the reader should be woken before anything has to be dropped.
     pub fn is_filling(&self) -> bool {
-        let stacks = self.head.arena.load(Relaxed).saturating_sub(self.tail.arena.load(Relaxed));
+        let stacks = self
+            .head
+            .arena
+            .load(Relaxed)
+            .saturating_sub(self.tail.arena.load(Relaxed));
         self.backlog() > SLOTS / 8 || stacks > ARENA_WORDS / 4
     }
 
     /// Room for a copy of a stack, unless the reader is behind.
     pub fn reserve(&self, words: usize) -> Option<(StackCopy, &[AtomicU64])> {
         let (words, tail) = (words.min(STACK_WORDS) as u64, self.tail.arena.load(Acquire));
-        let fits = |head: u64| head.checked_add(words).filter(|end| end.saturating_sub(tail) <= ARENA_WORDS);
+        let fits = |head: u64| {
+            head.checked_add(words)
+                .filter(|end| end.saturating_sub(tail) <= ARENA_WORDS)
+        };
         let position = self.head.arena.fetch_update(AcqRel, Acquire, fits).ok()?;
-        let copy = StackCopy { position, words: words as u32 };
+        let copy = StackCopy {
+            position,
+            words: words as u32,
+        };
         Some((copy, self.stack(copy)))
     }
 
     pub fn stack(&self, copy: StackCopy) -> &[AtomicU64] {
         let start = (copy.position % ARENA_WORDS) as usize;
-        self.arena.get(start..start + copy.words as usize).unwrap_or_default()
+        self.arena
+            .get(start..start + copy.words as usize)
+            .unwrap_or_default()
     }
 
     /// Gives a copy's room back, and says whether it stayed intact until now.
     pub fn release(&self, copy: StackCopy) -> bool {
         let intact = self.head.arena.load(Acquire).saturating_sub(copy.position) <= ARENA_WORDS;
-        self.tail.arena.fetch_max(copy.position.saturating_add(copy.words.into()), Release);
+        self.tail
+            .arena
+            .fetch_max(copy.position.saturating_add(copy.words.into()), Release);
         intact
     }
 
-    /// Gives back all room, which includes what killed writers had reserved. For when the ring is empty.
+    /// Gives back all room, which includes what killed writers had reserved. For when the ring is
+    /// empty.
     pub fn release_all(&self) {
-        self.tail.arena.store(self.head.arena.load(Acquire), Release);
+        self.tail
+            .arena
+            .store(self.head.arena.load(Acquire), Release);
     }
 
     /// The event's position, or `None` if the ring is full.
     pub fn push(&self, event: &Event) -> Option<u64> {
         let words = event.to_words();
-        // Each retry means that somebody else made progress, unless the job has scribbled over the ring.
+        // Each retry means that somebody else made progress, unless the job has scribbled over the
+        // ring.
         for _ in 0..1000 {
             let position = self.claim()?;
             if let Some(position) = position.filter(|position| self.publish(*position, &words)) {
@@ -156,20 +180,36 @@ impl Ring {
     pub fn claim(&self) -> Option<Option<u64>> {
         let position = self.head.events.load(SeqCst);
         let free = state(position, FREE);
-        let claimed = self.slot(position).state.compare_exchange(free, free + CLAIMED, AcqRel, Acquire);
+        let claimed =
+            self.slot(position)
+                .state
+                .compare_exchange(free, free + CLAIMED, AcqRel, Acquire);
         if claimed.is_err_and(|found| found < free) {
             return None;
         }
         // Whoever sees a claimed slot moves the head on, in case its owner never does.
-        let _ = self.head.events.compare_exchange(position, position.wrapping_add(1), SeqCst, Relaxed);
+        let _ =
+            self.head
+                .events
+                .compare_exchange(position, position.wrapping_add(1), SeqCst, Relaxed);
         Some(claimed.ok().map(|_| position))
     }
 
     fn publish(&self, position: u64, words: &[u64; WORDS]) -> bool {
         let slot = self.slot(position);
-        slot.words.iter().zip(words).for_each(|(cell, word)| cell.store(*word, Relaxed));
+        slot.words
+            .iter()
+            .zip(words)
+            .for_each(|(cell, word)| cell.store(*word, Relaxed));
         slot.checksum.store(checksum(position, words), Relaxed);
-        slot.state.compare_exchange(state(position, CLAIMED), state(position, READY), SeqCst, Relaxed).is_ok()
+        slot.state
+            .compare_exchange(
+                state(position, CLAIMED),
+                state(position, READY),
+                SeqCst,
+                Relaxed,
+            )
+            .is_ok()
     }
 
     /// Whether [`Self::pop`] would give an event.
@@ -191,14 +231,21 @@ impl Ring {
         let intact = slot.checksum.load(Relaxed) == checksum(position, &words);
         slot.state.store(state(position + SLOTS, FREE), Release);
         self.tail.events.store(position + 1, SeqCst);
-        Event::from_words(words).filter(|_| intact).map_or(Next::Damaged, Next::Event)
+        Event::from_words(words)
+            .filter(|_| intact)
+            .map_or(Next::Damaged, Next::Event)
     }
 
     /// For the one reader: takes an unfinished slot away from its writer.
     pub fn skip_unfinished(&self) {
         let position = self.position();
         let (claimed, free) = (state(position, CLAIMED), state(position + SLOTS, FREE));
-        if self.slot(position).state.compare_exchange(claimed, free, SeqCst, Relaxed).is_ok() {
+        if self
+            .slot(position)
+            .state
+            .compare_exchange(claimed, free, SeqCst, Relaxed)
+            .is_ok()
+        {
             self.tail.events.store(position + 1, SeqCst);
         }
     }

@@ -8,19 +8,28 @@ struct Bytes(Vec<u8>);
 
 impl Memory for Bytes {
     fn bytes<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
-        self.0.get(usize::try_from(address).ok()?.checked_sub(1)?..)?.first_chunk().copied()
+        self.0
+            .get(usize::try_from(address).ok()?.checked_sub(1)?..)?
+            .first_chunk()
+            .copied()
     }
 }
 
 #[test]
 fn the_devices_answer_is_read_at_the_headers_offsets() {
     // A plain `write` of QUERY_DEVICE whose response, at address 17, holds its own offsets.
-    let mut memory =
-        [1u32.to_ne_bytes().as_slice(), &4u16.to_ne_bytes(), &44u16.to_ne_bytes(), &17u64.to_ne_bytes()]
-            .concat();
+    let mut memory = [
+        1u32.to_ne_bytes().as_slice(),
+        &4u16.to_ne_bytes(),
+        &44u16.to_ne_bytes(),
+        &17u64.to_ne_bytes(),
+    ]
+    .concat();
     memory.extend((0..176u32).step_by(4).flat_map(u32::to_ne_bytes));
     let (tables, queues, _) = decode::write(&Bytes(memory), 1, 16, 0).unwrap().maxima();
-    let fields = "mr qp cq srq qp_wr sge cqe srq_wr srq_sge".split(' ').zip(tables.into_iter().chain(queues));
+    let fields = "mr qp cq srq qp_wr sge cqe srq_wr srq_sge"
+        .split(' ')
+        .zip(tables.into_iter().chain(queues));
     let claims = fields.map(|(name, offset)| {
         format!("offsetof(struct ib_uverbs_query_device_resp, max_{name}) == {offset}")
     });
@@ -29,16 +38,25 @@ fn the_devices_answer_is_read_at_the_headers_offsets() {
 
 #[test]
 fn every_number_is_the_one_in_the_systems_headers() {
-    let numbers = pintop_abi::uverbs::NUMBERS.iter().map(|(name, value)| format!("{name} == {value}"));
+    let numbers = pintop_abi::uverbs::NUMBERS
+        .iter()
+        .map(|(name, value)| format!("{name} == {value}"));
     assert_in_c(numbers.chain([
         format!("RDMA_VERBS_IOCTL == {}", pintop_abi::uverbs::VERBS_IOCTL),
-        format!("sizeof(struct ib_uverbs_ioctl_hdr) == {}", size_of::<pintop_abi::uverbs::Header>()),
-        format!("sizeof(struct ib_uverbs_attr) == {}", size_of::<pintop_abi::uverbs::Attr>()),
+        format!(
+            "sizeof(struct ib_uverbs_ioctl_hdr) == {}",
+            size_of::<pintop_abi::uverbs::Header>()
+        ),
+        format!(
+            "sizeof(struct ib_uverbs_attr) == {}",
+            size_of::<pintop_abi::uverbs::Attr>()
+        ),
     ]));
 }
 
 fn assert_in_c(claims: impl Iterator<Item = String>) {
-    let headers = "ib_user_verbs ib_user_ioctl_cmds rdma_user_ioctl_cmds mlx5_user_ioctl_cmds".split(' ');
+    let headers =
+        "ib_user_verbs ib_user_ioctl_cmds rdma_user_ioctl_cmds mlx5_user_ioctl_cmds".split(' ');
     let lines = headers
         .map(|name| format!("#include <rdma/{name}.h>\n"))
         .chain(claims.map(|claim| format!("_Static_assert({claim}, \"{claim}\");\n")));
@@ -49,7 +67,11 @@ fn assert_in_c(claims: impl Iterator<Item = String>) {
         .arg(source.path())
         .output()
         .unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
 }
 
 proptest! {

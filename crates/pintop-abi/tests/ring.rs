@@ -15,7 +15,11 @@ fn empty_ring() -> Box<Ring> {
 
 fn event(writer: u32, number: u32) -> Event {
     Event::new(
-        Action { handle: number, values: [u64::MAX; 5], ..Action::new(What::Made, Call::RegMr) },
+        Action {
+            handle: number,
+            values: [u64::MAX; 5],
+            ..Action::new(What::Made, Call::RegMr)
+        },
         writer,
         -1,
         7,
@@ -51,7 +55,12 @@ fn every_writers_events_arrive_once_and_in_order() {
 #[test]
 fn a_full_ring_refuses_and_overwrites_nothing() {
     let ring = empty_ring();
-    assert_eq!((0..).take_while(|number| ring.push(&event(1, *number)).is_some()).count() as u64, SLOTS);
+    assert_eq!(
+        (0..)
+            .take_while(|number| ring.push(&event(1, *number)).is_some())
+            .count() as u64,
+        SLOTS
+    );
     assert_eq!(ring.pop(), Next::Event(event(1, 0)));
     assert_eq!(ring.push(&event(1, 0)), Some(SLOTS));
 }
@@ -64,7 +73,10 @@ fn a_killed_writer_wedges_neither_the_events_nor_the_stacks() {
     ring.push(&event(2, 0));
     assert_eq!(ring.pop(), Next::Unfinished);
     ring.skip_unfinished();
-    assert_eq!((ring.pop(), ring.pop()), (Next::Event(event(2, 0)), Next::Empty));
+    assert_eq!(
+        (ring.pop(), ring.pop()),
+        (Next::Event(event(2, 0)), Next::Empty)
+    );
     ring.release_all();
     assert!(ring.reserve(STACK_WORDS).is_some());
 }

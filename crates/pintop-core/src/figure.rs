@@ -41,27 +41,49 @@ pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 
 impl<T: Quantity> Figure<T> {
     pub const fn measured(value: T) -> Self {
-        Self { value, basis: Basis::Measured, bound: Bound::Exact }
+        Self {
+            value,
+            basis: Basis::Measured,
+            bound: Bound::Exact,
+        }
     }
 
     pub const fn quoted(value: T) -> Self {
-        Self { value, basis: Basis::Quoted, bound: Bound::Exact }
+        Self {
+            value,
+            basis: Basis::Quoted,
+            bound: Bound::Exact,
+        }
     }
 
     pub const fn modelled(value: T) -> Self {
-        Self { value, basis: Basis::Modelled, bound: Bound::Exact }
+        Self {
+            value,
+            basis: Basis::Modelled,
+            bound: Bound::Exact,
+        }
     }
 
     pub fn at_least(self) -> Self {
-        Self { bound: Bound::AtLeast, ..self }
+        Self {
+            bound: Bound::AtLeast,
+            ..self
+        }
     }
 
     pub fn at_most(self) -> Self {
-        Self { bound: Bound::AtMost, ..self }
+        Self {
+            bound: Bound::AtMost,
+            ..self
+        }
     }
 
     pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Figure<U> {
-        Figure { value: change(self.value), basis: self.basis, bound: self.bound }
+        Figure {
+            value: change(self.value),
+            basis: self.basis,
+            bound: self.bound,
+        }
     }
 
     /// Whether the true value is known to be this much or more, so that it can confirm a cause.
@@ -115,7 +137,9 @@ pub enum Cap<T = u64> {
 impl<T: Quantity> Cap<T> {
     /// A limit as the kernel gives it, where `None` stands for no limit.
     pub fn measured(limit: Option<T>) -> Self {
-        limit.map_or(Self::Unlimited, |value| Self::Limit(Figure::measured(value)))
+        limit.map_or(Self::Unlimited, |value| {
+            Self::Limit(Figure::measured(value))
+        })
     }
 
     pub fn figure(self) -> Option<Figure<T>> {
@@ -130,7 +154,9 @@ impl<T: Quantity> Cap<T> {
     }
 
     pub fn exceeds(self, other: Self) -> bool {
-        other.finite().is_some_and(|other| self.finite().is_none_or(|this| this > other))
+        other
+            .finite()
+            .is_some_and(|other| self.finite().is_none_or(|this| this > other))
     }
 }
 
@@ -152,7 +178,10 @@ pub struct Gauge<T = u64> {
 
 impl<T: Quantity> Gauge<T> {
     pub fn measured(used: T, limit: Option<T>) -> Self {
-        Self { used: Some(Figure::measured(used)), cap: Some(Cap::measured(limit)) }
+        Self {
+            used: Some(Figure::measured(used)),
+            cap: Some(Cap::measured(limit)),
+        }
     }
 
     pub fn limit(self) -> Option<Figure<T>> {
@@ -162,18 +191,36 @@ impl<T: Quantity> Gauge<T> {
     /// The part of a finite capacity that is in use.
     pub fn share(self) -> Option<f64> {
         let (used, limit) = (self.used?.value.raw(), self.limit()?.value.raw());
-        Some(if limit == 0 { 1.0 } else { used as f64 / limit as f64 })
+        Some(if limit == 0 {
+            1.0
+        } else {
+            used as f64 / limit as f64
+        })
     }
 
     pub fn free(self) -> Option<u64> {
-        Some(self.limit()?.value.raw().saturating_sub(self.used?.value.raw()))
+        Some(
+            self.limit()?
+                .value
+                .raw()
+                .saturating_sub(self.used?.value.raw()),
+        )
     }
 
     /// The same with its unit as a value, for lists that mix limits; `None` if nothing is known.
     pub fn reading(self) -> Option<Reading> {
-        let cap = self.cap.map(|cap| cap.figure().map_or(Cap::Unlimited, |f| Cap::Limit(f.map(T::raw))));
-        let gauge = Gauge { used: self.used.map(|used| used.map(T::raw)), cap };
-        (gauge != Gauge::default()).then_some(Reading { unit: T::UNIT, gauge })
+        let cap = self.cap.map(|cap| {
+            cap.figure()
+                .map_or(Cap::Unlimited, |f| Cap::Limit(f.map(T::raw)))
+        });
+        let gauge = Gauge {
+            used: self.used.map(|used| used.map(T::raw)),
+            cap,
+        };
+        (gauge != Gauge::default()).then_some(Reading {
+            unit: T::UNIT,
+            gauge,
+        })
     }
 }
 
@@ -201,7 +248,9 @@ impl fmt::Display for Reading {
             (Some(used), Some(Cap::Limit(limit))) => format!("{used} of {}", limit.show(self.unit)),
             (Some(used), Some(Cap::Unlimited)) => format!("{used}, unlimited"),
             (Some(used), None) => format!("{used}, limit unknown"),
-            (None, Some(Cap::Limit(limit))) => format!("limit {}, use unknown", limit.show(self.unit)),
+            (None, Some(Cap::Limit(limit))) => {
+                format!("limit {}, use unknown", limit.show(self.unit))
+            }
             (None, Some(Cap::Unlimited)) => "unlimited".into(),
             (None, None) => "unknown".into(),
         })

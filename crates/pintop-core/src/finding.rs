@@ -7,14 +7,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Cause, figure::Reading};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Confidence {
     /// Consistent with the evidence.
     Possible,
     /// The evidence fits this cause clearly better than the others.
     Likely,
-    /// Measured use plus the request reached the limit, or a message says so that nothing else prints.
+    /// Measured use plus the request reached the limit, or a message says so that nothing else
+    /// prints.
     Confirmed,
 }
 
@@ -24,7 +27,9 @@ impl fmt::Display for Confidence {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Severity {
     Warning,
@@ -46,11 +51,16 @@ pub struct Note {
 
 impl Note {
     pub fn new(label: &str, text: impl Into<String>) -> Self {
-        Self { label: label.to_owned(), text: text.into() }
+        Self {
+            label: label.to_owned(),
+            text: text.into(),
+        }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Who {
     User,
@@ -81,11 +91,19 @@ pub struct Remedy {
 
 impl Remedy {
     pub fn user(action: impl Into<String>, cost: impl Into<String>) -> Self {
-        Self { who: Who::User, action: action.into(), cost: cost.into(), takes: Takes::Rerun }
+        Self {
+            who: Who::User,
+            action: action.into(),
+            cost: cost.into(),
+            takes: Takes::Rerun,
+        }
     }
 
     pub fn admin(action: impl Into<String>, cost: impl Into<String>) -> Self {
-        Self { who: Who::Admin, ..Self::user(action, cost) }
+        Self {
+            who: Who::Admin,
+            ..Self::user(action, cost)
+        }
     }
 
     pub fn takes(self, takes: Takes) -> Self {
@@ -128,6 +146,8 @@ pub struct Diagnosis {
 
 impl Diagnosis {
     pub fn has_error(&self) -> bool {
-        self.findings.iter().any(|finding| finding.severity == Severity::Error)
+        self.findings
+            .iter()
+            .any(|finding| finding.severity == Severity::Error)
     }
 }

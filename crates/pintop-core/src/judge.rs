@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use crate::{
     Cause,
-    evidence::{Evidence, Occasion, Sign, Strength, call_path},
+    evidence::{Evidence, Sign, Source, Strength, call_path},
     finding::{Confidence, Diagnosis, Finding, Note, RuledOut, Severity, Usage},
-    limits::{Case, Verdict, holdings},
+    rules::{Case, Verdict, holdings},
     units::percent,
 };
 
@@ -15,7 +15,12 @@ const NEAR: f64 = 0.9;
 
 /// How near each limit is, for the limits of which anything is known.
 pub fn usage(evidence: &Evidence) -> Vec<Usage> {
-    let read = |&cause: &Cause| Some(Usage { cause, reading: (cause.limit().usage)(evidence)? });
+    let read = |&cause: &Cause| {
+        Some(Usage {
+            cause,
+            reading: (cause.limit().usage)(evidence)?,
+        })
+    };
     Cause::ALL.iter().filter_map(read).collect()
 }
 
@@ -31,7 +36,7 @@ pub fn judge(evidence: &Evidence) -> Diagnosis {
         }
     }
     ranked.sort_by_key(|(exhausted, _, case)| Reverse((*exhausted, case.confidence, case.fit)));
-    if matches!(evidence.occasion, Occasion::Job | Occasion::Log) {
+    if matches!(evidence.source, Source::Job | Source::Log) {
         settle_rivals(&mut ranked);
     }
     diagnosis.findings = ranked
@@ -44,22 +49,33 @@ pub fn judge(evidence: &Evidence) -> Diagnosis {
 /// One failure has one cause. A confirmed one ends the guessing, and two that are `likely` on equal
 /// grounds are only `possible`, since neither fits clearly better.
 fn settle_rivals(ranked: &mut Vec<(bool, Cause, Case)>) {
-    let Some((true, _, best)) = ranked.first() else { return };
+    let Some((true, _, best)) = ranked.first() else {
+        return;
+    };
     let (confidence, fit) = (best.confidence, best.fit);
     if confidence == Confidence::Confirmed {
-        ranked.retain(|(exhausted, _, case)| !exhausted || case.confidence == Confidence::Confirmed);
+        ranked
+            .retain(|(exhausted, _, case)| !exhausted || case.confidence == Confidence::Confirmed);
         return;
     }
-    let tied = ranked
-        .get(1)
-        .is_some_and(|(exhausted, _, next)| *exhausted && (next.confidence, next.fit) == (confidence, fit));
-    for (_, _, case) in ranked.iter_mut().skip(usize::from(!tied)).filter(|(exhausted, ..)| *exhausted) {
+    let tied = ranked.get(1).is_some_and(|(exhausted, _, next)| {
+        *exhausted && (next.confidence, next.fit) == (confidence, fit)
+    });
+    for (_, _, case) in ranked
+        .iter_mut()
+        .skip(usize::from(!tied))
+        .filter(|(exhausted, ..)| *exhausted)
+    {
         case.confidence = Confidence::Possible;
     }
 }
 
 fn verdict(cause: Cause, evidence: &Evidence) -> Verdict {
-    let mut signs: Vec<&Sign> = evidence.signs.iter().filter(|sign| sign.cause == cause).collect();
+    let mut signs: Vec<&Sign> = evidence
+        .signs
+        .iter()
+        .filter(|sign| sign.cause == cause)
+        .collect();
     signs.sort_by_key(|sign| Reverse(sign.strength));
     let tested = match (cause.limit().test)(evidence) {
         Verdict::Unknown => by_share(cause, evidence),
@@ -70,22 +86,29 @@ fn verdict(cause: Cause, evidence: &Evidence) -> Verdict {
 
 /// What any limit's gauge says by itself, with no failed call to go on.
 fn by_share(cause: Cause, evidence: &Evidence) -> Verdict {
-    let Some(reading) = (cause.limit().usage)(evidence) else { return Verdict::Unknown };
+    let Some(reading) = (cause.limit().usage)(evidence) else {
+        return Verdict::Unknown;
+    };
     let (Some(share), Some(used)) = (reading.gauge.share(), reading.gauge.used) else {
         return Verdict::Unknown;
     };
-    let planned = evidence.occasion == Occasion::Plan;
+    let planned = evidence.source == Source::Plan;
     let label = if planned { "needs" } else { "in use" };
-    let confidence =
-        if used.proves_at_least() && !planned { Confidence::Confirmed } else { Confidence::Likely };
+    let confidence = if used.proves_at_least() && !planned {
+        Confidence::Confirmed
+    } else {
+        Confidence::Likely
+    };
     let case = Case::new(confidence, (share * 50.0).min(255.0) as u8)
         .note(label, format!("{reading} ({})", percent(share)));
     let (subject, what) = ((cause.limit().subject)(evidence), cause.limit().resource);
     match share {
         // PSM2 takes every context of the card by design.
         ..=1.0 if planned && cause == Cause::HwContexts => Verdict::Unknown,
-        1.0.. if planned => Verdict::Exhausted(case.summary(format!("{subject} would run out of {what}"))),
-        1.0.. if evidence.occasion == Occasion::Check => Verdict::Exhausted(case),
+        1.0.. if planned => {
+            Verdict::Exhausted(case.summary(format!("{subject} would run out of {what}")))
+        }
+        1.0.. if evidence.source == Source::Check => Verdict::Exhausted(case),
         NEAR.. if used.value > 0 => {
             let is = if planned { "would be" } else { "is" };
             Verdict::Near(case.summary(format!("{subject} {is} near its limit of {what}")))
@@ -99,11 +122,12 @@ fn weigh(verdict: Verdict, sign: &Sign) -> Verdict {
         Strength::Excludes => {
             return match verdict {
                 Verdict::Exhausted(ref case) if case.confidence == Confidence::Confirmed => verdict,
-                Verdict::Exhausted(case) if case.confidence == Confidence::Likely => {
-                    Case { confidence: Confidence::Possible, ..case }
-                        .note("against", &sign.meaning)
-                        .exhausted()
+                Verdict::Exhausted(case) if case.confidence == Confidence::Likely => Case {
+                    confidence: Confidence::Possible,
+                    ..case
                 }
+                .note("against", &sign.meaning)
+                .exhausted(),
                 Verdict::RuledOut(_) => verdict,
                 _ => Verdict::RuledOut(sign.meaning.clone()),
             };
@@ -117,11 +141,15 @@ fn weigh(verdict: Verdict, sign: &Sign) -> Verdict {
         Verdict::RuledOut(_) if confidence < Confidence::Confirmed => return verdict,
         Verdict::Exhausted(case) => (case, true),
         Verdict::Near(case) if sign.advisory => (case, false),
-        _ => (Case::new(confidence, if rare { 41 } else { 50 }), !sign.advisory),
+        _ => (
+            Case::new(confidence, if rare { 41 } else { 50 }),
+            !sign.advisory,
+        ),
     };
     case.confidence = case.confidence.max(confidence);
     case.fit = case.fit.saturating_add(if rare { 5 } else { 30 });
-    case.notes.extend(sign.quote.iter().map(|quote| Note::new("log", quote)));
+    case.notes
+        .extend(sign.quote.iter().map(|quote| Note::new("log", quote)));
     case.notes.push(Note::new("means", &sign.meaning));
     if exhausted {
         return Verdict::Exhausted(case);
@@ -136,7 +164,11 @@ fn usual_summary(cause: Cause, possible: bool, evidence: &Evidence) -> String {
     match limit.outcome {
         Some(outcome) => format!("{subject} {}", outcome[usize::from(possible)]),
         None => {
-            format!("{subject} {} out of {}", if possible { "may have run" } else { "ran" }, limit.resource)
+            format!(
+                "{subject} {} out of {}",
+                if possible { "may have run" } else { "ran" },
+                limit.resource
+            )
         }
     }
 }
@@ -155,17 +187,29 @@ impl Finding {
 fn finding(cause: Cause, case: Case, exhausted: bool, evidence: &Evidence) -> Finding {
     let limit = cause.limit();
     let possible = case.confidence == Confidence::Possible;
-    let summary = case.summary.unwrap_or_else(|| usual_summary(cause, possible, evidence));
-    let failure = evidence.failure.as_ref().filter(|_| exhausted && !case.of_the_ending);
+    let summary = case
+        .summary
+        .unwrap_or_else(|| usual_summary(cause, possible, evidence));
+    let failure = evidence
+        .failure
+        .as_ref()
+        .filter(|_| exhausted && !case.of_the_ending);
     let mut notes = Vec::new();
     if let Some(failure) = failure {
-        let outcome = if failure.survived { "; the process carried on" } else { "" };
+        let outcome = if failure.survived {
+            "; the process carried on"
+        } else {
+            ""
+        };
         notes.push(Note::new("call", format!("{failure}{outcome}")));
         if !failure.stack.is_empty() {
             notes.push(Note::new("from", call_path(&failure.stack)));
         }
     } else if let Some(ending) = evidence.ending.filter(|_| exhausted) {
-        notes.push(Note::new("ending", format!("{} {ending}", evidence.process.name())));
+        notes.push(Note::new(
+            "ending",
+            format!("{} {ending}", evidence.process.name()),
+        ));
     }
     notes.extend(case.notes);
     notes.extend(holdings::notes(limit.held, evidence));
@@ -174,7 +218,11 @@ fn finding(cause: Cause, case: Case, exhausted: bool, evidence: &Evidence) -> Fi
     remedies.sort_by_key(|remedy| remedy.who);
     Finding {
         cause,
-        severity: if fatal { Severity::Error } else { Severity::Warning },
+        severity: if fatal {
+            Severity::Error
+        } else {
+            Severity::Warning
+        },
         confidence: case.confidence,
         summary,
         evidence: notes,

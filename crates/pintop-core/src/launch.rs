@@ -27,14 +27,26 @@ pub struct Identity {
 /// also inherits the variables of the launcher that started its launcher.
 const LAUNCHERS: &[[&str; 3]] = &[
     ["RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"],
-    ["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"],
-    ["MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE"],
+    [
+        "OMPI_COMM_WORLD_RANK",
+        "OMPI_COMM_WORLD_SIZE",
+        "OMPI_COMM_WORLD_LOCAL_SIZE",
+    ],
+    [
+        "MV2_COMM_WORLD_RANK",
+        "MV2_COMM_WORLD_SIZE",
+        "MV2_COMM_WORLD_LOCAL_SIZE",
+    ],
     ["PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"],
     ["PMI_ID", "PMI_SIZE", "MPI_LOCALNRANKS"],
     ["PALS_RANKID", "", "PALS_LOCAL_SIZE"],
     ["FLUX_TASK_RANK", "FLUX_JOB_SIZE", ""],
     ["PMIX_RANK", "SLURM_STEP_NUM_TASKS", ""],
-    ["JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE", "JSM_NAMESPACE_LOCAL_SIZE"],
+    [
+        "JSM_NAMESPACE_RANK",
+        "JSM_NAMESPACE_SIZE",
+        "JSM_NAMESPACE_LOCAL_SIZE",
+    ],
     ["SLURM_PROCID", "SLURM_STEP_NUM_TASKS", ""],
 ];
 
@@ -61,23 +73,31 @@ impl Identity {
     pub fn from_environment(env: &Environment) -> Self {
         let number = |name: &str| env.get(name)?.trim().parse::<u32>().ok();
         let launcher = LAUNCHERS.iter().find(|[rank, size, _]| {
-            // A bare RANK could be anything, and a batch script has SLURM_PROCID without being a rank.
+            // A bare RANK could be anything, and a batch script has SLURM_PROCID without being a
+            // rank.
             let needs_size = matches!(*rank, "RANK" | "SLURM_PROCID");
             number(rank).is_some() && (!needs_size || number(size).is_some())
         });
-        let scheduler =
-            SCHEDULERS.iter().find(|[_, id, proof]| env.contains_key(*id) && env.contains_key(*proof));
-        let by_srun =
-            launcher.is_some_and(|[_, size, local]| size.starts_with("SLURM") || number(local).is_none());
-        let step = env.get("SLURM_STEP_ID").filter(|_| by_srun).map(|step| format!("step {step}"));
-        let launch = LAUNCH_IDS.iter().find_map(|name| env.get(*name).filter(|id| *id != "none").cloned());
+        let scheduler = SCHEDULERS
+            .iter()
+            .find(|[_, id, proof]| env.contains_key(*id) && env.contains_key(*proof));
+        let by_srun = launcher
+            .is_some_and(|[_, size, local]| size.starts_with("SLURM") || number(local).is_none());
+        let step = env
+            .get("SLURM_STEP_ID")
+            .filter(|_| by_srun)
+            .map(|step| format!("step {step}"));
+        let launch = LAUNCH_IDS
+            .iter()
+            .find_map(|name| env.get(*name).filter(|id| *id != "none").cloned());
         Self {
             scheduler: scheduler.map(|[name, ..]| (*name).to_owned()),
             job: scheduler.map(|[_, id, _]| env[*id].clone()),
             launch: step.or(launch),
             rank: launcher.and_then(|[rank, ..]| number(rank)),
             ranks: launcher.and_then(|[_, size, _]| number(size)),
-            local_ranks: launcher.and_then(|[.., local]| number(local).or_else(|| slurm_local_ranks(env))),
+            local_ranks: launcher
+                .and_then(|[.., local]| number(local).or_else(|| slurm_local_ranks(env))),
         }
     }
 }
@@ -86,7 +106,10 @@ impl Identity {
 fn slurm_local_ranks(env: &Environment) -> Option<u32> {
     let mut node: u32 = env.get("SLURM_NODEID")?.parse().ok()?;
     for entry in env.get("SLURM_STEP_TASKS_PER_NODE")?.split(',') {
-        let (tasks, nodes) = entry.trim_end_matches(')').split_once("(x").unwrap_or((entry, "1"));
+        let (tasks, nodes) = entry
+            .trim_end_matches(')')
+            .split_once("(x")
+            .unwrap_or((entry, "1"));
         match node.checked_sub(nodes.parse().ok()?) {
             Some(rest) => node = rest,
             None => return tasks.parse().ok(),
@@ -116,9 +139,13 @@ pub fn is_setting_of(id: StackId, name: &str) -> bool {
 /// The part of an environment that may go into a record: settings that a rule or a stack reads, by
 /// their names to the last letter. A prefix alone would let tokens and transport keys through.
 pub fn settings(env: &Environment) -> Environment {
-    let is_kept =
-        |name: &str| GENERAL.contains(&name) || StackId::ALL.iter().any(|id| is_setting_of(*id, name));
-    env.iter().filter(|(name, _)| is_kept(name)).map(|(name, value)| (name.clone(), value.clone())).collect()
+    let is_kept = |name: &str| {
+        GENERAL.contains(&name) || StackId::ALL.iter().any(|id| is_setting_of(*id, name))
+    };
+    env.iter()
+        .filter(|(name, _)| is_kept(name))
+        .map(|(name, value)| (name.clone(), value.clone()))
+        .collect()
 }
 
 #[cfg(test)]
@@ -126,7 +153,10 @@ mod tests {
     use super::*;
 
     fn env(text: &str) -> Environment {
-        text.split(' ').filter_map(|pair| pair.split_once('=')).map(|(k, v)| (k.into(), v.into())).collect()
+        text.split(' ')
+            .filter_map(|pair| pair.split_once('='))
+            .map(|(k, v)| (k.into(), v.into()))
+            .collect()
     }
 
     #[test]
@@ -135,8 +165,14 @@ mod tests {
             "SLURM_JOB_ID=77 SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2 SLURM_STEP_ID=0 PMIX_NAMESPACE=42 \
              OMPI_COMM_WORLD_RANK=9 OMPI_COMM_WORLD_SIZE=16 OMPI_COMM_WORLD_LOCAL_SIZE=8",
         ));
-        assert_eq!((id.job.as_deref(), id.launch.as_deref()), (Some("77"), Some("42")));
-        assert_eq!((id.rank, id.ranks, id.local_ranks), (Some(9), Some(16), Some(8)));
+        assert_eq!(
+            (id.job.as_deref(), id.launch.as_deref()),
+            (Some("77"), Some("42"))
+        );
+        assert_eq!(
+            (id.rank, id.ranks, id.local_ranks),
+            (Some(9), Some(16), Some(8))
+        );
     }
 
     #[test]
@@ -145,18 +181,25 @@ mod tests {
             "SLURM_JOB_ID=7 SLURM_PROCID=6 SLURM_STEP_NUM_TASKS=7 SLURM_STEP_ID=3 SLURM_NODEID=3 \
              SLURM_STEP_TASKS_PER_NODE=2(x3),1",
         ));
-        assert_eq!((id.launch.as_deref(), id.rank, id.local_ranks), (Some("step 3"), Some(6), Some(1)));
+        assert_eq!(
+            (id.launch.as_deref(), id.rank, id.local_ranks),
+            (Some("step 3"), Some(6), Some(1))
+        );
     }
 
     #[test]
     fn stray_variables_make_no_rank_and_no_job() {
-        assert_eq!(Identity::from_environment(&env("RANK=3 JOB_ID=5 SLURM_PROCID=0")), Identity::default());
+        assert_eq!(
+            Identity::from_environment(&env("RANK=3 JOB_ID=5 SLURM_PROCID=0")),
+            Identity::default()
+        );
     }
 
     #[test]
     fn a_setting_that_plan_advises_is_kept_once_it_is_followed() {
         for model in StackId::ALL.iter().map(|id| id.model()) {
-            for change in (model.changes)(model.newest.unwrap_or(crate::stacks::Version::new(1, 0))) {
+            for change in (model.changes)(model.newest.unwrap_or(crate::stacks::Version::new(1, 0)))
+            {
                 assert_eq!(settings(&env(&change.settings)), env(&change.settings));
             }
         }
@@ -164,7 +207,9 @@ mod tests {
 
     #[test]
     fn secrets_stay_out_of_records() {
-        let kept = settings(&env("UCX_TLS=rc HF_TOKEN=x OMPI_MCA_orte_precondition_transports=k"));
+        let kept = settings(&env(
+            "UCX_TLS=rc HF_TOKEN=x OMPI_MCA_orte_precondition_transports=k",
+        ));
         assert_eq!(kept, env("UCX_TLS=rc"));
     }
 }

@@ -1,5 +1,5 @@
-//! One model and one judge: every source fills [`evidence::Evidence`], and [`judge()`] turns it into
-//! findings. Nothing here does I/O.
+//! One model and one judge: every source fills [`evidence::Evidence`], and [`judge()`] turns it
+//! into findings. Nothing here does I/O.
 #![forbid(unsafe_code)]
 
 pub mod drivers;
@@ -10,11 +10,11 @@ pub mod fit;
 pub mod forecast;
 mod judge;
 pub mod launch;
-pub mod limits;
 pub mod plan;
+pub mod rules;
 pub mod stacks;
 pub mod text;
 pub mod units;
 
 pub use judge::{judge, usage};
-pub use limits::Cause;
+pub use rules::Cause;

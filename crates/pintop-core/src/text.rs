@@ -4,11 +4,20 @@ use std::{borrow::Cow, collections::BTreeMap};
 
 /// Escapes whatever could drive a terminal or reorder a line.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let drives = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let drives =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(drives) {
         return text.into();
     }
-    text.chars().map(|c| if drives(c) { c.escape_default().collect() } else { c.to_string() }).collect()
+    text.chars()
+        .map(|c| {
+            if drives(c) {
+                c.escape_default().collect()
+            } else {
+                c.to_string()
+            }
+        })
+        .collect()
 }
 
 /// Quotes a word for a command that the user will paste into a shell.
@@ -32,20 +41,27 @@ pub fn ranges(numbers: impl IntoIterator<Item = u64>, width: usize, most: usize)
     abridged(runs, most, ",")
 }
 
-/// `node[017,148],login1`, as Slurm and pdsh write it; at most `most` runs in each pair of brackets.
+/// `node[017,148],login1`, as Slurm and pdsh write it; at most `most` runs in each pair of
+/// brackets.
 pub fn host_list<'a>(hosts: impl IntoIterator<Item = &'a str>, most: usize) -> String {
     let mut families: BTreeMap<(&str, usize), Vec<u64>> = BTreeMap::new();
     for host in hosts {
         let stem = host.trim_end_matches(|c: char| c.is_ascii_digit());
         match host[stem.len()..].parse() {
-            Ok(number) => families.entry((stem, host.len() - stem.len())).or_default().push(number),
+            Ok(number) => families
+                .entry((stem, host.len() - stem.len()))
+                .or_default()
+                .push(number),
             Err(_) => drop(families.entry((host, 0)).or_default()),
         }
     }
-    let names = families.into_iter().map(|((stem, width), numbers)| match ranges(numbers, width, most) {
-        list if list.contains([',', '-']) => format!("{stem}[{list}]"),
-        one => format!("{stem}{one}"),
-    });
+    let names =
+        families.into_iter().map(
+            |((stem, width), numbers)| match ranges(numbers, width, most) {
+                list if list.contains([',', '-']) => format!("{stem}[{list}]"),
+                one => format!("{stem}{one}"),
+            },
+        );
     abridged(names, most, ",")
 }
 
@@ -64,7 +80,10 @@ mod tests {
 
     #[test]
     fn control_characters_cannot_reach_the_terminal() {
-        assert_eq!(printable("a\x1b[2J\n\u{9b}\u{202e}é"), "a\\u{1b}[2J\\n\\u{9b}\\u{202e}é");
+        assert_eq!(
+            printable("a\x1b[2J\n\u{9b}\u{202e}é"),
+            "a\\u{1b}[2J\\n\\u{9b}\\u{202e}é"
+        );
     }
 
     #[test]

@@ -7,7 +7,18 @@ use serde::{Deserialize, Serialize};
 
 /// A size in bytes.
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
 )]
 #[serde(transparent)]
 pub struct Bytes(pub u64);
@@ -72,7 +83,11 @@ impl fmt::Display for Bytes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let step = (self.0.max(1).ilog2() / 10) as usize;
         let value = self.0 as f64 / (1u64 << (10 * step)) as f64;
-        let digits = if value < 100.0 { format!("{value:.1}") } else { format!("{value:.0}") };
+        let digits = if value < 100.0 {
+            format!("{value:.1}")
+        } else {
+            format!("{value:.0}")
+        };
         let unit = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][step];
         f.pad(&format!("{} {unit}", digits.trim_end_matches(".0")))
     }
@@ -82,14 +97,19 @@ impl fmt::Display for Bytes {
 #[error("`{0}` is not a size; write it like 4096, 128KiB, 2G or 52GB")]
 pub struct BadSize(String);
 
-/// `K`, `M`, `G` and `T` are powers of 1024, as in Slurm, systemd and UCX; `kB`, `MB`, `GB` and `TB` of 1000.
+/// `K`, `M`, `G` and `T` are powers of 1024, as in Slurm, systemd and UCX; `kB`, `MB`, `GB` and
+/// `TB` of 1000.
 impl FromStr for Bytes {
     type Err = BadSize;
 
     fn from_str(text: &str) -> Result<Self, BadSize> {
         let bad = || BadSize(text.to_owned());
         let lower = text.trim().to_ascii_lowercase();
-        let (number, unit) = lower.split_at(lower.find(|c: char| c.is_alphabetic()).unwrap_or(lower.len()));
+        let (number, unit) = lower.split_at(
+            lower
+                .find(|c: char| c.is_alphabetic())
+                .unwrap_or(lower.len()),
+        );
         let scale = match unit.split_at_checked(1) {
             None if unit.is_empty() => 1,
             Some(("b", "")) => 1,
@@ -104,13 +124,27 @@ impl FromStr for Bytes {
             None => return Err(bad()),
         };
         let bytes = number.trim().parse::<f64>().map_err(|_| bad())? * scale as f64;
-        (0.0..u64::MAX as f64).contains(&bytes).then_some(Self(bytes as u64)).ok_or_else(bad)
+        (0.0..u64::MAX as f64)
+            .contains(&bytes)
+            .then_some(Self(bytes as u64))
+            .ok_or_else(bad)
     }
 }
 
 /// A virtual address; a hex string in JSON.
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
 )]
 #[serde(into = "String", try_from = "String")]
 pub struct Address(pub u64);
@@ -135,7 +169,18 @@ impl TryFrom<String> for Address {
 }
 
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
 )]
 #[serde(transparent)]
 pub struct Pid(pub u32);
@@ -230,9 +275,12 @@ mod tests {
 
     #[test]
     fn sizes_read_as_people_write_them() {
-        for (text, bytes) in
-            [("4096", 4096), ("128KiB", 131_072), ("1.5 g", 3 << 29), ("52GB", 52_000_000_000)]
-        {
+        for (text, bytes) in [
+            ("4096", 4096),
+            ("128KiB", 131_072),
+            ("1.5 g", 3 << 29),
+            ("52GB", 52_000_000_000),
+        ] {
             assert_eq!(text.parse(), Ok(Bytes(bytes)), "{text}");
         }
         for text in ["", "-1", "12 parsecs", "GiB", "1é", "99999999999P"] {
@@ -243,7 +291,10 @@ mod tests {
     #[test]
     fn an_unaligned_buffer_is_charged_for_every_page_it_touches() {
         assert_eq!(Bytes::kib(128).pages(Address(0x640), Bytes(4096)), 33);
-        assert_eq!(Bytes::kib(128).charge(Address(0x640), Bytes::kib(64)), Bytes::kib(192));
+        assert_eq!(
+            Bytes::kib(128).charge(Address(0x640), Bytes::kib(64)),
+            Bytes::kib(192)
+        );
     }
 
     #[test]

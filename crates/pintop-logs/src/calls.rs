@@ -1,9 +1,9 @@
 //! The calls that logs name, and what each makes.
 
-use pintop_core::evidence::Makes::{self, *};
+use pintop_core::evidence::CallKind::{self, *};
 
 /// By how their names begin; the first that fits counts.
-const CALLS: &[(Makes, &[&str])] = &[
+const CALLS: &[(CallKind, &[&str])] = &[
     (
         Region,
         &[
@@ -42,7 +42,15 @@ const CALLS: &[(Makes, &[&str])] = &[
             "fi_cq_open",
         ],
     ),
-    (SharedQueue, &["ibv_create_srq", "ibv_exp_create_srq", "ibv_create_xrc_srq", "rdma_create_srq"]),
+    (
+        SharedQueue,
+        &[
+            "ibv_create_srq",
+            "ibv_exp_create_srq",
+            "ibv_create_xrc_srq",
+            "rdma_create_srq",
+        ],
+    ),
     (
         Context,
         &[
@@ -54,7 +62,16 @@ const CALLS: &[(Makes, &[&str])] = &[
             "fi_domain",
         ],
     ),
-    (Handle, &["ibv_alloc_pd", "ibv_create_ah", "ibv_alloc_mw", "ibv_open_xrcd", "mlx5dv_devx_obj_create"]),
+    (
+        Handle,
+        &[
+            "ibv_alloc_pd",
+            "ibv_create_ah",
+            "ibv_alloc_mw",
+            "ibv_open_xrcd",
+            "mlx5dv_devx_obj_create",
+        ],
+    ),
     (
         Endpoint,
         &[
@@ -66,8 +83,18 @@ const CALLS: &[(Makes, &[&str])] = &[
             "ucp_worker_create",
         ],
     ),
-    (Descriptor, &["ibv_create_comp_channel", "rdma_create_event_channel", "open"]),
-    (SharedMemory, &["shmget", "shmat", "shm_open", "posix_fallocate"]),
+    (
+        Descriptor,
+        &[
+            "ibv_create_comp_channel",
+            "rdma_create_event_channel",
+            "open",
+        ],
+    ),
+    (
+        SharedMemory,
+        &["shmget", "shmat", "shm_open", "posix_fallocate"],
+    ),
     (Mapping, &["mmap", "madvise"]),
     (
         Other,
@@ -92,7 +119,7 @@ const CALLS: &[(Makes, &[&str])] = &[
 ];
 
 /// `None` for a word that is no call, such as `ibv_devinfo`.
-pub fn makes(call: &str) -> Option<Makes> {
+pub fn makes(call: &str) -> Option<CallKind> {
     CALLS
         .iter()
         .find(|(_, starts)| starts.iter().any(|start| call.starts_with(start)))

@@ -1,4 +1,5 @@
-//! All the tables as one list. A message's regular expressions are compiled when its text first turns up.
+//! All the tables as one list. A message's regular expressions are compiled when its text first
+//! turns up.
 
 use std::sync::{LazyLock, OnceLock};
 
@@ -17,11 +18,15 @@ pub struct Entry {
 
 impl Entry {
     pub fn then(&self) -> Option<&Regex> {
-        self.then.get_or_init(|| Some(regex(&format!("^(?:{})", self.message.then?)))).as_ref()
+        self.then
+            .get_or_init(|| Some(regex(&format!("^(?:{})", self.message.then?))))
+            .as_ref()
     }
 
     pub fn after(&self) -> Option<&Regex> {
-        self.after.get_or_init(|| Some(regex(&format!("(?:{})$", self.message.after?)))).as_ref()
+        self.after
+            .get_or_init(|| Some(regex(&format!("(?:{})$", self.message.after?))))
+            .as_ref()
     }
 }
 
@@ -36,11 +41,19 @@ pub fn regex(pattern: &str) -> Regex {
 pub static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
     let stacks = StackId::ALL.iter().map(|id| (Some(*id), id.messages()));
     let tables = stacks.chain(tables::ALL.iter().map(|table| (None, *table)));
-    let entry = |stack, message| Entry { message, stack, then: OnceLock::new(), after: OnceLock::new() };
-    tables.flat_map(|(stack, table)| table.iter().map(move |message| entry(stack, message))).collect()
+    let entry = |stack, message| Entry {
+        message,
+        stack,
+        then: OnceLock::new(),
+        after: OnceLock::new(),
+    };
+    tables
+        .flat_map(|(stack, table)| table.iter().map(move |message| entry(stack, message)))
+        .collect()
 });
 
-/// The middle of a long log is read only around these. They are few, so that SIMD can search for them.
+/// The middle of a long log is read only around these. They are few, so that SIMD can search for
+/// them.
 const ALARMS: &[&str] = &[
     "fail",
     "Fail",
@@ -100,8 +113,13 @@ const ALARMS: &[&str] = &[
 ];
 
 /// `None` where the processor has no suitable SIMD.
-pub static ALARM: LazyLock<Option<packed::Searcher>> =
-    LazyLock::new(|| packed::Config::new().heuristic_pattern_limits(false).builder().extend(ALARMS).build());
+pub static ALARM: LazyLock<Option<packed::Searcher>> = LazyLock::new(|| {
+    packed::Config::new()
+        .heuristic_pattern_limits(false)
+        .builder()
+        .extend(ALARMS)
+        .build()
+});
 
 #[cfg(test)]
 mod tests {
@@ -114,7 +132,10 @@ mod tests {
         for entry in ENTRIES.iter() {
             assert_eq!(entry.then().is_some(), entry.message.then.is_some());
             assert_eq!(entry.after().is_some(), entry.message.after.is_some());
-            assert!(!entry.message.text.contains("  ") && !entry.message.text.split('|').any(str::is_empty));
+            assert!(
+                !entry.message.text.contains("  ")
+                    && !entry.message.text.split('|').any(str::is_empty)
+            );
             if let Role::Fails(call) | Role::Implies(call) = entry.message.role {
                 assert!(crate::calls::makes(call).is_some(), "{call}");
             }
@@ -130,7 +151,12 @@ mod tests {
                 role => matches!(role, Role::Fails(_)),
             };
             for text in message.text.split('|').filter(|_| decides) {
-                let whole = [message.after.unwrap_or(""), text, message.then.unwrap_or("")].concat();
+                let whole = [
+                    message.after.unwrap_or(""),
+                    text,
+                    message.then.unwrap_or(""),
+                ]
+                .concat();
                 if !ALARMS.iter().any(|alarm| whole.contains(alarm)) {
                     unheard.push(text);
                 }
@@ -139,7 +165,11 @@ mod tests {
         // These come after "failed to initialize", "DAPL ERR reg_mr" and "(errno=".
         assert_eq!(
             unheard,
-            ["create an internal queue", "dapls_ib_mr_register", "when registering the segment"]
+            [
+                "create an internal queue",
+                "dapls_ib_mr_register",
+                "when registering the segment"
+            ]
         );
     }
 }

@@ -1,5 +1,6 @@
-//! Bytes as they were saved or mailed, to one run of words. Line breaks become spaces, so that a message reads
-//! the same however it was wrapped; a table keeps where each line began and what its launcher put before it.
+//! Bytes as they were saved or mailed, to one run of words. Line breaks become spaces, so that a
+//! message reads the same however it was wrapped; a table keeps where each line began and what its
+//! launcher put before it.
 
 use std::{ops::Range, sync::LazyLock};
 
@@ -18,9 +19,13 @@ pub struct Form {
 impl Form {
     pub fn of(sample: &[u8]) -> Self {
         let sample = &sample[..sample.len().min(64 << 10)];
-        let lines: Vec<&[u8]> = sample.split(|byte| *byte == b'\n').map(without_cr).collect();
-        let soft_break =
-            |line: &&[u8]| (72..=76).contains(&line.len()) && line.ends_with(b"=") && !line.ends_with(b"==");
+        let lines: Vec<&[u8]> = sample
+            .split(|byte| *byte == b'\n')
+            .map(without_cr)
+            .collect();
+        let soft_break = |line: &&[u8]| {
+            (72..=76).contains(&line.len()) && line.ends_with(b"=") && !line.ends_with(b"==")
+        };
         let quoted_printable = memmem::find(sample, b"=3D")
             .is_some_and(|at| !sample[at..].starts_with(b"=3D ") || sample[..at].ends_with(b" "))
             && memmem::find_iter(sample, b"=3D").count() * 4
@@ -33,10 +38,15 @@ impl Form {
             .filter(|pair| pair[0].len() == width && pair[0].first() != pair[1].first())
             .count();
         // Wrapping between words leaves most lines a little short.
-        let short =
-            lines.iter().filter(|line| (width.saturating_sub(12)..width).contains(&line.len())).count();
+        let short = lines
+            .iter()
+            .filter(|line| (width.saturating_sub(12)..width).contains(&line.len()))
+            .count();
         let folded = [72, 80, 100, 120, 132].contains(&width) && full >= 2 && full > 2 * short;
-        Self { quoted_printable, folded_at: folded.then_some(width) }
+        Self {
+            quoted_printable,
+            folded_at: folded.then_some(width),
+        }
     }
 
     /// Whether words may be split between lines.
@@ -81,7 +91,9 @@ impl Text {
 
     /// Where the line after this one begins.
     pub fn end_of(&self, line: usize) -> usize {
-        self.lines.get(line + 1).map_or(self.bytes.len(), |next| next.start)
+        self.lines
+            .get(line + 1)
+            .map_or(self.bytes.len(), |next| next.start)
     }
 
     /// Appends raw bytes whose first line has this number.
@@ -114,7 +126,11 @@ impl Text {
     fn push_line(&mut self, raw: &[u8], number: u64) {
         let start = self.bytes.len();
         words(raw, &mut self.bytes);
-        let mut line = Line { start, number, ..Line::default() };
+        let mut line = Line {
+            start,
+            number,
+            ..Line::default()
+        };
         let mut cut = start;
         while let Some((length, tag)) = prefix::launcher_tag(&self.bytes[cut..]) {
             match tag {
@@ -136,16 +152,23 @@ impl Text {
 
 /// Appends a line of quoted-printable, and says whether the next one continues it.
 fn decode(line: &[u8], out: &mut Vec<u8>) -> bool {
-    let quoting = if out.is_empty() || !line.starts_with(b"> ") { 0 } else { 2 };
-    let (mut rest, goes_on) =
-        line[quoting..].strip_suffix(b"=").map_or((&line[quoting..], false), |rest| (rest, true));
+    let quoting = if out.is_empty() || !line.starts_with(b"> ") {
+        0
+    } else {
+        2
+    };
+    let (mut rest, goes_on) = line[quoting..]
+        .strip_suffix(b"=")
+        .map_or((&line[quoting..], false), |rest| (rest, true));
     while let [byte, after @ ..] = rest {
         let code = after
             .get(..2)
             .filter(|_| *byte == b'=')
             .and_then(|hex| u8::from_str_radix(str::from_utf8(hex).ok()?, 16).ok());
-        // Encoders leave other printable characters alone, so `=64` is a value that somebody added later.
-        let code = code.filter(|code| matches!(code, b'=' | b' ' | b'\t' | b'\r' | b'\n' | 0x1b | 0xa0..));
+        // Encoders leave other printable characters alone, so `=64` is a value that somebody added
+        // later.
+        let code =
+            code.filter(|code| matches!(code, b'=' | b' ' | b'\t' | b'\r' | b'\n' | 0x1b | 0xa0..));
         out.push(code.unwrap_or(*byte));
         rest = &after[if code.is_some() { 2 } else { 0 }..];
     }
@@ -170,20 +193,26 @@ const STAND_INS: &[(&[u8], u8)] = &[
     (b"\xa0", b' '),
 ];
 
-/// Appends a line's words, each with a space after it. Colours, stray bytes and `>` quoting are dropped.
+/// Appends a line's words, each with a space after it. Colours, stray bytes and `>` quoting are
+/// dropped.
 fn words(raw: &[u8], out: &mut Vec<u8>) {
-    // Folded without branches, so that it is vectorised: most lines need only their spaces squeezed.
-    let odd = raw
-        .iter()
-        .fold(false, |odd, &byte| odd | !(b' '..=b'~').contains(&byte) | matches!(byte, b'&' | b'\\'));
+    // Folded without branches, so that it is vectorised: most lines need only their spaces
+    // squeezed.
+    let odd = raw.iter().fold(false, |odd, &byte| {
+        odd | !(b' '..=b'~').contains(&byte) | matches!(byte, b'&' | b'\\')
+    });
     if odd {
         let (mut rest, mut line) = (raw, Vec::with_capacity(raw.len()));
         while let [byte, after @ ..] = rest {
             let stand_in = || STAND_INS.iter().find(|(text, _)| rest.starts_with(text));
             let (length, plain) = match byte {
-                0x1b if after.starts_with(b"[") => {
-                    (3 + after[1..].iter().take_while(|byte| (b'0'..=b'?').contains(byte)).count(), None)
-                }
+                0x1b if after.starts_with(b"[") => (
+                    3 + after[1..]
+                        .iter()
+                        .take_while(|byte| (b'0'..=b'?').contains(byte))
+                        .count(),
+                    None,
+                ),
                 b'\t'..=b'\r' => (1, Some(b' ')),
                 b'&' | b'\\' | 0xa0 | 0xc2 | 0xe2 if let Some((text, plain)) = stand_in() => {
                     (text.len(), Some(*plain))
@@ -199,10 +228,14 @@ fn words(raw: &[u8], out: &mut Vec<u8>) {
     squeeze(raw, out);
 }
 
-/// Copies whole runs of words that have single spaces between them, which is quicker than byte by byte.
+/// Copies whole runs of words that have single spaces between them, which is quicker than byte by
+/// byte.
 fn squeeze(line: &[u8], out: &mut Vec<u8>) {
     static GAPS: LazyLock<[Finder; 2]> = LazyLock::new(|| [Finder::new("  "), Finder::new(" >")]);
-    for run in split(line, &GAPS[0]).filter(|run| !run.is_empty()).flat_map(|run| split(run, &GAPS[1])) {
+    for run in split(line, &GAPS[0])
+        .filter(|run| !run.is_empty())
+        .flat_map(|run| split(run, &GAPS[1]))
+    {
         if let Some(first) = run.iter().position(|byte| !matches!(byte, b' ' | b'>')) {
             out.extend_from_slice(run[first..].trim_ascii_end());
             out.push(b' ');
@@ -226,14 +259,20 @@ mod tests {
     #[test]
     fn every_short_line_is_squeezed_to_its_words_without_quoting() {
         for code in 0..3usize.pow(8) {
-            let line: String = (0..8).map(|place| ['a', ' ', '>'][code / 3usize.pow(place) % 3]).collect();
-            let each =
-                line.split(' ').map(|word| word.trim_start_matches('>')).filter(|word| !word.is_empty());
+            let line: String = (0..8)
+                .map(|place| ['a', ' ', '>'][code / 3usize.pow(place) % 3])
+                .collect();
+            let each = line
+                .split(' ')
+                .map(|word| word.trim_start_matches('>'))
+                .filter(|word| !word.is_empty());
             let mut squeezed = Vec::new();
             squeeze(line.as_bytes(), &mut squeezed);
             assert_eq!(
                 squeezed,
-                each.flat_map(|word| [word, " "]).collect::<String>().as_bytes(),
+                each.flat_map(|word| [word, " "])
+                    .collect::<String>()
+                    .as_bytes(),
                 "{line:?}"
             );
         }

@@ -12,7 +12,8 @@ use flate2::read::MultiGzDecoder;
 use regex::bytes::Regex;
 
 use crate::{
-    Account, Given, catalog::regex, prefix::number, reason, recognise::Source, scan::scan, tally::Tally,
+    Account, Given, catalog::regex, prefix::number, reason, recognise::FilePart, scan::scan,
+    tally::Tally,
 };
 
 /// Two for each rank of the largest jobs.
@@ -34,7 +35,10 @@ pub enum Error {
 /// The file, or the regular files under the directory, in the order of their names.
 pub fn files(path: &Path) -> Result<Vec<PathBuf>, Error> {
     let unreadable = |path: &Path, error| Error::Unreadable(path.display().to_string(), error);
-    if !fs::metadata(path).map_err(|error| unreadable(path, error))?.is_dir() {
+    if !fs::metadata(path)
+        .map_err(|error| unreadable(path, error))?
+        .is_dir()
+    {
         return Ok(vec![path.to_owned()]);
     }
     let (mut found, mut directories) = (Vec::new(), vec![path.to_owned()]);
@@ -56,10 +60,19 @@ pub fn files(path: &Path) -> Result<Vec<PathBuf>, Error> {
 }
 
 const NOT_TEXT: &[(&[u8], &str)] = &[
-    (b"\xfd7zXZ", "compressed with xz; pipe it in through `xzcat`"),
-    (b"\x28\xb5\x2f\xfd", "compressed with zstd; pipe it in through `zstdcat`"),
+    (
+        b"\xfd7zXZ",
+        "compressed with xz; pipe it in through `xzcat`",
+    ),
+    (
+        b"\x28\xb5\x2f\xfd",
+        "compressed with zstd; pipe it in through `zstdcat`",
+    ),
     (b"BZh9", "compressed with bzip2; pipe it in through `bzcat`"),
-    (b"PK\x03\x04", "a zip archive; pipe it in through `unzip -p`"),
+    (
+        b"PK\x03\x04",
+        "a zip archive; pipe it in through `unzip -p`",
+    ),
     (b"\x7fELF", "a program or a core dump, not a log"),
     (b"%PDF", "a PDF; pipe it in through `pdftotext FILE -`"),
     (b"\x89PNG", "an image, not a log"),
@@ -67,7 +80,10 @@ const NOT_TEXT: &[(&[u8], &str)] = &[
         br#"{"format":"pintop-record""#,
         "a record of `pintop run`, which tells more than a log; use `pintop report`",
     ),
-    (br#"{"pintop_snapshot""#, "a snapshot, not a log; give it with --snapshot"),
+    (
+        br#"{"pintop_snapshot""#,
+        "a snapshot, not a log; give it with --snapshot",
+    ),
 ];
 
 /// Everything that has been read about one job.
@@ -79,7 +95,8 @@ pub struct Logs {
 }
 
 impl Logs {
-    /// Reads plain or gzipped text. `name` is for quotations, and gives the rank if it is like `rank.12/stderr`.
+    /// Reads plain or gzipped text. `name` is for quotations, and gives the rank if it is like
+    /// `rank.12/stderr`.
     pub fn read(&mut self, name: &str, mut reader: impl Read + Send) -> Result<(), Error> {
         static RANK: LazyLock<Regex> = LazyLock::new(|| regex(r"(?:^|[^a-z])rank[._-]?(\d+)"));
         let mut start = Vec::new();
@@ -97,8 +114,15 @@ impl Logs {
         } else {
             Box::new(whole)
         };
-        let rank = name.contains("rank").then(|| number(&RANK.captures(name.as_bytes())?[1])).flatten();
-        let source = Source { file: self.names.len(), rank, offset: 0 };
+        let rank = name
+            .contains("rank")
+            .then(|| number(&RANK.captures(name.as_bytes())?[1]))
+            .flatten();
+        let source = FilePart {
+            file: self.names.len(),
+            rank,
+            offset: 0,
+        };
         self.names.push(name.to_owned());
         let (bytes, error) = scan(DecodeReaderBytes::new(plain), source, &mut self.tally);
         self.bytes += bytes;

@@ -1,7 +1,8 @@
 //! Text from a failed job to evidence.
 //!
-//! `scan` reads a stream in chunks, `clean` undoes what launchers and mail did to it, `recognise` finds the
-//! messages of `catalog`, `tally` folds their repeats, and `reason` turns the tally into evidence.
+//! `scan` reads a stream in chunks, `clean` undoes what launchers and mail did to it, `recognise`
+//! finds the messages of `catalog`, `tally` folds their repeats, and `reason` turns the tally into
+//! evidence.
 #![forbid(unsafe_code)]
 
 mod calls;

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use pintop_core::{
-    evidence::{Errno, Makes, Memory, MemoryKind, Request},
+    evidence::{CallKind, Errno, Memory, MemoryKind, Request},
     units::{Address, Bytes},
 };
 use regex::bytes::Regex;
@@ -25,12 +25,13 @@ pub struct Rest {
     pub is_source: bool,
 }
 
-/// Words that join a call to its errno. Only these, numbers, arguments and brackets carry a message past a line's end.
+/// Words that join a call to its errno. Only these, numbers, arguments and brackets carry a message
+/// past a line's end.
 const JOINING: &[&str] = &[
-    "failed", "fails", "failure", "with", "error", "err", "errno", "says", "reason", "on", "of", "for", "in",
-    "to", "at", "size", "length", "len", "bytes", "device", "rank", "rc", "ret", "returned", "null",
-    "status", "code", "syndrome", "datatype", "mem_type", "bit", "address", "chunk", "tx", "rx", "qp",
-    "create", "memory", "page", "",
+    "failed", "fails", "failure", "with", "error", "err", "errno", "says", "reason", "on", "of",
+    "for", "in", "to", "at", "size", "length", "len", "bytes", "device", "rank", "rc", "ret",
+    "returned", "null", "status", "code", "syndrome", "datatype", "mem_type", "bit", "address",
+    "chunk", "tx", "rx", "qp", "create", "memory", "page", "",
 ];
 
 impl Rest {
@@ -40,21 +41,31 @@ impl Rest {
         while text.end_of(line) < at {
             line += 1;
         }
-        let mut rest = Self { end: at, ..Self::default() };
+        let mut rest = Self {
+            end: at,
+            ..Self::default()
+        };
         let (mut start, mut depth, mut others, mut keyed) = (at, 0usize, 0, None);
         while start < bytes.len() {
-            let end =
-                bytes[start..].iter().position(|byte| *byte == b' ').map_or(bytes.len(), |gap| start + gap);
+            let end = bytes[start..]
+                .iter()
+                .position(|byte| *byte == b' ')
+                .map_or(bytes.len(), |gap| start + gap);
             let word = &bytes[start..end];
             let wrapped = start >= text.end_of(line);
             if start > at
-                && (word.first() == Some(&b'-') || word.contains(&b':') || word.first() == Some(&b'['))
+                && (word.first() == Some(&b'-')
+                    || word.contains(&b':')
+                    || word.first() == Some(&b'['))
                 && opens_message(word)
             {
                 break;
             }
-            let adds_the_errno =
-                || ["Reason", "RC", "Err", "err"].iter().any(|lead| word.starts_with(lead.as_bytes()));
+            let adds_the_errno = || {
+                ["Reason", "RC", "Err", "err"]
+                    .iter()
+                    .any(|lead| word.starts_with(lead.as_bytes()))
+            };
             if start > at
                 && bytes[..start].ends_with(b". ")
                 && !adds_the_errno()
@@ -62,14 +73,21 @@ impl Rest {
             {
                 break;
             }
-            let is_argument = word.first().is_some_and(u8::is_ascii_lowercase) && word.contains(&b'=');
+            let is_argument =
+                word.first().is_some_and(u8::is_ascii_lowercase) && word.contains(&b'=');
             let (mut plain, mut from) = (depth == 0 && !is_argument, start);
             // The parts of `(ofi_init.c:982:Cannot` and of `errno=12`.
-            for part in word.split(|byte| !byte.is_ascii_alphanumeric() && !matches!(byte, b'_' | b'%')) {
-                if let Some((errno, length)) = errno_at(&bytes[from..])
-                    .filter(|_| !wrapped || from == start || !plain || is_joining(&bytes[start..from]))
-                {
-                    return Self { end: from + length, errno: Some(errno), ..rest };
+            for part in
+                word.split(|byte| !byte.is_ascii_alphanumeric() && !matches!(byte, b'_' | b'%'))
+            {
+                if let Some((errno, length)) = errno_at(&bytes[from..]).filter(|_| {
+                    !wrapped || from == start || !plain || is_joining(&bytes[start..from])
+                }) {
+                    return Self {
+                        end: from + length,
+                        errno: Some(errno),
+                        ..rest
+                    };
                 }
                 from += part.len() + 1;
                 match part {
@@ -78,8 +96,10 @@ impl Rest {
                     [b'0'..=b'9', ..] => {
                         plain = false;
                         // The next line of a log may begin `ERROR 12-05 10:00:00`.
-                        let is_date =
-                            matches!(bytes[from - 1..], [b'-' | b':' | b'/' | b'.', b'0'..=b'9', ..]);
+                        let is_date = matches!(
+                            bytes[from - 1..],
+                            [b'-' | b':' | b'/' | b'.', b'0'..=b'9', ..]
+                        );
                         let value = number::<i32>(part).filter(|value| {
                             !is_date && keyed.is_some_and(|least| (least..134).contains(value))
                         });
@@ -87,12 +107,20 @@ impl Rest {
                     }
                     _ => plain &= !part.iter().any(u8::is_ascii_digit),
                 }
-                let is = |names: &[&str]| names.iter().any(|name| part.eq_ignore_ascii_case(name.as_bytes()));
-                rest.failed |=
-                    depth == 0 && others < 2 && is(&["failed", "fails", "failure", "fail", "error", "null"]);
+                let is = |names: &[&str]| {
+                    names
+                        .iter()
+                        .any(|name| part.eq_ignore_ascii_case(name.as_bytes()))
+                };
+                rest.failed |= depth == 0
+                    && others < 2
+                    && is(&["failed", "fails", "failure", "fail", "error", "null"]);
                 // A plain -1 is no errno.
-                keyed =
-                    if is(&["errno"]) { Some(1) } else { is(&["error", "err", "ret", "rc"]).then_some(2) };
+                keyed = if is(&["errno"]) {
+                    Some(1)
+                } else {
+                    is(&["error", "err", "ret", "rc"]).then_some(2)
+                };
             }
             if plain
                 && !bytes[..start].ends_with(b" for ")
@@ -106,7 +134,8 @@ impl Rest {
                 }
             }
             for byte in word {
-                depth = (depth + usize::from(*byte == b'(')).saturating_sub(usize::from(*byte == b')'));
+                depth =
+                    (depth + usize::from(*byte == b'(')).saturating_sub(usize::from(*byte == b')'));
             }
             (rest.end, start) = (end, end + 1);
         }
@@ -115,17 +144,24 @@ impl Rest {
 }
 
 fn is_joining(word: &[u8]) -> bool {
-    let word = &word[..word.iter().rposition(|byte| !b":,.=-()".contains(byte)).map_or(0, |last| last + 1)];
-    JOINING.iter().any(|joining| word.eq_ignore_ascii_case(joining.as_bytes()))
+    let word = &word[..word
+        .iter()
+        .rposition(|byte| !b":,.=-()".contains(byte))
+        .map_or(0, |last| last + 1)];
+    JOINING
+        .iter()
+        .any(|joining| word.eq_ignore_ascii_case(joining.as_bytes()))
 }
 
 /// The errno whose text or name these bytes begin with, and that text's length.
 fn errno_at(bytes: &[u8]) -> Option<(Errno, usize)> {
     let first = *bytes.first().filter(|first| first.is_ascii_uppercase())?;
     // musl's wording comes last.
-    let each = Errno::KNOWN.iter().chain(&[(Errno::ENOMEM, "ENOMEM", "Out of memory")]);
-    let mut texts =
-        each.map(|(errno, name, text)| (*errno, if first == b'E' { name } else { text }.as_bytes()));
+    let each = Errno::KNOWN
+        .iter()
+        .chain(&[(Errno::ENOMEM, "ENOMEM", "Out of memory")]);
+    let mut texts = each
+        .map(|(errno, name, text)| (*errno, if first == b'E' { name } else { text }.as_bytes()));
     texts
         .find(|(_, text)| text[0] == first && bytes.starts_with(text))
         .map(|(errno, text)| (errno, text.len()))
@@ -133,7 +169,9 @@ fn errno_at(bytes: &[u8]) -> Option<(Errno, usize)> {
 
 /// The errno in a field such as `Cannot allocate memory (errno=12)` or `errno=12`.
 pub fn errno_in(field: &[u8]) -> Option<Errno> {
-    errno_at(field).map(|(errno, _)| errno).or_else(|| number(field.strip_prefix(b"errno=")?).map(Errno))
+    errno_at(field)
+        .map(|(errno, _)| errno)
+        .or_else(|| number(field.strip_prefix(b"errno=")?).map(Errno))
 }
 
 /// The value of a field of a help block: all that follows its label.
@@ -141,13 +179,18 @@ pub fn field<'a>(block: &'a [u8], labels: &[&str]) -> Option<&'a [u8]> {
     labels
         .iter()
         .filter(|label| label.len() <= block.len())
-        .find_map(|label| Some(&block[memchr::memmem::find(block, label.as_bytes())? + label.len()..]))
+        .find_map(|label| {
+            Some(&block[memchr::memmem::find(block, label.as_bytes())? + label.len()..])
+        })
 }
 
 /// The name that these bytes begin with.
 pub fn name_at(bytes: &[u8]) -> &str {
-    let length =
-        bytes.iter().take(64).take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_').count();
+    let length = bytes
+        .iter()
+        .take(64)
+        .take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_')
+        .count();
     str::from_utf8(&bytes[..length]).unwrap_or_default()
 }
 
@@ -168,11 +211,14 @@ pub fn is_device(name: &str) -> bool {
         "siw",
         "efa_",
     ];
-    stem.len() < name.len() && (stems.contains(&stem) || stem.starts_with("rdmap") && stem.ends_with('s'))
+    stem.len() < name.len()
+        && (stems.contains(&stem) || stem.starts_with("rdmap") && stem.ends_with('s'))
 }
 
 pub fn device_in(statement: &[u8]) -> Option<String> {
-    let mut words = statement.split(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_').map(name_at);
+    let mut words = statement
+        .split(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_')
+        .map(name_at);
     words.find(|word| is_device(word)).map(str::to_owned)
 }
 
@@ -183,9 +229,15 @@ static ARGUMENT: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// The arguments that a message states for a call that makes this.
-pub fn request(statement: &[u8], makes: Makes) -> Request {
+pub fn request(statement: &[u8], makes: CallKind) -> Request {
     let mut request = Request::default();
-    let memory = |kind| Some(Memory { kind, permissions: None, path: None });
+    let memory = |kind| {
+        Some(Memory {
+            kind,
+            permissions: None,
+            path: None,
+        })
+    };
     for found in ARGUMENT.captures_iter(statement) {
         let value = match name_at(&found[2]).strip_prefix("0x") {
             Some(hex) => u64::from_str_radix(hex, 16).ok(),
@@ -193,7 +245,9 @@ pub fn request(statement: &[u8], makes: Makes) -> Request {
         };
         let Some(value) = value else { continue };
         match (&found[1].to_ascii_lowercase()[..], makes.is_queue()) {
-            (b"address" | b"addr" | b"ptr" | b"buf" | b"memory", false) if found[2].starts_with(b"0x") => {
+            (b"address" | b"addr" | b"ptr" | b"buf" | b"memory", false)
+                if found[2].starts_with(b"0x") =>
+            {
                 request.address.get_or_insert(Address(value));
             }
             (b"length" | b"len" | b"size" | b"mr of", false) => {
@@ -208,7 +262,10 @@ pub fn request(statement: &[u8], makes: Makes) -> Request {
             (b"inl", true) => request.inline = Some(value),
             _ => {}
         }
-        if found.get(3).is_some_and(|kind| [&b"cuda"[..], b"rocm", b"ze"].contains(&kind.as_bytes())) {
+        if found
+            .get(3)
+            .is_some_and(|kind| [&b"cuda"[..], b"rocm", b"ze"].contains(&kind.as_bytes()))
+        {
             request.memory = memory(MemoryKind::Gpu);
         }
     }

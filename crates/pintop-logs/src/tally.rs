@@ -7,7 +7,7 @@ use std::{
 };
 
 use pintop_core::{
-    evidence::{Errno, Request, Vantage},
+    evidence::{Errno, ReadFrom, Request},
     stacks::{StackId, message::Role},
 };
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -66,12 +66,15 @@ pub struct Sighting {
     pub request: Request,
     pub value: String,
     pub hard: Option<String>,
-    pub vantage: Vantage,
+    pub read_from: ReadFrom,
 }
 
-/// By the clock where both have one, since ranks' lines reach a log in any order; else by their places.
+/// By the clock where both have one, since ranks' lines reach a log in any order; else by their
+/// places.
 pub fn order(a: (Option<f64>, Place), b: (Option<f64>, Place)) -> Ordering {
-    a.0.zip(b.0).map_or(Ordering::Equal, |(a, b)| a.total_cmp(&b)).then(a.1.cmp(&b.1))
+    a.0.zip(b.0)
+        .map_or(Ordering::Equal, |(a, b)| a.total_cmp(&b))
+        .then(a.1.cmp(&b.1))
 }
 
 impl Sighting {
@@ -121,7 +124,8 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// Counts a message. Only the earliest of its kind is read in full, which is what makes repeats cheap.
+    /// Counts a message. Only the earliest of its kind is read in full, which is what makes repeats
+    /// cheap.
     pub fn add(
         &mut self,
         key: Key,
@@ -162,7 +166,10 @@ impl Tally {
 
     /// Notes that a process, known by this hash, printed a message that has been added.
     pub fn said_by(&mut self, key: Key, who: u64, process: impl FnOnce() -> Process) {
-        let Some(group) = self.groups.get_mut(&key).filter(|group| !group.processes.contains_key(&who))
+        let Some(group) = self
+            .groups
+            .get_mut(&key)
+            .filter(|group| !group.processes.contains_key(&who))
         else {
             return;
         };
@@ -177,17 +184,25 @@ impl Tally {
     pub fn merge(&mut self, other: Self) {
         for (key, from) in other.groups {
             self.add(key, from.first.when(), 1, || from.first);
-            let Some(group) = self.groups.get_mut(&key) else { continue };
+            let Some(group) = self.groups.get_mut(&key) else {
+                continue;
+            };
             group.count += from.count;
             group.more = (group.more - 1).saturating_add(from.more);
             group.last = group.last.max(from.last);
             group.overflowed |= from.overflowed;
             for (who, process) in &from.processes {
-                if let Some(known) = group.processes.get_mut(who).filter(|known| process.time < known.time) {
+                if let Some(known) = group
+                    .processes
+                    .get_mut(who)
+                    .filter(|known| process.time < known.time)
+                {
                     known.time = process.time;
                 }
             }
-            from.processes.into_iter().for_each(|(who, process)| self.said_by(key, who, || *process));
+            from.processes
+                .into_iter()
+                .for_each(|(who, process)| self.said_by(key, who, || *process));
         }
     }
 

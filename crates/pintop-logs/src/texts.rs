@@ -11,13 +11,15 @@ use aho_corasick::{
 
 use crate::catalog::ENTRIES;
 
-/// Each step of an automaton waits for the one before, so several walk side by side over parts of the text.
+/// Each step of an automaton waits for the one before, so several walk side by side over parts of
+/// the text.
 const LANES: usize = 4;
 
 /// Each text, and its message's index in `ENTRIES`.
 static TEXTS: LazyLock<(Vec<&str>, Vec<usize>)> = LazyLock::new(|| {
     let each = ENTRIES.iter().enumerate();
-    each.flat_map(|(index, entry)| entry.message.text.split('|').map(move |text| (text, index))).unzip()
+    each.flat_map(|(index, entry)| entry.message.text.split('|').map(move |text| (text, index)))
+        .unzip()
 });
 
 static SMALL: LazyLock<NFA> = LazyLock::new(|| {
@@ -27,8 +29,11 @@ static SMALL: LazyLock<NFA> = LazyLock::new(|| {
         .build(&TEXTS.0)
         .expect("the tables are small")
 });
-static FAST: LazyLock<DFA> =
-    LazyLock::new(|| DFA::builder().build_from_noncontiguous(&SMALL).expect("the tables are small"));
+static FAST: LazyLock<DFA> = LazyLock::new(|| {
+    DFA::builder()
+        .build_from_noncontiguous(&SMALL)
+        .expect("the tables are small")
+});
 
 #[derive(Clone, Copy)]
 pub enum Texts {
@@ -59,14 +64,23 @@ fn find(automaton: &impl Automaton, bytes: &[u8], range: Range<usize>) -> Vec<Hi
     let (searched, share) = (&bytes[range.clone()], range.len().div_ceil(LANES));
     // A lane has the texts that end in its share, and so starts this much earlier.
     let lead = automaton.max_pattern_len();
-    let mut states = [automaton.start_state(Anchored::No).expect("it is built unanchored"); LANES];
+    let mut states = [automaton
+        .start_state(Anchored::No)
+        .expect("it is built unanchored"); LANES];
     let mut found: [Vec<Hit>; LANES] = Default::default();
     for step in 0..lead + share {
         for (lane, state) in states.iter_mut().enumerate() {
             let at = (lane * share + step).wrapping_sub(lead);
-            *state = automaton.next_state(Anchored::No, *state, searched.get(at).copied().unwrap_or(0));
+            *state =
+                automaton.next_state(Anchored::No, *state, searched.get(at).copied().unwrap_or(0));
             if automaton.is_match(*state) && step >= lead {
-                note(automaton, *state, bytes, range.start + at + 1, &mut found[lane]);
+                note(
+                    automaton,
+                    *state,
+                    bytes,
+                    range.start + at + 1,
+                    &mut found[lane],
+                );
             }
         }
     }
@@ -81,9 +95,21 @@ fn note(automaton: &impl Automaton, state: StateID, bytes: &[u8], end: usize, hi
     for index in 0..automaton.match_len(state) {
         let pattern = automaton.match_pattern(state, index);
         let start = end - automaton.pattern_len(pattern);
-        if start == 0 || !bytes[start].is_ascii_alphabetic() || !bytes[start - 1].is_ascii_alphabetic() {
-            let hit = Hit { start, end: Reverse(end), entry: TEXTS.1[pattern] };
-            hits.insert(hits.iter().rposition(|earlier| *earlier <= hit).map_or(0, |place| place + 1), hit);
+        if start == 0
+            || !bytes[start].is_ascii_alphabetic()
+            || !bytes[start - 1].is_ascii_alphabetic()
+        {
+            let hit = Hit {
+                start,
+                end: Reverse(end),
+                entry: TEXTS.1[pattern],
+            };
+            hits.insert(
+                hits.iter()
+                    .rposition(|earlier| *earlier <= hit)
+                    .map_or(0, |place| place + 1),
+                hit,
+            );
         }
     }
 }
@@ -95,13 +121,21 @@ mod tests {
     #[test]
     fn the_lanes_find_what_one_walk_finds_wherever_their_seams_fall() {
         let text = TEXTS.0.join(" ");
-        for range in (0..40).map(|cut| cut * 3..text.len() - cut * 7).chain([0..0, 0..1, 5..60]) {
+        for range in (0..40)
+            .map(|cut| cut * 3..text.len() - cut * 7)
+            .chain([0..0, 0..1, 5..60])
+        {
             let input = aho_corasick::Input::new(&text).range(range.clone());
             let whole = SMALL.try_find_overlapping_iter(input).unwrap();
-            let within_a_word = |at: usize| at > 0 && text[at - 1..=at].chars().all(char::is_alphabetic);
+            let within_a_word =
+                |at: usize| at > 0 && text[at - 1..=at].chars().all(char::is_alphabetic);
             let mut expected: Vec<Hit> = whole
                 .filter(|hit| !within_a_word(hit.start()))
-                .map(|hit| Hit { start: hit.start(), end: Reverse(hit.end()), entry: TEXTS.1[hit.pattern()] })
+                .map(|hit| Hit {
+                    start: hit.start(),
+                    end: Reverse(hit.end()),
+                    entry: TEXTS.1[hit.pattern()],
+                })
                 .collect();
             expected.sort();
             assert!(range.len() < 100 || expected.len() > TEXTS.0.len() / 2);

@@ -17,7 +17,9 @@ impl Proc<'_> {
     /// The directories of the process's cgroup and its visible ancestors, innermost first.
     fn cgroup_directories(&self, controller: &str) -> Option<Vec<String>> {
         let memberships = self.text("cgroup").ok()?;
-        let entries = memberships.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
+        let entries = memberships
+            .lines()
+            .filter_map(|line| line.split_once(':')?.1.split_once(':'));
         let has = |list: &str| list.split(',').any(|name| name == controller);
         let (v1, path) = entries
             .filter(|(list, _)| has(list) || list.is_empty())
@@ -26,30 +28,47 @@ impl Proc<'_> {
         let mounts = self.root.text("/proc/self/mountinfo").ok()?;
         let (below, top) = mounts.lines().find_map(|line| {
             let (mount, filesystem) = line.split_once(" - ")?;
-            let (kind, options) = (filesystem.split(' ').next()?, filesystem.rsplit(' ').next()?);
+            let (kind, options) = (
+                filesystem.split(' ').next()?,
+                filesystem.rsplit(' ').next()?,
+            );
             let mut mount = mount.split(' ').skip(3);
             let below = path.strip_prefix(mount.next()?.trim_end_matches('/'))?;
-            (if v1 { kind == "cgroup" && has(options) } else { kind == "cgroup2" })
-                .then_some((below, mount.next()?))
+            (if v1 {
+                kind == "cgroup" && has(options)
+            } else {
+                kind == "cgroup2"
+            })
+            .then_some((below, mount.next()?))
         })?;
         let below = below.trim_end_matches('/');
-        let ends = std::iter::once(below.len()).chain(below.rmatch_indices('/').map(|(index, _)| index));
+        let ends =
+            std::iter::once(below.len()).chain(below.rmatch_indices('/').map(|(index, _)| index));
         Some(ends.map(|end| format!("{top}{}", &below[..end])).collect())
     }
 
     pub fn rdma_cgroups(&self) -> Option<Vec<RdmaCgroup>> {
         let mut tightest: BTreeMap<String, RdmaCgroup> = BTreeMap::new();
-        for cgroup in
-            self.cgroup_directories("rdma")?.iter().flat_map(|directory| rdma_limits(self.root, directory))
+        for cgroup in self
+            .cgroup_directories("rdma")?
+            .iter()
+            .flat_map(|directory| rdma_limits(self.root, directory))
         {
             let room = |cgroup: &RdmaCgroup| {
-                let [objects, handles] = [cgroup.objects, cgroup.handles].map(|gauge| match gauge.limit() {
-                    Some(limit) => gauge.free().unwrap_or(limit.value),
-                    None => u64::MAX,
-                });
+                let [objects, handles] =
+                    [cgroup.objects, cgroup.handles].map(|gauge| match gauge.limit() {
+                        Some(limit) => gauge.free().unwrap_or(limit.value),
+                        None => u64::MAX,
+                    });
                 (objects > 0, handles > 0, objects, handles)
             };
-            if room(&cgroup) < room(tightest.get(&cgroup.device).unwrap_or(&RdmaCgroup::default())) {
+            if room(&cgroup)
+                < room(
+                    tightest
+                        .get(&cgroup.device)
+                        .unwrap_or(&RdmaCgroup::default()),
+                )
+            {
                 tightest.insert(cgroup.device.clone(), cgroup);
             }
         }
@@ -59,8 +78,10 @@ impl Proc<'_> {
     /// `oom_kills` is the count since the cgroup was made; the caller takes differences.
     pub fn memory_cgroup(&self) -> Option<MemoryCgroup> {
         let directories = self.cgroup_directories("memory")?;
-        let levels: Vec<_> =
-            directories.iter().filter_map(|directory| memory_level(self.root, directory)).collect();
+        let levels: Vec<_> = directories
+            .iter()
+            .filter_map(|directory| memory_level(self.root, directory))
+            .collect();
         // v1 counts a kill only in the victim's own cgroup, v2 in its ancestors too.
         let own_kills = levels.first()?.oom_kills;
         let tightest = levels
@@ -68,16 +89,23 @@ impl Proc<'_> {
             .filter(|level| level.memory.limit().is_some())
             .min_by_key(|level| level.memory.free());
         let level = tightest.unwrap_or(&levels[0]).clone();
-        Some(MemoryCgroup { oom_kills: own_kills, ..level })
+        Some(MemoryCgroup {
+            oom_kills: own_kills,
+            ..level
+        })
     }
 }
 
 fn rdma_limits(root: &Root, directory: &str) -> Vec<RdmaCgroup> {
-    let read = |file| root.text(&format!("{directory}/{file}")).unwrap_or_default();
+    let read = |file| {
+        root.text(&format!("{directory}/{file}"))
+            .unwrap_or_default()
+    };
     let (max, current) = (read("rdma.max"), read("rdma.current"));
     let value = |text: &str, device: &str, key: &str| {
         let line = crate::root::field(text, device)?;
-        line.split(' ').find_map(|pair| pair.strip_prefix(key)?.strip_prefix('=')?.parse().ok())
+        line.split(' ')
+            .find_map(|pair| pair.strip_prefix(key)?.strip_prefix('=')?.parse().ok())
     };
     let devices = max.lines().filter_map(|line| line.split(' ').next());
     devices
@@ -98,7 +126,10 @@ fn rdma_limits(root: &Root, directory: &str) -> Vec<RdmaCgroup> {
 
 fn memory_level(root: &Root, directory: &str) -> Option<MemoryCgroup> {
     let value = |file| root.number(&format!("{directory}/memory.{file}"));
-    let text = |file| root.text(&format!("{directory}/memory.{file}")).unwrap_or_default();
+    let text = |file| {
+        root.text(&format!("{directory}/memory.{file}"))
+            .unwrap_or_default()
+    };
     let (used, limit, peak, events, total) = match value("current") {
         Some(used) => (used, value("max"), value("peak"), text("events"), ""),
         None => (

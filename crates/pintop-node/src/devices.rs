@@ -17,30 +17,49 @@ impl Root {
 
     /// Without its maxima, which [`crate::verbs`] asks for, or its totals, which [`count`] does.
     pub fn device(&self, name: &str) -> Device {
-        let line = |file: &str| self.line(&format!("{CLASS}/{name}/{file}")).filter(|text| !text.is_empty());
+        let line = |file: &str| {
+            self.line(&format!("{CLASS}/{name}/{file}"))
+                .filter(|text| !text.is_empty())
+        };
         let module = self.link(&format!("{CLASS}/{name}/device/driver"));
         let module = module.as_deref().and_then(|path| path.rsplit('/').next());
         // A software device has a network card's driver, and any name that its admin chose.
-        let driver = line("node_desc").filter(|desc| desc == "rxe").as_deref().and_then(drivers::find);
-        let driver = driver.or(drivers::find(name)).or(module.and_then(drivers::find));
-        let ports = self.names(&format!("{CLASS}/{name}/ports")).into_iter().filter_map(|number| {
-            let text = |file| line(&format!("ports/{number}/{file}")).unwrap_or_default();
-            let state = text("state").rsplit(' ').next()?.to_owned();
-            Some(Port {
-                number: number.parse().ok()?,
-                state,
-                link_layer: text("link_layer"),
-                rate: text("rate"),
-            })
-        });
-        let parameters = driver.iter().flat_map(|driver| driver.modules).flat_map(|module| {
-            let directory = format!("/sys/module/{module}/parameters");
-            let names = self.names(&directory).into_iter();
-            names.filter_map(move |key| Some((key.clone(), self.line(&format!("{directory}/{key}"))?)))
-        });
+        let driver = line("node_desc")
+            .filter(|desc| desc == "rxe")
+            .as_deref()
+            .and_then(drivers::find);
+        let driver = driver
+            .or(drivers::find(name))
+            .or(module.and_then(drivers::find));
+        let ports = self
+            .names(&format!("{CLASS}/{name}/ports"))
+            .into_iter()
+            .filter_map(|number| {
+                let text = |file| line(&format!("ports/{number}/{file}")).unwrap_or_default();
+                let state = text("state").rsplit(' ').next()?.to_owned();
+                Some(Port {
+                    number: number.parse().ok()?,
+                    state,
+                    link_layer: text("link_layer"),
+                    rate: text("rate"),
+                })
+            });
+        let parameters = driver
+            .iter()
+            .flat_map(|driver| driver.modules)
+            .flat_map(|module| {
+                let directory = format!("/sys/module/{module}/parameters");
+                let names = self.names(&directory).into_iter();
+                names.filter_map(move |key| {
+                    Some((key.clone(), self.line(&format!("{directory}/{key}"))?))
+                })
+            });
         Device {
             name: name.to_owned(),
-            driver: driver.map(|driver| driver.name).or(module).map(str::to_owned),
+            driver: driver
+                .map(|driver| driver.name)
+                .or(module)
+                .map(str::to_owned),
             firmware: line("fw_ver"),
             board: line("board_id").or_else(|| line("hca_type")),
             ports: ports.collect(),
@@ -57,13 +76,26 @@ impl Root {
 
 /// The objects of all processes and the kernel on one device; unknown before Linux 4.16.
 pub fn count(netlink: &Netlink, device: &Device) -> PerObject<Option<Figure>> {
-    let totals =
-        netlink.index_of(&device.name).and_then(|index| netlink.totals(index).ok()).unwrap_or_default();
-    PerObject::from_fn(|object| Some(total(device, object, *totals.get(crate::netlink::table_name(object))?)))
+    let totals = netlink
+        .index_of(&device.name)
+        .and_then(|index| netlink.totals(index).ok())
+        .unwrap_or_default();
+    PerObject::from_fn(|object| {
+        Some(total(
+            device,
+            object,
+            *totals.get(crate::netlink::table_name(object))?,
+        ))
+    })
 }
 
 /// Netlink's count, which is a lower bound where programs can make objects behind its back.
 pub(crate) fn total(device: &Device, object: Object, count: u64) -> Figure {
-    let hides = device.driver().is_some_and(|driver| driver.hides_objects) && object != Object::Context;
-    if hides { Figure::measured(count).at_least() } else { Figure::measured(count) }
+    let hides =
+        device.driver().is_some_and(|driver| driver.hides_objects) && object != Object::Context;
+    if hides {
+        Figure::measured(count).at_least()
+    } else {
+        Figure::measured(count)
+    }
 }

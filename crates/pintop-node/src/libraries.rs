@@ -17,10 +17,18 @@ const OVERLAP: usize = 64;
 
 /// The stacks that these shared objects belong to.
 pub fn stacks_among(files: &[PathBuf]) -> Vec<Stack> {
-    let mut ids: Vec<StackId> = files.iter().filter_map(|file| stacks::owner_of(name(file))).collect();
+    let mut ids: Vec<StackId> = files
+        .iter()
+        .filter_map(|file| stacks::owner_of(name(file)))
+        .collect();
     ids.sort();
     ids.dedup();
-    ids.into_iter().map(|id| Stack { id, version: version(id, files) }).collect()
+    ids.into_iter()
+        .map(|id| Stack {
+            id,
+            version: version(id, files),
+        })
+        .collect()
 }
 
 pub fn version(id: StackId, files: &[PathBuf]) -> Option<Version> {
@@ -28,18 +36,25 @@ pub fn version(id: StackId, files: &[PathBuf]) -> Option<Version> {
     match id.library().version_in? {
         VersionIn::FileName(start) => {
             let real = named(start)?.canonicalize().ok()?;
-            name(&real).split_once(".so.")?.1.parse().ok().filter(|version: &Version| version.patch.is_some())
+            name(&real)
+                .split_once(".so.")?
+                .1
+                .parse()
+                .ok()
+                .filter(|version: &Version| version.patch.is_some())
         }
         VersionIn::Strings(start, majors) => in_strings(named(start)?, majors),
     }
 }
 
 fn name(file: &Path) -> &str {
-    file.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+    file.file_name()
+        .and_then(|name| name.to_str())
+        .unwrap_or_default()
 }
 
-/// The first C string that ends in `MAJOR.MINOR.PATCH` and is not a file or symbol version's name. The
-/// bytes before a string can be other data, so only its end is looked at.
+/// The first C string that ends in `MAJOR.MINOR.PATCH` and is not a file or symbol version's name.
+/// The bytes before a string can be other data, so only its end is looked at.
 fn in_strings(file: &Path, majors: &[u32]) -> Option<Version> {
     let (mut file, mut bytes) = (File::open(file).ok()?.take(MOST_READ), Vec::new());
     loop {
@@ -49,8 +64,8 @@ fn in_strings(file: &Path, majors: &[u32]) -> Option<Version> {
         }
         // Dots are rare in code, and the job's own core pays for this search.
         let dots = memchr::memchr_iter(b'.', &bytes).filter(|dot| *dot >= kept / 2);
-        let mut versions =
-            dots.filter_map(|dot| around(&bytes[dot.saturating_sub(OVERLAP / 2)..dot], &bytes[dot..]));
+        let mut versions = dots
+            .filter_map(|dot| around(&bytes[dot.saturating_sub(OVERLAP / 2)..dot], &bytes[dot..]));
         if let Some(version) = versions.find(|version| majors.contains(&version.major)) {
             return Some(version);
         }
@@ -61,10 +76,17 @@ fn in_strings(file: &Path, majors: &[u32]) -> Option<Version> {
 /// The version whose first dot begins `after`.
 fn around(before: &[u8], after: &[u8]) -> Option<Version> {
     let in_number = |byte: &&u8| byte.is_ascii_digit() || **byte == b'.';
-    let (before, major) = before.split_at(before.len() - before.iter().rev().take_while(in_number).count());
-    let (rest, after) = after.split_at(after.iter().take(OVERLAP / 4).take_while(in_number).count());
+    let (before, major) =
+        before.split_at(before.len() - before.iter().rev().take_while(in_number).count());
+    let (rest, after) =
+        after.split_at(after.iter().take(OVERLAP / 4).take_while(in_number).count());
     let is_name = before.len() > 2 && before.iter().rev().take(3).all(u8::is_ascii_graphic);
-    if is_name || !after.strip_prefix(b"-impi").unwrap_or(after).starts_with(b"\0") {
+    if is_name
+        || !after
+            .strip_prefix(b"-impi")
+            .unwrap_or(after)
+            .starts_with(b"\0")
+    {
         return None;
     }
     str::from_utf8(&[major, rest].concat())

@@ -15,23 +15,37 @@ impl Root {
     /// All of the node's, whichever of them this process is bound to.
     pub fn processors(&self) -> u32 {
         let stat = self.text("/proc/stat").unwrap_or_default();
-        stat.lines().filter(|line| line.starts_with("cpu") && !line.starts_with("cpu ")).count() as u32
+        stat.lines()
+            .filter(|line| line.starts_with("cpu") && !line.starts_with("cpu "))
+            .count() as u32
     }
 
     /// `oom_kills` is left to the caller, who takes differences of [`Self::oom_kills`].
     pub fn node(&self) -> Node {
         let meminfo = self.text("/proc/meminfo").unwrap_or_default();
         let huge_pages = || {
-            let (total, free) = (number(&meminfo, "HugePages_Total")?, number(&meminfo, "HugePages_Free")?);
-            Some(HugePages { size: kib(&meminfo, "Hugepagesize")?, total, free })
+            let (total, free) = (
+                number(&meminfo, "HugePages_Total")?,
+                number(&meminfo, "HugePages_Free")?,
+            );
+            Some(HugePages {
+                size: kib(&meminfo, "Hugepagesize")?,
+                total,
+                free,
+            })
         };
-        let segments = self.text("/proc/sysvipc/shm").ok().map(|list| list.lines().skip(1).count() as u64);
+        let segments = self
+            .text("/proc/sysvipc/shm")
+            .ok()
+            .map(|list| list.lines().skip(1).count() as u64);
         Node {
             host: self.host(),
             kernel: self.line("/proc/sys/kernel/osrelease"),
             page_size: Some(Bytes(rustix::param::page_size() as u64)),
             memory: memory(&meminfo),
-            max_map_count: self.number("/proc/sys/vm/max_map_count").map(Figure::measured),
+            max_map_count: self
+                .number("/proc/sys/vm/max_map_count")
+                .map(Figure::measured),
             shm: self.shm().unwrap_or_default(),
             shm_segments: segments
                 .zip(self.number("/proc/sys/kernel/shmmni"))
@@ -61,7 +75,10 @@ impl Root {
         let block = Bytes(space.f_frsize);
         // A tmpfs with no size reports no blocks.
         let size = (space.f_blocks > 0).then(|| block.times(space.f_blocks));
-        Some(Gauge::measured(block.times(space.f_blocks.saturating_sub(space.f_bfree)), size))
+        Some(Gauge::measured(
+            block.times(space.f_blocks.saturating_sub(space.f_bfree)),
+            size,
+        ))
     }
 
     fn gpus(&self) -> Gpus {
@@ -69,18 +86,26 @@ impl Root {
         let loaded = |module: &str| exists(&format!("/sys/module/{module}"));
         let has_client = !self.names("/sys/kernel/mm/memory_peers").is_empty();
         if loaded("nvidia") {
-            let peer_memory =
-                has_client || ["nvidia_peermem", "nv_peer_mem", "efa_nv_peermem"].into_iter().any(loaded);
-            return Gpus { vendor: Some("nvidia".into()), peer_memory: Some(peer_memory) };
+            let peer_memory = has_client
+                || ["nvidia_peermem", "nv_peer_mem", "efa_nv_peermem"]
+                    .into_iter()
+                    .any(loaded);
+            return Gpus {
+                vendor: Some("nvidia".into()),
+                peer_memory: Some(peer_memory),
+            };
         }
         // amdgpu's client is built in, and newer OFED no longer lists clients.
-        Gpus { vendor: exists("/dev/kfd").then(|| "amd".into()), peer_memory: has_client.then_some(true) }
+        Gpus {
+            vendor: exists("/dev/kfd").then(|| "amd".into()),
+            peer_memory: has_client.then_some(true),
+        }
     }
 }
 
 fn memory(meminfo: &str) -> Gauge<Bytes> {
-    let available =
-        kib(meminfo, "MemAvailable").or_else(|| Some(kib(meminfo, "MemFree")? + kib(meminfo, "Cached")?));
+    let available = kib(meminfo, "MemAvailable")
+        .or_else(|| Some(kib(meminfo, "MemFree")? + kib(meminfo, "Cached")?));
     let gauge = kib(meminfo, "MemTotal")
         .zip(available)
         .map(|(total, free)| Gauge::measured(total - free, Some(total)));

@@ -45,7 +45,11 @@ impl Mapping {
 
     /// The last part of its path.
     pub fn file_name(&self) -> &str {
-        self.name.trim_end_matches(" (deleted)").rsplit('/').next().unwrap_or_default()
+        self.name
+            .trim_end_matches(" (deleted)")
+            .rsplit('/')
+            .next()
+            .unwrap_or_default()
     }
 
     pub fn kind(&self) -> MemoryKind {
@@ -69,7 +73,10 @@ pub fn memory_at(mappings: &[Mapping], address: Address, length: Bytes) -> Memor
     let end = address.0.saturating_add(length.0.max(1));
     let first = mappings.partition_point(|mapping| mapping.end <= address.0);
     let (mut reached, mut permissions) = (address.0, None::<[u8; 4]>);
-    for mapping in mappings[first..].iter().take_while(|mapping| mapping.start < end) {
+    for mapping in mappings[first..]
+        .iter()
+        .take_while(|mapping| mapping.start < end)
+    {
         if mapping.start > reached {
             break;
         }
@@ -85,7 +92,11 @@ pub fn memory_at(mappings: &[Mapping], address: Address, length: Bytes) -> Memor
             permissions: Some(String::from_utf8_lossy(&permissions).into_owned()),
             path: Some(mappings[first].name.clone()).filter(|name| name.starts_with('/')),
         },
-        None => Memory { kind: MemoryKind::Unmapped, permissions: None, path: None },
+        None => Memory {
+            kind: MemoryKind::Unmapped,
+            permissions: None,
+            path: None,
+        },
     }
 }
 
@@ -96,7 +107,11 @@ impl Proc<'_> {
         let path = self.root.path(&self.file("maps"));
         let mut reader = BufReader::new(File::open(&path).map_err(Error::at(&path))?);
         let (mut line, mut count) = (Vec::new(), 0);
-        while reader.read_until(b'\n', &mut line).map_err(Error::at(&path))? > 0 {
+        while reader
+            .read_until(b'\n', &mut line)
+            .map_err(Error::at(&path))?
+            > 0
+        {
             if let Some(mapping) = Mapping::parse(&String::from_utf8_lossy(&line)) {
                 count += u64::from(mapping.name != "[vsyscall]");
                 visit(mapping);
@@ -106,7 +121,10 @@ impl Proc<'_> {
         // The list also ends, with no error, when the process does.
         match count > 0 && self.has_memory() {
             true => Ok(count),
-            false => Err(Error { path, cause: io::Error::from_raw_os_error(libc::ESRCH) }),
+            false => Err(Error {
+                path,
+                cause: io::Error::from_raw_os_error(libc::ESRCH),
+            }),
         }
     }
 
@@ -139,7 +157,11 @@ mod tests {
         assert!(process.count_mappings().unwrap() > 0);
         let counted = process.each_mapping(|_| {
             child.kill().unwrap();
-            waitid(WaitId::Pid(id), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT).unwrap();
+            waitid(
+                WaitId::Pid(id),
+                WaitIdOptions::EXITED | WaitIdOptions::NOWAIT,
+            )
+            .unwrap();
         });
         child.wait().unwrap();
         assert!(counted.unwrap_err().is_gone());
@@ -151,7 +173,10 @@ mod tests {
         let mappings: Vec<_> = maps.lines().filter_map(Mapping::parse).collect();
         let at = |address, length| memory_at(&mappings, Address(address), Bytes(length));
         assert_eq!(
-            (at(0x1800, 0x2000).kind, at(0x1800, 0x2000).permissions.as_deref()),
+            (
+                at(0x1800, 0x2000).kind,
+                at(0x1800, 0x2000).permissions.as_deref()
+            ),
             (MemoryKind::Heap, Some("r--p"))
         );
         assert_eq!(at(0x3000, 16).path.as_deref(), Some("/a b"));

@@ -1,7 +1,8 @@
-//! The kernel's RDMA netlink interface, as `rdma resource` uses it. Numbers are from `<rdma/rdma_netlink.h>`.
+//! The kernel's RDMA netlink interface, as `rdma resource` uses it. Numbers are from
+//! `<rdma/rdma_netlink.h>`.
 //!
-//! Totals and the PD dump are cheap. The MR and QP dumps are quadratic and hold a kernel lock, and the QP
-//! dump queries firmware, so nothing that repeats may use them on a large table.
+//! Totals and the PD dump are cheap. The MR and QP dumps are quadratic and hold a kernel lock, and
+//! the QP dump queries firmware, so nothing that repeats may use them on a large table.
 
 use std::{collections::BTreeMap, io, os::fd::OwnedFd, time::Duration};
 
@@ -9,7 +10,9 @@ use pintop_core::{
     evidence::Object,
     units::{Bytes, Pid},
 };
-use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink, sockopt};
+use rustix::net::{
+    self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink, sockopt,
+};
 
 macro_rules! numbers {
     ($($name:ident = $value:literal,)*) => {
@@ -86,7 +89,8 @@ pub struct Entry {
 pub struct Netlink(OwnedFd);
 
 impl Netlink {
-    /// Open it only where sysfs shows a device: elsewhere the kernel would load its RDMA core for us.
+    /// Open it only where sysfs shows a device: elsewhere the kernel would load its RDMA core for
+    /// us.
     pub fn open() -> io::Result<Self> {
         let socket = net::socket_with(
             AddressFamily::NETLINK,
@@ -94,7 +98,11 @@ impl Netlink {
             SocketFlags::CLOEXEC,
             Some(netlink::RDMA),
         )?;
-        sockopt::set_socket_timeout(&socket, sockopt::Timeout::Recv, Some(Duration::from_secs(5)))?;
+        sockopt::set_socket_timeout(
+            &socket,
+            sockopt::Timeout::Recv,
+            Some(Duration::from_secs(5)),
+        )?;
         Ok(Self(socket))
     }
 
@@ -103,14 +111,23 @@ impl Netlink {
         let mut devices = Vec::new();
         self.ask(CMD_GET, None, true, |message| {
             devices.extend(
-                find(message, ATTR_DEV_INDEX).and_then(int).zip(find(message, ATTR_DEV_NAME).map(text)),
+                find(message, ATTR_DEV_INDEX)
+                    .and_then(int)
+                    .zip(find(message, ATTR_DEV_NAME).map(text)),
             );
         })?;
-        Ok(devices.into_iter().map(|(index, name)| (index as u32, name)).collect())
+        Ok(devices
+            .into_iter()
+            .map(|(index, name)| (index as u32, name))
+            .collect())
     }
 
     pub fn index_of(&self, device: &str) -> Option<u32> {
-        self.devices().ok()?.into_iter().find(|(_, name)| name == device).map(|(index, _)| index)
+        self.devices()
+            .ok()?
+            .into_iter()
+            .find(|(_, name)| name == device)
+            .map(|(index, _)| index)
     }
 
     /// The size of each of a device's tables, by [`table_name`], with `pd` beside them.
@@ -126,7 +143,9 @@ impl Netlink {
     }
 
     pub fn dump(&self, device: u32, table: Table, mut visit: impl FnMut(Entry)) -> io::Result<()> {
-        self.ask(table.layout().0, Some(device), true, |message| entries(message, table).for_each(&mut visit))
+        self.ask(table.layout().0, Some(device), true, |message| {
+            entries(message, table).for_each(&mut visit)
+        })
     }
 
     fn ask(
@@ -138,7 +157,12 @@ impl Netlink {
     ) -> io::Result<()> {
         let flags = (libc::NLM_F_REQUEST | if dump { libc::NLM_F_DUMP } else { 0 }) as u16;
         let index = device.map(|index| {
-            [&8u16.to_ne_bytes()[..], &ATTR_DEV_INDEX.to_ne_bytes(), &index.to_ne_bytes()].concat()
+            [
+                &8u16.to_ne_bytes()[..],
+                &ATTR_DEV_INDEX.to_ne_bytes(),
+                &index.to_ne_bytes(),
+            ]
+            .concat()
         });
         let index = index.unwrap_or_default();
         let length = (HEADER + index.len()) as u32;
@@ -154,12 +178,15 @@ impl Netlink {
         // The kernel sizes its batches to the reader's buffer, up to 32 KiB.
         let mut buffer = vec![0; 32 << 10];
         loop {
-            let (received, _) =
-                rustix::io::retry_on_intr(|| net::recv(&self.0, &mut buffer[..], RecvFlags::empty()))?;
+            let (received, _) = rustix::io::retry_on_intr(|| {
+                net::recv(&self.0, &mut buffer[..], RecvFlags::empty())
+            })?;
             for (kind, body) in messages(&buffer[..received]) {
                 if [libc::NLMSG_DONE, libc::NLMSG_ERROR].contains(&i32::from(kind)) {
                     return match body.first_chunk().map(|code| i32::from_ne_bytes(*code)) {
-                        Some(code @ ..0) => Err(io::Error::from_raw_os_error(code.saturating_neg())),
+                        Some(code @ ..0) => {
+                            Err(io::Error::from_raw_os_error(code.saturating_neg()))
+                        }
                         _ => Ok(()),
                     };
                 }
@@ -227,7 +254,10 @@ fn attributes(mut bytes: &[u8]) -> impl Iterator<Item = (u16, &[u8])> {
         let length = usize::from(u16::from_ne_bytes([a, b]));
         let value = bytes.get(4..length)?;
         bytes = bytes.get(length.next_multiple_of(4)..).unwrap_or_default();
-        Some((u16::from_ne_bytes([c, d]) & libc::NLA_TYPE_MASK as u16, value))
+        Some((
+            u16::from_ne_bytes([c, d]) & libc::NLA_TYPE_MASK as u16,
+            value,
+        ))
     })
 }
 
@@ -244,5 +274,7 @@ fn int(value: &[u8]) -> Option<u64> {
 }
 
 fn text(value: &[u8]) -> String {
-    String::from_utf8_lossy(value).trim_end_matches('\0').to_owned()
+    String::from_utf8_lossy(value)
+        .trim_end_matches('\0')
+        .to_owned()
 }

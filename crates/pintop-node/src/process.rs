@@ -3,7 +3,7 @@
 use std::{fs, io};
 
 use pintop_core::{
-    evidence::{IpcLock, Process, Rlimit, Vantage},
+    evidence::{IpcLock, Process, ReadFrom, Rlimit},
     figure::{Cap, Figure},
     launch::{self, Environment, Identity},
     units::{Bytes, Pid, Quantity},
@@ -60,7 +60,10 @@ impl Root {
     }
 
     pub fn pids(&self) -> Vec<Pid> {
-        self.names("/proc").iter().filter_map(|name| name.parse().ok().map(Pid)).collect()
+        self.names("/proc")
+            .iter()
+            .filter_map(|name| name.parse().ok().map(Pid))
+            .collect()
     }
 }
 
@@ -85,11 +88,18 @@ impl Proc<'_> {
     /// RLIMIT_MEMLOCK and RLIMIT_NOFILE.
     pub fn limits(&self) -> Result<(Option<Rlimit<Bytes>>, Option<Rlimit>)> {
         let text = self.text("limits")?;
-        Ok((rlimit(&text, "Max locked memory", Bytes), rlimit(&text, "Max open files", |n| n)))
+        Ok((
+            rlimit(&text, "Max locked memory", Bytes),
+            rlimit(&text, "Max open files", |n| n),
+        ))
     }
 
     pub fn arguments(&self) -> Result<Vec<String>> {
-        Ok(self.text("cmdline")?.split_terminator('\0').map(str::to_owned).collect())
+        Ok(self
+            .text("cmdline")?
+            .split_terminator('\0')
+            .map(str::to_owned)
+            .collect())
     }
 
     /// As it was when the program started. Only the owner may read it.
@@ -104,11 +114,16 @@ impl Proc<'_> {
 
     /// From its environment, or else from the cgroup that Slurm put it in, which anybody may read.
     pub fn identity(&self) -> Identity {
-        let mut identity = self.environment().map(|env| Identity::from_environment(&env)).unwrap_or_default();
+        let mut identity = self
+            .environment()
+            .map(|env| Identity::from_environment(&env))
+            .unwrap_or_default();
         if identity.job.is_none() {
             let cgroups = self.text("cgroup").unwrap_or_default();
-            identity.job =
-                cgroups.split(['/', '\n']).find_map(|part| part.strip_prefix("job_")).map(str::to_owned);
+            identity.job = cgroups
+                .split(['/', '\n'])
+                .find_map(|part| part.strip_prefix("job_"))
+                .map(str::to_owned);
             identity.scheduler = identity.job.as_ref().map(|_| "slurm".into());
         }
         identity
@@ -120,7 +135,8 @@ impl Proc<'_> {
     }
 
     fn ipc_lock(&self, status: &Status) -> IpcLock {
-        // The initial user namespace maps every id to itself; a kernel without namespaces has no map.
+        // The initial user namespace maps every id to itself; a kernel without namespaces has no
+        // map.
         let initial = |map: String| map.split_whitespace().eq(["0", "0", "4294967295"]);
         match status.has_ipc_lock {
             false => IpcLock::Absent,
@@ -129,8 +145,8 @@ impl Proc<'_> {
         }
     }
 
-    /// Everything that is cheap to read. Mappings are left to [`Self::count_mappings`], whose cost grows
-    /// with their number.
+    /// Everything that is cheap to read. Mappings are left to [`Self::count_mappings`], whose cost
+    /// grows with their number.
     pub fn evidence(&self) -> Result<Process> {
         let status = self.status()?;
         if status.resident.is_none() {
@@ -159,16 +175,24 @@ impl Proc<'_> {
 }
 
 fn rlimit<T: Quantity>(limits: &str, name: &str, unit: fn(u64) -> T) -> Option<Rlimit<T>> {
-    let mut caps = field(limits, name)?.split_whitespace().map(|word| match word {
-        "unlimited" => Some(Cap::Unlimited),
-        _ => word.parse().ok().map(|n| Cap::measured(Some(unit(n)))),
-    });
-    Some(Rlimit { soft: caps.next()??, hard: caps.next()?, vantage: Vantage::Rank })
+    let mut caps = field(limits, name)?
+        .split_whitespace()
+        .map(|word| match word {
+            "unlimited" => Some(Cap::Unlimited),
+            _ => word.parse().ok().map(|n| Cap::measured(Some(unit(n)))),
+        });
+    Some(Rlimit {
+        soft: caps.next()??,
+        hard: caps.next()?,
+        read_from: ReadFrom::Rank,
+    })
 }
 
 pub fn user_name(uid: u32) -> String {
-    uzers::get_user_by_uid(uid)
-        .map_or_else(|| uid.to_string(), |user| user.name().to_string_lossy().into_owned())
+    uzers::get_user_by_uid(uid).map_or_else(
+        || uid.to_string(),
+        |user| user.name().to_string_lossy().into_owned(),
+    )
 }
 
 /// From `/proc/PID/stat`.
@@ -184,7 +208,14 @@ impl Proc<'_> {
     pub fn life(&self) -> Option<Life> {
         let stat = self.text("stat").ok()?;
         let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
-        let (parent, started) = (Pid(fields.get(1)?.parse().ok()?), fields.get(19)?.parse().ok()?);
-        Some(Life { parent, started, is_zombie: fields[0] == "Z" })
+        let (parent, started) = (
+            Pid(fields.get(1)?.parse().ok()?),
+            fields.get(19)?.parse().ok()?,
+        );
+        Some(Life {
+            parent,
+            started,
+            is_zombie: fields[0] == "Z",
+        })
     }
 }

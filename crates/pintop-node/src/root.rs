@@ -18,12 +18,18 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
     pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> Self {
-        move |cause| Self { path: path.to_owned(), cause }
+        move |cause| Self {
+            path: path.to_owned(),
+            cause,
+        }
     }
 
     /// Whether the process or device has gone.
     pub fn is_gone(&self) -> bool {
-        matches!(self.cause.raw_os_error(), Some(libc::ENOENT | libc::ESRCH | libc::ENODEV))
+        matches!(
+            self.cause.raw_os_error(),
+            Some(libc::ENOENT | libc::ESRCH | libc::ENODEV)
+        )
     }
 }
 
@@ -64,21 +70,32 @@ impl Root {
 
     /// The sorted names in a directory; none if it cannot be read.
     pub fn names(&self, directory: &str) -> Vec<String> {
-        let entries = fs::read_dir(self.path(directory)).into_iter().flatten().flatten();
-        let mut names: Vec<_> =
-            entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+        let entries = fs::read_dir(self.path(directory))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let mut names: Vec<_> = entries
+            .map(|entry| entry.file_name().to_string_lossy().into_owned())
+            .collect();
         names.sort();
         names
     }
 
     pub fn link(&self, path: &str) -> Option<String> {
-        Some(fs::read_link(self.path(path)).ok()?.to_string_lossy().into_owned())
+        Some(
+            fs::read_link(self.path(path))
+                .ok()?
+                .to_string_lossy()
+                .into_owned(),
+        )
     }
 }
 
 /// The rest of the line that begins with `key` and a colon or white space.
 pub(crate) fn field<'a>(text: &'a str, key: &str) -> Option<&'a str> {
-    text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix([':', ' ', '\t'])).map(str::trim)
+    text.lines()
+        .find_map(|line| line.strip_prefix(key)?.strip_prefix([':', ' ', '\t']))
+        .map(str::trim)
 }
 
 /// The first word of such a line, as a number.

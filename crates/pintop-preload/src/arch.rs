@@ -43,7 +43,12 @@ mod this {
             asm!("lea rax, [rip]", "mov rcx, rsp", "mov rdx, rbp", out("rax") ip, out("rcx") sp, out("rdx") fp,
                 options(nomem, preserves_flags));
         }
-        Registers { ip, sp, fp, link: 0 }
+        Registers {
+            ip,
+            sp,
+            fp,
+            link: 0,
+        }
     }
 }
 

@@ -16,16 +16,17 @@ use crate::{descriptors, stack, system};
 
 static RING: AtomicPtr<Ring> = AtomicPtr::new(ptr::null_mut());
 static LIVE: AtomicI64 = AtomicI64::new(0);
-/// The parent samples the process when it first holds this many objects. Growth can exhaust mappings in
-/// 70 ms, too soon for a timer; the steps grow, so that half a million objects cost 22 samples.
+/// The parent samples the process when it first holds this many objects. Growth can exhaust
+/// mappings in 70 ms, too soon for a timer; the steps grow, so that half a million objects cost 22
+/// samples.
 static NEXT_SAMPLE: AtomicI64 = AtomicI64::new(32);
 
 unsafe extern "C" {
     fn getenv(name: *const c_char) -> *const c_char;
 }
 
-/// Runs as the library is loaded, or earlier if another library's constructor opens a device. Attaching
-/// needs a descriptor, which a job that has run out of them could not spare later.
+/// Runs as the library is loaded, or earlier if another library's constructor opens a device.
+/// Attaching needs a descriptor, which a job that has run out of them could not spare later.
 pub extern "C" fn attach() {
     if !RING.load(Acquire).is_null() {
         return;
@@ -45,7 +46,8 @@ pub extern "C" fn attach() {
 #[inline(never)]
 pub fn report(action: Action, fd: i32) {
     // SAFETY: null, or a mapping that is never removed.
-    let Some(ring) = (unsafe { RING.load(Acquire).as_ref() }).filter(|ring| ring.stopped.load(Relaxed) == 0)
+    let Some(ring) =
+        (unsafe { RING.load(Acquire).as_ref() }).filter(|ring| ring.stopped.load(Relaxed) == 0)
     else {
         return;
     };
@@ -74,7 +76,9 @@ pub fn report(action: Action, fd: i32) {
             }
         });
     }
-    let Some(position) = position else { return ring.stopped.store(1, Relaxed) };
+    let Some(position) = position else {
+        return ring.stopped.store(1, Relaxed);
+    };
 
     let Some(awaits) = event.awaits else {
         let urgent = action.what == What::Failed && ring.backlog() == 1 || ring.is_filling();
@@ -93,7 +97,8 @@ pub fn report(action: Action, fd: i32) {
     });
     // The parent cannot ration a wait that it never ends, as when its stderr is blocked.
     if awaits == Awaits::Diagnosis && answered.position.load(Acquire) <= position {
-        ring.quiet_until.fetch_max(system::now().saturating_add(20 * PATIENCE), Relaxed);
+        ring.quiet_until
+            .fetch_max(system::now().saturating_add(20 * PATIENCE), Relaxed);
     }
 }
 
@@ -110,7 +115,8 @@ fn awaits(ring: &Ring, action: &Action) -> Option<Awaits> {
             LIVE.fetch_sub(1, Relaxed);
             None
         }
-        // Some stacks fail and retry by design. The parent rations their waits, but a new kind always gets one.
+        // Some stacks fail and retry by design. The parent rations their waits, but a new kind
+        // always gets one.
         What::Failed => {
             let kind = 1 << ((action.call as u32 * 13 + u32::from(action.errno)) % 64);
             let is_new = ring.failures_seen.fetch_or(kind, Relaxed) & kind == 0;
@@ -122,7 +128,9 @@ fn awaits(ring: &Ring, action: &Action) -> Option<Awaits> {
 }
 
 fn wake(ring: &Ring) {
-    if ring.reader.load(SeqCst) != reader::AWAKE && ring.reader.swap(reader::AWAKE, SeqCst) != reader::AWAKE {
+    if ring.reader.load(SeqCst) != reader::AWAKE
+        && ring.reader.swap(reader::AWAKE, SeqCst) != reader::AWAKE
+    {
         system::wake(&ring.reader);
     }
 }

@@ -1,4 +1,5 @@
-//! The functions that the library exports. Each calls the next one of its name first, and looks afterwards.
+//! The functions that the library exports. Each calls the next one of its name first, and looks
+//! afterwards.
 //!
 //! The variadic ones are defined with fixed arguments, which x86-64 and Arm Linux pass alike.
 
@@ -29,7 +30,11 @@ unsafe extern "C" {
 /// 0 if the call succeeded.
 fn errno_of(result: isize) -> u16 {
     // SAFETY: errno is the thread's own.
-    if result < 0 { (unsafe { *__errno_location() }) as u16 } else { 0 }
+    if result < 0 {
+        (unsafe { *__errno_location() }) as u16
+    } else {
+        0
+    }
 }
 
 /// The function that we stand in front of.
@@ -60,7 +65,11 @@ impl Next {
             *__errno_location() = errno;
             found
         };
-        let found = if found.is_null() { missing as *mut c_void } else { found };
+        let found = if found.is_null() {
+            missing as *mut c_void
+        } else {
+            found
+        };
         self.found.store(found, Relaxed);
         found
     }
@@ -101,14 +110,14 @@ struct Own;
 
 impl Memory for Own {
     fn bytes<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
-        // SAFETY: the decoder reads only inside the lengths that a uverbs command states. The caller built
-        // the command, and the kernel has read it.
+        // SAFETY: the decoder reads only inside the lengths that a uverbs command states. The
+        // caller built the command, and the kernel has read it.
         Some(unsafe { ptr::read_unaligned(address as *const [u8; N]) })
     }
 }
 
-/// The kernel gives EFAULT both for a range that cannot be pinned and for a command that cannot be read,
-/// so after it the kernel does the reading.
+/// The kernel gives EFAULT both for a range that cannot be pinned and for a command that cannot be
+/// read, so after it the kernel does the reading.
 struct Doubtful;
 
 impl Memory for Doubtful {
@@ -116,7 +125,12 @@ impl Memory for Doubtful {
         let mut bytes = [0; N];
         // SAFETY: `bytes` has room for N.
         let copied = unsafe {
-            system::copy_what_is_mapped(system::pid(), address as usize, bytes.as_mut_ptr() as usize, N)
+            system::copy_what_is_mapped(
+                system::pid(),
+                address as usize,
+                bytes.as_mut_ptr() as usize,
+                N,
+            )
         };
         (copied == N).then_some(bytes)
     }
@@ -128,9 +142,9 @@ impl Memory for Doubtful {
 pub unsafe extern "C" fn ioctl(fd: c_int, request: c_ulong, argument: *mut c_void) -> c_int {
     // SAFETY: that is ioctl's type, and the arguments are the caller's.
     let result = unsafe {
-        mem::transmute::<*mut c_void, unsafe extern "C" fn(c_int, c_ulong, ...) -> c_int>(IOCTL.get())(
-            fd, request, argument,
-        )
+        mem::transmute::<*mut c_void, unsafe extern "C" fn(c_int, c_ulong, ...) -> c_int>(
+            IOCTL.get(),
+        )(fd, request, argument)
     };
     if request as u32 == VERBS_IOCTL {
         after_ioctl(fd, argument as u64, errno_of(result as isize));
@@ -158,9 +172,9 @@ fn after_ioctl(fd: c_int, header: u64, errno: u16) {
 pub unsafe extern "C" fn write(fd: c_int, buffer: *const c_void, count: usize) -> isize {
     // SAFETY: that is write's type, and the arguments are the caller's.
     let result = unsafe {
-        mem::transmute::<*mut c_void, unsafe extern "C" fn(c_int, *const c_void, usize) -> isize>(WRITE.get())(
-            fd, buffer, count,
-        )
+        mem::transmute::<*mut c_void, unsafe extern "C" fn(c_int, *const c_void, usize) -> isize>(
+            WRITE.get(),
+        )(fd, buffer, count)
     };
     if descriptors::device(fd) != 0 {
         after_write(fd, buffer as u64, count as u64, result);
@@ -173,7 +187,10 @@ fn after_write(fd: c_int, buffer: u64, count: u64, result: isize) {
     let errno = errno_of(result);
     let is_uverbs = || system::device_of(fd) == descriptors::device(fd);
     let action = match errno {
-        0 if result as u64 == count && decode::is_tracked_write(&Own, buffer, count) && is_uverbs() => {
+        0 if result as u64 == count
+            && decode::is_tracked_write(&Own, buffer, count)
+            && is_uverbs() =>
+        {
             decode::write(&Own, buffer, count, 0)
         }
         1.. if is_uverbs() => decode::write(&Doubtful, buffer, count, errno),
@@ -215,8 +232,18 @@ unsafe fn after_open(path: *const c_char, fd: c_int) {
         .enumerate()
         .all(|(index, byte)| unsafe { *path.add(index) as u8 == *byte });
     if fd < 0 {
-        let call = if is_uverbs { Call::OpenDevice } else { Call::Open };
-        return tracer::report(Action { errno, ..Action::new(What::Failed, call) }, -1);
+        let call = if is_uverbs {
+            Call::OpenDevice
+        } else {
+            Call::Open
+        };
+        return tracer::report(
+            Action {
+                errno,
+                ..Action::new(What::Failed, call)
+            },
+            -1,
+        );
     }
     if descriptors::device(fd) != 0 {
         closed(fd);

@@ -38,16 +38,29 @@ pub struct CallSites {
 
 impl CallSites {
     /// No addresses stand for a stack that was dropped.
-    pub fn find(&mut self, object: Object, addresses: &[u64], frames: impl FnOnce() -> Vec<Frame>) -> u16 {
+    pub fn find(
+        &mut self,
+        object: Object,
+        addresses: &[u64],
+        frames: impl FnOnce() -> Vec<Frame>,
+    ) -> u16 {
         let known = &mut self.by_addresses[object as usize];
         if let Some(index) = known.get(addresses) {
             return *index;
         }
-        let addresses = if self.all.len() < MOST_SITES { addresses } else { &[] };
+        let addresses = if self.all.len() < MOST_SITES {
+            addresses
+        } else {
+            &[]
+        };
         *known.entry(addresses.into()).or_insert_with(|| {
             self.all.push(CallSite {
                 object,
-                stack: if addresses.is_empty() { Vec::new() } else { frames() },
+                stack: if addresses.is_empty() {
+                    Vec::new()
+                } else {
+                    frames()
+                },
                 count: 0,
                 bytes: Bytes(0),
                 peak_count: 0,
@@ -63,7 +76,14 @@ impl CallSites {
         })
     }
 
-    pub fn add(&mut self, index: u16, address: Option<Address>, length: Bytes, charge: Bytes, now: f64) {
+    pub fn add(
+        &mut self,
+        index: u16,
+        address: Option<Address>,
+        length: Bytes,
+        charge: Bytes,
+        now: f64,
+    ) {
         let site = &mut self.all[usize::from(index)];
         site.has_reused |= site.count < site.made;
         site.count += 1;
@@ -111,7 +131,11 @@ impl CallSites {
                 && site.made >= 100
                 && site.active.1 - site.active.0 > (lifetime / 2.0).max(1.0),
         };
-        self.largest(most, |site| (site.peak_count, site.peak_bytes)).0.into_iter().map(history).collect()
+        self.largest(most, |site| (site.peak_count, site.peak_bytes))
+            .0
+            .into_iter()
+            .map(history)
+            .collect()
     }
 
     /// The `most` largest by bytes, and by count of each kind of object; then all others.
@@ -122,11 +146,21 @@ impl CallSites {
     ) -> (Vec<&CallSite>, Vec<&CallSite>) {
         let mut rest: Vec<&CallSite> = self.all.iter().filter(|site| held(site).0 > 0).collect();
         rest.sort_by_key(|site| Reverse(held(site).1));
-        let mut top: Vec<_> =
-            rest.drain(..rest.iter().take(most).filter(|site| held(site).1.0 > 0).count()).collect();
+        let mut top: Vec<_> = rest
+            .drain(
+                ..rest
+                    .iter()
+                    .take(most)
+                    .filter(|site| held(site).1.0 > 0)
+                    .count(),
+            )
+            .collect();
         rest.sort_by_key(|site| Reverse(held(site).0));
         for object in Object::ALL {
-            top.extend(rest.extract_if(.., |site| site.object == object).take(most / 2));
+            top.extend(
+                rest.extract_if(.., |site| site.object == object)
+                    .take(most / 2),
+            );
         }
         (top, rest)
     }
@@ -134,7 +168,15 @@ impl CallSites {
 
 impl CallSite {
     fn holding(&self, count: u64, bytes: Bytes) -> Site {
-        let size = (self.lengths.0 == self.lengths.1 && self.lengths.0 > 0).then_some(Bytes(self.lengths.0));
-        Site { object: self.object, stack: self.stack.clone(), count, bytes, size, memory: self.memory }
+        let size = (self.lengths.0 == self.lengths.1 && self.lengths.0 > 0)
+            .then_some(Bytes(self.lengths.0));
+        Site {
+            object: self.object,
+            stack: self.stack.clone(),
+            count,
+            bytes,
+            size,
+            memory: self.memory,
+        }
     }
 }

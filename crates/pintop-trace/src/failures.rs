@@ -6,7 +6,7 @@ use pintop_abi::{
 };
 use pintop_core::{
     Cause,
-    evidence::{Errno, Evidence, Failure, Makes, Request, Sign, Strength},
+    evidence::{CallKind, Errno, Evidence, Failure, Request, Sign, Strength},
     units::{Address, Bytes},
 };
 
@@ -24,23 +24,38 @@ struct Kind {
 pub struct Failures(Vec<Kind>);
 
 impl Failures {
-    /// A failure that the process did not wait on keeps the older readings, which fit the older call, and
-    /// only moves the time on. Returns false if there are none.
+    /// A failure that the process did not wait on keeps the older readings, which fit the older
+    /// call, and only moves the time on. Returns false if there are none.
     pub fn repeat(&mut self, action: &Action, now: f64) -> bool {
-        let kind = self.0.iter_mut().find(|kind| (kind.call, kind.errno) == (action.call, action.errno));
-        let Some(Kind { incident, .. }) = kind else { return false };
+        let kind = self
+            .0
+            .iter_mut()
+            .find(|kind| (kind.call, kind.errno) == (action.call, action.errno));
+        let Some(Kind { incident, .. }) = kind else {
+            return false;
+        };
         (incident.last, incident.carried_on) = (now, false);
-        incident.evidence.failure.iter_mut().for_each(|failure| failure.repeats += 1);
+        incident
+            .evidence
+            .failure
+            .iter_mut()
+            .for_each(|failure| failure.repeats += 1);
         true
     }
 
     pub fn add(&mut self, action: &Action, mut evidence: Evidence, now: f64) {
-        let same = self.0.iter().position(|kind| (kind.call, kind.errno) == (action.call, action.errno));
-        let replaced =
-            same.or((self.0.len() >= MOST_KINDS).then_some(0)).map(|index| self.0.remove(index).incident);
+        let same = self
+            .0
+            .iter()
+            .position(|kind| (kind.call, kind.errno) == (action.call, action.errno));
+        let replaced = same
+            .or((self.0.len() >= MOST_KINDS).then_some(0))
+            .map(|index| self.0.remove(index).incident);
         let earlier = replaced.filter(|_| same.is_some());
-        if let Some((failure, earlier)) =
-            evidence.failure.as_mut().zip(earlier.as_ref().and_then(|e| e.evidence.failure.as_ref()))
+        if let Some((failure, earlier)) = evidence
+            .failure
+            .as_mut()
+            .zip(earlier.as_ref().and_then(|e| e.evidence.failure.as_ref()))
         {
             failure.repeats = earlier.repeats + 1;
         }
@@ -50,7 +65,11 @@ impl Failures {
             carried_on: false,
             evidence,
         };
-        self.0.push(Kind { call: action.call, errno: action.errno, incident });
+        self.0.push(Kind {
+            call: action.call,
+            errno: action.errno,
+            incident,
+        });
     }
 
     /// Successes of the lesser calls are not traced, so for those any success stands in.
@@ -58,10 +77,17 @@ impl Failures {
         let is_lesser = |call| {
             matches!(
                 call,
-                Call::Open | Call::AllocPd | Call::CreateAh | Call::CreateCompChannel | Call::AllocUar
+                Call::Open
+                    | Call::AllocPd
+                    | Call::CreateAh
+                    | Call::CreateCompChannel
+                    | Call::AllocUar
             )
         };
-        let outlived = self.0.iter_mut().filter(|kind| kind.call == call || is_lesser(kind.call));
+        let outlived = self
+            .0
+            .iter_mut()
+            .filter(|kind| kind.call == call || is_lesser(kind.call));
         outlived.for_each(|kind| kind.incident.carried_on = true);
     }
 
@@ -74,40 +100,52 @@ impl Failures {
 /// The call and its arguments.
 pub fn failure(action: &Action) -> Failure {
     let (call, makes) = match action.call {
-        Call::OpenDevice => ("ibv_open_device", Makes::Context),
-        Call::RegMr => ("ibv_reg_mr", Makes::Region),
-        Call::ReregMr => ("ibv_rereg_mr", Makes::Region),
-        Call::RegDmabufMr => ("ibv_reg_dmabuf_mr", Makes::Region),
-        Call::RegDmMr => ("ibv_reg_dm_mr", Makes::Handle),
-        Call::CreateQp => ("ibv_create_qp", Makes::QueuePair),
-        Call::CreateCq => ("ibv_create_cq", Makes::CompletionQueue),
-        Call::CreateSrq => ("ibv_create_srq", Makes::SharedQueue),
-        Call::CreateCompChannel => ("ibv_create_comp_channel", Makes::Descriptor),
-        Call::AllocPd => ("ibv_alloc_pd", Makes::Handle),
-        Call::CreateAh => ("ibv_create_ah", Makes::Handle),
-        Call::DevxUmem | Call::DevxDmabufUmem => ("mlx5dv_devx_umem_reg", Makes::Umem),
-        Call::DevxMkey => ("mlx5dv_devx_obj_create", Makes::Region),
-        Call::DevxQp => ("mlx5dv_devx_obj_create", Makes::QueuePair),
-        Call::DevxCq => ("mlx5dv_devx_obj_create", Makes::CompletionQueue),
-        Call::DevxSrq => ("mlx5dv_devx_obj_create", Makes::SharedQueue),
-        Call::AllocUar => ("mlx5dv_devx_alloc_uar", Makes::Context),
-        Call::Open | Call::Other => ("open", Makes::Descriptor),
+        Call::OpenDevice => ("ibv_open_device", CallKind::Context),
+        Call::RegMr => ("ibv_reg_mr", CallKind::Region),
+        Call::ReregMr => ("ibv_rereg_mr", CallKind::Region),
+        Call::RegDmabufMr => ("ibv_reg_dmabuf_mr", CallKind::Region),
+        Call::RegDmMr => ("ibv_reg_dm_mr", CallKind::Handle),
+        Call::CreateQp => ("ibv_create_qp", CallKind::QueuePair),
+        Call::CreateCq => ("ibv_create_cq", CallKind::CompletionQueue),
+        Call::CreateSrq => ("ibv_create_srq", CallKind::SharedQueue),
+        Call::CreateCompChannel => ("ibv_create_comp_channel", CallKind::Descriptor),
+        Call::AllocPd => ("ibv_alloc_pd", CallKind::Handle),
+        Call::CreateAh => ("ibv_create_ah", CallKind::Handle),
+        Call::DevxUmem | Call::DevxDmabufUmem => ("mlx5dv_devx_umem_reg", CallKind::Umem),
+        Call::DevxMkey => ("mlx5dv_devx_obj_create", CallKind::Region),
+        Call::DevxQp => ("mlx5dv_devx_obj_create", CallKind::QueuePair),
+        Call::DevxCq => ("mlx5dv_devx_obj_create", CallKind::CompletionQueue),
+        Call::DevxSrq => ("mlx5dv_devx_obj_create", CallKind::SharedQueue),
+        Call::AllocUar => ("mlx5dv_devx_alloc_uar", CallKind::Context),
+        Call::Open | Call::Other => ("open", CallKind::Descriptor),
     };
     let [first, second, third, ..] = action.values;
     let dmabuf = matches!(action.call, Call::RegDmabufMr | Call::DevxDmabufUmem);
     let request = match action.call {
-        Call::CreateQp => {
-            Request { depth: Some(first), sge: Some(second), inline: Some(third), ..Request::default() }
-        }
-        Call::CreateSrq => Request { depth: Some(first), sge: Some(second), ..Request::default() },
-        Call::CreateCq => Request { depth: Some(first), ..Request::default() },
-        Call::RegMr | Call::ReregMr | Call::DevxUmem | Call::RegDmabufMr | Call::DevxDmabufUmem => Request {
-            address: (!dmabuf).then_some(Address(first)),
-            length: Some(Bytes(second)),
-            access: Some(action.access),
-            dmabuf,
+        Call::CreateQp => Request {
+            depth: Some(first),
+            sge: Some(second),
+            inline: Some(third),
             ..Request::default()
         },
+        Call::CreateSrq => Request {
+            depth: Some(first),
+            sge: Some(second),
+            ..Request::default()
+        },
+        Call::CreateCq => Request {
+            depth: Some(first),
+            ..Request::default()
+        },
+        Call::RegMr | Call::ReregMr | Call::DevxUmem | Call::RegDmabufMr | Call::DevxDmabufUmem => {
+            Request {
+                address: (!dmabuf).then_some(Address(first)),
+                length: Some(Bytes(second)),
+                access: Some(action.access),
+                dmabuf,
+                ..Request::default()
+            }
+        }
         _ => Request::default(),
     };
     Failure {

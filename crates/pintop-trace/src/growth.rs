@@ -5,7 +5,8 @@ use pintop_core::figure::Figure;
 /// Mappings against live objects.
 #[derive(Default)]
 pub struct MappingGrowth {
-    /// The last two samples taken while the process waited, so that both numbers are of one moment.
+    /// The last two samples taken while the process waited, so that both numbers are of one
+    /// moment.
     held: [Option<(u64, u64)>; 2],
     last: Option<(u64, u64)>,
 }
@@ -44,7 +45,13 @@ mod tests {
         let mut growth = MappingGrowth::default();
         growth.sample(260, 600, true);
         growth.sample(422, 924, true);
-        assert_eq!(growth.estimate(460, Some(1000)), Some(Figure::modelled(1000)));
-        assert_eq!(growth.estimate(660, Some(1000)), Some(Figure::measured(924).at_least()));
+        assert_eq!(
+            growth.estimate(460, Some(1000)),
+            Some(Figure::modelled(1000))
+        );
+        assert_eq!(
+            growth.estimate(660, Some(1000)),
+            Some(Figure::measured(924).at_least())
+        );
     }
 }

@@ -1,7 +1,7 @@
 //! The parent of a traced job, and its records.
 //!
-//! `parent` starts the command and stands in for it. A `watcher` thread takes events from the ring into
-//! each process's `ledger` and samples it. A `scribe` prints, and has the record written.
+//! `parent` starts the command and stands in for it. A `watcher` thread takes events from the ring
+//! into each process's `ledger` and samples it. A `scribe` prints, and has the record written.
 //! `job` reads the records back.
 
 mod call_sites;
@@ -27,14 +27,22 @@ pub use scribe::Notice;
 
 /// Seconds since 1970.
 fn wall_clock() -> f64 {
-    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
+    std::time::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_secs_f64()
 }
 
 /// A thread of ours that panicked leaves its data as usable as it ever was.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
-    std::thread::Builder::new().name(name.into()).spawn(work).map(drop)
+    std::thread::Builder::new()
+        .name(name.into())
+        .spawn(work)
+        .map(drop)
 }

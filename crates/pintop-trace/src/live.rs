@@ -1,4 +1,5 @@
-//! The parent's table of regions, and its call sites, for `pintop maps` and `top` on a process that runs under it.
+//! The parent's table of regions, and its call sites, for `pintop maps` and `top` on a process that
+//! runs under it.
 
 use std::{
     io::{self, BufReader, BufWriter, Read, Write},
@@ -62,12 +63,20 @@ fn address(parent: &str) -> io::Result<SocketAddr> {
 /// `None` if the process is not under `pintop run`, or its parent does not answer.
 fn ask<T: DeserializeOwned>(pid: Pid, question: u8) -> Option<T> {
     let environment = Root::live().process(pid).environment().ok()?;
-    let parent = environment.get(pintop_abi::RING_VARIABLE.to_str().ok()?)?.split('/').nth(2)?;
+    let parent = environment
+        .get(pintop_abi::RING_VARIABLE.to_str().ok()?)?
+        .split('/')
+        .nth(2)?;
     let mut socket = UnixStream::connect_addr(&address(parent).ok()?).ok()?;
     // Anybody can take an abstract name.
-    socket_peercred(&socket).ok().filter(|peer| peer.pid.as_raw_nonzero().to_string() == parent)?;
+    socket_peercred(&socket)
+        .ok()
+        .filter(|peer| peer.pid.as_raw_nonzero().to_string() == parent)?;
     let [a, b, c, d] = pid.0.to_ne_bytes();
-    socket.set_read_timeout(PATIENCE).and_then(|()| socket.write_all(&[a, b, c, d, question])).ok()?;
+    socket
+        .set_read_timeout(PATIENCE)
+        .and_then(|()| socket.write_all(&[a, b, c, d, question]))
+        .ok()?;
     serde_json::from_reader(BufReader::new(socket)).ok()
 }
 
@@ -77,7 +86,12 @@ pub fn sites(pid: Pid) -> Option<Vec<Site>> {
 }
 
 pub fn regions(pid: Pid) -> Option<Table> {
-    let Wire { regions, devices, sites, complete } = ask(pid, REGIONS)?;
+    let Wire {
+        regions,
+        devices,
+        sites,
+        complete,
+    } = ask(pid, REGIONS)?;
     let region = |(rdev, address, length, charged, site): (u32, u64, u64, u64, u16)| Region {
         address: Address(address),
         length: Bytes(length),
@@ -88,12 +102,16 @@ pub fn regions(pid: Pid) -> Option<Table> {
             .map(|(_, name)| name.clone()),
         site: site.into(),
     };
-    Some(Table { regions: regions.into_iter().map(region).collect(), sites, complete })
+    Some(Table {
+        regions: regions.into_iter().map(region).collect(),
+        sites,
+        complete,
+    })
 }
 
 pub(crate) fn serve(watcher: &Mutex<Watcher>, symbols: &Symbols) {
-    let Ok(listener) =
-        address(&std::process::id().to_string()).and_then(|address| UnixListener::bind_addr(&address))
+    let Ok(listener) = address(&std::process::id().to_string())
+        .and_then(|address| UnixListener::bind_addr(&address))
     else {
         return;
     };
@@ -119,7 +137,9 @@ fn answer(mut socket: UnixStream, watcher: &Mutex<Watcher>, symbols: &Symbols) -
     let mut watcher = lock(watcher);
     watcher.drain();
     let process = watcher.processes.get(&Pid(u32::from_ne_bytes(pid)));
-    let ledger = &process.filter(|process| !process.ledger.holdings.is_empty())?.ledger;
+    let ledger = &process
+        .filter(|process| !process.ledger.holdings.is_empty())?
+        .ledger;
     // Naming is slow, so the watcher is let go before it.
     let name = |stacks: Vec<&mut Vec<Frame>>| {
         symbols.learn(symbols.unknown(stacks.iter().map(|stack| &**stack)));
@@ -133,11 +153,22 @@ fn answer(mut socket: UnixStream, watcher: &Mutex<Watcher>, symbols: &Symbols) -
     }
     let regions = ledger
         .regions()
-        .map(|(device, address, length, charged, site)| (device, address.0, length.0, charged.0, site));
+        .map(|(device, address, length, charged, site)| {
+            (device, address.0, length.0, charged.0, site)
+        });
     let mut wire = Wire {
         regions: regions.collect(),
-        devices: watcher.devices.iter().map(|(rdev, device)| (*rdev, device.name.clone())).collect(),
-        sites: ledger.sites.all.iter().map(|site| site.stack.clone()).collect(),
+        devices: watcher
+            .devices
+            .iter()
+            .map(|(rdev, device)| (*rdev, device.name.clone()))
+            .collect(),
+        sites: ledger
+            .sites
+            .all
+            .iter()
+            .map(|site| site.stack.clone())
+            .collect(),
         complete: watcher.is_whole(),
     };
     drop(watcher);
@@ -147,5 +178,7 @@ fn answer(mut socket: UnixStream, watcher: &Mutex<Watcher>, symbols: &Symbols) -
 
 fn send(socket: UnixStream, answer: &impl Serialize) -> Option<()> {
     let mut out = BufWriter::new(socket);
-    serde_json::to_writer(&mut out, answer).ok().and_then(|()| out.flush().ok())
+    serde_json::to_writer(&mut out, answer)
+        .ok()
+        .and_then(|()| out.flush().ok())
 }

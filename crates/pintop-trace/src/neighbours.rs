@@ -1,7 +1,8 @@
 //! What the parents of one job on one node share: a small directory in memory.
 //!
-//! Each writes what its processes hold. Whoever gets the `reading` lock, which the kernel releases, reads
-//! the device-wide figures for all. Without the directory, each parent reads and speaks for itself.
+//! Each writes what its processes hold. Whoever gets the `reading` lock, which the kernel releases,
+//! reads the device-wide figures for all. Without the directory, each parent reads and speaks for
+//! itself.
 
 use std::{
     collections::BTreeMap,
@@ -36,7 +37,13 @@ impl Member {
     pub fn holder(&self, device: &str) -> Option<Holder> {
         let objects = self.holdings.get(device)?.objects;
         let objects = PerObject::from_fn(|object| Some(Figure::measured(objects[object])));
-        Some(Holder { pid: Some(self.pid), rank: self.rank, same_job: true, description: None, objects })
+        Some(Holder {
+            pid: Some(self.pid),
+            rank: self.rank,
+            same_job: true,
+            description: None,
+            objects,
+        })
     }
 }
 
@@ -61,13 +68,21 @@ pub struct Table {
 impl Table {
     pub fn join(records: &Path, identity: &Identity) -> Self {
         let mut key = DefaultHasher::new();
-        (std::path::absolute(records).ok(), &identity.launch, Root::live().host()).hash(&mut key);
+        (
+            std::path::absolute(records).ok(),
+            &identity.launch,
+            Root::live().host(),
+        )
+            .hash(&mut key);
         let join = |base: &str| {
             let own = private_directory(base)?;
-            // Joining and sweeping take turns. Both are brief, and a stopped holder only costs us the table.
+            // Joining and sweeping take turns. Both are brief, and a stopped holder only costs us
+            // the table.
             let turn = File::create(own.join("turn")).ok()?;
             (0..500).find(|_| {
-                turn.try_lock().inspect_err(|_| std::thread::sleep(Duration::from_millis(1))).is_ok()
+                turn.try_lock()
+                    .inspect_err(|_| std::thread::sleep(Duration::from_millis(1)))
+                    .is_ok()
             })?;
             sweep(&own);
             let directory = own.join(format!("{:016x}", key.finish()));
@@ -76,12 +91,17 @@ impl Table {
             membership.try_lock_shared().ok()?;
             Some(Arc::new((directory, membership)))
         };
-        Self { shared: ["/dev/shm", "/tmp"].into_iter().find_map(join), ..Self::default() }
+        Self {
+            shared: ["/dev/shm", "/tmp"].into_iter().find_map(join),
+            ..Self::default()
+        }
     }
 
     /// The last to leave removes the table; the next job sweeps up after killed ones.
     pub fn leave(&self) {
-        let Some((directory, membership)) = self.shared.as_deref() else { return };
+        let Some((directory, membership)) = self.shared.as_deref() else {
+            return;
+        };
         let _ = membership.unlock();
         if let Some(own) = directory.parent()
             && let Ok(turn) = File::create(own.join("turn"))
@@ -115,8 +135,14 @@ impl Table {
 
     /// The job's processes on this node, ours among them.
     pub fn members(&self, own: &[Member]) -> Vec<Member> {
-        let names = self.shared.as_ref().map(|table| Root::at(&table.0).names("")).unwrap_or_default();
-        let others = names.iter().filter(|name| name.starts_with("member-") && **name != Self::own_name());
+        let names = self
+            .shared
+            .as_ref()
+            .map(|table| Root::at(&table.0).names(""))
+            .unwrap_or_default();
+        let others = names
+            .iter()
+            .filter(|name| name.starts_with("member-") && **name != Self::own_name());
         others
             .filter_map(|name| self.read::<Vec<Member>>(name))
             .flatten()
@@ -135,7 +161,9 @@ impl Table {
         if let Some(fresh) = Some(shared()).filter(&is_fresh) {
             return Some(fresh);
         }
-        let lock = self.path("reading").and_then(|path| File::create(path).ok());
+        let lock = self
+            .path("reading")
+            .and_then(|path| File::create(path).ok());
         if lock.as_ref().is_some_and(|lock| lock.try_lock().is_err()) {
             return None;
         }
@@ -150,7 +178,10 @@ impl Table {
     /// True for the first parent of the node that asks about a topic.
     pub fn claim(&self, topic: &str) -> bool {
         let mut claimed = lock(&self.claimed);
-        let refused = || self.path(&format!("said-{topic}")).and_then(|path| File::create_new(path).err());
+        let refused = || {
+            self.path(&format!("said-{topic}"))
+                .and_then(|path| File::create_new(path).err())
+        };
         let is_first = !claimed.contains_key(topic)
             && refused().is_none_or(|error| error.kind() != std::io::ErrorKind::AlreadyExists);
         claimed.extend(is_first.then(|| (topic.to_owned(), monotonic())));
@@ -159,10 +190,16 @@ impl Table {
 
     /// How long ago each topic that begins so was claimed.
     pub fn claims(&self, start: &str) -> Vec<Duration> {
-        let mut ages: BTreeMap<String, Duration> =
-            lock(&self.claimed).iter().map(|(topic, when)| (topic.clone(), monotonic() - *when)).collect();
-        for entry in
-            self.path("").and_then(|directory| fs::read_dir(directory).ok()).into_iter().flatten().flatten()
+        let mut ages: BTreeMap<String, Duration> = lock(&self.claimed)
+            .iter()
+            .map(|(topic, when)| (topic.clone(), monotonic() - *when))
+            .collect();
+        for entry in self
+            .path("")
+            .and_then(|directory| fs::read_dir(directory).ok())
+            .into_iter()
+            .flatten()
+            .flatten()
         {
             let age = || {
                 entry
@@ -180,7 +217,10 @@ impl Table {
                     .map(|topic| (topic.to_owned(), age())),
             );
         }
-        ages.into_iter().filter(|(topic, _)| topic.starts_with(start)).map(|(_, age)| age).collect()
+        ages.into_iter()
+            .filter(|(topic, _)| topic.starts_with(start))
+            .map(|(_, age)| age)
+            .collect()
     }
 
     pub fn retract(&self, topic: &str) {
@@ -221,8 +261,10 @@ pub fn read_devices(
     after_failure: bool,
 ) -> Reading {
     let (taken, root) = (monotonic(), Root::live());
-    let mut job: BTreeMap<&str, Holding> =
-        own.values().map(|device| (device.name.as_str(), Holding::default())).collect();
+    let mut job: BTreeMap<&str, Holding> = own
+        .values()
+        .map(|device| (device.name.as_str(), Holding::default()))
+        .collect();
     for (name, holding) in members.iter().flat_map(|member| &member.holdings) {
         job.entry(name).or_default().add(holding);
     }
@@ -230,26 +272,42 @@ pub fn read_devices(
     let netlink = (!job.is_empty()).then(|| Netlink::open().ok()).flatten();
     let mut devices = old.devices;
     for (name, held) in job {
-        let device = devices.entry(name.to_owned()).or_insert_with(|| root.device(name));
-        if let Some(told) = own.values().find(|own| own.name == name && own.max.qp.is_some()) {
+        let device = devices
+            .entry(name.to_owned())
+            .or_insert_with(|| root.device(name));
+        if let Some(told) = own
+            .values()
+            .find(|own| own.name == name && own.max.qp.is_some())
+        {
             (device.max, device.caps) = (told.max, told.caps);
         }
         // Asking takes a context, which the job may still need while it starts.
         if device.max.qp.is_none() && (after_failure || held.objects.mr + held.objects.qp > 4096) {
-            (device.max, device.caps) =
-                verbs::Context::open(name).and_then(|context| context.maxima()).unwrap_or_default();
+            (device.max, device.caps) = verbs::Context::open(name)
+                .and_then(|context| context.maxima())
+                .unwrap_or_default();
         }
-        let counted = netlink.as_ref().map(|netlink| devices::count(netlink, device)).unwrap_or_default();
+        let counted = netlink
+            .as_ref()
+            .map(|netlink| devices::count(netlink, device))
+            .unwrap_or_default();
         device.used = PerObject::from_fn(|object| {
-            let with_devx = counted[object].map(|figure| figure.map(|count| count + held.devx[object]));
+            let with_devx =
+                counted[object].map(|figure| figure.map(|count| count + held.devx[object]));
             with_devx.or(Some(Figure::measured(held.objects[object]).at_least()))
         });
-        let is_alone = counted[Object::Mr].is_some_and(|all| held.objects.mr + 64 >= all.value / 10 * 9);
+        let is_alone =
+            counted[Object::Mr].is_some_and(|all| held.objects.mr + 64 >= all.value / 10 * 9);
         let mtt = device.driver().and_then(|driver| driver.mtt?(device, node));
         device.mtt_entries = mtt
             .map(|mtt| Figure::modelled(held.mtt_entries(mtt)))
             .map(|f| if is_alone { f } else { f.at_least() });
         device.registered = Some(Figure::measured(held.charged));
     }
-    Reading { taken, cost: monotonic() - taken, devices, processes: members.len() as u32 }
+    Reading {
+        taken,
+        cost: monotonic() - taken,
+        devices,
+        processes: members.len() as u32,
+    }
 }

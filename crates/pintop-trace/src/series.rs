@@ -5,7 +5,7 @@ use pintop_core::{
     evidence::Evidence,
     finding::Usage,
     forecast::{Forecast, History},
-    limits::Scope,
+    rules::Scope,
     usage,
 };
 
@@ -25,9 +25,16 @@ impl Timeline {
     ) -> Vec<(Cause, Option<Forecast>)> {
         let mut changes = Vec::new();
         for usage in usage(evidence) {
-            let Some((series, history)) = self.add(usage, evidence, seconds) else { continue };
-            let capacity = usage.reading.gauge.limit().filter(|_| usage.cause.limit().is_forecast());
-            let forecast = capacity.and_then(|capacity| history.forecast(capacity.value, warn_after));
+            let Some((series, history)) = self.add(usage, evidence, seconds) else {
+                continue;
+            };
+            let capacity = usage
+                .reading
+                .gauge
+                .limit()
+                .filter(|_| usage.cause.limit().is_forecast());
+            let forecast =
+                capacity.and_then(|capacity| history.forecast(capacity.value, warn_after));
             series.warned = series.warned.or(forecast.map(|_| seconds));
             if std::mem::replace(&mut series.forecast, forecast).is_some() != forecast.is_some() {
                 changes.push((usage.cause, forecast));
@@ -38,7 +45,9 @@ impl Timeline {
 
     /// The last point. Forecasts stay as they were, since a process frees everything as it ends.
     pub fn end(&mut self, evidence: &Evidence, seconds: f64) {
-        usage(evidence).into_iter().for_each(|usage| _ = self.add(usage, evidence, seconds));
+        usage(evidence)
+            .into_iter()
+            .for_each(|usage| _ = self.add(usage, evidence, seconds));
     }
 
     fn add(
@@ -51,8 +60,10 @@ impl Timeline {
         let device = evidence
             .device_name()
             .filter(|_| cause.limit().scope == Scope::Device || cause == Cause::RdmaCgroup);
-        // Memory is measured against the cgroup or the node, whichever is nearer, and the two must not mix.
-        let has_same_cap = |series: &Series| device.is_some() || series.peak.gauge.cap == reading.gauge.cap;
+        // Memory is measured against the cgroup or the node, whichever is nearer, and the two must
+        // not mix.
+        let has_same_cap =
+            |series: &Series| device.is_some() || series.peak.gauge.cap == reading.gauge.cap;
         let known = self.0.iter().position(|(series, _)| {
             series.cause == cause && series.device.as_deref() == device && has_same_cap(series)
         });
@@ -69,10 +80,17 @@ impl Timeline {
             self.0.len() - 1
         });
         let (series, history) = &mut self.0[index];
-        let highest = series.peak.gauge.used.filter(|peak| peak.value >= used.value);
+        let highest = series
+            .peak
+            .gauge
+            .used
+            .filter(|peak| peak.value >= used.value);
         series.peak = reading;
         series.peak.gauge.used = highest.or(Some(used));
-        add_point(&mut series.points, ((seconds * 1000.0).round() / 1000.0, used.value));
+        add_point(
+            &mut series.points,
+            ((seconds * 1000.0).round() / 1000.0, used.value),
+        );
         history.push(seconds, used.value);
         Some(&mut self.0[index])
     }
@@ -90,7 +108,9 @@ fn add_point(points: &mut Vec<(f64, u64)>, point: (f64, u64)) {
     points.push(point);
     if points.len() > MOST_POINTS {
         let gap = |index: &usize| points[index + 1].0 - points[index - 1].0;
-        let closest = (1..points.len() - 2).min_by(|a, b| gap(a).total_cmp(&gap(b))).unwrap_or(1);
+        let closest = (1..points.len() - 2)
+            .min_by(|a, b| gap(a).total_cmp(&gap(b)))
+            .unwrap_or(1);
         points.remove(closest + usize::from(points[closest].1 > points[closest + 1].1));
     }
 }
@@ -103,7 +123,10 @@ mod tests {
     fn a_long_timeline_stays_short_and_keeps_its_peak_and_its_ends() {
         let mut points = Vec::new();
         (0..10_000).for_each(|second| {
-            add_point(&mut points, (second as f64, if second == 777 { 99 } else { second % 7 }))
+            add_point(
+                &mut points,
+                (second as f64, if second == 777 { 99 } else { second % 7 }),
+            )
         });
         assert_eq!(points.len(), MOST_POINTS);
         assert!(points.contains(&(777.0, 99)));

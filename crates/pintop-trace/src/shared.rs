@@ -1,8 +1,8 @@
 //! The library and the ring, as sealed files in memory.
 //!
 //! Traced processes reach them through `/proc/PARENT/fd`. So nothing is left on the node, a full or
-//! `noexec` temporary directory does not matter, and nobody can swap the library: other users cannot open
-//! that directory, and the seals stop even its owner.
+//! `noexec` temporary directory does not matter, and nobody can swap the library: other users
+//! cannot open that directory, and the seals stop even its owner.
 #![allow(unsafe_code)]
 
 use std::{
@@ -40,7 +40,9 @@ impl Shared {
             .current
             .is_some_and(|most| most < size_of::<Ring>() as u64)
         {
-            return Err(io::Error::other("`ulimit -f` is under the 3 MiB that the tracer needs"));
+            return Err(io::Error::other(
+                "`ulimit -f` is under the 3 MiB that the tracer needs",
+            ));
         }
         let fixed = SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL;
         let mut library = memory_file(crate::unwind::OWN_LIBRARY)?;
@@ -49,8 +51,8 @@ impl Shared {
         let file = memory_file("pintop-ring")?;
         file.set_len(size_of::<Ring>() as u64)?;
         rustix::fs::fcntl_add_seals(&file, fixed)?;
-        // SAFETY: a new mapping of a file that cannot shrink, never removed. A ring is all atomics, so any
-        // contents are valid, and other processes may change them at any time.
+        // SAFETY: a new mapping of a file that cannot shrink, never removed. A ring is all atomics,
+        // so any contents are valid, and other processes may change them at any time.
         let ring: &Ring = unsafe {
             let protection = ProtFlags::READ | ProtFlags::WRITE;
             &*rustix::mm::mmap(
@@ -66,30 +68,47 @@ impl Shared {
         ring.magic.store(MAGIC, Release);
         let (ring_path, library_path) = (path_for_others(&file)?, path_for_others(&library)?);
         File::open(&library_path)?;
-        Ok(Self { ring, ring_path, library_path, _files: [file.into(), library.into()] })
+        Ok(Self {
+            ring,
+            ring_path,
+            library_path,
+            _files: [file.into(), library.into()],
+        })
     }
 }
 
-/// It gets a high descriptor, so that its path names nothing on another node that a launcher copies the
-/// environment to.
+/// It gets a high descriptor, so that its path names nothing on another node that a launcher copies
+/// the environment to.
 fn memory_file(name: &str) -> io::Result<File> {
     let file = rustix::fs::memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
-    let high =
-        rustix::process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1000).saturating_sub(7);
-    Ok(rustix::io::fcntl_dupfd_cloexec(&file, high as i32).unwrap_or(file).into())
+    let high = rustix::process::getrlimit(Resource::Nofile)
+        .current
+        .unwrap_or(u64::MAX)
+        .min(1000)
+        .saturating_sub(7);
+    Ok(rustix::io::fcntl_dupfd_cloexec(&file, high as i32)
+        .unwrap_or(file)
+        .into())
 }
 
 /// The path at which our descendants can open one of our files.
 pub fn path_for_others(file: &File) -> io::Result<String> {
-    Ok(format!("/proc/{}/fd/{}", fs::read_link("/proc/self")?.display(), file.as_raw_fd()))
+    Ok(format!(
+        "/proc/{}/fd/{}",
+        fs::read_link("/proc/self")?.display(),
+        file.as_raw_fd()
+    ))
 }
 
-/// Sleeps until a writer or [`wake`] ends it, unless `has_work` by the time that writers can see we sleep.
+/// Sleeps until a writer or [`wake`] ends it, unless `has_work` by the time that writers can see we
+/// sleep.
 pub fn sleep(ring: &Ring, how: u32, longest: Duration, has_work: impl Fn() -> bool) {
     ring.reader.store(how, SeqCst);
     if !has_work() {
-        let timeout =
-            futex::Timespec { tv_sec: longest.as_secs() as _, tv_nsec: longest.subsec_nanos().into() };
+        let timeout = futex::Timespec {
+            tv_sec: longest.as_secs() as _,
+            tv_nsec: longest.subsec_nanos().into(),
+        };
         let _ = futex::wait(&ring.reader, futex::Flags::empty(), how, Some(&timeout));
     }
     ring.reader.store(pintop_abi::ring::reader::AWAKE, SeqCst);
@@ -110,5 +129,7 @@ pub fn answer(ring: &Ring, awaits: Awaits, position: u64) {
 
 /// CLOCK_MONOTONIC, as the library reads it.
 pub fn monotonic() -> Duration {
-    rustix::time::clock_gettime(rustix::time::ClockId::Monotonic).try_into().unwrap_or_default()
+    rustix::time::clock_gettime(rustix::time::ClockId::Monotonic)
+        .try_into()
+        .unwrap_or_default()
 }

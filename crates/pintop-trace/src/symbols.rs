@@ -1,5 +1,5 @@
-//! Names for frames. A short-lived process of our own reads the debug information, which can be huge or
-//! broken, so that the job's parent stays small and cannot die of it.
+//! Names for frames. A short-lived process of our own reads the debug information, which can be
+//! huge or broken, so that the job's parent stays small and cannot die of it.
 
 use std::{
     collections::BTreeMap,
@@ -24,7 +24,10 @@ pub(crate) struct Symbols {
 
 impl Symbols {
     pub fn new(argument: &'static str) -> Self {
-        Self { argument, known: Mutex::default() }
+        Self {
+            argument,
+            known: Mutex::default(),
+        }
     }
 
     pub fn unknown<'a>(&self, stacks: impl Iterator<Item = &'a Vec<Frame>>) -> Vec<Frame> {
@@ -59,29 +62,38 @@ impl Symbols {
             Ok(serde_json::from_slice(&output.stdout)?)
         };
         let mut names = ask().unwrap_or_default().into_iter();
-        lock(&self.known).extend(
-            frames
-                .into_iter()
-                .map(|frame| (frame.clone(), names.next().unwrap_or_else(|| vec![unnamed(&frame)]))),
-        );
+        lock(&self.known).extend(frames.into_iter().map(|frame| {
+            (
+                frame.clone(),
+                names.next().unwrap_or_else(|| vec![unnamed(&frame)]),
+            )
+        }));
     }
 
     /// Names what is known, and leaves the rest as module and offset.
     pub fn name(&self, stack: &mut Vec<Frame>) {
         *stack = stack
             .iter()
-            .flat_map(|frame| lock(&self.known).get(frame).cloned().unwrap_or_else(|| vec![unnamed(frame)]))
+            .flat_map(|frame| {
+                lock(&self.known)
+                    .get(frame)
+                    .cloned()
+                    .unwrap_or_else(|| vec![unnamed(frame)])
+            })
             .collect();
         // What called `main` or started the thread tells nobody anything.
-        let end = stack
-            .iter()
-            .rposition(|frame| frame.is_application() && frame.function.as_deref() != Some("_start"));
+        let end = stack.iter().rposition(|frame| {
+            frame.is_application() && frame.function.as_deref() != Some("_start")
+        });
         stack.truncate(end.map_or(usize::MAX, |end| end + 1));
     }
 }
 
 fn unnamed(frame: &Frame) -> Frame {
-    Frame { file: None, ..frame.clone() }
+    Frame {
+        file: None,
+        ..frame.clone()
+    }
 }
 
 /// The other process: frames on stdin, their names on stdout.
@@ -90,45 +102,65 @@ pub fn serve() -> io::Result<()> {
     let mut names: Vec<Vec<Frame>> = frames.iter().map(|frame| vec![unnamed(frame)]).collect();
     let mut by_file: BTreeMap<&str, Vec<&mut Vec<Frame>>> = BTreeMap::new();
     for (frame, name) in frames.iter().zip(&mut names) {
-        by_file.entry(frame.file.as_deref().unwrap_or_default()).or_default().push(name);
+        by_file
+            .entry(frame.file.as_deref().unwrap_or_default())
+            .or_default()
+            .push(name);
     }
     for (path, mut names) in by_file {
         from_symbol_table(path, &mut names);
         // Lines matter in the user's code only, and a library's debug information is slow to read.
-        if let Some(loader) =
-            (!stacks::is_plumbing(&names[0][0].module, None)).then(|| Loader::new(path).ok()).flatten()
+        if let Some(loader) = (!stacks::is_plumbing(&names[0][0].module, None))
+            .then(|| Loader::new(path).ok())
+            .flatten()
         {
-            names.into_iter().for_each(|name| from_debug_information(&loader, name));
+            names
+                .into_iter()
+                .for_each(|name| from_debug_information(&loader, name));
         }
     }
     io::Write::write_all(&mut io::stdout(), &serde_json::to_vec(&names)?)
 }
 
-/// Only a symbol that covers the address counts: in a stripped library the nearest one is another function.
+/// Only a symbol that covers the address counts: in a stripped library the nearest one is another
+/// function.
 fn from_symbol_table(path: &str, names: &mut [&mut Vec<Frame>]) -> Option<()> {
     let cache = ReadCache::new(File::open(path).ok()?);
     let elf = object::File::parse(&cache).ok()?;
-    for symbol in
-        elf.symbols().chain(elf.dynamic_symbols()).filter(|symbol| symbol.kind() == object::SymbolKind::Text)
+    for symbol in elf
+        .symbols()
+        .chain(elf.dynamic_symbols())
+        .filter(|symbol| symbol.kind() == object::SymbolKind::Text)
     {
-        for name in
-            names.iter_mut().filter(|name| name[0].offset.0.wrapping_sub(symbol.address()) < symbol.size())
+        for name in names
+            .iter_mut()
+            .filter(|name| name[0].offset.0.wrapping_sub(symbol.address()) < symbol.size())
         {
             let plain = symbol.name().ok().and_then(|name| name.split('@').next());
-            name[0].function = plain.map(|plain| addr2line::demangle_auto(plain.into(), None).into());
+            name[0].function =
+                plain.map(|plain| addr2line::demangle_auto(plain.into(), None).into());
         }
     }
     Some(())
 }
 
 fn from_debug_information(loader: &Loader, name: &mut Vec<Frame>) {
-    let Ok(mut found) = loader.find_frames(name[0].offset.0) else { return };
+    let Ok(mut found) = loader.find_frames(name[0].offset.0) else {
+        return;
+    };
     let mut frames = Vec::new();
     while let Ok(Some(frame)) = found.next() {
-        let function = frame.function.as_ref().and_then(|function| Some(function.demangle().ok()?.into()));
+        let function = frame
+            .function
+            .as_ref()
+            .and_then(|function| Some(function.demangle().ok()?.into()));
         frames.push(Frame {
             function: function.or_else(|| name[0].function.clone()),
-            file: frame.location.as_ref().and_then(|at| at.file).map(Into::into),
+            file: frame
+                .location
+                .as_ref()
+                .and_then(|at| at.file)
+                .map(Into::into),
             line: frame.location.and_then(|at| at.line),
             ..name[0].clone()
         });

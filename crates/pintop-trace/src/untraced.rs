@@ -1,10 +1,11 @@
-//! The part of VmPin that no traced region explains: queue buffers, and other users of pinned memory.
+//! The part of VmPin that no traced region explains: queue buffers, and other users of pinned
+//! memory.
 
 use pintop_core::units::Bytes;
 
-/// The kernel charges a region as its registration begins, and the event comes when that ends, which can be
-/// seconds later, and after other threads' events. So what a sample finds outlasts the next event only if
-/// queues can explain it, or the process was at rest.
+/// The kernel charges a region as its registration begins, and the event comes when that ends,
+/// which can be seconds later, and after other threads' events. So what a sample finds outlasts the
+/// next event only if queues can explain it, or the process was at rest.
 #[derive(Default)]
 pub struct Untraced {
     pub bytes: Bytes,
@@ -27,7 +28,11 @@ impl Untraced {
         if std::mem::take(&mut self.is_credible) {
             let rise = self.bytes - self.settled;
             let was_under_way = charge <= rise && rise < charge.times(2);
-            self.settled = if was_under_way { self.bytes - charge } else { self.bytes };
+            self.settled = if was_under_way {
+                self.bytes - charge
+            } else {
+                self.bytes
+            };
         }
         self.bytes = self.settled;
         self.has_events = true;

@@ -12,8 +12,8 @@ use std::{
 };
 
 use framehop::{
-    CacheNative, ExplicitModuleSectionInfo, FrameAddress, MayAllocateDuringUnwind, Module, UnwindRegsNative,
-    Unwinder as _, UnwinderNative,
+    CacheNative, ExplicitModuleSectionInfo, FrameAddress, MayAllocateDuringUnwind, Module,
+    UnwindRegsNative, Unwinder as _, UnwinderNative,
 };
 use object::{Object, ObjectSection, ObjectSegment, ReadCache};
 use pintop_abi::event::Registers;
@@ -31,8 +31,8 @@ const ADDRESS_BITS: u64 = u64::MAX >> 16;
 
 type Section = Option<(Range<u64>, Arc<[u8]>)>;
 
-/// What unwinding needs of one file. It is read, not mapped: a file that is rebuilt under a running job
-/// would otherwise kill us with SIGBUS, and the job with us.
+/// What unwinding needs of one file. It is read, not mapped: a file that is rebuilt under a running
+/// job would otherwise kill us with SIGBUS, and the job with us.
 struct Binary {
     /// Where the symbolizer finds this very file, whatever has happened to its name.
     path: Arc<str>,
@@ -57,7 +57,10 @@ impl Binaries {
                 .or_else(|_| File::open(&mapping.name));
             Binary::read(file.ok()?).map(Arc::new)
         };
-        self.files.entry((mapping.name.clone(), mapping.inode)).or_insert_with(read).clone()
+        self.files
+            .entry((mapping.name.clone(), mapping.inode))
+            .or_insert_with(read)
+            .clone()
     }
 
     /// Our own library has no name in the file system.
@@ -65,7 +68,10 @@ impl Binaries {
         let mut binaries = Self::default();
         let library = File::open(path).ok().and_then(|file| {
             let inode = rustix::fs::fstat(&file).ok()?.st_ino;
-            Some(((format!("/memfd:{OWN_LIBRARY} (deleted)"), inode), Binary::read(file).map(Arc::new)))
+            Some((
+                (format!("/memfd:{OWN_LIBRARY} (deleted)"), inode),
+                Binary::read(file).map(Arc::new),
+            ))
         });
         binaries.files.extend(library);
         binaries
@@ -87,8 +93,10 @@ impl Binary {
         };
         let (eh_frame, eh_frame_hdr) = (section(".eh_frame"), section(".eh_frame_hdr"));
         let range = |(start, length): (u64, u64)| start..start.saturating_add(length);
-        let segments =
-            elf.segments().map(|segment| (range(segment.file_range()), segment.address())).collect();
+        let segments = elf
+            .segments()
+            .map(|segment| (range(segment.file_range()), segment.address()))
+            .collect();
         Some(Self {
             path: crate::shared::path_for_others(&file).ok()?.into(),
             segments,
@@ -101,12 +109,22 @@ impl Binary {
     /// What the loader added to this file's addresses to make a mapping of its code.
     fn bias(&self, mapping: &Mapping) -> Option<u64> {
         let end = mapping.offset + (mapping.end - mapping.start);
-        // Neighbouring segments can share a page with the code, which is the one that overlaps most.
+        // Neighbouring segments can share a page with the code, which is the one that overlaps
+        // most.
         let overlap = |(range, _): &&(Range<u64>, u64)| {
-            range.end.min(end).saturating_sub(range.start.max(mapping.offset))
+            range
+                .end
+                .min(end)
+                .saturating_sub(range.start.max(mapping.offset))
         };
         let (range, address) = self.segments.iter().max_by_key(overlap)?;
-        Some(mapping.start.wrapping_sub(mapping.offset).wrapping_add(range.start).wrapping_sub(*address))
+        Some(
+            mapping
+                .start
+                .wrapping_sub(mapping.offset)
+                .wrapping_add(range.start)
+                .wrapping_sub(*address),
+        )
     }
 }
 
@@ -127,10 +145,17 @@ pub struct Unwinder {
 impl Unwinder {
     /// Takes the process's mappings of code, in order, and says whether they have changed.
     pub fn set_code(&mut self, code: Vec<Mapping>) -> bool {
-        let changed = !code.is_empty() && !code.iter().eq(self.code.iter().map(|known| &known.mapping));
+        let changed =
+            !code.is_empty() && !code.iter().eq(self.code.iter().map(|known| &known.mapping));
         if changed {
             *self = Self {
-                code: code.into_iter().map(|mapping| Code { mapping, loaded: None }).collect(),
+                code: code
+                    .into_iter()
+                    .map(|mapping| Code {
+                        mapping,
+                        loaded: None,
+                    })
+                    .collect(),
                 ..Self::default()
             };
         }
@@ -138,18 +163,27 @@ impl Unwinder {
     }
 
     pub fn files(&self) -> Vec<PathBuf> {
-        self.code.iter().map(|code| PathBuf::from(&code.mapping.name)).collect()
+        self.code
+            .iter()
+            .map(|code| PathBuf::from(&code.mapping.name))
+            .collect()
     }
 
     fn index_of(&self, address: u64) -> Option<usize> {
-        let index = self.code.partition_point(|code| code.mapping.end <= address);
-        self.code.get(index).filter(|code| code.mapping.start <= address).map(|_| index)
+        let index = self
+            .code
+            .partition_point(|code| code.mapping.end <= address);
+        self.code
+            .get(index)
+            .filter(|code| code.mapping.start <= address)
+            .map(|_| index)
     }
 
     fn load(&mut self, index: usize, pid: Pid, binaries: &mut Binaries) {
         let code = &mut self.code[index];
-        let loaded =
-            binaries.get(pid, &code.mapping).and_then(|binary| Some((binary.bias(&code.mapping)?, binary)));
+        let loaded = binaries
+            .get(pid, &code.mapping)
+            .and_then(|binary| Some((binary.bias(&code.mapping)?, binary)));
         if let Some((bias, binary)) = &loaded {
             let (eh_frame_svma, eh_frame) = binary.eh_frame.clone().unzip();
             let (eh_frame_hdr_svma, eh_frame_hdr) = binary.eh_frame_hdr.clone().unzip();
@@ -170,8 +204,8 @@ impl Unwinder {
         code.loaded = Some(loaded.map(|(bias, binary)| (binary, bias)));
     }
 
-    /// Fills `addresses`, innermost first, each inside its call instruction. False if the stack leads into
-    /// code that is not known, as after a `dlopen`.
+    /// Fills `addresses`, innermost first, each inside its call instruction. False if the stack
+    /// leads into code that is not known, as after a `dlopen`.
     pub fn unwind(
         &mut self,
         pid: Pid,
@@ -190,18 +224,29 @@ impl Unwinder {
         let mut seen = Vec::new();
         let mut read = |address: u64| {
             let place = address.wrapping_sub(start.sp) as usize / 8;
-            word(place).inspect(|value| seen.push((place, *value))).ok_or(())
+            word(place)
+                .inspect(|value| seen.push((place, *value)))
+                .ok_or(())
         };
-        let (mut registers, mut frame) = (native(start), FrameAddress::InstructionPointer(start.ip));
+        let (mut registers, mut frame) =
+            (native(start), FrameAddress::InstructionPointer(start.ip));
         while addresses.len() < MOST_FRAMES {
             let address = frame.address_for_lookup();
-            let Some(index) = self.index_of(address) else { return false };
+            let Some(index) = self.index_of(address) else {
+                return false;
+            };
             if self.code[index].loaded.is_none() {
                 self.load(index, pid, binaries);
             }
             addresses.push(address);
-            let caller = self.modules.unwind_frame(frame, &mut registers, &mut binaries.rules, &mut read);
-            match caller.ok().flatten().and_then(FrameAddress::from_return_address) {
+            let caller =
+                self.modules
+                    .unwind_frame(frame, &mut registers, &mut binaries.rules, &mut read);
+            match caller
+                .ok()
+                .flatten()
+                .and_then(FrameAddress::from_return_address)
+            {
                 Some(caller) => frame = caller,
                 None => break,
             }
@@ -211,17 +256,31 @@ impl Unwinder {
         true
     }
 
-    /// Frames without names, and without our own. Until [`crate::symbols`] has seen one, its `file` is where
-    /// its binary can be read.
+    /// Frames without names, and without our own. Until [`crate::symbols`] has seen one, its `file`
+    /// is where its binary can be read.
     pub fn frames(&self, addresses: &[u64]) -> Vec<Frame> {
         let frame = |address: &u64| {
             let Code { mapping, loaded } = &self.code[self.index_of(*address)?];
             let loaded = loaded.as_ref().and_then(Option::as_ref);
-            let bias = loaded.map_or(mapping.start.wrapping_sub(mapping.offset), |(_, bias)| *bias);
-            let (module, file) = (mapping.file_name().into(), loaded.map(|(binary, _)| binary.path.clone()));
-            Some(Frame { module, offset: Address(address.wrapping_sub(bias)), file, ..Frame::default() })
+            let bias = loaded.map_or(mapping.start.wrapping_sub(mapping.offset), |(_, bias)| {
+                *bias
+            });
+            let (module, file) = (
+                mapping.file_name().into(),
+                loaded.map(|(binary, _)| binary.path.clone()),
+            );
+            Some(Frame {
+                module,
+                offset: Address(address.wrapping_sub(bias)),
+                file,
+                ..Frame::default()
+            })
         };
-        addresses.iter().filter_map(frame).filter(|frame| !frame.module.ends_with(OWN_LIBRARY)).collect()
+        addresses
+            .iter()
+            .filter_map(frame)
+            .filter(|frame| !frame.module.ends_with(OWN_LIBRARY))
+            .collect()
     }
 }
 

@@ -8,7 +8,11 @@ use clap_complete::Shell;
 use pintop::commands::Cli;
 
 fn main() -> Result<()> {
-    let share = PathBuf::from(std::env::args_os().nth(1).context("name the share directory")?);
+    let share = PathBuf::from(
+        std::env::args_os()
+            .nth(1)
+            .context("name the share directory")?,
+    );
     let directory = |name: &str| fs::create_dir_all(share.join(name)).map(|()| share.join(name));
     clap_mangen::generate_to(Cli::command(), directory("man/man1")?)?;
     let places = [

@@ -28,11 +28,16 @@ pub fn replace(file: &Path, text: &str, readers: Readers) -> Result<()> {
 fn by_rename(file: &Path, text: &str, readers: Readers) -> Result<()> {
     // A rename would put a file in the place of a link or a device.
     let file = &file.canonicalize().or_else(|_| std::path::absolute(file))?;
-    ensure!(file.is_file() || !file.exists(), "it is not a regular file; `-` stands for standard output");
+    ensure!(
+        file.is_file() || !file.exists(),
+        "it is not a regular file; `-` stands for standard output"
+    );
     // With a dot first and no extension, neither `report` nor node_exporter takes up the draft.
     let mut draft = tempfile::Builder::new()
         .prefix(".pintop")
-        .make_in(file.parent().unwrap_or(file), |draft| std::fs::File::create_new(draft))?;
+        .make_in(file.parent().unwrap_or(file), |draft| {
+            std::fs::File::create_new(draft)
+        })?;
     let of_new = (readers == Readers::Everybody).then(|| Permissions::from_mode(0o644));
     if let Some(permissions) = file.metadata().ok().map(|old| old.permissions()).or(of_new) {
         draft.as_file().set_permissions(permissions)?;

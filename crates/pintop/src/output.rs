@@ -22,7 +22,8 @@ pub fn print(text: &str) -> Result<()> {
 
 pub fn print_json(answer: &impl Serialize) -> Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
-    let json = serde_json::to_writer(&mut out, &Versioned { schema: 1, answer }).map_err(io::Error::from);
+    let json =
+        serde_json::to_writer(&mut out, &Versioned { schema: 1, answer }).map_err(io::Error::from);
     written(json.and_then(|()| writeln!(out)).and_then(|()| out.flush()))
 }
 

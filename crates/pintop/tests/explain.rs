@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 const MANUAL: &str = include_str!("../../../docs/explain.md");
 
-/// The status, stdout and stderr, with these files in the working directory and the first on standard input.
+/// The status, stdout and stderr, with these files in the working directory and the first on
+/// standard input.
 fn explain(files: &[(&str, &[u8])], arguments: &str) -> (i32, String, String) {
     let directory = tempfile::tempdir().unwrap();
     for (name, bytes) in files {
@@ -15,15 +16,31 @@ fn explain(files: &[(&str, &[u8])], arguments: &str) -> (i32, String, String) {
         fs::write(path, bytes).unwrap();
     }
     let mut command = Command::new(env!("CARGO_BIN_EXE_pintop"));
-    command.arg("explain").args(arguments.split_whitespace()).current_dir(&directory);
-    let output = command.stdin(fs::File::open(directory.path().join(files[0].0)).unwrap()).output().unwrap();
+    command
+        .arg("explain")
+        .args(arguments.split_whitespace())
+        .current_dir(&directory);
+    let output = command
+        .stdin(fs::File::open(directory.path().join(files[0].0)).unwrap())
+        .output()
+        .unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
+    (
+        output.status.code().unwrap(),
+        text(output.stdout),
+        text(output.stderr),
+    )
 }
 
 /// The manual's log, the arguments that it is explained with, and the answer.
 fn example() -> (&'static [u8], &'static str, &'static str) {
-    let block = MANUAL.split_once("```console\n$ cat job.out\n").unwrap().1.split_once("```").unwrap().0;
+    let block = MANUAL
+        .split_once("```console\n$ cat job.out\n")
+        .unwrap()
+        .1
+        .split_once("```")
+        .unwrap()
+        .0;
     let (log, rest) = block.split_once("$ pintop explain ").unwrap();
     let (arguments, answer) = rest.split_once('\n').unwrap();
     (log.as_bytes(), arguments, answer)
@@ -32,17 +49,29 @@ fn example() -> (&'static [u8], &'static str, &'static str) {
 #[test]
 fn the_manuals_example_is_what_the_command_prints() {
     let (log, arguments, answer) = example();
-    assert_eq!(explain(&[("job.out", log)], arguments), (1, answer.to_owned(), String::new()));
+    assert_eq!(
+        explain(&[("job.out", log)], arguments),
+        (1, answer.to_owned(), String::new())
+    );
 }
 
 #[test]
 fn scripts_get_the_promised_fields_from_standard_input() {
-    let answer: Value = serde_json::from_str(&explain(&[("log", example().0)], "--json").1).unwrap();
+    let answer: Value =
+        serde_json::from_str(&explain(&[("log", example().0)], "--json").1).unwrap();
     let failure = ["call", "errno", "host", "rank"].map(|field| &answer["first_failure"][field]);
-    assert_eq!(json!([answer["schema"], failure]), json!([1, ["ibv_reg_mr", "ENOMEM", "cn41", 5]]));
+    assert_eq!(
+        json!([answer["schema"], failure]),
+        json!([1, ["ibv_reg_mr", "ENOMEM", "cn41", 5]])
+    );
     let best = &answer["findings"][0];
-    assert_eq!([&best["cause"], &best["severity"], &best["confidence"]], ["memlock", "error", "confirmed"]);
-    assert!(best["summary"].is_string() && best["evidence"].is_array() && best["remedies"].is_array());
+    assert_eq!(
+        [&best["cause"], &best["severity"], &best["confidence"]],
+        ["memlock", "error", "confirmed"]
+    );
+    assert!(
+        best["summary"].is_string() && best["evidence"].is_array() && best["remedies"].is_array()
+    );
 }
 
 #[test]
@@ -65,11 +94,18 @@ fn a_directory_gives_ranks_by_its_names_and_its_core_dump_is_skipped() {
 #[test]
 fn a_snapshot_supplies_the_device() {
     let snapshot =
-        fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/released/snapshot-1.json")).unwrap();
-    let files: [(&str, &[u8]); 2] =
-        [("log", b"ibv_create_cq(cqe=99999) failed: Invalid argument"), ("node.json", &snapshot)];
+        fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/released/snapshot-1.json"))
+            .unwrap();
+    let files: [(&str, &[u8]); 2] = [
+        ("log", b"ibv_create_cq(cqe=99999) failed: Invalid argument"),
+        ("node.json", &snapshot),
+    ];
     assert!(explain(&files, "log").1.starts_with("cannot tell"));
-    assert!(explain(&files, "log --snapshot node.json").1.starts_with("error[queue-size]"));
+    assert!(
+        explain(&files, "log --snapshot node.json")
+            .1
+            .starts_with("error[queue-size]")
+    );
 }
 
 #[test]
@@ -97,7 +133,10 @@ fn bad_input_is_named() {
     ];
     for (arguments, says) in cases {
         let (status, stdout, stderr) = explain(&files, arguments);
-        assert!(status == 2 && stdout.is_empty() && stderr.contains(says), "{arguments}: {stderr}");
+        assert!(
+            status == 2 && stdout.is_empty() && stderr.contains(says),
+            "{arguments}: {stderr}"
+        );
     }
 }
 
@@ -105,5 +144,8 @@ fn bad_input_is_named() {
 fn a_log_cannot_drive_the_terminal_or_slip_into_a_command() {
     let log = b"ibv_create_qp \x1b]0;x\x07 on mlx5_0;reboot failed: Cannot allocate memory \x1b[2J";
     let (_, stdout, _) = explain(&[("a\x1b[2Jb", log)], ".");
-    assert!(stdout.contains("-d mlx5_0 |") && !stdout.contains(['\x1b', '\x07']), "{stdout}");
+    assert!(
+        stdout.contains("-d mlx5_0 |") && !stdout.contains(['\x1b', '\x07']),
+        "{stdout}"
+    );
 }

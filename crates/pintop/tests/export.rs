@@ -18,15 +18,28 @@ struct Exporter {
 impl Exporter {
     fn start(arguments: &[&str]) -> Self {
         let mut command = Command::new(PINTOP);
-        let mut child =
-            command.args(["export", "--listen", "0"]).args(arguments).stderr(Stdio::piped()).spawn().unwrap();
-        let said = BufReader::new(child.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap();
-        Self { child, address: said.split('/').nth(2).unwrap().to_owned() }
+        let mut child = command
+            .args(["export", "--listen", "0"])
+            .args(arguments)
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let said = BufReader::new(child.stderr.as_mut().unwrap())
+            .lines()
+            .next()
+            .unwrap()
+            .unwrap();
+        Self {
+            child,
+            address: said.split('/').nth(2).unwrap().to_owned(),
+        }
     }
 
     fn scrape(&self) -> String {
         let (mut stream, mut answer) = (TcpStream::connect(&self.address).unwrap(), String::new());
-        stream.write_all(b"GET /metrics HTTP/1.1\r\nHost: here\r\n\r\n").unwrap();
+        stream
+            .write_all(b"GET /metrics HTTP/1.1\r\nHost: here\r\n\r\n")
+            .unwrap();
         stream.read_to_string(&mut answer).unwrap();
         assert!(answer.starts_with("HTTP/1.1 200 OK\r\n"), "{answer}");
         answer.split_once("\r\n\r\n").unwrap().1.to_owned()
@@ -34,7 +47,15 @@ impl Exporter {
 
     fn heap_kib(&self) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        status.split("RssAnon:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
+        status
+            .split("RssAnon:")
+            .nth(1)
+            .unwrap()
+            .split_whitespace()
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap()
     }
 }
 
@@ -63,10 +84,13 @@ fn a_bare_port_is_on_loopback_and_a_taken_or_unclear_one_is_refused_by_name() {
     let exporter = Exporter::start(&[]);
     assert!(exporter.address.starts_with("127.0.0.1:"));
     assert!(
-        exporter.scrape().contains(r#"pintop_limit_capacity{limit="host-oom",scope="node",unit="bytes"} "#)
+        exporter
+            .scrape()
+            .contains(r#"pintop_limit_capacity{limit="host-oom",scope="node",unit="bytes"} "#)
     );
     assert!(
-        refusal(&["--listen", &exporter.address]).contains(&format!("cannot listen on {}", exporter.address))
+        refusal(&["--listen", &exporter.address])
+            .contains(&format!("cannot listen on {}", exporter.address))
     );
     assert!(refusal(&["--listen", ":9746"]).contains("0.0.0.0:9746 for every interface"));
 }
@@ -87,7 +111,11 @@ fn a_text_file_is_replaced_whole_through_a_link_and_others_can_read_it() {
     let directory = tempfile::tempdir().unwrap();
     let [file, link] = ["pintop.prom", "link.prom"].map(|name| directory.path().join(name));
     let write = |path: &std::path::Path| {
-        assert!(export(&["--textfile", path.to_str().unwrap()]).status.success());
+        assert!(
+            export(&["--textfile", path.to_str().unwrap()])
+                .status
+                .success()
+        );
         file.metadata().unwrap()
     };
     let first = write(&file);
@@ -96,7 +124,11 @@ fn a_text_file_is_replaced_whole_through_a_link_and_others_can_read_it() {
     symlink(&file, &link).unwrap();
     let second = write(&link);
     assert!(second.ino() != first.ino() && second.mode() & 0o777 == 0o640 && link.is_symlink());
-    assert!(fs::read_to_string(&file).unwrap().contains("pintop_build_info{version="));
+    assert!(
+        fs::read_to_string(&file)
+            .unwrap()
+            .contains("pintop_build_info{version=")
+    );
     assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 2);
 }
 
@@ -105,5 +137,8 @@ fn a_text_file_that_cannot_be_written_is_an_error_that_says_why() {
     let directory = tempfile::tempdir().unwrap();
     let place = directory.path().to_str().unwrap();
     assert!(refusal(&["--textfile", place]).contains("not a regular file"));
-    assert!(refusal(&["--textfile", &format!("{place}/no/such.prom")]).contains("such.prom: No such file"));
+    assert!(
+        refusal(&["--textfile", &format!("{place}/no/such.prom")])
+            .contains("such.prom: No such file")
+    );
 }

@@ -18,15 +18,23 @@ fn checkout(path: &str) -> PathBuf {
 }
 
 fn pages() -> Vec<(PathBuf, String)> {
-    let docs = fs::read_dir(checkout("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let docs = fs::read_dir(checkout("docs"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     let pages = docs.chain(["README.md", "ARCHITECTURE.md"].map(checkout));
     let pages = pages.filter(|page| page.extension().is_some_and(|end| end == "md"));
-    pages.map(|page| (page.clone(), fs::read_to_string(page).unwrap())).collect()
+    pages
+        .map(|page| (page.clone(), fs::read_to_string(page).unwrap()))
+        .collect()
 }
 
 fn schemas() -> [(&'static str, Value); 9] {
     fn of<T: JsonSchema>() -> Value {
-        SchemaSettings::default().for_serialize().into_generator().into_root_schema_for::<T>().into()
+        SchemaSettings::default()
+            .for_serialize()
+            .into_generator()
+            .into_root_schema_for::<T>()
+            .into()
     }
     [
         ("report", of::<Versioned<commands::report::Answer>>()),
@@ -43,10 +51,14 @@ fn schemas() -> [(&'static str, Value); 9] {
 
 #[test]
 fn the_generated_pages_are_fresh() {
-    let limits = Command::new(env!("CARGO_BIN_EXE_pintop")).args(["help", "limits"]).output().unwrap();
+    let limits = Command::new(env!("CARGO_BIN_EXE_pintop"))
+        .args(["help", "limits"])
+        .output()
+        .unwrap();
     expect_file![checkout("docs/limits.md")].assert_eq(&String::from_utf8(limits.stdout).unwrap());
     for (name, schema) in schemas() {
-        expect_file![checkout(&format!("docs/schemas/{name}.json"))].assert_eq(&format!("{schema:#}\n"));
+        expect_file![checkout(&format!("docs/schemas/{name}.json"))]
+            .assert_eq(&format!("{schema:#}\n"));
     }
 }
 
@@ -54,17 +66,28 @@ fn the_generated_pages_are_fresh() {
 fn every_command_in_an_example_is_accepted() {
     let mut seen = 0;
     for (page, text) in pages() {
-        let blocks = text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
+        let blocks = text
+            .split("```")
+            .skip(1)
+            .step_by(2)
+            .filter_map(|block| block.split_once('\n'));
         let lines = blocks.flat_map(|(language, block)| {
-            block
-                .lines()
-                .filter_map(move |line| if language == "sh" { Some(line) } else { line.strip_prefix("$ ") })
+            block.lines().filter_map(move |line| {
+                if language == "sh" {
+                    Some(line)
+                } else {
+                    line.strip_prefix("$ ")
+                }
+            })
         });
         for words in lines.filter_map(|line| shlex::split(&line.replace("PID", "1"))) {
-            let is_install = words.first().is_some_and(|word| ["cargo", "install"].contains(&word.as_str()));
+            let is_install = words
+                .first()
+                .is_some_and(|word| ["cargo", "install"].contains(&word.as_str()));
             let ours = words.iter().skip_while(|word| *word != "pintop");
-            let ours: Vec<_> =
-                ours.take_while(|word| !["|", ">", "&", "&&"].contains(&word.as_str())).collect();
+            let ours: Vec<_> = ours
+                .take_while(|word| !["|", ">", "&", "&&"].contains(&word.as_str()))
+                .collect();
             if !ours.is_empty() && !is_install {
                 seen += 1;
                 Cli::try_parse_from(&ours)
@@ -94,7 +117,11 @@ fn every_link_leads_to_a_page_and_a_heading() {
             .filter(|link| !link.contains("://"))
         {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
-            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let target = if file.is_empty() {
+                page.clone()
+            } else {
+                page.with_file_name(file)
+            };
             assert!(target.exists(), "{page:?}: {link}");
             let has_heading = || {
                 fs::read_to_string(&target)
@@ -113,7 +140,11 @@ fn interface() -> BTreeSet<String> {
         if let Some(reference) = schema["$ref"].as_str() {
             fields(root, root.pointer(&reference[1..]).unwrap(), path, found);
         }
-        for part in ["allOf", "anyOf", "oneOf"].iter().filter_map(|key| schema[key].as_array()).flatten() {
+        for part in ["allOf", "anyOf", "oneOf"]
+            .iter()
+            .filter_map(|key| schema[key].as_array())
+            .flatten()
+        {
             fields(root, part, path, found);
         }
         if schema["items"].is_object() {
@@ -125,13 +156,20 @@ fn interface() -> BTreeSet<String> {
         }
     }
     let mut found = BTreeSet::new();
-    for command in Cli::command().get_subcommands().filter(|command| !command.is_hide_set()) {
+    for command in Cli::command()
+        .get_subcommands()
+        .filter(|command| !command.is_hide_set())
+    {
         found.insert(command.to_string());
         found.extend(
-            command.get_arguments().filter_map(|flag| Some(format!("{command} --{}", flag.get_long()?))),
+            command
+                .get_arguments()
+                .filter_map(|flag| Some(format!("{command} --{}", flag.get_long()?))),
         );
     }
-    for (name, schema) in schemas().iter().filter(|(name, _)| Cli::command().find_subcommand(name).is_some())
+    for (name, schema) in schemas()
+        .iter()
+        .filter(|(name, _)| Cli::command().find_subcommand(name).is_some())
     {
         fields(schema, schema, &format!("{name} "), &mut found);
     }
@@ -140,9 +178,15 @@ fn interface() -> BTreeSet<String> {
 
 #[test]
 fn nothing_that_a_script_may_use_is_ever_taken_away() {
-    let (now, file) = (interface(), checkout("crates/pintop/tests/released/interface.txt"));
+    let (now, file) = (
+        interface(),
+        checkout("crates/pintop/tests/released/interface.txt"),
+    );
     let promised = fs::read_to_string(&file).unwrap();
-    let gone: Vec<&str> = promised.lines().filter(|line| !now.contains(*line)).collect();
+    let gone: Vec<&str> = promised
+        .lines()
+        .filter(|line| !now.contains(*line))
+        .collect();
     assert!(gone.is_empty(), "{gone:#?}");
     expect_file![file].assert_eq(&now.into_iter().map(|line| line + "\n").collect::<String>());
 }

@@ -3,8 +3,8 @@
 use pintop_lab::Scratch;
 use serde_json::Value;
 
-/// UCX retries a failed pool for ever, and mpirun can hang, so such a job is left soon after its first error; it
-/// ends with the test.
+/// UCX retries a failed pool for ever, and mpirun can hang, so such a job is left soon after its
+/// first error; it ends with the test.
 const UNTIL_ERROR: &str = r#"until_error() {
   as "$@" >mpi.log 2>&1 &
   until grep -qs ERROR mpi.log || ! kill -0 $! 2>/dev/null; do sleep 0.2; done
@@ -12,7 +12,8 @@ const UNTIL_ERROR: &str = r#"until_error() {
   cat mpi.log; false
 }"#;
 
-/// Runs a script that must fail, and explains its output. Nothing but the truth may be `likely` or `confirmed`.
+/// Runs a script that must fail, and explains its output. Nothing but the truth may be `likely` or
+/// `confirmed`.
 fn explained(truth: &str, script: &str) -> Value {
     let scratch = Scratch::new();
     scratch.ok(&format!(
@@ -23,7 +24,10 @@ fn explained(truth: &str, script: &str) -> Value {
     scratch.run("pintop explain job.log");
     let answer = ran.json();
     for finding in answer["findings"].as_array().unwrap() {
-        assert!(finding["cause"] == truth || finding["confidence"] == "possible", "wrongly sure: {finding}");
+        assert!(
+            finding["cause"] == truth || finding["confidence"] == "possible",
+            "wrongly sure: {finding}"
+        );
     }
     answer
 }
@@ -39,9 +43,16 @@ fn names(truth: &str, script: &str) -> Value {
 /// It cannot, and the cause is among the first three candidates.
 fn suspects(truth: &str, script: &str) -> Value {
     let answer = explained(truth, script);
-    let causes: Vec<&Value> =
-        answer["findings"].as_array().unwrap().iter().map(|finding| &finding["cause"]).collect();
-    assert!(causes.iter().take(3).any(|cause| *cause == truth), "{causes:?}");
+    let causes: Vec<&Value> = answer["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|finding| &finding["cause"])
+        .collect();
+    assert!(
+        causes.iter().take(3).any(|cause| *cause == truth),
+        "{causes:?}"
+    );
     answer
 }
 
@@ -52,7 +63,10 @@ fn memlock_under_open_mpi_4_with_tagged_output() {
         "ulimit -l 4096; until_error mpirun --tag-output --timestamp-output -n 2 blocks 4 128",
     );
     let failure = &answer["first_failure"];
-    assert_eq!([&failure["call"], &failure["errno"], &failure["host"]], ["ibv_reg_mr", "ENOMEM", "node01"]);
+    assert_eq!(
+        [&failure["call"], &failure["errno"], &failure["host"]],
+        ["ibv_reg_mr", "ENOMEM", "node01"]
+    );
     assert!(failure["rank"].as_u64().is_some_and(|rank| rank < 2));
 }
 
@@ -97,19 +111,28 @@ fn an_rdma_cgroup_under_ucx_is_not_taken_for_memlock() {
 
 #[test]
 fn an_rdma_cgroup_is_a_candidate_from_an_unknown_programs_errno() {
-    suspects("rdma-cgroup", "in_cgroup rdma.max 'rxe0 hca_object=20'; as refused regions");
+    suspects(
+        "rdma-cgroup",
+        "in_cgroup rdma.max 'rxe0 hca_object=20'; as refused regions",
+    );
 }
 
 #[test]
 fn fork_protection_out_of_mappings_is_a_candidate() {
     let job = "usual=$(sysctl -n vm.max_map_count); sysctl -qw vm.max_map_count=1000; RDMAV_FORK_SAFE=1 refused regions";
-    let answer = suspects("max-map-count", &format!("{job}; sysctl -qw vm.max_map_count=$usual; false"));
+    let answer = suspects(
+        "max-map-count",
+        &format!("{job}; sysctl -qw vm.max_map_count=$usual; false"),
+    );
     assert_eq!(answer["first_failure"]["call"], "ibv_reg_mr");
 }
 
 #[test]
 fn a_read_only_buffer() {
-    assert_eq!(names("bad-address", "refused read-only")["first_failure"]["errno"], "EFAULT");
+    assert_eq!(
+        names("bad-address", "refused read-only")["first_failure"]["errno"],
+        "EFAULT"
+    );
 }
 
 #[test]
@@ -124,21 +147,28 @@ fn no_descriptors_left_for_mpirun() {
 
 #[test]
 fn a_full_dev_shm() {
-    let job =
-        "mount -t tmpfs -o size=64k none /dev/shm; UCX_TLS=posix,self timeout 200 mpirun -n 2 blocks 4 128";
+    let job = "mount -t tmpfs -o size=64k none /dev/shm; UCX_TLS=posix,self timeout 200 mpirun -n 2 blocks 4 128";
     names("shm", &format!("unshare -m bash -c '{job}'"));
 }
 
 #[test]
 fn an_oom_kill_from_the_kernels_log() {
-    names("host-oom", "dmesg -C; (in_cgroup memory.max 16M; as refused regions); dmesg; false");
+    names(
+        "host-oom",
+        "dmesg -C; (in_cgroup memory.max 16M; as refused regions); dmesg; false",
+    );
 }
 
 #[test]
 fn a_healthy_jobs_debugging_output_is_no_error() {
     let scratch = Scratch::new();
-    scratch.ok("UCX_LOG_LEVEL=debug as mpirun -n 2 blocks 4 128 >job.log 2>&1; ibv_devinfo -v >>job.log");
+    scratch.ok(
+        "UCX_LOG_LEVEL=debug as mpirun -n 2 blocks 4 128 >job.log 2>&1; ibv_devinfo -v >>job.log",
+    );
     let ran = scratch.run("pintop explain --json job.log");
-    assert_eq!((ran.status, &ran.json()["findings"]), (0, &serde_json::json!([])));
+    assert_eq!(
+        (ran.status, &ran.json()["findings"]),
+        (0, &serde_json::json!([]))
+    );
     assert!(ran.stdout.contains("UCX 1.13") && ran.stdout.contains("max_qp 1,048,560"));
 }

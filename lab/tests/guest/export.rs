@@ -8,11 +8,22 @@ const OBJECTS: [&str; 5] = ["mr", "qp", "cq", "srq", "context"];
 /// What Prometheus answers to a query: each sample's labels and value.
 fn query(lab: &Scratch, expression: &str) -> Vec<(Value, f64)> {
     let answer = lab
-        .run(&format!("curl -sS 127.0.0.1:9090/api/v1/query --data-urlencode 'query={expression}'"))
+        .run(&format!(
+            "curl -sS 127.0.0.1:9090/api/v1/query --data-urlencode 'query={expression}'"
+        ))
         .json();
-    let sample =
-        |sample: &Value| (sample["metric"].clone(), sample["value"][1].as_str().unwrap().parse().unwrap());
-    answer["data"]["result"].as_array().unwrap().iter().map(sample).collect()
+    let sample = |sample: &Value| {
+        (
+            sample["metric"].clone(),
+            sample["value"][1].as_str().unwrap().parse().unwrap(),
+        )
+    };
+    answer["data"]["result"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(sample)
+        .collect()
 }
 
 #[test]
@@ -36,10 +47,16 @@ fn prometheus_gets_the_figures_that_ps_shows_during_an_mpi_job() {
         curl -sS 127.0.0.1:9746/metrics >metrics && promtool check metrics <metrics"#);
     let ps = lab.run("pintop ps --json").json();
     // The last that was seen, since a scrape of a busy guest can time out.
-    let all = query(&lab, r#"last_over_time({__name__=~"pintop.*|ALERTS",alertstate!="firing"}[5m])"#);
+    let all = query(
+        &lab,
+        r#"last_over_time({__name__=~"pintop.*|ALERTS",alertstate!="firing"}[5m])"#,
+    );
     let figure = |name: &str, labels: &[(&str, &str)]| {
         let matches = |sample: &&(Value, f64)| {
-            sample.0["__name__"] == name && labels.iter().all(|(label, value)| sample.0[label] == *value)
+            sample.0["__name__"] == name
+                && labels
+                    .iter()
+                    .all(|(label, value)| sample.0[label] == *value)
         };
         let found: Vec<_> = all.iter().filter(matches).collect();
         assert!(found.len() <= 1, "{name} {labels:?}");
@@ -51,8 +68,14 @@ fn prometheus_gets_the_figures_that_ps_shows_during_an_mpi_job() {
     for job in jobs {
         let id = pintop_core::text::printable(job["job"].as_str().unwrap());
         let labels = [("job_id", &*id), ("user", "tester")];
-        assert_eq!(figure("pintop_job_pinned_bytes", &labels), job["pinned_bytes"].as_f64());
-        assert_eq!(figure("pintop_job_processes", &labels), job["process_count"].as_f64());
+        assert_eq!(
+            figure("pintop_job_pinned_bytes", &labels),
+            job["pinned_bytes"].as_f64()
+        );
+        assert_eq!(
+            figure("pintop_job_processes", &labels),
+            job["process_count"].as_f64()
+        );
         assert!(
             job["pinned_bytes"].as_u64() > Some(0)
                 && ["4711", hostile].contains(&job["job"].as_str().unwrap())
@@ -62,25 +85,54 @@ fn prometheus_gets_the_figures_that_ps_shows_during_an_mpi_job() {
             assert_eq!(count, job[format!("{object}_count")].as_f64(), "{object}");
         }
         let (nearest, memlock) = (&job["nearest_limit"], [labels[0], ("limit", "memlock")]);
-        assert_eq!(figure("pintop_limit_used", &memlock), nearest["used"]["value"].as_f64());
-        assert_eq!(figure("pintop_limit_capacity", &memlock), nearest["cap"]["limit"]["value"].as_f64());
+        assert_eq!(
+            figure("pintop_limit_used", &memlock),
+            nearest["used"]["value"].as_f64()
+        );
+        assert_eq!(
+            figure("pintop_limit_capacity", &memlock),
+            nearest["cap"]["limit"]["value"].as_f64()
+        );
     }
     for object in OBJECTS {
-        let count = figure("pintop_device_objects", &[("device", "rxe0"), ("object", object)]);
-        assert_eq!(count, device[format!("{object}_count")].as_f64(), "{object}");
+        let count = figure(
+            "pintop_device_objects",
+            &[("device", "rxe0"), ("object", object)],
+        );
+        assert_eq!(
+            count,
+            device[format!("{object}_count")].as_f64(),
+            "{object}"
+        );
     }
     assert!(device["limits"].as_array().unwrap().len() >= 3);
     for limit in device["limits"].as_array().unwrap() {
-        let labels = [("device", "rxe0"), ("limit", limit["cause"].as_str().unwrap())];
-        assert_eq!(figure("pintop_limit_used", &labels), limit["used"]["value"].as_f64());
-        assert_eq!(figure("pintop_limit_capacity", &labels), limit["cap"]["limit"]["value"].as_f64());
+        let labels = [
+            ("device", "rxe0"),
+            ("limit", limit["cause"].as_str().unwrap()),
+        ];
+        assert_eq!(
+            figure("pintop_limit_used", &labels),
+            limit["used"]["value"].as_f64()
+        );
+        assert_eq!(
+            figure("pintop_limit_capacity", &labels),
+            limit["cap"]["limit"]["value"].as_f64()
+        );
     }
-    assert_eq!(figure("pintop_node_pinned_bytes", &[]), ps["total"]["pinned_bytes"].as_f64());
+    assert_eq!(
+        figure("pintop_node_pinned_bytes", &[]),
+        ps["total"]["pinned_bytes"].as_f64()
+    );
     let crowded = pintop_core::text::printable(hostile);
-    assert_eq!(figure("ALERTS", &[("limit", "memlock"), ("job_id", &crowded)]), Some(1.0));
+    assert_eq!(
+        figure("ALERTS", &[("limit", "memlock"), ("job_id", &crowded)]),
+        Some(1.0)
+    );
     assert!(all.iter().all(|(labels, _)| labels["pid"].is_null()));
 
-    let ending = lab.ok("touch stop; until [[ -s status ]]; do sleep 0.1; done; cat log >&2; cat status");
+    let ending =
+        lab.ok("touch stop; until [[ -s status ]]; do sleep 0.1; done; cat log >&2; cat status");
     assert_eq!(ending.trim(), "0");
 }
 
@@ -91,7 +143,11 @@ fn a_hostile_command_name_stays_in_its_label() {
         lab.ok(r#"name=$'a"} 1\n\e[2J\\'; cp /run/lab/bin/regions "$name"; "./$name" plain 10 >log 2>&1 &
         await 'test -s ready'; pintop export --per-process --textfile pintop.prom
         promtool check metrics <pintop.prom && grep "^pintop_process_pinned_bytes.*pid=\"$!\"" pintop.prom"#);
-    assert!(text.lines().count() == 1 && text.contains(r#"command="a\"} 1"#) && text.ends_with("} 40960\n"));
+    assert!(
+        text.lines().count() == 1
+            && text.contains(r#"command="a\"} 1"#)
+            && text.ends_with("} 40960\n")
+    );
     assert!(!lab.read("pintop.prom").contains('\x1b'));
 }
 
@@ -103,7 +159,11 @@ fn idle_clients_cannot_take_the_descriptors_that_it_needs_to_read_the_node() {
         await 'test -s ready && grep -q serving export.log'
         for _ in $(seq 100); do exec {silent}<>/dev/tcp/127.0.0.1/9747; done
         curl -sS 127.0.0.1:9747/metrics"#);
-    assert!(text.contains(r#"pintop_job_objects{job_id="5",job_kind="pbs",user="root",object="mr"} 10"#));
+    assert!(
+        text.contains(
+            r#"pintop_job_objects{job_id="5",job_kind="pbs",user="root",object="mr"} 10"#
+        )
+    );
 }
 
 #[test]

@@ -4,8 +4,9 @@ use pintop_lab::Scratch;
 
 /// The job dies of the cause as it is, and finishes with the right results under `--fit`.
 fn fits(cause: &str, limit: &str, blocks: &str, says: [&str; 2]) {
-    for ((mpi, program), says) in
-        [("", "blocks"), ("use_mpi openmpi5", "blocks.openmpi5")].into_iter().zip(says)
+    for ((mpi, program), says) in [("", "blocks"), ("use_mpi openmpi5", "blocks.openmpi5")]
+        .into_iter()
+        .zip(says)
     {
         let lab = Scratch::new();
         let job = |flag| {
@@ -14,7 +15,9 @@ fn fits(cause: &str, limit: &str, blocks: &str, says: [&str; 2]) {
             ))
         };
         let plain = job("");
-        assert!(![0, 124].contains(&plain.status) && plain.stderr.contains(&format!("error[{cause}]")));
+        assert!(
+            ![0, 124].contains(&plain.status) && plain.stderr.contains(&format!("error[{cause}]"))
+        );
         let fitted = job("--fit");
         assert!(fitted.status == 0 && fitted.stdout.contains("blocks arrived intact"));
         assert_eq!(fitted.stderr.matches(says).count(), 1, "said once: {says}");
@@ -34,7 +37,12 @@ fn a_low_soft_memlock_is_raised() {
 
 #[test]
 fn cached_regions_are_kept_under_memlock() {
-    fits("memlock", "ulimit -l 81920", "70 512", ["set UCX_IB_RCACHE_MAX_SIZE=", "set UCX_RCACHE_MAX_SIZE="]);
+    fits(
+        "memlock",
+        "ulimit -l 81920",
+        "70 512",
+        ["set UCX_IB_RCACHE_MAX_SIZE=", "set UCX_RCACHE_MAX_SIZE="],
+    );
 }
 
 #[test]
@@ -45,7 +53,10 @@ fn cached_regions_are_kept_under_a_limit_that_the_ranks_share() {
         "rdma-cgroup",
         limit,
         "100 32",
-        ["set UCX_IB_RCACHE_MAX_REGIONS=60 ", "set UCX_RCACHE_MAX_REGIONS=60 "],
+        [
+            "set UCX_IB_RCACHE_MAX_REGIONS=60 ",
+            "set UCX_RCACHE_MAX_REGIONS=60 ",
+        ],
     );
 }
 
@@ -61,21 +72,41 @@ fn ranks_that_grow_toward_a_shared_limit_are_warned_early_and_accurately() {
          await 'test -s warned'; sleep 10; pintop report out --json >early.json; wait -n; kill $(pgrep -x exhaust); wait",
     );
     let report = lab.run("pintop report out --json").json();
-    let (started, died) =
-        (report["started"].as_f64().unwrap(), report["first_failure"]["time"].as_f64().unwrap());
+    let (started, died) = (
+        report["started"].as_f64().unwrap(),
+        report["first_failure"]["time"].as_f64().unwrap(),
+    );
     let warned = lab.read("warned");
-    let warned: f64 = warned.strip_suffix(" rdma-cgroup\n").unwrap().parse().unwrap();
-    let said = ran.stderr.split("runs out of RDMA objects in about ").nth(1).unwrap();
+    let warned: f64 = warned
+        .strip_suffix(" rdma-cgroup\n")
+        .unwrap()
+        .parse()
+        .unwrap();
+    let said = ran
+        .stderr
+        .split("runs out of RDMA objects in about ")
+        .nth(1)
+        .unwrap();
     let left = said.split(' ').next().unwrap().parse::<f64>().unwrap()
-        * if said.contains("minutes (") { 60.0 } else { 1.0 };
+        * if said.contains("minutes (") {
+            60.0
+        } else {
+            1.0
+        };
     println!(
         "warned at {:.0}% of its life: {left} s said, {:.1} s left",
         (warned - started) / (died - started) * 100.0,
         died - warned
     );
-    assert!(warned - started < (died - started) / 4.0 && (left / (died - warned) - 1.0).abs() < 0.2);
+    assert!(
+        warned - started < (died - started) / 4.0 && (left / (died - warned) - 1.0).abs() < 0.2
+    );
     assert!(said.contains("keep_regions") && lab.read("early.json").contains("at this rate"));
-    assert!(lab.run("pintop report out").stdout.contains("only ever grew"));
+    assert!(
+        lab.run("pintop report out")
+            .stdout
+            .contains("only ever grew")
+    );
 }
 
 #[test]
@@ -84,7 +115,14 @@ fn jobs_that_level_off_or_churn_get_no_warning_and_one_that_stops_growing_has_it
     lab.ok("ulimit -l 8192; start() { as env HOLD=1 pintop run --out $1 --warn-after 6 -- exhaust \"${@:2}\" >$1.log 2>&1 & }
             start level regions 30 64 50; start churn churn 500 2000 10; start stops regions 150 16 100
             await 'grep -q \"no longer holds\" stops.log'");
-    assert!(lab.read("stops.log").contains("warning[memlock]: at this rate"));
+    assert!(
+        lab.read("stops.log")
+            .contains("warning[memlock]: at this rate")
+    );
     assert!(!(lab.read("level.log") + &lab.read("churn.log")).contains("warning"));
-    assert!(lab.run("pintop report churn").stdout.contains("registered many times"));
+    assert!(
+        lab.run("pintop report churn")
+            .stdout
+            .contains("registered many times")
+    );
 }

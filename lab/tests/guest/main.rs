@@ -1,5 +1,6 @@
-//! Tests that run as root in the guest, one at a time. Each module is one boot on Linux 6.12, and tests
-//! with `both_kernels` in their names also run on 6.1. Ignored tests belong to `cargo xtask stress`.
+//! Tests that run as root in the guest, one at a time. Each module is one boot on Linux 6.12, and
+//! tests with `both_kernels` in their names also run on 6.1. Ignored tests belong to `cargo xtask
+//! stress`.
 
 mod check;
 mod explain;

@@ -1,5 +1,5 @@
-//! `plan` against what the kernel counts while real MPI jobs run. Each comparison prints its row of the table
-//! in docs/plan.md.
+//! `plan` against what the kernel counts while real MPI jobs run. Each comparison prints its row of
+//! the table in docs/plan.md.
 
 use std::io::Write;
 
@@ -49,9 +49,12 @@ const INTEL: Stack = Stack {
 /// QPs, CQs, SRQs, MRs and pinned bytes of a node.
 type Figures = [u64; 5];
 
-/// The device's totals while every rank idles after its exchange, less the kernel's own; and their VmPin.
+/// The device's totals while every rank idles after its exchange, less the kernel's own; and their
+/// VmPin.
 fn measure(lab: &Scratch, stack: &Stack, ranks: u64, pattern: &str) -> Figures {
-    let Stack { set_up, program, .. } = stack;
+    let Stack {
+        set_up, program, ..
+    } = stack;
     let output = lab.ok(&format!(
         r#"{set_up}
         rdma -j resource show rxe0
@@ -62,54 +65,88 @@ fn measure(lab: &Scratch, stack: &Stack, ranks: u64, pattern: &str) -> Figures {
         awk '/^VmPin/ {{ sum += $2 }} END {{ print sum }}' $(awk '/^pid/ {{ print "/proc/" $2 "/status" }}' pids)
         touch done; wait $job"#
     ));
-    let values: Vec<Value> =
-        serde_json::Deserializer::from_str(&output).into_iter().map(Result::unwrap).collect();
+    let values: Vec<Value> = serde_json::Deserializer::from_str(&output)
+        .into_iter()
+        .map(Result::unwrap)
+        .collect();
     let [qp, cq, srq, mr] = ["qp", "cq", "srq", "mr"]
         .map(|key| values[1][0][key].as_u64().unwrap() - values[0][0][key].as_u64().unwrap());
     [qp, cq, srq, mr, values[2].as_u64().unwrap() * 1024]
 }
 
 fn figures(amounts: &Value) -> Figures {
-    ["qp_count", "cq_count", "srq_count", "mr_count", "pinned_bytes"]
-        .map(|key| amounts[key].as_u64().unwrap())
+    [
+        "qp_count",
+        "cq_count",
+        "srq_count",
+        "mr_count",
+        "pinned_bytes",
+    ]
+    .map(|key| amounts[key].as_u64().unwrap())
 }
 
 fn compare(case: &str, planned: Figures, measured: Figures) {
     let row = |[qp, cq, srq, mr, bytes]: Figures| {
-        format!("{qp} / {cq} / {srq} / {mr} | {:.1}", bytes as f64 / 1_048_576.0)
+        format!(
+            "{qp} / {cq} / {srq} / {mr} | {:.1}",
+            bytes as f64 / 1_048_576.0
+        )
     };
     // Not `println!`, which the test harness would swallow.
     let line = format!("\n| {case} | {} | {} |\n", row(planned), row(measured));
     std::io::stdout().write_all(line.as_bytes()).unwrap();
     assert_eq!(planned[..3], measured[..3], "{case}: QPs, CQs and SRQs");
-    assert!(planned[4].abs_diff(measured[4]) * 10 <= measured[4], "{case}: {planned:?} against {measured:?}");
+    assert!(
+        planned[4].abs_diff(measured[4]) * 10 <= measured[4],
+        "{case}: {planned:?} against {measured:?}"
+    );
 }
 
 fn predicts(lab: &Scratch, stack: &Stack, ranks: u64, [planned, run]: [&str; 2]) -> Figures {
     let shape = format!("--device rxe --nodes 1 --ppn {ranks} --pattern {planned}");
-    let plan = lab.run(&format!("pintop plan {} {shape} --json", stack.options)).json();
+    let plan = lab
+        .run(&format!("pintop plan {} {shape} --json", stack.options))
+        .json();
     let measured = measure(lab, stack, ranks, run);
-    compare(&format!("{} | {ranks}", stack.name), figures(&plan["per_node"]), measured);
+    compare(
+        &format!("{} | {ranks}", stack.name),
+        figures(&plan["per_node"]),
+        measured,
+    );
     measured
 }
 
 const ALL: [&str; 2] = ["all-to-all", "all"];
 
 fn projects_eight_ranks(lab: &Scratch, stack: &Stack, measured: Figures) {
-    let Stack { name, set_up, program, .. } = stack;
+    let Stack {
+        name,
+        set_up,
+        program,
+        ..
+    } = stack;
     lab.ok(&format!(
         "{set_up}; for n in 2 4; do mpirun -n $n pintop run --out run-$n -- {program} all || exit; done"
     ));
     lab.ok("pintop plan --from run-2 run-4 --nodes 1 --ppn 8");
-    let plan = lab.run("pintop plan --from run-2 run-4 --nodes 1 --ppn 8 --json").json();
-    let [low, projected, high] =
-        [&plan["range"]["per_node_low"], &plan["per_node"], &plan["range"]["per_node_high"]].map(figures);
+    let plan = lab
+        .run("pintop plan --from run-2 run-4 --nodes 1 --ppn 8 --json")
+        .json();
+    let [low, projected, high] = [
+        &plan["range"]["per_node_low"],
+        &plan["per_node"],
+        &plan["range"]["per_node_high"],
+    ]
+    .map(figures);
     compare(&format!("{name}, from 2 and 4 | 8"), projected, measured);
     assert!(
         projected[3].abs_diff(measured[3]) * 10 <= measured[3],
         "MRs: {projected:?} against {measured:?}"
     );
-    assert!((low[0]..=high[0]).contains(&measured[0]), "{low:?} to {high:?}");
+    assert!(
+        (low[0]..=high[0]).contains(&measured[0]),
+        "{low:?} to {high:?}"
+    );
 }
 
 fn predicts_and_projects(stack: &Stack) {
@@ -139,19 +176,33 @@ fn this_node_and_its_snapshot_give_the_real_limits() {
     let lab = Scratch::new();
     lab.run("in_cgroup rdma.max 'rxe0 hca_object=400'; as pintop check --save node.json");
     let job = "pintop plan --stack ucx --ppn 4 --set UCX_TLS=rc,sm,self --nodes 64 --json";
-    for script in
-        [format!("in_cgroup rdma.max 'rxe0 hca_object=400'; as {job}"), format!("{job} --device node.json")]
-    {
+    for script in [
+        format!("in_cgroup rdma.max 'rxe0 hca_object=400'; as {job}"),
+        format!("{job} --device node.json"),
+    ] {
         let ran = lab.run(&script);
         let plan = ran.json();
         assert_eq!(
             (ran.status, &plan["device"], &plan["findings"][0]["cause"]),
             (1, &"rxe0".into(), &"rdma-cgroup".into())
         );
-        assert!(plan["stack"]["version"].as_str().unwrap().starts_with("1.13"), "the installed UCX");
-        let table =
-            plan["limits"].as_array().unwrap().iter().find(|limit| limit["cause"] == "max-qp").unwrap();
-        assert_eq!(table["cap"]["limit"], serde_json::json!({"value": 1_048_560, "basis": "measured"}));
+        assert!(
+            plan["stack"]["version"]
+                .as_str()
+                .unwrap()
+                .starts_with("1.13"),
+            "the installed UCX"
+        );
+        let table = plan["limits"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|limit| limit["cause"] == "max-qp")
+            .unwrap();
+        assert_eq!(
+            table["cap"]["limit"],
+            serde_json::json!({"value": 1_048_560, "basis": "measured"})
+        );
     }
 }
 
@@ -189,7 +240,15 @@ fn every_size_of_intel_mpi() {
 #[ignore = "slow"]
 fn other_patterns_and_settings_are_predicted() {
     let lab = Scratch::new();
-    predicts(&lab, &Stack { name: "Intel MPI 2021.19, 2 neighbours", ..INTEL }, 6, ["neighbours:2", "2"]);
+    predicts(
+        &lab,
+        &Stack {
+            name: "Intel MPI 2021.19, 2 neighbours",
+            ..INTEL
+        },
+        6,
+        ["neighbours:2", "2"],
+    );
     let unshared = Stack {
         name: "Intel MPI 2021.19, no SRQ",
         set_up: "use_mpi intel; export FI_OFI_RXM_USE_SRX=0",

@@ -1,4 +1,5 @@
-//! `report` on real jobs. Their records are left in /run/out/report, for the tests in `lab/browser`.
+//! `report` on real jobs. Their records are left in /run/out/report, for the tests in
+//! `lab/browser`.
 
 use pintop_lab::Scratch;
 use serde_json::Value;
@@ -16,23 +17,33 @@ fn keep(lab: &Scratch, records: &str) -> Value {
 #[test]
 fn a_job_that_is_heading_for_a_limit_and_then_dies_of_it_gets_a_page_each_time() {
     let lab = Scratch::new();
-    // UCX retries for ever if what it cannot register is a buffer of its own, so the job may need ending.
+    // UCX retries for ever if what it cannot register is a buffer of its own, so the job may need
+    // ending.
     lab.ok("in_cgroup rdma.max 'rxe0 hca_object=400'
             as PBS_JOBID=4711 timeout 600 mpirun -n 4 pintop run --out failed --warn-after 4 -- blocks 400 128 150 >log 2>&1 &
             mkdir growing; until cp failed/* growing && grep -q per_second growing/* || ! kill -0 $!; do sleep 1; done 2>/dev/null
             until grep -q 'pintop: error' log || ! kill -0 $!; do sleep 1; done
             await '! pgrep -x mpirun' >/dev/null || kill $(pgrep -x mpirun); wait $!; status=$?; head -n 60 log; ((status != 0))");
     let (growing, failed) = (keep(&lab, "growing"), keep(&lab, "failed"));
-    assert!(growing["findings"][0]["summary"].as_str().unwrap().starts_with("at this rate"));
+    assert!(
+        growing["findings"][0]["summary"]
+            .as_str()
+            .unwrap()
+            .starts_with("at this rate")
+    );
     assert_eq!(
         (&failed["findings"][0]["cause"], &failed["state"]),
         (&"rdma-cgroup".into(), &"failed".into())
     );
 
-    assert_eq!(lab.run("as pintop report failed --html page.html").status, 1);
+    assert_eq!(
+        lab.run("as pintop report failed --html page.html").status,
+        1
+    );
     let page = lab.read("page.html");
     assert!(
-        page.replace("&#39;", "'").contains(failed["findings"][0]["summary"].as_str().unwrap())
+        page.replace("&#39;", "'")
+            .contains(failed["findings"][0]["summary"].as_str().unwrap())
             && page.contains("send_blocks (blocks.c:")
     );
 }
@@ -49,7 +60,10 @@ fn hostile_names_of_commands_hosts_jobs_and_functions_stay_text() {
           setpriv --reuid tester env PBS_JOBID="$name" pintop run --out hostile -- "./${name//=/ }" regions 500 2>said
         test $? = 3"#);
     let report = keep(&lab, "hostile");
-    assert_eq!((&report["job"], &report["processes"][0]["host"]), (&HOSTILE.into(), &HOSTILE.into()));
+    assert_eq!(
+        (&report["job"], &report["processes"][0]["host"]),
+        (&HOSTILE.into(), &HOSTILE.into())
+    );
     let text = lab
         .run("pintop report hostile --html page.html; CLICOLOR_FORCE=1 pintop report hostile; cat said")
         .stdout;
@@ -57,6 +71,9 @@ fn hostile_names_of_commands_hosts_jobs_and_functions_stay_text() {
     assert!(text.contains("</script><img src x") && page.contains("onerror"));
     assert!(!page.contains("<img") && !page.contains("<!--"));
     for driver in ["\x1b]", "\x07", "\u{202e}"] {
-        assert!(!text.contains(driver) && !page.contains(driver), "{driver:?}");
+        assert!(
+            !text.contains(driver) && !page.contains(driver),
+            "{driver:?}"
+        );
     }
 }

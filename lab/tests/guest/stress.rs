@@ -20,7 +20,10 @@ fn sixty_four_processes_that_fail_at_once_get_one_diagnosis_and_all_their_record
     );
     assert_eq!(ran.stderr.matches("pintop: error[").count(), 1);
     let report = report(&lab);
-    assert_eq!([&report["findings"][0]["cause"], &report["missing_ranks"]], [&json!("memlock"), &json!([])]);
+    assert_eq!(
+        [&report["findings"][0]["cause"], &report["missing_ranks"]],
+        [&json!("memlock"), &json!([])]
+    );
     assert_eq!(report["processes"].as_array().unwrap().len(), 64);
 }
 
@@ -30,8 +33,17 @@ fn a_million_short_lived_regions_are_all_counted_in_a_small_record() {
     let lab = Scratch::new();
     let size = lab.ok("as pintop run --out out -- exhaust churn 10 999990; cat out/* | wc -c");
     let report = report(&lab);
-    let regions = report["sites"].as_array().unwrap().iter().filter(|site| site["object"] == "mr");
-    assert_eq!(regions.map(|site| site["made"].as_u64().unwrap()).sum::<u64>(), 1_000_000);
+    let regions = report["sites"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|site| site["object"] == "mr");
+    assert_eq!(
+        regions
+            .map(|site| site["made"].as_u64().unwrap())
+            .sum::<u64>(),
+        1_000_000
+    );
     assert_eq!(report["processes"][0]["peak_mr_count"], 10);
     assert!(size.trim().parse::<u64>().unwrap() < 100_000);
 }
@@ -49,10 +61,15 @@ fn kills_at_random_moments_leave_no_process_no_broken_record_and_no_wrong_findin
               await '! pgrep -x exhaust >/dev/null' || exit
             done 2>/dev/null");
     for run in 1..=report(&lab)["runs"].as_array().unwrap().len() {
-        let report = lab.run(&format!("pintop report out --json --run {run}")).json();
+        let report = lab
+            .run(&format!("pintop report out --json --run {run}"))
+            .json();
         assert_eq!([&report["findings"], &report["skipped"]], [&json!([]); 2]);
     }
-    assert_eq!(lab.ok("as pintop run --out other -- true; ls /dev/shm/pintop-4242"), "turn\n");
+    assert_eq!(
+        lab.ok("as pintop run --out other -- true; ls /dev/shm/pintop-4242"),
+        "turn\n"
+    );
 }
 
 #[test]
@@ -60,7 +77,9 @@ fn kills_at_random_moments_leave_no_process_no_broken_record_and_no_wrong_findin
 fn writers_killed_in_the_middle_of_their_work_do_not_stop_the_tracing() {
     let lab = Scratch::new();
     let job = "for round in $(seq 60); do timeout -s KILL 0.$((500 + round * 7)) exhaust churn 50 100000000; done; exec exhaust regions 777";
-    lab.ok(&format!("as pintop run --out out -- sh -c '{job}' 2>/dev/null"));
+    lab.ok(&format!(
+        "as pintop run --out out -- sh -c '{job}' 2>/dev/null"
+    ));
     assert!(
         report(&lab)["processes"]
             .as_array()
@@ -74,11 +93,14 @@ fn writers_killed_in_the_middle_of_their_work_do_not_stop_the_tracing() {
 #[ignore = "stress"]
 fn hundreds_of_short_lived_children_do_not_hide_the_one_that_fails() {
     let lab = Scratch::new();
-    let job = "for child in $(seq 300); do exhaust regions 2 && /bin/true; done; exhaust regions 100 128";
+    let job =
+        "for child in $(seq 300); do exhaust regions 2 && /bin/true; done; exhaust regions 100 128";
     assert!(
-        lab.run(&format!("ulimit -l 1024; as pintop run --out out -- sh -c '{job}'"))
-            .stderr
-            .contains("error[memlock]")
+        lab.run(&format!(
+            "ulimit -l 1024; as pintop run --out out -- sh -c '{job}'"
+        ))
+        .stderr
+        .contains("error[memlock]")
     );
     assert_eq!(report(&lab)["findings"][0]["cause"], "memlock");
     assert!(lab.ok("cat out/* | wc -c").trim().parse::<u64>().unwrap() < 5_000_000);
@@ -97,12 +119,18 @@ fn every_mpi_finishes_when_healthy_and_is_diagnosed_when_not() {
         let job = |program: &str, words: &str| {
             format!("as timeout 400 mpirun -n 2 pintop run --out out -- {program}{build} {words}")
         };
-        assert!(lab.ok(&format!("{mpi}\n{}", job("blocks", "50 128"))).contains("arrived intact"));
+        assert!(
+            lab.ok(&format!("{mpi}\n{}", job("blocks", "50 128")))
+                .contains("arrived intact")
+        );
         assert_eq!(report(&lab)["findings"], json!([]));
         assert!(
-            lab.run(&format!("{mpi}\nulimit -l 200000; {}", job("giving-up", "")))
-                .stderr
-                .contains("error[memlock]")
+            lab.run(&format!(
+                "{mpi}\nulimit -l 200000; {}",
+                job("giving-up", "")
+            ))
+            .stderr
+            .contains("error[memlock]")
         );
         assert_eq!(report(&lab)["first_failure"]["rank"], 1);
     }

@@ -20,11 +20,14 @@ fn counts_and_bytes_equal_the_kernels_in_every_encoding_on_both_kernels() {
         let report = report(&lab);
         let process = &report["processes"][0];
         for object in ["mr", "qp", "cq", "srq"] {
-            let counted =
-                totals("during")[object].as_u64().unwrap() - totals("before")[object].as_u64().unwrap();
+            let counted = totals("during")[object].as_u64().unwrap()
+                - totals("before")[object].as_u64().unwrap();
             assert_eq!(process[format!("peak_{object}_count")], counted, "{object}");
         }
-        assert_eq!(process["peak_pinned_bytes"], kernel.trim().parse::<u64>().unwrap());
+        assert_eq!(
+            process["peak_pinned_bytes"],
+            kernel.trim().parse::<u64>().unwrap()
+        );
         assert_eq!(process["untraced_bytes"], 0);
     }
 }
@@ -38,16 +41,27 @@ fn healthy_mpi_jobs_print_one_line_and_have_no_finding() {
     ];
     for (mpi, job) in jobs {
         let lab = Scratch::new();
-        let ran = lab
-            .run(&format!("[ -z '{mpi}' ] || use_mpi {mpi}; as mpirun -n 2 pintop run --out out -- {job}"));
+        let ran = lab.run(&format!(
+            "[ -z '{mpi}' ] || use_mpi {mpi}; as mpirun -n 2 pintop run --out out -- {job}"
+        ));
         assert_eq!((ran.status, ran.stderr.matches("pintop: ").count()), (0, 1));
         lab.ok("pintop report out");
         let report = report(&lab);
         assert_eq!(
-            [&report["findings"], &report["first_failure"], &report["state"]],
+            [
+                &report["findings"],
+                &report["first_failure"],
+                &report["state"]
+            ],
             [&json!([]), &json!(null), &json!("finished")]
         );
-        assert_eq!([&report["processes"][1]["rank"], &report["processes"][1]["untraced_bytes"]], [1, 0]);
+        assert_eq!(
+            [
+                &report["processes"][1]["rank"],
+                &report["processes"][1]["untraced_bytes"]
+            ],
+            [1, 0]
+        );
     }
 }
 
@@ -73,12 +87,21 @@ fn a_full_disk_an_unwritable_directory_and_noexec_temporary_space_cost_one_warni
     for (setup, warnings) in [
         (full, 1),
         ("mkdir -m 755 out", 1),
-        ("mount -t tmpfs -o noexec none /tmp; mount -o remount,bind,noexec /dev/shm", 0),
+        (
+            "mount -t tmpfs -o noexec none /tmp; mount -o remount,bind,noexec /dev/shm",
+            0,
+        ),
     ] {
         let lab = Scratch::new();
         let job = "ulimit -l 1024; setpriv --reuid tester --regid tester --clear-groups pintop run --out out -- exhaust regions 100 128";
         let ran = lab.run(&format!("unshare -m bash -c '{setup}; {job}'"));
-        assert_eq!((ran.status, ran.stderr.matches("cannot write the record").count()), (3, warnings));
+        assert_eq!(
+            (
+                ran.status,
+                ran.stderr.matches("cannot write the record").count()
+            ),
+            (3, warnings)
+        );
         assert!(ran.stderr.contains("error[memlock]"));
         assert_eq!(ran.stderr.contains("pintop report"), warnings == 0);
     }
@@ -93,7 +116,8 @@ fn a_parent_starved_on_the_ranks_own_core_loses_no_object_or_says_so() {
             chrt -a -i -p 0 $(cat parent); echo >&9; wait $!");
     let report = report(&lab);
     assert!(
-        report["processes"][0]["peak_mr_count"] == 30000 || report["processes"][0]["lower_bound"] == true
+        report["processes"][0]["peak_mr_count"] == 30000
+            || report["processes"][0]["lower_bound"] == true
     );
 }
 
@@ -105,14 +129,19 @@ fn a_reading_taken_after_the_rank_has_released_its_regions_rules_nothing_out() {
             await 'test -s said'; kill -STOP $(head -1 said); touch go
             await 'grep -q holding said'; kill -CONT $(head -1 said); await 'grep -q \"whole job\" errors'");
     let said = lab.read("errors");
-    assert!(said.contains("error[memlock]") && said.contains("at least 1 MiB pinned"), "{said}");
+    assert!(
+        said.contains("error[memlock]") && said.contains("at least 1 MiB pinned"),
+        "{said}"
+    );
 }
 
 #[test]
 fn a_job_runs_however_few_tasks_its_cgroup_has_left() {
     let lab = Scratch::new();
     for most in 1..=8 {
-        let ran = lab.run(&format!("in_cgroup pids.max {most}; exec pintop run --out out -- sh -c 'exit 7'"));
+        let ran = lab.run(&format!(
+            "in_cgroup pids.max {most}; exec pintop run --out out -- sh -c 'exit 7'"
+        ));
         assert_eq!(ran.status, 7, "with {most} tasks");
     }
 }
@@ -136,7 +165,8 @@ fn one_parent_reads_the_devices_for_the_whole_node() {
          await 'test -s calls && test $(grep -c /proc/meminfo calls) -ge 48'; kill $!
          grep -c NETLINK_RDMA calls; grep -c /proc/meminfo calls",
     );
-    let [readings, samples] = [0, 1].map(|line| sockets.lines().nth(line).unwrap().parse::<u32>().unwrap());
+    let [readings, samples] =
+        [0, 1].map(|line| sockets.lines().nth(line).unwrap().parse::<u32>().unwrap());
     assert!(
         readings >= 1 && readings * 4 <= samples,
         "{readings} readings for {samples} samples by 8 parents"

@@ -1,4 +1,5 @@
-//! One table for each kernel driver: its capacities, its errnos, and the parameters that change them.
+//! One table for each kernel driver: its capacities, its errnos, and the parameters that change
+//! them.
 
 mod rings;
 
@@ -20,11 +21,17 @@ macro_rules! drivers {
 drivers!(mthca, mlx4, mlx5, qib, hfi1, efa, bnxt_re, irdma, rxe, siw);
 
 /// Stands in where a plan is made for a device with no table here.
-pub(crate) static UNKNOWN: Driver = Driver { name: "the adapter", has_xrc: true, ..Driver::PLAIN };
+pub(crate) static UNKNOWN: Driver = Driver {
+    name: "the adapter",
+    has_xrc: true,
+    ..Driver::PLAIN
+};
 
 /// By a driver's, a module's or a device's name: `mlx4`, `mlx4_core`, `mlx4_0`, `ib_qib`.
 pub fn find(name: &str) -> Option<&'static Driver> {
-    ALL.iter().copied().find(|driver| name.starts_with(driver.name) || driver.modules.contains(&name))
+    ALL.iter()
+        .copied()
+        .find(|driver| name.starts_with(driver.name) || driver.modules.contains(&name))
 }
 
 pub struct Driver {
@@ -86,10 +93,13 @@ pub struct Mtt {
 }
 
 impl Mtt {
-    /// Entries that a buffer of so many pages takes from the buddy allocator. Newer drivers need fewer
-    /// where pages are contiguous.
+    /// Entries that a buffer of so many pages takes from the buddy allocator. Newer drivers need
+    /// fewer where pages are contiguous.
     pub fn cost(self, pages: u64) -> u64 {
-        pages.checked_next_power_of_two().unwrap_or(u64::MAX).max(self.segment)
+        pages
+            .checked_next_power_of_two()
+            .unwrap_or(u64::MAX)
+            .max(self.segment)
     }
 }
 
@@ -101,7 +111,13 @@ impl Driver {
         sized_by: &[],
         uverbs_id: 0,
         table_full: &[Errno::ENOMEM],
-        usual: PerObject { mr: 0, qp: 0, cq: 0, srq: 0, context: 0 },
+        usual: PerObject {
+            mr: 0,
+            qp: 0,
+            cq: 0,
+            srq: 0,
+            context: 0,
+        },
         configured: |_, _| None,
         enlarge: |_, _, _| None,
         pins_queues: None,
@@ -133,7 +149,10 @@ fn log2_up(n: u64) -> u32 {
 
 /// Two to the power of a parameter, unless that is absent, absurd, or 0 for "the default".
 fn power(device: &Device, parameter: &str) -> Option<u64> {
-    device.parameter(parameter).filter(|log| (1..40).contains(log)).map(|log| 1 << log)
+    device
+        .parameter(parameter)
+        .filter(|log| (1..40).contains(log))
+        .map(|log| 1 << log)
 }
 
 /// qib and hfi1 share rdmavt, and name its tables alike.
@@ -152,6 +171,10 @@ fn rdmavt_enlarge(module: &str, object: Object, wanted: u64) -> Option<String> {
     match object {
         Object::Mr => Some(format!("options {module} lkey_table_size={log}")),
         Object::Context => None,
-        _ => Some(format!("options {module} max_{}s={}", object.short().to_lowercase(), 1u64 << log)),
+        _ => Some(format!(
+            "options {module} max_{}s={}",
+            object.short().to_lowercase(),
+            1u64 << log
+        )),
     }
 }

@@ -52,5 +52,12 @@ pub fn mlx5(queue: Queue) -> Bytes {
 
 #[test]
 fn an_mlx5_qp_of_256_and_256_entries_takes_17_pages() {
-    assert_eq!(mlx5(Queue::Pair { send: 256, recv: 256, inline: 0 }), Bytes(65_536 + 4096));
+    assert_eq!(
+        mlx5(Queue::Pair {
+            send: 256,
+            recv: 256,
+            inline: 0
+        }),
+        Bytes(65_536 + 4096)
+    );
 }

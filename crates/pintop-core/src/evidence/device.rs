@@ -8,7 +8,7 @@ use std::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Makes;
+use super::CallKind;
 use crate::{
     drivers::{self, Driver},
     figure::{Cap, Figure, Gauge},
@@ -16,7 +16,18 @@ use crate::{
 };
 
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
 )]
 #[serde(rename_all = "kebab-case")]
 pub enum Object {
@@ -32,16 +43,27 @@ impl Object {
     pub const ALL: [Self; 5] = [Self::Mr, Self::Qp, Self::Cq, Self::Srq, Self::Context];
 
     pub fn noun(self) -> &'static str {
-        ["memory region", "queue pair", "completion queue", "shared receive queue", "context"][self as usize]
+        [
+            "memory region",
+            "queue pair",
+            "completion queue",
+            "shared receive queue",
+            "context",
+        ][self as usize]
     }
 
     pub fn short(self) -> &'static str {
         ["MR", "QP", "CQ", "SRQ", "context"][self as usize]
     }
 
-    pub fn made_by(self) -> Makes {
-        [Makes::Region, Makes::QueuePair, Makes::CompletionQueue, Makes::SharedQueue, Makes::Context]
-            [self as usize]
+    pub fn made_by(self) -> CallKind {
+        [
+            CallKind::Region,
+            CallKind::QueuePair,
+            CallKind::CompletionQueue,
+            CallKind::SharedQueue,
+            CallKind::Context,
+        ][self as usize]
     }
 }
 
@@ -58,7 +80,13 @@ pub struct PerObject<T> {
 impl<T> PerObject<T> {
     pub fn from_fn(mut value: impl FnMut(Object) -> T) -> Self {
         let [mr, qp, cq, srq, context] = Object::ALL.map(&mut value);
-        Self { mr, qp, cq, srq, context }
+        Self {
+            mr,
+            qp,
+            cq,
+            srq,
+            context,
+        }
     }
 }
 
@@ -128,13 +156,19 @@ pub struct Device {
 
 impl Device {
     pub fn driver(&self) -> Option<&'static Driver> {
-        self.driver.as_deref().and_then(drivers::find).or_else(|| drivers::find(&self.name))
+        self.driver
+            .as_deref()
+            .and_then(drivers::find)
+            .or_else(|| drivers::find(&self.name))
     }
 
     /// A table's use against its advertised size, or else against the driver's usual one.
     pub fn table(&self, object: Object) -> Gauge {
         let max = self.max[object].or_else(|| self.driver()?.table_size(object, self));
-        Gauge { used: self.used[object], cap: max.map(Cap::Limit) }
+        Gauge {
+            used: self.used[object],
+            cap: max.map(Cap::Limit),
+        }
     }
 
     pub fn parameter(&self, name: &str) -> Option<u64> {

@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// In JSON its name, such as `"ENOMEM"`, or its number as a string if it has none here.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(into = "String", try_from = "String")]
 pub struct Errno(pub i32);
 
@@ -69,7 +71,9 @@ impl fmt::Display for Errno {
 
 impl From<Errno> for String {
     fn from(errno: Errno) -> Self {
-        errno.known().map_or_else(|| errno.0.to_string(), |(_, name, _)| (*name).to_owned())
+        errno
+            .known()
+            .map_or_else(|| errno.0.to_string(), |(_, name, _)| (*name).to_owned())
     }
 }
 
@@ -90,7 +94,11 @@ mod tests {
     fn numbers_and_texts_are_the_c_librarys() {
         for (errno, name, text) in super::Errno::KNOWN {
             let expected = format!("{text} (os error {})", errno.0);
-            assert_eq!(std::io::Error::from_raw_os_error(errno.0).to_string(), expected, "{name}");
+            assert_eq!(
+                std::io::Error::from_raw_os_error(errno.0).to_string(),
+                expected,
+                "{name}"
+            );
         }
     }
 }

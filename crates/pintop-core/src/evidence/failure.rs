@@ -10,10 +10,21 @@ use crate::units::{Address, Bytes, Pid, count, duration};
 
 /// What a call was asked to make, which says what limits it could have met.
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
 )]
 #[serde(rename_all = "kebab-case")]
-pub enum Makes {
+pub enum CallKind {
     Region,
     /// Pinned memory with no region of its own: a DEVX umem.
     Umem,
@@ -32,11 +43,13 @@ pub enum Makes {
     Other,
 }
 
-impl Makes {
+impl CallKind {
     pub const QUEUES: &[Self] = &[Self::QueuePair, Self::CompletionQueue, Self::SharedQueue];
 
     pub fn object(self) -> Option<Object> {
-        Object::ALL.into_iter().find(|object| object.made_by() == self)
+        Object::ALL
+            .into_iter()
+            .find(|object| object.made_by() == self)
     }
 
     pub fn is_queue(self) -> bool {
@@ -45,11 +58,16 @@ impl Makes {
 
     /// Whether it is a kernel RDMA object of any kind.
     pub fn is_rdma(self) -> bool {
-        !matches!(self, Self::Descriptor | Self::SharedMemory | Self::Mapping | Self::Other)
+        !matches!(
+            self,
+            Self::Descriptor | Self::SharedMemory | Self::Mapping | Self::Other
+        )
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum MemoryKind {
     Heap,
@@ -65,8 +83,16 @@ pub enum MemoryKind {
 impl fmt::Display for MemoryKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(
-            ["heap", "anonymous", "huge pages", "shared memory", "file", "stack", "GPU", "unmapped"]
-                [*self as usize],
+            [
+                "heap",
+                "anonymous",
+                "huge pages",
+                "shared memory",
+                "file",
+                "stack",
+                "GPU",
+                "unmapped",
+            ][*self as usize],
         )
     }
 }
@@ -104,7 +130,10 @@ impl Request {
 
     /// Whether the range would be pinned and charged to memlock.
     pub fn is_charged(&self) -> bool {
-        !self.dmabuf && self.access.is_none_or(|access| access & Self::ON_DEMAND == 0)
+        !self.dmabuf
+            && self
+                .access
+                .is_none_or(|access| access & Self::ON_DEMAND == 0)
     }
 }
 
@@ -113,7 +142,7 @@ impl Request {
 pub struct Failure {
     /// The name that users know, such as `ibv_reg_mr`.
     pub call: String,
-    pub makes: Makes,
+    pub makes: CallKind,
     pub errno: Option<Errno>,
     pub request: Request,
     pub host: Option<String>,
@@ -183,12 +212,29 @@ pub struct FirstFailure {
 
 impl From<&Failure> for FirstFailure {
     fn from(failure: &Failure) -> Self {
-        let Failure { errno, rank, pid, time, survived, .. } = *failure;
-        Self { call: failure.call.clone(), host: failure.host.clone(), errno, rank, pid, time, survived }
+        let Failure {
+            errno,
+            rank,
+            pid,
+            time,
+            survived,
+            ..
+        } = *failure;
+        Self {
+            call: failure.call.clone(),
+            host: failure.host.clone(),
+            errno,
+            rank,
+            pid,
+            time,
+            survived,
+        }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Ending {
     Exit(i32),

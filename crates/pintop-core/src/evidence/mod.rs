@@ -1,5 +1,6 @@
 //! What is known about one process on one node at one moment. Every source fills the same types and
-//! leaves out what it does not know. Records and snapshots store them, so a field is only ever added.
+//! leaves out what it does not know. Records and snapshots store them, so a field is only ever
+//! added.
 
 mod device;
 mod errno;
@@ -11,10 +12,10 @@ mod sign;
 
 pub use device::{Device, Object, PerObject, Port, QueueCaps};
 pub use errno::Errno;
-pub use failure::{Ending, Failure, FirstFailure, Makes, Memory, MemoryKind, Request};
+pub use failure::{CallKind, Ending, Failure, FirstFailure, Memory, MemoryKind, Request};
 pub use holders::{Frame, Holder, Site, by_call_path, call_path};
 pub use node::{Gpus, HugePages, Node};
-pub use process::{IpcLock, MemoryCgroup, Origin, Process, RdmaCgroup, Rlimit, Vantage};
+pub use process::{IpcLock, MemoryCgroup, Origin, Process, RdmaCgroup, ReadFrom, Rlimit};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use sign::{Sign, Strength};
@@ -24,7 +25,7 @@ use crate::{drivers::Driver, units::Bytes};
 /// Why the evidence is being judged.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Occasion {
+pub enum Source {
     /// A process that was watched, running or ended.
     #[default]
     Job,
@@ -39,7 +40,8 @@ pub enum Occasion {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Evidence {
-    pub occasion: Occasion,
+    #[serde(rename = "occasion")]
+    pub source: Source,
     pub failure: Option<Failure>,
     /// How the process ended; `None` while it runs, or if nobody saw.
     pub ending: Option<Ending>,
@@ -60,8 +62,10 @@ impl Evidence {
     }
 
     /// The failed call, if it made one of these things and its errno is one of these or unknown.
-    pub fn failed(&self, makes: &[Makes], errnos: &[Errno]) -> Option<&Failure> {
-        self.failure.as_ref().filter(|failure| makes.contains(&failure.makes) && failure.gave(errnos))
+    pub fn failed(&self, makes: &[CallKind], errnos: &[Errno]) -> Option<&Failure> {
+        self.failure
+            .as_ref()
+            .filter(|failure| makes.contains(&failure.makes) && failure.gave(errnos))
     }
 
     /// Whether the process ended badly with no failed call to explain it.
@@ -88,11 +92,18 @@ impl Evidence {
 
     /// `mlx4_0 on node14`
     pub fn which_device(&self) -> String {
-        format!("{}{}", self.device_name().unwrap_or("the adapter"), self.on_host())
+        format!(
+            "{}{}",
+            self.device_name().unwrap_or("the adapter"),
+            self.on_host()
+        )
     }
 
     pub fn device_name(&self) -> Option<&str> {
-        self.device.as_ref().map(|device| device.name.as_str()).filter(|name| !name.is_empty())
+        self.device
+            .as_ref()
+            .map(|device| device.name.as_str())
+            .filter(|name| !name.is_empty())
     }
 
     /// `node14`, or `the node`
@@ -101,18 +112,33 @@ impl Evidence {
     }
 
     fn on_host(&self) -> String {
-        self.node.host.as_ref().map(|host| format!(" on {host}")).unwrap_or_default()
+        self.node
+            .host
+            .as_ref()
+            .map(|host| format!(" on {host}"))
+            .unwrap_or_default()
     }
 }
 
-/// Leaves out the devices that a job would not use, unless that is all of them: those with no active port, and
-/// those that the job's own list does not name.
+/// Leaves out the devices that a job would not use, unless that is all of them: those with no
+/// active port, and those that the job's own list does not name.
 pub fn retain_usable(devices: &mut Vec<Evidence>) {
-    let is_active =
-        |site: &Evidence| site.device.iter().flat_map(|device| &device.ports).any(Port::is_active);
+    let is_active = |site: &Evidence| {
+        site.device
+            .iter()
+            .flat_map(|device| &device.ports)
+            .any(Port::is_active)
+    };
     let is_named = |site: &Evidence| {
-        let list = site.process.settings.get("UCX_NET_DEVICES").filter(|list| !list.starts_with('^'));
-        list.is_none_or(|list| list.split(',').any(|entry| entry.split(':').next() == site.device_name()))
+        let list = site
+            .process
+            .settings
+            .get("UCX_NET_DEVICES")
+            .filter(|list| !list.starts_with('^'));
+        list.is_none_or(|list| {
+            list.split(',')
+                .any(|entry| entry.split(':').next() == site.device_name())
+        })
     };
     for is_usable in [is_active, is_named] {
         if devices.iter().any(is_usable) {

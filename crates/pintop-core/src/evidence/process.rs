@@ -13,9 +13,11 @@ use crate::{
 };
 
 /// Where a limit was read. Only a rank's own is the limit that it runs under.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
-pub enum Vantage {
+pub enum ReadFrom {
     #[default]
     Rank,
     /// A daemon that starts ranks, such as slurmd.
@@ -29,7 +31,8 @@ pub enum Vantage {
 pub struct Rlimit<T = u64> {
     pub soft: Cap<T>,
     pub hard: Option<Cap<T>>,
-    pub vantage: Vantage,
+    #[serde(rename = "vantage")]
+    pub read_from: ReadFrom,
 }
 
 /// CAP_IPC_LOCK, which lifts the memlock limit.
@@ -110,9 +113,13 @@ pub struct Process {
 }
 
 impl Process {
-    /// Whether it is a rank, or a daemon that starts them. Any other may have only a shell's limits.
+    /// Whether it is a rank, or a daemon that starts them. Any other may have only a shell's
+    /// limits.
     pub fn is_of_a_launcher(&self) -> bool {
-        self.rank.is_some() || self.memlock.is_some_and(|limit| limit.vantage == Vantage::Daemon)
+        self.rank.is_some()
+            || self
+                .memlock
+                .is_some_and(|limit| limit.read_from == ReadFrom::Daemon)
     }
 
     /// `rank 3`, `pid 4242`, or `a rank`

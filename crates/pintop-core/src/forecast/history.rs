@@ -34,7 +34,8 @@ impl History {
     }
 
     fn thin(&mut self, now: f64) {
-        let bucket = |point: &Point| (24.0 * (4.0 * (now - point.0)).ln_1p()).min(LAST_BUCKET) as u32;
+        let bucket =
+            |point: &Point| (24.0 * (4.0 * (now - point.0)).ln_1p()).min(LAST_BUCKET) as u32;
         let peaks = self.points[1..]
             .chunk_by(|a, b| bucket(a) == bucket(b))
             .filter_map(|span| span.iter().rev().max_by_key(|(_, used)| *used));

@@ -14,7 +14,7 @@ use crate::{
     Cause,
     evidence::Evidence,
     finding::{Confidence, Finding, Note, Severity},
-    limits::holdings,
+    rules::holdings,
     units::{Unit, counted, percent},
 };
 
@@ -29,18 +29,23 @@ pub struct Forecast {
     pub per_second: f64,
 }
 
-/// When use will reach `capacity`, if it has passed a tenth of that and has kept growing for `wait` seconds.
-/// `points` are (seconds, use) in time order, and the last is now. Use that has levelled off gives `None`
-/// after three quarters of `wait`, or after longer if the job has paused before and then gone on.
+/// When use will reach `capacity`, if it has passed a tenth of that and has kept growing for `wait`
+/// seconds. `points` are (seconds, use) in time order, and the last is now. Use that has levelled
+/// off gives `None` after three quarters of `wait`, or after longer if the job has paused before
+/// and then gone on.
 pub fn forecast(points: &[(f64, u64)], capacity: u64, wait: f64) -> Option<Forecast> {
     let (&(start, _), &(now, _)) = points.first().zip(points.last())?;
-    // A peak early in a job's life, such as reading its input, must not hide growth below that peak for ever.
+    // A peak early in a job's life, such as reading its input, must not hide growth below that peak
+    // for ever.
     let settled = points.partition_point(|(time, _)| *time < start + (now - start) / 4.0);
     [points, &points[settled..]].into_iter().find_map(|points| {
         let climb = Climb::new(points).filter(|climb| climb.peak() * 10.0 > capacity as f64)?;
         let room = (capacity as f64 - climb.peak()).max(0.0);
         let per_second = climb.rate(room, wait.max(0.001))?;
-        Some(Forecast { seconds_left: room / per_second, per_second })
+        Some(Forecast {
+            seconds_left: room / per_second,
+            per_second,
+        })
     })
 }
 
@@ -53,7 +58,10 @@ impl Forecast {
             Some(share) => Note::new("in use", format!("{reading} ({})", percent(share))),
             None => Note::new("in use", reading.to_string()),
         });
-        let growth = Note::new("growth", self.pace(reading.map_or(Unit::Count, |reading| reading.unit)));
+        let growth = Note::new(
+            "growth",
+            self.pace(reading.map_or(Unit::Count, |reading| reading.unit)),
+        );
         let mut remedies = (limit.remedies)(evidence);
         remedies.sort_by_key(|remedy| remedy.who);
         let (subject, left) = ((limit.subject)(evidence), roughly(self.seconds_left));
@@ -61,8 +69,15 @@ impl Forecast {
             cause,
             severity: Severity::Warning,
             confidence: Confidence::Likely,
-            summary: format!("at this rate, {subject} runs out of {} in about {left}", limit.resource),
-            evidence: used.into_iter().chain([growth]).chain(holdings::notes(limit.held, evidence)).collect(),
+            summary: format!(
+                "at this rate, {subject} runs out of {} in about {left}",
+                limit.resource
+            ),
+            evidence: used
+                .into_iter()
+                .chain([growth])
+                .chain(holdings::notes(limit.held, evidence))
+                .collect(),
             remedies,
             decide: None,
         }
@@ -71,9 +86,14 @@ impl Forecast {
     /// `194 a second`, `35 a minute`
     fn pace(self, unit: Unit) -> String {
         let periods = [(1.0, "a second"), (60.0, "a minute"), (3600.0, "an hour")];
-        let enough = periods.into_iter().find(|(seconds, _)| self.per_second * seconds >= 10.0);
+        let enough = periods
+            .into_iter()
+            .find(|(seconds, _)| self.per_second * seconds >= 10.0);
         let (seconds, period) = enough.unwrap_or((86_400.0, "a day"));
-        format!("{} {period}", unit.show((self.per_second * seconds).round() as u64))
+        format!(
+            "{} {period}",
+            unit.show((self.per_second * seconds).round() as u64)
+        )
     }
 }
 

@@ -30,15 +30,24 @@ fn watch(seed: u64, until: f64, share: impl Fn(f64) -> f64) -> Vec<(f64, Option<
 }
 
 fn warnings(answers: &[(f64, Option<Forecast>)]) -> Vec<(f64, Forecast)> {
-    answers.iter().filter_map(|(time, answer)| Some((*time, (*answer)?))).collect()
+    answers
+        .iter()
+        .filter_map(|(time, answer)| Some((*time, (*answer)?)))
+        .collect()
 }
 
-/// The warning comes in the first quarter of `life`, stays, and its time is within 20% over the first half.
+/// The warning comes in the first quarter of `life`, stays, and its time is within 20% over the
+/// first half.
 fn assert_warned_well(answers: &[(f64, Option<Forecast>)], life: f64) {
     let warned = warnings(answers);
     let first = warned.first().expect("a warning").0;
-    assert!((WAIT..=life / 4.0).contains(&first), "first warned at {first} of {life}");
-    let lapse = answers.iter().find(|(time, answer)| *time > first && answer.is_none());
+    assert!(
+        (WAIT..=life / 4.0).contains(&first),
+        "first warned at {first} of {life}"
+    );
+    let lapse = answers
+        .iter()
+        .find(|(time, answer)| *time > first && answer.is_none());
     assert_eq!(lapse, None, "first warned at {first}");
     for (time, forecast) in warned.into_iter().filter(|(time, _)| *time < life / 2.0) {
         let error = forecast.seconds_left / (life - time) - 1.0;
@@ -142,7 +151,9 @@ fn a_jump_or_a_short_pause_midway_leaves_the_warning_standing() {
     let pausing = |t: f64| (t - (t - 900.0).clamp(0.0, 35.0)) / 4000.0;
     for answers in [watch(1, 1500.0, jumping), watch(1, 1500.0, pausing)] {
         for (time, answer) in answers.into_iter().filter(|(time, _)| *time > 420.0) {
-            let pace = answer.map_or(0.0, |forecast| forecast.per_second * 4000.0 / CAPACITY as f64);
+            let pace = answer.map_or(0.0, |forecast| {
+                forecast.per_second * 4000.0 / CAPACITY as f64
+            });
             assert!((0.8..1.2).contains(&pace), "{pace} at {time}");
         }
     }
@@ -150,7 +161,14 @@ fn a_jump_or_a_short_pause_midway_leaves_the_warning_standing() {
 
 #[test]
 fn the_few_points_of_an_idle_process_are_not_growth() {
-    assert_eq!(forecast(&[(0.0, 0), (1.0, 200), (500.0, 400), (900.0, 600)], 1000, WAIT), None);
+    assert_eq!(
+        forecast(
+            &[(0.0, 0), (1.0, 200), (500.0, 400), (900.0, 600)],
+            1000,
+            WAIT
+        ),
+        None
+    );
     assert_eq!(forecast(&[], 1000, WAIT), None);
 }
 
@@ -167,16 +185,39 @@ fn a_history_stays_small_and_still_forecasts() {
 
 #[test]
 fn the_warning_names_the_limit_the_time_and_the_rate() {
-    let mut device = Device { name: "mlx4_0".into(), ..Device::default() };
-    (device.used.mr, device.max.mr) = (Some(Figure::measured(81_952)), Some(Figure::measured(CAPACITY)));
-    let node = Node { host: Some("node14".into()), ..Node::default() };
-    let evidence = Evidence { device: Some(device), node, ..Evidence::default() };
-    let finding = Forecast { seconds_left: 2280.0, per_second: 194.0 }.finding(Cause::MaxMr, &evidence);
+    let mut device = Device {
+        name: "mlx4_0".into(),
+        ..Device::default()
+    };
+    (device.used.mr, device.max.mr) = (
+        Some(Figure::measured(81_952)),
+        Some(Figure::measured(CAPACITY)),
+    );
+    let node = Node {
+        host: Some("node14".into()),
+        ..Node::default()
+    };
+    let evidence = Evidence {
+        device: Some(device),
+        node,
+        ..Evidence::default()
+    };
+    let finding = Forecast {
+        seconds_left: 2280.0,
+        per_second: 194.0,
+    }
+    .finding(Cause::MaxMr, &evidence);
     assert_eq!(
         finding.summary,
         "at this rate, mlx4_0 on node14 runs out of memory regions in about 38 minutes"
     );
-    let notes = [Note::new("in use", "81,952 of 524,272 (16%)"), Note::new("growth", "194 a second")];
-    assert_eq!((finding.severity, &finding.evidence[..]), (Severity::Warning, &notes[..]));
+    let notes = [
+        Note::new("in use", "81,952 of 524,272 (16%)"),
+        Note::new("growth", "194 a second"),
+    ];
+    assert_eq!(
+        (finding.severity, &finding.evidence[..]),
+        (Severity::Warning, &notes[..])
+    );
     assert!(!finding.remedies.is_empty());
 }

@@ -12,7 +12,7 @@ use crate::{
     evidence::{Device, Evidence},
     figure::Cap,
     finding::{Remedy, Takes, Usage, Who},
-    limits::Held,
+    rules::Held,
     stacks::{self, Budget, Stack, StackId, Version},
     units::{Bytes, counted},
 };
@@ -43,11 +43,17 @@ struct Candidate<'a> {
 
 impl<'a> Candidate<'a> {
     fn new(title: impl Into<String>, remedy: Remedy, job: Job, planner: &Planner<'a>) -> Self {
-        Self { title: title.into(), remedy, job, planner: planner.clone() }
+        Self {
+            title: title.into(),
+            remedy,
+            job,
+            planner: planner.clone(),
+        }
     }
 }
 
-/// Those that ease a finding; or, for a job with none, those that save a tenth of its QPs or pinned memory.
+/// Those that ease a finding; or, for a job with none, those that save a tenth of its QPs or pinned
+/// memory.
 pub fn ranked(planner: &Planner, job: &Job, base: &Trial) -> Vec<Alternative> {
     let candidates = (native(planner, job, base).into_iter())
         .chain(settings(planner, job, base))
@@ -56,10 +62,22 @@ pub fn ranked(planner: &Planner, job: &Job, base: &Trial) -> Vec<Alternative> {
         .chain(larger_tables(planner, job, base))
         .chain(lifted_memlock(planner, job, base));
     let mut alternatives: Vec<(_, Alternative)> = Vec::new();
-    for Candidate { title, remedy, job, planner } in candidates {
-        let Ok(trial) = planner.trial(&job) else { continue };
-        let relieves: Vec<Cause> =
-            base.findings.iter().map(|f| f.cause).filter(|cause| eases(*cause, base, &trial)).collect();
+    for Candidate {
+        title,
+        remedy,
+        job,
+        planner,
+    } in candidates
+    {
+        let Ok(trial) = planner.trial(&job) else {
+            continue;
+        };
+        let relieves: Vec<Cause> = base
+            .findings
+            .iter()
+            .map(|f| f.cause)
+            .filter(|cause| eases(*cause, base, &trial))
+            .collect();
         let (before, after) = (base.needs.per_node, trial.needs.per_node);
         let saves = |before: u64, after: u64| (after as f64) < 0.9 * before as f64;
         let saves = saves(before.qp_count, after.qp_count)
@@ -94,11 +112,20 @@ pub fn ranked(planner: &Planner, job: &Job, base: &Trial) -> Vec<Alternative> {
         }
     }
     alternatives.sort_by_key(|(rank, _)| *rank);
-    alternatives.into_iter().map(|(_, alternative)| alternative).collect()
+    alternatives
+        .into_iter()
+        .map(|(_, alternative)| alternative)
+        .collect()
 }
 
 fn eases(cause: Cause, base: &Trial, trial: &Trial) -> bool {
-    let severity = |trial: &Trial| trial.findings.iter().find(|f| f.cause == cause).map(|f| f.severity);
+    let severity = |trial: &Trial| {
+        trial
+            .findings
+            .iter()
+            .find(|f| f.cause == cause)
+            .map(|f| f.severity)
+    };
     let shares = base.share(cause).zip(trial.share(cause));
     severity(trial) < severity(base) || shares.is_some_and(|(before, after)| after < 0.9 * before)
 }
@@ -111,45 +138,99 @@ fn on_another_stack<'a>(
     job: &Job,
     planner: &Planner,
 ) -> Candidate<'a> {
-    let job = Job { stack: Some(Stack { id, version: None }), settings: Default::default(), ..job.clone() };
-    Candidate::new(title, remedy, job, &Planner { site: planner.site.clone(), projection: None })
+    let job = Job {
+        stack: Some(Stack { id, version: None }),
+        settings: Default::default(),
+        ..job.clone()
+    };
+    Candidate::new(
+        title,
+        remedy,
+        job,
+        &Planner {
+            site: planner.site.clone(),
+            projection: None,
+        },
+    )
 }
 
 /// The transport that the card is built for, under a stack whose MPI can select it.
 fn native<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Option<Candidate<'a>> {
-    let native = base.evidence.driver()?.native.filter(|native| native.avoids_verbs)?;
-    job.stack.filter(|stack| matches!(stack.id, StackId::Openib | StackId::Ucx | StackId::Libfabric))?;
-    let remedy = Remedy::user(native.select, format!("the MPI must be built with {}", native.name));
-    Some(on_another_stack(StackId::Psm, native.name, remedy, job, planner))
+    let native = base
+        .evidence
+        .driver()?
+        .native
+        .filter(|native| native.avoids_verbs)?;
+    job.stack.filter(|stack| {
+        matches!(
+            stack.id,
+            StackId::Openib | StackId::Ucx | StackId::Libfabric
+        )
+    })?;
+    let remedy = Remedy::user(
+        native.select,
+        format!("the MPI must be built with {}", native.name),
+    );
+    Some(on_another_stack(
+        StackId::Psm,
+        native.name,
+        remedy,
+        job,
+        planner,
+    ))
 }
 
 fn settings<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Vec<Candidate<'a>> {
-    let Some(stack) = base.needs.stack else { return Vec::new() };
+    let Some(stack) = base.needs.stack else {
+        return Vec::new();
+    };
     let changes = (stack.id.model().changes)(stack.version.unwrap_or(Version::new(0, 0)));
     let suits = |id: Option<StackId>| {
-        id.is_none() || base.evidence.driver().is_none_or(|driver| driver.native.is_none())
+        id.is_none()
+            || base
+                .evidence
+                .driver()
+                .is_none_or(|driver| driver.native.is_none())
     };
-    let each = changes.into_iter().filter(|change| suits(change.stack)).map(|change| {
-        let remedy = Remedy::user(format!("export {}", change.settings), change.cost);
-        match change.stack {
-            Some(id) => on_another_stack(id, change.title, remedy, job, planner),
-            None => Candidate::new(change.title, remedy, job.clone().with(&change.settings), planner),
-        }
-    });
+    let each = changes
+        .into_iter()
+        .filter(|change| suits(change.stack))
+        .map(|change| {
+            let remedy = Remedy::user(format!("export {}", change.settings), change.cost);
+            match change.stack {
+                Some(id) => on_another_stack(id, change.title, remedy, job, planner),
+                None => Candidate::new(
+                    change.title,
+                    remedy,
+                    job.clone().with(&change.settings),
+                    planner,
+                ),
+            }
+        });
     each.collect()
 }
 
 /// The registration cache, bounded to what the library's own needs leave.
 fn bounded_caches<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Vec<Candidate<'a>> {
-    let library =
-        Planner { site: planner.site.clone(), projection: None }.trial(&Job { buffers: None, ..job.clone() });
-    let Ok(rooms) = library.map(|trial| trial.rooms(job)) else { return Vec::new() };
+    let library = Planner {
+        site: planner.site.clone(),
+        projection: None,
+    }
+    .trial(&Job {
+        buffers: None,
+        ..job.clone()
+    });
+    let Ok(rooms) = library.map(|trial| trial.rooms(job)) else {
+        return Vec::new();
+    };
     let budgets = [
         rooms.regions.map(|room| Budget::regions(room.amount)),
         rooms.bytes.map(|room| Budget::bytes(Bytes(room.amount))),
     ];
-    let remedies =
-        budgets.into_iter().flatten().flat_map(|budget| stacks::bound_cache(&base.evidence, Some(budget)));
+    let remedies = budgets
+        .into_iter()
+        .flatten()
+        .flat_map(|budget| stacks::bound_cache(&base.evidence, Some(budget)));
     let each = remedies.filter_map(|remedy| {
         let job = job.clone().with(remedy.action.strip_prefix("export ")?);
         Some(Candidate::new("a smaller cache", remedy, job, planner))
@@ -159,22 +240,37 @@ fn bounded_caches<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Vec<Can
 
 /// The same ranks on more nodes: as many on each as are clear of every limit.
 fn fewer_ranks<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Option<Candidate<'a>> {
-    let spread = |ppn: u64| Job { nodes: job.ranks().div_ceil(ppn), ppn, ..job.clone() };
-    let even = (1..job.ppn).rev().filter(|ppn| base.is_pressed() && job.ranks().is_multiple_of(*ppn));
-    let job = even.map(spread).find(|job| planner.trial(job).is_ok_and(|trial| !trial.is_pressed()))?;
+    let spread = |ppn: u64| Job {
+        nodes: job.ranks().div_ceil(ppn),
+        ppn,
+        ..job.clone()
+    };
+    let even = (1..job.ppn)
+        .rev()
+        .filter(|ppn| base.is_pressed() && job.ranks().is_multiple_of(*ppn));
+    let job = even
+        .map(spread)
+        .find(|job| planner.trial(job).is_ok_and(|trial| !trial.is_pressed()))?;
     let remedy = Remedy::user(
         format!("run {} on each node", counted(job.ppn, "rank")),
         format!("takes {}", counted(job.nodes, "node")),
     );
-    Some(Candidate::new(format!("{} a node", counted(job.ppn, "rank")), remedy, job, planner))
+    Some(Candidate::new(
+        format!("{} a node", counted(job.ppn, "rank")),
+        remedy,
+        job,
+        planner,
+    ))
 }
 
 /// Driver parameters that give each pressed table twice what the job needs.
 fn larger_tables<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Option<Candidate<'a>> {
     let (driver, mut device): (_, Device) = (base.evidence.driver()?, planner.site.device.clone()?);
     let (mut module, mut assignments) = (None, Vec::new());
-    for &Usage { cause, reading } in
-        base.limits.iter().filter(|limit| base.findings.iter().any(|f| f.cause == limit.cause))
+    for &Usage { cause, reading } in base
+        .limits
+        .iter()
+        .filter(|limit| base.findings.iter().any(|f| f.cause == limit.cause))
     {
         let wanted = reading.gauge.used?.value.saturating_mul(2);
         let line = match cause.limit().held {
@@ -185,26 +281,60 @@ fn larger_tables<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Option<C
             _ => None,
         };
         // `options MODULE NAME=VALUE...`
-        let mut words = line.iter().flat_map(|line| line.split(' ')).skip(1).map(str::to_owned);
+        let mut words = line
+            .iter()
+            .flat_map(|line| line.split(' '))
+            .skip(1)
+            .map(str::to_owned);
         module = words.next().or(module);
         assignments.extend(words);
     }
-    let pairs = assignments.iter().filter_map(|assignment| assignment.split_once('='));
-    device.parameters.extend(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    let pairs = assignments
+        .iter()
+        .filter_map(|assignment| assignment.split_once('='));
+    device
+        .parameters
+        .extend(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())));
     let action = format!("options {} {}", module?, assignments.join(" "));
-    let remedy =
-        Remedy::admin(action, "in /etc/modprobe.d/; larger tables take more RAM").takes(Takes::DriverReload);
-    let site = Evidence { device: Some(device), ..planner.site.clone() };
-    Some(Candidate::new("larger tables", remedy, job.clone(), &Planner { site, ..*planner }))
+    let remedy = Remedy::admin(action, "in /etc/modprobe.d/; larger tables take more RAM")
+        .takes(Takes::DriverReload);
+    let site = Evidence {
+        device: Some(device),
+        ..planner.site.clone()
+    };
+    Some(Candidate::new(
+        "larger tables",
+        remedy,
+        job.clone(),
+        &Planner { site, ..*planner },
+    ))
 }
 
 fn lifted_memlock<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Option<Candidate<'a>> {
-    let remedies = &base.findings.iter().find(|finding| finding.cause == Cause::Memlock)?.remedies;
+    let remedies = &base
+        .findings
+        .iter()
+        .find(|finding| finding.cause == Cause::Memlock)?
+        .remedies;
     let mut planner = planner.clone();
     let limit = planner.site.process.memlock.as_mut()?;
-    let who = if limit.hard == Some(Cap::Unlimited) { Who::User } else { Who::Admin };
+    let who = if limit.hard == Some(Cap::Unlimited) {
+        Who::User
+    } else {
+        Who::Admin
+    };
     limit.soft = Cap::Unlimited;
-    let of_origin = planner.site.process.memlock_origin.as_ref().and_then(|origin| origin.remedies.first());
+    let of_origin = planner
+        .site
+        .process
+        .memlock_origin
+        .as_ref()
+        .and_then(|origin| origin.remedies.first());
     let remedy = of_origin.or(remedies.iter().find(|remedy| remedy.who == who))?;
-    Some(Candidate::new("no memlock limit", remedy.clone(), job.clone(), &planner))
+    Some(Candidate::new(
+        "no memlock limit",
+        remedy.clone(),
+        job.clone(),
+        &planner,
+    ))
 }

@@ -65,13 +65,25 @@ impl Job {
     /// With default settings and one port of one adapter.
     pub fn new(stack: Stack, nodes: u64, ppn: u64, pattern: Pattern) -> Self {
         let settings = Environment::new();
-        Self { stack: Some(stack), nodes, ppn, pattern, settings, adapters: 1, ports: 1, buffers: None }
+        Self {
+            stack: Some(stack),
+            nodes,
+            ppn,
+            pattern,
+            settings,
+            adapters: 1,
+            ports: 1,
+            buffers: None,
+        }
     }
 
     /// The same with more settings, written `NAME=VALUE NAME=VALUE`.
     pub fn with(mut self, assignments: &str) -> Self {
-        let pairs = assignments.split(' ').filter_map(|assignment| assignment.split_once('='));
-        self.settings.extend(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        let pairs = assignments
+            .split(' ')
+            .filter_map(|assignment| assignment.split_once('='));
+        self.settings
+            .extend(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())));
         self
     }
 
@@ -84,11 +96,16 @@ impl Job {
         self.ppn.div_ceil(self.adapters.max(1))
     }
 
-    /// Where the pattern leaves placement open, peers are taken to be on as many other nodes as can be.
+    /// Where the pattern leaves placement open, peers are taken to be on as many other nodes as can
+    /// be.
     pub fn peers(&self) -> Peers {
         let all = self.pattern.peers(self.ranks());
         let remote = all.min(self.ranks() - self.ppn);
-        Peers { remote, local: all - remote, nodes: remote.min(self.nodes - 1) }
+        Peers {
+            remote,
+            local: all - remote,
+            nodes: remote.min(self.nodes - 1),
+        }
     }
 
     pub(super) fn validate(&self) -> Result<(), Error> {
@@ -98,10 +115,15 @@ impl Job {
             ("adapters a node", self.adapters, MOST_PORTS),
             ("ports an adapter", self.ports, MOST_PORTS),
         ];
-        match sizes.into_iter().find(|(_, size, most)| !(1..=*most).contains(size)) {
-            Some((what, size, most)) => {
-                Err(Error(format!("a plan takes 1 to {} {what}, not {}", count(most), count(size))))
-            }
+        match sizes
+            .into_iter()
+            .find(|(_, size, most)| !(1..=*most).contains(size))
+        {
+            Some((what, size, most)) => Err(Error(format!(
+                "a plan takes 1 to {} {what}, not {}",
+                count(most),
+                count(size)
+            ))),
             None => Ok(()),
         }
     }
@@ -110,7 +132,12 @@ impl Job {
 /// `256 nodes x 8 ranks`
 impl fmt::Display for Job {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} x {}", counted(self.nodes, "node"), counted(self.ppn, "rank"))
+        write!(
+            f,
+            "{} x {}",
+            counted(self.nodes, "node"),
+            counted(self.ppn, "rank")
+        )
     }
 }
 
@@ -119,7 +146,8 @@ impl Pattern {
         let wanted = match self {
             Self::AllToAll => ranks,
             Self::Neighbours(k) => k,
-            // Binomial trees, recursive doubling and rings stay within the ranks a power of two away.
+            // Binomial trees, recursive doubling and rings stay within the ranks a power of two
+            // away.
             Self::Collectives => 2 * u64::from(ranks.next_power_of_two().ilog2()),
         };
         wanted.min(ranks.saturating_sub(1))
@@ -153,7 +181,9 @@ impl FromStr for Pattern {
             _ => None,
         };
         pattern.ok_or_else(|| {
-            Error(format!("`{text}` is not a pattern; write all-to-all, neighbours:K or collectives"))
+            Error(format!(
+                "`{text}` is not a pattern; write all-to-all, neighbours:K or collectives"
+            ))
         })
     }
 }
@@ -168,11 +198,21 @@ impl Buffers {
 impl FromStr for Buffers {
     type Err = Error;
     fn from_str(text: &str) -> Result<Self, Error> {
-        let bad =
-            || Error("write a rank's total and the size of each buffer, in that order: 52GB/128KiB".into());
+        let bad = || {
+            Error(
+                "write a rank's total and the size of each buffer, in that order: 52GB/128KiB"
+                    .into(),
+            )
+        };
         let (total, each) = text.split_once('/').ok_or_else(bad)?;
-        let size = |text: &str| text.parse::<Bytes>().map_err(|error| Error(error.to_string()));
+        let size = |text: &str| {
+            text.parse::<Bytes>()
+                .map_err(|error| Error(error.to_string()))
+        };
         let (total, each) = (size(total)?, size(each)?);
-        (Bytes(1)..=total).contains(&each).then_some(Self { total, each }).ok_or_else(bad)
+        (Bytes(1)..=total)
+            .contains(&each)
+            .then_some(Self { total, each })
+            .ok_or_else(bad)
     }
 }

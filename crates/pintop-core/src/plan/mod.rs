@@ -1,5 +1,5 @@
-//! Whether a job will fit before it runs. A stack's model gives its needs, and the judge sets them against
-//! the limits.
+//! Whether a job will fit before it runs. A stack's model gives its needs, and the judge sets them
+//! against the limits.
 
 mod alternatives;
 mod job;
@@ -54,16 +54,23 @@ pub struct Plan {
     pub range: Option<Range>,
 }
 
-/// Plans a job for the device, node and process limits in `site`, corrected by traced runs if there are any.
+/// Plans a job for the device, node and process limits in `site`, corrected by traced runs if there
+/// are any.
 pub fn plan(job: &Job, site: &Evidence, projection: Option<&Projection>) -> Result<Plan, Error> {
-    let planner = Planner { site: site.clone(), projection };
+    let planner = Planner {
+        site: site.clone(),
+        projection,
+    };
     let trial = planner.trial(job)?;
     let mut findings = trial.findings.clone();
     let alternatives = alternatives::ranked(&planner, job, &trial);
     for finding in &mut findings {
-        let relieving =
-            alternatives.iter().filter(|alternative| alternative.relieves.contains(&finding.cause));
-        let remedies: Vec<_> = relieving.map(|alternative| alternative.remedy.clone()).collect();
+        let relieving = alternatives
+            .iter()
+            .filter(|alternative| alternative.relieves.contains(&finding.cause));
+        let remedies: Vec<_> = relieving
+            .map(|alternative| alternative.remedy.clone())
+            .collect();
         if !remedies.is_empty() {
             finding.remedies = remedies;
         }
@@ -82,11 +89,19 @@ pub fn plan(job: &Job, site: &Evidence, projection: Option<&Projection>) -> Resu
     }
     Ok(Plan {
         job: job.clone(),
-        device: site.device_name().or(site.driver().map(|driver| driver.name)).map(str::to_owned),
+        device: site
+            .device_name()
+            .or(site.driver().map(|driver| driver.name))
+            .map(str::to_owned),
         fits: trial.verdict(),
         findings,
         largest: trial.verdict().map(|_| planner.largest(job)),
-        budget: planner.trial(&Job { buffers: None, ..job.clone() })?.rooms(job),
+        budget: planner
+            .trial(&Job {
+                buffers: None,
+                ..job.clone()
+            })?
+            .rooms(job),
         alternatives,
         range,
         limits: trial.limits,
@@ -94,14 +109,30 @@ pub fn plan(job: &Job, site: &Evidence, projection: Option<&Projection>) -> Resu
     })
 }
 
-/// Of several sites, the one where the job comes nearest to a limit; the first, if it can run on none.
+/// Of several sites, the one where the job comes nearest to a limit; the first, if it can run on
+/// none.
 pub fn tightest<'a>(job: &Job, sites: &'a [Evidence]) -> Option<&'a Evidence> {
     let share = |site: &Evidence| {
-        let trial = Planner { site: site.clone(), projection: None }.trial(job).ok()?;
-        Some(trial.tightest().and_then(|limit| limit.reading.gauge.share()).unwrap_or(0.0))
+        let trial = Planner {
+            site: site.clone(),
+            projection: None,
+        }
+        .trial(job)
+        .ok()?;
+        Some(
+            trial
+                .tightest()
+                .and_then(|limit| limit.reading.gauge.share())
+                .unwrap_or(0.0),
+        )
     };
-    let shares = sites.iter().rev().map(|site| (share(site).unwrap_or(-1.0), site));
-    shares.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, site)| site)
+    let shares = sites
+        .iter()
+        .rev()
+        .map(|site| (share(site).unwrap_or(-1.0), site));
+    shares
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, site)| site)
 }
 
 fn at_the_top_of_the_range(finding: Finding) -> Finding {
@@ -109,7 +140,9 @@ fn at_the_top_of_the_range(finding: Finding) -> Finding {
         severity: Severity::Warning,
         confidence: Confidence::Possible,
         summary: format!("at the top of the range, {}", finding.summary),
-        decide: Some("mpirun pintop run -- ./app    # at a larger size, and add its record to --from".into()),
+        decide: Some(
+            "mpirun pintop run -- ./app    # at a larger size, and add its record to --from".into(),
+        ),
         ..finding
     }
 }

@@ -13,7 +13,8 @@ pub struct Model {
     /// The version whose formulas are used if none is given.
     pub newest: Option<Version>,
     pub estimate: fn(&mut Sheet) -> Result<(), Error>,
-    /// Other settings worth computing, the least costly first. Those that `estimate` refuses are dropped.
+    /// Other settings worth computing, the least costly first. Those that `estimate` refuses are
+    /// dropped.
     pub changes: fn(Version) -> Vec<Change>,
     /// The variables that `estimate` reads, with `*` for any text.
     pub reads: &'static [&'static str],
@@ -32,7 +33,12 @@ pub struct Change {
 
 impl Change {
     pub fn new(title: &'static str, settings: impl Into<String>, cost: &'static str) -> Self {
-        Self { title, settings: settings.into(), cost, stack: None }
+        Self {
+            title,
+            settings: settings.into(),
+            cost,
+            stack: None,
+        }
     }
 }
 
@@ -63,12 +69,24 @@ pub struct Choice {
 impl FromStr for Choice {
     type Err = Error;
     fn from_str(text: &str) -> Result<Self, Error> {
-        let name = text.split('@').next().unwrap_or_default().to_ascii_lowercase();
-        let flavours =
-            || StackId::ALL.iter().flat_map(|id| id.model().flavours.iter().map(move |f| (*id, *f)));
+        let name = text
+            .split('@')
+            .next()
+            .unwrap_or_default()
+            .to_ascii_lowercase();
+        let flavours = || {
+            StackId::ALL
+                .iter()
+                .flat_map(|id| id.model().flavours.iter().map(move |f| (*id, *f)))
+        };
         // A product's version is not its stack's.
-        if let Some((id, flavour)) = flavours().find(|(_, flavour)| flavour.names.contains(&name.as_str())) {
-            return Ok(Self { stack: Stack { id, version: None }, flavour: Some(flavour) });
+        if let Some((id, flavour)) =
+            flavours().find(|(_, flavour)| flavour.names.contains(&name.as_str()))
+        {
+            return Ok(Self {
+                stack: Stack { id, version: None },
+                flavour: Some(flavour),
+            });
         }
         let others: Vec<&str> = flavours().map(|(_, flavour)| flavour.names[0]).collect();
         let stack = text.parse().map_err(|error| {
@@ -77,25 +95,33 @@ impl FromStr for Choice {
                 others.join(", ")
             ))
         })?;
-        Ok(Self { stack, flavour: None })
+        Ok(Self {
+            stack,
+            flavour: None,
+        })
     }
 }
 
 impl Model {
     pub fn reads(&self, variable: &str) -> bool {
         self.reads.iter().any(|name| match name.split_once('*') {
-            Some((start, end)) => variable.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+            Some((start, end)) => variable
+                .strip_prefix(start)
+                .is_some_and(|rest| rest.ends_with(end)),
             None => *name == variable,
         })
     }
 }
 
-/// What a job needs on the device and node of `site`, by its stack's formulas. A device of which nothing is
-/// known is taken to have RC, XRC and UD.
+/// What a job needs on the device and node of `site`, by its stack's formulas. A device of which
+/// nothing is known is taken to have RC, XRC and UD.
 pub fn needs(job: &Job, site: &Evidence) -> Result<Needs, Error> {
     job.validate()?;
     let driver: &'static Driver = site.driver().unwrap_or(&drivers::UNKNOWN);
-    let stack = job.stack.map(|stack| Stack { version: stack.version.or(stack.id.model().newest), ..stack });
+    let stack = job.stack.map(|stack| Stack {
+        version: stack.version.or(stack.id.model().newest),
+        ..stack
+    });
     let mut sheet = Sheet::new(job, site, driver, stack);
     if let Some(stack) = stack {
         if job.stack != Some(stack) {

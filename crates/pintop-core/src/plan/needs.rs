@@ -25,7 +25,13 @@ pub struct Amounts {
 
 impl Amounts {
     pub fn objects(&self, object: Object) -> u64 {
-        [self.mr_count, self.qp_count, self.cq_count, self.srq_count, self.context_count][object as usize]
+        [
+            self.mr_count,
+            self.qp_count,
+            self.cq_count,
+            self.srq_count,
+            self.context_count,
+        ][object as usize]
     }
 
     /// Combines each figure with the other's. What either does not know stays unknown.
@@ -36,8 +42,14 @@ impl Amounts {
             srq_count: combine(self.srq_count, other.srq_count),
             mr_count: combine(self.mr_count, other.mr_count),
             context_count: combine(self.context_count, other.context_count),
-            mtt_entries: self.mtt_entries.zip(other.mtt_entries).map(|(a, b)| combine(a, b)),
-            pinned_bytes: self.pinned_bytes.zip(other.pinned_bytes).map(|(a, b)| Bytes(combine(a.0, b.0))),
+            mtt_entries: self
+                .mtt_entries
+                .zip(other.mtt_entries)
+                .map(|(a, b)| combine(a, b)),
+            pinned_bytes: self
+                .pinned_bytes
+                .zip(other.pinned_bytes)
+                .map(|(a, b)| Bytes(combine(a.0, b.0))),
         }
     }
 
@@ -83,7 +95,10 @@ impl Cache {
     /// How many of so many buffers stay registered. One in use always is.
     pub fn keeps(self, buffers: u64, each: Bytes) -> u64 {
         let by_size = self.bytes.map(|most| most.0 / each.0.max(1));
-        [self.regions, by_size].into_iter().flatten().fold(buffers, |kept, most| kept.min(most.max(1)))
+        [self.regions, by_size]
+            .into_iter()
+            .flatten()
+            .fold(buffers, |kept, most| kept.min(most.max(1)))
     }
 }
 
@@ -104,7 +119,8 @@ pub struct Needs {
     pub assumptions: Vec<String>,
     #[serde(skip)]
     pub cache: Cache,
-    /// What a rank holds for a moment as it starts, to try the device out, before it makes the rest.
+    /// What a rank holds for a moment as it starts, to try the device out, before it makes the
+    /// rest.
     #[serde(skip)]
     pub probes: Amounts,
 }
@@ -119,25 +135,41 @@ impl Needs {
         let (rank, node) = (sum(Per::Rank), sum(Per::Node));
         self.per_rank = rank.plus(node.shared_by(job.ppn));
         self.per_node = rank.times(job.ppn).plus(node);
-        self.per_adapter = rank.times(job.ranks_on_adapter()).plus(node.shared_by(job.adapters.min(job.ppn)));
+        self.per_adapter = rank
+            .times(job.ranks_on_adapter())
+            .plus(node.shared_by(job.adapters.min(job.ppn)));
     }
 
     /// One kind of object in one line: `8 ranks x (2,040 peers x 4 RC QPs) = 65,280 QPs a node`.
     pub fn sum(&self, object: Object, job: &Job) -> String {
         let terms = |per| {
-            let terms =
-                self.arithmetic.iter().filter(|term| term.per == per && term.amounts.objects(object) > 0);
+            let terms = self
+                .arithmetic
+                .iter()
+                .filter(|term| term.per == per && term.amounts.objects(object) > 0);
             let each = terms.map(|term| match term.amounts.objects(object) {
-                n if object == Object::Qp && term.amounts.cq_count == 0 && n > 1 => term.what.clone(),
+                n if object == Object::Qp && term.amounts.cq_count == 0 && n > 1 => {
+                    term.what.clone()
+                }
                 n => count(n),
             });
             each.collect::<Vec<_>>().join(" + ")
         };
         let of_ranks = Some(terms(Per::Rank)).filter(|terms| !terms.is_empty());
         let of_ranks = of_ranks.map(|terms| format!("{} x ({terms})", counted(job.ppn, "rank")));
-        let parts: Vec<String> =
-            of_ranks.into_iter().chain([terms(Per::Node)]).filter(|part| !part.is_empty()).collect();
-        let total = format!("{} a node", counted(self.per_node.objects(object), object.short()));
-        if parts.is_empty() { total } else { format!("{} = {total}", parts.join(" + ")) }
+        let parts: Vec<String> = of_ranks
+            .into_iter()
+            .chain([terms(Per::Node)])
+            .filter(|part| !part.is_empty())
+            .collect();
+        let total = format!(
+            "{} a node",
+            counted(self.per_node.objects(object), object.short())
+        );
+        if parts.is_empty() {
+            total
+        } else {
+            format!("{} = {total}", parts.join(" + "))
+        }
     }
 }

@@ -1,5 +1,6 @@
-//! From small traced runs to a large job. The runs choose the pattern under which the stack's formulas give
-//! their QPs, and whatever they used beyond the formulas is carried on along its trend.
+//! From small traced runs to a large job. The runs choose the pattern under which the stack's
+//! formulas give their QPs, and whatever they used beyond the formulas is carried on along its
+//! trend.
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -51,20 +52,41 @@ enum Trend {
 type Figures = [f64; 5];
 
 fn figures(amounts: Amounts) -> Figures {
-    let Amounts { qp_count, cq_count, srq_count, mr_count, pinned_bytes, .. } = amounts;
-    [qp_count, cq_count, srq_count, mr_count, pinned_bytes.unwrap_or_default().0].map(|figure| figure as f64)
+    let Amounts {
+        qp_count,
+        cq_count,
+        srq_count,
+        mr_count,
+        pinned_bytes,
+        ..
+    } = amounts;
+    [
+        qp_count,
+        cq_count,
+        srq_count,
+        mr_count,
+        pinned_bytes.unwrap_or_default().0,
+    ]
+    .map(|figure| figure as f64)
 }
 
 impl Projection {
     /// `pattern` is the user's word on the large job, if there is one.
     pub fn new(mut runs: Vec<Run>, pattern: Option<Pattern>) -> Result<Self, Error> {
         runs.sort_by_key(|run| run.job.ranks());
-        let largest =
-            runs.last().ok_or_else(|| Error("a projection needs at least one run".into()))?.job.clone();
-        if let Some(other) =
-            runs.iter().find(|run| run.job.stack.map(|s| s.id) != largest.stack.map(|s| s.id))
+        let largest = runs
+            .last()
+            .ok_or_else(|| Error("a projection needs at least one run".into()))?
+            .job
+            .clone();
+        if let Some(other) = runs
+            .iter()
+            .find(|run| run.job.stack.map(|s| s.id) != largest.stack.map(|s| s.id))
         {
-            let name = |job: &Job| job.stack.map_or("no known stack".into(), |stack| stack.to_string());
+            let name = |job: &Job| {
+                job.stack
+                    .map_or("no known stack".into(), |stack| stack.to_string())
+            };
             return Err(Error(format!(
                 "{} used {} and another run {}; give runs of one stack",
                 other.name,
@@ -72,33 +94,56 @@ impl Projection {
                 name(&largest)
             )));
         }
-        // A product's own settings are not in the records, but its shared receive queues give it away.
+        // A product's own settings are not in the records, but its shared receive queues give it
+        // away.
         for run in &mut runs {
-            let flavours = run.job.stack.iter().flat_map(|stack| stack.id.model().flavours);
-            let jobs =
-                [run.job.clone()].into_iter().chain(flavours.map(|flavour| flavour.apply(run.job.clone())));
+            let flavours = run
+                .job
+                .stack
+                .iter()
+                .flat_map(|stack| stack.id.model().flavours);
+            let jobs = [run.job.clone()]
+                .into_iter()
+                .chain(flavours.map(|flavour| flavour.apply(run.job.clone())));
             let suits = |job: &Job| {
-                needs(job, &run.site).is_ok_and(|needs| needs.per_rank.srq_count == run.peak.srq_count)
+                needs(job, &run.site)
+                    .is_ok_and(|needs| needs.per_rank.srq_count == run.peak.srq_count)
             };
             if let Some(job) = jobs.collect::<Vec<_>>().into_iter().find(suits) {
                 run.job = job;
             }
         }
         let neighbours = (0..largest.ranks().min(MOST_NEIGHBOURS + 1)).map(Pattern::Neighbours);
-        let candidates = neighbours.chain([Pattern::Collectives, Pattern::AllToAll]).chain(pattern);
-        let misfits: Vec<(Pattern, f64)> =
-            candidates.map(|pattern| Ok((pattern, misfit(&runs, pattern)?))).collect::<Result<_, Error>>()?;
-        // Without formulas, a QP that every rank has whatever its peers would count against the true pattern.
-        let slack = if largest.stack.is_some() { 0.0 } else { runs.len() as f64 };
-        let best = misfits.iter().map(|(_, misfit)| *misfit).fold(f64::INFINITY, f64::min) + slack;
-        let mut allowed: Vec<Pattern> =
-            misfits.into_iter().filter(|(_, misfit)| *misfit <= best).map(|(pattern, _)| pattern).collect();
+        let candidates = neighbours
+            .chain([Pattern::Collectives, Pattern::AllToAll])
+            .chain(pattern);
+        let misfits: Vec<(Pattern, f64)> = candidates
+            .map(|pattern| Ok((pattern, misfit(&runs, pattern)?)))
+            .collect::<Result<_, Error>>()?;
+        // Without formulas, a QP that every rank has whatever its peers would count against the
+        // true pattern.
+        let slack = if largest.stack.is_some() {
+            0.0
+        } else {
+            runs.len() as f64
+        };
+        let best = misfits
+            .iter()
+            .map(|(_, misfit)| *misfit)
+            .fold(f64::INFINITY, f64::min)
+            + slack;
+        let mut allowed: Vec<Pattern> = misfits
+            .into_iter()
+            .filter(|(_, misfit)| *misfit <= best)
+            .map(|(pattern, _)| pattern)
+            .collect();
         allowed.sort_by_key(|pattern| pattern.peers(1 << 20));
         let patterns = match pattern.filter(|pattern| allowed.contains(pattern)) {
             Some(pattern) => [pattern; 2],
             None => [allowed[0], allowed[allowed.len() - 1]],
         };
-        runs.iter_mut().for_each(|run| run.job.pattern = patterns[1]);
+        runs.iter_mut()
+            .for_each(|run| run.job.pattern = patterns[1]);
         Ok(Self { runs, patterns })
     }
 
@@ -110,9 +155,10 @@ impl Projection {
     pub(super) fn needs(&self, job: &Job, site: &Evidence) -> Result<Needs, Error> {
         let mut needs = self.project(job, site, self.patterns[1], Trend::Expected)?;
         if self.runs[0].job.ranks() == self.largest_run().job.ranks() {
-            needs
-                .assumptions
-                .push("runs of one size show no trend, so what the formulas miss is taken as fixed".into());
+            needs.assumptions.push(
+                "runs of one size show no trend, so what the formulas miss is taken as fixed"
+                    .into(),
+            );
         }
         if let [least, most] = self.patterns
             && least != most
@@ -132,7 +178,14 @@ impl Projection {
     pub(super) fn range(&self, job: &Job, site: &Evidence) -> Result<(Range, Needs), Error> {
         let [least, most] = self.patterns;
         let expected = self.project(job, site, most, Trend::Expected)?;
-        let lighter = Job { pattern: if job.pattern == most { least } else { job.pattern }, ..job.clone() };
+        let lighter = Job {
+            pattern: if job.pattern == most {
+                least
+            } else {
+                job.pattern
+            },
+            ..job.clone()
+        };
         let low = self.project(&lighter, site, least, Trend::Flat)?;
         let mut high = self.project(job, site, most, Trend::WithRanks)?;
         high.per_rank = high.per_rank.zip(expected.per_rank, u64::max);
@@ -148,7 +201,13 @@ impl Projection {
         Ok((range, high))
     }
 
-    fn project(&self, job: &Job, site: &Evidence, pattern: Pattern, trend: Trend) -> Result<Needs, Error> {
+    fn project(
+        &self,
+        job: &Job,
+        site: &Evidence,
+        pattern: Pattern,
+        trend: Trend,
+    ) -> Result<Needs, Error> {
         let mut projected = needs(job, site)?;
         let mut beyond = self.beyond(job.ranks(), pattern, trend)?;
         // A cache that is bounded anew holds fewer of the regions that the formulas do not know.
@@ -163,7 +222,10 @@ impl Projection {
         let [more, less] = [1.0, -1.0].map(|sign| {
             let [qp_count, cq_count, srq_count, mr_count, bytes] =
                 beyond.map(|figure| (sign * figure).round() as u64);
-            let mtt_entries = sheet.region(Bytes(bytes / mr_count.max(1))).times(mr_count).mtt_entries;
+            let mtt_entries = sheet
+                .region(Bytes(bytes / mr_count.max(1)))
+                .times(mr_count)
+                .mtt_entries;
             Amounts {
                 qp_count,
                 cq_count,
@@ -181,13 +243,20 @@ impl Projection {
         ];
         for (total, ranks) in totals {
             total.pinned_bytes.get_or_insert_default();
-            *total = total.plus(more.times(ranks)).zip(less.times(ranks), u64::saturating_sub);
+            *total = total
+                .plus(more.times(ranks))
+                .zip(less.times(ranks), u64::saturating_sub);
         }
-        for (what, amounts) in
-            [("plus what the runs used beyond this", more), ("less what the runs did not use", less)]
-        {
+        for (what, amounts) in [
+            ("plus what the runs used beyond this", more),
+            ("less what the runs did not use", less),
+        ] {
             if amounts != sheet.nothing {
-                projected.arithmetic.push(Term { what: what.into(), per: Per::Rank, amounts });
+                projected.arithmetic.push(Term {
+                    what: what.into(),
+                    per: Per::Rank,
+                    amounts,
+                });
             }
         }
         Ok(projected)
@@ -204,14 +273,22 @@ impl Projection {
         };
         let mut rows = Vec::new();
         for run in &self.runs {
-            let needs = needs(&Job { pattern, ..run.job.clone() }, &run.site)?;
+            let needs = needs(
+                &Job {
+                    pattern,
+                    ..run.job.clone()
+                },
+                &run.site,
+            )?;
             let [peak, modelled, probes] = [run.peak, needs.per_rank, needs.probes].map(figures);
             // A peak that start-up alone explains counts only toward the high figure.
-            let is_probe = |index: usize| peak[index] <= probes[index] && !matches!(trend, Trend::WithRanks);
-            let excess: Figures = std::array::from_fn(|index| match peak[index] - modelled[index] {
-                excess if is_probe(index) => excess.min(0.0),
-                excess => excess,
-            });
+            let is_probe =
+                |index: usize| peak[index] <= probes[index] && !matches!(trend, Trend::WithRanks);
+            let excess: Figures =
+                std::array::from_fn(|index| match peak[index] - modelled[index] {
+                    excess if is_probe(index) => excess.min(0.0),
+                    excess => excess,
+                });
             rows.push((scale(run.job.ranks()), excess));
         }
         Ok(std::array::from_fn(|index| {
@@ -220,8 +297,10 @@ impl Projection {
                 return latest;
             }
             // Pools that are still filling up to the formulas' size are no growth beyond it.
-            let points: Vec<(f64, f64)> =
-                rows.iter().map(|(x, excess)| (*x, excess[index].max(0.0))).collect();
+            let points: Vec<(f64, f64)> = rows
+                .iter()
+                .map(|(x, excess)| (*x, excess[index].max(0.0)))
+                .collect();
             (latest.max(0.0) + slope(&points).max(0.0) * (scale(ranks) - scale(last))).max(0.0)
         }))
     }
@@ -233,7 +312,17 @@ fn misfit(runs: &[Run], pattern: Pattern) -> Result<f64, Error> {
     let largest = &runs[runs.len() - 1];
     let each = runs.iter().map(|run| {
         let expected = match run.job.stack {
-            Some(_) => needs(&Job { pattern, ..run.job.clone() }, &run.site)?.per_rank.qp_count as f64,
+            Some(_) => {
+                needs(
+                    &Job {
+                        pattern,
+                        ..run.job.clone()
+                    },
+                    &run.site,
+                )?
+                .per_rank
+                .qp_count as f64
+            }
             None => largest.peak.qp_count as f64 * peers(run) / peers(largest).max(1.0),
         };
         Ok((expected - run.peak.qp_count as f64).abs())
@@ -245,5 +334,9 @@ fn misfit(runs: &[Run], pattern: Pattern) -> Result<f64, Error> {
 fn slope(points: &[(f64, f64)]) -> f64 {
     let middle = points.iter().map(|(x, _)| x).sum::<f64>() / points.len() as f64;
     let spread: f64 = points.iter().map(|(x, _)| (x - middle).powi(2)).sum();
-    if spread > 1e-9 { points.iter().map(|(x, y)| (x - middle) * y).sum::<f64>() / spread } else { 0.0 }
+    if spread > 1e-9 {
+        points.iter().map(|(x, y)| (x - middle) * y).sum::<f64>() / spread
+    } else {
+        0.0
+    }
 }

@@ -6,11 +6,11 @@ use serde::Serialize;
 use super::{Error, Job, MOST_NODES, Needs, Per, Projection, needs};
 use crate::{
     Cause,
-    evidence::{Evidence, Node, Object, Occasion, PerObject, Process},
+    evidence::{Evidence, Node, Object, PerObject, Process, Source},
     figure::{Figure, Gauge},
     finding::{Finding, Note, Severity, Usage},
     judge,
-    limits::{Held, Scope},
+    rules::{Held, Scope},
     units::{Bytes, Unit},
     usage,
 };
@@ -65,36 +65,70 @@ impl Planner<'_> {
         let mut findings = judge(&evidence).findings;
         for finding in findings.iter_mut().filter(|_| self.projection.is_none()) {
             if let Held::Shared(object @ (Object::Qp | Object::Cq)) = finding.cause.limit().held {
-                finding.evidence.push(Note::new("from", needs.sum(object, job)));
+                finding
+                    .evidence
+                    .push(Note::new("from", needs.sum(object, job)));
             }
         }
         let mut limits = usage(&evidence);
-        // The size of a translation table often cannot be told, and a verdict must say that it leaves it out.
+        // The size of a translation table often cannot be told, and a verdict must say that it
+        // leaves it out.
         if limits.iter().all(|limit| limit.cause != Cause::Mtt) {
-            let gauge = Gauge { used: needs.per_adapter.mtt_entries.map(Figure::modelled), cap: None };
-            limits.extend(gauge.reading().map(|reading| Usage { cause: Cause::Mtt, reading }));
+            let gauge = Gauge {
+                used: needs.per_adapter.mtt_entries.map(Figure::modelled),
+                cap: None,
+            };
+            limits.extend(gauge.reading().map(|reading| Usage {
+                cause: Cause::Mtt,
+                reading,
+            }));
         }
         limits.retain(|limit| limit.reading.gauge.used.is_some_and(|used| used.value > 0));
         let share = |limit: &Usage| limit.reading.gauge.share().unwrap_or(-1.0);
         limits.sort_by(|a, b| share(b).total_cmp(&share(a)));
-        Trial { needs, evidence, findings, limits }
+        Trial {
+            needs,
+            evidence,
+            findings,
+            limits,
+        }
     }
 
     /// Searches from the job's own size, since a stack may change its transport as jobs grow.
     pub fn largest(&self, job: &Job) -> Largest {
-        let obstacle = |nodes| self.trial(&Job { nodes, ..job.clone() }).ok()?.exhausted().next();
+        let obstacle = |nodes| {
+            self.trial(&Job {
+                nodes,
+                ..job.clone()
+            })
+            .ok()?
+            .exhausted()
+            .next()
+        };
         let (mut fitting, mut failing) = (0, job.nodes);
         while obstacle(failing).is_none() {
             if failing == MOST_NODES {
-                return Largest { nodes: MOST_NODES, ranks: MOST_NODES * job.ppn, cause: None };
+                return Largest {
+                    nodes: MOST_NODES,
+                    ranks: MOST_NODES * job.ppn,
+                    cause: None,
+                };
             }
             (fitting, failing) = (failing, MOST_NODES.min(failing * 2));
         }
         while failing - fitting > 1 {
             let middle = fitting.midpoint(failing);
-            *if obstacle(middle).is_none() { &mut fitting } else { &mut failing } = middle;
+            *if obstacle(middle).is_none() {
+                &mut fitting
+            } else {
+                &mut failing
+            } = middle;
         }
-        Largest { nodes: fitting, ranks: fitting * job.ppn, cause: obstacle(failing) }
+        Largest {
+            nodes: fitting,
+            ranks: fitting * job.ppn,
+            cause: obstacle(failing),
+        }
     }
 }
 
@@ -117,15 +151,25 @@ impl Trial {
 
     /// Whether it is over a limit or near one.
     pub fn is_pressed(&self) -> bool {
-        self.findings.iter().any(|finding| self.share(finding.cause).is_some())
+        self.findings
+            .iter()
+            .any(|finding| self.share(finding.cause).is_some())
     }
 
     pub fn tightest(&self) -> Option<Usage> {
-        self.limits.first().copied().filter(|limit| limit.reading.gauge.share().is_some())
+        self.limits
+            .first()
+            .copied()
+            .filter(|limit| limit.reading.gauge.share().is_some())
     }
 
     pub fn share(&self, cause: Cause) -> Option<f64> {
-        self.limits.iter().find(|limit| limit.cause == cause)?.reading.gauge.share()
+        self.limits
+            .iter()
+            .find(|limit| limit.cause == cause)?
+            .reading
+            .gauge
+            .share()
     }
 
     /// A rank's share of what the limits have left.
@@ -138,10 +182,14 @@ impl Trial {
             };
             let left = reading.gauge.free()? / sharers;
             let (unit, amount) = match (cause.limit().held, reading.unit) {
-                (Held::Shared(Object::Mr) | Held::Objects | Held::JobsObjects, _) => (Unit::Count, left),
+                (Held::Shared(Object::Mr) | Held::Objects | Held::JobsObjects, _) => {
+                    (Unit::Count, left)
+                }
                 (Held::PinnedBytes, Unit::Bytes) => (Unit::Bytes, left),
                 // Translation entries, of which rounding wastes up to half.
-                (Held::PinnedBytes, Unit::Count) => (Unit::Bytes, self.evidence.page().times(left / 2).0),
+                (Held::PinnedBytes, Unit::Count) => {
+                    (Unit::Bytes, self.evidence.page().times(left / 2).0)
+                }
                 _ => return None,
             };
             Some((unit, Room { amount, cause }))
@@ -153,14 +201,19 @@ impl Trial {
                 .map(|(_, room)| room)
                 .min_by_key(|room| room.amount)
         };
-        Rooms { regions: least(Unit::Count), bytes: least(Unit::Bytes) }
+        Rooms {
+            regions: least(Unit::Count),
+            bytes: least(Unit::Bytes),
+        }
     }
 }
 
 /// The site's limits with the job's needs as their use. What is in use there now is left out.
 fn evidence(job: &Job, needs: &Needs, site: &Evidence) -> Evidence {
     let of_each_rank = needs.arithmetic.iter().filter(|term| term.per == Per::Rank);
-    let known: Bytes = of_each_rank.filter_map(|term| term.amounts.pinned_bytes).sum();
+    let known: Bytes = of_each_rank
+        .filter_map(|term| term.amounts.pinned_bytes)
+        .sum();
     let pinned = |all: Option<Bytes>, ranks| {
         all.map(Figure::modelled)
             .or((known > Bytes(0)).then(|| Figure::modelled(known.times(ranks)).at_least()))
@@ -176,7 +229,9 @@ fn evidence(job: &Job, needs: &Needs, site: &Evidence) -> Evidence {
         // Each rank has a protection domain as well.
         let objects = Object::ALL
             .into_iter()
-            .fold(job.ranks_on_adapter(), |sum, object| sum.saturating_add(adapter.objects(object)));
+            .fold(job.ranks_on_adapter(), |sum, object| {
+                sum.saturating_add(adapter.objects(object))
+            });
         cgroup.objects.used = Some(Figure::modelled(objects));
         cgroup.handles.used = Some(Figure::modelled(job.ranks_on_adapter()));
     }
@@ -185,7 +240,9 @@ fn evidence(job: &Job, needs: &Needs, site: &Evidence) -> Evidence {
         memlock: site.process.memlock,
         memlock_origin: site.process.memlock_origin.clone(),
         ipc_lock: site.process.ipc_lock,
-        objects: PerObject::from_fn(|object| Some(Figure::modelled(needs.per_rank.objects(object)))),
+        objects: PerObject::from_fn(|object| {
+            Some(Figure::modelled(needs.per_rank.objects(object)))
+        }),
         rdma_cgroups,
         stacks: needs.stack.into_iter().collect(),
         settings: job.settings.clone(),
@@ -193,9 +250,18 @@ fn evidence(job: &Job, needs: &Needs, site: &Evidence) -> Evidence {
     };
     let node = Node {
         page_size: site.node.page_size,
-        memory: Gauge { used: pinned(needs.per_node.pinned_bytes, job.ppn), cap: site.node.memory.cap },
+        memory: Gauge {
+            used: pinned(needs.per_node.pinned_bytes, job.ppn),
+            cap: site.node.memory.cap,
+        },
         ranks: u32::try_from(job.ppn).ok(),
         ..Node::default()
     };
-    Evidence { occasion: Occasion::Plan, process, device: Some(device), node, ..Evidence::default() }
+    Evidence {
+        source: Source::Plan,
+        process,
+        device: Some(device),
+        node,
+        ..Evidence::default()
+    }
 }

@@ -1,17 +1,20 @@
-//! What a library prints, and what that means. The tables are plain data; pintop-logs does the matching.
+//! What a library prints, and what that means. The tables are plain data; pintop-logs does the
+//! matching.
 
 use crate::{
     Cause,
-    evidence::{Errno, Makes, Strength, Vantage},
+    evidence::{CallKind, Errno, ReadFrom, Strength},
 };
 
-/// Text is matched in any case, and with each run of white space, line breaks included, as one space.
+/// Text is matched in any case, and with each run of white space, line breaks included, as one
+/// space.
 #[derive(Clone, Copy, Debug)]
 pub struct Message {
     /// Literal alternatives, separated by `|`. Each must begin a word.
     pub text: &'static str,
-    /// A regular expression that must match from where the text ends. The groups `host`, `rank`, `device`,
-    /// `call` and `more` (further processes that said the same) add to an error; a fact takes `name` and `value`.
+    /// A regular expression that must match from where the text ends. The groups `host`, `rank`,
+    /// `device`, `call` and `more` (further processes that said the same) add to an error; a
+    /// fact takes `name` and `value`.
     pub then: Option<&'static str>,
     /// A regular expression that must match up to where the text begins, with the same groups.
     pub after: Option<&'static str>,
@@ -59,9 +62,9 @@ pub enum Holds {
     Always,
     /// Only if nothing else explains the job's end.
     Alone,
-    /// In full unless the job's first error is a call that makes something else. The kernel's log, for one,
-    /// also tells of other jobs.
-    For(&'static [Makes]),
+    /// In full unless the job's first error is a call that makes something else. The kernel's log,
+    /// for one, also tells of other jobs.
+    For(&'static [CallKind]),
     /// Only if the log does not state a rank's memlock limit.
     WithoutLimit,
 }
@@ -69,11 +72,12 @@ pub enum Holds {
 /// What the `value` of a fact is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fact {
-    /// In units of so many bytes, with the hard limit as `hard`. With no vantage, the text before it tells.
-    Memlock(u64, Option<Vantage>),
+    /// In units of so many bytes, with the hard limit as `hard`. Where it is not said whose limit
+    /// this is, the text before it tells.
+    Memlock(u64, Option<ReadFrom>),
     /// A rank has some limit, though a line that is cut off may not say which.
     MemlockIsFinite,
-    Nofile(Option<Vantage>),
+    Nofile(Option<ReadFrom>),
     /// The library's version.
     Version,
     /// A wording that the library dropped after this release.
@@ -108,7 +112,14 @@ pub enum Fact {
 }
 
 const fn message(text: &'static str, role: Role) -> Message {
-    Message { text, then: None, after: None, role, errno: None, block: false }
+    Message {
+        text,
+        then: None,
+        after: None,
+        role,
+        errno: None,
+        block: false,
+    }
 }
 
 pub const fn fails(text: &'static str, call: &'static str) -> Message {
@@ -123,8 +134,22 @@ pub const fn implies(text: &'static str, call: &'static str) -> Message {
     message(text, Role::Implies(call))
 }
 
-pub const fn sign(text: &'static str, strength: Strength, cause: Cause, clause: &'static str) -> Message {
-    message(text, Role::Sign(Meaning { cause, strength, clause, advisory: false, holds: Holds::Always }))
+pub const fn sign(
+    text: &'static str,
+    strength: Strength,
+    cause: Cause,
+    clause: &'static str,
+) -> Message {
+    message(
+        text,
+        Role::Sign(Meaning {
+            cause,
+            strength,
+            clause,
+            advisory: false,
+            holds: Holds::Always,
+        }),
+    )
 }
 
 pub const fn follows(text: &'static str, what: &'static str) -> Message {
@@ -133,13 +158,26 @@ pub const fn follows(text: &'static str, what: &'static str) -> Message {
 
 /// What a process sees when its peer has died, and also when the fabric is at fault.
 pub const fn lost_peer(text: &'static str, what: &'static str) -> Message {
-    let alone = "a peer stopped answering: it died first, or the fabric or its settings are at fault";
-    message(text, Role::Follows { what, alone: Some(alone) })
+    let alone =
+        "a peer stopped answering: it died first, or the fabric or its settings are at fault";
+    message(
+        text,
+        Role::Follows {
+            what,
+            alone: Some(alone),
+        },
+    )
 }
 
 pub const fn unready_peer(text: &'static str) -> Message {
     let alone = "a peer that was alive had no receive posted: it fell behind, or could not make more buffers";
-    message(text, Role::Follows { what: "a peer was not ready to receive", alone: Some(alone) })
+    message(
+        text,
+        Role::Follows {
+            what: "a peer was not ready to receive",
+            alone: Some(alone),
+        },
+    )
 }
 
 pub const fn dead_firmware(text: &'static str) -> Message {
@@ -148,7 +186,13 @@ pub const fn dead_firmware(text: &'static str) -> Message {
 
 pub const fn crash(text: &'static str) -> Message {
     let alone = "a process crashed, with no failed call before it";
-    message(text, Role::Follows { what: "a process crashed", alone: Some(alone) })
+    message(
+        text,
+        Role::Follows {
+            what: "a process crashed",
+            alone: Some(alone),
+        },
+    )
 }
 
 pub const fn fault(text: &'static str, what: &'static str) -> Message {
@@ -168,24 +212,40 @@ pub const fn mention(text: &'static str, fact: Fact) -> Message {
 }
 
 pub const fn version(text: &'static str) -> Message {
-    fact(text, Fact::Version, r"(?: version)?[ :=/@)-]{1,3}v?(?<value>\d{1,2}\.\d{1,2}(?:\.\d{1,2})?)")
+    fact(
+        text,
+        Fact::Version,
+        r"(?: version)?[ :=/@)-]{1,3}v?(?<value>\d{1,2}\.\d{1,2}(?:\.\d{1,2})?)",
+    )
 }
 
 impl Message {
     pub const fn then(self, pattern: &'static str) -> Self {
-        Self { then: Some(pattern), ..self }
+        Self {
+            then: Some(pattern),
+            ..self
+        }
     }
 
     pub const fn after(self, pattern: &'static str) -> Self {
-        Self { after: Some(pattern), ..self }
+        Self {
+            after: Some(pattern),
+            ..self
+        }
     }
 
     pub const fn errno(self, errno: Errno) -> Self {
-        Self { errno: Some(errno), ..self }
+        Self {
+            errno: Some(errno),
+            ..self
+        }
     }
 
     pub const fn block(self) -> Self {
-        Self { block: true, ..self }
+        Self {
+            block: true,
+            ..self
+        }
     }
 
     /// Open MPI's count of the further processes that sent one help message.

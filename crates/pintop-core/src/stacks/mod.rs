@@ -1,4 +1,5 @@
-//! One folder for each communication library: its settings by version, its messages and its formulas.
+//! One folder for each communication library: its settings by version, its messages and its
+//! formulas.
 
 pub mod message;
 mod version;
@@ -9,7 +10,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use version::Version;
 
-use crate::{Cause, drivers::Driver, evidence::Evidence, finding::Remedy, launch::Environment, units::Bytes};
+use crate::{
+    Cause, drivers::Driver, evidence::Evidence, finding::Remedy, launch::Environment, units::Bytes,
+};
 
 macro_rules! stacks {
     ($($id:ident $module:ident,)*) => {
@@ -84,7 +87,9 @@ pub enum VersionIn {
 }
 
 /// A library that a process uses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub struct Stack {
     pub id: StackId,
     pub version: Option<Version>,
@@ -93,7 +98,8 @@ pub struct Stack {
 impl fmt::Display for Stack {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.id.library().title)?;
-        self.version.map_or(Ok(()), |version| write!(f, " {version}"))
+        self.version
+            .map_or(Ok(()), |version| write!(f, " {version}"))
     }
 }
 
@@ -106,10 +112,17 @@ impl std::str::FromStr for Stack {
     type Err = UnknownStack;
     fn from_str(text: &str) -> Result<Self, UnknownStack> {
         let unknown = || UnknownStack(text.to_owned());
-        let (name, version) =
-            text.split_once('@').map_or((text, None), |(name, version)| (name, Some(version)));
-        let id = *StackId::ALL.iter().find(|id| id.name().eq_ignore_ascii_case(name)).ok_or_else(unknown)?;
-        Ok(Self { id, version: version.map(str::parse).transpose().map_err(|_| unknown())? })
+        let (name, version) = text
+            .split_once('@')
+            .map_or((text, None), |(name, version)| (name, Some(version)));
+        let id = *StackId::ALL
+            .iter()
+            .find(|id| id.name().eq_ignore_ascii_case(name))
+            .ok_or_else(unknown)?;
+        Ok(Self {
+            id,
+            version: version.map(str::parse).transpose().map_err(|_| unknown())?,
+        })
     }
 }
 
@@ -121,7 +134,8 @@ pub enum Budget {
 }
 
 impl Budget {
-    /// Three quarters of a rank's share, since a cache evicts only idle regions and only once it is over.
+    /// Three quarters of a rank's share, since a cache evicts only idle regions and only once it is
+    /// over.
     pub fn regions(share: u64) -> Self {
         let most = share / 4 * 3;
         let step = 10u64.pow(most.max(1).ilog10().saturating_sub(1));
@@ -141,7 +155,10 @@ pub struct Setting {
 
 impl Setting {
     fn new(name: &'static str, value: impl ToString) -> Self {
-        Self { name, value: value.to_string() }
+        Self {
+            name,
+            value: value.to_string(),
+        }
     }
 }
 
@@ -154,19 +171,30 @@ fn export(assignments: &str, cost: &str) -> Remedy {
 
 /// Remedies of the library that the process uses most.
 pub fn remedies(cause: Cause, evidence: &Evidence) -> Vec<Remedy> {
-    let Some(stack) = evidence.process.stacks.first() else { return Vec::new() };
-    labelled(*stack, (stack.id.library().remedies)(cause, stack.version, evidence))
+    let Some(stack) = evidence.process.stacks.first() else {
+        return Vec::new();
+    };
+    labelled(
+        *stack,
+        (stack.id.library().remedies)(cause, stack.version, evidence),
+    )
 }
 
 /// How to keep that library's registration cache within a budget.
 pub fn bound_cache(evidence: &Evidence, budget: Option<Budget>) -> Vec<Remedy> {
-    let Some(stack) = evidence.process.stacks.first() else { return Vec::new() };
+    let Some(stack) = evidence.process.stacks.first() else {
+        return Vec::new();
+    };
     let library = stack.id.library();
-    let setting =
-        stack.version.zip(budget).and_then(|(version, budget)| (library.cache_bound)(version, budget));
+    let setting = stack
+        .version
+        .zip(budget)
+        .and_then(|(version, budget)| (library.cache_bound)(version, budget));
     let remedies = match setting {
         // Advice that has been followed already would cost another day in the queue.
-        Some(setting) if evidence.process.settings.get(setting.name) == Some(&setting.value) => Vec::new(),
+        Some(setting) if evidence.process.settings.get(setting.name) == Some(&setting.value) => {
+            Vec::new()
+        }
         Some(Setting { name, value }) => vec![export(&format!("{name}={value}"), TIGHT_CACHE)],
         None => (library.without_cache_bound)(stack.version, budget),
     };
@@ -176,24 +204,35 @@ pub fn bound_cache(evidence: &Evidence, budget: Option<Budget>) -> Vec<Remedy> {
 fn labelled(stack: Stack, remedies: Vec<Remedy>) -> Vec<Remedy> {
     remedies
         .into_iter()
-        .map(|remedy| Remedy { cost: format!("{stack}; {}", remedy.cost), ..remedy })
+        .map(|remedy| Remedy {
+            cost: format!("{stack}; {}", remedy.cost),
+            ..remedy
+        })
         .collect()
 }
 
 /// The stack that a shared object belongs to, by its file name.
 pub fn owner_of(file: &str) -> Option<StackId> {
-    StackId::ALL.iter().copied().find(|id| id.library().files.iter().any(|start| file.starts_with(start)))
+    StackId::ALL.iter().copied().find(|id| {
+        id.library()
+            .files
+            .iter()
+            .any(|start| file.starts_with(start))
+    })
 }
 
-/// Whether code is a system, verbs or communication library's. Function names tell where one is linked
-/// statically.
+/// Whether code is a system, verbs or communication library's. Function names tell where one is
+/// linked statically.
 pub fn is_plumbing(file: &str, function: Option<&str>) -> bool {
     const FILES: &str = "libc.so libc- ld-linux libpthread libdl libasan libgomp libevent libibverbs librdmacm \
         libmlx libefa librxe libsiw libirdma libbnxt_re libmthca libhfi1verbs libipathverbs libmpi. libmpi_ \
         libmpifort libmpicxx libmpich libopen-pal libopen-rte libpmix libmca_ mca_ libhcoll libucc libsharp \
         liboshmem libnvshmem memfd:pintop";
-    const FUNCTIONS: &str = "MPI_ PMPI_ MPID MPIR_ pmpi_ ompi_ opal_ mca_ ucp_ uct_ ucs_ ofi_ ibv_ nccl";
+    const FUNCTIONS: &str =
+        "MPI_ PMPI_ MPID MPIR_ pmpi_ ompi_ opal_ mca_ ucp_ uct_ ucs_ ofi_ ibv_ nccl";
     owner_of(file).is_some()
-        || FILES.split_whitespace().any(|start| file.starts_with(start))
+        || FILES
+            .split_whitespace()
+            .any(|start| file.starts_with(start))
         || function.is_some_and(|name| FUNCTIONS.split(' ').any(|start| name.starts_with(start)))
 }

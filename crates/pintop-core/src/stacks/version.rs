@@ -5,7 +5,9 @@ use std::{fmt, num::ParseIntError, str::FromStr};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(into = "String", try_from = "String")]
 pub struct Version {
     pub major: u32,
@@ -15,7 +17,11 @@ pub struct Version {
 
 impl Version {
     pub const fn new(major: u32, minor: u32) -> Self {
-        Self { major, minor, patch: None }
+        Self {
+            major,
+            minor,
+            patch: None,
+        }
     }
 
     /// Whether it is that release or a later one.
@@ -29,7 +35,11 @@ impl FromStr for Version {
     fn from_str(text: &str) -> Result<Self, ParseIntError> {
         let mut parts = text.splitn(3, '.').map(str::parse);
         let mut next = || parts.next().transpose();
-        Ok(Self { major: next()?.unwrap_or(0), minor: next()?.unwrap_or(0), patch: next()? })
+        Ok(Self {
+            major: next()?.unwrap_or(0),
+            minor: next()?.unwrap_or(0),
+            patch: next()?,
+        })
     }
 }
 

@@ -1,9 +1,9 @@
-//! What a job of this size needs, by the stack's model. A log does not show who talks to whom, so the sums are for
-//! all-to-all, and are upper bounds.
+//! What a job of this size needs, by the stack's model. A log does not show who talks to whom, so
+//! the sums are for all-to-all, and are upper bounds.
 
 use pintop_core::{
     Cause,
-    evidence::{Errno, Evidence, Makes, Object, Sign, Strength},
+    evidence::{CallKind, Errno, Evidence, Object, Sign, Strength},
     figure::Figure,
     finding::{Note, Remedy},
     plan::{self, Job, Pattern},
@@ -16,13 +16,18 @@ use super::Shape;
 /// From about here on, all-to-all over a connected transport can fill the smallest table.
 const MANY_RANKS: u64 = 128;
 
-/// Adds the model's figures to the evidence, and gives the sums, each for the cause that it bears on.
-/// `message` is the first error's.
+/// Adds the model's figures to the evidence, and gives the sums, each for the cause that it bears
+/// on. `message` is the first error's.
 pub fn apply(shape: Shape, message: &str, evidence: &mut Evidence) -> Vec<(Cause, Note)> {
     let errnos = [Errno::ENOMEM, Errno::EAGAIN, Errno::EREMOTEIO];
-    let connecting = evidence.failed(&[Makes::QueuePair, Makes::Endpoint], &errnos).is_some();
+    let connecting = evidence
+        .failed(&[CallKind::QueuePair, CallKind::Endpoint], &errnos)
+        .is_some();
     let at_least = if shape.at_least { "at least " } else { "" };
-    if let Some(ranks) = shape.ranks.filter(|ranks| *ranks >= MANY_RANKS && connecting) {
+    if let Some(ranks) = shape
+        .ranks
+        .filter(|ranks| *ranks >= MANY_RANKS && connecting)
+    {
         let meaning = format!(
             "the need for queue pairs grows with the job, and this one has {at_least}{}",
             counted(ranks, "rank")
@@ -35,10 +40,12 @@ pub fn apply(shape: Shape, message: &str, evidence: &mut Evidence) -> Vec<(Cause
             advisory: false,
         });
     }
-    let Some(&stack) = evidence.process.stacks.first() else { return Vec::new() };
+    let Some(&stack) = evidence.process.stacks.first() else {
+        return Vec::new();
+    };
     let (object, cause) = match evidence.failure.as_ref().map(|failure| failure.makes) {
-        Some(Makes::CompletionQueue) => (Object::Cq, Cause::MaxCq),
-        Some(Makes::SharedQueue) => (Object::Srq, Cause::MaxSrq),
+        Some(CallKind::CompletionQueue) => (Object::Cq, Cause::MaxCq),
+        Some(CallKind::SharedQueue) => (Object::Srq, Cause::MaxSrq),
         _ => (Object::Qp, Cause::MaxQp),
     };
     let (nodes, ppn) = match (shape.nodes.zip(shape.ppn), shape.ranks) {
@@ -48,7 +55,10 @@ pub fn apply(shape: Shape, message: &str, evidence: &mut Evidence) -> Vec<(Cause
     };
     let mut job = all_to_all(stack, nodes, ppn, evidence);
     // UCX leaves RC in a large job if it can, but this one did not.
-    let on_rc = connecting && !["UD", "DC", "dci"].iter().any(|other| message.contains(other));
+    let on_rc = connecting
+        && !["UD", "DC", "dci"]
+            .iter()
+            .any(|other| message.contains(other));
     if stack.id == StackId::Ucx && on_rc && !job.settings.contains_key("UCX_TLS") {
         job = job.with("UCX_TLS=rc,sm,self");
     }
@@ -58,9 +68,16 @@ pub fn apply(shape: Shape, message: &str, evidence: &mut Evidence) -> Vec<(Cause
     };
     if shape.ppn.is_none() {
         let each = needs.per_rank.qp_count.max(1);
-        let table = evidence.device.as_ref().and_then(|device| device.table(object).limit());
-        let fills =
-            table.map(|max| format!(", so {} on a node overfill it", counted(max.value / each + 1, "rank")));
+        let table = evidence
+            .device
+            .as_ref()
+            .and_then(|device| device.table(object).limit());
+        let fills = table.map(|max| {
+            format!(
+                ", so {} on a node overfill it",
+                counted(max.value / each + 1, "rank")
+            )
+        });
         let sum = format!(
             "about {} QPs a rank for all-to-all{}; --ppn gives a node's sum",
             count(each),
@@ -68,12 +85,24 @@ pub fn apply(shape: Shape, message: &str, evidence: &mut Evidence) -> Vec<(Cause
         );
         return vec![(cause, Note::new("needs", sum))];
     }
-    let failed =
-        evidence.failure.as_ref().is_some_and(|failure| failure.makes == object.made_by() || connecting);
-    if let Some(device) = evidence.device.as_mut().filter(|device| failed && device.used[object].is_none()) {
+    let failed = evidence
+        .failure
+        .as_ref()
+        .is_some_and(|failure| failure.makes == object.made_by() || connecting);
+    if let Some(device) = evidence
+        .device
+        .as_mut()
+        .filter(|device| failed && device.used[object].is_none())
+    {
         device.used[object] = Some(Figure::modelled(needs.per_adapter.objects(object)).at_most());
     }
-    let mut sums = vec![(cause, Note::new("needs", format!("{}, for all-to-all", needs.sum(object, &job))))];
+    let mut sums = vec![(
+        cause,
+        Note::new(
+            "needs",
+            format!("{}, for all-to-all", needs.sum(object, &job)),
+        ),
+    )];
     sums.extend(needs.per_rank.pinned_bytes.map(|bytes| {
         (
             Cause::Memlock,
@@ -88,13 +117,25 @@ pub fn apply(shape: Shape, message: &str, evidence: &mut Evidence) -> Vec<(Cause
 
 /// What `plan` finds would make a job of this size fit its device's QP table, the best first.
 pub fn fitting_remedies(shape: Shape, evidence: &Evidence) -> Option<Vec<Remedy>> {
-    let job = all_to_all(*evidence.process.stacks.first()?, shape.nodes?, shape.ppn?, evidence);
-    let alternatives = plan::plan(&job, evidence, None).ok()?.alternatives.into_iter();
-    let fitting =
-        alternatives.filter(|other| other.fits != Some(false) && other.relieves.contains(&Cause::MaxQp));
-    Some(fitting.map(|other| other.remedy).collect()).filter(|remedies: &Vec<_>| !remedies.is_empty())
+    let job = all_to_all(
+        *evidence.process.stacks.first()?,
+        shape.nodes?,
+        shape.ppn?,
+        evidence,
+    );
+    let alternatives = plan::plan(&job, evidence, None)
+        .ok()?
+        .alternatives
+        .into_iter();
+    let fitting = alternatives
+        .filter(|other| other.fits != Some(false) && other.relieves.contains(&Cause::MaxQp));
+    Some(fitting.map(|other| other.remedy).collect())
+        .filter(|remedies: &Vec<_>| !remedies.is_empty())
 }
 
 fn all_to_all(stack: Stack, nodes: u64, ppn: u64, evidence: &Evidence) -> Job {
-    Job { settings: evidence.process.settings.clone(), ..Job::new(stack, nodes, ppn, Pattern::AllToAll) }
+    Job {
+        settings: evidence.process.settings.clone(),
+        ..Job::new(stack, nodes, ppn, Pattern::AllToAll)
+    }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use pintop_core::{
-    evidence::{Makes, Strength},
+    evidence::{CallKind, Strength},
     finding::Note,
     stacks::message::Role,
     text::{host_list, ranges},
@@ -54,33 +54,48 @@ impl Seen {
                 ranges(self.ranks.iter().map(|rank| u64::from(*rank)), 0, 3)
             ),
         };
-        [hosts, ranks].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ")
+        [hosts, ranks]
+            .into_iter()
+            .filter(|part| !part.is_empty())
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 }
 
 fn failed(group: &Group) -> String {
-    let errno = group.key.errno.map(|errno| format!(": {errno}")).unwrap_or_default();
+    let errno = group
+        .key
+        .errno
+        .map(|errno| format!(": {errno}"))
+        .unwrap_or_default();
     format!("{} failed{errno}", group.first.name)
 }
 
 fn classify(group: &Group, first: Option<&Group>) -> Option<(Bearing, String)> {
-    let by_itself = if first.is_some() { Bearing::Other } else { Bearing::Cause };
+    let by_itself = if first.is_some() {
+        Bearing::Other
+    } else {
+        Bearing::Cause
+    };
     Some(match (group.role(), first) {
         (Role::Fact(_), _) => return None,
         (Role::Sign(_), _) if group.key.quiet => return None,
-        (Role::Sign(meaning), None) if meaning.strength >= Strength::Suggests && !meaning.advisory => {
+        (Role::Sign(meaning), None)
+            if meaning.strength >= Strength::Suggests && !meaning.advisory =>
+        {
             (Bearing::Cause, meaning.clause.into())
         }
         (Role::Sign(_), _) => return None,
         (_, Some(first)) if failure::names_a_call(group) && failure::is_alike(group, first) => {
             (Bearing::Cause, failed(first))
         }
-        (Role::Fails(_) | Role::Names, _) if group.key.quiet => {
-            (Bearing::Unrelated, format!("{} (debugging output)", failed(group)))
-        }
+        (Role::Fails(_) | Role::Names, _) if group.key.quiet => (
+            Bearing::Unrelated,
+            format!("{} (debugging output)", failed(group)),
+        ),
         _ if group.key.quiet => return None,
         (Role::Fails(_) | Role::Names, Some(first)) => match failure::makes(group) {
-            Makes::Endpoint | Makes::Other if group.first.place > first.first.place => {
+            CallKind::Endpoint | CallKind::Other if group.first.place > first.first.place => {
                 (Bearing::FollowOn, failed(group))
             }
             _ => (Bearing::Other, failed(group)),
@@ -97,31 +112,46 @@ fn classify(group: &Group, first: Option<&Group>) -> Option<(Bearing, String)> {
 /// The first failure's row comes first.
 pub fn sort(groups: &[&Group], first: Option<&Group>, files: &[String]) -> Vec<Seen> {
     let mut kinds: Vec<((Bearing, String), Vec<&Group>)> = Vec::new();
-    let others =
-        groups.iter().copied().filter(|group| first.is_none_or(|first| !std::ptr::eq(first, *group)));
+    let others = groups
+        .iter()
+        .copied()
+        .filter(|group| first.is_none_or(|first| !std::ptr::eq(first, *group)));
     for group in first.into_iter().chain(others) {
-        let Some(kind) = classify(group, first) else { continue };
+        let Some(kind) = classify(group, first) else {
+            continue;
+        };
         match kinds.iter_mut().find(|(known, _)| *known == kind) {
             Some((_, members)) => members.push(group),
             None => kinds.push((kind, vec![group])),
         }
     }
     kinds.sort_by_key(|((bearing, _), _)| *bearing);
-    kinds.into_iter().map(|((bearing, what), members)| fold(bearing, what, &members, files)).collect()
+    kinds
+        .into_iter()
+        .map(|((bearing, what), members)| fold(bearing, what, &members, files))
+        .collect()
 }
 
 fn fold(bearing: Bearing, what: String, members: &[&Group], files: &[String]) -> Seen {
     let processes = || members.iter().flat_map(|group| group.processes.values());
-    let more = members.iter().fold(0u64, |sum, group| sum.saturating_add(group.more));
+    let more = members
+        .iter()
+        .fold(0u64, |sum, group| sum.saturating_add(group.more));
     // "N more" are beside the one whose message was printed, whether or not that is in the log.
     let printed = members.iter().map(|group| group.count).sum::<u64>().max(1);
-    let told_apart = members.iter().map(|group| group.processes.len() as u64).max().unwrap_or(0);
+    let told_apart = members
+        .iter()
+        .map(|group| group.processes.len() as u64)
+        .max()
+        .unwrap_or(0);
     Seen {
         bearing,
         what,
         count: printed.saturating_add(more),
         processes: told_apart.max(more.saturating_add(1)),
-        hosts: processes().filter_map(|process| process.host.clone()).collect(),
+        hosts: processes()
+            .filter_map(|process| process.host.clone())
+            .collect(),
         ranks: processes().filter_map(|process| process.rank).collect(),
         first: Quote::of(members[0], files),
     }
@@ -129,14 +159,19 @@ fn fold(bearing: Bearing, what: String, members: &[&Group], files: &[String]) ->
 
 /// How far the first error spread: a limit that every node has, or one odd node.
 pub fn pattern(seen: &Seen, groups: &[&Group]) -> Option<Note> {
-    let all: BTreeSet<&String> =
-        groups.iter().flat_map(|group| group.processes.values()).filter_map(|p| p.host.as_ref()).collect();
-    let at_least =
-        if groups.iter().any(|group| failure::names_a_call(group) && (group.overflowed || group.more > 0)) {
-            "at least "
-        } else {
-            ""
-        };
+    let all: BTreeSet<&String> = groups
+        .iter()
+        .flat_map(|group| group.processes.values())
+        .filter_map(|p| p.host.as_ref())
+        .collect();
+    let at_least = if groups
+        .iter()
+        .any(|group| failure::names_a_call(group) && (group.overflowed || group.more > 0))
+    {
+        "at least "
+    } else {
+        ""
+    };
     let who = match seen.processes {
         1 => "1 process".into(),
         n => format!("{at_least}{} processes", count(n)),

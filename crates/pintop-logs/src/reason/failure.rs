@@ -1,7 +1,7 @@
 //! The first real error.
 
 use pintop_core::{
-    evidence::{Errno, Failure, Makes},
+    evidence::{CallKind, Errno, Failure},
     stacks::message::Role,
     units::Pid,
 };
@@ -15,7 +15,10 @@ use crate::{
 const INSTANT: f64 = 0.01;
 
 pub fn names_a_call(group: &Group) -> bool {
-    matches!(group.role(), Role::Fails(_) | Role::Names | Role::Implies(_))
+    matches!(
+        group.role(),
+        Role::Fails(_) | Role::Names | Role::Implies(_)
+    )
 }
 
 /// Whether the message says itself that the call failed.
@@ -23,30 +26,43 @@ pub fn is_stated(group: &Group) -> bool {
     matches!(group.role(), Role::Fails(_) | Role::Names)
 }
 
-pub fn makes(group: &Group) -> Makes {
-    calls::makes(&group.first.name).unwrap_or(Makes::Descriptor)
+pub fn makes(group: &Group) -> CallKind {
+    calls::makes(&group.first.name).unwrap_or(CallKind::Descriptor)
 }
 
-/// Lower is better. Libraries probe a device with calls that are meant to fail, and wrappers report a failure after
-/// the call that they wrap, or, with several ranks, before it.
+/// Lower is better. Libraries probe a device with calls that are meant to fail, and wrappers report
+/// a failure after the call that they wrap, or, with several ranks, before it.
 fn standing(group: &Group) -> u8 {
-    let scarce =
-        [Errno::ENOMEM, Errno::EAGAIN, Errno::EFAULT, Errno::ENOSPC, Errno::EMFILE, Errno::EREMOTEIO];
-    let like_a_probe = group.key.errno.is_some_and(|errno| !scarce.contains(&errno));
+    let scarce = [
+        Errno::ENOMEM,
+        Errno::EAGAIN,
+        Errno::EFAULT,
+        Errno::ENOSPC,
+        Errno::EMFILE,
+        Errno::EREMOTEIO,
+    ];
+    let like_a_probe = group
+        .key
+        .errno
+        .is_some_and(|errno| !scarce.contains(&errno));
     match makes(group) {
         _ if group.key.quiet => 7,
         _ if group.key.errno == Some(Errno::EMFILE) => 0,
-        Makes::Endpoint if !is_stated(group) => 6,
+        CallKind::Endpoint if !is_stated(group) => 6,
         _ if !is_stated(group) => 5,
-        Makes::Other => 4,
-        Makes::Endpoint => 3,
-        Makes::Mapping => 2,
+        CallKind::Other => 4,
+        CallKind::Endpoint => 3,
+        CallKind::Mapping => 2,
         _ => u8::from(like_a_probe),
     }
 }
 
 fn earliest<'a>(groups: impl Iterator<Item = &'a Group>) -> Option<&'a Group> {
-    groups.min_by(|a, b| standing(a).cmp(&standing(b)).then_with(|| order(a.first.when(), b.first.when())))
+    groups.min_by(|a, b| {
+        standing(a)
+            .cmp(&standing(b))
+            .then_with(|| order(a.first.when(), b.first.when()))
+    })
 }
 
 pub fn first<'a>(groups: &[&'a Group]) -> Option<&'a Group> {
@@ -54,9 +70,15 @@ pub fn first<'a>(groups: &[&'a Group]) -> Option<&'a Group> {
     let first = earliest(calls().filter(|group| !group.key.quiet))?;
     // The same failure with its errno, from a layer below or from debugging output.
     let fuller = |other: &&Group| {
-        other.key.errno.is_some() && makes(other) == makes(first) && (!other.key.quiet || !is_stated(first))
+        other.key.errno.is_some()
+            && makes(other) == makes(first)
+            && (!other.key.quiet || !is_stated(first))
     };
-    Some(if first.key.errno.is_some() { first } else { earliest(calls().filter(fuller)).unwrap_or(first) })
+    Some(if first.key.errno.is_some() {
+        first
+    } else {
+        earliest(calls().filter(fuller)).unwrap_or(first)
+    })
 }
 
 /// Whether a group tells of the same failed call as the first, in any process.
@@ -66,7 +88,8 @@ pub fn is_alike(group: &Group, first: &Group) -> bool {
         || is_stated(group) && !group.key.quiet && makes(group) == makes(first) && errno_fits
 }
 
-/// The other messages of the first one's process about the same call, which may name its device or its memory.
+/// The other messages of the first one's process about the same call, which may name its device or
+/// its memory.
 pub fn companions<'a>(first: &'a Group, groups: &[&'a Group]) -> impl Iterator<Item = &'a Group> {
     let pid = first.first.process.pid;
     let same = move |group: &&Group| {
@@ -75,7 +98,9 @@ pub fn companions<'a>(first: &'a Group, groups: &[&'a Group]) -> impl Iterator<I
             || group.processes.values().any(|process| process.pid == pid);
         names_a_call(group) && makes(group) == makes(first) && by_it
     };
-    [first].into_iter().chain(groups.iter().copied().filter(same))
+    [first]
+        .into_iter()
+        .chain(groups.iter().copied().filter(same))
 }
 
 pub fn describe(first: &Group, groups: &[&Group]) -> Failure {
@@ -104,7 +129,9 @@ pub fn describe(first: &Group, groups: &[&Group]) -> Failure {
                 .values()
                 .filter(|other| other.host == process.host && other.pid != process.pid);
             time.fract() != 0.0
-                && neighbours.filter_map(|other| other.time).any(|other| (other - time).abs() < INSTANT)
+                && neighbours
+                    .filter_map(|other| other.time)
+                    .any(|other| (other - time).abs() < INSTANT)
         });
     Failure {
         call: first.first.name.clone(),

@@ -1,4 +1,5 @@
-//! From a tally of messages to evidence: which error came first, what follows from it, and what else is known.
+//! From a tally of messages to evidence: which error came first, what follows from it, and what
+//! else is known.
 
 mod arithmetic;
 mod errors;
@@ -12,7 +13,7 @@ pub use errors::{Bearing, Seen};
 pub use launch::Shape;
 use pintop_core::{
     Cause,
-    evidence::{Evidence, Occasion},
+    evidence::{Evidence, Source},
     finding::{Diagnosis, Note},
     stacks::Stack,
 };
@@ -44,7 +45,11 @@ pub struct Quote {
 impl Quote {
     fn of(group: &Group, files: &[String]) -> Self {
         let place = group.first.place;
-        Self { file: files[place.file].clone(), line: place.line, text: group.first.quote.clone() }
+        Self {
+            file: files[place.file].clone(),
+            line: place.line,
+            text: group.first.quote.clone(),
+        }
     }
 
     pub fn place(&self) -> String {
@@ -76,12 +81,22 @@ pub struct Account {
 
 pub fn account(groups: &[&Group], files: &[String], given: &Given) -> Account {
     let first = failure::first(groups);
-    let mut evidence = Evidence { occasion: Occasion::Log, ..Evidence::default() };
+    let mut evidence = Evidence {
+        source: Source::Log,
+        ..Evidence::default()
+    };
     evidence.failure = first.map(|first| failure::describe(first, groups));
-    let speaker = first.or_else(|| weight::strongest_sign(groups)).map(|group| &group.first.process);
-    evidence.node.host =
-        evidence.failure.as_ref().map_or(speaker.and_then(|s| s.host.clone()), |f| f.host.clone());
-    evidence.process.rank = evidence.failure.as_ref().map_or(speaker.and_then(|s| s.rank), |f| f.rank);
+    let speaker = first
+        .or_else(|| weight::strongest_sign(groups))
+        .map(|group| &group.first.process);
+    evidence.node.host = evidence
+        .failure
+        .as_ref()
+        .map_or(speaker.and_then(|s| s.host.clone()), |f| f.host.clone());
+    evidence.process.rank = evidence
+        .failure
+        .as_ref()
+        .map_or(speaker.and_then(|s| s.rank), |f| f.rank);
     evidence.process.pid = evidence.failure.as_ref().and_then(|failure| failure.pid);
     let mut facts = facts::gather(groups, first, files, given, &mut evidence);
     let shape = Shape::of(groups, given);
@@ -89,31 +104,54 @@ pub fn account(groups: &[&Group], files: &[String], given: &Given) -> Account {
     facts.extend(shape.note());
     let errors = errors::sort(groups, first, files);
     evidence.signs = weight::signs(groups, first, files, &evidence);
-    let sums = arithmetic::apply(shape, first.map_or("", |first| &first.first.quote), &mut evidence);
+    let sums = arithmetic::apply(
+        shape,
+        first.map_or("", |first| &first.first.quote),
+        &mut evidence,
+    );
 
     let mut diagnosis = weight::judged(&evidence, groups);
     if let Some(first) = first {
         let mut notes = vec![Note::new("log", Quote::of(first, files).to_string())];
         notes.extend(errors::pattern(&errors[0], groups));
         for finding in &mut diagnosis.findings {
-            if finding.evidence.first().is_some_and(|note| note.label == "call") {
+            if finding
+                .evidence
+                .first()
+                .is_some_and(|note| note.label == "call")
+            {
                 finding.evidence.retain(|note| !notes.contains(note));
                 finding.evidence.splice(1..1, notes.iter().cloned());
             }
         }
     }
     for (cause, note) in sums {
-        match diagnosis.findings.iter_mut().find(|finding| finding.cause == cause) {
+        match diagnosis
+            .findings
+            .iter_mut()
+            .find(|finding| finding.cause == cause)
+        {
             Some(finding) => finding.evidence.push(note),
             None => facts.push(note),
         }
     }
-    if let Some(finding) = diagnosis.findings.iter_mut().find(|finding| finding.cause == Cause::MaxQp)
+    if let Some(finding) = diagnosis
+        .findings
+        .iter_mut()
+        .find(|finding| finding.cause == Cause::MaxQp)
         && let Some(remedies) = arithmetic::fitting_remedies(shape, &evidence)
     {
         finding.remedies = remedies;
         finding.remedies.sort_by_key(|remedy| remedy.who);
     }
     let (verdict, next) = open_question::say(&evidence, &diagnosis, &errors, groups);
-    Account { evidence, diagnosis, errors, facts, shape, verdict, next }
+    Account {
+        evidence,
+        diagnosis,
+        errors,
+        facts,
+        shape,
+        verdict,
+        next,
+    }
 }

@@ -2,7 +2,7 @@
 
 use pintop_core::{
     Cause::*,
-    evidence::{Errno, Makes, Strength::*},
+    evidence::{CallKind, Errno, Strength::*},
     stacks::message::*,
 };
 
@@ -12,10 +12,12 @@ const CREATE: &str = "failed to create|fail to create|unable to create|couldn't 
 const REGISTER: &str = "failed to reg|fail to reg|unable to reg|couldn't reg|could not reg|cannot reg|\
     can't reg|error reg|failed reg";
 const NO_DESCRIPTOR: &str = "Too many open files";
-const NO_WATCHER: &str = "no file watcher could be made; see `sysctl fs.inotify.max_user_instances`";
+const NO_WATCHER: &str =
+    "no file watcher could be made; see `sysctl fs.inotify.max_user_instances`";
 const NO_SPACE: &str = "No space left on device";
 const SHM_FULL: &str = "a file in /dev/shm could not grow";
-const OPEN: &str = "failed to open|unable to open|couldn't open|could not open|cannot open|error opening";
+const OPEN: &str =
+    "failed to open|unable to open|couldn't open|could not open|cannot open|error opening";
 
 pub static MESSAGES: &[Message] = &[
     names("ibv_|mlx5dv_|efadv_|rdma_create_|rdma_reg_|rdma_resolve_|rdma_connect|rdma_accept|rdma_bind_"),
@@ -80,7 +82,7 @@ pub static MESSAGES: &[Message] = &[
     sign(NO_SPACE, Suggests, Shm, SHM_FULL).then(r"[^\[]{0,12}/dev/shm").holds(Holds::Alone),
     sign("exceeds", Suggests, QueueSize, "the program found its queue larger than the device takes")
         .then(r" (?:[a-z']+ ){0,3}?max_(?:cqe|qp_wr|srq_wr|sge|srq_sge)\b")
-        .holds(Holds::For(Makes::QUEUES)),
+        .holds(Holds::For(CallKind::QUEUES)),
     fault(
         "CUDA out of memory|HIP out of memory|Cuda failure 'out of memory'|Cuda failure 2 'out of memory'|CUDA error: out of memory|CUDA_ERROR_OUT_OF_MEMORY|cudaErrorMemoryAllocation",
         "the GPU's own memory is full, which has nothing to do with registration",

@@ -1,24 +1,39 @@
-//! libibverbs, DPDK, DAPL, ARMCI, GASNet, NVSHMEM, Mooncake, NIXL and perftest, where the general reader is not enough.
+//! libibverbs, DPDK, DAPL, ARMCI, GASNet, NVSHMEM, Mooncake, NIXL and perftest, where the general
+//! reader is not enough.
 
 use pintop_core::{
     Cause::*,
-    evidence::{Strength::*, Vantage},
+    evidence::{ReadFrom, Strength::*},
     stacks::message::*,
 };
 
 pub static MESSAGES: &[Message] = &[
     // libibverbs
-    fact("RLIMIT_MEMLOCK is", Fact::Memlock(1, Some(Vantage::Rank)), r" (?<value>\d+) bytes"),
+    fact(
+        "RLIMIT_MEMLOCK is",
+        Fact::Memlock(1, Some(ReadFrom::Rank)),
+        r" (?<value>\d+) bytes",
+    ),
     fault(
         "no userspace device-specific driver found|Failed to get IB devices list|No IB devices found|No IB device found",
         "libibverbs found no usable adapter",
     ),
     // libhugetlbfs, which goes on with ordinary pages
-    sign("New heap segment map", Suggests, Hugepages, "the heap could not grow in huge pages")
-        .then(r" at \S+ failed")
-        .advisory(),
+    sign(
+        "New heap segment map",
+        Suggests,
+        Hugepages,
+        "the heap could not grow in huge pages",
+    )
+    .then(r" at \S+ failed")
+    .advisory(),
     // DPDK and SPDK
-    sign("Cannot get hugepage information", Suggests, Hugepages, "DPDK cannot start without free huge pages"),
+    sign(
+        "Cannot get hugepage information",
+        Suggests,
+        Hugepages,
+        "DPDK cannot start without free huge pages",
+    ),
     // Intel MPI over DAPL
     sign(
         "RLIMIT_MEMLOCK too small",
@@ -45,8 +60,11 @@ pub static MESSAGES: &[Message] = &[
     // ARMCI
     fails("armci_pin_contig_hndl():", "ibv_reg_mr").after(r"DASSERT fail\S* \S*"),
     // GASNet
-    fails("when registering the segment|when registering memory|failed to pin", "ibv_reg_mr")
-        .after(r"(?:\((?<errno>errno=\d+)\) )?"),
+    fails(
+        "when registering the segment|when registering memory|failed to pin",
+        "ibv_reg_mr",
+    )
+    .after(r"(?:\((?<errno>errno=\d+)\) )?"),
     implies("Probe of max pinnable memory", "ibv_reg_mr").then(r" has yielded"),
     // NVSHMEM
     sign(
@@ -55,8 +73,14 @@ pub static MESSAGES: &[Message] = &[
         GpuMemory,
         "NVSHMEM found no peer-memory module, and gave up the adapter",
     ),
-    follows("building transport map failed|nvshmem setup connections failed", "NVSHMEM could not start"),
-    mention("nvshmem|cudaMalloc|cuda_copy|--use_cuda|nvidia_peermem|nv_peer_mem", Fact::Gpu("nvidia")),
+    follows(
+        "building transport map failed|nvshmem setup connections failed",
+        "NVSHMEM could not start",
+    ),
+    mention(
+        "nvshmem|cudaMalloc|cuda_copy|--use_cuda|nvidia_peermem|nv_peer_mem",
+        Fact::Gpu("nvidia"),
+    ),
     mention("(rocm)|hipMalloc|--use_rocm", Fact::Gpu("amd")),
     // Mooncake
     implies("Mooncake memory registration failed", "ibv_reg_mr"),
@@ -69,7 +93,10 @@ pub static MESSAGES: &[Message] = &[
     .advisory(),
     follows("Disable device mlx", "Mooncake gave the device up"),
     // NIXL
-    implies("registerMem: registration failed|Failed to ucp_mem_map", "ibv_reg_mr"),
+    implies(
+        "registerMem: registration failed|Failed to ucp_mem_map",
+        "ibv_reg_mr",
+    ),
     sign(
         "VRAM memory is detected as host",
         Suggests,
@@ -84,8 +111,13 @@ pub static MESSAGES: &[Message] = &[
         QueueSize,
         "perftest's guess at any failure to make a queue pair",
     ),
-    sign("Couldn't allocate MR", Suggests, GpuMemory, "perftest's buffer is on the GPU")
-        .after(r"allocated GPU buffer [^$#]*"),
+    sign(
+        "Couldn't allocate MR",
+        Suggests,
+        GpuMemory,
+        "perftest's buffer is on the GPU",
+    )
+    .after(r"allocated GPU buffer [^$#]*"),
     fails("Couldn't get context for", "ibv_open_device"),
     follows("Couldn't create IB resources", "perftest gave up"),
 ];

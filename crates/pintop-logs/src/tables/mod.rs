@@ -1,4 +1,5 @@
-//! The messages of everything that is not one of the stacks. Those have their tables in pintop-core.
+//! The messages of everything that is not one of the stacks. Those have their tables in
+//! pintop-core.
 
 mod general;
 mod kernel;
@@ -9,5 +10,10 @@ mod pasted;
 use pintop_core::stacks::message::Message;
 
 /// Where two errors begin at one place the longer text wins, and then the earlier table.
-pub static ALL: &[&[Message]] =
-    &[kernel::MESSAGES, launchers::MESSAGES, libraries::MESSAGES, general::MESSAGES, pasted::MESSAGES];
+pub static ALL: &[&[Message]] = &[
+    kernel::MESSAGES,
+    launchers::MESSAGES,
+    libraries::MESSAGES,
+    general::MESSAGES,
+    pasted::MESSAGES,
+];

@@ -1,13 +1,17 @@
 //! The output of commands, and the lines of files, that people paste beside a log.
 
-use pintop_core::{evidence::Vantage, stacks::message::*};
+use pintop_core::{evidence::ReadFrom, stacks::message::*};
 
-const FILE: Option<Vantage> = Some(Vantage::Configuration);
+const FILE: Option<ReadFrom> = Some(ReadFrom::Configuration);
 const SOFT_AND_HARD: &str = r" (?<value>\d+|unlimited) (?<hard>\d+|unlimited) (?:bytes|files)";
 const SETTING: &str = r#"(?<name>\w*)(?:[ :=]{1,3}|" = ")(?<value>\d+)\b"#;
 
 pub static MESSAGES: &[Message] = &[
-    fact("max locked memory", Fact::Memlock(1024, None), r" \(kb(?:ytes)?, -l\) (?<value>\d+|unlimited)"),
+    fact(
+        "max locked memory",
+        Fact::Memlock(1024, None),
+        r" \(kb(?:ytes)?, -l\) (?<value>\d+|unlimited)",
+    ),
     fact(
         "ulimit -",
         Fact::Memlock(1024, None),
@@ -19,21 +23,47 @@ pub static MESSAGES: &[Message] = &[
         r" (?<value>\d+|unlimited)",
     ),
     fact("Max locked memory", Fact::Memlock(1, None), SOFT_AND_HARD),
-    fact("locked-in-memory address space", Fact::Memlock(1, None), SOFT_AND_HARD),
-    fact("soft memlock|- memlock", Fact::Memlock(1024, FILE), r" (?<value>\d+|unlimited|infinity|-1)")
-        .after(r"(?:^| )[^#\s]\S* "),
+    fact(
+        "locked-in-memory address space",
+        Fact::Memlock(1, None),
+        SOFT_AND_HARD,
+    ),
+    fact(
+        "soft memlock|- memlock",
+        Fact::Memlock(1024, FILE),
+        r" (?<value>\d+|unlimited|infinity|-1)",
+    )
+    .after(r"(?:^| )[^#\s]\S* "),
     fact(
         "LimitMEMLOCK=|--ulimit memlock=",
         Fact::Memlock(1, FILE),
         r"(?<value>\d+[KMG]?|unlimited|infinity|-1)",
     ),
     fact("open files (-n)", Fact::Nofile(None), r" (?<value>\d+)"),
-    fact("ulimit -", Fact::Nofile(None), r#"(?:S -|S)?n['"`]? (?<value>\d+)(?:$| )"#),
+    fact(
+        "ulimit -",
+        Fact::Nofile(None),
+        r#"(?:S -|S)?n['"`]? (?<value>\d+)(?:$| )"#,
+    ),
     fact("Max open files", Fact::Nofile(None), SOFT_AND_HARD),
-    fact("soft nofile|- nofile", Fact::Nofile(FILE), r" (?<value>\d+)").after(r"(?:^| )[^#\s]\S* "),
-    fact("max_map_count", Fact::MaxMapCount, r"[ :=]{1,3}(?<value>\d+)\b"),
+    fact(
+        "soft nofile|- nofile",
+        Fact::Nofile(FILE),
+        r" (?<value>\d+)",
+    )
+    .after(r"(?:^| )[^#\s]\S* "),
+    fact(
+        "max_map_count",
+        Fact::MaxMapCount,
+        r"[ :=]{1,3}(?<value>\d+)\b",
+    ),
     fact("/maps", Fact::Mappings, r"(?:$| )").after(r"(?:^| )(?<value>\d+) /proc/\w+"),
-    fact("hca_handle=", Fact::RdmaCgroup, r"\w+ hca_object=(?<value>\d+|max)").after(r"(?<device>\w+) "),
+    fact(
+        "hca_handle=",
+        Fact::RdmaCgroup,
+        r"\w+ hca_object=(?<value>\d+|max)",
+    )
+    .after(r"(?<device>\w+) "),
     fact("MemTotal:", Fact::Ram(1024), r" (?<value>\d+) kB"),
     fact(
         "log_num_|log_mtts_per_seg|lkey_table_size|max_qps|max_cqs|max_srqs|num_mtt",
@@ -45,13 +75,24 @@ pub static MESSAGES: &[Message] = &[
         Fact::Capability,
         r"(?<name>\w*): (?<value>0x[0-9a-f]+|\d+)\b",
     ),
-    fact(": pd ", Fact::Resources, r"(?<value>\d+(?: (?:cq|qp|cm_id|mr|ctx|srq) \d+)+)")
-        .after(r"(?<device>\w+)"),
-    mention("mlx4_|mlx5_|mthca|qib|hfi1_|irdma|bnxt_re|rxe|siw|efa_|rdmap", Fact::Device),
+    fact(
+        ": pd ",
+        Fact::Resources,
+        r"(?<value>\d+(?: (?:cq|qp|cm_id|mr|ctx|srq) \d+)+)",
+    )
+    .after(r"(?<device>\w+)"),
+    mention(
+        "mlx4_|mlx5_|mthca|qib|hfi1_|irdma|bnxt_re|rxe|siw|efa_|rdmap",
+        Fact::Device,
+    ),
     fact(
         "UCX_|NCCL_|FI_|I_MPI_|MV2_|PSM2_|OMPI_MCA_|RDMAV_|IBV_FORK",
         Fact::Variable,
         r#"(?<name>\w+)(?:=| set by environment to )["']?(?<value>[^\s"']*[^\s"'.])"#,
     ),
-    fact("-mca ", Fact::Mca, r#"(?<name>\w+) ["']?(?<value>[^\s"']+)"#),
+    fact(
+        "-mca ",
+        Fact::Mca,
+        r#"(?<name>\w+) ["']?(?<value>[^\s"']+)"#,
+    ),
 ];

@@ -16,19 +16,32 @@ fn wrapped(text: &str, width: usize) -> String {
     each_line(text, |line| {
         let mut lines = vec![String::new()];
         for word in line.split_whitespace() {
-            if lines.last().is_some_and(|last| !last.is_empty() && last.len() + word.len() > width) {
+            if lines
+                .last()
+                .is_some_and(|last| !last.is_empty() && last.len() + word.len() > width)
+            {
                 lines.push(String::new());
             }
             *lines.last_mut().unwrap() += &format!("{word} ");
         }
-        lines.iter().map(|line| line.trim_end()).collect::<Vec<_>>().join("\n")
+        lines
+            .iter()
+            .map(|line| line.trim_end())
+            .collect::<Vec<_>>()
+            .join("\n")
     })
 }
 
 fn quoted_printable(text: &str) -> String {
     let body = each_line(text, |line| {
         let mut encoded = String::new();
-        for piece in line.chars().map(|c| if c == '=' { "=3D".into() } else { c.to_string() }) {
+        for piece in line.chars().map(|c| {
+            if c == '=' {
+                "=3D".into()
+            } else {
+                c.to_string()
+            }
+        }) {
             if encoded.rsplit('\n').next().unwrap().len() + piece.len() > 75 {
                 encoded += "=\n";
             }
@@ -47,11 +60,26 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 
 /// All of an answer that does not depend on line numbers.
 fn substance(account: &Account) -> String {
-    let findings: Vec<_> =
-        account.diagnosis.findings.iter().map(|finding| (finding.cause, finding.confidence)).collect();
-    let failure = account.evidence.failure.as_ref().map(|f| (f.to_string(), &f.host, f.with_neighbours));
-    let counts: Vec<_> = account.errors.iter().map(|seen| (seen.bearing, seen.count)).collect();
-    format!("{findings:?} {failure:?} {:?} {counts:?}", account.evidence.process.memlock)
+    let findings: Vec<_> = account
+        .diagnosis
+        .findings
+        .iter()
+        .map(|finding| (finding.cause, finding.confidence))
+        .collect();
+    let failure = account
+        .evidence
+        .failure
+        .as_ref()
+        .map(|f| (f.to_string(), &f.host, f.with_neighbours));
+    let counts: Vec<_> = account
+        .errors
+        .iter()
+        .map(|seen| (seen.bearing, seen.count))
+        .collect();
+    format!(
+        "{findings:?} {failure:?} {:?} {counts:?}",
+        account.evidence.process.memlock
+    )
 }
 
 #[test]
@@ -91,7 +119,11 @@ fn a_log_that_was_saved_mailed_or_pasted_gives_the_same_answer() {
 fn a_terminals_hard_breaks_are_joined() {
     let text = sample("UCX asks for more");
     let folded = each_line(text, |line| {
-        line.as_bytes().chunks(80).map(|part| str::from_utf8(part).unwrap()).collect::<Vec<_>>().join("\n")
+        line.as_bytes()
+            .chunks(80)
+            .map(|part| str::from_utf8(part).unwrap())
+            .collect::<Vec<_>>()
+            .join("\n")
     });
     assert_eq!(substance(&explain(folded)), substance(&explain(text)));
 }
@@ -109,19 +141,38 @@ fn a_launchers_prefix_gives_the_rank_and_changes_nothing_else() {
         ("[default4]:", None),
     ];
     for (prefix, rank) in prefixes {
-        for about in ["UCX asks for more", "EFAULT NCCL", "openib's block", "perftest"] {
+        for about in [
+            "UCX asks for more",
+            "EFAULT NCCL",
+            "openib's block",
+            "perftest",
+        ] {
             let account = explain(each_line(sample(about), |line| format!("{prefix}{line}")));
-            assert_eq!(gist(&account), gist(&explain(sample(about))), "{prefix}{about}");
-            assert_eq!(account.evidence.failure.unwrap().rank, rank, "{prefix}{about}");
+            assert_eq!(
+                gist(&account),
+                gist(&explain(sample(about))),
+                "{prefix}{about}"
+            );
+            assert_eq!(
+                account.evidence.failure.unwrap().rank,
+                rank,
+                "{prefix}{about}"
+            );
         }
     }
 }
 
 #[test]
 fn a_message_that_begins_in_the_middle_of_another_ranks_line_is_found() {
-    let log = format!("[1,3]<stdout>:step 100 of 2[1,9]<stdout>:{}", sample("UCX asks for more"));
+    let log = format!(
+        "[1,3]<stdout>:step 100 of 2[1,9]<stdout>:{}",
+        sample("UCX asks for more")
+    );
     let failure = explain(log).evidence.failure.unwrap();
-    assert_eq!((failure.rank, failure.host.as_deref()), (Some(9), Some("gpu17")));
+    assert_eq!(
+        (failure.rank, failure.host.as_deref()),
+        (Some(9), Some("gpu17"))
+    );
 }
 
 #[test]
@@ -141,7 +192,11 @@ fn a_long_log_is_counted_exactly_and_quoted_by_line() {
         );
         // Sparse at first, then dense across the seam between two chunks.
         if step == 3000 || step == 3500 || (4000..4800).contains(&step) {
-            first_line = if first_line == 0 { step + 1 } else { first_line };
+            first_line = if first_line == 0 {
+                step + 1
+            } else {
+                first_line
+            };
             log += &format!(
                 "[1700000000.{step:06}] [cn{}:{}:0] ib_md.c:1 UCX ERROR ibv_reg_mr(length=4096) failed: Bad address\n",
                 step % 4,
@@ -151,7 +206,10 @@ fn a_long_log_is_counted_exactly_and_quoted_by_line() {
     }
     for (text, line) in [(log.replace('\n', " "), 1), (log, first_line)] {
         let seen = &explain(text).errors[0];
-        assert_eq!((seen.bearing, seen.count, seen.processes, seen.hosts.len()), (Bearing::Cause, 802, 8, 4));
+        assert_eq!(
+            (seen.bearing, seen.count, seen.processes, seen.hosts.len()),
+            (Bearing::Cause, 802, 8, 4)
+        );
         assert_eq!(seen.first.line, line as u64);
     }
 }
@@ -160,8 +218,14 @@ fn a_long_log_is_counted_exactly_and_quoted_by_line() {
 fn what_comes_before_the_damage_in_a_gzip_is_kept() {
     let whole = gzip(sample("UCX asks for more").as_bytes());
     let mut logs = Logs::default();
-    assert!(matches!(logs.read("log.gz", &whole[..whole.len() - 6]), Err(Error::CutShort(..))));
-    assert_eq!(gist(&logs.account(&Given::default())), "memlock confirmed ibv_reg_mr ENOMEM");
+    assert!(matches!(
+        logs.read("log.gz", &whole[..whole.len() - 6]),
+        Err(Error::CutShort(..))
+    ));
+    assert_eq!(
+        gist(&logs.account(&Given::default())),
+        "memlock confirmed ibv_reg_mr ENOMEM"
+    );
 }
 
 /// Pieces of real messages, which reach far deeper into the reader than random bytes do.

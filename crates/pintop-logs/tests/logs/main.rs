@@ -19,7 +19,11 @@ fn samples() -> Vec<Sample> {
 }
 
 fn sample(about: &str) -> &'static str {
-    samples().iter().find(|sample| sample.heading.contains(about)).unwrap().text
+    samples()
+        .iter()
+        .find(|sample| sample.heading.contains(about))
+        .unwrap()
+        .text
 }
 
 fn with(given: &Given, log: impl AsRef<[u8]>) -> Account {
@@ -38,22 +42,38 @@ fn gist(account: &Account) -> String {
         .diagnosis
         .findings
         .first()
-        .map_or("none -".into(), |best| format!("{} {}", best.cause, best.confidence));
+        .map_or("none -".into(), |best| {
+            format!("{} {}", best.cause, best.confidence)
+        });
     let failure = account.evidence.failure.as_ref();
-    let errno = failure.and_then(|failure| failure.errno).map_or("-".into(), String::from);
-    format!("{best} {} {errno}", failure.map_or("-", |failure| &failure.call))
+    let errno = failure
+        .and_then(|failure| failure.errno)
+        .map_or("-".into(), String::from);
+    format!(
+        "{best} {} {errno}",
+        failure.map_or("-", |failure| &failure.call)
+    )
 }
 
 #[test]
 fn each_sample_gets_its_answer() {
-    let answers = samples().into_iter().map(|sample| (gist(&explain(sample.text)), sample.heading));
-    let wrong: Vec<_> = answers.filter(|(got, heading)| !heading.starts_with(got)).collect();
+    let answers = samples()
+        .into_iter()
+        .map(|sample| (gist(&explain(sample.text)), sample.heading));
+    let wrong: Vec<_> = answers
+        .filter(|(got, heading)| !heading.starts_with(got))
+        .collect();
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
 #[test]
 fn every_cause_has_a_sample() {
     for cause in Cause::ALL {
-        assert!(samples().iter().any(|sample| sample.heading.starts_with(&format!("{cause} "))), "{cause}");
+        assert!(
+            samples()
+                .iter()
+                .any(|sample| sample.heading.starts_with(&format!("{cause} "))),
+            "{cause}"
+        );
     }
 }

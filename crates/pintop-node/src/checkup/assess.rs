@@ -2,7 +2,7 @@
 
 use pintop_core::{
     Cause,
-    evidence::{Evidence, Failure, Makes, Occasion, Port},
+    evidence::{CallKind, Evidence, Failure, Port, Source},
     figure::Figure,
     finding::{Confidence, Finding, Note, Severity},
     judge,
@@ -10,7 +10,8 @@ use pintop_core::{
 
 use super::{Adapter, Closed, Snapshot, Stop, Tested};
 
-/// What its limits mean for a job, with `host` for the node's name. Without a device they mean nothing.
+/// What its limits mean for a job, with `host` for the node's name. Without a device they mean
+/// nothing.
 pub fn findings(snapshot: &Snapshot, host: &str) -> Vec<Finding> {
     let (mut findings, mut is_any_suited): (Vec<Finding>, _) = (Vec::new(), false);
     for (adapter, mut evidence) in snapshot.adapters.iter().zip(snapshot.evidence()) {
@@ -20,16 +21,28 @@ pub fn findings(snapshot: &Snapshot, host: &str) -> Vec<Finding> {
             (evidence.process.pid, evidence.process.rank) = (None, None);
         }
         let judged = judge(&evidence).findings;
-        is_any_suited |= judged.iter().all(|finding| finding.cause != Cause::WrongTransport)
+        is_any_suited |= judged
+            .iter()
+            .all(|finding| finding.cause != Cause::WrongTransport)
             && adapter.device.ports.iter().any(Port::is_active);
         for finding in judged {
-            if !findings.iter().any(|known| known.summary == finding.summary) {
+            if !findings
+                .iter()
+                .any(|known| known.summary == finding.summary)
+            {
                 findings.push(finding);
             }
         }
         // The tests ran under our limits, which say nothing of another process's.
-        for finding in refusals(adapter, &evidence).iter().filter(|_| !snapshot.by_pid).filter_map(cause) {
-            match findings.iter_mut().find(|known| known.cause == finding.cause) {
+        for finding in refusals(adapter, &evidence)
+            .iter()
+            .filter(|_| !snapshot.by_pid)
+            .filter_map(cause)
+        {
+            match findings
+                .iter_mut()
+                .find(|known| known.cause == finding.cause)
+            {
                 Some(known) if known.severity == Severity::Error => {}
                 Some(known) => *known = finding,
                 None => findings.push(finding),
@@ -39,9 +52,10 @@ pub fn findings(snapshot: &Snapshot, host: &str) -> Vec<Finding> {
     // A job needs only one adapter that has its transport.
     findings.retain(|finding| finding.cause != Cause::WrongTransport || !is_any_suited);
     if !snapshot.by_pid && !snapshot.process.is_of_a_launcher() {
-        let caveat =
-            "for ranks that are started as this check was; another launcher may give them another limit";
-        let of_memlock = findings.iter_mut().filter(|finding| finding.cause == Cause::Memlock);
+        let caveat = "for ranks that are started as this check was; another launcher may give them another limit";
+        let of_memlock = findings
+            .iter_mut()
+            .filter(|finding| finding.cause == Cause::Memlock);
         of_memlock.for_each(|finding| finding.evidence.push(Note::new("holds", caveat)));
     }
     findings
@@ -53,31 +67,63 @@ fn refusals(adapter: &Adapter, node: &Evidence) -> Vec<Evidence> {
         Closed::Failed(failure) => Some(failure),
         _ => None,
     });
-    let sending = adapter.loopbacks.iter().filter_map(|test| match &test.result {
-        Tested::Refused(failure) => Some(failure),
-        _ => None,
-    });
-    let node = || Evidence { occasion: Occasion::Job, ..node.clone() };
-    let mut all: Vec<_> = opening.chain(sending).map(|failure| at_the_call(failure, node())).collect();
+    let sending = adapter
+        .loopbacks
+        .iter()
+        .filter_map(|test| match &test.result {
+            Tested::Refused(failure) => Some(failure),
+            _ => None,
+        });
+    let node = || Evidence {
+        source: Source::Job,
+        ..node.clone()
+    };
+    let mut all: Vec<_> = opening
+        .chain(sending)
+        .map(|failure| at_the_call(failure, node()))
+        .collect();
     if let Some(Stop::Refused(moment)) = adapter.probe.as_ref().map(|probe| &probe.stop) {
-        let (mut then, Evidence { process, node, holders, .. }) = (*moment.clone(), node());
-        (then.process.pid, then.process.rank, then.process.memlock_origin) =
-            (None, None, process.memlock_origin);
+        let (
+            mut then,
+            Evidence {
+                process,
+                node,
+                holders,
+                ..
+            },
+        ) = (*moment.clone(), node());
+        (
+            then.process.pid,
+            then.process.rank,
+            then.process.memlock_origin,
+        ) = (None, None, process.memlock_origin);
         (then.node.host, then.holders) = (node.host, holders);
         all.push(then);
     }
     all
 }
 
-/// The cgroup was read before the loopback test, which holds some objects of its own when a call fails.
+/// The cgroup was read before the loopback test, which holds some objects of its own when a call
+/// fails.
 fn at_the_call(failure: &Failure, mut evidence: Evidence) -> Evidence {
-    const IN_ORDER: [Makes; 4] = [Makes::Handle, Makes::Region, Makes::CompletionQueue, Makes::QueuePair];
+    const IN_ORDER: [CallKind; 4] = [
+        CallKind::Handle,
+        CallKind::Region,
+        CallKind::CompletionQueue,
+        CallKind::QueuePair,
+    ];
     if let Some(held @ 1..) = IN_ORDER.iter().position(|makes| *makes == failure.makes) {
         for cgroup in evidence.process.rdma_cgroups.iter_mut().flatten() {
-            cgroup.objects.used = cgroup.objects.used.map(|used| Figure::modelled(used.value + held as u64));
+            cgroup.objects.used = cgroup
+                .objects
+                .used
+                .map(|used| Figure::modelled(used.value + held as u64));
         }
     }
-    Evidence { failure: Some(failure.clone()), ..evidence }
+    Evidence {
+        failure: Some(failure.clone()),
+        ..evidence
+    }
 }
 
 /// The limit behind a failed call, unless it is a guess: the failure is reported in any case.

@@ -15,7 +15,8 @@ pub enum BadHosts {
 
 /// `n[01-02],login` is n01, n02 and login.
 pub fn expand(list: &str) -> Result<Vec<String>, BadHosts> {
-    let (bad, mut in_brackets, mut hosts) = (|| BadHosts::Malformed(list.to_owned()), false, Vec::new());
+    let (bad, mut in_brackets, mut hosts) =
+        (|| BadHosts::Malformed(list.to_owned()), false, Vec::new());
     let separates = |c: char| {
         in_brackets = c == '[' || in_brackets && c != ']';
         !in_brackets && (c == ',' || c.is_whitespace())
@@ -27,17 +28,19 @@ pub fn expand(list: &str) -> Result<Vec<String>, BadHosts> {
             let mut longer = Vec::new();
             for range in ranges.split(',') {
                 let (from, to) = range.split_once('-').unwrap_or((range, range));
-                let (first, last) = from.parse::<u32>().ok().zip(to.parse::<u32>().ok()).ok_or_else(bad)?;
+                let (first, last) = from
+                    .parse::<u32>()
+                    .ok()
+                    .zip(to.parse::<u32>().ok())
+                    .ok_or_else(bad)?;
                 let count = last.checked_sub(first).ok_or_else(bad)? as usize + 1;
                 if hosts.len() + longer.len() + count * stems.len() > MOST {
                     return Err(BadHosts::TooMany);
                 }
                 let width = from.len();
-                longer.extend(
-                    stems
-                        .iter()
-                        .flat_map(|stem| (first..=last).map(move |n| format!("{stem}{text}{n:0width$}"))),
-                );
+                longer.extend(stems.iter().flat_map(|stem| {
+                    (first..=last).map(move |n| format!("{stem}{text}{n:0width$}"))
+                }));
             }
             (stems, pattern) = (longer, rest);
         }
@@ -52,7 +55,11 @@ pub fn expand(list: &str) -> Result<Vec<String>, BadHosts> {
 /// A name without its domain, as hosts are matched.
 pub fn short(host: &str) -> String {
     let is_address = host.parse::<std::net::IpAddr>().is_ok();
-    host.split('.').next().filter(|_| !is_address).unwrap_or(host).to_ascii_lowercase()
+    host.split('.')
+        .next()
+        .filter(|_| !is_address)
+        .unwrap_or(host)
+        .to_ascii_lowercase()
 }
 
 /// The name of the program in a launcher's command, past any assignments and wrappers that we know.
@@ -66,17 +73,32 @@ pub fn launcher_in(command: &str) -> &str {
             || name.starts_with("mpirun")
             || name.starts_with("mpiexec")
     };
-    names.clone().find(is_known).or(names.next()).unwrap_or(command)
+    names
+        .clone()
+        .find(is_known)
+        .or(names.next())
+        .unwrap_or(command)
 }
 
 /// The hosts that a launcher's command names.
 pub fn named_in(command: &str) -> Vec<String> {
-    let words: Vec<&str> = command.split_whitespace().map(|word| word.trim_matches(['\'', '"'])).collect();
+    let words: Vec<&str> = command
+        .split_whitespace()
+        .map(|word| word.trim_matches(['\'', '"']))
+        .collect();
     let value_of = |options: &[&str]| {
-        words.iter().enumerate().find_map(|(index, word)| match word.split_once('=') {
-            Some((option, value)) => options.contains(&option).then_some(value.trim_matches(['\'', '"'])),
-            None => words.get(index + 1).copied().filter(|_| options.contains(word)),
-        })
+        words
+            .iter()
+            .enumerate()
+            .find_map(|(index, word)| match word.split_once('=') {
+                Some((option, value)) => options
+                    .contains(&option)
+                    .then_some(value.trim_matches(['\'', '"'])),
+                None => words
+                    .get(index + 1)
+                    .copied()
+                    .filter(|_| options.contains(word)),
+            })
     };
     let in_file = |file: &str| {
         let text = fs::read_to_string(file).unwrap_or_default();
@@ -95,16 +117,28 @@ pub fn named_in(command: &str) -> Vec<String> {
         }
         _ => value_of(&["-H", "-host", "--host", "-hosts", "--hosts"])
             .map(str::to_owned)
-            .or_else(|| value_of(&["-hostfile", "--hostfile", "-machinefile", "--machinefile"]).map(in_file)),
+            .or_else(|| {
+                value_of(&["-hostfile", "--hostfile", "-machinefile", "--machinefile"]).map(in_file)
+            }),
     };
     let bare = |host: String| Some(host.rsplit('@').next()?.split(':').next()?.to_owned());
     // What the shell would expand cannot be known here.
     let is_literal = |host: &String| {
-        host.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)) && !host.starts_with('-')
+        host.chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+            && !host.starts_with('-')
     };
-    let excluded = value_of(&["-x", "--exclude"]).and_then(|list| expand(list).ok()).unwrap_or_default();
-    let hosts = list.and_then(|list| expand(&list).ok()).unwrap_or_default().into_iter().filter_map(bare);
-    hosts.filter(|host| is_literal(host) && !excluded.contains(host)).collect()
+    let excluded = value_of(&["-x", "--exclude"])
+        .and_then(|list| expand(list).ok())
+        .unwrap_or_default();
+    let hosts = list
+        .and_then(|list| expand(&list).ok())
+        .unwrap_or_default()
+        .into_iter()
+        .filter_map(bare);
+    hosts
+        .filter(|host| is_literal(host) && !excluded.contains(host))
+        .collect()
 }
 
 #[cfg(test)]

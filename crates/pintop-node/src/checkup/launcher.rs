@@ -26,7 +26,12 @@ const TICK: Duration = Duration::from_millis(50);
 const GRACE: Duration = Duration::from_secs(5);
 const LONGEST_LINE: u64 = 1 << 16;
 /// The variables of a step that we may be in, which would pass for those of the new one.
-const OUR_STEP: [&str; 4] = ["SLURM_PROCID", "SLURM_LOCALID", "SLURM_STEP_NODELIST", "SLURMD_NODENAME"];
+const OUR_STEP: [&str; 4] = [
+    "SLURM_PROCID",
+    "SLURM_LOCALID",
+    "SLURM_STEP_NODELIST",
+    "SLURMD_NODENAME",
+];
 
 pub struct Launch<'a> {
     /// For `sh`.
@@ -52,7 +57,11 @@ pub enum LauncherState {
 
 impl Launch<'_> {
     /// Tells `progress` about the roll several times a second.
-    pub fn run(&self, roll: &mut Roll, mut progress: impl FnMut(&Roll)) -> io::Result<LauncherState> {
+    pub fn run(
+        &self,
+        roll: &mut Roll,
+        mut progress: impl FnMut(&Roll),
+    ) -> io::Result<LauncherState> {
         let mut child = self.spawn()?;
         let (sender, lines) = mpsc::sync_channel(4096);
         forward(child.stdout.take(), sender.clone());
@@ -86,7 +95,9 @@ impl Launch<'_> {
             }
             match news.elapsed() {
                 _ if self.interrupted.load(Ordering::Relaxed) => break LauncherState::Interrupted,
-                quiet if roll.queued.is_some() && quiet > self.queue_timeout => break LauncherState::Queued,
+                quiet if roll.queued.is_some() && quiet > self.queue_timeout => {
+                    break LauncherState::Queued;
+                }
                 _ if roll.queued.is_some() => {}
                 quiet if quiet > self.timeout => {
                     break ended.map_or(LauncherState::TimedOut, LauncherState::Ended);
@@ -100,7 +111,11 @@ impl Launch<'_> {
         }
         // A launcher that holds output back gives it up as it ends.
         let until = Instant::now() + GRACE;
-        while let Some(line) = lines.recv_timeout(2 * TICK).ok().filter(|_| Instant::now() < until) {
+        while let Some(line) = lines
+            .recv_timeout(2 * TICK)
+            .ok()
+            .filter(|_| Instant::now() < until)
+        {
             roll.hear_last(&line);
         }
         Ok(state)
@@ -109,22 +124,43 @@ impl Launch<'_> {
     fn spawn(&self) -> io::Result<Child> {
         // These hand the command to another shell.
         let remote = ["ssh", "pdsh", "clush", "rsh"].contains(&hosts::launcher_in(self.launcher));
-        let words =
-            self.command.iter().map(|word| if remote { shell_word(word).into_owned() } else { word.clone() });
+        let words = self.command.iter().map(|word| {
+            if remote {
+                shell_word(word).into_owned()
+            } else {
+                word.clone()
+            }
+        });
         // It stays in our process group, where it can ask for a password and gets Ctrl-C.
         let mut shell = Command::new("/bin/sh");
-        shell.arg("-c").arg(format!("{} \"$@\"", self.launcher.trim())).arg("sh").args(words);
+        shell
+            .arg("-c")
+            .arg(format!("{} \"$@\"", self.launcher.trim()))
+            .arg("sh")
+            .args(words);
         OUR_STEP.iter().for_each(|name| _ = shell.env_remove(name));
-        shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
+        shell
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
     }
 }
 
 fn forward(pipe: Option<impl Read + Send + 'static>, sender: SyncSender<String>) {
-    let Some(mut pipe) = pipe.map(BufReader::new) else { return };
+    let Some(mut pipe) = pipe.map(BufReader::new) else {
+        return;
+    };
     thread::spawn(move || {
         let mut line = Vec::new();
-        while pipe.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line).is_ok_and(|length| length > 0)
-            && sender.send(String::from_utf8_lossy(&line).into_owned()).is_ok()
+        while pipe
+            .by_ref()
+            .take(LONGEST_LINE)
+            .read_until(b'\n', &mut line)
+            .is_ok_and(|length| length > 0)
+            && sender
+                .send(String::from_utf8_lossy(&line).into_owned())
+                .is_ok()
         {
             line.clear();
         }
@@ -132,9 +168,12 @@ fn forward(pipe: Option<impl Read + Send + 'static>, sender: SyncSender<String>)
 }
 
 fn ending(child: &mut Child) -> io::Result<Option<Ending>> {
-    Ok(child
-        .try_wait()?
-        .and_then(|status| status.code().map(Ending::Exit).or(status.signal().map(Ending::Signal))))
+    Ok(child.try_wait()?.and_then(|status| {
+        status
+            .code()
+            .map(Ending::Exit)
+            .or(status.signal().map(Ending::Signal))
+    }))
 }
 
 /// Ends the launcher and what it started, gently first, so that it cancels its job.
@@ -142,15 +181,25 @@ fn stop(child: &mut Child) {
     let root = Root::live();
     // The time of its start tells a process from a later one with the same pid.
     let life = |pid: Pid| root.process(pid).life().filter(|life| !life.is_zombie);
-    let all: BTreeMap<Pid, Life> =
-        root.pids().into_iter().filter_map(|pid| Some((pid, life(pid)?))).collect();
+    let all: BTreeMap<Pid, Life> = root
+        .pids()
+        .into_iter()
+        .filter_map(|pid| Some((pid, life(pid)?)))
+        .collect();
     let (mut family, mut next) = (vec![Pid(child.id())], 0);
     while let Some(&parent) = family.get(next) {
-        family.extend(all.iter().filter(|(_, life)| life.parent == parent).map(|(pid, _)| *pid));
+        family.extend(
+            all.iter()
+                .filter(|(_, life)| life.parent == parent)
+                .map(|(pid, _)| *pid),
+        );
         next += 1;
     }
-    let is_alive =
-        |pid: &Pid| life(*pid).zip(all.get(pid)).is_some_and(|(now, then)| now.started == then.started);
+    let is_alive = |pid: &Pid| {
+        life(*pid)
+            .zip(all.get(pid))
+            .is_some_and(|(now, then)| now.started == then.started)
+    };
     for signal in [Signal::TERM, Signal::KILL] {
         let living = family.iter().filter(|pid| is_alive(pid));
         living

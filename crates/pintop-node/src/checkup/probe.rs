@@ -1,4 +1,5 @@
-//! Registers up to a given amount in steps, and stops while the node and the cgroup still have memory.
+//! Registers up to a given amount in steps, and stops while the node and the cgroup still have
+//! memory.
 
 use std::{fs, time::Instant};
 
@@ -15,7 +16,13 @@ const LARGEST_STEP: Bytes = Bytes::mib(64);
 /// A tenth of every pool of memory stays free, and at least this much.
 const LEAST_SPARED: Bytes = Bytes::mib(64);
 
-pub fn probe(us: Proc, context: &Context, device: &Device, wanted: Bytes, advance: impl Fn(Bytes)) -> Probe {
+pub fn probe(
+    us: Proc,
+    context: &Context,
+    device: &Device,
+    wanted: Bytes,
+    advance: impl Fn(Bytes),
+) -> Probe {
     // Should somebody else take the rest meanwhile, we are the one for the kernel to kill.
     let _ = fs::write("/proc/self/oom_score_adj", "1000");
     advance(Bytes(0));
@@ -23,7 +30,11 @@ pub fn probe(us: Proc, context: &Context, device: &Device, wanted: Bytes, advanc
     let domain = match context.domain() {
         Ok(domain) => domain,
         Err(failure) => {
-            return Probe { wanted, registered: Bytes(0), stop: refused(us, device, *failure, Bytes(0)) };
+            return Probe {
+                wanted,
+                registered: Bytes(0),
+                stop: refused(us, device, *failure, Bytes(0)),
+            };
         }
     };
     let (mut regions, mut registered, mut step, mut told) =
@@ -58,52 +69,97 @@ pub fn probe(us: Proc, context: &Context, device: &Device, wanted: Bytes, advanc
     while regions.pop().is_some() {
         tell(registered);
     }
-    Probe { wanted, registered, stop }
+    Probe {
+        wanted,
+        registered,
+        stop,
+    }
 }
 
 /// What may still be taken from the tightest pool, and that pool's name.
 fn room(us: Proc, bound_to: Option<&[String]>) -> (Bytes, String) {
-    let spare =
-        |pool: Gauge<Bytes>| Some(Bytes(pool.free()?) - Bytes(pool.limit()?.value.0 / 10).max(LEAST_SPARED));
+    let spare = |pool: Gauge<Bytes>| {
+        Some(Bytes(pool.free()?) - Bytes(pool.limit()?.value.0 / 10).max(LEAST_SPARED))
+    };
     // Unknown memory counts as none.
-    let node = (spare(us.root.memory()).unwrap_or_default(), "the node's RAM".to_owned());
-    let cgroup =
-        us.memory_cgroup().and_then(|cgroup| Some((spare(cgroup.memory)?, "the job's memory cgroup".into())));
+    let node = (
+        spare(us.root.memory()).unwrap_or_default(),
+        "the node's RAM".to_owned(),
+    );
+    let cgroup = us
+        .memory_cgroup()
+        .and_then(|cgroup| Some((spare(cgroup.memory)?, "the job's memory cgroup".into())));
     let numa = bound_to.and_then(|nodes| {
-        Some((spare(numa_memory(us, nodes)?)?, "the NUMA nodes that it is bound to".into()))
+        Some((
+            spare(numa_memory(us, nodes)?)?,
+            "the NUMA nodes that it is bound to".into(),
+        ))
     });
     cgroup.into_iter().chain(numa).fold(node, Ord::min)
 }
 
 /// The NUMA nodes that a policy or a cpuset confines the process to; `None` if it may use all.
 fn numa_nodes(us: Proc) -> Option<Vec<String>> {
-    let (policies, status) = (us.text("numa_maps").unwrap_or_default(), us.text("status").ok()?);
-    let policy = policies.split_whitespace().nth(1).filter(|policy| policy.starts_with("bind"));
-    let list = policy.and_then(|policy| policy.rsplit(':').next()).or(field(&status, "Mems_allowed_list"))?;
+    let (policies, status) = (
+        us.text("numa_maps").unwrap_or_default(),
+        us.text("status").ok()?,
+    );
+    let policy = policies
+        .split_whitespace()
+        .nth(1)
+        .filter(|policy| policy.starts_with("bind"));
+    let list = policy
+        .and_then(|policy| policy.rsplit(':').next())
+        .or(field(&status, "Mems_allowed_list"))?;
     let all = us.root.line("/sys/devices/system/node/has_memory")?;
-    hosts::expand(&format!("node[{list}]")).ok().filter(|_| list != all)
+    hosts::expand(&format!("node[{list}]"))
+        .ok()
+        .filter(|_| list != all)
 }
 
 fn numa_memory(us: Proc, nodes: &[String]) -> Option<Gauge<Bytes>> {
-    let read = |node: &String| us.root.text(&format!("/sys/devices/system/node/{node}/meminfo")).ok();
+    let read = |node: &String| {
+        us.root
+            .text(&format!("/sys/devices/system/node/{node}/meminfo"))
+            .ok()
+    };
     let text: String = nodes.iter().filter_map(read).collect();
     let sum = |key: &str| -> Bytes {
-        let each =
-            text.lines().filter_map(|line| line.split_once(key)?.1.split_whitespace().next()?.parse().ok());
+        let each = text.lines().filter_map(|line| {
+            line.split_once(key)?
+                .1
+                .split_whitespace()
+                .next()?
+                .parse()
+                .ok()
+        });
         each.map(Bytes::kib).sum()
     };
     let total = sum("MemTotal:");
-    (total > Bytes(0)).then(|| Gauge::measured(total - sum("MemFree:") - sum("Inactive(file):"), Some(total)))
+    (total > Bytes(0)).then(|| {
+        Gauge::measured(
+            total - sum("MemFree:") - sum("Inactive(file):"),
+            Some(total),
+        )
+    })
 }
 
 /// Reads everything while the regions are still held.
 fn refused(us: Proc, device: &Device, failure: Failure, registered: Bytes) -> Stop {
-    let mut device = Device { registered: Some(Figure::measured(registered)), ..device.clone() };
+    let mut device = Device {
+        registered: Some(Figure::measured(registered)),
+        ..device.clone()
+    };
     let (mut process, node) = (us.evidence().unwrap_or_default(), us.root.node());
     process.mappings = us.count_mappings().ok().map(Figure::measured);
-    device.used = Netlink::open().map(|netlink| devices::count(&netlink, &device)).unwrap_or_default();
-    // Every step is a power of two of pages or near one, so little of the table is lost to rounding.
-    device.mtt_entries = node.page_size.map(|page| Figure::modelled(registered.0 / page.0).at_least());
+    device.used = Netlink::open()
+        .map(|netlink| devices::count(&netlink, &device))
+        .unwrap_or_default();
+    // Every step is a power of two of pages or near one, so little of the table is lost to
+    // rounding.
+    device.mtt_entries = node
+        .page_size
+        .map(|page| Figure::modelled(registered.0 / page.0).at_least());
     Stop::Refused(Box::new(Evidence {
         failure: Some(failure),
         process,

@@ -21,16 +21,33 @@ pub struct Problem {
     pub remedies: Vec<Remedy>,
 }
 
-pub const CHECKS: [&str; 8] =
-    ["no-device", "access", "port", "loopback", "probe", "left-behind", "settings", "stalled"];
+pub const CHECKS: [&str; 8] = [
+    "no-device",
+    "access",
+    "port",
+    "loopback",
+    "probe",
+    "left-behind",
+    "settings",
+    "stalled",
+];
 
 impl Problem {
     fn error(check: &'static str, summary: String) -> Self {
-        Self { check, severity: Severity::Error, summary, evidence: Vec::new(), remedies: Vec::new() }
+        Self {
+            check,
+            severity: Severity::Error,
+            summary,
+            evidence: Vec::new(),
+            remedies: Vec::new(),
+        }
     }
 
     fn warning(check: &'static str, summary: String) -> Self {
-        Self { severity: Severity::Warning, ..Self::error(check, summary) }
+        Self {
+            severity: Severity::Warning,
+            ..Self::error(check, summary)
+        }
     }
 
     fn note(mut self, label: &str, text: impl Into<String>) -> Self {
@@ -49,17 +66,26 @@ pub fn problems(snapshot: &Snapshot, host: &str, needs_device: bool) -> Vec<Prob
     let stalled = snapshot.stalled.as_ref().map(|step| {
         Problem::error("stalled", format!("{host} hung in {step}"))
             .note("note", "nothing after that step was checked")
-            .remedy(Remedy::admin("dmesg | tail -50", "a hung adapter or file system is logged there"))
+            .remedy(Remedy::admin(
+                "dmesg | tail -50",
+                "a hung adapter or file system is logged there",
+            ))
     });
     let mut problems: Vec<Problem> = stalled.into_iter().collect();
     if snapshot.adapters.is_empty() {
-        problems.extend(no_device(snapshot, host, needs_device).filter(|_| snapshot.stalled.is_none()));
+        problems
+            .extend(no_device(snapshot, host, needs_device).filter(|_| snapshot.stalled.is_none()));
         return problems;
     }
     problems.extend(ports(snapshot, host));
     for adapter in &snapshot.adapters {
         let device = format!("{} on {host}", adapter.device.name);
-        problems.extend(adapter.closed.as_ref().map(|closed| access(closed, &device, host)));
+        problems.extend(
+            adapter
+                .closed
+                .as_ref()
+                .map(|closed| access(closed, &device, host)),
+        );
         problems.extend(tests(adapter, host));
         if !adapter.left_behind.is_empty() {
             let problem = Problem::warning(
@@ -91,48 +117,78 @@ fn no_device(snapshot: &Snapshot, host: &str, needs_device: bool) -> Option<Prob
             format!("{host} has no RDMA device, unlike the nodes that it is compared with"),
         ),
         (cards, _) => Problem {
-            severity: if needs_device { Severity::Error } else { Severity::Warning },
-            ..Problem::error("no-device", format!("{host} has an InfiniBand card, but no RDMA device"))
-                .note("PCI", cards.join(", "))
+            severity: if needs_device {
+                Severity::Error
+            } else {
+                Severity::Warning
+            },
+            ..Problem::error(
+                "no-device",
+                format!("{host} has an InfiniBand card, but no RDMA device"),
+            )
+            .note("PCI", cards.join(", "))
         },
     };
     Some(problem.remedy(look))
 }
 
 fn access(closed: &Closed, device: &str, host: &str) -> Problem {
-    let cannot = |why: String| Problem::error("access", format!("{device} cannot be opened: {why}"));
-    let container = || Remedy::user("docker run --device /dev/infiniband ...", "if this is a container");
+    let cannot =
+        |why: String| Problem::error("access", format!("{device} cannot be opened: {why}"));
+    let container = || {
+        Remedy::user(
+            "docker run --device /dev/infiniband ...",
+            "if this is a container",
+        )
+    };
     match closed {
-        Closed::NoUverbs => cannot("the kernel offers no uverbs device".into())
-            .remedy(Remedy::admin("modprobe ib_uverbs", "at once; keep it in /etc/modules-load.d/")),
+        Closed::NoUverbs => {
+            cannot("the kernel offers no uverbs device".into()).remedy(Remedy::admin(
+                "modprobe ib_uverbs",
+                "at once; keep it in /etc/modules-load.d/",
+            ))
+        }
         Closed::NoFile(file) => cannot(format!("{file} does not exist"))
             .remedy(container())
-            .remedy(Remedy::admin("udevadm trigger --subsystem-match=infiniband_verbs", "at once")),
-        Closed::Denied(file) => cannot(format!("this user may not read and write {file}")).remedy(
-            Remedy::admin(format!("chmod 666 {file}"), "at once; rdma-core's udev rules do it at boot"),
-        ),
-        Closed::NoLibrary => {
-            Problem::warning("access", format!("{host} has no libibverbs.so.1, so no device was tested"))
-                .remedy(Remedy::admin(
-                    "install libibverbs and its providers",
-                    "from rdma-core, unless jobs bring their own",
-                ))
+            .remedy(Remedy::admin(
+                "udevadm trigger --subsystem-match=infiniband_verbs",
+                "at once",
+            )),
+        Closed::Denied(file) => {
+            cannot(format!("this user may not read and write {file}")).remedy(Remedy::admin(
+                format!("chmod 666 {file}"),
+                "at once; rdma-core's udev rules do it at boot",
+            ))
         }
-        Closed::NoProvider => cannot("libibverbs has no provider for it".into()).remedy(Remedy::admin(
-            "install the provider for this card",
-            "ibverbs-providers on Debian, libibverbs on Red Hat",
+        Closed::NoLibrary => Problem::warning(
+            "access",
+            format!("{host} has no libibverbs.so.1, so no device was tested"),
+        )
+        .remedy(Remedy::admin(
+            "install libibverbs and its providers",
+            "from rdma-core, unless jobs bring their own",
         )),
-        Closed::Failed(failure) if failure.errno == Some(Errno::EPERM) => cannot(failure.to_string())
-            .note("note", "a device cgroup refuses in this way")
-            .remedy(container()),
+        Closed::NoProvider => {
+            cannot("libibverbs has no provider for it".into()).remedy(Remedy::admin(
+                "install the provider for this card",
+                "ibverbs-providers on Debian, libibverbs on Red Hat",
+            ))
+        }
+        Closed::Failed(failure) if failure.errno == Some(Errno::EPERM) => {
+            cannot(failure.to_string())
+                .note("note", "a device cgroup refuses in this way")
+                .remedy(container())
+        }
         Closed::Failed(failure) => cannot(failure.to_string()),
     }
 }
 
 /// A spare port is usually down, so one that is counts only where it is the last.
 fn ports(snapshot: &Snapshot, host: &str) -> Option<Problem> {
-    let all =
-        snapshot.adapters.iter().flat_map(|it| it.device.ports.iter().map(|port| (&it.device.name, port)));
+    let all = snapshot
+        .adapters
+        .iter()
+        .flat_map(|it| it.device.ports.iter().map(|port| (&it.device.name, port)));
     let list = |wanted: fn(&Port) -> bool| -> Vec<String> {
         all.clone()
             .filter(|(_, port)| wanted(port))
@@ -140,20 +196,30 @@ fn ports(snapshot: &Snapshot, host: &str) -> Option<Problem> {
             .collect()
     };
     let unmanaged = list(|port| ["INIT", "ARMED"].contains(&port.state.as_str()));
-    let problem = match (list(|port| port.is_active()).is_empty(), unmanaged.is_empty()) {
+    let problem = match (
+        list(|port| port.is_active()).is_empty(),
+        unmanaged.is_empty(),
+    ) {
         (true, _) if snapshot.stalled.is_none() && all.clone().next().is_some() => {
             Problem::error("port", format!("{host} has no active port"))
                 .note("ports", list(|_| true).join(", "))
         }
-        (false, false) => Problem::warning("port", format!("a port of {host} has a link, but is not active"))
-            .note("ports", unmanaged.join(", ")),
+        (false, false) => Problem::warning(
+            "port",
+            format!("a port of {host} has a link, but is not active"),
+        )
+        .note("ports", unmanaged.join(", ")),
         _ => return None,
     };
     Some(problem.remedy(match unmanaged.is_empty() {
-        true => {
-            Remedy::admin("check the cable and the switch's port", "on RoCE, also `ip link set INTERFACE up`")
-        }
-        false => Remedy::admin("sminfo", "INIT means that no subnet manager has set the port up"),
+        true => Remedy::admin(
+            "check the cable and the switch's port",
+            "on RoCE, also `ip link set INTERFACE up`",
+        ),
+        false => Remedy::admin(
+            "sminfo",
+            "INIT means that no subnet manager has set the port up",
+        ),
     }))
 }
 
@@ -162,7 +228,10 @@ fn tests(adapter: &Adapter, host: &str) -> Vec<Problem> {
     let loopbacks = adapter.loopbacks.iter().filter_map(|test| {
         let failed = Problem::error(
             "loopback",
-            format!("{name}:{} on {host} failed the loopback test, below MPI", test.port),
+            format!(
+                "{name}:{} on {host} failed the loopback test, below MPI",
+                test.port
+            ),
         );
         match &test.result {
             Tested::Passed | Tested::RegisteredOnly => None,
@@ -177,7 +246,12 @@ fn tests(adapter: &Adapter, host: &str) -> Vec<Problem> {
         }
     });
     let probe = adapter.probe.as_ref().and_then(|probe| {
-        let summary = |verb| format!("the probe of {name} on {host} {verb} short of {}", probe.wanted);
+        let summary = |verb| {
+            format!(
+                "the probe of {name} on {host} {verb} short of {}",
+                probe.wanted
+            )
+        };
         let (problem, why) = match &probe.stop {
             Stop::Reached => return None,
             Stop::Spared(pool) => (
@@ -189,18 +263,31 @@ fn tests(adapter: &Adapter, host: &str) -> Vec<Problem> {
                 moment.failure.as_ref().map(Failure::to_string)?,
             ),
         };
-        Some(problem.note("registered", probe.registered.to_string()).note("then", why))
+        Some(
+            problem
+                .note("registered", probe.registered.to_string())
+                .note("then", why),
+        )
     });
     loopbacks.chain(probe).collect()
 }
 
 /// Cache settings under a name that the installed UCX does not have.
 fn ignored_settings(snapshot: &Snapshot, host: &str) -> Vec<Problem> {
-    let Some(version) = snapshot.ucx else { return Vec::new() };
-    let problem = |(name, remedy)| {
-        Problem::warning("settings", format!("UCX {version} on {host} ignores {name}")).remedy(remedy)
+    let Some(version) = snapshot.ucx else {
+        return Vec::new();
     };
-    ucx::ignored_settings(version, &snapshot.process.settings).into_iter().map(problem).collect()
+    let problem = |(name, remedy)| {
+        Problem::warning(
+            "settings",
+            format!("UCX {version} on {host} ignores {name}"),
+        )
+        .remedy(remedy)
+    };
+    ucx::ignored_settings(version, &snapshot.process.settings)
+        .into_iter()
+        .map(problem)
+        .collect()
 }
 
 fn unusable_ports(snapshot: &Snapshot, host: &str) -> Option<Problem> {
@@ -209,8 +296,10 @@ fn unusable_ports(snapshot: &Snapshot, host: &str) -> Option<Problem> {
         .settings
         .get("UCX_NET_DEVICES")
         .filter(|list| !list.starts_with('^') && !list.contains('*'))?;
-    let ports =
-        snapshot.adapters.iter().flat_map(|it| it.device.ports.iter().map(|port| (&it.device.name, port)));
+    let ports = snapshot
+        .adapters
+        .iter()
+        .flat_map(|it| it.device.ports.iter().map(|port| (&it.device.name, port)));
     let active: Vec<String> = ports
         .filter(|(_, port)| port.is_active())
         .map(|(name, port)| format!("{name}:{}", port.number))
@@ -222,8 +311,14 @@ fn unusable_ports(snapshot: &Snapshot, host: &str) -> Option<Problem> {
     (!wrong.is_empty() && !active.is_empty() && snapshot.stalled.is_none()).then(|| {
         Problem::warning(
             "settings",
-            format!("UCX_NET_DEVICES names {}, which is not an active port of {host}", wrong.join(", ")),
+            format!(
+                "UCX_NET_DEVICES names {}, which is not an active port of {host}",
+                wrong.join(", ")
+            ),
         )
-        .remedy(Remedy::user(format!("export UCX_NET_DEVICES={}", active.join(",")), "the active ports"))
+        .remedy(Remedy::user(
+            format!("export UCX_NET_DEVICES={}", active.join(",")),
+            "the active ports",
+        ))
     })
 }

@@ -23,10 +23,14 @@ const WAITING: [&str; 8] = [
     "waiting for job",
     "waiting for interactive job",
 ];
-const STARTING: [&str; 4] =
-    ["has been allocated resources", "Step created", "Granted job allocation", "Starting on"];
-/// A launcher also names healthy hosts, in banners and in what follows from another host's failure. Only a
-/// line with one of these, in small letters, is held against a host.
+const STARTING: [&str; 4] = [
+    "has been allocated resources",
+    "Step created",
+    "Granted job allocation",
+    "Starting on",
+];
+/// A launcher also names healthy hosts, in banners and in what follows from another host's failure.
+/// Only a line with one of these, in small letters, is held against a host.
 const COMPLAINTS: [&str; 16] = [
     "pdsh@",
     "error",
@@ -91,13 +95,17 @@ pub enum AbsenceKind {
 
 impl Roll {
     pub fn new(launcher: &str, nodes: Option<Vec<String>>) -> Self {
-        let mut roll = Self { promised: nodes.is_some(), ..Self::default() };
+        let mut roll = Self {
+            promised: nodes.is_some(),
+            ..Self::default()
+        };
         roll.expect(nodes.unwrap_or_else(|| hosts::named_in(launcher)));
         roll
     }
 
     fn expect(&mut self, hosts: Vec<String>) {
-        self.expected.extend(hosts.into_iter().map(|host| (short(&host), host)));
+        self.expected
+            .extend(hosts.into_iter().map(|host| (short(&host), host)));
     }
 
     /// Whether the line is a sign of progress.
@@ -122,15 +130,28 @@ impl Roll {
         match message {
             Message::Snapshot(snapshot) => {
                 self.answered.insert(snapshot.host().to_owned());
-                self.started.entry(snapshot.host().to_owned()).or_default().insert(short(snapshot.host()));
+                self.started
+                    .entry(snapshot.host().to_owned())
+                    .or_default()
+                    .insert(short(snapshot.host()));
                 self.snapshots.push(*snapshot);
             }
-            Message::Hello(Hello { host, alias, rank, ranks, roster, .. }) => {
+            Message::Hello(Hello {
+                host,
+                alias,
+                rank,
+                ranks,
+                roster,
+                ..
+            }) => {
                 self.ranks_heard.extend(rank);
                 self.ranks = self.ranks.max(ranks);
                 // pdsh and clush put their name for a host before each of its lines.
                 let label = prefix.strip_suffix(": ").map(str::to_owned);
-                let names = [Some(host.clone()), alias, label].into_iter().flatten().map(|name| short(&name));
+                let names = [Some(host.clone()), alias, label]
+                    .into_iter()
+                    .flatten()
+                    .map(|name| short(&name));
                 self.started.entry(host).or_default().extend(names);
                 if let Some(list) = roster.filter(|list| self.roster.as_ref() != Some(list)) {
                     self.expect(hosts::expand(&list).unwrap_or_default());
@@ -150,8 +171,16 @@ impl Roll {
             self.said.push(line.to_owned());
         }
         // pdsh names each host that it gives up on, even if it got the list from elsewhere.
-        let failed = line.strip_prefix("pdsh@").and_then(|rest| rest.split(": ").nth(1));
-        self.expect(failed.filter(|host| !host.contains(' ')).map(str::to_owned).into_iter().collect());
+        let failed = line
+            .strip_prefix("pdsh@")
+            .and_then(|rest| rest.split(": ").nth(1));
+        self.expect(
+            failed
+                .filter(|host| !host.contains(' '))
+                .map(str::to_owned)
+                .into_iter()
+                .collect(),
+        );
         was_queued != self.queued.is_some()
     }
 
@@ -161,12 +190,15 @@ impl Roll {
     }
 
     fn every_rank_started(&self) -> bool {
-        self.ranks.is_some_and(|ranks| self.ranks_heard.len() >= ranks as usize)
+        self.ranks
+            .is_some_and(|ranks| self.ranks_heard.len() >= ranks as usize)
     }
 
     pub fn is_complete(&self) -> bool {
-        let all_started =
-            self.every_rank_started() || self.expected().is_some_and(|nodes| self.started.len() >= nodes);
+        let all_started = self.every_rank_started()
+            || self
+                .expected()
+                .is_some_and(|nodes| self.started.len() >= nodes);
         all_started && self.answered.len() >= self.started.len()
     }
 
@@ -178,15 +210,24 @@ impl Roll {
         };
         for line in self.said.iter().filter(complains) {
             // The word after `pdsh@` is where pdsh runs.
-            let about =
-                line.strip_prefix("pdsh@").and_then(|rest| rest.split_once(' ')).map_or(&line[..], |it| it.1);
+            let about = line
+                .strip_prefix("pdsh@")
+                .and_then(|rest| rest.split_once(' '))
+                .map_or(&line[..], |it| it.1);
             for word in about.split(|c: char| !c.is_alphanumeric() && !"-_.".contains(c)) {
                 mentions.entry(short(word)).or_insert(line);
             }
         }
         let mut kinds: BTreeMap<AbsenceKind, Vec<String>> = BTreeMap::new();
-        for host in self.started.keys().filter(|host| !self.answered.contains(*host)) {
-            kinds.entry(AbsenceKind::Unfinished).or_default().push(host.clone());
+        for host in self
+            .started
+            .keys()
+            .filter(|host| !self.answered.contains(*host))
+        {
+            kinds
+                .entry(AbsenceKind::Unfinished)
+                .or_default()
+                .push(host.clone());
         }
         let names: BTreeSet<&String> = self.started.values().flatten().collect();
         let strangers = self
@@ -194,10 +235,18 @@ impl Roll {
             .values()
             .filter(|its| !its.iter().any(|name| self.expected.contains_key(name)))
             .count();
-        let unheard: Vec<_> = self.expected.iter().filter(|(name, _)| !names.contains(name)).collect();
+        let unheard: Vec<_> = self
+            .expected
+            .iter()
+            .filter(|(name, _)| !names.contains(name))
+            .collect();
         // A launcher may be given more hosts than it has ranks for.
-        let accounted_for = !self.promised && (self.every_rank_started() || unheard.len() <= strangers);
-        for (name, host) in unheard.into_iter().filter(|_| !accounted_for && self.queued.is_none()) {
+        let accounted_for =
+            !self.promised && (self.every_rank_started() || unheard.len() <= strangers);
+        for (name, host) in unheard
+            .into_iter()
+            .filter(|_| !accounted_for && self.queued.is_none())
+        {
             let kind = match () {
                 _ if mentions.contains_key(name) => AbsenceKind::NoAnswer,
                 _ if self.started.is_empty() && self.expected.len() > 1 => AbsenceKind::NotChecked,
@@ -207,22 +256,41 @@ impl Roll {
             kinds.entry(kind).or_default().push(host.clone());
         }
         if kinds.contains_key(&AbsenceKind::NoAnswer)
-            && kinds.get(&AbsenceKind::SomeOf).is_some_and(|it| it.len() <= strangers)
+            && kinds
+                .get(&AbsenceKind::SomeOf)
+                .is_some_and(|it| it.len() <= strangers)
         {
             kinds.remove(&AbsenceKind::SomeOf);
         }
         let absence = |(kind, hosts): (AbsenceKind, Vec<String>)| {
-            let detail =
-                hosts.iter().find_map(|host| mentions.get(&short(host))).map(|line| line.to_string());
-            Absence { hosts, kind, detail }
+            let detail = hosts
+                .iter()
+                .find_map(|host| mentions.get(&short(host)))
+                .map(|line| line.to_string());
+            Absence {
+                hosts,
+                kind,
+                detail,
+            }
         };
         let mut absences: Vec<Absence> = kinds.into_iter().map(absence).collect();
-        if let Some(ranks) = self.ranks.filter(|_| absences.is_empty() && !self.every_rank_started()) {
-            let missing =
-                (0..ranks.min(1 << 24)).filter(|rank| !self.ranks_heard.contains(rank)).map(u64::from);
+        if let Some(ranks) = self
+            .ranks
+            .filter(|_| absences.is_empty() && !self.every_rank_started())
+        {
+            let missing = (0..ranks.min(1 << 24))
+                .filter(|rank| !self.ranks_heard.contains(rank))
+                .map(u64::from);
             let (count, list) = (missing.clone().count() as u64, ranges(missing, 0, 8));
-            let detail = Some(format!("{} of {ranks} never started: {list}", counted(count, "rank")));
-            absences.push(Absence { hosts: Vec::new(), kind: AbsenceKind::NoAnswer, detail });
+            let detail = Some(format!(
+                "{} of {ranks} never started: {list}",
+                counted(count, "rank")
+            ));
+            absences.push(Absence {
+                hosts: Vec::new(),
+                kind: AbsenceKind::NoAnswer,
+                detail,
+            });
         }
         absences
     }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use pintop_core::{
-    evidence::{Device, Evidence, Failure, Holder, Node, Occasion, Process},
+    evidence::{Device, Evidence, Failure, Holder, Node, Process, Source},
     stacks::Version,
     units::Bytes,
 };
@@ -127,7 +127,9 @@ pub enum Unreadable {
     TooLarge,
     #[error("it is not a snapshot; `pintop check --save FILE` writes one")]
     NotOne,
-    #[error("it is a snapshot of format {0}, and this pintop reads up to {FORMAT}; use a newer pintop")]
+    #[error(
+        "it is a snapshot of format {0}, and this pintop reads up to {FORMAT}; use a newer pintop"
+    )]
     Newer(u32),
     #[error("the snapshot is cut off at line {0}")]
     CutOff(usize),
@@ -140,18 +142,34 @@ impl Snapshot {
     pub fn load(path: &Path) -> Result<Vec<Self>, LoadError> {
         let read = || {
             let (file, mut bytes) = (File::open(path).map_err(Unreadable::Io)?, Vec::new());
-            if file.metadata().is_ok_and(|about| about.len() > LARGEST_FILE.0) {
+            if file
+                .metadata()
+                .is_ok_and(|about| about.len() > LARGEST_FILE.0)
+            {
                 return Err(Unreadable::TooLarge);
             }
             let mut file = file.take(LARGEST_FILE.0 + 1);
-            file.by_ref().take(4096).read_to_end(&mut bytes).map_err(Unreadable::Io)?;
-            if !matches!(unmarked(&bytes).trim_ascii_start().first(), Some(b'{' | b'[')) {
+            file.by_ref()
+                .take(4096)
+                .read_to_end(&mut bytes)
+                .map_err(Unreadable::Io)?;
+            if !matches!(
+                unmarked(&bytes).trim_ascii_start().first(),
+                Some(b'{' | b'[')
+            ) {
                 return Err(Unreadable::NotOne);
             }
             file.read_to_end(&mut bytes).map_err(Unreadable::Io)?;
-            if file.limit() == 0 { Err(Unreadable::TooLarge) } else { Self::parse(&bytes) }
+            if file.limit() == 0 {
+                Err(Unreadable::TooLarge)
+            } else {
+                Self::parse(&bytes)
+            }
         };
-        read().map_err(|problem| LoadError { path: path.to_owned(), problem })
+        read().map_err(|problem| LoadError {
+            path: path.to_owned(),
+            problem,
+        })
     }
 
     /// Takes objects one after another, however they are indented, or an array of them.
@@ -163,13 +181,19 @@ impl Snapshot {
         }
         let parsed: serde_json::Result<Vec<Self>> = match bytes.trim_ascii_start().first() {
             Some(b'[') => serde_json::from_slice(bytes),
-            _ => serde_json::Deserializer::from_slice(bytes).into_iter().collect(),
+            _ => serde_json::Deserializer::from_slice(bytes)
+                .into_iter()
+                .collect(),
         };
         let snapshots = parsed.map_err(|error| match error.is_eof() {
             true => Unreadable::CutOff(error.line()),
             false => Unreadable::Damaged(error),
         })?;
-        match snapshots.iter().map(|one| one.pintop_snapshot).find(|format| !(1..=FORMAT).contains(format)) {
+        match snapshots
+            .iter()
+            .map(|one| one.pintop_snapshot)
+            .find(|format| !(1..=FORMAT).contains(format))
+        {
             Some(0) => Err(Unreadable::NotOne),
             Some(format) => Err(Unreadable::Newer(format)),
             None => Ok(snapshots),
@@ -180,8 +204,14 @@ impl Snapshot {
     pub fn format_of(bytes: &[u8]) -> Option<u32> {
         const KEY: &[u8] = b"\"pintop_snapshot\"";
         let after = &bytes[memchr::memmem::find(bytes, KEY)? + KEY.len()..];
-        let value = after.trim_ascii_start().strip_prefix(b":")?.trim_ascii_start();
-        str::from_utf8(value.split(|byte| !byte.is_ascii_digit()).next()?).ok()?.parse().ok()
+        let value = after
+            .trim_ascii_start()
+            .strip_prefix(b":")?
+            .trim_ascii_start();
+        str::from_utf8(value.split(|byte| !byte.is_ascii_digit()).next()?)
+            .ok()?
+            .parse()
+            .ok()
     }
 
     /// One line of a file, without its end.
@@ -197,11 +227,13 @@ impl Snapshot {
     /// [`Self::adapters`].
     pub fn evidence(&self) -> Vec<Evidence> {
         let about = |adapter: Option<&Adapter>| Evidence {
-            occasion: Occasion::Check,
+            source: Source::Check,
             process: self.process.clone(),
             node: self.node.clone(),
             device: adapter.map(|adapter| adapter.device.clone()),
-            holders: adapter.map(|adapter| adapter.holders.clone()).unwrap_or_default(),
+            holders: adapter
+                .map(|adapter| adapter.holders.clone())
+                .unwrap_or_default(),
             ..Evidence::default()
         };
         if self.adapters.is_empty() {

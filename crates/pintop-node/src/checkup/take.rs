@@ -1,5 +1,5 @@
-//! Takes a snapshot of this node. Any step can hang on a sick one, so a thread does the work, and its
-//! caller keeps whatever it has read so far.
+//! Takes a snapshot of this node. Any step can hang on a sick one, so a thread does the work, and
+//! its caller keeps whatever it has read so far.
 
 use std::{
     io,
@@ -9,7 +9,7 @@ use std::{
 };
 
 use pintop_core::{
-    evidence::{Errno, Failure, Holder, IpcLock, Makes, Object, Port, Process, Vantage},
+    evidence::{CallKind, Errno, Failure, Holder, IpcLock, Object, Port, Process, ReadFrom},
     figure::Figure,
     stacks::{Stack, StackId, Version},
     units::{Bytes, Pid},
@@ -48,7 +48,10 @@ pub fn take(root: &Root, checks: Checks, mut advanced: impl FnMut()) -> Result<S
     let mut snapshot = Snapshot {
         pintop_snapshot: FORMAT,
         pintop: env!("CARGO_PKG_VERSION").into(),
-        time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
+        time: SystemTime::UNIX_EPOCH
+            .elapsed()
+            .unwrap_or_default()
+            .as_secs(),
         by_pid: checks.pid.is_some(),
         stalled: Some("reading the process".into()),
         ..Snapshot::default()
@@ -59,12 +62,24 @@ pub fn take(root: &Root, checks: Checks, mut advanced: impl FnMut()) -> Result<S
         let begin = |step: String, so_far: &Snapshot| {
             drop(sender.send(Progress::Begins(step, Box::new(so_far.clone()))))
         };
-        let _ = sender.send(Progress::Ended(read(&root, checks, start, &begin).map(Box::new)));
+        let _ = sender.send(Progress::Ended(
+            read(&root, checks, start, &begin).map(Box::new),
+        ));
     });
     loop {
         match receiver.recv_timeout(checks.patience) {
-            Ok(Progress::Begins(step, so_far)) => snapshot = Snapshot { stalled: Some(step), ..*so_far },
-            Ok(Progress::Ended(whole)) => return Ok(Snapshot { stalled: None, ..*whole? }),
+            Ok(Progress::Begins(step, so_far)) => {
+                snapshot = Snapshot {
+                    stalled: Some(step),
+                    ..*so_far
+                }
+            }
+            Ok(Progress::Ended(whole)) => {
+                return Ok(Snapshot {
+                    stalled: None,
+                    ..*whole?
+                });
+            }
             Err(RecvTimeoutError::Timeout) => return Ok(snapshot),
             // A panic of ours must not be taken for a node that hangs, and drain it.
             Err(RecvTimeoutError::Disconnected) => {
@@ -94,11 +109,16 @@ fn read(
     let names = root.device_names();
     if names.is_empty() {
         let class = |address: &String| {
-            root.line(&format!("/sys/bus/pci/devices/{address}/class")).unwrap_or_default()
+            root.line(&format!("/sys/bus/pci/devices/{address}/class"))
+                .unwrap_or_default()
         };
-        let is_infiniband = |address: &String| ["0x020700", "0x0c0600"].contains(&class(address).as_str());
-        snapshot.cards_without_driver =
-            root.names("/sys/bus/pci/devices").into_iter().filter(is_infiniband).collect();
+        let is_infiniband =
+            |address: &String| ["0x020700", "0x0c0600"].contains(&class(address).as_str());
+        snapshot.cards_without_driver = root
+            .names("/sys/bus/pci/devices")
+            .into_iter()
+            .filter(is_infiniband)
+            .collect();
         return Ok(snapshot);
     }
     begin("looking for UCX".into(), &snapshot);
@@ -106,20 +126,40 @@ fn read(
     let netlink = root.is_live().then(Netlink::open).and_then(io::Result::ok);
     for name in &names {
         begin(format!("reading {name}"), &snapshot);
-        snapshot.adapters.push(adapter(subject, name, netlink.as_ref()));
+        snapshot
+            .adapters
+            .push(adapter(subject, name, netlink.as_ref()));
     }
     for (index, name) in names.iter().enumerate().filter(|_| root.is_live()) {
         begin(format!("opening {name}"), &snapshot);
-        let Some(context) = open(&mut snapshot.adapters[index]) else { continue };
+        let Some(context) = open(&mut snapshot.adapters[index]) else {
+            continue;
+        };
         let ports = snapshot.adapters[index].device.ports.clone();
-        for port in ports.iter().filter(|port| checks.loopback && port.is_active()) {
-            begin(format!("the loopback test on {name}:{}", port.number), &snapshot);
+        for port in ports
+            .iter()
+            .filter(|port| checks.loopback && port.is_active())
+        {
+            begin(
+                format!("the loopback test on {name}:{}", port.number),
+                &snapshot,
+            );
             let result = loopback(root, &context, &snapshot.adapters[index], port);
-            snapshot.adapters[index].loopbacks.push(Loopback { port: port.number, result });
+            snapshot.adapters[index].loopbacks.push(Loopback {
+                port: port.number,
+                result,
+            });
         }
         if let Some(wanted) = checks.probe {
-            let advance = |so_far: Bytes| begin(format!("the probe of {name}, at {so_far}"), &snapshot);
-            let probed = probe(subject, &context, &snapshot.adapters[index].device, wanted, advance);
+            let advance =
+                |so_far: Bytes| begin(format!("the probe of {name}, at {so_far}"), &snapshot);
+            let probed = probe(
+                subject,
+                &context,
+                &snapshot.adapters[index].device,
+                wanted,
+                advance,
+            );
             snapshot.adapters[index].probe = Some(probed);
         }
         begin(format!("closing {name}"), &snapshot);
@@ -133,7 +173,10 @@ fn limits_of(subject: Proc) -> Result<Process> {
     if subject.starts_ranks() {
         // Ranks get its limit, and not its capabilities.
         process.ipc_lock = Some(IpcLock::Absent);
-        process.memlock.iter_mut().for_each(|limit| limit.vantage = Vantage::Daemon);
+        process
+            .memlock
+            .iter_mut()
+            .for_each(|limit| limit.read_from = ReadFrom::Daemon);
     }
     Ok(process)
 }
@@ -142,30 +185,67 @@ fn cpu(root: &Root) -> Option<String> {
     use io::Read;
     // The kernel makes this file up one processor at a time, and the first is enough.
     let mut start = Vec::new();
-    std::fs::File::open(root.path("/proc/cpuinfo")).ok()?.take(1024).read_to_end(&mut start).ok()?;
+    std::fs::File::open(root.path("/proc/cpuinfo"))
+        .ok()?
+        .take(1024)
+        .read_to_end(&mut start)
+        .ok()?;
     let text = String::from_utf8_lossy(&start);
-    let model = ["model name", "CPU part", "cpu\t"].into_iter().find_map(|key| field(&text, key))?;
-    Some(model.trim_start_matches(':').split_whitespace().collect::<Vec<_>>().join(" "))
+    let model = ["model name", "CPU part", "cpu\t"]
+        .into_iter()
+        .find_map(|key| field(&text, key))?;
+    Some(
+        model
+            .trim_start_matches(':')
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" "),
+    )
 }
 
 /// What a running rank has loaded, or else what the settings select; and the version of UCX.
 fn stacks(subject: Proc, process: &Process) -> (Vec<Stack>, Option<Version>) {
-    let code = subject.mappings().unwrap_or_default().into_iter().filter(|mapping| mapping.is_code());
-    let files: Vec<_> =
-        code.map(|mapping| subject.root.path(&subject.file(&format!("root{}", mapping.name)))).collect();
+    let code = subject
+        .mappings()
+        .unwrap_or_default()
+        .into_iter()
+        .filter(|mapping| mapping.is_code());
+    let files: Vec<_> = code
+        .map(|mapping| {
+            subject
+                .root
+                .path(&subject.file(&format!("root{}", mapping.name)))
+        })
+        .collect();
     let loaded = libraries::stacks_among(&files);
     if !loaded.is_empty() {
-        let ucx = loaded.iter().find(|stack| stack.id == StackId::Ucx).and_then(|stack| stack.version);
+        let ucx = loaded
+            .iter()
+            .find(|stack| stack.id == StackId::Ucx)
+            .and_then(|stack| stack.version);
         return (loaded, ucx);
     }
-    let ucx = installed_ucx(subject.root, None, &subject.environment().unwrap_or_default());
+    let ucx = installed_ucx(
+        subject.root,
+        None,
+        &subject.environment().unwrap_or_default(),
+    );
     let selects = |name: &str, component: &str| {
-        let list = process.settings.get(name).filter(|list| !list.starts_with('^'));
+        let list = process
+            .settings
+            .get(name)
+            .filter(|list| !list.starts_with('^'));
         list.is_some_and(|list| list.split(',').any(|word| word == component))
     };
     let selected = match () {
-        _ if selects("OMPI_MCA_pml", "ucx") => Some(Stack { id: StackId::Ucx, version: ucx }),
-        _ if selects("OMPI_MCA_btl", "openib") => Some(Stack { id: StackId::Openib, version: None }),
+        _ if selects("OMPI_MCA_pml", "ucx") => Some(Stack {
+            id: StackId::Ucx,
+            version: ucx,
+        }),
+        _ if selects("OMPI_MCA_btl", "openib") => Some(Stack {
+            id: StackId::Openib,
+            version: None,
+        }),
         _ => None,
     };
     (selected.into_iter().collect(), ucx)
@@ -176,12 +256,15 @@ fn adapter(subject: Proc, name: &str, netlink: Option<&Netlink>) -> Adapter {
     let root = subject.root;
     let mut device = root.device(name);
     let modules = device.driver().map_or(&[][..], |driver| driver.modules);
-    let driver_version =
-        modules.iter().find_map(|module| root.line(&format!("/sys/module/{module}/version")));
+    let driver_version = modules
+        .iter()
+        .find_map(|module| root.line(&format!("/sys/module/{module}/version")));
     let mut holders: Vec<Holder> = Vec::new();
     if let Some(netlink) = netlink {
         device.used = devices::count(netlink, &device);
-        let (job, parent) = (subject.identity().job, |it: Proc| it.status().ok().map(|status| status.parent));
+        let (job, parent) = (subject.identity().job, |it: Proc| {
+            it.status().ok().map(|status| status.parent)
+        });
         let is_ours = |pid| {
             let other = root.process(pid);
             let is_sibling = || parent(other) == parent(subject) && other.identity().rank.is_some();
@@ -196,17 +279,30 @@ fn adapter(subject: Proc, name: &str, netlink: Option<&Netlink>) -> Adapter {
             }
         }
     }
-    let abandoned =
-        holders.iter().filter(|holder| holder.pid.is_some_and(|pid| is_abandoned(root.process(pid))));
-    let left_behind =
-        abandoned.filter_map(|it| Some(format!("pid {} ({})", it.pid?, it.description.as_ref()?))).collect();
-    Adapter { device, driver_version, holders, left_behind, closed: barred(root, name), ..Adapter::default() }
+    let abandoned = holders.iter().filter(|holder| {
+        holder
+            .pid
+            .is_some_and(|pid| is_abandoned(root.process(pid)))
+    });
+    let left_behind = abandoned
+        .filter_map(|it| Some(format!("pid {} ({})", it.pid?, it.description.as_ref()?)))
+        .collect();
+    Adapter {
+        device,
+        driver_version,
+        holders,
+        left_behind,
+        closed: barred(root, name),
+        ..Adapter::default()
+    }
 }
 
 /// A user's process that pid 1 has adopted. Services such as opensm are its children by design.
 fn is_abandoned(process: Proc) -> bool {
     const FIRST_USER: u32 = 1000;
-    let is_orphan = process.status().is_ok_and(|status| status.parent == Pid(1) && status.uid >= FIRST_USER);
+    let is_orphan = process
+        .status()
+        .is_ok_and(|status| status.parent == Pid(1) && status.uid >= FIRST_USER);
     let cgroups = process.text("cgroup").unwrap_or_default();
     let is_service = cgroups.contains("/system.slice/") && cgroups.contains(".service");
     is_orphan && (!is_service || process.identity().job.is_some())
@@ -214,9 +310,13 @@ fn is_abandoned(process: Proc) -> bool {
 
 fn barred(root: &Root, name: &str) -> Option<Closed> {
     const CLASS: &str = "/sys/class/infiniband_verbs";
-    let is_its =
-        |entry: &String| root.line(&format!("{CLASS}/{entry}/ibdev")).is_some_and(|device| device == name);
-    let Some(entry) = root.names(CLASS).into_iter().find(is_its) else { return Some(Closed::NoUverbs) };
+    let is_its = |entry: &String| {
+        root.line(&format!("{CLASS}/{entry}/ibdev"))
+            .is_some_and(|device| device == name)
+    };
+    let Some(entry) = root.names(CLASS).into_iter().find(is_its) else {
+        return Some(Closed::NoUverbs);
+    };
     let file = format!("/dev/infiniband/{entry}");
     match rustix::fs::access(root.path(&file), Access::READ_OK | Access::WRITE_OK).err()? {
         rustix::io::Errno::NOENT => Some(Closed::NoFile(file)),
@@ -233,9 +333,12 @@ fn open(adapter: &mut Adapter) -> Option<Context> {
         adapter.closed = Some(match (errno, error.kind()) {
             (None, io::ErrorKind::NotFound) => Closed::NoProvider,
             (None, _) => Closed::NoLibrary,
-            _ => {
-                Closed::Failed(Box::new(Failure { call, errno, makes: Makes::Context, ..Failure::default() }))
-            }
+            _ => Closed::Failed(Box::new(Failure {
+                call,
+                errno,
+                makes: CallKind::Context,
+                ..Failure::default()
+            })),
         });
     });
     let context = opened.ok()?;
@@ -249,13 +352,18 @@ fn loopback(root: &Root, context: &Context, adapter: &Adapter, port: &Port) -> T
         Err(failure) => return Tested::Refused(failure),
     };
     let class = format!("/sys/class/infiniband/{}", adapter.device.name);
-    // iWARP (an RNIC) connects only through a TCP listener, and EFA and usNIC have no reliable queue pairs.
-    let is_channel_adapter =
-        root.line(&format!("{class}/node_type")).is_some_and(|kind| kind.ends_with(": CA"));
+    // iWARP (an RNIC) connects only through a TCP listener, and EFA and usNIC have no reliable
+    // queue pairs.
+    let is_channel_adapter = root
+        .line(&format!("{class}/node_type"))
+        .is_some_and(|kind| kind.ends_with(": CA"));
     if !is_channel_adapter || adapter.device.driver().is_some_and(|driver| !driver.has_rc) {
-        return domain.register(Bytes::kib(16)).map_or_else(Tested::Refused, |_| Tested::RegisteredOnly);
+        return domain
+            .register(Bytes::kib(16))
+            .map_or_else(Tested::Refused, |_| Tested::RegisteredOnly);
     }
-    // On RoCE, a container sees only the GIDs of its own network, and not every kind of GID loops back.
+    // On RoCE, a container sees only the GIDs of its own network, and not every kind of GID loops
+    // back.
     let is_set = |index: &u8| {
         let gid = root.line(&format!("{class}/ports/{}/gids/{index}", port.number));
         gid.is_some_and(|gid| gid.contains(|c| c != '0' && c != ':'))
@@ -266,13 +374,19 @@ fn loopback(root: &Root, context: &Context, adapter: &Adapter, port: &Port) -> T
     };
     let mut first = None;
     let passed = routes.any(|gid_index| {
-        let sent = domain.send_to_self(Route { port: port.number as u8, gid_index });
-        sent.map_err(|mishap| _ = first.get_or_insert(mishap)).is_ok()
+        let sent = domain.send_to_self(Route {
+            port: port.number as u8,
+            gid_index,
+        });
+        sent.map_err(|mishap| _ = first.get_or_insert(mishap))
+            .is_ok()
     });
     match first {
         _ if passed => Tested::Passed,
         Some(Mishap::Refused(failure)) => Tested::Refused(failure),
         Some(Mishap::Undelivered(how)) => Tested::Undelivered(how),
-        None => Tested::Undelivered("the port has no GID; its network interface needs an address".into()),
+        None => Tested::Undelivered(
+            "the port has no GID; its network interface needs an address".into(),
+        ),
     }
 }

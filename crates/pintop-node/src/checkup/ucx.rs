@@ -16,16 +16,29 @@ use crate::{Root, libraries};
 
 const LIBRARY: &str = "libucp.so.0";
 
-/// The version of the UCX that `command` is linked with, by itself or through its MPI. Failing that, the
-/// one that LD_LIBRARY_PATH (or else the system's directories) and the MPI on PATH agree on.
-/// `None` if they disagree or nothing is found.
-pub fn installed_ucx(root: &Root, command: Option<&OsStr>, environment: &Environment) -> Option<Version> {
+/// The version of the UCX that `command` is linked with, by itself or through its MPI. Failing
+/// that, the one that LD_LIBRARY_PATH (or else the system's directories) and the MPI on PATH agree
+/// on. `None` if they disagree or nothing is found.
+pub fn installed_ucx(
+    root: &Root,
+    command: Option<&OsStr>,
+    environment: &Environment,
+) -> Option<Version> {
     let directories = |name: &str| {
         let listed = environment.get(name).into_iter().flat_map(env::split_paths);
-        listed.map(|path| if path.is_absolute() { root.path(&path.to_string_lossy()) } else { path })
+        listed.map(|path| {
+            if path.is_absolute() {
+                root.path(&path.to_string_lossy())
+            } else {
+                path
+            }
+        })
     };
-    let on_path =
-        |program: &OsStr| directories("PATH").map(|bin| bin.join(program)).find(|file| file.is_file());
+    let on_path = |program: &OsStr| {
+        directories("PATH")
+            .map(|bin| bin.join(program))
+            .find(|file| file.is_file())
+    };
     let version = |file: PathBuf| libraries::version(StackId::Ucx, &[file]);
     let program = command.and_then(|word| match word.as_encoded_bytes().contains(&b'/') {
         true => Some(word.into()),
@@ -34,12 +47,22 @@ pub fn installed_ucx(root: &Root, command: Option<&OsStr>, environment: &Environ
     if let Some(file) = program.and_then(|program| linked_ucx(&program, environment)) {
         return version(file);
     }
-    let multiarch = format!("/usr/lib/{}-linux-gnu", env::consts::ARCH.replace("powerpc64", "powerpc64le"));
-    let system = [&multiarch, "/usr/local/lib", "/usr/local/lib64", "/usr/lib64", "/usr/lib"]
-        .map(|path| root.path(path));
+    let multiarch = format!(
+        "/usr/lib/{}-linux-gnu",
+        env::consts::ARCH.replace("powerpc64", "powerpc64le")
+    );
+    let system = [
+        &multiarch,
+        "/usr/local/lib",
+        "/usr/local/lib64",
+        "/usr/lib64",
+        "/usr/lib",
+    ]
+    .map(|path| root.path(path));
     let by_loader = first_in(directories("LD_LIBRARY_PATH").chain(system));
-    let mpirun =
-        ["mpirun", "mpiexec"].into_iter().find_map(|name| on_path(name.as_ref())?.canonicalize().ok());
+    let mpirun = ["mpirun", "mpiexec"]
+        .into_iter()
+        .find_map(|name| on_path(name.as_ref())?.canonicalize().ok());
     let prefix = mpirun.as_deref().and_then(|file| file.ancestors().nth(2));
     let by_mpi = prefix.and_then(|prefix| first_in(["lib", "lib64"].map(|name| prefix.join(name))));
     let mut versions = by_loader.into_iter().chain(by_mpi).map(version);
@@ -48,14 +71,20 @@ pub fn installed_ucx(root: &Root, command: Option<&OsStr>, environment: &Environ
 }
 
 fn first_in(directories: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {
-    directories.into_iter().map(|directory| directory.join(LIBRARY)).find(|file| file.is_file())
+    directories
+        .into_iter()
+        .map(|directory| directory.join(LIBRARY))
+        .find(|file| file.is_file())
 }
 
 fn linked_ucx(program: &Path, environment: &Environment) -> Option<PathBuf> {
     let named = |files: &[PathBuf], start: &str| {
         files
             .iter()
-            .find(|file| file.file_name().is_some_and(|name| name.to_string_lossy().starts_with(start)))
+            .find(|file| {
+                file.file_name()
+                    .is_some_and(|name| name.to_string_lossy().starts_with(start))
+            })
             .cloned()
     };
     let files = linked(program, environment);
@@ -70,9 +99,15 @@ fn linked_ucx(program: &Path, environment: &Environment) -> Option<PathBuf> {
 /// What the loader would load with a file, as `ldd` lists it.
 fn linked(file: &Path, environment: &Environment) -> Vec<PathBuf> {
     let mut ldd = Command::new("ldd");
-    ldd.arg(file).env_remove("LD_PRELOAD").env_remove("LD_LIBRARY_PATH").stdin(Stdio::null());
+    ldd.arg(file)
+        .env_remove("LD_PRELOAD")
+        .env_remove("LD_LIBRARY_PATH")
+        .stdin(Stdio::null());
     ldd.envs(environment.get_key_value("LD_LIBRARY_PATH"));
     let listing = ldd.output().map(|output| output.stdout).unwrap_or_default();
     let path = |line: &str| Some(line.split_once(" => ")?.1.rsplit_once(" (0x")?.0.into());
-    String::from_utf8_lossy(&listing).lines().filter_map(path).collect()
+    String::from_utf8_lossy(&listing)
+        .lines()
+        .filter_map(path)
+        .collect()
 }

@@ -1,6 +1,6 @@
-//! Messages on a stdout that many nodes share. Launchers put prefixes before lines, mix the lines of their
-//! ranks, and cut a line wherever a buffer ends. So a message goes in short checked pieces, each on a line
-//! of its own and each twice: one cut can spoil only one of the two.
+//! Messages on a stdout that many nodes share. Launchers put prefixes before lines, mix the lines
+//! of their ranks, and cut a line wherever a buffer ends. So a message goes in short checked
+//! pieces, each on a line of its own and each twice: one cut can spoil only one of the two.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -53,25 +53,43 @@ const LOCAL_RANKS: [&str; 8] = [
 impl Hello {
     pub fn new(host: String, environment: &Environment) -> Self {
         let Identity { rank, ranks, .. } = Identity::from_environment(environment);
-        let local =
-            LOCAL_RANKS.iter().find_map(|name| environment.get_key_value(*name)).filter(|_| rank.is_some());
+        let local = LOCAL_RANKS
+            .iter()
+            .find_map(|name| environment.get_key_value(*name))
+            .filter(|_| rank.is_some());
         let speaks = local.is_none_or(|(_, local)| local == "0");
         let by_srun = local.is_some_and(|(name, _)| name == "SLURM_LOCALID");
-        let roster = environment.get("SLURM_STEP_NODELIST").filter(|_| by_srun && speaks).cloned();
-        Self { host, alias: environment.get("SLURMD_NODENAME").cloned(), rank, ranks, speaks, roster }
+        let roster = environment
+            .get("SLURM_STEP_NODELIST")
+            .filter(|_| by_srun && speaks)
+            .cloned();
+        Self {
+            host,
+            alias: environment.get("SLURMD_NODENAME").cloned(),
+            rank,
+            ranks,
+            speaks,
+            roster,
+        }
     }
 }
 
 /// FNV-1a.
 fn checksum(text: &str) -> u32 {
-    text.bytes().fold(0x811c_9dc5, |sum, byte| (sum ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+    text.bytes().fold(0x811c_9dc5, |sum, byte| {
+        (sum ^ u32::from(byte)).wrapping_mul(0x0100_0193)
+    })
 }
 
 impl Message {
     /// Lines of `@pintop1 CHECKSUM MESSAGE INDEX COUNT TEXT|`.
     pub fn lines(&self) -> Vec<String> {
         let json = serde_json::to_string(self).expect("a message has only string keys");
-        let (id, mut rest, mut pieces) = (RandomState::new().hash_one(&json), json.as_str(), Vec::new());
+        let (id, mut rest, mut pieces) = (
+            RandomState::new().hash_one(&json),
+            json.as_str(),
+            Vec::new(),
+        );
         while !rest.is_empty() {
             let (piece, after) = rest.split_at(rest.floor_char_boundary(PIECE));
             pieces.push(piece);
@@ -106,7 +124,11 @@ impl Receiver {
             .find_map(|(at, _)| Some((&line[..at], piece(&line[at + MARK.len()..])?)));
         let Some((prefix, (id, index, count, text))) = whole else {
             let is_spoilt = line.contains(MARK) || line.trim_end().ends_with('|');
-            return if is_spoilt { Heard::Piece } else { Heard::Other };
+            return if is_spoilt {
+                Heard::Piece
+            } else {
+                Heard::Other
+            };
         };
         if self.complete.contains(&id) {
             return Heard::Piece;
@@ -117,7 +139,12 @@ impl Receiver {
             return Heard::Piece;
         }
         self.complete.insert(id);
-        let json: String = self.partial.remove(&id).into_iter().flat_map(BTreeMap::into_values).collect();
+        let json: String = self
+            .partial
+            .remove(&id)
+            .into_iter()
+            .flat_map(BTreeMap::into_values)
+            .collect();
         serde_json::from_str(&json).map_or(Heard::Piece, |message| Heard::Message(message, prefix))
     }
 }
@@ -126,7 +153,12 @@ fn piece(text: &str) -> Option<(u64, usize, usize, &str)> {
     let (sum, body) = text.rsplit_once('|')?.0.split_once(' ')?;
     let mut parts = body.splitn(4, ' ');
     let id = u64::from_str_radix(parts.next()?, 16).ok()?;
-    let piece = (id, parts.next()?.parse().ok()?, parts.next()?.parse().ok()?, parts.next()?);
+    let piece = (
+        id,
+        parts.next()?.parse().ok()?,
+        parts.next()?.parse().ok()?,
+        parts.next()?,
+    );
     (u32::from_str_radix(sum, 16) == Ok(checksum(body))).then_some(piece)
 }
 

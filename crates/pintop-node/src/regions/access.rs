@@ -20,7 +20,10 @@ pub struct Obstacle {
 
 impl Obstacle {
     pub(super) fn new(reason: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { reason: reason.into(), remedy: remedy.into() }
+        Self {
+            reason: reason.into(),
+            remedy: remedy.into(),
+        }
     }
 
     pub(super) fn of(process: Proc, error: &io::Error) -> Self {
@@ -41,33 +44,47 @@ fn refusal(process: Proc) -> Obstacle {
     let status = process.text("status").unwrap_or_default();
     let owner = process.status().map_or(us, |status| status.uid);
     // The files of a process that may not be dumped belong to root.
-    let is_dumpable =
-        process.root.path(&process.file("mem")).metadata().is_ok_and(|file| file.uid() == owner);
+    let is_dumpable = process
+        .root
+        .path(&process.file("mem"))
+        .metadata()
+        .is_ok_and(|file| file.uid() == owner);
     let our_group = rustix::process::getegid().as_raw().to_string();
-    let group = field(&status, "Gid").and_then(|ids| ids.split_whitespace().find(|id| *id != our_group));
+    let group =
+        field(&status, "Gid").and_then(|ids| ids.split_whitespace().find(|id| *id != our_group));
     match process.root.number("/proc/sys/kernel/yama/ptrace_scope") {
-        Some(3) if owner == us || us == 0 => {
-            Obstacle::new("kernel.yama.ptrace_scope is 3, so nobody may read a process's memory", TRACE_IT)
-        }
+        Some(3) if owner == us || us == 0 => Obstacle::new(
+            "kernel.yama.ptrace_scope is 3, so nobody may read a process's memory",
+            TRACE_IT,
+        ),
         _ if us == 0 => Obstacle::new(
             "root here lacks CAP_SYS_PTRACE, or a security policy forbids reading other processes",
             format!("grant it (docker run --cap-add SYS_PTRACE), or {TRACE_IT}"),
         ),
         _ if owner != us => {
             let owner = user_name(owner);
-            Obstacle::new(format!("pid {pid} belongs to {owner}"), format!("run this as {owner} or as root"))
+            Obstacle::new(
+                format!("pid {pid} belongs to {owner}"),
+                format!("run this as {owner} or as root"),
+            )
         }
         _ if let Some(group) = group => Obstacle::new(
             format!("pid {pid} runs in group {group}, and you are in group {our_group}"),
             "run this in that group (newgrp, sg) or as root",
         ),
         _ if !is_dumpable => Obstacle::new(
-            format!("pid {pid} is not dumpable: it is set-uid, has file capabilities, or asked not to be"),
+            format!(
+                "pid {pid} is not dumpable: it is set-uid, has file capabilities, or asked not to be"
+            ),
             "run this as root",
         ),
         Some(scope @ 1..) => Obstacle::new(
-            format!("kernel.yama.ptrace_scope is {scope}, which keeps you out of your own processes' memory"),
-            format!("{TRACE_IT}, run this as root, or ask an admin for `sysctl kernel.yama.ptrace_scope=0`"),
+            format!(
+                "kernel.yama.ptrace_scope is {scope}, which keeps you out of your own processes' memory"
+            ),
+            format!(
+                "{TRACE_IT}, run this as root, or ask an admin for `sysctl kernel.yama.ptrace_scope=0`"
+            ),
         ),
         _ => Obstacle::new(
             "the kernel refused: the process has capabilities that you lack, or a security policy forbids it",

@@ -52,11 +52,15 @@ pub struct Figures {
 pub fn censuses(root: &Root, pid: Pid, most_regions: u64) -> Vec<(String, Census)> {
     let (candidates, mut remembered) = ([pid], Remembered::default());
     let mut live = Live::new(root, &candidates, &mut remembered);
-    let each = netlink_devices(root).into_iter().map(|(name, index, netlink)| {
-        let dumps = netlink.zip(index).map(|(netlink, index)| Dumps::read(&netlink, index, most_regions));
-        let census = Census::take(&name, &dumps.unwrap_or_default(), &mut live);
-        (name, census)
-    });
+    let each = netlink_devices(root)
+        .into_iter()
+        .map(|(name, index, netlink)| {
+            let dumps = netlink
+                .zip(index)
+                .map(|(netlink, index)| Dumps::read(&netlink, index, most_regions));
+            let census = Census::take(&name, &dumps.unwrap_or_default(), &mut live);
+            (name, census)
+        });
     each.collect()
 }
 
@@ -65,24 +69,34 @@ impl Figures {
         let (root, owner) = (living.root, Owner::Process(pid));
         let censuses = censuses(root, pid, SMALL_TABLE);
         let by_netlink = sum(censuses.iter().map(|(_, census)| census.of(owner).mr));
-        let by_handles = || uverbs::count(living.pid, descriptors.iter(), OBJECT_MR).filter(|(_, all)| *all);
+        let by_handles =
+            || uverbs::count(living.pid, descriptors.iter(), OBJECT_MR).filter(|(_, all)| *all);
         let exact = by_netlink.filter(|count| count.is_exact());
-        let mut used = censuses.iter().filter(|(_, census)| census.held.contains_key(&owner));
+        let mut used = censuses
+            .iter()
+            .filter(|(_, census)| census.held.contains_key(&owner));
         Ok(Self {
-            regions: exact.or_else(|| Some(Figure::measured(by_handles()?.0))).or(by_netlink),
+            regions: exact
+                .or_else(|| Some(Figure::measured(by_handles()?.0)))
+                .or(by_netlink),
             pinned: living.status()?.pinned.unwrap_or_default(),
-            may_pin_queues: used
-                .any(|(name, _)| root.device(name).driver().and_then(|d| d.pins_queues) != Some(false)),
+            may_pin_queues: used.any(|(name, _)| {
+                root.device(name).driver().and_then(|d| d.pins_queues) != Some(false)
+            }),
         })
     }
 }
 
 impl Check {
     pub(super) fn unchecked(text: impl Into<String>) -> Self {
-        Self { status: Agreement::Unchecked, text: text.into() }
+        Self {
+            status: Agreement::Unchecked,
+            text: text.into(),
+        }
     }
 
-    /// `found` regions, which with io_uring's buffers come to `charged`, were read between two readings.
+    /// `found` regions, which with io_uring's buffers come to `charged`, were read between two
+    /// readings.
     pub(super) fn new(found: u64, charged: Bytes, before: &Figures, after: &Figures) -> Self {
         let (ours, pinned) = (counted(found, "MR"), after.pinned);
         let contradicts = |kernel: &Figure| match kernel.bound {
@@ -92,36 +106,60 @@ impl Check {
         };
         let rest = pinned - charged;
         let (status, text) = if before != after {
-            let now = after.regions.map_or(pinned.to_string(), |now| format!("{now} MRs and {pinned}"));
+            let now = after
+                .regions
+                .map_or(pinned.to_string(), |now| format!("{now} MRs and {pinned}"));
             (
                 Agreement::Changing,
-                format!("found {ours} while the process was changing them; it now has {now} pinned"),
+                format!(
+                    "found {ours} while the process was changing them; it now has {now} pinned"
+                ),
             )
         } else if let Some(kernel) = after.regions.filter(contradicts) {
-            (Agreement::Mismatch, format!("found {ours}, but the kernel counts {kernel}"))
+            (
+                Agreement::Mismatch,
+                format!("found {ours}, but the kernel counts {kernel}"),
+            )
         } else if charged > pinned {
             let why = "on-demand and dma-buf regions are not charged";
-            (Agreement::Mismatch, format!("the regions come to {} more than VmPin; {why}", charged - pinned))
+            (
+                Agreement::Mismatch,
+                format!(
+                    "the regions come to {} more than VmPin; {why}",
+                    charged - pinned
+                ),
+            )
         } else if rest.0 > 0 && !after.may_pin_queues {
             let why = "perf, AF_XDP, vDPA and io_uring's huge pages are charged there too";
-            (Agreement::Mismatch, format!("{rest} of VmPin is not accounted for; {why}"))
+            (
+                Agreement::Mismatch,
+                format!("{rest} of VmPin is not accounted for; {why}"),
+            )
         } else if after.regions.is_some_and(Figure::is_exact) {
             let rest = Some(rest).filter(|rest| rest.0 > 0);
-            let rest =
-                rest.map(|rest| format!(", less {rest} that is probably queue buffers or DEVX memory"));
+            let rest = rest
+                .map(|rest| format!(", less {rest} that is probably queue buffers or DEVX memory"));
             (
                 Agreement::AddsUp,
-                format!("the kernel also counts {ours} and {pinned} pinned{}", rest.unwrap_or_default()),
+                format!(
+                    "the kernel also counts {ours} and {pinned} pinned{}",
+                    rest.unwrap_or_default()
+                ),
             )
         } else if rest.0 == 0 {
             (
                 Agreement::Unchecked,
-                format!("VmPin agrees, but the kernel gives no exact count to hold {} against", count(found)),
+                format!(
+                    "VmPin agrees, but the kernel gives no exact count to hold {} against",
+                    count(found)
+                ),
             )
         } else {
             (
                 Agreement::Unchecked,
-                format!("the kernel gives no exact count, and {rest} of VmPin is not in these regions"),
+                format!(
+                    "the kernel gives no exact count, and {rest} of VmPin is not in these regions"
+                ),
             )
         };
         Self { status, text }
@@ -135,7 +173,11 @@ mod tests {
     #[test]
     fn only_an_exact_count_and_an_explained_charge_add_up() {
         let (ten, pinned) = (Figure::measured(10), Bytes::kib(40));
-        let kernel = |regions, may_pin_queues| Figures { regions, pinned, may_pin_queues };
+        let kernel = |regions, may_pin_queues| Figures {
+            regions,
+            pinned,
+            may_pin_queues,
+        };
         for (found, kib, figures, status) in [
             (10, 40, kernel(Some(ten), false), AddsUp),
             (10, 36, kernel(Some(ten), true), AddsUp),
@@ -152,6 +194,9 @@ mod tests {
                 "{found} {kib} {figures:?}"
             );
         }
-        assert_eq!(Check::new(10, pinned, &Figures::default(), &kernel(Some(ten), false)).status, Changing);
+        assert_eq!(
+            Check::new(10, pinned, &Figures::default(), &kernel(Some(ten), false)).status,
+            Changing
+        );
     }
 }

@@ -1,8 +1,9 @@
 //! Holds every thread of a process still for a moment.
 //!
-//! The tracer is a thread that lives for one hold, and the kernel lets the process go when that thread
-//! ends. So a hold that succeeds, one that gives up on a thread, and one whose pintop is killed all end the
-//! same way. No stop is ever consumed, so a signal that a thread stopped for is still delivered.
+//! The tracer is a thread that lives for one hold, and the kernel lets the process go when that
+//! thread ends. So a hold that succeeds, one that gives up on a thread, and one whose pintop is
+//! killed all end the same way. No stop is ever consumed, so a signal that a thread stopped for is
+//! still delivered.
 #![allow(unsafe_code)]
 
 use std::{
@@ -33,22 +34,37 @@ pub enum Error {
 }
 
 /// Does the work while no thread of the process runs, or not at all.
-pub fn held<T: Send>(process: Proc, work: impl FnOnce() -> io::Result<T> + Send) -> Result<T, Error> {
+pub fn held<T: Send>(
+    process: Proc,
+    work: impl FnOnce() -> io::Result<T> + Send,
+) -> Result<T, Error> {
     let _unstoppable = NoJobControl::new();
-    let trace = || (rustix::thread::gettid(), stop_all(process).and_then(|()| Ok(work()?)));
+    let trace = || {
+        (
+            rustix::thread::gettid(),
+            stop_all(process).and_then(|()| Ok(work()?)),
+        )
+    };
     let (tracer, result) = thread::scope(|scope| {
         let tracer = thread::Builder::new().spawn_scoped(scope, trace)?;
-        io::Result::Ok(tracer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        io::Result::Ok(
+            tracer
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        )
     })?;
     // A thread can be joined a little before the kernel has finished with it.
-    let task = process.root.path(&format!("/proc/self/task/{}", tracer.as_raw_nonzero()));
+    let task = process
+        .root
+        .path(&format!("/proc/self/task/{}", tracer.as_raw_nonzero()));
     while task.exists() {
         thread::sleep(POLL);
     }
     result
 }
 
-/// A thread can start another before it stops, so this goes on until the kernel's count of threads is met.
+/// A thread can start another before it stops, so this goes on until the kernel's count of threads
+/// is met.
 fn stop_all(process: Proc) -> Result<(), Error> {
     let (mut held, mut started) = (BTreeSet::new(), None);
     loop {
@@ -88,25 +104,31 @@ fn is_dead(status: &str) -> bool {
 fn interrupt(process: Proc, thread: Pid) -> Result<bool, Error> {
     let none = ptr::null_mut::<libc::c_void>();
     // SAFETY: neither request reads or writes through its arguments.
-    let request = |request| unsafe { libc::ptrace(request, thread.0 as libc::pid_t, none, none) == 0 };
+    let request =
+        |request| unsafe { libc::ptrace(request, thread.0 as libc::pid_t, none, none) == 0 };
     if request(libc::PTRACE_SEIZE) {
         // It fails only for a thread that is exiting, which waiting then reports.
         request(libc::PTRACE_INTERRUPT);
         return Ok(true);
     }
     let error = io::Error::last_os_error();
-    match process.text(&format!("task/{thread}/status")).ok().filter(|status| !is_dead(status)) {
+    match process
+        .text(&format!("task/{thread}/status"))
+        .ok()
+        .filter(|status| !is_dead(status))
+    {
         None => Ok(false),
-        Some(status) => {
-            Err(number(&status, "TracerPid").filter(|pid| *pid > 0).map_or(error.into(), Error::Traced))
-        }
+        Some(status) => Err(number(&status, "TracerPid")
+            .filter(|pid| *pid > 0)
+            .map_or(error.into(), Error::Traced)),
     }
 }
 
 /// Whether it has stopped or exited. WNOWAIT leaves a pending signal with the thread.
 fn has_stopped(thread: Pid) -> io::Result<bool> {
     let options = libc::WSTOPPED | libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
-    // SAFETY: a zeroed siginfo_t is valid, and waitid either leaves it so or fills in a child's fields.
+    // SAFETY: a zeroed siginfo_t is valid, and waitid either leaves it so or fills in a child's
+    // fields.
     unsafe {
         let mut info: libc::siginfo_t = mem::zeroed();
         match libc::waitid(libc::P_PID, thread.0, &mut info, options) {

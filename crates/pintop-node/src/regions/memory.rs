@@ -53,14 +53,17 @@ impl Memory {
             mem: open("mem")?,
             pagemap: open("pagemap")?,
             page: rustix::param::page_size() as u64,
-            ranges: data().filter(|area| area.anonymous.0 > 0).map(|area| area.range.clone()).collect(),
+            ranges: data()
+                .filter(|area| area.anonymous.0 > 0)
+                .map(|area| area.range.clone())
+                .collect(),
             resident: data().map(|area| area.anonymous).sum(),
             swapped: data().map(|area| area.swapped).sum(),
         })
     }
 
-    /// The bits of a word that keep it from pointing into what is read. Nearly every word has some. It
-    /// compares nothing, so that a loop over it can use any processor's vector instructions.
+    /// The bits of a word that keep it from pointing into what is read. Nearly every word has some.
+    /// It compares nothing, so that a loop over it can use any processor's vector instructions.
     pub fn stray_bits(&self) -> impl Fn(Word) -> u64 + Copy {
         let lowest = self.ranges.first().map_or(0, |first| first.start);
         let span = self.ranges.last().map_or(0, |last| last.end) - lowest;
@@ -70,7 +73,9 @@ impl Memory {
 
     pub fn contains(&self, address: u64) -> bool {
         let next = self.ranges.partition_point(|range| range.end <= address);
-        self.ranges.get(next).is_some_and(|range| range.start <= address)
+        self.ranges
+            .get(next)
+            .is_some_and(|range| range.start <= address)
     }
 
     /// A few words, if they are resident.
@@ -79,11 +84,18 @@ impl Memory {
         if !self.contains(address) || !self.contains(last) {
             return None;
         }
-        let mut entries = vec![Word::default(); (last / self.page - address / self.page + 1) as usize];
+        let mut entries =
+            vec![Word::default(); (last / self.page - address / self.page + 1) as usize];
         self.entries(address, &mut entries).ok()?;
-        entries.iter().all(|entry| word(*entry) & PRESENT != 0).then_some(())?;
+        entries
+            .iter()
+            .all(|entry| word(*entry) & PRESENT != 0)
+            .then_some(())?;
         let mut read = vec![Word::default(); words];
-        self.mem.read_exact_at(read.as_flattened_mut(), address).ok().map(|()| read)
+        self.mem
+            .read_exact_at(read.as_flattened_mut(), address)
+            .ok()
+            .map(|()| read)
     }
 
     /// Visits all that is resident, a chunk and its address at a time.
@@ -95,14 +107,21 @@ impl Memory {
             let mut address = run.start;
             while address < run.end {
                 let wanted = chunk.min((run.end - address) as usize);
-                let read = self.copy(address, &mut buffer[OVERLAP..OVERLAP + wanted], is_exclusive);
+                let read = self.copy(
+                    address,
+                    &mut buffer[OVERLAP..OVERLAP + wanted],
+                    is_exclusive,
+                );
                 if read < OVERLAP {
                     // Unmapped since we looked.
                     address += self.page;
                     continue;
                 }
                 let kept = if address == reached { OVERLAP } else { 0 };
-                visit(address - kept as u64, buffer[OVERLAP - kept..OVERLAP + read].as_chunks().0);
+                visit(
+                    address - kept as u64,
+                    buffer[OVERLAP - kept..OVERLAP + read].as_chunks().0,
+                );
                 buffer.copy_within(read..read + OVERLAP, 0);
                 address += read as u64;
                 (reached, done) = (address, done + read as u64);
@@ -112,14 +131,17 @@ impl Memory {
     }
 
     /// Each run of resident anonymous pages, and whether no other process shares them.
-    fn each_run(&self, mut visit: impl FnMut(Range<u64>, bool) -> io::Result<()>) -> io::Result<()> {
+    fn each_run(
+        &self,
+        mut visit: impl FnMut(Range<u64>, bool) -> io::Result<()>,
+    ) -> io::Result<()> {
         let mut entries = vec![Word::default(); PAGES_AT_ONCE];
         let state = |entry: &Word| word(*entry) & (PRESENT | FILE_OR_SHARED | EXCLUSIVE);
         for range in &self.ranges {
             let mut address = range.start;
             while address < range.end {
-                let entries =
-                    &mut entries[..PAGES_AT_ONCE.min((range.end - address).div_ceil(self.page) as usize)];
+                let entries = &mut entries
+                    [..PAGES_AT_ONCE.min((range.end - address).div_ceil(self.page) as usize)];
                 self.entries(address, entries)?;
                 for run in entries.chunk_by(|a, b| state(a) == state(b)) {
                     let end = address + run.len() as u64 * self.page;
@@ -134,17 +156,28 @@ impl Memory {
     }
 
     fn entries(&self, address: u64, entries: &mut [Word]) -> io::Result<()> {
-        self.pagemap.read_exact_at(entries.as_flattened_mut(), address / self.page * 8)
+        self.pagemap
+            .read_exact_at(entries.as_flattened_mut(), address / self.page * 8)
     }
 
-    /// process_vm_readv is the faster way, but it pins what it reads, and the kernel copies a page that is
-    /// shared since a fork before it pins it. Reading /proc/PID/mem does not.
+    /// process_vm_readv is the faster way, but it pins what it reads, and the kernel copies a page
+    /// that is shared since a fork before it pins it. Reading /proc/PID/mem does not.
     fn copy(&self, address: u64, buffer: &mut [u8], is_exclusive: bool) -> usize {
-        let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
-        let remote = libc::iovec { iov_base: std::ptr::without_provenance_mut(address as usize), ..local };
-        // SAFETY: the kernel writes only to `local`, which is the buffer, and checks `remote` itself.
-        let fast = || unsafe { libc::process_vm_readv(self.pid.0 as i32, &local, 1, &remote, 1, 0) };
-        let read = is_exclusive.then(fast).and_then(|read| usize::try_from(read).ok());
+        let local = libc::iovec {
+            iov_base: buffer.as_mut_ptr().cast(),
+            iov_len: buffer.len(),
+        };
+        let remote = libc::iovec {
+            iov_base: std::ptr::without_provenance_mut(address as usize),
+            ..local
+        };
+        // SAFETY: the kernel writes only to `local`, which is the buffer, and checks `remote`
+        // itself.
+        let fast =
+            || unsafe { libc::process_vm_readv(self.pid.0 as i32, &local, 1, &remote, 1, 0) };
+        let read = is_exclusive
+            .then(fast)
+            .and_then(|read| usize::try_from(read).ok());
         read.unwrap_or_else(|| self.mem.read_at(buffer, address).unwrap_or(0))
     }
 }
@@ -162,7 +195,8 @@ mod tests {
         let flags = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: a new mapping, which nothing else uses and which is never unmapped.
         let pages = unsafe {
-            let start = mmap_anonymous(std::ptr::null_mut(), length, flags, MapFlags::PRIVATE).unwrap();
+            let start =
+                mmap_anonymous(std::ptr::null_mut(), length, flags, MapFlags::PRIVATE).unwrap();
             std::slice::from_raw_parts_mut(start.cast::<u8>(), length)
         };
         let start = pages.as_ptr().addr() as u64;
@@ -174,13 +208,22 @@ mod tests {
         let memory = Memory::open(process, &Areas::read(process).unwrap()).unwrap();
         let mut found = std::collections::BTreeSet::new();
         let visit = |base: u64, words: &[Word]| {
-            let marks = words.windows(2).enumerate().filter(|(_, pair)| *pair == [[0x5a; 8]; 2]);
+            let marks = words
+                .windows(2)
+                .enumerate()
+                .filter(|(_, pair)| *pair == [[0x5a; 8]; 2]);
             found.extend(marks.map(|(index, _)| base + 8 * index as u64));
         };
         memory.scan(&mut |_, _| Ok(()), visit).unwrap();
-        assert_eq!(found.range(start..start + length as u64).count(), 4 * CHUNK / page - 1);
+        assert_eq!(
+            found.range(start..start + length as u64).count(),
+            4 * CHUNK / page - 1
+        );
         assert_eq!(memory.read(start + page as u64, 1), Some(vec![[0x5a; 8]]));
         // Twice, since a first read that faulted the page in would let the second succeed.
-        assert_eq!([(); 2].map(|()| memory.read(start + length as u64 / 2, 1)), [None, None]);
+        assert_eq!(
+            [(); 2].map(|()| memory.read(start + length as u64 / 2, 1)),
+            [None, None]
+        );
     }
 }

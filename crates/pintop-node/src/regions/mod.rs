@@ -1,4 +1,5 @@
-//! Where one process's pinned and locked memory lies. Only [`Method::Pause`] ever stops the process.
+//! Where one process's pinned and locked memory lies. Only [`Method::Pause`] ever stops the
+//! process.
 
 mod access;
 mod check;
@@ -48,7 +49,9 @@ pub enum Error {
     NoProcess(Pid),
     #[error("pid {0} has no memory of its own: it has exited, or is a kernel thread")]
     NoMemory(Pid),
-    #[error("pid {0} is hidden from you, as /proc is mounted with hidepid; run this as its owner or as root")]
+    #[error(
+        "pid {0} is hidden from you, as /proc is mounted with hidepid; run this as its owner or as root"
+    )]
     Hidden(Pid),
     #[error("pid {0} exited while it was being read")]
     Exited(Pid),
@@ -99,18 +102,33 @@ pub struct Region {
 
 impl Region {
     pub fn new(kind: Kind, address: Option<Address>, length: Bytes, charged: Bytes) -> Self {
-        Self { kind, address, length, charged, device: None, mapping: None, path: None, site: None }
+        Self {
+            kind,
+            address,
+            length,
+            charged,
+            device: None,
+            mapping: None,
+            path: None,
+            site: None,
+        }
     }
 
     fn at(kind: Kind, address: u64, length: u64) -> Self {
         let (address, page) = (Address(address), Bytes(rustix::param::page_size() as u64));
-        let charged =
-            if length == records::EVERYTHING { Bytes(0) } else { Bytes(length).charge(address, page) };
+        let charged = if length == records::EVERYTHING {
+            Bytes(0)
+        } else {
+            Bytes(length).charge(address, page)
+        };
         Self::new(kind, Some(address), Bytes(length), charged)
     }
 
     fn registered(address: u64, length: u64, context: &Descriptor) -> Self {
-        Self { device: Some(context.device.clone()), ..Self::at(Kind::Mr, address, length) }
+        Self {
+            device: Some(context.device.clone()),
+            ..Self::at(Kind::Mr, address, length)
+        }
     }
 }
 
@@ -146,37 +164,69 @@ pub struct Inventory {
 }
 
 /// A thread's id stands for its process.
-pub fn inspect(root: &Root, pid: Pid, method: Method, progress: Progress) -> Result<Inventory, Error> {
-    let unseen = |_| if exists(root, pid) { Error::Hidden(pid) } else { Error::NoProcess(pid) };
+pub fn inspect(
+    root: &Root,
+    pid: Pid,
+    method: Method,
+    progress: Progress,
+) -> Result<Inventory, Error> {
+    let unseen = |_| {
+        if exists(root, pid) {
+            Error::Hidden(pid)
+        } else {
+            Error::NoProcess(pid)
+        }
+    };
     let owner = root.process(root.process(pid).status().map_err(unseen)?.tgid);
     let living = owner.living().ok_or(Error::NoMemory(pid))?;
     let descriptors = living.uverbs_descriptors().map_err(|error| error.cause);
     let figures = || {
-        let figures = Figures::read(owner.pid, living, descriptors.as_deref().unwrap_or_default());
+        let figures = Figures::read(
+            owner.pid,
+            living,
+            descriptors.as_deref().unwrap_or_default(),
+        );
         figures.map_err(|_| Error::Exited(pid))
     };
     let before = figures()?;
     let areas = Areas::read(living).ok();
-    let mut search =
-        Search { owner, living, areas: areas.as_ref(), expected: before.regions, obstacles: Vec::new() };
-    let (source, (mut regions, sites)) = search.regions(method, descriptors.as_deref(), progress)?;
+    let mut search = Search {
+        owner,
+        living,
+        areas: areas.as_ref(),
+        expected: before.regions,
+        obstacles: Vec::new(),
+    };
+    let (source, (mut regions, sites)) =
+        search.regions(method, descriptors.as_deref(), progress)?;
     let (found, obstacles) = (regions.len() as u64, search.obstacles);
 
     let each_area = || areas.iter().flat_map(|areas| &areas.0);
     let buffers = io_uring::buffers(living).into_iter();
     regions.extend(buffers.map(|(address, length)| Region::at(Kind::IoUring, address, length)));
     let charged = regions.iter().map(|region| region.charged).sum();
-    let locked = each_area().filter(|area| area.is_locked).map(|area| &area.range);
-    regions.extend(locked.map(|range| Region::at(Kind::Mlock, range.start, range.end - range.start)));
+    let locked = each_area()
+        .filter(|area| area.is_locked)
+        .map(|area| &area.range);
+    regions
+        .extend(locked.map(|range| Region::at(Kind::Mlock, range.start, range.end - range.start)));
     regions.sort_by_key(|region| (region.address, region.length));
 
     let after = figures()?;
     // What was registered since the mappings were read may lie in a newer one.
-    let newer = (before != after).then(|| Areas::read(living).ok()).flatten();
+    let newer = (before != after)
+        .then(|| Areas::read(living).ok())
+        .flatten();
     if let Some(areas) = &areas {
-        regions.iter_mut().for_each(|region| locate(region, areas, newer.as_ref()));
+        regions
+            .iter_mut()
+            .for_each(|region| locate(region, areas, newer.as_ref()));
     }
-    let status = living.status().ok().filter(|status| status.resident.is_some()).ok_or(Error::Exited(pid))?;
+    let status = living
+        .status()
+        .ok()
+        .filter(|status| status.resident.is_some())
+        .ok_or(Error::Exited(pid))?;
     let protected = each_area().filter(|area| area.is_fork_protected && source == Source::Netlink);
     Ok(Inventory {
         pid: owner.pid,
@@ -200,10 +250,16 @@ pub fn inspect(root: &Root, pid: Pid, method: Method, progress: Progress) -> Res
 }
 
 fn locate(region: &mut Region, areas: &Areas, newer: Option<&Areas>) {
-    let Some(Address(address)) = region.address.filter(|_| region.length.0 != records::EVERYTHING) else {
+    let Some(Address(address)) = region
+        .address
+        .filter(|_| region.length.0 != records::EVERYTHING)
+    else {
         return;
     };
-    let area = newer.into_iter().chain([areas]).find_map(|areas| areas.at(address, region.length.0));
+    let area = newer
+        .into_iter()
+        .chain([areas])
+        .find_map(|areas| areas.at(address, region.length.0));
     region.mapping = Some(area.map_or(MemoryKind::Unmapped, |area| area.kind));
     region.path = area.and_then(|area| area.path.clone());
 }
@@ -234,9 +290,9 @@ impl Search<'_> {
         let (source, regions) = match descriptors {
             Ok([]) if holds_none => (Source::None, Vec::new()),
             Ok([]) => {
-                let reason =
-                    "the process has closed its device, and only its mapped queues keep the regions alive";
-                self.obstacles.push(Obstacle::new(reason, "start the job under `pintop run`"));
+                let reason = "the process has closed its device, and only its mapped queues keep the regions alive";
+                self.obstacles
+                    .push(Obstacle::new(reason, "start the job under `pintop run`"));
                 (Source::Netlink, self.lengths())
             }
             Ok(descriptors) => {
@@ -261,26 +317,38 @@ impl Search<'_> {
     ) -> Result<Option<(Source, Vec<Region>)>, Error> {
         if may_pause && self.living.pid != self.owner.pid {
             let reason = "the process's first thread has exited, so the kernel does not lend its descriptors";
-            self.obstacles.push(Obstacle::new(reason, "leave out --pause"));
+            self.obstacles
+                .push(Obstacle::new(reason, "leave out --pause"));
         } else if may_pause {
             match pause::regions(self.owner, descriptors, self.expected, progress) {
                 Ok(regions) => return Ok(Some((Source::Pause, regions))),
                 Err(hold::Error::System(error)) => self.note(&error)?,
                 Err(error) => {
                     let reason = format!("the process could not be paused: {error}");
-                    self.obstacles.push(Obstacle::new(reason, "try again later"));
+                    self.obstacles
+                        .push(Obstacle::new(reason, "try again later"));
                 }
             }
         }
         let areas = self.areas.ok_or_else(|| rustix::io::Errno::ACCESS.into());
-        let scanned = areas.and_then(|areas| Memory::open(self.living, areas)).and_then(|memory| {
-            let regions = scan::regions(self.living, &memory, descriptors, self.expected, progress)?;
-            if memory.swapped.0 > 0 && self.expected.is_none_or(|count| count.value > regions.len() as u64) {
-                let reason = format!("{} of the process is swapped out, and was left there", memory.swapped);
-                self.obstacles.push(Obstacle::new(reason, "use --pause"));
-            }
-            Ok(regions)
-        });
+        let scanned = areas
+            .and_then(|areas| Memory::open(self.living, areas))
+            .and_then(|memory| {
+                let regions =
+                    scan::regions(self.living, &memory, descriptors, self.expected, progress)?;
+                if memory.swapped.0 > 0
+                    && self
+                        .expected
+                        .is_none_or(|count| count.value > regions.len() as u64)
+                {
+                    let reason = format!(
+                        "{} of the process is swapped out, and was left there",
+                        memory.swapped
+                    );
+                    self.obstacles.push(Obstacle::new(reason, "use --pause"));
+                }
+                Ok(regions)
+            });
         match scanned {
             Ok(regions) => Ok(Some((Source::Memory, regions))),
             Err(error) => self.note(&error).map(|()| None),
@@ -293,12 +361,18 @@ impl Search<'_> {
         for (device, census) in check::censuses(self.owner.root, self.owner.pid, MOST_DUMPED) {
             if census.lengths.is_none() && census.held.contains_key(&owner) {
                 let most = count(MOST_DUMPED);
-                let reason =
-                    format!("{device} has over {most} regions, and listing their lengths would stall it");
-                self.obstacles.push(Obstacle::new(reason, "`pintop ps` has the totals"));
+                let reason = format!(
+                    "{device} has over {most} regions, and listing their lengths would stall it"
+                );
+                self.obstacles
+                    .push(Obstacle::new(reason, "`pintop ps` has the totals"));
             }
             let device: Arc<str> = device.into();
-            let lengths = census.lengths.into_iter().flatten().filter(|(holder, _)| *holder == owner);
+            let lengths = census
+                .lengths
+                .into_iter()
+                .flatten()
+                .filter(|(holder, _)| *holder == owner);
             regions.extend(lengths.map(|(_, length)| Region {
                 device: Some(device.clone()),
                 address: None,

@@ -25,7 +25,8 @@ const LEAST_GAP: u32 = 1 << 16;
 /// The handles of one context that are still to be asked about.
 enum Pending {
     Listed(Vec<u32>),
-    /// The kernel lists only the newest 16,383, so the rest are found by trying each number in turn.
+    /// The kernel lists only the newest 16,383, so the rest are found by trying each number in
+    /// turn.
     Probing {
         next: u32,
         highest_seen: u32,
@@ -40,28 +41,45 @@ pub fn regions(
     progress: Progress,
 ) -> Result<Vec<Region>, Error> {
     let mut contexts = Vec::new();
-    for descriptor in descriptors.iter().filter(|descriptor| !descriptor.is_duplicate) {
-        let Some(borrowed) = borrow(owner, descriptor)? else { continue };
+    for descriptor in descriptors
+        .iter()
+        .filter(|descriptor| !descriptor.is_duplicate)
+    {
+        let Some(borrowed) = borrow(owner, descriptor)? else {
+            continue;
+        };
         let handles = borrowed.handles(OBJECT_MR)?;
         let highest_seen = handles.list.iter().copied().max().unwrap_or(0);
         let pending = if handles.complete {
             Pending::Listed(handles.list)
         } else {
-            Pending::Probing { next: 0, highest_seen }
+            Pending::Probing {
+                next: 0,
+                highest_seen,
+            }
         };
         contexts.push((descriptor, pending));
     }
-    let expected = expected.filter(|count| count.proves_at_most()).map(|count| count.value);
-    let gap = expected.map_or(0, |count| u32::try_from(count).unwrap_or(u32::MAX)).max(LEAST_GAP);
+    let expected = expected
+        .filter(|count| count.proves_at_most())
+        .map(|count| count.value);
+    let gap = expected
+        .map_or(0, |count| u32::try_from(count).unwrap_or(u32::MAX))
+        .max(LEAST_GAP);
     let mut regions = Vec::new();
-    // The contexts take turns, so that none is searched past its end while another has what is missing.
+    // The contexts take turns, so that none is searched past its end while another has what is
+    // missing.
     let mut turn = 0;
     while !contexts.is_empty() {
         turn = (turn + 1) % contexts.len();
         let (descriptor, pending) = &mut contexts[turn];
         let has_all = expected.is_some_and(|count| regions.len() as u64 >= count);
         let batch = pending.take(if has_all { 0 } else { gap });
-        let answers = if batch.is_empty() { None } else { ask(owner, descriptor, &batch)? };
+        let answers = if batch.is_empty() {
+            None
+        } else {
+            ask(owner, descriptor, &batch)?
+        };
         let Some(answers) = answers else {
             contexts.remove(turn);
             continue;
@@ -72,7 +90,10 @@ pub fn regions(
                 *highest_seen = handle.max(*highest_seen);
             }
         }
-        progress(regions.len() as u64, expected.unwrap_or(0).max(regions.len() as u64))?;
+        progress(
+            regions.len() as u64,
+            expected.unwrap_or(0).max(regions.len() as u64),
+        )?;
     }
     Ok(regions)
 }
@@ -80,10 +101,13 @@ pub fn regions(
 impl Pending {
     fn take(&mut self, gap: u32) -> Vec<u32> {
         match self {
-            Self::Listed(handles) => handles.split_off(handles.len().saturating_sub(QUERIES_A_PAUSE)),
+            Self::Listed(handles) => {
+                handles.split_off(handles.len().saturating_sub(QUERIES_A_PAUSE))
+            }
             Self::Probing { next, highest_seen } => {
-                let batch: Vec<u32> =
-                    (*next..=highest_seen.saturating_add(gap)).take(QUERIES_A_PAUSE).collect();
+                let batch: Vec<u32> = (*next..=highest_seen.saturating_add(gap))
+                    .take(QUERIES_A_PAUSE)
+                    .collect();
                 *next += batch.len() as u32;
                 batch
             }
@@ -101,14 +125,30 @@ fn borrow(owner: Proc, descriptor: &Descriptor) -> io::Result<Option<Borrowed>> 
 
 type Answer = (u32, (u64, u64));
 
-/// One pause, after which the process runs for at least as long as it was held. `None` if the owner has
-/// closed the descriptor.
-fn ask(owner: Proc, descriptor: &Descriptor, handles: &[u32]) -> Result<Option<Vec<Answer>>, Error> {
-    // Borrowed only while the owner is held, so that a context that it closes is freed there and then.
+/// One pause, after which the process runs for at least as long as it was held. `None` if the owner
+/// has closed the descriptor.
+fn ask(
+    owner: Proc,
+    descriptor: &Descriptor,
+    handles: &[u32],
+) -> Result<Option<Vec<Answer>>, Error> {
+    // Borrowed only while the owner is held, so that a context that it closes is freed there and
+    // then.
     let queries = || {
-        let Some(borrowed) = borrow(owner, descriptor)? else { return Ok(None) };
-        let query = |handle: &u32| Ok(borrowed.query_region(*handle)?.map(|region| (*handle, region)));
-        handles.iter().map(query).filter_map(io::Result::transpose).collect::<io::Result<_>>().map(Some)
+        let Some(borrowed) = borrow(owner, descriptor)? else {
+            return Ok(None);
+        };
+        let query = |handle: &u32| {
+            Ok(borrowed
+                .query_region(*handle)?
+                .map(|region| (*handle, region)))
+        };
+        handles
+            .iter()
+            .map(query)
+            .filter_map(io::Result::transpose)
+            .collect::<io::Result<_>>()
+            .map(Some)
     };
     let mut attempt = 1;
     loop {

@@ -1,5 +1,5 @@
-//! Finds libibverbs' own `struct ibv_mr` records in a process's memory. The layouts are the library's ABI,
-//! from `<infiniband/verbs.h>`, for 64-bit programs.
+//! Finds libibverbs' own `struct ibv_mr` records in a process's memory. The layouts are the
+//! library's ABI, from `<infiniband/verbs.h>`, for 64-bit programs.
 
 use std::{io, mem::offset_of, ops::Range};
 
@@ -25,7 +25,8 @@ struct Context {
 
 /// Handles are given out lowest first, and no device has a table this large.
 const HANDLES: u32 = 1 << 26;
-/// Below any address that a position-independent program has, so that a pointer is not taken for a length.
+/// Below any address that a position-independent program has, so that a pointer is not taken for a
+/// length.
 const LENGTHS: Range<u64> = 1..1 << 45;
 /// The length of an on-demand region over the whole address space.
 pub const EVERYTHING: u64 = u64::MAX;
@@ -46,17 +47,25 @@ pub struct Record {
     pub has_chunk_header: bool,
 }
 
-/// Every record whose context is open and whose PD belongs to that context, in order of where it lies.
-/// Freed records and copies are among them.
-pub fn find(memory: &Memory, descriptors: &[Descriptor], progress: Progress) -> io::Result<Vec<Record>> {
+/// Every record whose context is open and whose PD belongs to that context, in order of where it
+/// lies. Freed records and copies are among them.
+pub fn find(
+    memory: &Memory,
+    descriptors: &[Descriptor],
+    progress: Progress,
+) -> io::Result<Vec<Record>> {
     let stray_bits = memory.stray_bits();
     let mut contexts: FxHashMap<(u64, u64), Option<usize>> = FxHashMap::default();
     let mut records: Vec<Record> = Vec::new();
     memory.scan(progress, |base, words| {
         for index in candidates(words, stray_bits) {
-            let Some(&[context, pd, address, length, numbers]) = words[index..].first_chunk() else { break };
+            let Some(&[context, pd, address, length, numbers]) = words[index..].first_chunk()
+            else {
+                break;
+            };
             let (length, [handle, key]) = (word(length), halves(numbers));
-            let fits = handle < HANDLES && key != 0 && (LENGTHS.contains(&length) || length == EVERYTHING);
+            let fits =
+                handle < HANDLES && key != 0 && (LENGTHS.contains(&length) || length == EVERYTHING);
             let (context, pd) = (word(context), word(pd));
             let at = base + 8 * index as u64;
             if !fits || records.last().is_some_and(|last| last.at >= at) {
@@ -84,28 +93,35 @@ pub fn find(memory: &Memory, descriptors: &[Descriptor], progress: Progress) -> 
     Ok(records)
 }
 
-/// Where two pointers are followed by any word and what may be a length. This is where a scan's time
-/// goes, so whole blocks are ruled out without a branch.
-fn candidates(words: &[Word], stray_bits: impl Fn(Word) -> u64 + Copy) -> impl Iterator<Item = usize> {
+/// Where two pointers are followed by any word and what may be a length. This is where a scan's
+/// time goes, so whole blocks are ruled out without a branch.
+fn candidates(
+    words: &[Word],
+    stray_bits: impl Fn(Word) -> u64 + Copy,
+) -> impl Iterator<Item = usize> {
     const BLOCK: usize = 64;
     let misfit = move |words: &[Word], at: usize| {
         let too_long = word(words[at + 3]).wrapping_add(1) >> const { LENGTHS.end.ilog2() + 1 };
         stray_bits(words[at]) | stray_bits(words[at + 1]) | too_long
     };
     let may_hold_one = move |start: &usize| {
-        words[*start..].first_chunk::<{ BLOCK + 3 }>().is_none_or(|block| {
-            // Only 0 has its top bit clear and then set by the subtraction.
-            let mut zeros = 0;
-            for at in 0..BLOCK {
-                let bits = misfit(block, at);
-                zeros |= bits.wrapping_sub(1) & !bits;
-            }
-            zeros >> 63 == 1
-        })
+        words[*start..]
+            .first_chunk::<{ BLOCK + 3 }>()
+            .is_none_or(|block| {
+                // Only 0 has its top bit clear and then set by the subtraction.
+                let mut zeros = 0;
+                for at in 0..BLOCK {
+                    let bits = misfit(block, at);
+                    zeros |= bits.wrapping_sub(1) & !bits;
+                }
+                zeros >> 63 == 1
+            })
     };
     let end = words.len().saturating_sub(3);
     let blocks = (0..end).step_by(BLOCK).filter(may_hold_one);
-    blocks.flat_map(move |start| start..end.min(start + BLOCK)).filter(move |at| misfit(words, *at) == 0)
+    blocks
+        .flat_map(move |start| start..end.min(start + BLOCK))
+        .filter(move |at| misfit(words, *at) == 0)
 }
 
 /// A provider's record is a `struct ibv_mr` and a little more; the low bits are flags.
@@ -113,7 +129,12 @@ fn is_chunk_size(before: Word) -> bool {
     (0x40..=0x207).contains(&word(before)) && word(before) & 0b1010 == 0
 }
 
-fn open_context(memory: &Memory, context: u64, pd: u64, descriptors: &[Descriptor]) -> Option<usize> {
+fn open_context(
+    memory: &Memory,
+    context: u64,
+    pd: u64,
+    descriptors: &[Descriptor],
+) -> Option<usize> {
     if !memory.contains(context) || word(memory.read(pd, 1)?[0]) != context {
         return None;
     }
@@ -121,7 +142,9 @@ fn open_context(memory: &Memory, context: u64, pd: u64, descriptors: &[Descripto
     let [descriptor, _] = halves(fields[offset_of!(Context, cmd_fd) / 8]);
     // __VERBS_ABI_IS_EXTENDED
     let is_context = word(fields[offset_of!(Context, abi_compat) / 8]) == u64::MAX;
-    descriptors.iter().position(|open| is_context && open.number == descriptor as i32)
+    descriptors
+        .iter()
+        .position(|open| is_context && open.number == descriptor as i32)
 }
 
 #[cfg(test)]

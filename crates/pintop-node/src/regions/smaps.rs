@@ -43,24 +43,34 @@ impl Areas {
         while reader.read_until(b'\n', &mut line)? > 0 {
             let text = || String::from_utf8_lossy(&line);
             match (line[0], areas.last_mut()) {
-                (b'A' | b'P' | b'S' | b'V', Some(area)) if !line.ends_with(b" 0 kB\n") => area.note(&text()),
+                (b'A' | b'P' | b'S' | b'V', Some(area)) if !line.ends_with(b" 0 kB\n") => {
+                    area.note(&text())
+                }
                 (b'0'..=b'9' | b'a'..=b'f', last) => {
                     let reached = last.map_or(0, |area| area.range.end);
-                    if let Some(mapping) = Mapping::parse(&text()).filter(|mapping| mapping.end > reached) {
+                    if let Some(mapping) =
+                        Mapping::parse(&text()).filter(|mapping| mapping.end > reached)
+                    {
                         if mapping.name.is_empty() && mapping.permissions.starts_with(b"---") {
                             reserved.push(areas.len());
                         }
                         // The list can go back a little where the process changes it while we read.
-                        areas.push(Area::new(Mapping { start: mapping.start.max(reached), ..mapping }));
+                        areas.push(Area::new(Mapping {
+                            start: mapping.start.max(reached),
+                            ..mapping
+                        }));
                     }
                 }
                 _ => {}
             }
             line.clear();
         }
-        // A GPU's memory shows only as addresses that its driver has reserved and the CPU cannot touch.
+        // A GPU's memory shows only as addresses that its driver has reserved and the CPU cannot
+        // touch.
         if areas.iter().any(|area| area.kind == MemoryKind::Gpu) {
-            reserved.into_iter().for_each(|index| areas[index].kind = MemoryKind::Gpu);
+            reserved
+                .into_iter()
+                .for_each(|index| areas[index].kind = MemoryKind::Gpu);
         }
         Ok(Self(areas))
     }
@@ -87,7 +97,9 @@ impl Area {
     fn new(mapping: Mapping) -> Self {
         // The kernel makes these names up for memory that has no file.
         let is_file = mapping.name.starts_with('/')
-            && !["/anon_hugepage", "/dev/zero"].iter().any(|name| mapping.name.starts_with(name));
+            && !["/anon_hugepage", "/dev/zero"]
+                .iter()
+                .any(|name| mapping.name.starts_with(name));
         Self {
             range: mapping.start..mapping.end,
             kind: mapping.kind(),
@@ -137,9 +149,19 @@ mod tests {
         assert_eq!(kind(0x2000, 0x2000), Some(MemoryKind::Heap));
         assert_eq!(kind(0x3000, 1), Some(MemoryKind::HugePages));
         assert_eq!(kind(0x8000, 1), Some(MemoryKind::Gpu));
-        assert_eq!([kind(0x3000, 0x5001), kind(0, 1), kind(0x1000, u64::MAX)], [None; 3]);
-        let flags: Vec<_> = areas.0.iter().map(|area| (area.is_locked, area.is_fork_protected)).collect();
-        assert_eq!(flags, [(true, false), (false, true), (false, false), (false, false)]);
+        assert_eq!(
+            [kind(0x3000, 0x5001), kind(0, 1), kind(0x1000, u64::MAX)],
+            [None; 3]
+        );
+        let flags: Vec<_> = areas
+            .0
+            .iter()
+            .map(|area| (area.is_locked, area.is_fork_protected))
+            .collect();
+        assert_eq!(
+            flags,
+            [(true, false), (false, true), (false, false), (false, false)]
+        );
         assert_eq!(areas.0[0].anonymous, Bytes::kib(8));
     }
 }

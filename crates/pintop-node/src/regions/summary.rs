@@ -25,7 +25,11 @@ pub struct Tally {
 impl Tally {
     /// Regions must come in order of address.
     fn add(&mut self, region: &Region, page: Bytes) {
-        self.shortest = if self.count == 0 { region.length } else { self.shortest.min(region.length) };
+        self.shortest = if self.count == 0 {
+            region.length
+        } else {
+            self.shortest.min(region.length)
+        };
         self.longest = self.longest.max(region.length);
         self.count += 1;
         self.charged += region.charged;
@@ -44,11 +48,17 @@ pub type Place<'a> = (Kind, Option<MemoryKind>, Option<&'a str>);
 impl Inventory {
     /// What is charged to VmPin: regions and io_uring's buffers.
     pub fn pinned_total(&self) -> Tally {
-        self.group(|region| (region.kind != Kind::Mlock).then_some(())).pop().unwrap_or_default().1
+        self.group(|region| (region.kind != Kind::Mlock).then_some(()))
+            .pop()
+            .unwrap_or_default()
+            .1
     }
 
     pub fn count(&self, kind: Kind) -> u64 {
-        self.regions.iter().filter(|region| region.kind == kind).count() as u64
+        self.regions
+            .iter()
+            .filter(|region| region.kind == kind)
+            .count() as u64
     }
 
     pub fn by_mapping(&self) -> Vec<(Place<'_>, Tally)> {
@@ -58,9 +68,14 @@ impl Inventory {
     /// By the power of two that their lengths round up to, from a page on; smallest first.
     pub fn by_size(&self) -> Vec<Tally> {
         let class = |region: &Region| {
-            (region.kind != Kind::Mlock).then(|| region.length.max(self.page).0.checked_next_power_of_two())
+            (region.kind != Kind::Mlock)
+                .then(|| region.length.max(self.page).0.checked_next_power_of_two())
         };
-        let mut tallies: Vec<Tally> = self.group(class).into_iter().map(|(_, tally)| tally).collect();
+        let mut tallies: Vec<Tally> = self
+            .group(class)
+            .into_iter()
+            .map(|(_, tally)| tally)
+            .collect();
         tallies.sort_by_key(|tally| tally.shortest);
         tallies
     }
@@ -73,11 +88,17 @@ impl Inventory {
     pub fn by_site(&self) -> Vec<(String, Tally)> {
         let paths: Vec<String> = self.sites.iter().map(|stack| call_path(stack)).collect();
         let groups = self.group(|region| paths.get(region.site?));
-        groups.into_iter().map(|(path, tally)| (path.clone(), tally)).collect()
+        groups
+            .into_iter()
+            .map(|(path, tally)| (path.clone(), tally))
+            .collect()
     }
 
     /// The largest charge first.
-    fn group<'a, K: Copy + Hash + Ord>(&'a self, key: impl Fn(&'a Region) -> Option<K>) -> Vec<(K, Tally)> {
+    fn group<'a, K: Copy + Hash + Ord>(
+        &'a self,
+        key: impl Fn(&'a Region) -> Option<K>,
+    ) -> Vec<(K, Tally)> {
         let mut groups: FxHashMap<K, Tally> = FxHashMap::default();
         for region in &self.regions {
             if let Some(key) = key(region) {

@@ -16,7 +16,8 @@ pub struct Holding {
     pub locked: Option<Bytes>,
     pub resident: Option<Bytes>,
     pub objects: Counts,
-    /// mlx5's DEVX objects and buffers, which `objects` leaves out; `None` where they cannot be counted.
+    /// mlx5's DEVX objects and buffers, which `objects` leaves out; `None` where they cannot be
+    /// counted.
     pub devx: Option<Figure>,
 }
 
@@ -25,20 +26,27 @@ impl Holding {
     pub fn sum<'a>(all: impl Iterator<Item = &'a Self> + Clone) -> Self {
         let bytes = |of: fn(&Self) -> Option<Bytes>| {
             let is_empty = all.clone().next().is_none();
-            all.clone().filter_map(of).reduce(|a, b| a + b).or(is_empty.then_some(Bytes(0)))
+            all.clone()
+                .filter_map(of)
+                .reduce(|a, b| a + b)
+                .or(is_empty.then_some(Bytes(0)))
         };
         Self {
             pinned: bytes(|holding| holding.pinned),
             locked: bytes(|holding| holding.locked),
             resident: bytes(|holding| holding.resident),
-            objects: Counts::from_fn(|object| sum(all.clone().map(|holding| holding.objects[object]))),
+            objects: Counts::from_fn(|object| {
+                sum(all.clone().map(|holding| holding.objects[object]))
+            }),
             devx: sum(all.clone().map(|holding| holding.devx)),
         }
     }
 
     /// Whether more is charged than there is: some pages are charged twice, or are a GPU's.
     pub fn is_overcharged(&self) -> bool {
-        self.pinned.zip(self.resident).is_some_and(|(pinned, resident)| pinned > resident)
+        self.pinned
+            .zip(self.resident)
+            .is_some_and(|(pinned, resident)| pinned > resident)
     }
 }
 
@@ -49,13 +57,21 @@ pub fn sum(counts: impl IntoIterator<Item = Option<Figure>>) -> Option<Figure> {
         let [a, b] = [a, b].map(|count| count.unwrap_or(Figure::measured(0).at_least()));
         let value = a.value.saturating_add(b.value);
         Some(match (a.bound, b.bound) {
-            _ if a.basis == Basis::Modelled || b.basis == Basis::Modelled => Figure::modelled(value),
-            (Bound::Exact, bound) | (bound, Bound::Exact) => Figure { bound, ..Figure::measured(value) },
+            _ if a.basis == Basis::Modelled || b.basis == Basis::Modelled => {
+                Figure::modelled(value)
+            }
+            (Bound::Exact, bound) | (bound, Bound::Exact) => Figure {
+                bound,
+                ..Figure::measured(value)
+            },
             (first, second) if first == second => Figure { value, ..a },
             _ => Figure::modelled(value),
         })
     };
-    counts.into_iter().reduce(add).unwrap_or(Some(Figure::measured(0)))
+    counts
+        .into_iter()
+        .reduce(add)
+        .unwrap_or(Some(Figure::measured(0)))
 }
 
 #[cfg(test)]
@@ -68,7 +84,10 @@ mod tests {
         assert_eq!(sum([Some(two), Some(two)]), Some(four));
         assert_eq!(sum([Some(two), None]), Some(two.at_least()));
         assert_eq!(sum([Some(two), Some(two.at_most())]), Some(four.at_most()));
-        assert_eq!(sum([Some(two.at_least()), Some(two.at_most())]), Some(Figure::modelled(4)));
+        assert_eq!(
+            sum([Some(two.at_least()), Some(two.at_most())]),
+            Some(Figure::modelled(4))
+        );
         assert_eq!(sum([None, None]), None);
     }
 }

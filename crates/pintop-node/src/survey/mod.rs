@@ -1,5 +1,5 @@
-//! What every process, job and device of a node holds right now, and how near each is to its limits.
-//! A survey dumps no large table and stops no process, so it may repeat.
+//! What every process, job and device of a node holds right now, and how near each is to its
+//! limits. A survey dumps no large table and stops no process, so it may repeat.
 
 pub(crate) mod census;
 mod holding;
@@ -17,7 +17,7 @@ use pintop_core::{
     figure::{Bound, Figure},
     finding::{Finding, Usage},
     judge,
-    limits::Scope,
+    rules::Scope,
     units::{Address, Bytes, Pid},
     usage,
 };
@@ -119,18 +119,29 @@ impl<'a> JobUse<'a> {
     /// The user, if all its processes have the same.
     pub fn user(&self) -> Option<&'a str> {
         let first = self.processes.first()?.user.as_deref();
-        first.filter(|_| self.processes.iter().all(|process| process.user.as_deref() == first))
+        first.filter(|_| {
+            self.processes
+                .iter()
+                .all(|process| process.user.as_deref() == first)
+        })
     }
 
     pub fn nearest(&self) -> Option<&'a DeviceLimit> {
-        self.processes.iter().filter_map(|process| process.nearest()).min_by(|a, b| nearest_first(a, b))
+        self.processes
+            .iter()
+            .filter_map(|process| process.nearest())
+            .min_by(|a, b| nearest_first(a, b))
     }
 
     /// The findings of these jobs' processes, with one that several share given once.
     pub fn findings(jobs: &[Self]) -> Vec<&'a Finding> {
         let mut said = BTreeSet::new();
-        let all = jobs.iter().flat_map(|job| &job.processes).flat_map(|process| &process.findings);
-        all.filter(|finding| said.insert(&finding.summary)).collect()
+        let all = jobs
+            .iter()
+            .flat_map(|job| &job.processes)
+            .flat_map(|process| &process.findings);
+        all.filter(|finding| said.insert(&finding.summary))
+            .collect()
     }
 }
 
@@ -156,7 +167,12 @@ pub struct Surveyor {
 
 impl Surveyor {
     pub fn new(root: Root) -> Self {
-        Self { root, maxima: BTreeMap::new(), users: BTreeMap::new(), remembered: Remembered::default() }
+        Self {
+            root,
+            maxima: BTreeMap::new(),
+            users: BTreeMap::new(),
+            remembered: Remembered::default(),
+        }
     }
 
     pub fn survey(&mut self) -> Survey {
@@ -169,17 +185,25 @@ impl Surveyor {
             let key = (name.clone(), *index);
             if root.is_live() && !self.maxima.contains_key(&key) {
                 let asked = verbs::Context::open(name).and_then(|open| open.maxima());
-                self.maxima.extend(asked.map(|maxima| (key.clone(), maxima)));
+                self.maxima
+                    .extend(asked.map(|maxima| (key.clone(), maxima)));
             }
             (device.max, device.caps) = self.maxima.get(&key).copied().unwrap_or_default();
-            let dumps =
-                netlink.as_ref().zip(*index).map(|(netlink, index)| Dumps::read(netlink, index, SMALL_TABLE));
+            let dumps = netlink
+                .as_ref()
+                .zip(*index)
+                .map(|(netlink, index)| Dumps::read(netlink, index, SMALL_TABLE));
             let census = Census::take(name, &dumps.unwrap_or_default(), &mut live);
             devices.push((device, census));
         }
         let holders = devices.iter().flat_map(|(_, census)| census.held.keys());
-        let holders =
-            holders.filter_map(|owner| if let Owner::Process(pid) = owner { Some(*pid) } else { None });
+        let holders = holders.filter_map(|owner| {
+            if let Owner::Process(pid) = owner {
+                Some(*pid)
+            } else {
+                None
+            }
+        });
         let pids: BTreeSet<Pid> = holders.chain(pinning.iter().copied()).collect();
         let own_cgroups = root.text("/proc/self/cgroup").unwrap_or_default();
         let mut found: Vec<_> = pids
@@ -187,39 +211,66 @@ impl Surveyor {
             .filter_map(|pid| describe(root, pid, &own_cgroups, &devices, &mut live))
             .collect();
 
-        let mut survey = Survey { node, hides_processes: hides_processes(root), ..Survey::default() };
-        let mut evidence = Evidence { node: survey.node.clone(), ..Evidence::default() };
+        let mut survey = Survey {
+            node,
+            hides_processes: hides_processes(root),
+            ..Survey::default()
+        };
+        let mut evidence = Evidence {
+            node: survey.node.clone(),
+            ..Evidence::default()
+        };
         survey.limits = in_scope(&evidence, Scope::Node);
         for (device, census) in devices {
             evidence.device = Some(with_use(device, &census, &found, &evidence));
             let limits = in_scope(&evidence, Scope::Device);
             let (kernel, unattributed) = (census.of(Owner::Kernel), census.of(Owner::Unknown));
-            survey.devices.extend(evidence.device.take().map(|device| DeviceUse {
-                device,
-                limits,
-                kernel,
-                unattributed,
-            }));
+            survey
+                .devices
+                .extend(evidence.device.take().map(|device| DeviceUse {
+                    device,
+                    limits,
+                    kernel,
+                    unattributed,
+                }));
         }
         for (mut process, facts) in found.drain(..) {
-            process.user =
-                process.uid.map(|uid| self.users.entry(uid).or_insert_with(|| user_name(uid)).clone());
+            process.user = process.uid.map(|uid| {
+                self.users
+                    .entry(uid)
+                    .or_insert_with(|| user_name(uid))
+                    .clone()
+            });
             evidence.process = facts;
             weigh(&mut process, &mut evidence, &survey.devices);
-            survey.processes.push(ProcessUse { evidence: std::mem::take(&mut evidence.process), ..process });
+            survey.processes.push(ProcessUse {
+                evidence: std::mem::take(&mut evidence.process),
+                ..process
+            });
         }
         survey
     }
 }
 
-/// Each device's name and netlink index, with a socket of its own: one that timed out on a hung device
-/// still has that device's answer to come.
+/// Each device's name and netlink index, with a socket of its own: one that timed out on a hung
+/// device still has that device's answer to come.
 pub(crate) fn netlink_devices(root: &Root) -> Vec<(String, Option<u32>, Option<Netlink>)> {
     let names = root.device_names();
     let open = || root.is_live().then(Netlink::open).and_then(Result::ok);
-    let listed = names.first().and_then(|_| open()?.devices().ok()).unwrap_or_default();
-    let index = |name: &String| listed.iter().find(|(_, listed)| listed == name).map(|(index, _)| *index);
-    names.iter().map(|name| (name.clone(), index(name), open())).collect()
+    let listed = names
+        .first()
+        .and_then(|_| open()?.devices().ok())
+        .unwrap_or_default();
+    let index = |name: &String| {
+        listed
+            .iter()
+            .find(|(_, listed)| listed == name)
+            .map(|(index, _)| *index)
+    };
+    names
+        .iter()
+        .map(|name| (name.clone(), index(name), open()))
+        .collect()
 }
 
 /// `None` if it has gone.
@@ -230,11 +281,21 @@ fn describe(
     devices: &[(Device, Census)],
     live: &mut Live,
 ) -> Option<(ProcessUse, Process)> {
-    let mut described = ProcessUse { pid, ..ProcessUse::default() };
-    let mut facts = Process { pid: Some(pid), ..Process::default() };
+    let mut described = ProcessUse {
+        pid,
+        ..ProcessUse::default()
+    };
+    let mut facts = Process {
+        pid: Some(pid),
+        ..Process::default()
+    };
     if let Some(process) = root.process(pid).living() {
         let identity = process.identity();
-        facts = Process { pid: Some(pid), mappings: live.mappings(process), ..process.evidence().ok()? };
+        facts = Process {
+            pid: Some(pid),
+            mappings: live.mappings(process),
+            ..process.evidence().ok()?
+        };
         described.uid = Some(process.status().ok()?.uid);
         described.job = jobs::job_of(process, &identity, own_cgroups);
     } else if root.process(pid).status().is_ok() || !processes::exists(root, pid) {
@@ -242,24 +303,37 @@ fn describe(
     }
     let mut each = Vec::new();
     for (device, census) in devices {
-        let mut held = Holding { objects: census.of(Owner::Process(pid)), ..Holding::default() };
+        let mut held = Holding {
+            objects: census.of(Owner::Process(pid)),
+            ..Holding::default()
+        };
         held.devx = Some(Figure::measured(0));
         if census.held.contains_key(&Owner::Process(pid)) {
             described.devices.push(device.name.clone());
             if hides_objects(device) {
-                held.devx =
-                    sum([OBJECT_DEVX_OBJ, OBJECT_DEVX_UMEM]
-                        .map(|id| live.borrow_count(pid, &device.name, id)));
+                held.devx = sum([OBJECT_DEVX_OBJ, OBJECT_DEVX_UMEM]
+                    .map(|id| live.borrow_count(pid, &device.name, id)));
                 held.objects = beside_devx(held.objects, held.devx);
             }
         }
         each.push(held);
     }
     let pinned = facts.pinned.map(|pinned| pinned.value);
-    described.holding =
-        Holding { pinned, locked: facts.locked, resident: facts.resident, ..Holding::sum(each.iter()) };
+    described.holding = Holding {
+        pinned,
+        locked: facts.locked,
+        resident: facts.resident,
+        ..Holding::sum(each.iter())
+    };
     facts.objects = described.holding.objects;
-    Some((ProcessUse { command: facts.command.clone(), rank: facts.rank, ..described }, facts))
+    Some((
+        ProcessUse {
+            command: facts.command.clone(),
+            rank: facts.rank,
+            ..described
+        },
+        facts,
+    ))
 }
 
 fn hides_objects(device: &Device) -> bool {
@@ -269,7 +343,10 @@ fn hides_objects(device: &Device) -> bool {
 /// Any DEVX object may be a queue that netlink did not count.
 fn beside_devx(counts: Counts, devx: Option<Figure>) -> Counts {
     Counts::from_fn(|object| match counts[object]? {
-        count if devx == Some(Figure::measured(0)) || matches!(object, Object::Mr | Object::Context) => {
+        count
+            if devx == Some(Figure::measured(0))
+                || matches!(object, Object::Mr | Object::Context) =>
+        {
             Some(count)
         }
         count if count.bound == Bound::AtMost => Some(Figure::modelled(count.value)),
@@ -283,20 +360,51 @@ fn with_use(
     found: &[(ProcessUse, Process)],
     evidence: &Evidence,
 ) -> Device {
-    device.used =
-        PerObject::from_fn(|object| Some(crate::devices::total(&device, object, census.totals[object]?)));
-    let lengths = census.lengths.iter().flatten().map(|(_, length)| (1, *length));
-    // Where the table is too large to dump, each process's regions are taken to be of its average size.
-    let averages = found.iter().filter(|_| census.lengths.is_none()).filter_map(|(process, _)| {
-        let here = census.of(Owner::Process(process.pid)).mr?.value;
-        Some((here, Bytes(process.holding.pinned?.0.checked_div(process.holding.objects.mr?.value)?)))
+    device.used = PerObject::from_fn(|object| {
+        Some(crate::devices::total(
+            &device,
+            object,
+            census.totals[object]?,
+        ))
     });
+    let lengths = census
+        .lengths
+        .iter()
+        .flatten()
+        .map(|(_, length)| (1, *length));
+    // Where the table is too large to dump, each process's regions are taken to be of its average
+    // size.
+    let averages = found
+        .iter()
+        .filter(|_| census.lengths.is_none())
+        .filter_map(|(process, _)| {
+            let here = census.of(Owner::Process(process.pid)).mr?.value;
+            Some((
+                here,
+                Bytes(
+                    process
+                        .holding
+                        .pinned?
+                        .0
+                        .checked_div(process.holding.objects.mr?.value)?,
+                ),
+            ))
+        });
     let regions = lengths.chain(averages);
     if census.totals.mr.is_some() {
-        let registered = regions.clone().map(|(count, length)| length.times(count)).sum();
-        let figure = if census.lengths.is_some() { Figure::measured } else { Figure::modelled };
+        let registered = regions
+            .clone()
+            .map(|(count, length)| length.times(count))
+            .sum();
+        let figure = if census.lengths.is_some() {
+            Figure::measured
+        } else {
+            Figure::modelled
+        };
         device.registered = Some(figure(registered));
-        let mtt = device.driver().and_then(|driver| driver.mtt?(&device, &evidence.node));
+        let mtt = device
+            .driver()
+            .and_then(|driver| driver.mtt?(&device, &evidence.node));
         device.mtt_entries = mtt.map(|mtt| {
             let cost = |length: Bytes| mtt.cost(length.pages(Address(0), evidence.page()));
             let each = regions.map(|(count, length)| cost(length).saturating_mul(count));
@@ -307,24 +415,36 @@ fn with_use(
 }
 
 fn in_scope(evidence: &Evidence, scope: Scope) -> Vec<Usage> {
-    usage(evidence).into_iter().filter(|usage| usage.cause.limit().scope == scope).collect()
+    usage(evidence)
+        .into_iter()
+        .filter(|usage| usage.cause.limit().scope == scope)
+        .collect()
 }
 
 /// Asks the rules about a process on each of its devices in turn.
 fn weigh(process: &mut ProcessUse, evidence: &mut Evidence, devices: &[DeviceUse]) {
-    let used =
-        devices.iter().map(|used| &used.device).filter(|device| process.devices.contains(&device.name));
+    let used = devices
+        .iter()
+        .map(|used| &used.device)
+        .filter(|device| process.devices.contains(&device.name));
     for device in std::iter::once(None).chain(used.map(Some)) {
         evidence.device = device.cloned();
         for usage in usage(evidence) {
-            let on_device =
-                usage.cause.limit().scope == Scope::Device || usage.cause == pintop_core::Cause::RdmaCgroup;
+            let on_device = usage.cause.limit().scope == Scope::Device
+                || usage.cause == pintop_core::Cause::RdmaCgroup;
             if on_device == device.is_some() {
-                process.limits.push(DeviceLimit { usage, device: device.map(|device| device.name.clone()) });
+                process.limits.push(DeviceLimit {
+                    usage,
+                    device: device.map(|device| device.name.clone()),
+                });
             }
         }
         for finding in device.iter().flat_map(|_| judge(evidence).findings) {
-            if process.findings.iter().all(|other| other.summary != finding.summary) {
+            if process
+                .findings
+                .iter()
+                .all(|other| other.summary != finding.summary)
+            {
                 process.findings.push(finding);
             }
         }
@@ -333,7 +453,9 @@ fn weigh(process: &mut ProcessUse, evidence: &mut Evidence, devices: &[DeviceUse
 }
 
 fn nearest_first(a: &DeviceLimit, b: &DeviceLimit) -> std::cmp::Ordering {
-    b.share().unwrap_or(-1.0).total_cmp(&a.share().unwrap_or(-1.0))
+    b.share()
+        .unwrap_or(-1.0)
+        .total_cmp(&a.share().unwrap_or(-1.0))
 }
 
 fn hides_processes(root: &Root) -> bool {
@@ -355,7 +477,11 @@ mod tests {
             "Name:\t{name}\nTgid:\t{pid}\nPPid:\t{parent}\nUid:\t4242\nVmLck:\t0 kB\nVmPin:\t{pinned_kib} kB\nVmRSS:\t900 kB\n"
         );
         fs::write(directory.join("status"), status).unwrap();
-        fs::write(directory.join("limits"), "Max locked memory  1048576  1048576  bytes\n").unwrap();
+        fs::write(
+            directory.join("limits"),
+            "Max locked memory  1048576  1048576  bytes\n",
+        )
+        .unwrap();
         fs::write(directory.join("environ"), environment.replace(' ', "\0")).unwrap();
     }
 
@@ -373,21 +499,35 @@ mod tests {
         fs::remove_file(root.path("/proc/30/limits")).unwrap();
 
         let survey = Surveyor::new(root).survey();
-        let jobs: Vec<_> =
-            survey.jobs().iter().map(|job| (job.id.unwrap().id.clone(), job.holding.pinned)).collect();
-        assert_eq!(jobs, [("mpiexec-10".into(), Some(Bytes::kib(1512))), ("9".into(), Some(Bytes::kib(4)))]);
+        let jobs: Vec<_> = survey
+            .jobs()
+            .iter()
+            .map(|job| (job.id.unwrap().id.clone(), job.holding.pinned))
+            .collect();
+        assert_eq!(
+            jobs,
+            [
+                ("mpiexec-10".into(), Some(Bytes::kib(1512))),
+                ("9".into(), Some(Bytes::kib(4)))
+            ]
+        );
         let nearest = survey.processes[0].nearest().unwrap();
-        assert_eq!((nearest.usage.cause, nearest.share()), (Cause::Memlock, Some(0.5)));
+        assert_eq!(
+            (nearest.usage.cause, nearest.share()),
+            (Cause::Memlock, Some(0.5))
+        );
         assert!(
-            survey.processes[1].holding.is_overcharged() && !survey.processes[0].holding.is_overcharged()
+            survey.processes[1].holding.is_overcharged()
+                && !survey.processes[0].holding.is_overcharged()
         );
     }
 
     #[test]
     fn queues_are_a_lower_bound_unless_there_is_no_devx_object() {
         let four = Figure::measured(4);
-        let beside =
-            |devx: Option<u64>| beside_devx(Counts::from_fn(|_| Some(four)), devx.map(Figure::measured));
+        let beside = |devx: Option<u64>| {
+            beside_devx(Counts::from_fn(|_| Some(four)), devx.map(Figure::measured))
+        };
         assert_eq!(
             [None, Some(9), Some(0)].map(|devx| beside(devx).qp),
             [four.at_least(), four.at_least(), four].map(Some)

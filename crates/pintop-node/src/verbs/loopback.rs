@@ -7,7 +7,7 @@ use std::{
 };
 
 use pintop_core::{
-    evidence::{Failure, Makes},
+    evidence::{CallKind, Failure},
     units::Bytes,
 };
 
@@ -142,9 +142,13 @@ struct Completion {
 
 const QPT_RC: u32 = 2;
 const WR_SEND: u32 = 2;
-/// The states INIT, RTR and RTS, each with the `IBV_QP_*` attributes that an RC queue pair needs for it.
-const STEPS: [(u32, &[u32]); 3] =
-    [(1, &[0, 3, 4, 5]), (2, &[0, 7, 8, 12, 15, 17, 20]), (3, &[0, 9, 10, 11, 13, 16])];
+/// The states INIT, RTR and RTS, each with the `IBV_QP_*` attributes that an RC queue pair needs
+/// for it.
+const STEPS: [(u32, &[u32]); 3] = [
+    (1, &[0, 3, 4, 5]),
+    (2, &[0, 7, 8, 12, 15, 17, 20]),
+    (3, &[0, 9, 10, 11, 13, 16]),
+];
 
 /// A call that returns 0, an errno, or -1 with errno set.
 fn returned(call: &CStr, status: io::Result<c_int>) -> Called<()> {
@@ -154,25 +158,41 @@ fn returned(call: &CStr, status: io::Result<c_int>) -> Called<()> {
         Ok(errno) => io::Error::from_raw_os_error(errno.abs()),
         Err(error) => error,
     };
-    Err(failure(call, Makes::Other, &error))
+    Err(failure(call, CallKind::Other, &error))
 }
 
 impl Domain<'_> {
     /// Registers a buffer, sends one half of it to the other, and compares them.
     pub fn send_to_self(&self, route: Route) -> Result<(), Mishap> {
-        type CreateCq = unsafe extern "C" fn(*mut c_void, c_int, usize, usize, c_int) -> *mut c_void;
+        type CreateCq =
+            unsafe extern "C" fn(*mut c_void, c_int, usize, usize, c_int) -> *mut c_void;
         type CreateQp = unsafe extern "C" fn(*mut c_void, *mut QpInitAttr) -> *mut c_void;
-        let (region, context) = (self.register(Bytes(2 * MESSAGE as u64))?, self.context.0.as_ptr());
-        // SAFETY: the types are those of <infiniband/verbs.h>. The queue pair is dropped first, then its
-        // completion queue, and last the region that it writes to.
+        let (region, context) = (
+            self.register(Bytes(2 * MESSAGE as u64))?,
+            self.context.0.as_ptr(),
+        );
+        // SAFETY: the types are those of <infiniband/verbs.h>. The queue pair is dropped first,
+        // then its completion queue, and last the region that it writes to.
         unsafe {
             let names = [c"ibv_create_cq", c"ibv_destroy_cq"];
-            let cq =
-                Owned::new(names, Makes::CompletionQueue, |create: CreateCq| create(context, 2, 0, 0, 0))?;
+            let cq = Owned::new(names, CallKind::CompletionQueue, |create: CreateCq| {
+                create(context, 2, 0, 0, 0)
+            })?;
             let (cqs, cap) = ([cq.pointer(); 2], [1, 1, 1, 1, 0]);
-            let mut init = QpInitAttr { context: 0, cqs, srq: 0, cap, qp_type: QPT_RC, signal_all: 1 };
+            let mut init = QpInitAttr {
+                context: 0,
+                cqs,
+                srq: 0,
+                cap,
+                qp_type: QPT_RC,
+                signal_all: 1,
+            };
             let create = |create: CreateQp| create(self.pd.pointer(), &mut init);
-            let qp = Owned::new([c"ibv_create_qp", c"ibv_destroy_qp"], Makes::QueuePair, create)?;
+            let qp = Owned::new(
+                [c"ibv_create_qp", c"ibv_destroy_qp"],
+                CallKind::QueuePair,
+                create,
+            )?;
             connect(context, &qp, route)?;
             exchange(&*context.cast(), &qp, &cq, &region)
         }
@@ -185,12 +205,19 @@ unsafe fn connect(context: *mut c_void, qp: &Owned, route: Route) -> Called<()> 
     type QueryPort = unsafe extern "C" fn(*mut c_void, u8, *mut PortAttr) -> c_int;
     type QueryGid = unsafe extern "C" fn(*mut c_void, u8, c_int, *mut [u64; 2]) -> c_int;
     type Modify = unsafe extern "C" fn(*mut c_void, *mut QpAttr, c_int) -> c_int;
-    // SAFETY: the types are those of <infiniband/verbs.h>; the structs are all integers, and at least as
-    // large as the header's.
+    // SAFETY: the types are those of <infiniband/verbs.h>; the structs are all integers, and at
+    // least as large as the header's.
     unsafe {
         let (call, mut port) = (c"ibv_query_port", mem::zeroed::<PortAttr>());
-        returned(call, function(call).map(|query: QueryPort| query(context, route.port, &mut port)))?;
-        let mut ah = AhAttr { dlid: port.lid, port: route.port, ..AhAttr::default() };
+        returned(
+            call,
+            function(call).map(|query: QueryPort| query(context, route.port, &mut port)),
+        )?;
+        let mut ah = AhAttr {
+            dlid: port.lid,
+            port: route.port,
+            ..AhAttr::default()
+        };
         if let Some(index) = route.gid_index {
             let (call, gid) = (c"ibv_query_gid", &mut ah.dgid);
             returned(
@@ -214,18 +241,27 @@ unsafe fn connect(context: *mut c_void, qp: &Owned, route: Route) -> Called<()> 
         STEPS.into_iter().try_for_each(|(state, bits)| {
             let (call, mask) = (c"ibv_modify_qp", bits.iter().map(|bit| 1 << bit).sum());
             attr.state = state;
-            returned(call, function(call).map(|modify: Modify| modify(qp.pointer(), &mut attr, mask)))
+            returned(
+                call,
+                function(call).map(|modify: Modify| modify(qp.pointer(), &mut attr, mask)),
+            )
         })
     }
 }
 
 /// # Safety
-/// `qp` is connected to itself and completes on `cq`; `region` is of its domain and holds two messages.
-unsafe fn exchange(operations: &Operations, qp: &Owned, cq: &Owned, region: &Region) -> Result<(), Mishap> {
+/// `qp` is connected to itself and completes on `cq`; `region` is of its domain and holds two
+/// messages.
+unsafe fn exchange(
+    operations: &Operations,
+    qp: &Owned,
+    cq: &Owned,
+    region: &Region,
+) -> Result<(), Mishap> {
     type Describe = unsafe extern "C" fn(c_int) -> *const c_char;
     let message: Vec<u8> = (0..MESSAGE).map(|index| (index % 251 + 1) as u8).collect();
-    // SAFETY: providers copy a work request before they return. The device writes only to the second half
-    // of the region, which is read once both completions say that it has finished.
+    // SAFETY: providers copy a work request before they return. The device writes only to the
+    // second half of the region, which is read once both completions say that it has finished.
     unsafe {
         let (sent, received) = (region.start(), region.start().add(MESSAGE));
         ptr::copy_nonoverlapping(message.as_ptr(), sent, MESSAGE);
@@ -234,10 +270,23 @@ unsafe fn exchange(operations: &Operations, qp: &Owned, cq: &Owned, region: &Reg
             (c"ibv_post_send", operations.post_send, sent),
         ];
         for (call, post, half) in posts {
-            let mut sge = Sge { address: half as u64, length: MESSAGE as u32, key: region.key() };
-            let mut request =
-                WorkRequest { id: 0, next: 0, list: &mut sge, entries: 1, opcode: WR_SEND, rest: [0; 12] };
-            returned(call, Ok(post(qp.pointer(), &mut request, &mut ptr::null_mut())))?;
+            let mut sge = Sge {
+                address: half as u64,
+                length: MESSAGE as u32,
+                key: region.key(),
+            };
+            let mut request = WorkRequest {
+                id: 0,
+                next: 0,
+                list: &mut sge,
+                entries: 1,
+                opcode: WR_SEND,
+                rest: [0; 12],
+            };
+            returned(
+                call,
+                Ok(post(qp.pointer(), &mut request, &mut ptr::null_mut())),
+            )?;
         }
         let (started, mut completed) = (Instant::now(), 0);
         while completed < 2 {
@@ -254,7 +303,11 @@ unsafe fn exchange(operations: &Operations, qp: &Owned, cq: &Owned, region: &Reg
                 0 => format!("nothing completed in {} s", PATIENCE.as_secs()),
                 1 => function(c"ibv_wc_status_str").map_or_else(
                     |_| format!("completion status {}", completion.status),
-                    |describe: Describe| CStr::from_ptr(describe(completion.status)).to_string_lossy().into(),
+                    |describe: Describe| {
+                        CStr::from_ptr(describe(completion.status))
+                            .to_string_lossy()
+                            .into()
+                    },
                 ),
                 _ => "ibv_poll_cq failed".into(),
             };
@@ -262,7 +315,9 @@ unsafe fn exchange(operations: &Operations, qp: &Owned, cq: &Owned, region: &Reg
         }
         match slice::from_raw_parts(received, MESSAGE) == message {
             true => Ok(()),
-            false => Err(Mishap::Undelivered("the message arrived with other contents".into())),
+            false => Err(Mishap::Undelivered(
+                "the message arrived with other contents".into(),
+            )),
         }
     }
 }

@@ -48,11 +48,14 @@ struct DeviceAttr {
 /// `F` must be that function's type.
 unsafe fn function<F: Copy>(name: &CStr) -> io::Result<F> {
     static LIBRARY: OnceLock<Result<Library, String>> = OnceLock::new();
-    // SAFETY: libibverbs' initialisers only set up its own state, and the library is never unloaded.
-    let library =
-        LIBRARY.get_or_init(|| unsafe { Library::new("libibverbs.so.1") }.map_err(|error| error.to_string()));
-    let library =
-        library.as_ref().map_err(|error| io::Error::new(io::ErrorKind::Unsupported, error.clone()))?;
+    // SAFETY: libibverbs' initialisers only set up its own state, and the library is never
+    // unloaded.
+    let library = LIBRARY.get_or_init(|| {
+        unsafe { Library::new("libibverbs.so.1") }.map_err(|error| error.to_string())
+    });
+    let library = library
+        .as_ref()
+        .map_err(|error| io::Error::new(io::ErrorKind::Unsupported, error.clone()))?;
     // SAFETY: the caller vouches for the type.
     Ok(*unsafe { library.get::<F>(name.to_bytes_with_nul()) }.map_err(io::Error::other)?)
 }
@@ -63,22 +66,32 @@ pub struct Context(NonNull<c_void>);
 impl Context {
     pub fn open(name: &str) -> io::Result<Self> {
         type Device = *mut c_void;
-        // SAFETY: the types are those of <infiniband/verbs.h>. The list has `count` devices, each with a
-        // C string for a name, and is freed once, after which only an opened device stays valid.
+        // SAFETY: the types are those of <infiniband/verbs.h>. The list has `count` devices, each
+        // with a C string for a name, and is freed once, after which only an opened device
+        // stays valid.
         unsafe {
-            let get_list =
-                function::<unsafe extern "C" fn(*mut c_int) -> *mut Device>(c"ibv_get_device_list")?;
+            let get_list = function::<unsafe extern "C" fn(*mut c_int) -> *mut Device>(
+                c"ibv_get_device_list",
+            )?;
             let free_list = function::<unsafe extern "C" fn(*mut Device)>(c"ibv_free_device_list")?;
-            let name_of = function::<unsafe extern "C" fn(Device) -> *const c_char>(c"ibv_get_device_name")?;
+            let name_of =
+                function::<unsafe extern "C" fn(Device) -> *const c_char>(c"ibv_get_device_name")?;
             let open = function::<unsafe extern "C" fn(Device) -> *mut c_void>(c"ibv_open_device")?;
             let mut count = 0;
-            let list = NonNull::new(get_list(&mut count)).ok_or_else(io::Error::last_os_error)?.as_ptr();
+            let list = NonNull::new(get_list(&mut count))
+                .ok_or_else(io::Error::last_os_error)?
+                .as_ptr();
             let mut devices = std::slice::from_raw_parts(list, count as usize).iter();
             let opened = match devices
                 .find(|device| CStr::from_ptr(name_of(**device)).to_bytes() == name.as_bytes())
             {
-                Some(device) => NonNull::new(open(*device)).map(Self).ok_or_else(io::Error::last_os_error),
-                None => Err(io::Error::new(io::ErrorKind::NotFound, "libibverbs does not list it")),
+                Some(device) => NonNull::new(open(*device))
+                    .map(Self)
+                    .ok_or_else(io::Error::last_os_error),
+                None => Err(io::Error::new(
+                    io::ErrorKind::NotFound,
+                    "libibverbs does not list it",
+                )),
             };
             free_list(list);
             opened
@@ -87,11 +100,12 @@ impl Context {
 
     /// What the device advertises.
     pub fn maxima(&self) -> io::Result<(PerObject<Option<Figure>>, QueueCaps)> {
-        // SAFETY: the type is that of <infiniband/verbs.h>, the context is open, and `DeviceAttr` is all
-        // integers and as large as the struct that the call fills.
+        // SAFETY: the type is that of <infiniband/verbs.h>, the context is open, and `DeviceAttr`
+        // is all integers and as large as the struct that the call fills.
         let attr = unsafe {
-            let query =
-                function::<unsafe extern "C" fn(*mut c_void, *mut DeviceAttr) -> c_int>(c"ibv_query_device")?;
+            let query = function::<unsafe extern "C" fn(*mut c_void, *mut DeviceAttr) -> c_int>(
+                c"ibv_query_device",
+            )?;
             let mut attr: DeviceAttr = std::mem::zeroed();
             match query(self.0.as_ptr(), &mut attr) {
                 0 => attr,
@@ -99,24 +113,33 @@ impl Context {
             }
         };
         let tables = [attr.max_mr, attr.max_qp, attr.max_cq, attr.max_srq];
-        let queues = [attr.max_qp_wr, attr.max_sge, attr.max_cqe, attr.max_srq_wr, attr.max_srq_sge];
+        let queues = [
+            attr.max_qp_wr,
+            attr.max_sge,
+            attr.max_cqe,
+            attr.max_srq_wr,
+            attr.max_srq_sge,
+        ];
         Ok(maxima(tables, queues, attr.max_mr_size))
     }
 }
 
 impl Drop for Context {
     fn drop(&mut self) {
-        // SAFETY: the type is that of <infiniband/verbs.h>, and the context is open and not used again.
+        // SAFETY: the type is that of <infiniband/verbs.h>, and the context is open and not used
+        // again.
         unsafe {
-            if let Ok(close) = function::<unsafe extern "C" fn(*mut c_void) -> c_int>(c"ibv_close_device") {
+            if let Ok(close) =
+                function::<unsafe extern "C" fn(*mut c_void) -> c_int>(c"ibv_close_device")
+            {
                 close(self.0.as_ptr());
             }
         }
     }
 }
 
-/// A device's answer as evidence: its MR, QP, CQ and SRQ tables, and its caps in the order of [`QueueCaps`].
-/// A maximum of 0 means that it has no such thing.
+/// A device's answer as evidence: its MR, QP, CQ and SRQ tables, and its caps in the order of
+/// [`QueueCaps`]. A maximum of 0 means that it has no such thing.
 pub fn maxima(
     tables: [u32; 4],
     queues: [u32; 5],
@@ -124,7 +147,20 @@ pub fn maxima(
 ) -> (PerObject<Option<Figure>>, QueueCaps) {
     let stated = |n: u32| (n > 0).then_some(u64::from(n));
     let [max_qp_wr, max_sge, max_cqe, max_srq_wr, max_srq_sge] = queues.map(stated);
-    let max_mr_size = (1..u64::MAX).contains(&max_mr_size).then_some(Bytes(max_mr_size));
-    let max = PerObject::from_fn(|object| stated(*tables.get(object as usize)?).map(Figure::measured));
-    (max, QueueCaps { max_qp_wr, max_sge, max_cqe, max_srq_wr, max_srq_sge, max_mr_size })
+    let max_mr_size = (1..u64::MAX)
+        .contains(&max_mr_size)
+        .then_some(Bytes(max_mr_size));
+    let max =
+        PerObject::from_fn(|object| stated(*tables.get(object as usize)?).map(Figure::measured));
+    (
+        max,
+        QueueCaps {
+            max_qp_wr,
+            max_sge,
+            max_cqe,
+            max_srq_wr,
+            max_srq_sge,
+            max_mr_size,
+        },
+    )
 }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use pintop_core::{
-    evidence::{Errno, Failure, Makes, Request},
+    evidence::{CallKind, Errno, Failure, Request},
     units::Bytes,
 };
 use rustix::mm::{self, MapFlags, ProtFlags};
@@ -17,9 +17,17 @@ use super::{Context, function};
 
 pub(super) type Called<T> = Result<T, Box<Failure>>;
 
-pub(super) fn failure(call: &CStr, makes: Makes, error: &io::Error) -> Box<Failure> {
-    let (call, errno) = (call.to_string_lossy().into_owned(), error.raw_os_error().map(Errno));
-    Box::new(Failure { call, makes, errno, ..Failure::default() })
+pub(super) fn failure(call: &CStr, makes: CallKind, error: &io::Error) -> Box<Failure> {
+    let (call, errno) = (
+        call.to_string_lossy().into_owned(),
+        error.raw_os_error().map(Errno),
+    );
+    Box::new(Failure {
+        call,
+        makes,
+        errno,
+        ..Failure::default()
+    })
 }
 
 /// A verbs object, and the function that destroys it.
@@ -33,13 +41,16 @@ impl Owned {
     /// `F` is the type of the function `create`, and `destroy` takes what that returns.
     pub(super) unsafe fn new<F: Copy>(
         [create, destroy]: [&CStr; 2],
-        makes: Makes,
+        makes: CallKind,
         call: impl FnOnce(F) -> *mut c_void,
     ) -> Called<Self> {
         let made = || {
             // SAFETY: the caller vouches for both types.
             let (create, destroy) = unsafe { (function::<F>(create)?, function(destroy)?) };
-            Ok(Self { pointer: NonNull::new(call(create)).ok_or_else(io::Error::last_os_error)?, destroy })
+            Ok(Self {
+                pointer: NonNull::new(call(create)).ok_or_else(io::Error::last_os_error)?,
+                destroy,
+            })
         };
         made().map_err(|error: io::Error| failure(create, makes, &error))
     }
@@ -65,7 +76,8 @@ struct Pages(*mut c_void, usize);
 
 impl Drop for Pages {
     fn drop(&mut self) {
-        // SAFETY: this is the whole of a mapping that `register` made, and nothing refers to it any more.
+        // SAFETY: this is the whole of a mapping that `register` made, and nothing refers to it any
+        // more.
         let _ = unsafe { mm::munmap(self.0, self.1) };
     }
 }
@@ -82,7 +94,11 @@ impl Context {
         type Alloc = unsafe extern "C" fn(*mut c_void) -> *mut c_void;
         let names = [c"ibv_alloc_pd", c"ibv_dealloc_pd"];
         // SAFETY: the types are those of <infiniband/verbs.h>, and the context outlives the domain.
-        let pd = unsafe { Owned::new(names, Makes::Handle, |alloc: Alloc| alloc(self.0.as_ptr())) }?;
+        let pd = unsafe {
+            Owned::new(names, CallKind::Handle, |alloc: Alloc| {
+                alloc(self.0.as_ptr())
+            })
+        }?;
         Ok(Domain { context: self, pd })
     }
 }
@@ -91,19 +107,33 @@ impl Domain<'_> {
     pub fn register(&self, length: Bytes) -> Called<Region<'_>> {
         type Register = unsafe extern "C" fn(*mut c_void, *mut c_void, usize, c_int) -> *mut c_void;
         let (size, access) = (length.0 as usize, Request::LOCAL_WRITE);
-        let request = Request { length: Some(length), access: Some(access), ..Request::default() };
-        // SAFETY: the mapping is new, so it overlaps nothing. The types are those of <infiniband/verbs.h>,
-        // and both the pages and the domain outlive the registration.
+        let request = Request {
+            length: Some(length),
+            access: Some(access),
+            ..Request::default()
+        };
+        // SAFETY: the mapping is new, so it overlaps nothing. The types are those of
+        // <infiniband/verbs.h>, and both the pages and the domain outlive the registration.
         let region = || unsafe {
             let protection = ProtFlags::READ | ProtFlags::WRITE;
             let start = mm::mmap_anonymous(ptr::null_mut(), size, protection, MapFlags::PRIVATE)
-                .map_err(|errno| failure(c"mmap", Makes::Mapping, &errno.into()))?;
+                .map_err(|errno| failure(c"mmap", CallKind::Mapping, &errno.into()))?;
             let pages = Pages(start, size);
-            let call = |register: Register| register(self.pd.pointer(), start, size, access as c_int);
-            let mr = Owned::new([c"ibv_reg_mr", c"ibv_dereg_mr"], Makes::Region, call)?;
-            Ok(Region { mr, pages, domain: PhantomData })
+            let call =
+                |register: Register| register(self.pd.pointer(), start, size, access as c_int);
+            let mr = Owned::new([c"ibv_reg_mr", c"ibv_dereg_mr"], CallKind::Region, call)?;
+            Ok(Region {
+                mr,
+                pages,
+                domain: PhantomData,
+            })
         };
-        region().map_err(|failure: Box<Failure>| Box::new(Failure { request, ..*failure }))
+        region().map_err(|failure: Box<Failure>| {
+            Box::new(Failure {
+                request,
+                ..*failure
+            })
+        })
     }
 }
 

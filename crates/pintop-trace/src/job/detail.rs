@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use pintop_core::{Cause, evidence::Site, figure::Gauge, limits::Scope, units::Bytes};
+use pintop_core::{Cause, evidence::Site, figure::Gauge, rules::Scope, units::Bytes};
 
 use super::{
     Account, ProcessRow, SharedSite,
@@ -20,8 +20,8 @@ pub struct Detail {
 
 #[derive(Debug, Default)]
 pub struct NodeDetail {
-    /// Each limit that processes share, as the one that came nearest to it saw it, and as any of them read it
-    /// at a failed call.
+    /// Each limit that processes share, as the one that came nearest to it saw it, and as any of
+    /// them read it at a failed call.
     pub shared: Vec<Series>,
     /// By rank.
     pub processes: Vec<ProcessDetail>,
@@ -29,8 +29,8 @@ pub struct NodeDetail {
     at_failures: Vec<AtFailure>,
 }
 
-/// What was read of a limit at a failed call. Samples are far apart, and without this the line would seem to
-/// arrive late.
+/// What was read of a limit at a failed call. Samples are far apart, and without this the line
+/// would seem to arrive late.
 #[derive(Debug)]
 struct AtFailure {
     cause: Cause,
@@ -77,32 +77,46 @@ impl Detail {
     ) {
         let node = self.nodes.entry(header.host.clone()).or_default();
         let pid = process.last.process.pid;
-        let accounts = || accounts.iter().filter(|account| account.evidence.process.pid == pid);
+        let accounts = || {
+            accounts
+                .iter()
+                .filter(|account| account.evidence.process.pid == pid)
+        };
         let mut own = Vec::new();
         for series in timeline(process) {
             let mut series = Series {
                 peak: peak(series, process),
-                points: series.points.iter().map(|(time, used)| (header.started + time, *used)).collect(),
+                points: series
+                    .points
+                    .iter()
+                    .map(|(time, used)| (header.started + time, *used))
+                    .collect(),
                 forecast: forecast(series, header),
                 warned: series.warned.map(|time| header.started + time),
                 device: series.device.clone(),
                 cause: series.cause,
             };
-            let at_failures: Vec<_> =
-                accounts().filter_map(|account| AtFailure::of(account, &series)).collect();
+            let at_failures: Vec<_> = accounts()
+                .filter_map(|account| AtFailure::of(account, &series))
+                .collect();
             if series.cause.limit().scope == Scope::Process {
-                at_failures.iter().for_each(|reading| reading.add_to(&mut series));
+                at_failures
+                    .iter()
+                    .for_each(|reading| reading.add_to(&mut series));
                 own.push(series);
             } else {
                 node.at_failures.extend(at_failures);
                 node.share(series);
             }
         }
-        let holdings = sites.iter().zip(&process.sites).map(|(&site, history)| Holding {
-            site,
-            count: history.peak.count,
-            bytes: history.peak.bytes,
-        });
+        let holdings = sites
+            .iter()
+            .zip(&process.sites)
+            .map(|(&site, history)| Holding {
+                site,
+                count: history.peak.count,
+                bytes: history.peak.bytes,
+            });
         node.processes.push(ProcessDetail {
             row: ProcessRow::of(process, header),
             own,
@@ -117,9 +131,12 @@ impl Detail {
     pub(super) fn finish(&mut self, sites: &[SharedSite]) {
         self.sites = sites.iter().map(|shared| shared.site.clone()).collect();
         for node in self.nodes.values_mut() {
-            node.processes.sort_by_key(|process| (process.row.rank, process.row.pid));
+            node.processes
+                .sort_by_key(|process| (process.row.rank, process.row.pid));
             for reading in std::mem::take(&mut node.at_failures) {
-                node.shared.iter_mut().for_each(|series| reading.add_to(series));
+                node.shared
+                    .iter_mut()
+                    .for_each(|series| reading.add_to(series));
             }
         }
     }
@@ -127,10 +144,18 @@ impl Detail {
 
 impl AtFailure {
     fn of(Account { evidence, time, .. }: &Account, series: &Series) -> Option<Self> {
-        let is_of_it = series.device.as_deref().is_none_or(|device| evidence.device_name() == Some(device));
-        let reading =
-            (series.cause.limit().usage)(evidence).filter(|_| is_of_it && evidence.failure.is_some())?;
-        Some(Self { cause: series.cause, device: series.device.clone(), time: *time, gauge: reading.gauge })
+        let is_of_it = series
+            .device
+            .as_deref()
+            .is_none_or(|device| evidence.device_name() == Some(device));
+        let reading = (series.cause.limit().usage)(evidence)
+            .filter(|_| is_of_it && evidence.failure.is_some())?;
+        Some(Self {
+            cause: series.cause,
+            device: series.device.clone(),
+            time: *time,
+            gauge: reading.gauge,
+        })
     }
 
     fn add_to(&self, series: &mut Series) {
@@ -139,7 +164,9 @@ impl AtFailure {
             && let Some((used, peak)) = self.gauge.used.zip(peak.used)
             && used.value <= peak.value
         {
-            let place = series.points.partition_point(|(sampled, _)| *sampled < self.time);
+            let place = series
+                .points
+                .partition_point(|(sampled, _)| *sampled < self.time);
             series.points.insert(place, (self.time, used.value));
         }
     }
@@ -159,7 +186,11 @@ impl NodeDetail {
                     series
                 };
                 known.forecast = known.forecast.or(other.forecast);
-                known.warned = known.warned.into_iter().chain(other.warned).min_by(f64::total_cmp);
+                known.warned = known
+                    .warned
+                    .into_iter()
+                    .chain(other.warned)
+                    .min_by(f64::total_cmp);
             }
             None => self.shared.push(series),
         }
@@ -172,6 +203,10 @@ impl Mishap {
             Some(failure) => (format!("{} failed", failure.call), failure.survived),
             None => (account.silent_death()?.to_string(), false),
         };
-        Some(Self { time: account.time, what, survived })
+        Some(Self {
+            time: account.time,
+            what,
+            survived,
+        })
     }
 }

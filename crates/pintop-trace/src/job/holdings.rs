@@ -44,20 +44,41 @@ impl Holdings {
             *count = count.saturating_add(class.peak_count);
         }
         if let Some(Overlap { charged, unique }) = process.overlap {
-            let sum = self.overlap.get_or_insert(Overlap { charged: Bytes(0), unique: Bytes(0) });
+            let sum = self.overlap.get_or_insert(Overlap {
+                charged: Bytes(0),
+                unique: Bytes(0),
+            });
             (sum.charged, sum.unique) = (sum.charged + charged, sum.unique + unique);
         }
-        process.sites.iter().map(|history| self.add_site(history)).collect()
+        process
+            .sites
+            .iter()
+            .map(|history| self.add_site(history))
+            .collect()
     }
 
     fn add_site(&mut self, history: &SiteHistory) -> usize {
         let peak = &history.peak;
         let known = &mut self.by_stack[peak.object as usize];
         let place = known.get(&peak.stack).copied().unwrap_or_else(|| {
-            let stack = if self.sites.len() < MOST_SITES { peak.stack.clone() } else { Vec::new() };
+            let stack = if self.sites.len() < MOST_SITES {
+                peak.stack.clone()
+            } else {
+                Vec::new()
+            };
             *known.entry(stack).or_insert_with_key(|stack| {
-                let site = Site { stack: stack.clone(), count: 0, bytes: Bytes(0), ..*peak };
-                self.sites.push(SharedSite { site, processes: 0, made: 0, only_grew: false });
+                let site = Site {
+                    stack: stack.clone(),
+                    count: 0,
+                    bytes: Bytes(0),
+                    ..*peak
+                };
+                self.sites.push(SharedSite {
+                    site,
+                    processes: 0,
+                    made: 0,
+                    only_grew: false,
+                });
                 self.sites.len() - 1
             })
         });
@@ -74,15 +95,26 @@ impl Holdings {
     pub fn finish(self, summary: &mut Summary) {
         let mut sites = self.sites;
         sites.sort_by(|a, b| {
-            (b.site.bytes, b.site.count, &a.site.stack).cmp(&(a.site.bytes, a.site.count, &b.site.stack))
+            (b.site.bytes, b.site.count, &a.site.stack).cmp(&(
+                a.site.bytes,
+                a.site.count,
+                &b.site.stack,
+            ))
         });
         let mut shown = BTreeMap::<Object, usize>::new();
         sites.retain(|shared| {
-            *shown.entry(shared.site.object).and_modify(|count| *count += 1).or_default() < SITES_SHOWN
+            *shown
+                .entry(shared.site.object)
+                .and_modify(|count| *count += 1)
+                .or_default()
+                < SITES_SHOWN
         });
         summary.sites = sites;
-        summary.sizes =
-            self.sizes.into_iter().map(|(up_to, peak_count)| SizeClass { up_to, peak_count }).collect();
+        summary.sizes = self
+            .sizes
+            .into_iter()
+            .map(|(up_to, peak_count)| SizeClass { up_to, peak_count })
+            .collect();
         summary.overlap = self.overlap;
     }
 }
@@ -97,9 +129,16 @@ mod tests {
     fn a_known_stack_keeps_its_count_when_there_is_no_room_for_more() {
         let mut holdings = Holdings::default();
         for offset in (0..MOST_SITES as u64 + 2).chain([0]) {
-            let stack = vec![Frame { offset: Address(offset), ..Frame::default() }];
+            let stack = vec![Frame {
+                offset: Address(offset),
+                ..Frame::default()
+            }];
             holdings.add_site(&SiteHistory {
-                peak: Site { stack, count: 1, ..Site::default() },
+                peak: Site {
+                    stack,
+                    count: 1,
+                    ..Site::default()
+                },
                 ..SiteHistory::default()
             });
         }

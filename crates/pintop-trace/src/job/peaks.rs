@@ -58,14 +58,24 @@ pub(super) struct Peaks {
 /// Orders the readings of one limit, the nearest to it last.
 pub fn height(reading: Reading) -> impl Ord {
     // The bits of floats that are not negative are in the floats' order.
-    (reading.gauge.share().map(f64::to_bits), reading.gauge.used.map(|used| used.value))
+    (
+        reading.gauge.share().map(f64::to_bits),
+        reading.gauge.used.map(|used| used.value),
+    )
 }
 
 /// Leaves out what was sampled of a device's limit before the process had opened the device.
 pub(super) fn timeline(process: &ProcessRecord) -> impl Iterator<Item = &Series> {
-    let has_device =
-        |cause| process.timeline.iter().any(|other| other.cause == cause && other.device.is_some());
-    process.timeline.iter().filter(move |series| series.device.is_some() || !has_device(series.cause))
+    let has_device = |cause| {
+        process
+            .timeline
+            .iter()
+            .any(|other| other.cause == cause && other.device.is_some())
+    };
+    process
+        .timeline
+        .iter()
+        .filter(move |series| series.device.is_some() || !has_device(series.cause))
 }
 
 /// Samples can miss a peak that the ledger saw.
@@ -81,14 +91,16 @@ pub(super) fn peak(series: &Series, process: &ProcessRecord) -> Reading {
 
 /// A command that finished well has outrun its forecasts.
 pub(super) fn forecast(series: &Series, header: &Header) -> Option<Forecast> {
-    series.forecast.filter(|_| header.ending != Some(Ending::Exit(0)))
+    series
+        .forecast
+        .filter(|_| header.ending != Some(Ending::Exit(0)))
 }
 
 impl ProcessRow {
     pub(super) fn of(process: &ProcessRecord, header: &Header) -> Self {
         let (last, objects) = (&process.last.process, process.peaks.objects);
-        let shares =
-            timeline(process).filter_map(|series| Some((series.cause, peak(series, process).gauge.share()?)));
+        let shares = timeline(process)
+            .filter_map(|series| Some((series.cause, peak(series, process).gauge.share()?)));
         let (nearest_limit, nearest_share) = shares.min_by(|a, b| b.1.total_cmp(&a.1)).unzip();
         Self {
             host: header.host.clone(),
@@ -100,7 +112,10 @@ impl ProcessRow {
             peak_qp_count: objects.qp,
             peak_cq_count: objects.cq,
             peak_srq_count: objects.srq,
-            untraced_bytes: last.pinned.zip(last.traced).map(|(pinned, traced)| pinned.value - traced.value),
+            untraced_bytes: last
+                .pinned
+                .zip(last.traced)
+                .map(|(pinned, traced)| pinned.value - traced.value),
             lower_bound: header.tracing == Tracing::Stopped,
             ending: header.ending,
             nearest_limit,
@@ -113,15 +128,22 @@ impl Peaks {
     pub fn add(&mut self, process: &ProcessRecord, header: &Header) {
         self.processes.push(ProcessRow::of(process, header));
         for series in timeline(process) {
-            let (cause, reading, rank) = (series.cause, peak(series, process), process.last.process.rank);
+            let (cause, reading, rank) = (
+                series.cause,
+                peak(series, process),
+                process.last.process.rank,
+            );
             let key = (cause, header.host.clone(), series.device.clone());
-            let known = self.limits.entry(key).or_insert_with_key(|(_, host, device)| LimitPeak {
-                cause,
-                host: host.clone(),
-                device: device.clone(),
-                rank,
-                reading,
-            });
+            let known = self
+                .limits
+                .entry(key)
+                .or_insert_with_key(|(_, host, device)| LimitPeak {
+                    cause,
+                    host: host.clone(),
+                    device: device.clone(),
+                    rank,
+                    reading,
+                });
             if height(reading) > height(known.reading) {
                 (known.rank, known.reading) = (rank, reading);
             }
@@ -129,7 +151,8 @@ impl Peaks {
     }
 
     pub fn finish(mut self, summary: &mut Summary) {
-        self.processes.sort_by(|a, b| (a.rank, &a.host, a.pid).cmp(&(b.rank, &b.host, b.pid)));
+        self.processes
+            .sort_by(|a, b| (a.rank, &a.host, a.pid).cmp(&(b.rank, &b.host, b.pid)));
         summary.processes = self.processes;
         summary.limits = self.limits.into_values().collect();
     }

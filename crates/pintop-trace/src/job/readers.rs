@@ -14,21 +14,30 @@ use crate::lock;
 const MOST_THREADS: usize = 4;
 
 /// The thread that read an item also uses and frees it, while it is still in that core's cache.
-pub fn in_order<F: Sync, T>(files: &[F], read: impl Fn(&F) -> T + Sync, take: impl FnMut(&F, &T) + Send) {
+pub fn in_order<F: Sync, T>(
+    files: &[F],
+    read: impl Fn(&F) -> T + Sync,
+    take: impl FnMut(&F, &T) + Send,
+) {
     let (claimed, take) = (AtomicUsize::new(0), Mutex::new(take));
     let turns = Turns::default();
     let work = || {
         while let index = claimed.fetch_add(1, Ordering::Relaxed)
             && let Some(file) = files.get(index)
         {
-            let turn = Turn { turns: &turns, index };
+            let turn = Turn {
+                turns: &turns,
+                index,
+            };
             let item = read(file);
             turn.wait();
             lock(&take)(file, &item);
             drop(turn);
         }
     };
-    let threads = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+    let threads = thread::available_parallelism()
+        .map_or(1, usize::from)
+        .min(MOST_THREADS);
     thread::scope(|scope| {
         // A thread that cannot be started only leaves more to the others.
         (1..threads).for_each(|_| drop(thread::Builder::new().spawn_scoped(scope, work)));
@@ -50,7 +59,11 @@ struct Turn<'a> {
 
 impl Turn<'_> {
     fn wait(&self) {
-        drop(self.turns.passed.wait_while(lock(&self.turns.next), |next| *next < self.index));
+        drop(
+            self.turns
+                .passed
+                .wait_while(lock(&self.turns.next), |next| *next < self.index),
+        );
     }
 }
 
@@ -76,7 +89,8 @@ mod tests {
         in_order(&files, read, |_, item| taken.push(*item));
         assert_eq!(taken, files);
         assert!(
-            std::panic::catch_unwind(|| in_order(&files, |file| assert_ne!(*file, 7), |_, ()| {})).is_err()
+            std::panic::catch_unwind(|| in_order(&files, |file| assert_ne!(*file, 7), |_, ()| {}))
+                .is_err()
         );
     }
 }

@@ -1,4 +1,5 @@
-//! Sorts a directory's records into runs, since every step and rerun of a job writes to the same one.
+//! Sorts a directory's records into runs, since every step and rerun of a job writes to the same
+//! one.
 
 use std::{
     collections::HashSet,
@@ -42,24 +43,38 @@ impl Directory {
     /// Takes a directory of records, or one record. Only their first lines are read.
     pub fn read(path: &Path) -> io::Result<Self> {
         let files: Vec<PathBuf> = match path.metadata()?.is_dir() {
-            true => fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?,
+            true => fs::read_dir(path)?
+                .map(|entry| Ok(entry?.path()))
+                .collect::<io::Result<_>>()?,
             false => vec![path.to_owned()],
         };
         let (mut directory, mut headers) = (Self::default(), Vec::new());
-        let is_draft =
-            |file: &Path| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+        let is_draft = |file: &Path| {
+            file.file_name()
+                .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+        };
         // People keep the page that `report` writes beside its records.
         let is_page = |file: &Path| file.extension().is_some_and(|end| end == "html");
-        for file in files.into_iter().filter(|file| !is_draft(file) && !is_page(file) && file.is_file()) {
+        for file in files
+            .into_iter()
+            .filter(|file| !is_draft(file) && !is_page(file) && file.is_file())
+        {
             match read_header(&file) {
                 Ok(header) => headers.push((header, file)),
                 Err(error) => directory.skipped.push(Skipped::new(&file, &error)),
             }
         }
         directory.skipped.sort_by(|a, b| a.file.cmp(&b.file));
-        headers.sort_by(|a, b| a.0.started.total_cmp(&b.0.started).then_with(|| a.1.cmp(&b.1)));
+        headers.sort_by(|a, b| {
+            a.0.started
+                .total_cmp(&b.0.started)
+                .then_with(|| a.1.cmp(&b.1))
+        });
         for (header, file) in headers {
-            let latest_alike = directory.runs.iter().rposition(|run| run.is_launched_like(&header));
+            let latest_alike = directory
+                .runs
+                .iter()
+                .rposition(|run| run.is_launched_like(&header));
             let index = latest_alike
                 .filter(|index| directory.runs[*index].has_room_for(&header))
                 .unwrap_or_else(|| {
@@ -89,30 +104,42 @@ impl Run {
     fn is_launched_like(&self, header: &Header) -> bool {
         let (ours, theirs) = (&self.first.identity, &header.identity);
         (&ours.job, &ours.launch, ours.ranks, ours.rank.is_some())
-            == (&theirs.job, &theirs.launch, theirs.ranks, theirs.rank.is_some())
+            == (
+                &theirs.job,
+                &theirs.launch,
+                theirs.ranks,
+                theirs.rank.is_some(),
+            )
     }
 
-    /// Some launchers give a launch no id, and others reuse theirs. A run has each rank once, and commands
-    /// without ranks belong together if they ran at the same time.
+    /// Some launchers give a launch no id, and others reuse theirs. A run has each rank once, and
+    /// commands without ranks belong together if they ran at the same time.
     fn has_room_for(&self, header: &Header) -> bool {
         match header.identity.rank {
             Some(rank) => !self.ranks.contains(&rank),
             None => {
-                header.started <= self.updated || self.is_open && header.started < self.first.started + 1.0
+                header.started <= self.updated
+                    || self.is_open && header.started < self.first.started + 1.0
             }
         }
     }
 
     /// One at a time, so that memory does not follow the size of the job.
     pub fn records(&self) -> impl Iterator<Item = Result<Record, Skipped>> {
-        self.files.iter().map(|file| Record::load(file).map_err(|error| Skipped::new(file, &error)))
+        self.files
+            .iter()
+            .map(|file| Record::load(file).map_err(|error| Skipped::new(file, &error)))
     }
 }
 
 impl Skipped {
     pub(super) fn new(file: &Path, reason: &impl ToString) -> Self {
         Self {
-            file: file.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            file: file
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned(),
             reason: reason.to_string(),
         }
     }

@@ -10,8 +10,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
-    Death, Detail, JobFinding, LimitPeak, ProcessRow, Run, SharedSite, Skipped, State, account::accounts,
-    holdings::Holdings, peaks::Peaks, readers, verdict::Verdict,
+    Death, Detail, JobFinding, LimitPeak, ProcessRow, Run, SharedSite, Skipped, State,
+    account::accounts, holdings::Holdings, peaks::Peaks, readers, verdict::Verdict,
 };
 use crate::record::{Header, Overlap, Record, SizeClass, read_header};
 
@@ -46,8 +46,8 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// `is_running` says whether a record's parent is alive, where that can be told. `detail` is filled
-    /// on the way.
+    /// `is_running` says whether a record's parent is alive, where that can be told. `detail` is
+    /// filled on the way.
     pub fn of(
         run: &Run,
         is_running: impl Fn(&Header) -> Option<bool> + Sync,
@@ -65,9 +65,9 @@ impl Summary {
         let (mut ranks, mut tracing, mut omitted) = (BTreeSet::new(), BTreeSet::new(), 0u64);
         let is_long_ago = crate::wall_clock() - run.updated > SILENT_FOR_GOOD;
         let ending = |header: &Header| {
-            header
-                .ending
-                .or_else(|| (!is_running(header).unwrap_or(!is_long_ago)).then_some(Ending::FromOutside))
+            header.ending.or_else(|| {
+                (!is_running(header).unwrap_or(!is_long_ago)).then_some(Ending::FromOutside)
+            })
         };
         let read = |file: &PathBuf| {
             Record::load(file).map(|mut record| {
@@ -84,7 +84,10 @@ impl Summary {
                 }
             };
             if record.is_cut_off {
-                summary.skipped.push(Skipped::new(file, &"it is cut off; its whole lines were used"));
+                summary.skipped.push(Skipped::new(
+                    file,
+                    &"it is cut off; its whole lines were used",
+                ));
             }
             let header = &record.header;
             ranks.extend(header.identity.rank);
@@ -94,7 +97,9 @@ impl Summary {
                 ranks.extend(process.last.process.rank);
                 peaks.add(process, header);
                 let sites = holdings.add(process);
-                detail.iter_mut().for_each(|detail| detail.add(process, header, accounts, &sites));
+                detail
+                    .iter_mut()
+                    .for_each(|detail| detail.add(process, header, accounts, &sites));
             }
             verdict.add(record, accounts);
         });
@@ -106,9 +111,17 @@ impl Summary {
         holdings.finish(&mut summary);
 
         let identity = &run.first.identity;
-        let expected = identity.rank.and(identity.ranks).unwrap_or(0).min(MOST_RANKS);
+        let expected = identity
+            .rank
+            .and(identity.ranks)
+            .unwrap_or(0)
+            .min(MOST_RANKS);
         summary.missing_ranks = (0..expected).filter(|rank| !ranks.contains(rank)).collect();
-        summary.caveats = tracing.iter().filter_map(|tracing| tracing.caveat()).map(str::to_owned).collect();
+        summary.caveats = tracing
+            .iter()
+            .filter_map(|tracing| tracing.caveat())
+            .map(str::to_owned)
+            .collect();
         summary
             .caveats
             .extend((omitted > 0).then(|| format!("{omitted} short-lived processes are left out")));
@@ -116,6 +129,8 @@ impl Summary {
     }
 
     pub fn has_error(&self) -> bool {
-        self.findings.iter().any(|job| job.finding.severity == Severity::Error)
+        self.findings
+            .iter()
+            .any(|job| job.finding.severity == Severity::Error)
     }
 }

@@ -67,14 +67,20 @@ pub(super) struct Verdict {
 }
 
 fn weight(finding: &Finding, time: f64) -> impl Ord + use<> {
-    (finding.severity, finding.confidence, Reverse((time * 1e6) as u64))
+    (
+        finding.severity,
+        finding.confidence,
+        Reverse((time * 1e6) as u64),
+    )
 }
 
 impl Verdict {
     pub fn add(&mut self, record: &Record, accounts: &[Account]) {
         let header = &record.header;
         self.endings.insert(header.ending);
-        accounts.iter().for_each(|account| self.add_account(account, &header.host));
+        accounts
+            .iter()
+            .for_each(|account| self.add_account(account, &header.host));
         for process in &record.processes {
             for series in &process.timeline {
                 if let Some(forecast) = forecast(series, header) {
@@ -89,22 +95,35 @@ impl Verdict {
     /// The first line of a damaged record still says how its command ended.
     pub fn add_unread(&mut self, ending: Option<Ending>) {
         self.endings.insert(ending);
-        self.has_unread_death |= ending.is_some_and(|ending| ending.is_bad() && !ending.was_told_to());
+        self.has_unread_death |=
+            ending.is_some_and(|ending| ending.is_bad() && !ending.was_told_to());
     }
 
     fn add_account(&mut self, account: &Account, host: &str) {
         let death = account.silent_death();
-        let (Account { evidence, diagnosis, .. }, time) = (account, account.time);
+        let (
+            Account {
+                evidence,
+                diagnosis,
+                ..
+            },
+            time,
+        ) = (account, account.time);
         if let Some(failure) = &evidence.failure {
-            let is_before =
-                |(when, first): &(f64, FirstFailure)| (failure.survived, time) < (first.survived, *when);
+            let is_before = |(when, first): &(f64, FirstFailure)| {
+                (failure.survived, time) < (first.survived, *when)
+            };
             if self.first_failure.as_ref().is_none_or(is_before) {
                 self.first_failure = Some((time, failure.into()));
             }
         } else if let Some(ending) = death
             && self.death.as_ref().is_none_or(|(first, ..)| time < *first)
         {
-            let death = Death { who: evidence.who(), ending, usage: pintop_core::usage(evidence) };
+            let death = Death {
+                who: evidence.who(),
+                ending,
+                usage: pintop_core::usage(evidence),
+            };
             self.death = Some((time, death, diagnosis.ruled_out.clone()));
         }
         for (place, finding) in diagnosis.findings.iter().cloned().enumerate() {
@@ -122,9 +141,16 @@ impl Verdict {
         process: &Process,
         host: &str,
     ) {
-        let new = |finding, processes| Tally { finding, ruled_out: ruled_out.to_vec(), time, processes };
-        let tally =
-            self.findings.entry(finding.cause).or_insert_with(|| new(finding.clone(), BTreeSet::new()));
+        let new = |finding, processes| Tally {
+            finding,
+            ruled_out: ruled_out.to_vec(),
+            time,
+            processes,
+        };
+        let tally = self
+            .findings
+            .entry(finding.cause)
+            .or_insert_with(|| new(finding.clone(), BTreeSet::new()));
         let severity = finding.severity;
         if weight(&finding, time) > weight(&tally.finding, tally.time) {
             let processes = if severity == tally.finding.severity {
@@ -135,7 +161,9 @@ impl Verdict {
             *tally = new(finding, processes);
         }
         if severity == tally.finding.severity {
-            tally.processes.insert((host.to_owned(), process.rank, process.pid));
+            tally
+                .processes
+                .insert((host.to_owned(), process.rank, process.pid));
         }
     }
 
@@ -144,32 +172,60 @@ impl Verdict {
         tallies.sort_by_key(|tally| Reverse(weight(&tally.finding, tally.time)));
         // Other ranks' guesses add nothing to a cause that is known.
         if tallies.first().is_some_and(|best| {
-            best.finding.severity == Severity::Error && best.finding.confidence == Confidence::Confirmed
+            best.finding.severity == Severity::Error
+                && best.finding.confidence == Confidence::Confirmed
         }) {
             tallies.retain(|tally| tally.finding.confidence > Confidence::Possible);
         }
-        let has_error = tallies.first().is_some_and(|best| best.finding.severity == Severity::Error);
+        let has_error = tallies
+            .first()
+            .is_some_and(|best| best.finding.severity == Severity::Error);
         summary.first_failure = self.first_failure.map(|(_, failure)| failure);
-        let has_fatal_call = summary.first_failure.as_ref().is_some_and(|failure| !failure.survived);
-        (summary.silent_death, summary.ruled_out) = match self.death.filter(|_| !has_error && !has_fatal_call)
-        {
-            Some((_, death, ruled_out)) => (Some(death), ruled_out),
-            None => (None, tallies.first().map(|best| best.ruled_out.clone()).unwrap_or_default()),
-        };
+        let has_fatal_call = summary
+            .first_failure
+            .as_ref()
+            .is_some_and(|failure| !failure.survived);
+        (summary.silent_death, summary.ruled_out) =
+            match self.death.filter(|_| !has_error && !has_fatal_call) {
+                Some((_, death, ruled_out)) => (Some(death), ruled_out),
+                None => (
+                    None,
+                    tallies
+                        .first()
+                        .map(|best| best.ruled_out.clone())
+                        .unwrap_or_default(),
+                ),
+            };
         summary.state = match () {
-            _ if has_error || has_fatal_call || summary.silent_death.is_some() || self.has_unread_death => {
+            _ if has_error
+                || has_fatal_call
+                || summary.silent_death.is_some()
+                || self.has_unread_death =>
+            {
                 State::Failed
             }
             _ if self.endings.contains(&None) => State::Open,
-            _ if self.endings.iter().flatten().any(|ending| ending.is_bad()) => State::EndedFromOutside,
+            _ if self.endings.iter().flatten().any(|ending| ending.is_bad()) => {
+                State::EndedFromOutside
+            }
             _ => State::Finished,
         };
-        let findings = tallies.into_iter().map(|Tally { finding, processes, .. }| JobFinding {
-            finding,
-            processes: processes.len() as u64,
-            ranks: ranges(processes.iter().filter_map(|(_, rank, _)| rank.map(u64::from)), 0, 12),
-            hosts: host_list(processes.iter().map(|(host, ..)| host.as_str()), 12),
-        });
+        let findings = tallies.into_iter().map(
+            |Tally {
+                 finding, processes, ..
+             }| JobFinding {
+                finding,
+                processes: processes.len() as u64,
+                ranks: ranges(
+                    processes
+                        .iter()
+                        .filter_map(|(_, rank, _)| rank.map(u64::from)),
+                    0,
+                    12,
+                ),
+                hosts: host_list(processes.iter().map(|(host, ..)| host.as_str()), 12),
+            },
+        );
         summary.findings = findings.collect();
     }
 }

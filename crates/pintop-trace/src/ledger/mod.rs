@@ -29,7 +29,8 @@ struct Held {
 #[derive(Clone, Copy, Default)]
 struct Slot {
     held: Option<Held>,
-    /// One thread can be given a handle, and say so, before another has said that it destroyed its old object.
+    /// One thread can be given a handle, and say so, before another has said that it destroyed its
+    /// old object.
     late_destroys: u32,
 }
 
@@ -59,16 +60,25 @@ impl Holding {
             self.devx[object] += other.devx[object];
         }
         self.charged += other.charged;
-        self.orders.resize(self.orders.len().max(other.orders.len()), 0);
-        self.orders.iter_mut().zip(&other.orders).for_each(|(sum, count)| *sum += count);
+        self.orders
+            .resize(self.orders.len().max(other.orders.len()), 0);
+        self.orders
+            .iter_mut()
+            .zip(&other.orders)
+            .for_each(|(sum, count)| *sum += count);
     }
 
     /// Queues count as one segment each, since their buffers' sizes are the driver's secret.
     pub fn mtt_entries(&self, mtt: Mtt) -> u64 {
-        let regions =
-            self.orders.iter().enumerate().map(|(order, count)| mtt.cost(1 << order).saturating_mul(*count));
-        regions
-            .fold((self.objects.qp + self.objects.cq + self.objects.srq) * mtt.segment, u64::saturating_add)
+        let regions = self
+            .orders
+            .iter()
+            .enumerate()
+            .map(|(order, count)| mtt.cost(1 << order).saturating_mul(*count));
+        regions.fold(
+            (self.objects.qp + self.objects.cq + self.objects.srq) * mtt.segment,
+            u64::saturating_add,
+        )
     }
 }
 
@@ -97,7 +107,8 @@ pub struct Ledger {
     pub recent_charged: Bytes,
     /// The most objects of all kinds since the caller last reset this.
     pub recent_total: u64,
-    /// Live and peak numbers of regions, by the exponent of their length rounded up to a power of two.
+    /// Live and peak numbers of regions, by the exponent of their length rounded up to a power of
+    /// two.
     sizes: BTreeMap<u32, (u64, u64)>,
 }
 
@@ -118,22 +129,38 @@ impl Ledger {
     }
 
     pub fn total(&self) -> u64 {
-        Object::ALL.into_iter().map(|object| self.objects[object]).sum()
+        Object::ALL
+            .into_iter()
+            .map(|object| self.objects[object])
+            .sum()
     }
 
     fn context(&self, fd: i32) -> Option<usize> {
-        self.contexts.iter().position(|context| context.fd == Some(fd))
+        self.contexts
+            .iter()
+            .position(|context| context.fd == Some(fd))
     }
 
     fn open(&mut self, fd: i32, device: u32, site: u16, now: f64) -> usize {
         self.close(fd);
-        self.contexts.push(Context { fd: Some(fd), device, site, slots: Vec::new() });
+        self.contexts.push(Context {
+            fd: Some(fd),
+            device,
+            site,
+            slots: Vec::new(),
+        });
         self.count(device, Self::as_held(site), Some(now));
         self.contexts.len() - 1
     }
 
     fn as_held(site: u16) -> Held {
-        Held { address: Address(0), length: Bytes(0), site, call: Call::OpenDevice, is_charged: false }
+        Held {
+            address: Address(0),
+            length: Bytes(0),
+            site,
+            call: Call::OpenDevice,
+            is_charged: false,
+        }
     }
 
     pub fn made(&mut self, fd: i32, device: u32, action: &Action, site: u16, now: f64) {
@@ -151,8 +178,8 @@ impl Ledger {
         });
         let is_memory = object_of(action.call).0 == Object::Mr;
         let [address, length, ..] = if is_memory { action.values } else { [0; 5] };
-        let pins =
-            matches!(action.call, Call::RegMr | Call::DevxUmem) && action.access & Request::ON_DEMAND == 0;
+        let pins = matches!(action.call, Call::RegMr | Call::DevxUmem)
+            && action.access & Request::ON_DEMAND == 0;
         let held = Held {
             address: Address(address),
             length: Bytes(length),
@@ -173,17 +200,27 @@ impl Ledger {
 
     pub fn changed(&mut self, fd: i32, action: &Action, site: u16, now: f64) {
         let [address, length, flags, ..] = action.values;
-        let Some((device, slot)) = self.slot(fd, action.handle).filter(|_| flags & NEW_RANGE != 0) else {
+        let Some((device, slot)) = self
+            .slot(fd, action.handle)
+            .filter(|_| flags & NEW_RANGE != 0)
+        else {
             return;
         };
         let Some(old) = slot.held else { return };
-        let new = *slot.held.insert(Held { address: Address(address), length: Bytes(length), site, ..old });
+        let new = *slot.held.insert(Held {
+            address: Address(address),
+            length: Bytes(length),
+            site,
+            ..old
+        });
         self.count(device, old, None);
         self.count(device, new, Some(now));
     }
 
     pub fn destroyed(&mut self, fd: i32, handle: u32) {
-        let Some((device, slot)) = self.slot(fd, handle) else { return };
+        let Some((device, slot)) = self.slot(fd, handle) else {
+            return;
+        };
         if slot.late_destroys > 0 {
             slot.late_destroys -= 1;
         } else if let Some(held) = slot.held.take() {
@@ -192,21 +229,33 @@ impl Ledger {
     }
 
     fn slot(&mut self, fd: i32, handle: u32) -> Option<(u32, &mut Slot)> {
-        let context = self.contexts.iter_mut().find(|context| context.fd == Some(fd))?;
+        let context = self
+            .contexts
+            .iter_mut()
+            .find(|context| context.fd == Some(fd))?;
         Some((context.device, context.slots.get_mut(handle as usize)?))
     }
 
-    /// A context that still has queues may live on through their mappings, until [`Self::release_closed`].
+    /// A context that still has queues may live on through their mappings, until
+    /// [`Self::release_closed`].
     pub fn close(&mut self, fd: i32) {
-        let Some(index) = self.context(fd) else { return };
+        let Some(index) = self.context(fd) else {
+            return;
+        };
         self.contexts[index].fd = None;
-        if !self.contexts[index].held().any(|held| object_of(held.call).0 != Object::Mr) {
+        if !self.contexts[index]
+            .held()
+            .any(|held| object_of(held.call).0 != Object::Mr)
+        {
             self.release(index);
         }
     }
 
     pub fn descriptors(&self) -> Vec<(i32, u32)> {
-        self.contexts.iter().filter_map(|context| Some((context.fd?, context.device))).collect()
+        self.contexts
+            .iter()
+            .filter_map(|context| Some((context.fd?, context.device)))
+            .collect()
     }
 
     pub fn has_closed(&self) -> bool {
@@ -214,7 +263,11 @@ impl Ledger {
     }
 
     pub fn release_closed(&mut self) {
-        while let Some(index) = self.contexts.iter().position(|context| context.fd.is_none()) {
+        while let Some(index) = self
+            .contexts
+            .iter()
+            .position(|context| context.fd.is_none())
+        {
             self.release(index);
         }
     }
@@ -234,12 +287,19 @@ impl Ledger {
     /// Counts an object in at that time, or else out.
     fn count(&mut self, device: u32, held: Held, made_at: Option<f64>) {
         let step = |number: &mut u64, by: u64| {
-            *number = if made_at.is_some() { number.saturating_add(by) } else { number.saturating_sub(by) }
+            *number = if made_at.is_some() {
+                number.saturating_add(by)
+            } else {
+                number.saturating_sub(by)
+            }
         };
         let (object, takes_entry) = object_of(held.call);
         let charge = held.charge(self.page);
         let holding = self.holdings.entry(device).or_default();
-        let is_devx = matches!(held.call, Call::DevxMkey | Call::DevxQp | Call::DevxCq | Call::DevxSrq);
+        let is_devx = matches!(
+            held.call,
+            Call::DevxMkey | Call::DevxQp | Call::DevxCq | Call::DevxSrq
+        );
         step(&mut holding.objects[object], takes_entry.into());
         step(&mut holding.devx[object], is_devx.into());
         step(&mut holding.charged.0, charge.0);
@@ -247,7 +307,9 @@ impl Ledger {
         step(&mut self.charged.0, charge.0);
         if held.is_charged {
             let order = exponent(held.length.pages(held.address, self.page)) as usize;
-            holding.orders.resize(holding.orders.len().max(order + 1), 0);
+            holding
+                .orders
+                .resize(holding.orders.len().max(order + 1), 0);
             step(&mut holding.orders[order], 1);
         }
         if held.length.0 > 0 {
@@ -256,9 +318,13 @@ impl Ledger {
             *peak = (*peak).max(*live);
         }
         match made_at {
-            Some(now) => {
-                self.sites.add(held.site, held.is_charged.then_some(held.address), held.length, charge, now)
-            }
+            Some(now) => self.sites.add(
+                held.site,
+                held.is_charged.then_some(held.address),
+                held.length,
+                charge,
+                now,
+            ),
             None => self.sites.remove(held.site, charge),
         }
         self.peak_objects[object] = self.peak_objects[object].max(self.objects[object]);
@@ -269,7 +335,10 @@ impl Ledger {
     pub fn sizes(&self) -> Vec<SizeClass> {
         self.sizes
             .iter()
-            .map(|(exponent, (_, peak))| SizeClass { up_to: Bytes(1 << exponent), peak_count: *peak })
+            .map(|(exponent, (_, peak))| SizeClass {
+                up_to: Bytes(1 << exponent),
+                peak_count: *peak,
+            })
             .collect()
     }
 
@@ -278,7 +347,13 @@ impl Ledger {
         self.contexts.iter().flat_map(move |context| {
             let regions = context.held().filter(|held| held.length.0 > 0);
             regions.map(move |held| {
-                (context.device, held.address, held.length, held.charge(self.page), held.site)
+                (
+                    context.device,
+                    held.address,
+                    held.length,
+                    held.charge(self.page),
+                    held.site,
+                )
             })
         })
     }
@@ -306,7 +381,11 @@ fn exponent(n: u64) -> u32 {
 
 impl Held {
     fn charge(&self, page: Bytes) -> Bytes {
-        if self.is_charged { self.length.charge(self.address, page) } else { Bytes(0) }
+        if self.is_charged {
+            self.length.charge(self.address, page)
+        } else {
+            Bytes(0)
+        }
     }
 }
 

@@ -21,11 +21,21 @@ fn make(ledger: &mut Ledger, call: Call, handle: u32, access: u32, address: u64,
 fn only_pinned_regions_are_charged_and_by_the_nodes_page_size() {
     let mut ledger = Ledger::new(Bytes::kib(64));
     make(&mut ledger, Call::RegMr, 0, 1, 0x10_0640, 128 << 10);
-    make(&mut ledger, Call::RegMr, 1, 1 | Request::ON_DEMAND, 0, u64::MAX);
+    make(
+        &mut ledger,
+        Call::RegMr,
+        1,
+        1 | Request::ON_DEMAND,
+        0,
+        u64::MAX,
+    );
     make(&mut ledger, Call::RegDmabufMr, 2, 1, 0x7000_0000, 1 << 30);
     make(&mut ledger, Call::DevxUmem, 3, 1, 0x10_0000, 4096);
     make(&mut ledger, Call::DevxQp, 4, 0, 0, 0);
-    assert_eq!((ledger.charged, ledger.unique()), (Bytes::kib(256), Bytes::kib(192)));
+    assert_eq!(
+        (ledger.charged, ledger.unique()),
+        (Bytes::kib(256), Bytes::kib(192))
+    );
     assert_eq!((ledger.objects.mr, ledger.holdings[&1].devx.qp), (3, 1));
 }
 
@@ -54,5 +64,11 @@ fn mlx4s_translation_entries_round_up_as_its_allocator_does() {
     make(&mut ledger, Call::RegMr, 0, 1, 0x640, 128 << 10);
     make(&mut ledger, Call::RegMr, 1, 1, 0x10_0000, 100);
     make(&mut ledger, Call::CreateQp, 2, 0, 0, 0);
-    assert_eq!(ledger.holdings[&1].mtt_entries(Mtt { entries: 1 << 23, segment: 8 }), 64 + 8 + 8);
+    assert_eq!(
+        ledger.holdings[&1].mtt_entries(Mtt {
+            entries: 1 << 23,
+            segment: 8
+        }),
+        64 + 8 + 8
+    );
 }

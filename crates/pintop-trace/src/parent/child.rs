@@ -36,17 +36,30 @@ static REMEMBER: extern "C" fn() = {
                 libc::sigaction(signal, ptr::null(), &mut action);
                 (signal, action.sa_sigaction)
             });
-            Inherited { mask, handlers, is_closed: [0, 1, 2].map(|fd| libc::fcntl(fd, libc::F_GETFD) < 0) }
+            Inherited {
+                mask,
+                handlers,
+                is_closed: [0, 1, 2].map(|fd| libc::fcntl(fd, libc::F_GETFD) < 0),
+            }
         };
         let _ = INHERITED.set(inherited);
     }
     remember
 };
 
-/// Gives a command the signal mask, ignored signals and closed descriptors that we were started with.
+/// Gives a command the signal mask, ignored signals and closed descriptors that we were started
+/// with.
 pub fn restore_inherited(command: &mut Command) {
-    let Some(&Inherited { mask, handlers, is_closed }) = INHERITED.get() else { return };
-    // SAFETY: the closure makes only async-signal-safe calls, and the handlers are SIG_DFL or SIG_IGN.
+    let Some(&Inherited {
+        mask,
+        handlers,
+        is_closed,
+    }) = INHERITED.get()
+    else {
+        return;
+    };
+    // SAFETY: the closure makes only async-signal-safe calls, and the handlers are SIG_DFL or
+    // SIG_IGN.
     unsafe {
         command.pre_exec(move || {
             for (signal, handler) in handlers {
@@ -63,7 +76,10 @@ pub fn restore_inherited(command: &mut Command) {
 
 pub fn limit_memlock(command: &mut Command, soft: Option<Option<Bytes>>) {
     let Some(soft) = soft else { return };
-    let limit = Rlimit { current: soft.map(|bytes| bytes.0), ..process::getrlimit(Resource::Memlock) };
+    let limit = Rlimit {
+        current: soft.map(|bytes| bytes.0),
+        ..process::getrlimit(Resource::Memlock)
+    };
     // SAFETY: one system call. If it is refused, the command runs under the limit that it had.
     unsafe { command.pre_exec(move || process::setrlimit(Resource::Memlock, limit).or(Ok(()))) };
 }
@@ -75,14 +91,24 @@ pub fn spawn(command: &mut Command) -> io::Result<Child> {
     unsafe {
         command.pre_exec(move || {
             let _ = process::set_parent_process_death_signal(Some(Signal::KILL));
-            if process::getppid() == Some(parent) { Ok(()) } else { Err(io::ErrorKind::Interrupted.into()) }
+            if process::getppid() == Some(parent) {
+                Ok(())
+            } else {
+                Err(io::ErrorKind::Interrupted.into())
+            }
         });
     }
     restore_inherited(command);
     let child = command.spawn()?;
     // A limit that is too tight for the job must not be too tight for its diagnosis.
     let files = process::getrlimit(Resource::Nofile);
-    let _ = process::setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+    let _ = process::setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: files.maximum,
+            ..files
+        },
+    );
     Ok(child)
 }
 

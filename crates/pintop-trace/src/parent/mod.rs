@@ -50,16 +50,23 @@ pub struct Options {
     pub symbolizer: &'static str,
 }
 
-/// Hydra gives a launch no id in the environment, but tells all its proxies the same port of mpiexec.
+/// Hydra gives a launch no id in the environment, but tells all its proxies the same port of
+/// mpiexec.
 pub fn identify(environment: &Environment) -> Identity {
     let mut identity = Identity::from_environment(environment);
     if identity.launch.is_none() && identity.rank.is_some() {
         let root = Root::live();
         let parent = |pid: &Pid| Some(root.process(*pid).status().ok()?.parent);
-        identity.launch =
-            std::iter::successors(Some(Pid(std::process::id())), parent).skip(1).take(4).find_map(|pid| {
+        identity.launch = std::iter::successors(Some(Pid(std::process::id())), parent)
+            .skip(1)
+            .take(4)
+            .find_map(|pid| {
                 let words = root.process(pid).arguments().ok()?;
-                words.iter().skip_while(|word| *word != "--control-port").nth(1).cloned()
+                words
+                    .iter()
+                    .skip_while(|word| *word != "--control-port")
+                    .nth(1)
+                    .cloned()
             });
     }
     identity
@@ -70,19 +77,32 @@ pub fn run(options: Options, announce: impl Fn(Notice) + Send + Sync + 'static) 
     let announce = Arc::new(announce);
     let untraced = |error: io::Error| Notice::Trouble(format!("running untraced: {error}"));
     let unstarted = |error: io::Error| {
-        announce(Notice::Trouble(format!("cannot run {}: {error}", options.command[0].display())));
+        announce(Notice::Trouble(format!(
+            "cannot run {}: {error}",
+            options.command[0].display()
+        )));
         // As a shell does.
-        let ending = Ending::Exit(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 });
-        let (record, directory) =
-            (Record::unstarted(&options, Root::live().node(), ending), options.directory.clone());
+        let ending = Ending::Exit(if error.kind() == io::ErrorKind::NotFound {
+            127
+        } else {
+            126
+        });
+        let (record, directory) = (
+            Record::unstarted(&options, Root::live().node(), ending),
+            options.directory.clone(),
+        );
         let (saved, is_saved) = mpsc::channel();
-        let _ = spawn("pintop-record", move || _ = saved.send(record.save(&directory)));
+        let _ = spawn("pintop-record", move || {
+            _ = saved.send(record.save(&directory))
+        });
         let _ = is_saved.recv_timeout(LINGER);
         ending
     };
     let plain = || {
         let mut command = Command::new(&options.command[0]);
-        command.args(&options.command[1..]).envs(options.variables.iter().cloned());
+        command
+            .args(&options.command[1..])
+            .envs(options.variables.iter().cloned());
         child::limit_memlock(&mut command, options.memlock);
         command
     };
@@ -90,10 +110,11 @@ pub fn run(options: Options, announce: impl Fn(Notice) + Send + Sync + 'static) 
         announce(untraced(error));
         unstarted(child::become_command(plain()))
     };
-    let (relay, shared) = match signals::Relay::start().and_then(|relay| Ok((relay, Shared::new()?))) {
-        Ok(parts) => parts,
-        Err(error) => return step_aside(error),
-    };
+    let (relay, shared) =
+        match signals::Relay::start().and_then(|relay| Ok((relay, Shared::new()?))) {
+            Ok(parts) => parts,
+            Err(error) => return step_aside(error),
+        };
     let mut command = plain();
     preload(&mut command, &shared);
     let (ring, library) = (shared.ring, shared.library_path.clone());
@@ -101,7 +122,12 @@ pub fn run(options: Options, announce: impl Fn(Notice) + Send + Sync + 'static) 
     let pid = match child::spawn(&mut command) {
         Ok(child) => Pid(child.id()),
         // We or the witness may have taken what the command needed to start.
-        Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::OutOfMemory) => {
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::WouldBlock | io::ErrorKind::OutOfMemory
+            ) =>
+        {
             drop(relay);
             return step_aside(error);
         }
@@ -110,19 +136,32 @@ pub fn run(options: Options, announce: impl Fn(Notice) + Send + Sync + 'static) 
 
     let (finish, (done, is_done)) = (Arc::new(Finish::default()), mpsc::channel::<()>());
     let (for_watcher, for_scribe) = (finish.clone(), announce.clone());
-    // This thread only relays signals, so that nothing slow or broken can keep them from the command.
+    // This thread only relays signals, so that nothing slow or broken can keep them from the
+    // command.
     let started = spawn("pintop-watch", move || {
         let _stop_tracing = StopTracing(ring);
         let table = Table::join(&options.directory, &options.identity);
         let symbols = Arc::new(Symbols::new(options.symbolizer));
-        let scribe =
-            Scribe::new(options.directory.clone(), table.clone(), symbols.clone(), for_scribe.clone());
+        let scribe = Scribe::new(
+            options.directory.clone(),
+            table.clone(),
+            symbols.clone(),
+            for_scribe.clone(),
+        );
         let (drafts, inbox) = mpsc::channel();
-        let watcher =
-            Arc::new(Mutex::new(Watcher::new((ring, &library), pid, &options, table, baseline, drafts)));
+        let watcher = Arc::new(Mutex::new(Watcher::new(
+            (ring, &library),
+            pid,
+            &options,
+            table,
+            baseline,
+            drafts,
+        )));
         let for_live = watcher.clone();
         let _ = spawn("pintop-live", move || live::serve(&for_live, &symbols));
-        match scribe.and_then(|scribe| spawn("pintop-scribe", move || scribe.work(ring, &inbox, done))) {
+        match scribe
+            .and_then(|scribe| spawn("pintop-scribe", move || scribe.work(ring, &inbox, done)))
+        {
             Ok(()) => Watcher::work(&watcher, &for_watcher),
             Err(error) => for_scribe(untraced(error)),
         }
@@ -156,12 +195,19 @@ fn preload(command: &mut Command, shared: &Shared) {
     // Under another `pintop run`, two copies of the library would report every object twice.
     let outer = PathBuf::from(before(ring_variable));
     let is_outer = |library: &OsStr| {
-        outer.parent().is_some_and(|directory| std::path::Path::new(library).parent() == Some(directory))
+        outer
+            .parent()
+            .is_some_and(|directory| std::path::Path::new(library).parent() == Some(directory))
     };
     let inherited = before("LD_PRELOAD".as_ref());
-    let others = inherited.as_bytes().split(|byte| b": ".contains(byte)).map(OsStr::from_bytes);
+    let others = inherited
+        .as_bytes()
+        .split(|byte| b": ".contains(byte))
+        .map(OsStr::from_bytes);
     let others = others.filter(|library| !library.is_empty() && !is_outer(library));
-    let libraries: Vec<&OsStr> = std::iter::once(shared.library_path.as_ref()).chain(others).collect();
+    let libraries: Vec<&OsStr> = std::iter::once(shared.library_path.as_ref())
+        .chain(others)
+        .collect();
     // AddressSanitizer refuses to start unless it is the first library.
     let mut sanitizer = OsString::from("verify_asan_link_order=0:");
     sanitizer.push(before("ASAN_OPTIONS".as_ref()));

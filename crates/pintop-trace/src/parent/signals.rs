@@ -1,7 +1,7 @@
 //! Gives the command each signal once, whether it was sent to us or to everybody.
 //!
-//! A signal does not say which. So a witness, a second child that only blocks signals, stays in our process
-//! group and cgroup: what it got too, the command has had already.
+//! A signal does not say which. So a witness, a second child that only blocks signals, stays in our
+//! process group and cgroup: what it got too, the command has had already.
 #![allow(unsafe_code)]
 
 use std::{
@@ -51,8 +51,14 @@ fn set_of(signal: Option<c_int>) -> libc::sigset_t {
 fn take(signal: c_int) -> bool {
     // SAFETY: the pointers are to live C structs.
     unsafe {
-        libc::sigtimedwait(&set_of(Some(signal)), ptr::null_mut(), &libc::timespec { tv_sec: 0, tv_nsec: 0 })
-            == signal
+        libc::sigtimedwait(
+            &set_of(Some(signal)),
+            ptr::null_mut(),
+            &libc::timespec {
+                tv_sec: 0,
+                tv_nsec: 0,
+            },
+        ) == signal
     }
 }
 
@@ -62,18 +68,21 @@ impl Relay {
         let (witness, theirs) = UnixStream::pair()?;
         witness.set_read_timeout(Some(Duration::from_secs(2)))?;
         let line: usize = std::env::args_os().map(|word| word.len() + 1).sum();
-        // SAFETY: the child makes only async-signal-safe calls on its own descriptors, and never returns.
-        // It ends when our end of the socket closes. The kernel lays the arguments out back to back, `line` bytes
-        // in all, and the child has no further use for its copy of them.
+        // SAFETY: the child makes only async-signal-safe calls on its own descriptors, and never
+        // returns. It ends when our end of the socket closes. The kernel lays the arguments
+        // out back to back, `line` bytes in all, and the child has no further use for its
+        // copy of them.
         let witness_pid = unsafe {
             libc::sigprocmask(libc::SIG_BLOCK, &set_of(None), ptr::null_mut());
             libc::signal(libc::SIGCHLD, libc::SIG_DFL);
             let pid = libc::fork();
             if pid == 0 {
-                // Under another name, so that `pkill pintop` counts as a signal to the parent alone.
+                // Under another name, so that `pkill pintop` counts as a signal to the parent
+                // alone.
                 libc::prctl(libc::PR_SET_NAME, WITNESS.as_ptr());
                 program_invocation_name.write_bytes(0, line);
-                program_invocation_name.copy_from(WITNESS.as_ptr(), WITNESS.count_bytes().min(line - 1));
+                program_invocation_name
+                    .copy_from(WITNESS.as_ptr(), WITNESS.count_bytes().min(line - 1));
                 libc::close(witness.as_raw_fd());
                 let (fd, mut question) = (theirs.as_raw_fd(), [0u8; 2]);
                 while libc::read(fd, question.as_mut_ptr().cast(), 2) == 2 {
@@ -84,7 +93,14 @@ impl Relay {
             }
             pid
         };
-        if witness_pid < 0 { Err(io::Error::last_os_error()) } else { Ok(Self { witness, witness_pid }) }
+        if witness_pid < 0 {
+            Err(io::Error::last_os_error())
+        } else {
+            Ok(Self {
+                witness,
+                witness_pid,
+            })
+        }
     }
 
     /// Questions are numbered, so that a late answer is not taken for the next one's.
@@ -108,7 +124,8 @@ impl Relay {
             sleep(STRAGGLERS);
             self.witness_got(signal, asked)
         };
-        // Signals of one kind merge while they are pending, so the witness cannot count a burst of them.
+        // Signals of one kind merge while they are pending, so the witness cannot count a burst of
+        // them.
         while got && signal < libc::SIGRTMIN() && take(signal) {
             self.witness_got(signal, asked);
         }
@@ -122,7 +139,11 @@ impl Relay {
             let mut status = 0;
             // SAFETY: `status` is a live int.
             while unsafe {
-                libc::waitpid(child, &mut status, libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED)
+                libc::waitpid(
+                    child,
+                    &mut status,
+                    libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED,
+                )
             } == child
             {
                 if libc::WIFEXITED(status) {
@@ -132,8 +153,9 @@ impl Relay {
                 }
                 stopped_by = libc::WIFSTOPPED(status).then(|| libc::WSTOPSIG(status));
             }
-            // A shell waits for us to stop. If only the command was stopped, nobody would continue us; and a
-            // command that handles the request stops itself at once or not at all.
+            // A shell waits for us to stop. If only the command was stopped, nobody would continue
+            // us; and a command that handles the request stops itself at once or not at
+            // all.
             let stops = told_to_stop
                 .zip(stopped_by)
                 .is_some_and(|(when, by)| by != libc::SIGSTOP || when.elapsed() < HANDLING);
@@ -148,7 +170,9 @@ impl Relay {
             };
             match signal {
                 libc::SIGCHLD => continue,
-                libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU => told_to_stop = Some(Instant::now()),
+                libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU => {
+                    told_to_stop = Some(Instant::now())
+                }
                 libc::SIGCONT => told_to_stop = None,
                 _ => {}
             }
@@ -156,7 +180,8 @@ impl Relay {
             // SAFETY: plain calls. The child is not reaped yet, so its id is still its own.
             unsafe {
                 // In our place as the group's leader, the command could not have left the group.
-                let has_left = libc::getpgid(child) != libc::getpgrp() && libc::getpgrp() == libc::getpid();
+                let has_left =
+                    libc::getpgid(child) != libc::getpgrp() && libc::getpgrp() == libc::getpid();
                 match (reached_everybody, sender == child) {
                     (false, true) => libc::kill(libc::getppid(), signal),
                     (false, false) => libc::kill(child, signal),
@@ -168,14 +193,19 @@ impl Relay {
     }
 }
 
-/// The next signal that we did not cause ourselves, as by writing to a closed pipe, and who sent it.
+/// The next signal that we did not cause ourselves, as by writing to a closed pipe, and who sent
+/// it.
 fn next_signal() -> (c_int, libc::pid_t) {
     loop {
         // SAFETY: the pointers are to live C structs, and `si_pid` is set for SI_USER.
         unsafe {
             let mut info: libc::siginfo_t = mem::zeroed();
             let signal = libc::sigwaitinfo(&set_of(None), &mut info);
-            let sender = if info.si_code == libc::SI_USER { info.si_pid() } else { 0 };
+            let sender = if info.si_code == libc::SI_USER {
+                info.si_pid()
+            } else {
+                0
+            };
             if signal > 0 && sender != libc::getpid() {
                 return (signal, sender);
             }

@@ -1,5 +1,6 @@
-//! A record as a file: JSON lines, the most important first, replaced whole by a rename. That needs no
-//! locks or appends, which NFS and Lustre do badly, and a reader always finds a complete version.
+//! A record as a file: JSON lines, the most important first, replaced whole by a rename. That needs
+//! no locks or appends, which NFS and Lustre do badly, and a reader always finds a complete
+//! version.
 
 use std::{
     fs::{self, File},
@@ -29,10 +30,14 @@ pub enum Unreadable {
     #[error("it is larger than 256 MiB, which no record is")]
     TooLarge,
     #[error("line {line} is damaged: {cause}")]
-    Damaged { line: usize, cause: serde_json::Error },
+    Damaged {
+        line: usize,
+        cause: serde_json::Error,
+    },
 }
 
-/// Every line after the header has an `incident`, a `process` or `end`. A reader skips a line that has none.
+/// Every line after the header has an `incident`, a `process` or `end`. A reader skips a line that
+/// has none.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Line {
@@ -59,20 +64,41 @@ impl Line {
 impl Record {
     /// No other parent, step or run has the same.
     pub fn file_name(&self) -> String {
-        let Header { host, parent, started, identity, .. } = &self.header;
-        let rank = identity.rank.map(|rank| format!("rank{rank}-")).unwrap_or_default();
-        format!("{rank}{}-{parent}-{:.0}.{EXTENSION}", host.replace('/', "_"), started * 1000.0)
+        let Header {
+            host,
+            parent,
+            started,
+            identity,
+            ..
+        } = &self.header;
+        let rank = identity
+            .rank
+            .map(|rank| format!("rank{rank}-"))
+            .unwrap_or_default();
+        format!(
+            "{rank}{}-{parent}-{:.0}.{EXTENSION}",
+            host.replace('/', "_"),
+            started * 1000.0
+        )
     }
 
     pub fn to_bytes(&self) -> serde_json::Result<Vec<u8>> {
-        let incidents = self
-            .incidents
-            .iter()
-            .map(|incident| Line { incident: Some(incident.clone()), ..Line::default() });
-        let processes =
-            self.processes.iter().map(|process| Line { process: Some(process.clone()), ..Line::default() });
-        let (mut bytes, mut numbering) = (serde_json::to_vec(&self.header)?, frames::Numbering::default());
-        for mut line in incidents.chain(processes).chain([Line { end: Some(true), ..Line::default() }]) {
+        let incidents = self.incidents.iter().map(|incident| Line {
+            incident: Some(incident.clone()),
+            ..Line::default()
+        });
+        let processes = self.processes.iter().map(|process| Line {
+            process: Some(process.clone()),
+            ..Line::default()
+        });
+        let (mut bytes, mut numbering) = (
+            serde_json::to_vec(&self.header)?,
+            frames::Numbering::default(),
+        );
+        for mut line in incidents.chain(processes).chain([Line {
+            end: Some(true),
+            ..Line::default()
+        }]) {
             (line.frames, line.stacks) = numbering.take(line.stacks_mut());
             bytes.push(b'\n');
             serde_json::to_writer(&mut bytes, &line)?;
@@ -99,19 +125,35 @@ impl Record {
     }
 
     pub fn parse(text: &str) -> Result<Self, Unreadable> {
-        let mut lines = text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty()).peekable();
+        let mut lines = text
+            .lines()
+            .enumerate()
+            .filter(|(_, line)| !line.trim().is_empty())
+            .peekable();
         let header = parse_header(lines.next().map_or("", |(_, line)| line))?;
-        let mut record = Self { header, is_cut_off: true, ..Self::default() };
+        let mut record = Self {
+            header,
+            is_cut_off: true,
+            ..Self::default()
+        };
         let mut stated = frames::Stated::default();
         while let Some((index, line)) = lines.next() {
-            let damaged = |cause| Unreadable::Damaged { line: index + 1, cause };
+            let damaged = |cause| Unreadable::Damaged {
+                line: index + 1,
+                cause,
+            };
             let mut line: Line = match serde_json::from_str(line) {
                 Ok(line) => line,
                 Err(_) if lines.peek().is_none() => break,
                 Err(cause) => return Err(damaged(cause)),
             };
-            let (new, numbered) = (std::mem::take(&mut line.frames), std::mem::take(&mut line.stacks));
-            stated.restore(new, &numbered, line.stacks_mut()).map_err(|why| damaged(Error::custom(why)))?;
+            let (new, numbered) = (
+                std::mem::take(&mut line.frames),
+                std::mem::take(&mut line.stacks),
+            );
+            stated
+                .restore(new, &numbered, line.stacks_mut())
+                .map_err(|why| damaged(Error::custom(why)))?;
             record.incidents.extend(line.incident);
             record.processes.extend(line.process);
             record.is_cut_off &= line.end.is_none();
@@ -122,7 +164,8 @@ impl Record {
 
 pub fn read_header(path: &Path) -> Result<Header, Unreadable> {
     let mut line = Vec::new();
-    BufReader::with_capacity(1024, File::open(path)?.take(LONGEST_HEADER)).read_until(b'\n', &mut line)?;
+    BufReader::with_capacity(1024, File::open(path)?.take(LONGEST_HEADER))
+        .read_until(b'\n', &mut line)?;
     parse_header(&String::from_utf8_lossy(&line))
 }
 
@@ -133,9 +176,14 @@ fn parse_header(line: &str) -> Result<Header, Unreadable> {
         version: u32,
     }
     let line = line.trim_start_matches('\u{feff}');
-    match serde_json::from_str::<Mark>(line).ok().filter(|mark| mark.format == FORMAT) {
+    match serde_json::from_str::<Mark>(line)
+        .ok()
+        .filter(|mark| mark.format == FORMAT)
+    {
         None => Err(Unreadable::Foreign),
         Some(mark) if mark.version > VERSION => Err(Unreadable::Newer(mark.version)),
-        Some(_) => serde_json::from_str(line).map_err(|cause| Unreadable::Damaged { line: 1, cause }),
+        Some(_) => {
+            serde_json::from_str(line).map_err(|cause| Unreadable::Damaged { line: 1, cause })
+        }
     }
 }

@@ -1,11 +1,13 @@
-//! Call stacks share most of their frames, so a file states each frame once, and stacks as lists of numbers.
+//! Call stacks share most of their frames, so a file states each frame once, and stacks as lists of
+//! numbers.
 
 use std::mem;
 
 use pintop_core::evidence::Frame;
 use rustc_hash::FxHashMap;
 
-/// The bytes that a record's stacks may come to when spelt out, as an answer has them; far above what any parent writes.
+/// The bytes that a record's stacks may come to when spelt out, as an answer has them; far above
+/// what any parent writes.
 const LARGEST: usize = 256 << 20;
 
 /// Gives frames their numbers, in the order in which they turn up.
@@ -28,7 +30,9 @@ impl Numbering {
                 next
             })
         };
-        let numbered = stacks.map(|stack| mem::take(stack).into_iter().map(&mut number).collect()).collect();
+        let numbered = stacks
+            .map(|stack| mem::take(stack).into_iter().map(&mut number).collect())
+            .collect();
         (new, numbered)
     }
 }
@@ -52,11 +56,21 @@ impl Stated {
         for (stack, numbers) in stacks.zip(numbered) {
             stack.reserve_exact(numbers.len().min(256));
             for number in numbers {
-                let frame =
-                    self.frames.get(*number as usize).ok_or("a stack has a frame that no line states")?;
-                let names = [Some(&frame.module), frame.function.as_ref(), frame.file.as_ref()];
-                self.spelt_out +=
-                    size_of::<Frame>() + names.into_iter().flatten().map(|name| name.len()).sum::<usize>();
+                let frame = self
+                    .frames
+                    .get(*number as usize)
+                    .ok_or("a stack has a frame that no line states")?;
+                let names = [
+                    Some(&frame.module),
+                    frame.function.as_ref(),
+                    frame.file.as_ref(),
+                ];
+                self.spelt_out += size_of::<Frame>()
+                    + names
+                        .into_iter()
+                        .flatten()
+                        .map(|name| name.len())
+                        .sum::<usize>();
                 if self.spelt_out > LARGEST {
                     return Err("its stacks come to more than 256 MiB");
                 }
@@ -72,15 +86,22 @@ mod tests {
     use super::*;
 
     fn frame(module: &str) -> Frame {
-        Frame { module: module.into(), ..Frame::default() }
+        Frame {
+            module: module.into(),
+            ..Frame::default()
+        }
     }
 
     #[test]
     fn a_frame_is_stated_once_and_every_stack_comes_back() {
         let (mut numbering, mut stated) = (Numbering::default(), Stated::default());
         for (modules, news) in [(["aba", "", "cb"], 3), (["c", "da", "d"], 1)] {
-            let whole =
-                modules.map(|stack| stack.chars().map(|name| frame(&name.to_string())).collect::<Vec<_>>());
+            let whole = modules.map(|stack| {
+                stack
+                    .chars()
+                    .map(|name| frame(&name.to_string()))
+                    .collect::<Vec<_>>()
+            });
             let mut stacks = whole.clone();
             let (new, numbered) = numbering.take(stacks.iter_mut());
             assert!(new.len() == news && stacks.iter().all(Vec::is_empty));
@@ -91,9 +112,18 @@ mod tests {
 
     #[test]
     fn an_unknown_frame_and_a_small_file_that_would_fill_memory_are_refused() {
-        let restore =
-            |frame, numbers| Stated::default().restore(vec![frame], &[numbers], [Vec::new()].iter_mut());
-        assert!(restore(frame("a"), vec![1]).unwrap_err().contains("no line states"));
-        assert!(restore(frame(&"a".repeat(1 << 20)), vec![0; 100_000]).unwrap_err().contains("256 MiB"));
+        let restore = |frame, numbers| {
+            Stated::default().restore(vec![frame], &[numbers], [Vec::new()].iter_mut())
+        };
+        assert!(
+            restore(frame("a"), vec![1])
+                .unwrap_err()
+                .contains("no line states")
+        );
+        assert!(
+            restore(frame(&"a".repeat(1 << 20)), vec![0; 100_000])
+                .unwrap_err()
+                .contains("256 MiB")
+        );
     }
 }

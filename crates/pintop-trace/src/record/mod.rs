@@ -1,4 +1,5 @@
-//! What one `pintop run` leaves behind. Every later release must open it, so a field is only ever added.
+//! What one `pintop run` leaves behind. Every later release must open it, so a field is only ever
+//! added.
 
 mod file;
 mod frames;
@@ -37,16 +38,31 @@ impl Record {
 
     /// Of a command that could not be started. Without it, `report` would show the run before.
     pub(crate) fn unstarted(options: &Options, node: Node, ending: Ending) -> Self {
-        let header = Header { ending: Some(ending), ..Header::new(options, &node, crate::wall_clock()) };
+        let header = Header {
+            ending: Some(ending),
+            ..Header::new(options, &node, crate::wall_clock())
+        };
         let process = Process {
             rank: options.identity.rank,
             command: Some(header.command.clone()),
             ..Process::default()
         };
-        let last = Evidence { process, node, ..Evidence::default() };
-        let command =
-            ProcessRecord { is_command: true, started: header.started, last, ..ProcessRecord::default() };
-        Self { header, processes: vec![command], ..Self::default() }
+        let last = Evidence {
+            process,
+            node,
+            ..Evidence::default()
+        };
+        let command = ProcessRecord {
+            is_command: true,
+            started: header.started,
+            last,
+            ..ProcessRecord::default()
+        };
+        Self {
+            header,
+            processes: vec![command],
+            ..Self::default()
+        }
     }
 }
 
@@ -56,16 +72,24 @@ fn stacks_mut<'a>(
     processes: &'a mut [ProcessRecord],
 ) -> impl Iterator<Item = &'a mut Vec<Frame>> {
     fn within(evidence: &mut Evidence) -> impl Iterator<Item = &mut Vec<Frame>> {
-        let failed = evidence.failure.iter_mut().map(|failure| &mut failure.stack);
+        let failed = evidence
+            .failure
+            .iter_mut()
+            .map(|failure| &mut failure.stack);
         failed.chain(evidence.sites.iter_mut().map(|site| &mut site.stack))
     }
     let processes = processes.iter_mut().flat_map(|process| {
         within(&mut process.last).chain(process.sites.iter_mut().map(|site| &mut site.peak.stack))
     });
-    incidents.iter_mut().flat_map(|incident| within(&mut incident.evidence)).chain(processes)
+    incidents
+        .iter_mut()
+        .flat_map(|incident| within(&mut incident.evidence))
+        .chain(processes)
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Tracing {
     #[default]
@@ -112,7 +136,9 @@ pub struct Header {
 
 impl Header {
     pub(crate) fn new(options: &Options, node: &Node, now: f64) -> Self {
-        let program = std::path::Path::new(&options.command[0]).file_name().unwrap_or_default();
+        let program = std::path::Path::new(&options.command[0])
+            .file_name()
+            .unwrap_or_default();
         Self {
             format: FORMAT.into(),
             version: VERSION,
@@ -141,16 +167,24 @@ pub struct Incident {
 }
 
 impl Incident {
-    /// Libraries find a device's limits by asking for too much. Only the process's fate tells that from a
-    /// real mistake.
+    /// Libraries find a device's limits by asking for too much. Only the process's fate tells that
+    /// from a real mistake.
     pub fn may_be_a_probe(&self, diagnosis: &Diagnosis) -> bool {
-        let invalid =
-            self.evidence.failure.as_ref().is_some_and(|failure| failure.errno == Some(Errno::EINVAL));
+        let invalid = self
+            .evidence
+            .failure
+            .as_ref()
+            .is_some_and(|failure| failure.errno == Some(Errno::EINVAL));
         let is_of_a_limit = |finding: &pintop_core::finding::Finding| {
             finding.confidence == Confidence::Confirmed
                 || finding.confidence == Confidence::Likely && finding.cause != Cause::QueueSize
         };
-        invalid && !diagnosis.findings.first().filter(|_| diagnosis.has_error()).is_some_and(is_of_a_limit)
+        invalid
+            && !diagnosis
+                .findings
+                .first()
+                .filter(|_| diagnosis.has_error())
+                .is_some_and(is_of_a_limit)
     }
 }
 

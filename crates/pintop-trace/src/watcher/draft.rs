@@ -16,10 +16,17 @@ use crate::{
 
 impl Watcher {
     pub(super) fn tracing(&self, has_ended: bool) -> Tracing {
-        let looks = self.processes.get(&self.child).map_or(0, |child| child.looks_without_library);
-        // One look can fall between `exec` and the loader's work, which a busy file system makes slow.
-        let lacks_library =
-            if has_ended { looks > 0 } else { looks >= 3 && wall_clock() - self.header.started > 4.0 };
+        let looks = self
+            .processes
+            .get(&self.child)
+            .map_or(0, |child| child.looks_without_library);
+        // One look can fall between `exec` and the loader's work, which a busy file system makes
+        // slow.
+        let lacks_library = if has_ended {
+            looks > 0
+        } else {
+            looks >= 3 && wall_clock() - self.header.started > 4.0
+        };
         if lacks_library && self.devices.is_empty() {
             Tracing::SamplesOnly
         } else if self.is_whole() {
@@ -32,13 +39,19 @@ impl Watcher {
     pub(super) fn send(&mut self, errand: Errand, ending: Option<Ending>) {
         let now = wall_clock();
         let tracing = self.tracing(ending.is_some());
-        let mut records: Vec<ProcessRecord> =
-            self.processes.values_mut().chain(&mut self.ended).map(|process| process.record(now)).collect();
+        let mut records: Vec<ProcessRecord> = self
+            .processes
+            .values_mut()
+            .chain(&mut self.ended)
+            .map(|process| process.record(now))
+            .collect();
         let all: Vec<&Traced> = self.processes.values().chain(&self.ended).collect();
         let deaths = ending.filter(|ending| ending.is_bad()).map(|_| {
             (
                 OomKills::now().since(self.oom_kills[0]),
-                Root::live().process(Pid(std::process::id())).memory_cgroup(),
+                Root::live()
+                    .process(Pid(std::process::id()))
+                    .memory_cgroup(),
             )
         });
         for (record, traced) in records.iter_mut().zip(&all) {
@@ -48,15 +61,20 @@ impl Watcher {
                 record.last.node.oom_kills = kills.node;
                 let cgroup = &mut record.last.process.memory_cgroup;
                 *cgroup = cgroup.take().or(own_cgroup.clone());
-                if let Some((cgroup, own)) =
-                    cgroup.as_mut().zip(own_cgroup.as_ref()).filter(|(its, own)| its.path == own.path)
+                if let Some((cgroup, own)) = cgroup
+                    .as_mut()
+                    .zip(own_cgroup.as_ref())
+                    .filter(|(its, own)| its.path == own.path)
                 {
                     (cgroup.oom_kills, cgroup.peak) = (kills.cgroup, own.peak);
                 }
             }
             if tracing == Tracing::SamplesOnly {
-                (record.peaks.objects, record.last.process.objects, record.last.process.traced) =
-                    (PerObject::default(), PerObject::default(), None);
+                (
+                    record.peaks.objects,
+                    record.last.process.objects,
+                    record.last.process.traced,
+                ) = (PerObject::default(), PerObject::default(), None);
             }
         }
         // A shell or a launcher that only starts the real program is of no interest.
@@ -70,13 +88,29 @@ impl Watcher {
             .filter(|(_, traced)| takes_part(traced) || !anybody)
             .map(|(record, _)| record);
         let record = Record {
-            header: Header { updated: now, ending, tracing, ..self.header.clone() },
-            incidents: all.iter().flat_map(|traced| traced.failures.incidents()).cloned().collect(),
+            header: Header {
+                updated: now,
+                ending,
+                tracing,
+                ..self.header.clone()
+            },
+            incidents: all
+                .iter()
+                .flat_map(|traced| traced.failures.incidents())
+                .cloned()
+                .collect(),
             processes: processes.collect(),
             is_cut_off: false,
         };
-        let files = all.iter().map(|traced| (traced.pid, traced.files())).collect();
-        let _ = self.drafts.send(Draft { record, files, errand });
+        let files = all
+            .iter()
+            .map(|traced| (traced.pid, traced.files()))
+            .collect();
+        let _ = self.drafts.send(Draft {
+            record,
+            files,
+            errand,
+        });
         (self.last_save, self.is_unsaved) = (now, false);
     }
 }

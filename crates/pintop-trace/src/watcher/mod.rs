@@ -39,7 +39,8 @@ pub type Finish = OnceLock<Ending>;
 const NAP: Duration = Duration::from_millis(50);
 /// A writer that takes longer than this over one slot is taken for dead.
 const STUCK: Duration = Duration::from_millis(200);
-/// The record keeps this many processes that have ended, those with failed calls and large peaks first.
+/// The record keeps this many processes that have ended, those with failed calls and large peaks
+/// first.
 const MOST_ENDED: usize = 48;
 
 pub struct Watcher {
@@ -57,7 +58,8 @@ pub struct Watcher {
     node: Node,
     reading: Reading,
     published: Vec<Member>,
-    /// The counts at the sample before last and at the last, so that only a recent kill explains a death.
+    /// The counts at the sample before last and at the last, so that only a recent kill explains a
+    /// death.
     oom_kills: [OomKills; 2],
 
     lost_events: bool,
@@ -77,7 +79,10 @@ impl Watcher {
         oom_kills: OomKills,
         drafts: Sender<Draft>,
     ) -> Self {
-        let node = Node { ranks: options.identity.local_ranks, ..Root::live().node() };
+        let node = Node {
+            ranks: options.identity.local_ranks,
+            ..Root::live().node()
+        };
         let header = Header::new(options, &node, wall_clock());
         let first = Traced::new(child, node.page_size.unwrap_or(Bytes(4096)), header.started);
         Self {
@@ -121,11 +126,14 @@ impl Watcher {
             } else {
                 (reader::ASLEEP, until_sample)
             };
-            shared::sleep(ring, how, longest, || ring.has_event() || finish.get().is_some());
+            shared::sleep(ring, how, longest, || {
+                ring.has_event() || finish.get().is_some()
+            });
         }
     }
 
-    /// Takes at most one ring's worth, so that a busy job cannot keep us from sampling. True if there was any.
+    /// Takes at most one ring's worth, so that a busy job cannot keep us from sampling. True if
+    /// there was any.
     pub(crate) fn drain(&mut self) -> bool {
         let (ring, now) = (self.ring, wall_clock());
         ring.unanswered.store(0, Ordering::Relaxed);
@@ -139,8 +147,10 @@ impl Watcher {
                 }
                 Next::Unfinished => {
                     let (position, now) = (ring.position(), monotonic());
-                    self.stuck_since.take_if(|(stuck_at, _)| *stuck_at != position);
-                    if now.saturating_sub(self.stuck_since.get_or_insert((position, now)).1) < STUCK {
+                    self.stuck_since
+                        .take_if(|(stuck_at, _)| *stuck_at != position);
+                    if now.saturating_sub(self.stuck_since.get_or_insert((position, now)).1) < STUCK
+                    {
                         break;
                     }
                     ring.skip_unfinished();
@@ -154,9 +164,15 @@ impl Watcher {
         let pid = Pid(event.pid);
         match event.action.what {
             What::Started => {
-                self.processes.entry(pid).and_modify(|process| process.looks_without_library = 0);
+                self.processes
+                    .entry(pid)
+                    .and_modify(|process| process.looks_without_library = 0);
                 // `exec` closes every uverbs descriptor and removes every mapping.
-                if self.processes.get(&pid).is_some_and(|process| !process.ledger.holdings.is_empty()) {
+                if self
+                    .processes
+                    .get(&pid)
+                    .is_some_and(|process| !process.ledger.holdings.is_empty())
+                {
                     self.retire(pid, now);
                     (pid == self.child).then(|| self.track(pid, now));
                 }
@@ -169,7 +185,10 @@ impl Watcher {
             What::Failed => return self.failed(event),
             What::Closed | What::Destroyed if !self.processes.contains_key(&pid) => {}
             _ => {
-                let pins_queues = self.device(event.device).driver().and_then(|driver| driver.pins_queues);
+                let pins_queues = self
+                    .device(event.device)
+                    .driver()
+                    .and_then(|driver| driver.pins_queues);
                 self.track(pid, now);
                 if let Some(process) = self.processes.get_mut(&pid) {
                     process.apply(event, pins_queues, self.ring, &mut self.binaries, now);
@@ -178,7 +197,9 @@ impl Watcher {
         }
         self.is_unsaved |= event.action.what != What::Started;
         if event.awaits == Some(Awaits::Sample) {
-            self.processes.get_mut(&pid).map(|process| process.sample(self.ring, None, wall_clock()));
+            self.processes
+                .get_mut(&pid)
+                .map(|process| process.sample(self.ring, None, wall_clock()));
             shared::answer(self.ring, Awaits::Sample, self.ring.position());
             self.publish();
             self.note(pid);
@@ -187,24 +208,35 @@ impl Watcher {
 
     fn track(&mut self, pid: Pid, now: f64) {
         let page = self.node.page_size.unwrap_or(Bytes(4096));
-        self.processes.entry(pid).or_insert_with(|| Traced::new(pid, page, now));
+        self.processes
+            .entry(pid)
+            .or_insert_with(|| Traced::new(pid, page, now));
     }
 
     fn device(&mut self, rdev: u32) -> &mut Device {
         self.devices.entry(rdev).or_insert_with(|| {
-            let name = Root::live().device_of(rustix::fs::major(rdev.into()), rustix::fs::minor(rdev.into()));
-            name.map(|name| Root::live().device(&name)).unwrap_or_default()
+            let name = Root::live().device_of(
+                rustix::fs::major(rdev.into()),
+                rustix::fs::minor(rdev.into()),
+            );
+            name.map(|name| Root::live().device(&name))
+                .unwrap_or_default()
         })
     }
 
     fn retire(&mut self, pid: Pid, now: f64) {
-        let Some(mut process) = self.processes.remove(&pid) else { return };
+        let Some(mut process) = self.processes.remove(&pid) else {
+            return;
+        };
         process.ended.get_or_insert(now);
         process.ledger.forget_objects();
         self.ended.push(process);
         if self.ended.len() > MOST_ENDED {
             let worth = |process: &Traced| {
-                (process.failures.incidents().next().is_some(), process.ledger.peak_objects.mr)
+                (
+                    process.failures.incidents().next().is_some(),
+                    process.ledger.peak_objects.mr,
+                )
             };
             let least = (0..MOST_ENDED).min_by_key(|index| worth(&self.ended[*index]));
             self.ended.remove(least.unwrap_or(0));
@@ -223,7 +255,9 @@ impl Watcher {
             }
         }
         for pid in self.processes.keys().copied().collect::<Vec<_>>() {
-            self.processes.entry(pid).and_modify(|process| _ = process.ended.get_or_insert(now));
+            self.processes
+                .entry(pid)
+                .and_modify(|process| _ = process.ended.get_or_insert(now));
             self.note_last(pid);
         }
         if !ending.is_bad() {

@@ -24,8 +24,8 @@ use crate::{output, views};
 
 /// Finds the cause of a failure in a job's log
 ///
-/// Give it all that you have: stdout and stderr, dmesg, and the output of `ulimit -a` or `ibv_devinfo -v`, in any
-/// order. It needs no RDMA device, so it runs on any machine.
+/// Give it all that you have: stdout and stderr, dmesg, and the output of `ulimit -a` or
+/// `ibv_devinfo -v`, in any order. It needs no RDMA device, so it runs on any machine.
 #[derive(clap::Args)]
 pub struct Args {
     /// Logs, plain or gzipped, or directories of them; `-` or none for standard input
@@ -51,7 +51,13 @@ pub struct Args {
 }
 
 fn device(name: &str) -> Result<String, String> {
-    let known = || drivers::ALL.iter().map(|driver| driver.name).collect::<Vec<_>>().join(", ");
+    let known = || {
+        drivers::ALL
+            .iter()
+            .map(|driver| driver.name)
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
     drivers::find(name)
         .map(|_| name.to_owned())
         .ok_or_else(|| format!("name a device by its driver, one of {}", known()))
@@ -77,12 +83,21 @@ pub fn run(args: Args) -> Result<Outcome> {
     for path in &args.snapshot {
         for snapshot in Snapshot::load(path)? {
             snapshots.extend(snapshot.evidence().into_iter().map(|mut seen| {
-                seen.process.stacks.push(Stack { id: StackId::Ucx, version: snapshot.ucx });
+                seen.process.stacks.push(Stack {
+                    id: StackId::Ucx,
+                    version: snapshot.ucx,
+                });
                 seen
             }));
         }
     }
-    let given = Given { nodes: args.nodes, ppn: args.ppn, stack: args.stack, device: args.device, snapshots };
+    let given = Given {
+        nodes: args.nodes,
+        ppn: args.ppn,
+        stack: args.stack,
+        device: args.device,
+        snapshots,
+    };
     let account = read(&args.files)?.account(&given);
     let answer = Answer {
         verdict: account.verdict,
@@ -92,9 +107,18 @@ pub fn run(args: Args) -> Result<Outcome> {
         facts: account.facts,
         next: account.next,
     };
-    if args.json { output::print_json(&answer) } else { output::print(&views::explain::answer(&answer)) }?;
-    let any_error = answer.errors.iter().any(|seen| seen.bearing != Bearing::Unrelated);
-    Ok(Outcome::problem_if(any_error || answer.diagnosis.has_error()))
+    if args.json {
+        output::print_json(&answer)
+    } else {
+        output::print(&views::explain::answer(&answer))
+    }?;
+    let any_error = answer
+        .errors
+        .iter()
+        .any(|seen| seen.bearing != Bearing::Unrelated);
+    Ok(Outcome::problem_if(
+        any_error || answer.diagnosis.has_error(),
+    ))
 }
 
 fn read(named: &[PathBuf]) -> Result<Logs> {
@@ -102,19 +126,34 @@ fn read(named: &[PathBuf]) -> Result<Logs> {
     if named.is_empty() && io::stdin().is_terminal() {
         output::warn("paste the log, then press Ctrl-D; or name its file");
     }
-    let mut files = if named.is_empty() { vec![stdin.to_owned()] } else { Vec::new() };
+    let mut files = if named.is_empty() {
+        vec![stdin.to_owned()]
+    } else {
+        Vec::new()
+    };
     for path in named {
-        files.extend(if path == stdin { vec![path.clone()] } else { pintop_logs::files(path)? });
+        files.extend(if path == stdin {
+            vec![path.clone()]
+        } else {
+            pintop_logs::files(path)?
+        });
     }
     // A file that is named twice would double every count.
     let mut seen = std::collections::HashSet::new();
     files.retain(|path| seen.insert(path.clone()));
     let size = |path: &PathBuf| {
-        fs::metadata(path).ok().filter(|about| about.is_file() && path != stdin).map(|about| about.len())
+        fs::metadata(path)
+            .ok()
+            .filter(|about| about.is_file() && path != stdin)
+            .map(|about| about.len())
     };
     let (progress, mut logs) = (progress(files.iter().map(size).sum()), Logs::default());
     for path in &files {
-        let name = if path == stdin { "stdin".into() } else { path.display().to_string() };
+        let name = if path == stdin {
+            "stdin".into()
+        } else {
+            path.display().to_string()
+        };
         let outcome = match path == stdin {
             true => logs.read(&name, progress.wrap_read(io::stdin())),
             false => File::open(path)
@@ -123,7 +162,9 @@ fn read(named: &[PathBuf]) -> Result<Logs> {
         };
         match outcome {
             Ok(()) => {}
-            Err(error @ Error::CutShort(..)) => progress.suspend(|| output::warn(&error.to_string())),
+            Err(error @ Error::CutShort(..)) => {
+                progress.suspend(|| output::warn(&error.to_string()))
+            }
             // A job's directory also holds its program and its core dumps.
             Err(error) if path != stdin && !named.contains(path) => {
                 progress.suspend(|| output::warn(&format!("skipped: {error}")))
@@ -132,7 +173,9 @@ fn read(named: &[PathBuf]) -> Result<Logs> {
         }
     }
     if logs.bytes() == 0 {
-        bail!("there is no text to explain; for a job that leaves none, use `mpirun pintop run -- ./app`");
+        bail!(
+            "there is no text to explain; for a job that leaves none, use `mpirun pintop run -- ./app`"
+        );
     }
     Ok(logs)
 }
@@ -140,12 +183,14 @@ fn read(named: &[PathBuf]) -> Result<Logs> {
 /// A bar on a terminal, for what takes long enough to see one.
 fn progress(total: Option<u64>) -> ProgressBar {
     let (bar, template) = match total {
-        Some(total @ 32_000_000..) => {
-            (ProgressBar::new(total), "{wide_bar} {bytes} of {total_bytes}, {eta} left")
-        }
+        Some(total @ 32_000_000..) => (
+            ProgressBar::new(total),
+            "{wide_bar} {bytes} of {total_bytes}, {eta} left",
+        ),
         None if !io::stdin().is_terminal() => (ProgressBar::no_length(), "{bytes} read"),
         _ => return ProgressBar::hidden(),
     };
     let style = ProgressStyle::with_template(template).expect("the template is fixed");
-    bar.with_style(style).with_finish(indicatif::ProgressFinish::AndClear)
+    bar.with_style(style)
+        .with_finish(indicatif::ProgressFinish::AndClear)
 }

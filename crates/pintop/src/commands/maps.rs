@@ -41,8 +41,15 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let bar = ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr_with_hz(5));
-    let done = if args.pause { "{human_pos} of {human_len} regions" } else { "{bytes} of {total_bytes}" };
-    bar.set_style(ProgressStyle::with_template(&format!("reading pid {}: {done} {{wide_bar}}", args.pid))?);
+    let done = if args.pause {
+        "{human_pos} of {human_len} regions"
+    } else {
+        "{bytes} of {total_bytes}"
+    };
+    bar.set_style(ProgressStyle::with_template(&format!(
+        "reading pid {}: {done} {{wide_bar}}",
+        args.pid
+    ))?);
     let mut progress = |done, total| {
         if bar.elapsed().as_millis() > QUIET_MILLISECONDS {
             bar.set_length(total);
@@ -50,7 +57,11 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         }
         io::Result::Ok(())
     };
-    let method = if args.pause { Method::Pause } else { Method::Quiet(&traced) };
+    let method = if args.pause {
+        Method::Pause
+    } else {
+        Method::Quiet(&traced)
+    };
     let inventory = regions::inspect(&Root::live(), Pid(args.pid), method, &mut progress);
     bar.finish_and_clear();
     let inventory = inventory?;
@@ -68,7 +79,12 @@ pub(super) fn traced(pid: Pid) -> Option<Traced> {
     let region = |traced: live::Region| regions::Region {
         device: traced.device.map(Into::into),
         site: Some(traced.site),
-        ..regions::Region::new(Kind::Mr, Some(traced.address), traced.length, traced.charged)
+        ..regions::Region::new(
+            Kind::Mr,
+            Some(traced.address),
+            traced.length,
+            traced.charged,
+        )
     };
     Some((table.regions.into_iter().map(region).collect(), table.sites))
 }
@@ -91,7 +107,8 @@ pub struct Answer<'a> {
     resident_bytes: Bytes,
     /// The kernel's count, where it is exact.
     mr_count: Option<u64>,
-    /// What the MRs and io_uring buffers in `regions` are charged; a lower bound without addresses.
+    /// What the MRs and io_uring buffers in `regions` are charged; a lower bound without
+    /// addresses.
     charged_bytes: Bytes,
     /// The same with each page counted once.
     unique_bytes: Option<Bytes>,
@@ -160,9 +177,17 @@ impl<'a> Answer<'a> {
             resident_bytes: inventory.resident,
             mr_count: exact.map(|count| count.value),
             charged_bytes: total.charged,
-            unique_bytes: (inventory.source != Source::Netlink).then(|| total.unique.unwrap_or_default()),
+            unique_bytes: (inventory.source != Source::Netlink)
+                .then(|| total.unique.unwrap_or_default()),
             regions: inventory.regions.iter().map(region).collect(),
-            sites: inventory.sites.iter().map(|stack| Site { call_path: call_path(stack), stack }).collect(),
+            sites: inventory
+                .sites
+                .iter()
+                .map(|stack| Site {
+                    call_path: call_path(stack),
+                    stack,
+                })
+                .collect(),
             fork_protected: inventory.fork_protected.iter().map(range).collect(),
         }
     }

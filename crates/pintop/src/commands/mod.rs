@@ -15,9 +15,15 @@ use std::{io::IsTerminal, process::ExitCode, time::Duration};
 
 use clap::{Parser, Subcommand};
 
-/// How much RDMA memory a job has pinned, where, which limit it hit or will hit, and what to change.
+/// How much RDMA memory a job has pinned, where, which limit it hit or will hit, and what to
+/// change.
 #[derive(Parser)]
-#[command(name = "pintop", version, max_term_width = 100, disable_help_subcommand = true)]
+#[command(
+    name = "pintop",
+    version,
+    max_term_width = 100,
+    disable_help_subcommand = true
+)]
 pub struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
@@ -50,27 +56,41 @@ pub enum Outcome {
 
 impl Outcome {
     pub fn problem_if(found: bool) -> Self {
-        if found { Self::FoundProblem } else { Self::Fine }
+        if found {
+            Self::FoundProblem
+        } else {
+            Self::Fine
+        }
     }
 }
 
 /// A flag's time: `90s`, `2m`, or plain seconds.
 pub fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let seconds = text
+        .parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     seconds.map_or_else(|| humantime::parse_duration(text), Ok)
 }
 
 pub fn main() -> ExitCode {
     let command = Cli::parse().command.unwrap_or_else(|| {
-        let name =
-            if std::io::stdout().is_terminal() && std::io::stdin().is_terminal() { "top" } else { "ps" };
-        Cli::parse_from(["pintop", name]).command.expect("a command was named")
+        let name = if std::io::stdout().is_terminal() && std::io::stdin().is_terminal() {
+            "top"
+        } else {
+            "ps"
+        };
+        Cli::parse_from(["pintop", name])
+            .command
+            .expect("a command was named")
     });
     let outcome = match command {
         Command::Run(args) => run::run(args),
         Command::Report(args) => report::run(args),
         Command::Help(args) => help::run(args),
-        Command::Symbolizer => pintop_trace::symbols::serve().map(|()| Outcome::Fine).map_err(Into::into),
+        Command::Symbolizer => pintop_trace::symbols::serve()
+            .map(|()| Outcome::Fine)
+            .map_err(Into::into),
         Command::Ps(args) => ps::run(args),
         Command::Top(args) => top::run(args),
         Command::Maps(args) => maps::run(args),

@@ -65,17 +65,23 @@ pub fn run(args: Args) -> Result<Outcome> {
         "`--html -` takes standard output; name a file instead"
     );
     if let Some(page) = args.html.as_deref().filter(|page| page.is_file()) {
-        let is_no_record = matches!(read_header(page), Err(Unreadable::Foreign | Unreadable::Io(_)));
-        ensure!(is_no_record, "{} is a record; --html takes the name of the page to write", page.display());
+        let is_no_record = matches!(
+            read_header(page),
+            Err(Unreadable::Foreign | Unreadable::Io(_))
+        );
+        ensure!(
+            is_no_record,
+            "{} is a record; --html takes the name of the page to write",
+            page.display()
+        );
     }
     let place = args.directory.display();
     let Directory { runs, skipped } =
         Directory::read(&args.directory).with_context(|| format!("cannot read {place}"))?;
     if runs.is_empty() {
-        skipped
-            .iter()
-            .take(5)
-            .for_each(|skipped| output::warn(&format!("skipped {}: {}", skipped.file, skipped.reason)));
+        skipped.iter().take(5).for_each(|skipped| {
+            output::warn(&format!("skipped {}: {}", skipped.file, skipped.reason))
+        });
         bail!(
             "{place} has no record of `pintop run`; a job's output is for `pintop explain`, and a snapshot for `pintop check`"
         );
@@ -83,12 +89,19 @@ pub fn run(args: Args) -> Result<Outcome> {
     let number = args.run.unwrap_or(runs.len());
     let run = runs.get(number.wrapping_sub(1));
     let run = run.with_context(|| {
-        format!("there is no run {number}: {place} has {}", counted(runs.len() as u64, "run"))
+        format!(
+            "there is no run {number}: {place} has {}",
+            counted(runs.len() as u64, "run")
+        )
     })?;
 
     let host = Root::live().host();
     let mut detail = args.html.is_some().then(Detail::default);
-    let mut summary = Summary::of(run, |header| is_running(header, host.as_deref()?), detail.as_mut());
+    let mut summary = Summary::of(
+        run,
+        |header| is_running(header, host.as_deref()?),
+        detail.as_mut(),
+    );
     summary.skipped.extend(skipped);
     let rows = runs.iter().map(|run| RunRow {
         command: run.first.command.clone(),
@@ -96,9 +109,17 @@ pub fn run(args: Args) -> Result<Outcome> {
         records: run.files.len(),
         finished: !run.went_wrong,
     });
-    let answer = Answer { summary, run: number, runs: rows.collect() };
+    let answer = Answer {
+        summary,
+        run: number,
+        runs: rows.collect(),
+    };
     if let Some((page, detail)) = args.html.as_deref().zip(detail) {
-        file::replace(page, &views::html::page(&answer, &detail)?, Readers::AsUmaskSays)?;
+        file::replace(
+            page,
+            &views::html::page(&answer, &detail)?,
+            Readers::AsUmaskSays,
+        )?;
     }
     match args {
         _ if prints_page => {}
@@ -106,7 +127,10 @@ pub fn run(args: Args) -> Result<Outcome> {
         Args { brief: true, .. } => output::print(&views::report::brief(&answer.summary))?,
         _ => output::print(&views::report::report(&answer))?,
     }
-    let went_wrong = matches!(answer.summary.state, State::Failed | State::EndedFromOutside);
+    let went_wrong = matches!(
+        answer.summary.state,
+        State::Failed | State::EndedFromOutside
+    );
     Ok(Outcome::problem_if(went_wrong))
 }
 

@@ -17,12 +17,19 @@ pub fn answer(answer: &Answer) -> String {
     if let Some(verdict) = &answer.verdict {
         let mut block = format!("{BOLD}{}{BOLD:#}\n", printable(verdict));
         if answer.diagnosis.findings.is_empty() {
-            let first = answer.errors.first().filter(|seen| seen.bearing != Bearing::Unrelated);
+            let first = answer
+                .errors
+                .first()
+                .filter(|seen| seen.bearing != Bearing::Unrelated);
             block.extend(first.map(|seen| findings::line("log", &seen.first.to_string())));
             block += &findings::ruled_out(&answer.diagnosis.ruled_out);
         }
         block += &findings::notes(
-            &answer.next.iter().map(|command| Note::new("next", command)).collect::<Vec<_>>(),
+            &answer
+                .next
+                .iter()
+                .map(|command| Note::new("next", command))
+                .collect::<Vec<_>>(),
         );
         blocks.push(block);
     }
@@ -31,7 +38,10 @@ pub fn answer(answer: &Answer) -> String {
         blocks.push(errors(answer));
     }
     if !answer.facts.is_empty() {
-        blocks.push(format!("{BOLD}The job{BOLD:#}\n{}", findings::notes(&answer.facts)));
+        blocks.push(format!(
+            "{BOLD}The job{BOLD:#}\n{}",
+            findings::notes(&answer.facts)
+        ));
     }
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n")
@@ -54,9 +64,15 @@ fn errors(answer: &Answer) -> String {
             seen.whereabouts(),
         ]
     });
-    let mut text = format!("{BOLD}Errors in the log{BOLD:#}\n{}", table(2, &["", ">", "", "", ""], rows));
+    let mut text = format!(
+        "{BOLD}Errors in the log{BOLD:#}\n{}",
+        table(2, &["", ">", "", "", ""], rows)
+    );
     if answer.errors.len() > MOST_ERRORS {
-        text += &format!("  and {} more kinds, which --json lists\n", answer.errors.len() - MOST_ERRORS);
+        text += &format!(
+            "  and {} more kinds, which --json lists\n",
+            answer.errors.len() - MOST_ERRORS
+        );
     }
     text
 }

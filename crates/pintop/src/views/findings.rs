@@ -1,4 +1,5 @@
-//! A diagnosis as text, read like a compiler's error: the verdict, the numbers, what it is not, the fix.
+//! A diagnosis as text, read like a compiler's error: the verdict, the numbers, what it is not, the
+//! fix.
 
 use anstyle::{AnsiColor, Style};
 use pintop_core::{
@@ -30,22 +31,42 @@ pub fn diagnosis(diagnosis: &Diagnosis) -> String {
         if index == 0 {
             block += &ruled_out(&diagnosis.ruled_out);
         }
-        block += &finding.decide.iter().map(|command| line("to decide", command)).collect::<String>();
+        block += &finding
+            .decide
+            .iter()
+            .map(|command| line("to decide", command))
+            .collect::<String>();
         block += &remedies(
-            &finding.remedies[..finding.remedies.len().min(if possible && index > 0 { 1 } else { 9 })],
+            &finding.remedies[..finding.remedies.len().min(if possible && index > 0 {
+                1
+            } else {
+                9
+            })],
         );
         blocks.push(block);
     }
     if !others.is_empty() {
-        blocks.push(format!("Less likely: {}. `pintop help CAUSE` describes each.\n", others.join(", ")));
+        blocks.push(format!(
+            "Less likely: {}. `pintop help CAUSE` describes each.\n",
+            others.join(", ")
+        ));
     }
     blocks.join("\n")
 }
 
 /// `error[max-mr]: mlx4_0 on node14 ran out of memory regions (confirmed)`
 pub fn headline(finding: &Finding) -> String {
-    let Finding { severity, cause, confidence, .. } = finding;
-    let colour = if *severity == Severity::Error { AnsiColor::Red } else { AnsiColor::Yellow };
+    let Finding {
+        severity,
+        cause,
+        confidence,
+        ..
+    } = finding;
+    let colour = if *severity == Severity::Error {
+        AnsiColor::Red
+    } else {
+        AnsiColor::Yellow
+    };
     let style = BOLD.fg_color(Some(colour.into()));
     format!(
         "{style}{severity}[{cause}]{style:#}{BOLD}: {}{BOLD:#} ({confidence})",
@@ -55,7 +76,11 @@ pub fn headline(finding: &Finding) -> String {
 
 /// One labelled line under a headline.
 pub fn line(label: &str, text: &str) -> String {
-    format!("  {DIM}{:<10}{DIM:#} {}\n", printable(label), printable(text))
+    format!(
+        "  {DIM}{:<10}{DIM:#} {}\n",
+        printable(label),
+        printable(text)
+    )
 }
 
 /// A label that repeats is written once.
@@ -69,8 +94,15 @@ pub fn notes<'a>(notes: impl IntoIterator<Item = &'a Note>) -> String {
 }
 
 pub fn ruled_out(ruled_out: &[RuledOut]) -> String {
-    let each: Vec<String> = ruled_out.iter().map(|out| format!("{} ({})", out.cause, out.reason)).collect();
-    let lines = if each.join(", ").len() < WIDTH - 13 { vec![each.join(", ")] } else { each };
+    let each: Vec<String> = ruled_out
+        .iter()
+        .map(|out| format!("{} ({})", out.cause, out.reason))
+        .collect();
+    let lines = if each.join(", ").len() < WIDTH - 13 {
+        vec![each.join(", ")]
+    } else {
+        each
+    };
     notes(
         &lines
             .into_iter()
@@ -83,12 +115,19 @@ pub fn ruled_out(ruled_out: &[RuledOut]) -> String {
 pub fn remedies(remedies: &[Remedy]) -> String {
     let mut lines = Vec::new();
     for remedy in remedies {
-        let label = if remedy.who == Who::User { "you can" } else { "an admin" };
+        let label = if remedy.who == Who::User {
+            "you can"
+        } else {
+            "an admin"
+        };
         let (action, cost) = (&remedy.action, cost(remedy));
         if 13 + action.len() + 4 + cost.len() <= WIDTH {
             lines.push(Note::new(label, format!("{action}  # {cost}")));
         } else {
-            lines.extend([Note::new(label, action), Note::new(label, format!("  # {cost}"))]);
+            lines.extend([
+                Note::new(label, action),
+                Note::new(label, format!("  # {cost}")),
+            ]);
         }
     }
     notes(&lines)

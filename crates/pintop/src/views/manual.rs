@@ -1,6 +1,6 @@
 //! The manual's page of limits, from the text in each limit's file.
 
-use pintop_core::{Cause, limits::Scope};
+use pintop_core::{Cause, rules::Scope};
 
 pub fn limits() -> String {
     let entries: Vec<String> = Cause::ALL.iter().map(|cause| limit(*cause)).collect();

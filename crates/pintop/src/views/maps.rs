@@ -21,27 +21,48 @@ pub fn inventory(inventory: &Inventory, all: bool) -> String {
     let is_listed = all || inventory.regions.len() <= FEW;
     let mut blocks = vec![heading(inventory)];
     if inventory.source != Source::Netlink {
-        let places = inventory.by_mapping().into_iter().map(|(key, tally)| (place(key), tally));
+        let places = inventory
+            .by_mapping()
+            .into_iter()
+            .map(|(key, tally)| (place(key), tally));
         blocks.push(groups("LIES IN", places.collect(), all));
     }
     if inventory.regions.len() > FEW {
         blocks.push(groups(
             "SIZE",
-            inventory.by_size().into_iter().map(|tally| (sizes(&tally), tally)).collect(),
+            inventory
+                .by_size()
+                .into_iter()
+                .map(|tally| (sizes(&tally), tally))
+                .collect(),
             true,
         ));
     }
-    let devices: Vec<_> =
-        inventory.by_device().into_iter().map(|(name, tally)| (name.into(), tally)).collect();
+    let devices: Vec<_> = inventory
+        .by_device()
+        .into_iter()
+        .map(|(name, tally)| (name.into(), tally))
+        .collect();
     if devices.len() > 1 {
         blocks.push(groups("DEVICE", devices, true));
     }
     blocks.push(groups("REGISTERED BY", inventory.by_site(), all));
     blocks.push(fork_protected(inventory, all));
     if is_listed && !inventory.regions.is_empty() {
-        let rows = inventory.regions.iter().map(|region| row(inventory, region));
-        let by = if inventory.sites.is_empty() { "" } else { "REGISTERED BY" };
-        blocks.push(table(0, &["ADDRESS", ">LENGTH", "DEVICE", "LIES IN", by], rows));
+        let rows = inventory
+            .regions
+            .iter()
+            .map(|region| row(inventory, region));
+        let by = if inventory.sites.is_empty() {
+            ""
+        } else {
+            "REGISTERED BY"
+        };
+        blocks.push(table(
+            0,
+            &["ADDRESS", ">LENGTH", "DEVICE", "LIES IN", by],
+            rows,
+        ));
     } else if !is_listed {
         blocks.push("`--all` lists every region.\n".into());
     }
@@ -50,11 +71,24 @@ pub fn inventory(inventory: &Inventory, all: bool) -> String {
 }
 
 fn heading(inventory: &Inventory) -> String {
-    let Inventory { pid, pinned, locked, resident, .. } = *inventory;
-    let rank = inventory.rank.map(|rank| format!(", rank {rank}")).unwrap_or_default();
-    let mut text =
-        format!("{BOLD}pid {pid} ({}{rank}) {}{BOLD:#}\n", printable(&inventory.command), holds(inventory));
-    if inventory.source == Source::None && inventory.regions.is_empty() && (pinned + locked).0 == 0 {
+    let Inventory {
+        pid,
+        pinned,
+        locked,
+        resident,
+        ..
+    } = *inventory;
+    let rank = inventory
+        .rank
+        .map(|rank| format!(", rank {rank}"))
+        .unwrap_or_default();
+    let mut text = format!(
+        "{BOLD}pid {pid} ({}{rank}) {}{BOLD:#}\n",
+        printable(&inventory.command),
+        holds(inventory)
+    );
+    if inventory.source == Source::None && inventory.regions.is_empty() && (pinned + locked).0 == 0
+    {
         return text;
     }
     let source = match inventory.source {
@@ -72,23 +106,35 @@ fn heading(inventory: &Inventory) -> String {
         Agreement::Unchecked => "not checked",
     };
     text += &line("check", &format!("{verdict}: {}", inventory.check.text));
-    let is_miscounted = inventory.mr_count.is_some_and(|n| n.value != inventory.count(Kind::Mr));
+    let is_miscounted = inventory
+        .mr_count
+        .is_some_and(|n| n.value != inventory.count(Kind::Mr));
     if inventory.check.status == Agreement::Mismatch && is_miscounted {
         let instead = match inventory.source {
             Source::Memory => "; if it stays so, use --pause",
             _ => "",
         };
-        text += &line("you can", &format!("try again, since a busy process is caught mid-change{instead}"));
+        text += &line(
+            "you can",
+            &format!("try again, since a busy process is caught mid-change{instead}"),
+        );
     }
     let total = inventory.pinned_total();
-    if let Some(unique) =
-        total.unique.filter(|unique| *unique < total.charged && inventory.source != Source::Netlink)
+    if let Some(unique) = total
+        .unique
+        .filter(|unique| *unique < total.charged && inventory.source != Source::Netlink)
     {
         let twice = total.charged - unique;
-        text += &line("overlap", &format!("{unique} is unique; {twice} is charged again for the same pages"));
+        text += &line(
+            "overlap",
+            &format!("{unique} is unique; {twice} is charged again for the same pages"),
+        );
     }
     if pinned > resident {
-        text += &line("resident", &format!("{resident}; pinned is a charge, not physical memory"));
+        text += &line(
+            "resident",
+            &format!("{resident}; pinned is a charge, not physical memory"),
+        );
     }
     for obstacle in &inventory.obstacles {
         text += &(line("because", &obstacle.reason) + &line("you can", &obstacle.remedy));
@@ -98,11 +144,23 @@ fn heading(inventory: &Inventory) -> String {
 
 /// `has 56 MiB pinned in 5 MRs and 2 io_uring buffers, and 1 MiB locked`
 fn holds(inventory: &Inventory) -> String {
-    let found = |kind, noun| Some(inventory.count(kind)).filter(|n| *n > 0).map(|n| counted(n, noun));
-    let by_kernel = || inventory.mr_count.filter(|n| n.value > 0).map(|n| format!("{n} MRs"));
+    let found = |kind, noun| {
+        Some(inventory.count(kind))
+            .filter(|n| *n > 0)
+            .map(|n| counted(n, noun))
+    };
+    let by_kernel = || {
+        inventory
+            .mr_count
+            .filter(|n| n.value > 0)
+            .map(|n| format!("{n} MRs"))
+    };
     // The charge is the kernel's, so its own count goes with it where that is exact.
     let is_exact = inventory.mr_count.is_some_and(|n| n.is_exact());
-    let regions = inventory.mr_count.filter(|n| is_exact && n.value > 0).map(|n| counted(n.value, "MR"));
+    let regions = inventory
+        .mr_count
+        .filter(|n| is_exact && n.value > 0)
+        .map(|n| counted(n.value, "MR"));
     let parts = [
         regions.or_else(|| found(Kind::Mr, "MR")).or_else(by_kernel),
         found(Kind::IoUring, "io_uring buffer"),
@@ -113,8 +171,9 @@ fn holds(inventory: &Inventory) -> String {
         (pinned, parts) if parts.is_empty() => format!("{pinned} pinned"),
         (pinned, parts) => format!("{pinned} pinned in {parts}"),
     };
-    let locked =
-        Some(inventory.locked).filter(|bytes| bytes.0 > 0).map(|bytes| format!(", and {bytes} locked"));
+    let locked = Some(inventory.locked)
+        .filter(|bytes| bytes.0 > 0)
+        .map(|bytes| format!(", and {bytes} locked"));
     format!("has {pinned}{}", locked.unwrap_or_default())
 }
 
@@ -122,17 +181,31 @@ fn groups(title: &str, mut groups: Vec<(String, Tally)>, all: bool) -> String {
     if groups.is_empty() {
         return String::new();
     }
-    let rest = groups.split_off(if all || groups.len() <= MOST_ROWS { groups.len() } else { MOST_ROWS - 1 });
+    let rest = groups.split_off(if all || groups.len() <= MOST_ROWS {
+        groups.len()
+    } else {
+        MOST_ROWS - 1
+    });
     let row = |(name, tally): (String, Tally)| {
         let unique = tally.unique.map_or("?".into(), |bytes| bytes.to_string());
         vec![count(tally.count), tally.charged.to_string(), unique, name]
     };
     let others = (!rest.is_empty()).then(|| {
-        let (regions, charged) =
-            rest.iter().fold((0, Bytes(0)), |(n, bytes), (_, t)| (n + t.count, bytes + t.charged));
-        vec![count(regions), charged.to_string(), String::new(), format!("({} others)", rest.len())]
+        let (regions, charged) = rest.iter().fold((0, Bytes(0)), |(n, bytes), (_, t)| {
+            (n + t.count, bytes + t.charged)
+        });
+        vec![
+            count(regions),
+            charged.to_string(),
+            String::new(),
+            format!("({} others)", rest.len()),
+        ]
     });
-    table(0, &[">REGIONS", "> CHARGED", ">  UNIQUE", title], groups.into_iter().map(row).chain(others))
+    table(
+        0,
+        &[">REGIONS", "> CHARGED", ">  UNIQUE", title],
+        groups.into_iter().map(row).chain(others),
+    )
 }
 
 fn place((kind, mapping, path): Place) -> String {
@@ -146,7 +219,10 @@ fn place((kind, mapping, path): Place) -> String {
         Kind::IoUring => " (io_uring)",
         Kind::Mlock => " (mlock)",
     };
-    format!("{mapping}{}{by}", path.map(|path| format!(" {path}")).unwrap_or_default())
+    format!(
+        "{mapping}{}{by}",
+        path.map(|path| format!(" {path}")).unwrap_or_default()
+    )
 }
 
 fn sizes(tally: &Tally) -> String {
@@ -162,11 +238,16 @@ fn site(inventory: &Inventory, index: usize) -> String {
 
 fn row(inventory: &Inventory, region: &Region) -> Vec<String> {
     vec![
-        region.address.map_or("?".into(), |address| address.to_string()),
+        region
+            .address
+            .map_or("?".into(), |address| address.to_string()),
         count(region.length.0),
         region.device.as_deref().unwrap_or("-").into(),
         place((region.kind, region.mapping, region.path.as_deref())),
-        region.site.map(|index| site(inventory, index)).unwrap_or_default(),
+        region
+            .site
+            .map(|index| site(inventory, index))
+            .unwrap_or_default(),
     ]
 }
 
@@ -175,9 +256,19 @@ fn fork_protected(inventory: &Inventory, all: bool) -> String {
     if ranges.is_empty() {
         return String::new();
     }
-    let total: Bytes = ranges.iter().map(|range| Bytes(range.end - range.start)).sum();
-    let shown = ranges.iter().take(if all { ranges.len() } else { MOST_ROWS });
-    let rows = shown.map(|range| vec![Address(range.start).to_string(), count(range.end - range.start)]);
+    let total: Bytes = ranges
+        .iter()
+        .map(|range| Bytes(range.end - range.start))
+        .sum();
+    let shown = ranges
+        .iter()
+        .take(if all { ranges.len() } else { MOST_ROWS });
+    let rows = shown.map(|range| {
+        vec![
+            Address(range.start).to_string(),
+            count(range.end - range.start),
+        ]
+    });
     let ranges = counted(ranges.len() as u64, "range");
     format!("Fork protection marks {total} in {ranges}, which probably hold the regions:\n")
         + &table(0, &["ADDRESS", ">LENGTH"], rows)

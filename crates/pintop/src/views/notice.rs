@@ -15,18 +15,24 @@ use super::findings::{self, BOLD, line};
 
 /// `directory` is where the record is, if there is one.
 pub fn notice(notice: &Notice, directory: Option<&Path>) -> String {
-    let report =
-        directory.map(|directory| format!("pintop report {}", shell_word(&directory.to_string_lossy())));
-    let see = report.as_ref().map(|report| format!("; see `{report}`")).unwrap_or_default();
-    let whole_job = report.map(|report| line("whole job", &report)).unwrap_or_default();
+    let report = directory
+        .map(|directory| format!("pintop report {}", shell_word(&directory.to_string_lossy())));
+    let see = report
+        .as_ref()
+        .map(|report| format!("; see `{report}`"))
+        .unwrap_or_default();
+    let whole_job = report
+        .map(|report| line("whole job", &report))
+        .unwrap_or_default();
     let block = |body: String| format!("\npintop: {body}{whole_job}\n");
     let one_line = |text: &str| format!("pintop: {}\n", printable(text));
     match notice {
         Notice::Failed(evidence, diagnosis) => block(account(evidence, diagnosis)),
         Notice::Died(died) => block(account(&died.evidence, &died.diagnosis)),
-        Notice::Forecast(finding) => {
-            block(findings::diagnosis(&Diagnosis { findings: vec![*finding.clone()], ruled_out: Vec::new() }))
-        }
+        Notice::Forecast(finding) => block(findings::diagnosis(&Diagnosis {
+            findings: vec![*finding.clone()],
+            ruled_out: Vec::new(),
+        })),
         Notice::Levelled { cause, subject } => one_line(&format!(
             "the use of {} by {subject} has stopped growing; the warning no longer holds",
             cause.limit().resource
@@ -34,14 +40,20 @@ pub fn notice(notice: &Notice, directory: Option<&Path>) -> String {
         Notice::Finished { warned: true, .. } => one_line(&format!(
             "the command finished all the same, so that failed call is only a warning{see}"
         )),
-        Notice::Finished { record, warned: false } => one_line(&format!("{}{see}", peaks(record))),
+        Notice::Finished {
+            record,
+            warned: false,
+        } => one_line(&format!("{}{see}", peaks(record))),
         Notice::Trouble(trouble) | Notice::Unsaved(Some(trouble)) => one_line(trouble),
         Notice::Unsaved(None) => String::new(),
     }
 }
 
 fn account(evidence: &Evidence, diagnosis: &Diagnosis) -> String {
-    let fatal = evidence.failure.as_ref().filter(|failure| !failure.survived);
+    let fatal = evidence
+        .failure
+        .as_ref()
+        .filter(|failure| !failure.survived);
     let opening = match (fatal, evidence.ending) {
         _ if diagnosis.has_error() => return findings::diagnosis(diagnosis),
         (Some(failure), _) => {
@@ -73,10 +85,16 @@ pub fn silent_death(who: &str, ending: Ending) -> String {
 
 /// How near each limit a process was, the nearest first.
 pub fn nearness(usage: &[Usage]) -> String {
-    let mut known: Vec<&Usage> =
-        usage.iter().filter(|usage| usage.reading.gauge.used.is_some_and(|used| used.value > 0)).collect();
+    let mut known: Vec<&Usage> = usage
+        .iter()
+        .filter(|usage| usage.reading.gauge.used.is_some_and(|used| used.value > 0))
+        .collect();
     known.sort_by(|a, b| {
-        b.reading.gauge.share().unwrap_or(-1.0).total_cmp(&a.reading.gauge.share().unwrap_or(-1.0))
+        b.reading
+            .gauge
+            .share()
+            .unwrap_or(-1.0)
+            .total_cmp(&a.reading.gauge.share().unwrap_or(-1.0))
     });
     let each = known.iter().map(|Usage { cause, reading }| {
         let share = reading.gauge.share().map(percent).unwrap_or_default();
@@ -86,7 +104,11 @@ pub fn nearness(usage: &[Usage]) -> String {
 }
 
 fn peaks(record: &Record) -> String {
-    let Some(most) = record.processes.iter().max_by_key(|process| process.peaks.pinned) else {
+    let Some(most) = record
+        .processes
+        .iter()
+        .max_by_key(|process| process.peaks.pinned)
+    else {
         return "finished".into();
     };
     let (pinned, objects) = (most.peaks.pinned.unwrap_or_default(), most.peaks.objects);
@@ -99,6 +121,9 @@ fn peaks(record: &Record) -> String {
                 counted(qps, "QP")
             )
         }
-        _ => format!("{} finished, and no verbs call was seen", most.last.process.name()),
+        _ => format!(
+            "{} finished, and no verbs call was seen",
+            most.last.process.name()
+        ),
     }
 }

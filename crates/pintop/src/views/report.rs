@@ -6,7 +6,7 @@ use pintop_core::{
     Cause,
     evidence::{Ending, Object, by_call_path, call_path},
     finding::{Diagnosis, Note},
-    limits::Scope,
+    rules::Scope,
     text::{printable, ranges},
     units::{Bytes, count, counted, duration, percent},
 };
@@ -38,7 +38,11 @@ pub fn report(answer: &Answer) -> String {
 }
 
 pub fn brief(summary: &Summary) -> String {
-    let job = summary.job.as_ref().map(|job| format!("job {job}, ")).unwrap_or_default();
+    let job = summary
+        .job
+        .as_ref()
+        .map(|job| format!("job {job}, "))
+        .unwrap_or_default();
     let warning = summary
         .findings
         .first()
@@ -46,53 +50,87 @@ pub fn brief(summary: &Summary) -> String {
         .map(|job| format!("; {}", findings::headline(&job.finding)));
     let verdict = verdict(summary);
     let subject = printable(&format!("{job}{}", summary.command)).into_owned();
-    format!("{subject}: {}{}\n", verdict.lines().next().unwrap_or_default(), warning.unwrap_or_default())
+    format!(
+        "{subject}: {}{}\n",
+        verdict.lines().next().unwrap_or_default(),
+        warning.unwrap_or_default()
+    )
 }
 
 /// What happened, where no finding says it.
 pub fn outcome(summary: &Summary) -> Option<String> {
-    let pinned = summary.processes.iter().filter_map(|process| process.peak_pinned_bytes).max();
-    let peak = pinned.map(|pinned| format!("; the most that a rank pinned was {pinned}")).unwrap_or_default();
-    Some(match (&summary.silent_death, &summary.first_failure, summary.state) {
-        _ if summary.has_error() => return None,
-        (Some(death), ..) => notice::silent_death(&death.who, death.ending),
-        (_, Some(failure), _) if !failure.survived => {
-            format!("{} failed, and {}", failure.call, notice::NO_LIMIT)
-        }
-        (.., State::Open) => {
-            format!("no exit is on record: the job is still running, or was killed in the last minutes{peak}")
-        }
-        (.., State::EndedFromOutside) => {
-            format!("the job was ended from outside, with no failed RDMA call on record{peak}")
-        }
-        (.., State::Failed) => "the job failed, and the record that would say why is damaged".into(),
-        _ => match summary.missing_ranks.len() as u64 {
-            0 => format!("the job finished{peak}"),
-            missing => format!(
-                "the job finished, as far as is known without a record of {}{peak}",
-                counted(missing, "rank")
-            ),
+    let pinned = summary
+        .processes
+        .iter()
+        .filter_map(|process| process.peak_pinned_bytes)
+        .max();
+    let peak = pinned
+        .map(|pinned| format!("; the most that a rank pinned was {pinned}"))
+        .unwrap_or_default();
+    Some(
+        match (&summary.silent_death, &summary.first_failure, summary.state) {
+            _ if summary.has_error() => return None,
+            (Some(death), ..) => notice::silent_death(&death.who, death.ending),
+            (_, Some(failure), _) if !failure.survived => {
+                format!("{} failed, and {}", failure.call, notice::NO_LIMIT)
+            }
+            (.., State::Open) => {
+                format!(
+                    "no exit is on record: the job is still running, or was killed in the last minutes{peak}"
+                )
+            }
+            (.., State::EndedFromOutside) => {
+                format!("the job was ended from outside, with no failed RDMA call on record{peak}")
+            }
+            (.., State::Failed) => {
+                "the job failed, and the record that would say why is damaged".into()
+            }
+            _ => match summary.missing_ranks.len() as u64 {
+                0 => format!("the job finished{peak}"),
+                missing => format!(
+                    "the job finished, as far as is known without a record of {}{peak}",
+                    counted(missing, "rank")
+                ),
+            },
         },
-    })
+    )
 }
 
 /// The findings, each with the ranks and nodes that it applies to.
 pub fn diagnosis(summary: &Summary) -> Diagnosis {
     let with_extent = summary.findings.iter().map(|job| {
         let mut finding = job.finding.clone();
-        let ranks = if job.ranks.is_empty() { String::new() } else { format!(" (ranks {})", job.ranks) };
-        let extent = format!("{}{ranks} on {}", counted(job.processes, "process"), job.hosts);
-        finding.evidence.extend((job.processes > 1).then(|| Note::new("seen in", extent)));
+        let ranks = if job.ranks.is_empty() {
+            String::new()
+        } else {
+            format!(" (ranks {})", job.ranks)
+        };
+        let extent = format!(
+            "{}{ranks} on {}",
+            counted(job.processes, "process"),
+            job.hosts
+        );
+        finding
+            .evidence
+            .extend((job.processes > 1).then(|| Note::new("seen in", extent)));
         finding
     });
-    Diagnosis { findings: with_extent.collect(), ruled_out: summary.ruled_out.clone() }
+    Diagnosis {
+        findings: with_extent.collect(),
+        ruled_out: summary.ruled_out.clone(),
+    }
 }
 
 fn verdict(summary: &Summary) -> String {
     let diagnosis = diagnosis(summary);
-    let Some(outcome) = outcome(summary) else { return findings::diagnosis(&diagnosis) };
-    let nearness =
-        summary.silent_death.as_ref().map(|death| notice::nearness(&death.usage)).unwrap_or_default();
+    let Some(outcome) = outcome(summary) else {
+        return findings::diagnosis(&diagnosis);
+    };
+    let nearness = summary
+        .silent_death
+        .as_ref()
+        .map(|death| notice::nearness(&death.usage))
+        .unwrap_or_default();
     let rest = match diagnosis.findings.is_empty() {
         true => findings::ruled_out(&diagnosis.ruled_out),
         false => format!("\n{}", findings::diagnosis(&diagnosis)),
@@ -102,17 +140,29 @@ fn verdict(summary: &Summary) -> String {
 
 /// `32 processes on 4 nodes, 44m 51s`
 pub fn extent(summary: &Summary) -> String {
-    let hosts: BTreeSet<&str> = summary.processes.iter().map(|process| process.host.as_str()).collect();
-    let (processes, nodes) =
-        (counted(summary.processes.len() as u64, "process"), counted(hosts.len() as u64, "node"));
+    let hosts: BTreeSet<&str> = summary
+        .processes
+        .iter()
+        .map(|process| process.host.as_str())
+        .collect();
+    let (processes, nodes) = (
+        counted(summary.processes.len() as u64, "process"),
+        counted(hosts.len() as u64, "node"),
+    );
     format!("{processes} on {nodes}, {}", duration(summary.seconds))
 }
 
 fn job(answer: &Answer) -> String {
     let summary = &answer.summary;
-    let id = summary.job.as_ref().map(|job| format!(", job {job}")).unwrap_or_default();
-    line("command", &format!("{}{id}: {}", summary.command, extent(summary)))
-        + &findings::notes(&notes(answer))
+    let id = summary
+        .job
+        .as_ref()
+        .map(|job| format!(", job {job}"))
+        .unwrap_or_default();
+    line(
+        "command",
+        &format!("{}{id}: {}", summary.command, extent(summary)),
+    ) + &findings::notes(&notes(answer))
 }
 
 /// The first failure, and what else there is to know about the run and its records.
@@ -126,7 +176,10 @@ pub fn notes(answer: &Answer) -> Vec<Note> {
             .or(first.pid.map(|pid| format!("pid {pid}")))
             .unwrap_or_default();
         let after = duration(first.time.unwrap_or(summary.started) - summary.started);
-        let errno = first.errno.map(|errno| format!(": {errno}")).unwrap_or_default();
+        let errno = first
+            .errno
+            .map(|errno| format!(": {errno}"))
+            .unwrap_or_default();
         notes.push(Note::new(
             "first",
             format!(
@@ -140,10 +193,17 @@ pub fn notes(answer: &Answer) -> Vec<Note> {
         let ranks = ranges(summary.missing_ranks.iter().copied().map(u64::from), 0, 12);
         notes.push(Note::new(
             "missing",
-            format!("no record from {}: {ranks}", counted(summary.missing_ranks.len() as u64, "rank")),
+            format!(
+                "no record from {}: {ranks}",
+                counted(summary.missing_ranks.len() as u64, "rank")
+            ),
         ));
     }
-    notes.extend(remarks(summary).into_iter().map(|remark| Note::new("note", remark)));
+    notes.extend(
+        remarks(summary)
+            .into_iter()
+            .map(|remark| Note::new("note", remark)),
+    );
     notes.extend(
         summary
             .skipped
@@ -153,10 +213,17 @@ pub fn notes(answer: &Answer) -> Vec<Note> {
     );
     notes.extend(more(summary.skipped.len()).map(|more| Note::new("skipped", more)));
     if answer.runs.len() > 1 {
-        let wrong =
-            answer.runs.iter().zip(1..).filter(|(run, number)| !run.finished && *number != answer.run as u64);
+        let wrong = answer
+            .runs
+            .iter()
+            .zip(1..)
+            .filter(|(run, number)| !run.finished && *number != answer.run as u64);
         let wrong = ranges(wrong.map(|(_, number)| number), 0, 12);
-        let others = if wrong.is_empty() { String::new() } else { format!("; also not finished: {wrong}") };
+        let others = if wrong.is_empty() {
+            String::new()
+        } else {
+            format!("; also not finished: {wrong}")
+        };
         notes.push(Note::new(
             "run",
             format!(
@@ -172,8 +239,11 @@ pub fn notes(answer: &Answer) -> Vec<Note> {
 /// What is worth knowing and is no finding.
 fn remarks(summary: &Summary) -> Vec<String> {
     let mut remarks = summary.caveats.clone();
-    let growing =
-        summary.sites.iter().filter(|shared| shared.only_grew && shared.site.object == Object::Mr).take(3);
+    let growing = summary
+        .sites
+        .iter()
+        .filter(|shared| shared.only_grew && shared.site.object == Object::Mr)
+        .take(3);
     remarks.extend(growing.map(|shared| {
         format!(
             "{} from {} only ever grew; none was released meanwhile",
@@ -182,8 +252,9 @@ fn remarks(summary: &Summary) -> Vec<String> {
         )
     }));
     // Small buffers share pages, which is no fault of theirs.
-    if let Some(overlap) =
-        summary.overlap.filter(|o| o.charged > o.unique.times(2) && o.charged - o.unique > Bytes::mib(1))
+    if let Some(overlap) = summary
+        .overlap
+        .filter(|o| o.charged > o.unique.times(2) && o.charged - o.unique > Bytes::mib(1))
     {
         remarks.push(format!(
             "the same memory is registered many times: {} is charged for {}",
@@ -208,20 +279,33 @@ fn more(rows: usize) -> Option<String> {
 
 fn limits(summary: &Summary) -> String {
     let mut by_cause: BTreeMap<Cause, Vec<&LimitPeak>> = BTreeMap::new();
-    let used =
-        summary.limits.iter().filter(|peak| peak.reading.gauge.used.is_some_and(|used| used.value > 0));
+    let used = summary
+        .limits
+        .iter()
+        .filter(|peak| peak.reading.gauge.used.is_some_and(|used| used.value > 0));
     used.for_each(|peak| by_cause.entry(peak.cause).or_default().push(peak));
-    by_cause.values_mut().for_each(|peaks| peaks.sort_by_key(|peak| std::cmp::Reverse(height(peak.reading))));
+    by_cause
+        .values_mut()
+        .for_each(|peaks| peaks.sort_by_key(|peak| std::cmp::Reverse(height(peak.reading))));
     let mut rows: Vec<_> = by_cause.values().collect();
     rows.sort_by_key(|peaks| std::cmp::Reverse(height(peaks[0].reading)));
     let several = rows.iter().any(|peaks| peaks.len() > 1);
     let row = |peaks: &&Vec<&LimitPeak>| {
         let (top, middle) = (peaks[0], peaks[peaks.len() / 2].reading);
-        let rank =
-            top.rank.filter(|_| top.cause.limit().scope == Scope::Process).map(|rank| format!("rank {rank}"));
-        let place =
-            top.device.clone().or(rank).map_or(top.host.clone(), |what| format!("{what} on {}", top.host));
-        let typical = middle.gauge.used.filter(|_| several).map(|used| middle.unit.show(used.value));
+        let rank = top
+            .rank
+            .filter(|_| top.cause.limit().scope == Scope::Process)
+            .map(|rank| format!("rank {rank}"));
+        let place = top
+            .device
+            .clone()
+            .or(rank)
+            .map_or(top.host.clone(), |what| format!("{what} on {}", top.host));
+        let typical = middle
+            .gauge
+            .used
+            .filter(|_| several)
+            .map(|used| middle.unit.show(used.value));
         vec![
             top.cause.to_string(),
             top.reading.gauge.share().map(percent).unwrap_or_default(),
@@ -230,8 +314,18 @@ fn limits(summary: &Summary) -> String {
             typical.unwrap_or_default(),
         ]
     };
-    let headings = ["limit", ">share", "use", "where", if several { "median node" } else { "" }];
-    if rows.is_empty() { String::new() } else { table(2, &headings, rows.iter().map(row)) }
+    let headings = [
+        "limit",
+        ">share",
+        "use",
+        "where",
+        if several { "median node" } else { "" },
+    ];
+    if rows.is_empty() {
+        String::new()
+    } else {
+        table(2, &headings, rows.iter().map(row))
+    }
 }
 
 fn processes(summary: &Summary) -> String {
@@ -239,7 +333,9 @@ fn processes(summary: &Summary) -> String {
     rows.sort_by_key(|process| std::cmp::Reverse(process.peak_pinned_bytes));
     let row = |process: &&ProcessRow| {
         let known = |text: Option<String>| text.unwrap_or("-".into());
-        let number = |n: Option<u64>| known(n.map(|n| count(n) + if process.lower_bound { "+" } else { "" }));
+        let number = |n: Option<u64>| {
+            known(n.map(|n| count(n) + if process.lower_bound { "+" } else { "" }))
+        };
         let nearest = process
             .nearest_limit
             .zip(process.nearest_share)
@@ -253,12 +349,26 @@ fn processes(summary: &Summary) -> String {
             number(process.peak_qp_count),
             number(process.peak_cq_count),
             known(nearest),
-            process.ending.as_ref().map_or("no exit on record".into(), Ending::to_string),
+            process
+                .ending
+                .as_ref()
+                .map_or("no exit on record".into(), Ending::to_string),
         ]
     };
-    let headings =
-        [">rank", "node", ">pid", ">pinned", ">MRs", ">QPs", ">CQs", "nearest limit", "its command"];
-    let more = more(rows.len()).map(|more| format!("  {more}\n")).unwrap_or_default();
+    let headings = [
+        ">rank",
+        "node",
+        ">pid",
+        ">pinned",
+        ">MRs",
+        ">QPs",
+        ">CQs",
+        "nearest limit",
+        "its command",
+    ];
+    let more = more(rows.len())
+        .map(|more| format!("  {more}\n"))
+        .unwrap_or_default();
     if rows.is_empty() {
         String::new()
     } else {
@@ -276,7 +386,11 @@ fn sites(summary: &Summary) -> String {
     shown.extend(of(Object::Qp).take(2));
     let rows = shown.iter().map(|site| {
         let (bytes, path) = (
-            if site.object == Object::Mr { site.bytes.to_string() } else { String::new() },
+            if site.object == Object::Mr {
+                site.bytes.to_string()
+            } else {
+                String::new()
+            },
             call_path(&site.stack),
         );
         let alike = summary.sites.iter().filter(|shared| {
@@ -294,7 +408,13 @@ fn sites(summary: &Summary) -> String {
 }
 
 fn sizes(summary: &Summary) -> String {
-    let Some(most) = summary.sizes.iter().map(|class| class.peak_count).max().filter(|most| *most > 0) else {
+    let Some(most) = summary
+        .sizes
+        .iter()
+        .map(|class| class.peak_count)
+        .max()
+        .filter(|most| *most > 0)
+    else {
         return String::new();
     };
     let rows = summary.sizes.iter().map(|class| {

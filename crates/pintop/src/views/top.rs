@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use pintop_core::{
     evidence::{Site, call_path},
     finding::{Finding, Usage},
-    limits::Scope,
+    rules::Scope,
     text::printable,
     units::Pid,
 };
@@ -38,8 +38,17 @@ TREND is PINNED over the last refreshes, from its lowest to its highest.
 >= and <= mark bounds, ~ an estimate, and ? what cannot be seen.
 Reading a rank's regions does not pause it.";
 
-const HEADINGS: [&str; 9] =
-    ["JOB / PID", "USER", ">RANK", ">PINNED", ">LOCKED", ">MRS", ">QPS", ">CQS", "NEAREST LIMIT"];
+const HEADINGS: [&str; 9] = [
+    "JOB / PID",
+    "USER",
+    ">RANK",
+    ">PINNED",
+    ">LOCKED",
+    ">MRS",
+    ">QPS",
+    ">CQS",
+    "NEAREST LIMIT",
+];
 /// The columns that a narrow screen loses, in order, with the sort key that keeps each.
 const EXPENDABLE: [(usize, &str); 4] = [(4, "locked"), (7, "cq"), (1, "user"), (6, "qp")];
 const WIDEST_NAME: usize = 26;
@@ -75,15 +84,25 @@ pub struct Row {
 
 impl Row {
     pub fn of_job(job: &JobUse, is_folded: bool, trend: Vec<u64>) -> Self {
-        let name =
-            ps::job_name(job) + &if is_folded { format!(" +{}", job.processes.len()) } else { String::new() };
+        let name = ps::job_name(job)
+            + &if is_folded {
+                format!(" +{}", job.processes.len())
+            } else {
+                String::new()
+            };
         let names = [name, job.user().unwrap_or("").into(), String::new()];
-        Self { is_job: true, ..Self::new(names, &job.holding, job.nearest(), trend) }
+        Self {
+            is_job: true,
+            ..Self::new(names, &job.holding, job.nearest(), trend)
+        }
     }
 
     pub fn of_process(process: &ProcessUse, trend: Vec<u64>) -> Self {
-        let names =
-            [ps::process_name(process), process.user.as_deref().unwrap_or("?").into(), ps::rank(process)];
+        let names = [
+            ps::process_name(process),
+            process.user.as_deref().unwrap_or("?").into(),
+            ps::rank(process),
+        ];
         Self::new(names, &process.holding, process.nearest(), trend)
     }
 
@@ -95,9 +114,25 @@ impl Row {
     ) -> Self {
         let name = printable(&name).chars().take(WIDEST_NAME).collect();
         let [pinned, locked] = [holding.pinned, holding.locked].map(ps::size);
-        let [mrs, qps, cqs] = [holding.objects.mr, holding.objects.qp, holding.objects.cq].map(ps::figure);
-        let cells = [name, user, rank, pinned, locked, mrs, qps, cqs, ps::nearest(nearest)];
-        Self { is_job: false, cells, share: nearest.and_then(DeviceLimit::share), trend }
+        let [mrs, qps, cqs] =
+            [holding.objects.mr, holding.objects.qp, holding.objects.cq].map(ps::figure);
+        let cells = [
+            name,
+            user,
+            rank,
+            pinned,
+            locked,
+            mrs,
+            qps,
+            cqs,
+            ps::nearest(nearest),
+        ];
+        Self {
+            is_job: false,
+            cells,
+            share: nearest.and_then(DeviceLimit::share),
+            trend,
+        }
     }
 }
 
@@ -118,11 +153,20 @@ pub fn draw(frame: &mut Frame, screen: &Screen, colour: bool) {
     let mut head = vec![Line::from(printable(&ps::verdict(screen.survey)).into_owned()).bold()];
     let mut growing = screen.growing;
     for warning in screen.warnings.iter().take(MOST_WARNINGS) {
-        let style = Style::new().bold().fg(if colour { Color::Yellow } else { Color::Reset });
+        let style = Style::new()
+            .bold()
+            .fg(if colour { Color::Yellow } else { Color::Reset });
         let text = format!("! {}", printable(&warning.summary));
-        head.extend(wrapped(&text, width).into_iter().map(|line| Line::styled(line, style)));
+        head.extend(
+            wrapped(&text, width)
+                .into_iter()
+                .map(|line| Line::styled(line, style)),
+        );
         if let Some((pid, site)) = growing.take() {
-            let text = format!("growing in pid {pid}: {site} from {}", call_path(&site.stack));
+            let text = format!(
+                "growing in pid {pid}: {site} from {}",
+                call_path(&site.stack)
+            );
             head.extend(
                 wrapped(&printable(&text), width.saturating_sub(2))
                     .into_iter()
@@ -130,7 +174,11 @@ pub fn draw(frame: &mut Frame, screen: &Screen, colour: bool) {
             );
         }
     }
-    let heights = [Constraint::Length(head.len() as u16 + 1), Constraint::Fill(1), Constraint::Length(1)];
+    let heights = [
+        Constraint::Length(head.len() as u16 + 1),
+        Constraint::Fill(1),
+        Constraint::Length(1),
+    ];
     let [top, body, bottom] = Layout::vertical(heights).areas(frame.area());
     frame.render_widget(Paragraph::new(head), top);
     frame.render_widget(Line::from(footer(screen)).reversed(), bottom);
@@ -138,11 +186,17 @@ pub fn draw(frame: &mut Frame, screen: &Screen, colour: bool) {
     let height = usize::from(body.height);
     let lines: Vec<Line> = match &screen.body {
         Body::Jobs { rows, cursor } => return jobs(frame, body, screen, rows, *cursor, colour),
-        Body::Gauges => bars(&gauges(screen.survey), width, colour).into_iter().skip(screen.scroll).collect(),
+        Body::Gauges => bars(&gauges(screen.survey), width, colour)
+            .into_iter()
+            .skip(screen.scroll)
+            .collect(),
         Body::Keys => KEYS.lines().skip(screen.scroll).map(Line::from).collect(),
-        Body::Regions(lines) => {
-            lines.iter().skip(screen.scroll).take(height).map(|line| line.as_str().into()).collect()
-        }
+        Body::Regions(lines) => lines
+            .iter()
+            .skip(screen.scroll)
+            .take(height)
+            .map(|line| line.as_str().into())
+            .collect(),
     };
     frame.render_widget(Paragraph::new(lines).wrap(Wrap { trim: false }), body);
 }
@@ -159,7 +213,11 @@ fn footer(screen: &Screen) -> String {
     match screen.body {
         _ if screen.is_typing => format!(" filter: {filter}_   Enter keep   Esc clear"),
         Body::Jobs { .. } => {
-            let filter = if filter.is_empty() { String::new() } else { format!(": {filter}") };
+            let filter = if filter.is_empty() {
+                String::new()
+            } else {
+                format!(": {filter}")
+            };
             format!(" Enter regions   s sort: {sort}   / filter{filter}   ? keys   q quit")
         }
         Body::Regions(_) => " Esc back   a all regions   r read again   ? keys   q quit".into(),
@@ -175,11 +233,17 @@ fn jobs(frame: &mut Frame, area: Rect, screen: &Screen, rows: &[Row], cursor: us
     let hidden = gauges.len().saturating_sub(room);
     for _ in 0..hidden {
         let share = |index: &usize| gauges[*index].1.reading.gauge.share().unwrap_or(0.0);
-        let emptiest = (0..gauges.len()).rev().min_by(|a, b| share(a).total_cmp(&share(b)));
+        let emptiest = (0..gauges.len())
+            .rev()
+            .min_by(|a, b| share(a).total_cmp(&share(b)));
         gauges.remove(emptiest.unwrap_or(0));
     }
     let mut lines = bars(&gauges, width, colour);
-    lines.push(if hidden > 0 { Line::from(format!("{hidden} more with g")).dim() } else { Line::default() });
+    lines.push(if hidden > 0 {
+        Line::from(format!("{hidden} more with g")).dim()
+    } else {
+        Line::default()
+    });
 
     let text = columns(rows, &screen.sort, width);
     let used = text.iter().map(|line| line.width()).max().unwrap_or(0) + 2;
@@ -187,11 +251,21 @@ fn jobs(frame: &mut Frame, area: Rect, screen: &Screen, rows: &[Row], cursor: us
     let padded = |line: &str, end: &str| format!("{line}{}{end}", " ".repeat(used - line.width()));
     lines.push(Line::from(padded(&text[0], "TREND")).underlined());
     let first = (cursor + 1).saturating_sub(height.saturating_sub(lines.len()));
-    for (index, (row, line)) in rows.iter().zip(&text[1..]).enumerate().skip(first).take(height) {
+    for (index, (row, line)) in rows
+        .iter()
+        .zip(&text[1..])
+        .enumerate()
+        .skip(first)
+        .take(height)
+    {
         let line = Line::from(padded(line, &sparkline(&row.trend, trend)));
         let line = line.fg(tint(row.share.unwrap_or(0.0), Color::Reset, colour));
         let line = if row.is_job { line.bold() } else { line };
-        lines.push(if index == cursor { line.reversed() } else { line });
+        lines.push(if index == cursor {
+            line.reversed()
+        } else {
+            line
+        });
     }
     frame.render_widget(Paragraph::new(lines), area);
 }
@@ -205,9 +279,15 @@ fn columns(rows: &[Row], sort: &str, width: usize) -> Vec<String> {
         let text = table(
             0,
             &headings,
-            rows.iter().map(|row| kept.iter().map(|column| row.cells[*column].clone()).collect()),
+            rows.iter().map(|row| {
+                kept.iter()
+                    .map(|column| row.cells[*column].clone())
+                    .collect()
+            }),
         );
-        let fits = text.lines().all(|line| line.width() + 2 + TREND.start() <= width);
+        let fits = text
+            .lines()
+            .all(|line| line.width() + 2 + TREND.start() <= width);
         match expendable.next().filter(|_| !fits) {
             Some((column, _)) => kept.remove(column),
             None => return text.lines().map(str::to_owned).collect(),
@@ -215,27 +295,40 @@ fn columns(rows: &[Row], sort: &str, width: usize) -> Vec<String> {
     }
 }
 
-/// Each limit of known size with whose it is: the devices', the node's, and then, of the limits that each
-/// process or cgroup has of its own, the fullest.
+/// Each limit of known size with whose it is: the devices', the node's, and then, of the limits
+/// that each process or cgroup has of its own, the fullest.
 fn gauges(survey: &Survey) -> Vec<(String, Usage)> {
     let mut gauges = Vec::new();
     for used in &survey.devices {
-        gauges.extend(used.limits.iter().map(|usage| (used.device.name.clone(), *usage)));
+        gauges.extend(
+            used.limits
+                .iter()
+                .map(|usage| (used.device.name.clone(), *usage)),
+        );
     }
-    gauges.extend(survey.limits.iter().map(|usage| ("node".to_owned(), *usage)));
+    gauges.extend(
+        survey
+            .limits
+            .iter()
+            .map(|usage| ("node".to_owned(), *usage)),
+    );
     let all = survey
         .processes
         .iter()
         .flat_map(|process| process.limits.iter().map(move |limit| (process.pid, limit)));
     let mut own: Vec<_> = all
         .filter(|(_, limit)| {
-            limit.usage.cause.limit().scope != Scope::Device && !survey.limits.contains(&limit.usage)
+            limit.usage.cause.limit().scope != Scope::Device
+                && !survey.limits.contains(&limit.usage)
         })
         .filter_map(|(pid, limit)| Some((limit.usage, limit.share()?, pid)))
         .collect();
     own.sort_by(|a, b| a.0.cause.cmp(&b.0.cause).then(b.1.total_cmp(&a.1)));
     own.dedup_by_key(|(usage, ..)| usage.cause);
-    gauges.extend(own.into_iter().map(|(usage, _, pid)| (format!("pid {pid}"), usage)));
+    gauges.extend(
+        own.into_iter()
+            .map(|(usage, _, pid)| (format!("pid {pid}"), usage)),
+    );
     gauges.retain(|(_, usage)| usage.reading.gauge.share().is_some());
     gauges
 }
@@ -243,13 +336,22 @@ fn gauges(survey: &Survey) -> Vec<(String, Usage)> {
 fn bars(gauges: &[(String, Usage)], width: usize, colour: bool) -> Vec<Line<'static>> {
     let label = |(owner, usage): &(String, Usage)| vec![owner.clone(), usage.cause.to_string()];
     let figures = |(_, usage): &(String, Usage)| {
-        vec![ps::share(usage.reading.gauge).unwrap_or_default(), usage.reading.to_string()]
+        vec![
+            ps::share(usage.reading.gauge).unwrap_or_default(),
+            usage.reading.to_string(),
+        ]
     };
-    let (left, right) =
-        (table(0, &["", ""], gauges.iter().map(label)), table(0, &[">", ""], gauges.iter().map(figures)));
+    let (left, right) = (
+        table(0, &["", ""], gauges.iter().map(label)),
+        table(0, &[">", ""], gauges.iter().map(figures)),
+    );
     let widest = |text: &str| text.lines().map(UnicodeWidthStr::width).max().unwrap_or(0);
-    let (indent, length) =
-        (widest(&left), width.saturating_sub(widest(&left) + widest(&right) + 4).clamp(5, 60));
+    let (indent, length) = (
+        widest(&left),
+        width
+            .saturating_sub(widest(&left) + widest(&right) + 4)
+            .clamp(5, 60),
+    );
     let bar = |((left, right), (_, usage)): ((&str, &str), &(String, Usage))| {
         let share = usage.reading.gauge.share().unwrap_or(0.0);
         let full = (share.min(1.0) * length as f64).round() as usize;
@@ -260,7 +362,11 @@ fn bars(gauges: &[(String, Usage)], width: usize, colour: bool) -> Vec<Line<'sta
             Span::from(format!("  {right}")),
         ])
     };
-    left.lines().zip(right.lines()).zip(gauges).map(bar).collect()
+    left.lines()
+        .zip(right.lines())
+        .zip(gauges)
+        .map(bar)
+        .collect()
 }
 
 fn tint(share: f64, calm: Color, colour: bool) -> Color {
@@ -274,8 +380,13 @@ fn tint(share: f64, calm: Color, colour: bool) -> Color {
 
 fn sparkline(samples: &[u64], width: usize) -> String {
     let samples = &samples[samples.len().saturating_sub(width)..];
-    let (low, high) =
-        samples.iter().fold((u64::MAX, 0), |(low, high), sample| (low.min(*sample), high.max(*sample)));
-    let level = |sample: &u64| ((sample - low) as f64 * 7.0 / (high - low).max(1) as f64).round() as usize;
-    samples.iter().map(|sample| ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][level(sample)]).collect()
+    let (low, high) = samples.iter().fold((u64::MAX, 0), |(low, high), sample| {
+        (low.min(*sample), high.max(*sample))
+    });
+    let level =
+        |sample: &u64| ((sample - low) as f64 * 7.0 / (high - low).max(1) as f64).round() as usize;
+    samples
+        .iter()
+        .map(|sample| ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][level(sample)])
+        .collect()
 }

@@ -16,7 +16,12 @@ fn file(text: &str) -> NamedTempFile {
 }
 
 fn saved(snapshots: &[Snapshot]) -> NamedTempFile {
-    file(&snapshots.iter().map(|snapshot| snapshot.to_line() + "\n").collect::<String>())
+    file(
+        &snapshots
+            .iter()
+            .map(|snapshot| snapshot.to_line() + "\n")
+            .collect::<String>(),
+    )
 }
 
 fn name(file: &NamedTempFile) -> &str {
@@ -28,8 +33,10 @@ fn cluster(nodes: usize) -> Vec<Snapshot> {
     let numbered = |number| {
         let mut snapshot = first.clone();
         snapshot.node.host = Some(format!("node{number:03}"));
-        snapshot.node.memory =
-            Gauge::measured(Bytes::gib(4), Some(Bytes::gib(256) - Bytes::mib(number as u64)));
+        snapshot.node.memory = Gauge::measured(
+            Bytes::gib(4),
+            Some(Bytes::gib(256) - Bytes::mib(number as u64)),
+        );
         snapshot
     };
     (0..nodes).map(numbered).collect()
@@ -42,12 +49,18 @@ fn limit(snapshot: &mut Snapshot, kib: u64) {
 #[test]
 fn the_first_format_opens_however_it_was_saved() {
     let (status, clean, _) = check(&[name(&file(FORMAT_1))]);
-    assert_eq!((status, clean.lines().next().unwrap()), (0, "node01 is fit for RDMA jobs"));
+    assert_eq!(
+        (status, clean.lines().next().unwrap()),
+        (0, "node01 is fit for RDMA jobs")
+    );
     assert_eq!(node("a").evidence()[0].device_name(), Some("rxe0"));
     let mut value: serde_json::Value = serde_json::from_str(FORMAT_1).unwrap();
     value["of_a_later_release"] = 1.into();
     let pretty = serde_json::to_string_pretty(&value).unwrap();
-    for text in [format!("\u{feff}{}", pretty.replace('\n', "\r\n")), format!("\n[{pretty}]\n\n")] {
+    for text in [
+        format!("\u{feff}{}", pretty.replace('\n', "\r\n")),
+        format!("\n[{pretty}]\n\n"),
+    ] {
         assert_eq!(check(&[name(&file(&text))]).1, clean);
     }
 }
@@ -61,12 +74,18 @@ fn a_bad_file_is_refused_with_its_cause() {
         ("slurmstepd: error", "not a snapshot"),
         (&an_answer, "not a snapshot"),
         (&FORMAT_1[..500], "cut off at line 1"),
-        (&format!("{FORMAT_1}oops"), "damaged: expected value at line 2"),
+        (
+            &format!("{FORMAT_1}oops"),
+            "damaged: expected value at line 2",
+        ),
         (&format!("{FORMAT_1}{newer}"), "format 2"),
     ] {
         let file = file(text);
         let (status, _, said) = check(&[name(&file)]);
-        assert!(status == 2 && said.contains(name(&file)) && said.contains(cause), "{cause}: {said}");
+        assert!(
+            status == 2 && said.contains(name(&file)) && said.contains(cause),
+            "{cause}: {said}"
+        );
     }
     let huge = file("{");
     huge.as_file().set_len(2 << 30).unwrap();
@@ -76,11 +95,17 @@ fn a_bad_file_is_refused_with_its_cause() {
 #[test]
 fn the_odd_nodes_stand_out_and_other_hardware_is_not_odd() {
     let mut nodes = cluster(200);
-    [17, 148].into_iter().for_each(|index| limit(&mut nodes[index], 64));
+    [17, 148]
+        .into_iter()
+        .for_each(|index| limit(&mut nodes[index], 64));
     nodes[5].adapters[0].device.firmware = Some("1.0".into());
     nodes[6].node.memory = Gauge::measured(Bytes::gib(4), Some(Bytes::gib(240)));
     nodes[7].adapters.clear();
-    for (index, snapshot) in nodes.iter_mut().enumerate().filter(|(index, _)| *index > 7 || *index < 5) {
+    for (index, snapshot) in nodes
+        .iter_mut()
+        .enumerate()
+        .filter(|(index, _)| *index > 7 || *index < 5)
+    {
         snapshot.adapters[0].device.firmware = Some("2.0".into());
         if index >= 190 {
             (snapshot.cpu, snapshot.node.kernel) = (Some("Other".into()), Some("5.4".into()));
@@ -98,8 +123,17 @@ fn the_odd_nodes_stand_out_and_other_hardware_is_not_odd() {
         assert!(text.contains(said), "`{said}` is not in:\n{text}");
     }
     assert!(!text.contains("[kernel]"), "{text}");
-    let (status, text, _) = check(&[name(&file), "--ignore", "memlock,no-device", "--ignore", "ram"]);
-    assert!(status == 0 && text.starts_with("199 of 200") && text.contains("[firmware]"), "{text}");
+    let (status, text, _) = check(&[
+        name(&file),
+        "--ignore",
+        "memlock,no-device",
+        "--ignore",
+        "ram",
+    ]);
+    assert!(
+        status == 0 && text.starts_with("199 of 200") && text.contains("[firmware]"),
+        "{text}"
+    );
 }
 
 #[test]
@@ -111,7 +145,10 @@ fn small_pools_are_warned_of_and_fail_no_node() {
     (device.driver, device.caps.max_mr_size) = (Some("efa".into()), Some(Bytes::gib(96)));
     for (snapshot, id) in nodes.chunks(1).zip(["shm", "hugepages", "nic-page-limit"]) {
         let (status, text, _) = check(&[name(&saved(snapshot))]);
-        assert!(status == 0 && text.contains(&format!("warning[{id}]")), "{text}");
+        assert!(
+            status == 0 && text.contains(&format!("warning[{id}]")),
+            "{text}"
+        );
     }
 }
 
@@ -120,11 +157,19 @@ fn a_difference_from_the_known_good_node_is_an_error_even_if_all_share_it() {
     let mut nodes = cluster(4);
     let good = saved(&nodes.split_off(3));
     assert_eq!(check(&[name(&saved(&nodes)), "--expect", name(&good)]).0, 0);
-    nodes.iter_mut().for_each(|snapshot| snapshot.node.kernel = Some("4.18".into()));
+    nodes
+        .iter_mut()
+        .for_each(|snapshot| snapshot.node.kernel = Some("4.18".into()));
     let (status, text, _) = check(&[name(&saved(&nodes)), "--expect", name(&good)]);
-    assert!(status == 1 && text.contains("error[kernel]: kernel is 4.18 on node[000-002]"), "{text}");
+    assert!(
+        status == 1 && text.contains("error[kernel]: kernel is 4.18 on node[000-002]"),
+        "{text}"
+    );
     let (_, text, _) = check(&[name(&saved(&nodes[..1])), name(&saved(&cluster(1)))]);
-    assert!(text.contains("warning[kernel]"), "one node before and after: {text}");
+    assert!(
+        text.contains("warning[kernel]"),
+        "one node before and after: {text}"
+    );
 }
 
 #[test]
@@ -139,7 +184,10 @@ fn however_much_is_wrong_the_answer_fits_a_screen_and_cannot_drive_it() {
     }
     let file = saved(&nodes);
     let ((_, short, _), (_, all, _)) = (check(&[name(&file)]), check(&[name(&file), "--all"]));
-    assert!(short.lines().count() <= 45 && !short.contains('\x1b'), "{short}");
+    assert!(
+        short.lines().count() <= 45 && !short.contains('\x1b'),
+        "{short}"
+    );
     assert_eq!(all.matches("error[memlock]").count(), 40);
 }
 
@@ -147,7 +195,10 @@ fn however_much_is_wrong_the_answer_fits_a_screen_and_cannot_drive_it() {
 fn a_launch_that_reaches_no_node_keeps_the_earlier_file() {
     let earlier = file(FORMAT_1);
     let (status, text, _) = check(&["--via", "no-such-launcher -N 4", "--save", name(&earlier)]);
-    assert!(status == 2 && text.contains("no-such-launcher exited with status 127"), "{text}");
+    assert!(
+        status == 2 && text.contains("no-such-launcher exited with status 127"),
+        "{text}"
+    );
     assert_eq!(fs::read_to_string(earlier.path()).unwrap(), FORMAT_1);
 }
 
@@ -155,10 +206,17 @@ fn a_launch_that_reaches_no_node_keeps_the_earlier_file() {
 fn saving_replaces_a_snapshot_and_no_other_file() {
     let (log, old) = (file("my log"), file(FORMAT_1));
     let (status, _, stderr) = check(&[name(&old), "--save", name(&log)]);
-    assert!(status == 2 && stderr.contains("would overwrite"), "{stderr}");
+    assert!(
+        status == 2 && stderr.contains("would overwrite"),
+        "{stderr}"
+    );
     assert_eq!(std::fs::read_to_string(name(&log)).unwrap(), "my log");
     log.as_file().set_len(2 << 30).unwrap();
-    assert!(check(&[name(&old), "--save", name(&log)]).2.contains("would overwrite"));
+    assert!(
+        check(&[name(&old), "--save", name(&log)])
+            .2
+            .contains("would overwrite")
+    );
     assert_eq!(check(&[name(&old), "--save", name(&old)]).0, 0);
 }
 
@@ -180,6 +238,10 @@ fn a_limit_that_no_launcher_set_comes_with_that_caveat() {
         snapshot.process.ipc_lock = None;
         snapshot.process.memlock.as_mut().unwrap().soft = Cap::measured(Some(Bytes::mib(8)));
         let stdout = check(&[name(&saved(&[snapshot]))]).1;
-        assert_eq!(stdout.contains("started as this check was"), has_caveat, "{stdout}");
+        assert_eq!(
+            stdout.contains("started as this check was"),
+            has_caveat,
+            "{stdout}"
+        );
     }
 }

@@ -24,10 +24,17 @@ impl Machine {
     /// With this command as pid 1.
     pub fn new(init: &str, memlock: &str) -> Self {
         let directory = tempfile::tempdir().unwrap();
-        let mut machine = Self { root: Root::at(directory.path()), last: 0, _directory: directory };
+        let mut machine = Self {
+            root: Root::at(directory.path()),
+            last: 0,
+            _directory: directory,
+        };
         machine.file(
             "/proc/stat",
-            &format!("btime {}\n", (SystemTime::UNIX_EPOCH.elapsed().unwrap() - HOUR).as_secs()),
+            &format!(
+                "btime {}\n",
+                (SystemTime::UNIX_EPOCH.elapsed().unwrap() - HOUR).as_secs()
+            ),
         );
         machine.child(init, memlock);
         machine
@@ -40,7 +47,10 @@ impl Machine {
     /// A file that is older than the processes.
     pub fn file(&self, path: &str, text: &str) -> &Self {
         self.edit(path, text);
-        File::open(self.root.path(path)).unwrap().set_modified(SystemTime::now() - 2 * HOUR).unwrap();
+        File::open(self.root.path(path))
+            .unwrap()
+            .set_modified(SystemTime::now() - 2 * HOUR)
+            .unwrap();
         self
     }
 
@@ -62,16 +72,25 @@ impl Machine {
         let ids = "Uid:\t54321\t54321\nGid:\t500\t500\nGroups:\t500 600";
         self.own(
             "status",
-            &format!("Name:\t{name}\nTgid:\t{pid}\nPPid:\t{parent}\n{ids}\nVmRSS:\t4 kB\nVmPin:\t0 kB\n"),
+            &format!(
+                "Name:\t{name}\nTgid:\t{pid}\nPPid:\t{parent}\n{ids}\nVmRSS:\t4 kB\nVmPin:\t0 kB\n"
+            ),
         )
         .own("comm", name)
         .own("cmdline", &command.replace(' ', "\0"))
-        .own("stat", &format!("{pid} ({name}) S {parent}{}", " 0".repeat(18)))
-        .own("limits", &format!("Max locked memory   {memlock}   bytes\n"))
+        .own(
+            "stat",
+            &format!("{pid} ({name}) S {parent}{}", " 0".repeat(18)),
+        )
+        .own(
+            "limits",
+            &format!("Max locked memory   {memlock}   bytes\n"),
+        )
     }
 
     pub fn service(&mut self, name: &str, memlock: &str) -> &mut Self {
-        self.start(1, name, memlock).own("cgroup", &format!("0::/system.slice/{name}.service\n"))
+        self.start(1, name, memlock)
+            .own("cgroup", &format!("0::/system.slice/{name}.service\n"))
     }
 
     /// A file of the latest process.

@@ -1,4 +1,5 @@
-//! `pintop check` on what the lab cannot provide: other launchers' process trees, other cards, many nodes.
+//! `pintop check` on what the lab cannot provide: other launchers' process trees, other cards, many
+//! nodes.
 
 mod fleet;
 mod launchers;
@@ -10,7 +11,8 @@ use std::process::Command;
 
 use pintop_node::checkup::Snapshot;
 
-/// Written by `pintop check --save` in the lab. Every later release must open it, so it never changes.
+/// Written by `pintop check --save` in the lab. Every later release must open it, so it never
+/// changes.
 const FORMAT_1: &str = include_str!("../released/snapshot-1.json");
 
 fn node(host: &str) -> Snapshot {
@@ -21,7 +23,12 @@ fn node(host: &str) -> Snapshot {
 
 /// The exit status, stdout and stderr.
 fn check(arguments: &[&str]) -> (i32, String, String) {
-    let output = Command::new(env!("CARGO_BIN_EXE_pintop")).arg("check").args(arguments).output().unwrap();
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    let output = Command::new(env!("CARGO_BIN_EXE_pintop"))
+        .arg("check")
+        .args(arguments)
+        .output()
+        .unwrap();
+    let [stdout, stderr] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     (output.status.code().unwrap(), stdout, stderr)
 }

@@ -10,7 +10,10 @@ fn with_card(name: &str) -> Machine {
     let port = format!("/sys/class/infiniband/{name}/ports/1");
     machine
         .file("/proc/sys/kernel/hostname", "node14\n")
-        .file("/proc/meminfo", "MemTotal: 2147483648 kB\nMemAvailable: 2000000000 kB\n")
+        .file(
+            "/proc/meminfo",
+            "MemTotal: 2147483648 kB\nMemAvailable: 2000000000 kB\n",
+        )
         .file(&format!("{port}/state"), "4: ACTIVE\n")
         .file("/sys/class/infiniband_verbs/uverbs0/ibdev", name)
         .file("/dev/infiniband/uverbs0", "");
@@ -19,7 +22,12 @@ fn with_card(name: &str) -> Machine {
 
 /// The ids of what is wrong with it.
 fn wrong(machine: &Machine) -> Vec<&'static str> {
-    let checks = Checks { pid: Some(Pid(1)), loopback: true, probe: None, patience: Duration::from_secs(60) };
+    let checks = Checks {
+        pid: Some(Pid(1)),
+        loopback: true,
+        probe: None,
+        patience: Duration::from_secs(60),
+    };
     let fold = Fold::new(&[take(&machine.root, checks, || {}).unwrap()], &[], &[]);
     fold.findings
         .iter()
@@ -42,7 +50,9 @@ fn a_translation_table_is_held_against_the_ram() {
 fn gpus_need_peer_memory_and_a_transport_must_suit_the_card() {
     let mut machine = with_card("qib0");
     assert_eq!(wrong(&machine), [""; 0]);
-    machine.own("environ", "OMPI_MCA_btl=openib,self\0").file("/sys/module/nvidia/version", "");
+    machine
+        .own("environ", "OMPI_MCA_btl=openib,self\0")
+        .file("/sys/module/nvidia/version", "");
     let mut found = wrong(&machine);
     found.sort_unstable();
     assert_eq!(found, ["gpu-memory", "wrong-transport"]);
@@ -80,14 +90,27 @@ fn a_machine_without_rdma_is_fine_unless_it_has_a_card() {
 fn the_installed_ucx_is_unknown_where_the_candidates_disagree() {
     let machine = Machine::new("app", NONE);
     let with = |variables: &[(&str, &str)]| {
-        let environment =
-            variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-        installed_ucx(&machine.root, None, &environment).as_ref().map(Version::to_string)
+        let environment = variables
+            .iter()
+            .map(|(name, value)| (name.to_string(), value.to_string()))
+            .collect();
+        installed_ucx(&machine.root, None, &environment)
+            .as_ref()
+            .map(Version::to_string)
     };
     assert_eq!(with(&[]), None);
-    machine.file("/usr/lib64/libucp.so.0", "\x001.13.1\0").file("/opt/mpi/lib/libucp.so.0", "\x001.18.0\0");
+    machine
+        .file("/usr/lib64/libucp.so.0", "\x001.13.1\0")
+        .file("/opt/mpi/lib/libucp.so.0", "\x001.18.0\0");
     machine.file("/opt/mpi/bin/mpirun", "");
     assert_eq!(with(&[]).unwrap(), "1.13.1");
     assert_eq!(with(&[("PATH", "/opt/mpi/bin")]), None);
-    assert_eq!(with(&[("PATH", "/opt/mpi/bin"), ("LD_LIBRARY_PATH", "/opt/mpi/lib")]).unwrap(), "1.18.0");
+    assert_eq!(
+        with(&[
+            ("PATH", "/opt/mpi/bin"),
+            ("LD_LIBRARY_PATH", "/opt/mpi/lib")
+        ])
+        .unwrap(),
+        "1.18.0"
+    );
 }

@@ -1,4 +1,5 @@
-//! Records and snapshots that a release wrote, in the lab. Every later one must read all that is in them.
+//! Records and snapshots that a release wrote, in the lab. Every later one must read all that is in
+//! them.
 
 use std::process::Command;
 
@@ -9,8 +10,14 @@ use serde_json::Value;
 /// The exit status and the answer, for a file beside this one.
 fn answer(command: &str, file: &str) -> (Option<i32>, String) {
     let file = format!("{}/tests/released/{file}", env!("CARGO_MANIFEST_DIR"));
-    let output = Command::new(env!("CARGO_BIN_EXE_pintop")).args([command, &file]).output().unwrap();
-    (output.status.code(), String::from_utf8(output.stdout).unwrap())
+    let output = Command::new(env!("CARGO_BIN_EXE_pintop"))
+        .args([command, &file])
+        .output()
+        .unwrap();
+    (
+        output.status.code(),
+        String::from_utf8(output.stdout).unwrap(),
+    )
 }
 
 /// Later releases may add fields, and may not lose or change one.
@@ -19,11 +26,18 @@ fn assert_kept(written: &Value, read: &Value, path: &str) {
         (Value::Object(written), Value::Object(read)) => {
             for (name, value) in written {
                 let path = format!("{path}.{name}");
-                assert_kept(value, read.get(name).unwrap_or_else(|| panic!("{path} was lost")), &path);
+                assert_kept(
+                    value,
+                    read.get(name).unwrap_or_else(|| panic!("{path} was lost")),
+                    &path,
+                );
             }
         }
         (Value::Array(written), Value::Array(read)) if written.len() == read.len() => {
-            written.iter().zip(read).for_each(|(written, read)| assert_kept(written, read, path));
+            written
+                .iter()
+                .zip(read)
+                .for_each(|(written, read)| assert_kept(written, read, path));
         }
         _ => assert_eq!(written, read, "{path}"),
     }
@@ -31,22 +45,41 @@ fn assert_kept(written: &Value, read: &Value, path: &str) {
 
 #[test]
 fn a_snapshot_of_the_first_format_opens_whole() {
-    for line in [include_str!("snapshot-1.json"), include_str!("snapshot-1-faults.json")] {
+    for line in [
+        include_str!("snapshot-1.json"),
+        include_str!("snapshot-1-faults.json"),
+    ] {
         let read = Snapshot::parse(line.as_bytes()).unwrap().remove(0);
-        assert_kept(&serde_json::from_str(line).unwrap(), &serde_json::to_value(read).unwrap(), "");
+        assert_kept(
+            &serde_json::from_str(line).unwrap(),
+            &serde_json::to_value(read).unwrap(),
+            "",
+        );
     }
 }
 
 #[test]
 fn the_faults_in_a_snapshot_of_the_first_format_are_still_found() {
     let (status, text) = answer("check", "snapshot-1-faults.json");
-    let parts = ["error[memlock]", "job.sh:1", "error[probe]", "warning[left-behind]"];
-    assert!(status == Some(1) && parts.iter().all(|part| text.contains(part)), "{text}");
+    let parts = [
+        "error[memlock]",
+        "job.sh:1",
+        "error[probe]",
+        "warning[left-behind]",
+    ];
+    assert!(
+        status == Some(1) && parts.iter().all(|part| text.contains(part)),
+        "{text}"
+    );
 }
 
 #[test]
 fn a_record_of_the_first_format_opens_whole() {
-    let lines = |text: &str| text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).collect();
+    let lines = |text: &str| {
+        text.lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap())
+            .collect()
+    };
     let written = include_str!("record-1.pintop");
     let read = String::from_utf8(Record::parse(written).unwrap().to_bytes().unwrap()).unwrap();
     assert_kept(&lines(written), &lines(&read), "");
@@ -56,7 +89,9 @@ fn a_record_of_the_first_format_opens_whole() {
 fn the_failure_in_a_record_of_the_first_format_is_still_diagnosed() {
     let (status, text) = answer("report", "record-1.pintop");
     assert!(
-        status == Some(1) && text.starts_with("error[rdma-cgroup]") && text.contains("(blocks.c:18)"),
+        status == Some(1)
+            && text.starts_with("error[rdma-cgroup]")
+            && text.contains("(blocks.c:18)"),
         "{text}"
     );
 }

@@ -7,20 +7,42 @@ use crate::{Job, commands, stderr};
 #[test]
 fn devx_dmabuf_on_demand_and_reregistered_objects_are_counted_and_probes_are_nothing() {
     let job = Job::new();
-    let output = job.run_on_stand_in(&[&commands(), "everything"]).output().unwrap();
-    assert!(output.status.success() && stderr(&output).lines().count() == 1, "{output:?}");
+    let output = job
+        .run_on_stand_in(&[&commands(), "everything"])
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success() && stderr(&output).lines().count() == 1,
+        "{output:?}"
+    );
     let report = job.report();
-    let peaks = ["mr_count", "qp_count", "cq_count", "srq_count", "pinned_bytes"]
-        .map(|name| &report["processes"][0][format!("peak_{name}")]);
+    let peaks = [
+        "mr_count",
+        "qp_count",
+        "cq_count",
+        "srq_count",
+        "pinned_bytes",
+    ]
+    .map(|name| &report["processes"][0][format!("peak_{name}")]);
     assert_eq!(peaks, [4, 3, 1, 1, 3 << 20].map(|n| json!(n)).each_ref());
-    assert_eq!((&report["findings"], &report["first_failure"]), (&json!([]), &json!(null)));
+    assert_eq!(
+        (&report["findings"], &report["first_failure"]),
+        (&json!([]), &json!(null))
+    );
 }
 
 #[test]
 fn the_firmwares_own_refusal_confirms_a_full_table() {
     let job = Job::new();
-    let output = job.run_on_stand_in(&[&commands(), "firmware-limit"]).output().unwrap();
-    assert_eq!(stderr(&output).matches("error[max-qp]").count(), 1, "{output:?}");
+    let output = job
+        .run_on_stand_in(&[&commands(), "firmware-limit"])
+        .output()
+        .unwrap();
+    assert_eq!(
+        stderr(&output).matches("error[max-qp]").count(),
+        1,
+        "{output:?}"
+    );
     let report = job.report();
     assert_eq!(report["findings"][0]["confidence"], "confirmed");
     assert_eq!(report["first_failure"]["errno"], "ENOMEM");
@@ -29,7 +51,9 @@ fn the_firmwares_own_refusal_confirms_a_full_table() {
 #[test]
 fn a_dmabuf_that_the_driver_refuses_is_gpu_memory() {
     let job = Job::new();
-    job.run_on_stand_in(&[&commands(), "no-dmabuf"]).output().unwrap();
+    job.run_on_stand_in(&[&commands(), "no-dmabuf"])
+        .output()
+        .unwrap();
     assert_eq!(job.report()["findings"][0]["cause"], "gpu-memory");
 }
 
@@ -37,14 +61,22 @@ fn a_dmabuf_that_the_driver_refuses_is_gpu_memory() {
 fn call_sites_have_function_file_and_line_on_any_thread() {
     for place in ["pairs", "thread"] {
         let job = Job::new();
-        job.run_on_stand_in(&[&commands(), place, "10"]).output().unwrap();
+        job.run_on_stand_in(&[&commands(), place, "10"])
+            .output()
+            .unwrap();
         let report = job.report();
         let stack = report["sites"][0]["stack"].as_array().unwrap();
-        let frame =
-            stack.iter().find(|frame| frame["function"] == "pairs").unwrap_or_else(|| panic!("{stack:?}"));
+        let frame = stack
+            .iter()
+            .find(|frame| frame["function"] == "pairs")
+            .unwrap_or_else(|| panic!("{stack:?}"));
         let source = std::fs::read_to_string(frame["file"].as_str().unwrap()).unwrap();
         assert!(
-            source.lines().nth(frame["line"].as_u64().unwrap() as usize - 1).unwrap().contains("region("),
+            source
+                .lines()
+                .nth(frame["line"].as_u64().unwrap() as usize - 1)
+                .unwrap()
+                .contains("region("),
             "{frame}"
         );
     }
@@ -53,18 +85,44 @@ fn call_sites_have_function_file_and_line_on_any_thread() {
 #[test]
 fn callers_that_differ_only_in_a_return_address_are_told_apart() {
     let job = Job::new();
-    job.run_on_stand_in(&[&commands(), "twins", "20"]).output().unwrap();
+    job.run_on_stand_in(&[&commands(), "twins", "20"])
+        .output()
+        .unwrap();
     let report = job.report();
-    let regions = report["sites"].as_array().unwrap().iter().filter(|site| site["object"] == "mr");
-    assert_eq!(regions.map(|site| site["made"].as_u64().unwrap()).collect::<Vec<_>>(), [20, 20]);
+    let regions = report["sites"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|site| site["object"] == "mr");
+    assert_eq!(
+        regions
+            .map(|site| site["made"].as_u64().unwrap())
+            .collect::<Vec<_>>(),
+        [20, 20]
+    );
 }
 
 #[test]
 fn many_threads_lose_no_event() {
     let job = Job::new();
-    assert!(job.run_on_stand_in(&[&commands(), "threads", "2000"]).output().unwrap().status.success());
+    assert!(
+        job.run_on_stand_in(&[&commands(), "threads", "2000"])
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
     let report = job.report();
-    let regions = report["sites"].as_array().unwrap().iter().filter(|site| site["object"] == "mr");
-    assert_eq!(regions.map(|site| site["made"].as_u64().unwrap()).sum::<u64>(), 16 * 2000);
+    let regions = report["sites"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|site| site["object"] == "mr");
+    assert_eq!(
+        regions
+            .map(|site| site["made"].as_u64().unwrap())
+            .sum::<u64>(),
+        16 * 2000
+    );
     assert_eq!(report["caveats"], json!([]));
 }

@@ -1,4 +1,5 @@
-//! `pintop run` and `report` on this machine, with a stand-in where the kernel's RDMA layer would be.
+//! `pintop run` and `report` on this machine, with a stand-in where the kernel's RDMA layer would
+//! be.
 
 mod devices;
 mod records;
@@ -20,9 +21,15 @@ const PINTOP: &str = env!("CARGO_BIN_EXE_pintop");
 /// One of the lab's C programs, built once for all tests.
 fn program(source: &str, name: &str, flags: &[&str]) -> PathBuf {
     static BUILT: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
-    let (mut built, output) = (BUILT.lock().unwrap(), Path::new(env!("CARGO_TARGET_TMPDIR")).join(name));
+    let (mut built, output) = (
+        BUILT.lock().unwrap(),
+        Path::new(env!("CARGO_TARGET_TMPDIR")).join(name),
+    );
     if !built.contains(&output) {
-        let source = format!("{}/../../lab/programs/{source}.c", env!("CARGO_MANIFEST_DIR"));
+        let source = format!(
+            "{}/../../lab/programs/{source}.c",
+            env!("CARGO_MANIFEST_DIR")
+        );
         let draft = output.with_extension(std::process::id().to_string());
         let status = Command::new("cc")
             .args(["-O2", "-g", "-pthread", &source, "-o"])
@@ -52,8 +59,13 @@ impl Job {
     }
 
     fn record_files(&self) -> Vec<PathBuf> {
-        let files = fs::read_dir(self.records()).into_iter().flatten().map(|entry| entry.unwrap().path());
-        files.filter(|file| file.extension().is_some_and(|end| end == "pintop")).collect()
+        let files = fs::read_dir(self.records())
+            .into_iter()
+            .flatten()
+            .map(|entry| entry.unwrap().path());
+        files
+            .filter(|file| file.extension().is_some_and(|end| end == "pintop"))
+            .collect()
     }
 
     fn pintop(&self, arguments: &[&str]) -> Command {
@@ -72,12 +84,18 @@ impl Job {
 
     fn run_on_stand_in(&self, program: &[&str]) -> Command {
         let mut command = self.run(program);
-        command.env("LD_PRELOAD", self::program("stand-in", "stand-in.so", &["-shared", "-fPIC"]));
+        command.env(
+            "LD_PRELOAD",
+            self::program("stand-in", "stand-in.so", &["-shared", "-fPIC"]),
+        );
         command
     }
 
     fn report(&self) -> Value {
-        let output = self.pintop(&["report", "records", "--json"]).output().unwrap();
+        let output = self
+            .pintop(&["report", "records", "--json"])
+            .output()
+            .unwrap();
         serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{}", stderr(&output)))
     }
 }
@@ -93,7 +111,10 @@ fn stderr(output: &Output) -> String {
 fn eventually(what: &str, condition: impl Fn() -> bool) {
     let started = Instant::now();
     while !condition() {
-        assert!(started.elapsed() < Duration::from_secs(60), "never happened: {what}");
+        assert!(
+            started.elapsed() < Duration::from_secs(60),
+            "never happened: {what}"
+        );
         std::thread::sleep(Duration::from_millis(5));
     }
 }

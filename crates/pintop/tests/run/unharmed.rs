@@ -28,12 +28,16 @@ impl Running {
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
-        Self { lines: BufReader::new(parent.stdout.take().unwrap()).lines(), parent }
+        Self {
+            lines: BufReader::new(parent.stdout.take().unwrap()).lines(),
+            parent,
+        }
     }
 
     /// The program `signals`, and its pid.
     fn signals(job: &Job) -> (Self, Pid) {
-        let mut running = Self::start(job.run(&[program("signals", "signals", &[]).to_str().unwrap()]));
+        let mut running =
+            Self::start(job.run(&[program("signals", "signals", &[]).to_str().unwrap()]));
         running.line();
         let rank = Pid::from_raw(running.line().parse().unwrap()).unwrap();
         (running, rank)
@@ -48,7 +52,12 @@ impl Running {
     }
 
     fn proceed(&mut self) {
-        self.parent.stdin.as_ref().unwrap().write_all(b"\n").unwrap();
+        self.parent
+            .stdin
+            .as_ref()
+            .unwrap()
+            .write_all(b"\n")
+            .unwrap();
     }
 }
 
@@ -62,38 +71,78 @@ impl Drop for Running {
 }
 
 fn state(pid: Pid) -> char {
-    let stat = fs::read_to_string(format!("/proc/{}/stat", pid.as_raw_nonzero())).unwrap_or_default();
-    stat.rsplit(") ").next().and_then(|rest| rest.chars().next()).unwrap_or('Z')
+    let stat =
+        fs::read_to_string(format!("/proc/{}/stat", pid.as_raw_nonzero())).unwrap_or_default();
+    stat.rsplit(") ")
+        .next()
+        .and_then(|rest| rest.chars().next())
+        .unwrap_or('Z')
 }
 
 #[test]
 fn input_output_and_exit_status_pass_through_and_a_healthy_job_gets_one_line() {
     let job = Job::new();
-    let script = format!("printf 'a\\0b' | {PINTOP} run -- sh -c 'cat; cat <&7; echo e >&2' 7<<E\npmi\nE");
-    let output = Command::new("sh").args(["-c", &script]).current_dir(job.0.path()).output().unwrap();
+    let script =
+        format!("printf 'a\\0b' | {PINTOP} run -- sh -c 'cat; cat <&7; echo e >&2' 7<<E\npmi\nE");
+    let output = Command::new("sh")
+        .args(["-c", &script])
+        .current_dir(job.0.path())
+        .output()
+        .unwrap();
     assert_eq!(stdout(&output), "a\0bpmi\n");
-    assert!(stderr(&output).starts_with("e\npintop: ") && stderr(&output).lines().count() == 2, "{output:?}");
-    assert_eq!(job.run(&["sh", "-c", "exit 42"]).output().unwrap().status.code(), Some(42));
-    assert_eq!(job.run(&["./absent"]).output().unwrap().status.code(), Some(127));
+    assert!(
+        stderr(&output).starts_with("e\npintop: ") && stderr(&output).lines().count() == 2,
+        "{output:?}"
+    );
+    assert_eq!(
+        job.run(&["sh", "-c", "exit 42"])
+            .output()
+            .unwrap()
+            .status
+            .code(),
+        Some(42)
+    );
+    assert_eq!(
+        job.run(&["./absent"]).output().unwrap().status.code(),
+        Some(127)
+    );
 }
 
 #[test]
 fn a_fatal_signal_is_the_parents_too_without_a_core_file_and_gets_an_account() {
-    let output = Job::new().run(&["sh", "-c", "ulimit -c 0; kill -SEGV $$"]).output().unwrap();
-    assert_eq!((output.status.signal(), output.status.core_dumped()), (Some(11), false));
-    assert!(stderr(&output).contains("was killed by SIGSEGV, with no failed RDMA call"), "{output:?}");
+    let output = Job::new()
+        .run(&["sh", "-c", "ulimit -c 0; kill -SEGV $$"])
+        .output()
+        .unwrap();
+    assert_eq!(
+        (output.status.signal(), output.status.core_dumped()),
+        (Some(11), false)
+    );
+    assert!(
+        stderr(&output).contains("was killed by SIGSEGV, with no failed RDMA call"),
+        "{output:?}"
+    );
 }
 
 #[test]
 fn the_signal_mask_ignored_signals_and_descriptors_are_those_of_the_launcher() {
     let (job, signals) = (Job::new(), program("signals", "signals", &[]));
-    for launcher in ["env", "env --ignore-signal=PIPE,CHLD,HUP --block-signal=USR1"] {
+    for launcher in [
+        "env",
+        "env --ignore-signal=PIPE,CHLD,HUP --block-signal=USR1",
+    ] {
         let inherited = |wrapper: &str| {
             let script = format!(
                 "{launcher} {wrapper} {} end; {wrapper} sh -c 'ls /proc/$$/fd; test -e /proc/$$/fd/0 || echo closed' <&-",
                 signals.display()
             );
-            stdout(&Command::new("sh").args(["-c", &script]).current_dir(job.0.path()).output().unwrap())
+            stdout(
+                &Command::new("sh")
+                    .args(["-c", &script])
+                    .current_dir(job.0.path())
+                    .output()
+                    .unwrap(),
+            )
         };
         assert_eq!(inherited(&format!("{PINTOP} run --")), inherited(""));
         assert!(inherited("").ends_with("closed\n"));
@@ -124,13 +173,17 @@ fn the_witness_does_not_answer_to_our_name_or_arguments() {
     let root = pintop_node::Root::live();
     let id = |pid: Pid| pintop_core::units::Pid(pid.as_raw_pid() as u32);
     let is_witness = |pid: &_| {
-        *pid != id(rank) && root.process(*pid).status().is_ok_and(|status| status.parent == id(running.pid()))
+        *pid != id(rank)
+            && root
+                .process(*pid)
+                .status()
+                .is_ok_and(|status| status.parent == id(running.pid()))
     };
     let witness = root.process(root.pids().into_iter().filter(is_witness).min().unwrap());
     eventually("its own name", || {
-        ["comm", "cmdline"]
-            .iter()
-            .all(|file| witness.text(file).unwrap().trim_end_matches(['\0', '\n']) == "signal-witness")
+        ["comm", "cmdline"].iter().all(|file| {
+            witness.text(file).unwrap().trim_end_matches(['\0', '\n']) == "signal-witness"
+        })
     });
 }
 
@@ -140,7 +193,9 @@ fn the_parent_stops_and_continues_with_the_job_but_not_with_a_rank_stopped_alone
     let (mut running, rank) = Running::signals(&job);
     for send in [kill_process, kill_process_group] {
         send(running.pid(), Signal::TSTP).unwrap();
-        eventually("both stop", || (state(running.pid()), state(rank)) == ('T', 'T'));
+        eventually("both stop", || {
+            (state(running.pid()), state(rank)) == ('T', 'T')
+        });
         send(running.pid(), Signal::CONT).unwrap();
         assert_eq!(running.line(), Signal::CONT.as_raw().to_string());
         kill_process(running.pid(), Signal::WINCH).unwrap();
@@ -166,7 +221,10 @@ fn killing_the_parent_or_both_ends_the_rank_and_is_never_called_oom() {
         eventually("the rank dies", || state(rank) == 'Z');
         let report = job.report();
         assert_eq!(
-            (report["state"].as_str(), report["findings"].as_array().unwrap().len()),
+            (
+                report["state"].as_str(),
+                report["findings"].as_array().unwrap().len()
+            ),
             (Some("ended-from-outside"), 0)
         );
     }
@@ -199,10 +257,21 @@ fn a_stopped_parent_costs_one_wait_and_turns_counts_into_lower_bounds() {
 fn a_parent_that_comes_to_a_failed_call_after_it_has_returned_reads_only_lower_bounds() {
     let job = Job::new();
     let _running = with_the_parent_stopped(&job, "retries", "1");
-    let incident = || Record::load(job.record_files().first()?).unwrap().incidents.pop();
+    let incident = || {
+        Record::load(job.record_files().first()?)
+            .unwrap()
+            .incidents
+            .pop()
+    };
     eventually("the failure is recorded", || incident().is_some());
     let Evidence { process, node, .. } = incident().unwrap().evidence;
-    assert_eq!([process.descriptors.unwrap().bound, node.memory.used.unwrap().bound], [Bound::AtLeast; 2]);
+    assert_eq!(
+        [
+            process.descriptors.unwrap().bound,
+            node.memory.used.unwrap().bound
+        ],
+        [Bound::AtLeast; 2]
+    );
 }
 
 #[test]
@@ -211,9 +280,13 @@ fn cancelled_threads_stale_descriptors_and_bad_pointers_do_no_harm() {
         let job = Job::new();
         // The stand-in's `write` is no cancellation point, so that case goes to the real kernel.
         let mut command = job.run_on_stand_in(&[&commands(), case[0], case[1]]);
-        let output = if case[0] == "cancel" { command.env_remove("LD_PRELOAD") } else { &mut command }
-            .output()
-            .unwrap();
+        let output = if case[0] == "cancel" {
+            command.env_remove("LD_PRELOAD")
+        } else {
+            &mut command
+        }
+        .output()
+        .unwrap();
         assert!(output.status.success(), "{case:?}: {output:?}");
         assert_eq!(job.report()["processes"][0]["peak_mr_count"], 0);
     }
@@ -227,7 +300,13 @@ fn children_are_followed_through_shells_closed_descriptors_and_another_pintop() 
         "{0} hold 3; ({close_all}; exec {0} hold 5); {PINTOP} run --out inner -- {0} hold 7",
         commands()
     );
-    assert!(job.run_on_stand_in(&["bash", "-c", &script]).output().unwrap().status.success());
+    assert!(
+        job.run_on_stand_in(&["bash", "-c", &script])
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
     let counts = |report: serde_json::Value| {
         let mut counts: Vec<_> = report["processes"]
             .as_array()
@@ -241,8 +320,13 @@ fn children_are_followed_through_shells_closed_descriptors_and_another_pintop() 
     assert_eq!(counts(job.report()), [3, 5]);
     assert_eq!(
         counts(
-            serde_json::from_slice(&job.pintop(&["report", "inner", "--json"]).output().unwrap().stdout)
-                .unwrap()
+            serde_json::from_slice(
+                &job.pintop(&["report", "inner", "--json"])
+                    .output()
+                    .unwrap()
+                    .stdout
+            )
+            .unwrap()
         ),
         [7]
     );
@@ -252,7 +336,13 @@ fn children_are_followed_through_shells_closed_descriptors_and_another_pintop() 
 fn the_library_is_sealed_and_needs_no_versioned_symbol() {
     let job = Job::new();
     let script = "library=${LD_PRELOAD%%:*}; cp $library copy.so; echo x 1<>$library";
-    assert!(!job.run(&["sh", "-c", script]).output().unwrap().status.success());
+    assert!(
+        !job.run(&["sh", "-c", script])
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
     let library = fs::read(job.0.path().join("copy.so")).unwrap();
     assert!(library.starts_with(b"\x7fELF") && !library.windows(6).any(|bytes| bytes == b"GLIBC_"));
 }
@@ -260,8 +350,20 @@ fn the_library_is_sealed_and_needs_no_versioned_symbol() {
 #[test]
 fn a_coroutine_whose_stack_ends_at_a_guard_page_is_traced() {
     let job = Job::new();
-    assert!(job.run_on_stand_in(&[&commands(), "coroutine"]).output().unwrap().status.success());
-    assert_eq!(job.report()["sites"][0]["stack"].to_string().matches("one_region").count(), 1);
+    assert!(
+        job.run_on_stand_in(&[&commands(), "coroutine"])
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    assert_eq!(
+        job.report()["sites"][0]["stack"]
+            .to_string()
+            .matches("one_region")
+            .count(),
+        1
+    );
 }
 
 #[test]
@@ -277,9 +379,15 @@ fn a_signal_to_its_parent_reaches_the_launcher_and_a_tiny_file_size_limit_only_s
     let output = shell(
         "trap 'echo got; touch seen' USR1; RUN sh -c 'kill -USR1 $PPID; until test -e seen; do sleep .05; done' & wait; wait $!",
     );
-    assert_eq!((output.status.code(), stdout(&output).as_str()), (Some(0), "got\n"));
+    assert_eq!(
+        (output.status.code(), stdout(&output).as_str()),
+        (Some(0), "got\n")
+    );
     let output = shell("ulimit -f 100; RUN echo ran");
-    assert!(stdout(&output) == "ran\n" && stderr(&output).contains("running untraced"), "{output:?}");
+    assert!(
+        stdout(&output) == "ran\n" && stderr(&output).contains("running untraced"),
+        "{output:?}"
+    );
 }
 
 #[test]
@@ -295,13 +403,26 @@ fn a_file_system_that_hangs_neither_stalls_each_failed_call_nor_loses_the_diagno
         .spawn()
         .unwrap();
     eventually("a record", || job.record_files().len() == 1);
-    let draft = job.records().join(format!(".{}.new", job.record_files()[0].file_name().unwrap().display()));
+    let draft = job.records().join(format!(
+        ".{}.new",
+        job.record_files()[0].file_name().unwrap().display()
+    ));
     eventually("a draft that blocks", || {
         rustix::fs::mkfifoat(rustix::fs::CWD, &draft, rustix::fs::Mode::RWXU).is_ok()
     });
     parent.stdin.as_ref().unwrap().write_all(b"\n").unwrap();
-    assert_eq!(BufReader::new(parent.stdout.take().unwrap()).lines().take(2).count(), 2);
-    eventually("the diagnosis", || fs::read_to_string(&said).unwrap().contains("ibv_reg_mr of 4 KiB failed"));
+    assert_eq!(
+        BufReader::new(parent.stdout.take().unwrap())
+            .lines()
+            .take(2)
+            .count(),
+        2
+    );
+    eventually("the diagnosis", || {
+        fs::read_to_string(&said)
+            .unwrap()
+            .contains("ibv_reg_mr of 4 KiB failed")
+    });
     parent.kill().unwrap();
     parent.wait().unwrap();
 }
@@ -309,10 +430,25 @@ fn a_file_system_that_hangs_neither_stalls_each_failed_call_nor_loses_the_diagno
 #[test]
 fn a_wrapper_that_hands_over_to_an_untraced_program_is_not_taken_for_traced() {
     let job = Job::new();
-    let mut command = job.pintop(&["run", "--warn-after", "1", "--", "env", "-u", "LD_PRELOAD", "cat"]);
+    let mut command = job.pintop(&[
+        "run",
+        "--warn-after",
+        "1",
+        "--",
+        "env",
+        "-u",
+        "LD_PRELOAD",
+        "cat",
+    ]);
     let said = job.0.path().join("stderr");
-    let mut parent = command.stdin(Stdio::piped()).stderr(fs::File::create(&said).unwrap()).spawn().unwrap();
-    eventually("word of it", || fs::read_to_string(&said).unwrap().contains("samples only"));
+    let mut parent = command
+        .stdin(Stdio::piped())
+        .stderr(fs::File::create(&said).unwrap())
+        .spawn()
+        .unwrap();
+    eventually("word of it", || {
+        fs::read_to_string(&said).unwrap().contains("samples only")
+    });
     drop(parent.stdin.take());
     parent.wait().unwrap();
 }

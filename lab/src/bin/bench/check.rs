@@ -10,23 +10,54 @@ const LAB_NODE: &str = include_str!("../../../../crates/pintop/tests/released/sn
 const NODES: usize = 10_000;
 
 pub fn host() {
-    let run =
-        |program: &str, arguments: &[&str]| Command::new(program).args(arguments).output().unwrap().stdout;
+    let run = |program: &str, arguments: &[&str]| {
+        Command::new(program)
+            .args(arguments)
+            .output()
+            .unwrap()
+            .stdout
+    };
     let time = |runs, program: &str, arguments: &[&str]| -> Spread {
-        (0..runs).map(|_| seconds(|| drop(run(program, arguments)))).collect()
+        (0..runs)
+            .map(|_| seconds(|| drop(run(program, arguments))))
+            .collect()
     };
     let devices = pintop_node::Root::live().device_names().len();
-    let (one, start) = (time(21, "pintop", &["check"]), time(21, "pintop", &["--version"]));
-    let figure = format!("{one:.4} s; {:.1} x `pintop --version`", one.median / start.median);
-    row(&format!("`check`, this node ({devices} RDMA devices)"), figure, "under 0.1 s", one.median < 0.1);
+    let (one, start) = (
+        time(21, "pintop", &["check"]),
+        time(21, "pintop", &["--version"]),
+    );
+    let figure = format!(
+        "{one:.4} s; {:.1} x `pintop --version`",
+        one.median / start.median
+    );
+    row(
+        &format!("`check`, this node ({devices} RDMA devices)"),
+        figure,
+        "under 0.1 s",
+        one.median < 0.1,
+    );
 
     let file = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&file, (0..NODES).map(|number| node(number).to_line() + "\n").collect::<String>()).unwrap();
+    fs::write(
+        &file,
+        (0..NODES)
+            .map(|number| node(number).to_line() + "\n")
+            .collect::<String>(),
+    )
+    .unwrap();
     let path = file.path().to_str().unwrap();
-    let (fold, parse) = (time(5, "pintop", &["check", path]), time(5, "jq", &["empty", path]));
-    let lines = String::from_utf8_lossy(&run("pintop", &["check", path])).lines().count();
-    let figure =
-        format!("{fold:.2} s, {lines} lines; {:.2} x `jq empty` on the file", fold.median / parse.median);
+    let (fold, parse) = (
+        time(5, "pintop", &["check", path]),
+        time(5, "jq", &["empty", path]),
+    );
+    let lines = String::from_utf8_lossy(&run("pintop", &["check", path]))
+        .lines()
+        .count();
+    let figure = format!(
+        "{fold:.2} s, {lines} lines; {:.2} x `jq empty` on the file",
+        fold.median / parse.median
+    );
     row(
         "`check`, 10,000 snapshots with two adapters each",
         figure,
@@ -35,7 +66,8 @@ pub fn host() {
     );
 }
 
-/// The lab's node, with a second adapter, a driver's usual number of parameters, and a fault on one in fifty.
+/// The lab's node, with a second adapter, a driver's usual number of parameters, and a fault on one
+/// in fifty.
 fn node(number: usize) -> Snapshot {
     let mut snapshot = Snapshot::parse(LAB_NODE.as_bytes()).unwrap().remove(0);
     snapshot.node.host = Some(format!("node{number:05}"));

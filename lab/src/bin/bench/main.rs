@@ -1,4 +1,5 @@
-//! `bench PLACE [GROUP]`, which `cargo xtask bench` runs. Table rows are the lines that begin with `|`.
+//! `bench PLACE [GROUP]`, which `cargo xtask bench` runs. Table rows are the lines that begin with
+//! `|`.
 
 mod check;
 mod explain;
@@ -7,13 +8,15 @@ mod inspect;
 mod report;
 mod tracer;
 
-/// Each part's group, and where it runs: on the `host`, in the usual `guest`, in one with a `single`
-/// processor, or in one whose clock has also `counted` that processor's instructions.
+/// Each part's group, and where it runs: on the `host`, in the usual `guest`, in one with a
+/// `single` processor, or in one whose clock has also `counted` that processor's instructions.
 const PARTS: &[(&str, &str, fn())] = &[
     ("tracer", "host", tracer::host),
     ("tracer", "guest", tracer::beside_its_peers),
     ("tracer", "counted", || tracer::mpi_job("in instructions")),
-    ("tracer", "single", || tracer::mpi_job("by the host's clock")),
+    ("tracer", "single", || {
+        tracer::mpi_job("by the host's clock")
+    }),
     ("inspect", "host", inspect::host),
     ("inspect", "guest", inspect::guest),
     ("check", "host", check::host),

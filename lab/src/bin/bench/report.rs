@@ -10,10 +10,20 @@ fn report(records: &Path, flags: &[&str], runs: usize) -> (Spread, f64) {
     let once = |_| {
         seconds(|| {
             let mut command = Command::new("time");
-            let output =
-                command.args(["-qf", "%M", "pintop", "report"]).arg(records).args(flags).output().unwrap();
-            assert!(output.stdout.starts_with(b"error[rdma-cgroup]"), "{output:?}");
-            let kib: f64 = String::from_utf8_lossy(&output.stderr).trim().parse().unwrap();
+            let output = command
+                .args(["-qf", "%M", "pintop", "report"])
+                .arg(records)
+                .args(flags)
+                .output()
+                .unwrap();
+            assert!(
+                output.stdout.starts_with(b"error[rdma-cgroup]"),
+                "{output:?}"
+            );
+            let kib: f64 = String::from_utf8_lossy(&output.stderr)
+                .trim()
+                .parse()
+                .unwrap();
             megabytes = megabytes.max(kib * 1024.0 / 1e6);
         })
     };
@@ -24,7 +34,12 @@ fn generate(nodes: u32, each: u32) -> tempfile::TempDir {
     let directory = tempfile::tempdir_in("/dev/shm").unwrap();
     let mut command = Command::new("many-records");
     assert!(
-        command.arg(directory.path()).args([nodes, each].map(|n| n.to_string())).status().unwrap().success()
+        command
+            .arg(directory.path())
+            .args([nodes, each].map(|n| n.to_string()))
+            .status()
+            .unwrap()
+            .success()
     );
     directory
 }
@@ -33,21 +48,40 @@ fn page(records: &Path, shape: &str) {
     let file = records.join("page.html");
     let (time, memory) = report(records, &["--html", file.to_str().unwrap()], 1);
     let size = file.metadata().unwrap().len() as f64 / 1e6;
-    let figure = format!("{size:.1} MB; written in {:.1} s with {memory:.0} MB", time.median);
-    row(&format!("The page for 10,000 ranks, {shape}"), figure, "under 5 MB", size < 5.0);
+    let figure = format!(
+        "{size:.1} MB; written in {:.1} s with {memory:.0} MB",
+        time.median
+    );
+    row(
+        &format!("The page for 10,000 ranks, {shape}"),
+        figure,
+        "under 5 MB",
+        size < 5.0,
+    );
 }
 
 pub fn host() {
     let records = generate(625, 16);
-    let files = fs::read_dir(records.path()).unwrap().map(|entry| entry.unwrap().metadata().unwrap().len());
+    let files = fs::read_dir(records.path())
+        .unwrap()
+        .map(|entry| entry.unwrap().metadata().unwrap().len());
     let size = files.sum::<u64>() as f64 / 1e6;
     let (time, memory) = report(records.path(), &[], 3);
     let mut jq = Command::new("sh");
-    jq.args(["-c", "jq empty *.pintop"]).current_dir(records.path());
+    jq.args(["-c", "jq empty *.pintop"])
+        .current_dir(records.path());
     let parse = seconds(|| assert!(jq.status().unwrap().success()));
-    let figure = format!("{time:.1} s, {memory:.0} MB; {:.2} x `jq empty` on the files", time.median / parse);
+    let figure = format!(
+        "{time:.1} s, {memory:.0} MB; {:.2} x `jq empty` on the files",
+        time.median / parse
+    );
     let what = format!("`report` on 10,000 ranks ({size:.0} MB of records)");
-    row(&what, figure, "under 5 s and 500 MB", time.median < 5.0 && memory < 500.0);
+    row(
+        &what,
+        figure,
+        "under 5 s and 500 MB",
+        time.median < 5.0 && memory < 500.0,
+    );
     page(records.path(), "16 on a node");
     drop(records);
     page(generate(10_000, 1).path(), "one on a node");
@@ -58,5 +92,10 @@ pub fn host() {
         "{:.0} s, {much:.0} MB; {:.1} x and {:.1} x those of 10,000",
         long.median, ratios[0], ratios[1]
     );
-    row("`report` on 100,000 ranks", figure, "linear: 12x", ratios.iter().all(|ratio| *ratio <= 12.0));
+    row(
+        "`report` on 100,000 ranks",
+        figure,
+        "linear: 12x",
+        ratios.iter().all(|ratio| *ratio <= 12.0),
+    );
 }

@@ -16,34 +16,59 @@ use pintop_lab::{
 };
 use pintop_node::Root;
 
-/// The program `commands` against the stand-in kernel, on one core, traced if given a directory for records.
+/// The program `commands` against the stand-in kernel, on one core, traced if given a directory for
+/// records.
 fn commands(records: Option<&Path>, what: &str, count: u64) -> Command {
     let mut command = Command::new("taskset");
-    command
-        .args(["-c", "0"])
-        .env("LD_PRELOAD", std::env::current_exe().unwrap().with_file_name("stand-in.so"));
+    command.args(["-c", "0"]).env(
+        "LD_PRELOAD",
+        std::env::current_exe()
+            .unwrap()
+            .with_file_name("stand-in.so"),
+    );
     if let Some(records) = records {
-        command.args(["pintop", "run", "--out"]).arg(records).arg("--");
+        command
+            .args(["pintop", "run", "--out"])
+            .arg(records)
+            .arg("--");
     }
-    command.args(["commands", what, &count.to_string()]).stderr(Stdio::null());
+    command
+        .args(["commands", what, &count.to_string()])
+        .stderr(Stdio::null());
     command
 }
 
 pub fn host() {
     let records = tempfile::tempdir().unwrap();
     let nanoseconds = |traced: bool, what: &str, count: u64| -> f64 {
-        let output = commands(traced.then_some(records.path()), what, count).output().unwrap();
-        String::from_utf8_lossy(&output.stdout).trim().parse().unwrap()
+        let output = commands(traced.then_some(records.path()), what, count)
+            .output()
+            .unwrap();
+        String::from_utf8_lossy(&output.stdout)
+            .trim()
+            .parse()
+            .unwrap()
     };
     let cases = [
-        ("a register and deregister pair, parent on the same core", "pairs", 200_000, 3000.0),
-        ("the same on another thread than the first", "thread", 200_000, 3000.0),
+        (
+            "a register and deregister pair, parent on the same core",
+            "pairs",
+            200_000,
+            3000.0,
+        ),
+        (
+            "the same on another thread than the first",
+            "thread",
+            200_000,
+            3000.0,
+        ),
         ("any other `ioctl`", "other-ioctl", 50_000_000, 10.0),
         ("any other `write`", "other-write", 50_000_000, 10.0),
     ];
     for (title, what, count, most) in cases {
-        let added: Spread =
-            (0..7).map(|_| nanoseconds(true, what, count) - nanoseconds(false, what, count)).collect();
+        let added: Spread = (0..7)
+            .map(|_| nanoseconds(true, what, count) - nanoseconds(false, what, count))
+            .collect();
         row(
             &format!("Tracer: ns added to {title}"),
             format!("{added:.1}"),
@@ -54,18 +79,35 @@ pub fn host() {
 
     for objects in [10, 1_000_000] {
         let mut command = commands(Some(records.path()), "hold", objects);
-        let mut parent =
-            command.env("AWAIT", "1").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut parent = command
+            .env("AWAIT", "1")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         std::io::Write::write_all(parent.stdin.as_mut().unwrap(), b"\n").unwrap();
-        assert_eq!(BufReader::new(parent.stdout.as_mut().unwrap()).lines().take(2).count(), 2);
+        assert_eq!(
+            BufReader::new(parent.stdout.as_mut().unwrap())
+                .lines()
+                .take(2)
+                .count(),
+            2
+        );
         sleep(Duration::from_secs(8));
         let root = Root::live();
         let process = root.process(Pid(parent.id()));
         let status = process.text("status").unwrap();
-        let kib = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse().ok());
-        let (peak, most) = (Bytes::kib(kib.unwrap()), Bytes::mib(10) + Bytes(100 * objects));
+        let kib = status.lines().find_map(|line| {
+            line.strip_prefix("VmHWM:")?
+                .trim()
+                .strip_suffix(" kB")?
+                .parse()
+                .ok()
+        });
+        let (peak, most) = (
+            Bytes::kib(kib.unwrap()),
+            Bytes::mib(10) + Bytes(100 * objects),
+        );
         row(
             &format!("Parent: peak memory with {objects} live objects"),
             peak,
@@ -101,16 +143,27 @@ pub fn host() {
     }
 
     let records = tempfile::tempdir().unwrap();
-    assert!(commands(Some(records.path()), "pairs", 10_000_000).output().unwrap().status.success());
+    assert!(
+        commands(Some(records.path()), "pairs", 10_000_000)
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
     let size: Bytes = fs::read_dir(records.path())
         .unwrap()
         .map(|file| Bytes(file.unwrap().metadata().unwrap().len()))
         .sum();
-    row("Record after ten million pairs", size, "5 MB", size.0 < 5_000_000);
+    row(
+        "Record after ten million pairs",
+        size,
+        "5 MB",
+        size.0 < 5_000_000,
+    );
 }
 
-/// Two emulated processors take turns at timer ticks, which would be all that is measured, so there is one.
-/// The ranks and their parents share it.
+/// Two emulated processors take turns at timer ticks, which would be all that is measured, so there
+/// is one. The ranks and their parents share it.
 pub fn mpi_job(clock: &str) {
     let lab = Scratch::new();
     // With the cache off, UCX registers and deregisters a buffer for every message.
@@ -118,12 +171,20 @@ pub fn mpi_job(clock: &str) {
         let said = lab.ok(&format!(
             "as env UCX_IB_REG_METHODS=direct UCX_RCACHE_ENABLE=n mpirun -n 2 {wrapper} blocks {blocks} 32"
         ));
-        said.split_whitespace().rev().nth(1).unwrap().parse().unwrap()
+        said.split_whitespace()
+            .rev()
+            .nth(1)
+            .unwrap()
+            .parse()
+            .unwrap()
     };
     job("pintop run --", 10);
-    // The parent's one-off work, such as reading unwind tables and debug information, weighs on a short job.
+    // The parent's one-off work, such as reading unwind tables and debug information, weighs on a
+    // short job.
     for (blocks, pairs) in [(4000, 3), (400, 5)] {
-        let ratio: Spread = (0..pairs).map(|_| job("pintop run --", blocks) / job("", blocks)).collect();
+        let ratio: Spread = (0..pairs)
+            .map(|_| job("pintop run --", blocks) / job("", blocks))
+            .collect();
         let what = format!(
             "Lab: an MPI job that registers for each of {blocks} messages, traced / untraced, {clock}"
         );
@@ -133,14 +194,22 @@ pub fn mpi_job(clock: &str) {
 
 pub fn beside_its_peers() {
     let lab = Scratch::new();
-    let loop_under = |wrapper: &str| seconds(|| _ = lab.ok(&format!("{wrapper} exhaust churn 100 10000")));
+    let loop_under =
+        |wrapper: &str| seconds(|| _ = lab.ok(&format!("{wrapper} exhaust churn 100 10000")));
     loop_under("pintop run --");
     let probe = "uprobe:/usr/lib/x86_64-linux-gnu/libibverbs.so.1:ibv_reg_mr_iova2 { @[ustack] = count(); }";
     lab.ok(&format!(
         "mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel/debug; echo '{probe}' >probe.bt"
     ));
-    let ratios = |wrapper: &str| (0..3).map(|_| loop_under(wrapper) / loop_under("")).collect::<Spread>();
-    let (ours, strace) = (ratios("pintop run --"), ratios("strace -o /dev/null -e trace=ioctl"));
+    let ratios = |wrapper: &str| {
+        (0..3)
+            .map(|_| loop_under(wrapper) / loop_under(""))
+            .collect::<Spread>()
+    };
+    let (ours, strace) = (
+        ratios("pintop run --"),
+        ratios("strace -o /dev/null -e trace=ioctl"),
+    );
     let untraced: Spread = (0..3).map(|_| loop_under("")).collect();
     lab.ok("bpftrace probe.bt >said 2>&1 & await 'grep -q Attaching said'; sleep 5");
     let bpftrace: Spread = (0..3).map(|_| loop_under("") / untraced.median).collect();

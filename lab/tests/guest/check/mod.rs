@@ -1,4 +1,5 @@
-//! `pintop check` on a real kernel, and through real daemons. The hosts n1, n2 and n3 are UTS namespaces.
+//! `pintop check` on a real kernel, and through real daemons. The hosts n1, n2 and n3 are UTS
+//! namespaces.
 
 mod node;
 mod slurm;
@@ -20,26 +21,42 @@ fn answer(lab: &Scratch, script: &str, status: i32) -> Value {
 }
 
 fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_else(|| panic!("not a string: {value}"))
+    value
+        .as_str()
+        .unwrap_or_else(|| panic!("not a string: {value}"))
 }
 
 /// The notes of a finding or a problem, as one text.
 fn notes(finding: &Value) -> String {
-    finding["evidence"].as_array().unwrap().iter().map(|note| format!("{}\n", text(&note["text"]))).collect()
+    finding["evidence"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|note| format!("{}\n", text(&note["text"])))
+        .collect()
 }
 
 fn origin<'a>(answer: &'a Value, host: &str) -> &'a str {
     text(
-        &answer["nodes"].as_array().unwrap().iter().find(|node| node["host"] == host).unwrap()["memlock_origin"],
+        &answer["nodes"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|node| node["host"] == host)
+            .unwrap()["memlock_origin"],
     )
 }
 
 /// Puts a remedy's line where the remedy says: "in place of FILE:LINE", or "in FILE".
 fn apply(remedy: &Value) {
     let (action, cost) = (text(&remedy["action"]), text(&remedy["cost"]));
-    let place = cost.split([' ', ';', ',']).find(|word| word.starts_with('/')).unwrap();
-    let (file, line) =
-        place.split_once(':').map_or((place, None), |(file, line)| (file, line.parse::<usize>().ok()));
+    let place = cost
+        .split([' ', ';', ','])
+        .find(|word| word.starts_with('/'))
+        .unwrap();
+    let (file, line) = place.split_once(':').map_or((place, None), |(file, line)| {
+        (file, line.parse::<usize>().ok())
+    });
     let old = std::fs::read_to_string(file).unwrap_or_default();
     let mut lines: Vec<&str> = old.lines().collect();
     match line {

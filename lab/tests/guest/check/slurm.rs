@@ -26,8 +26,15 @@ fn through_srun_the_odd_node_and_the_dead_one_stand_out_and_remedies_work() {
     let admin = |script: &str| lab.ok(&format!("set -e\n{HOSTS}{IDLE}\n{script}"));
     admin(SET_UP);
 
-    let three = answer(&lab, "as pintop check --json --via 'srun -l -N3 -n6' --save three.json", 1);
-    assert_eq!((&three["findings"][0]["hosts"], origin(&three, "n2")), (&json!(["n2"]), "slurmd"));
+    let three = answer(
+        &lab,
+        "as pintop check --json --via 'srun -l -N3 -n6' --save three.json",
+        1,
+    );
+    assert_eq!(
+        (&three["findings"][0]["hosts"], origin(&three, "n2")),
+        (&json!(["n2"]), "slurmd")
+    );
     assert!(
         lab.run("pintop check three.json")
             .stdout
@@ -35,11 +42,20 @@ fn through_srun_the_odd_node_and_the_dead_one_stand_out_and_remedies_work() {
     );
 
     let direct = lab.run("as srun -N3 -n6 pintop check --save own");
-    let mut verdicts: Vec<&str> =
-        direct.stdout.lines().filter_map(|line| Some(line.split_once(" for RDMA jobs")?.0)).collect();
+    let mut verdicts: Vec<&str> = direct
+        .stdout
+        .lines()
+        .filter_map(|line| Some(line.split_once(" for RDMA jobs")?.0))
+        .collect();
     verdicts.sort_unstable();
-    assert_eq!((direct.status, verdicts), (1, vec!["n1 is fit", "n2 is not fit", "n3 is fit"]));
-    assert_eq!(answer(&lab, "pintop check --json own.n?", 1)["nodes"], three["nodes"]);
+    assert_eq!(
+        (direct.status, verdicts),
+        (1, vec!["n1 is fit", "n2 is not fit", "n3 is fit"])
+    );
+    assert_eq!(
+        answer(&lab, "pintop check --json own.n?", 1)["nodes"],
+        three["nodes"]
+    );
 
     let as_a_health_check = answer(&lab, "pintop check --json --pid $(</run/slurm/n2.pid)", 1);
     assert_eq!(origin(&as_a_health_check, "node01"), "slurmd");
@@ -49,10 +65,17 @@ fn through_srun_the_odd_node_and_the_dead_one_stand_out_and_remedies_work() {
         "pid=$(</run/slurm/n2.pid); kill $pid; await \"! grep -qs slurmd /proc/$pid/cmdline\"
          ulimit -l 64; {lift}; on n2 slurmd -N n2; idle"
     ));
-    assert!(lab.ok("as pintop check --via 'srun -N3'").starts_with("3 nodes fit and alike\n"));
+    assert!(
+        lab.ok("as pintop check --via 'srun -N3'")
+            .starts_with("3 nodes fit and alike\n")
+    );
 
     let low = |launcher: &str, status| {
-        answer(&lab, &format!("ulimit -Sl 128; as pintop check --json --via '{launcher} -N3'"), status)
+        answer(
+            &lab,
+            &format!("ulimit -Sl 128; as pintop check --json --via '{launcher} -N3'"),
+            status,
+        )
     };
     let propagated = low("srun", 1);
     let finding = &propagated["findings"][0];
@@ -69,9 +92,19 @@ fn through_srun_the_odd_node_and_the_dead_one_stand_out_and_remedies_work() {
     admin("idle; kill -KILL $(</run/slurm/n3.pid)");
     let dead = lab.run("as pintop check --via 'srun -N3' --queue-timeout 1m");
     assert_eq!(dead.status, 1);
-    assert!(dead.stdout.starts_with("2 of 3 nodes fit and alike; n3 did not answer\n"));
+    assert!(
+        dead.stdout
+            .starts_with("2 of 3 nodes fit and alike; n3 did not answer\n")
+    );
 
     admin("scontrol update nodename=n3 state=drain reason=test");
-    let queued = answer(&lab, "as pintop check --json --via 'srun -N3' --queue-timeout 2s", 2);
-    assert_eq!((text(&queued["launcher"]["state"]), &queued["absent"]), ("queued", &json!([])));
+    let queued = answer(
+        &lab,
+        "as pintop check --json --via 'srun -N3' --queue-timeout 2s",
+        2,
+    );
+    assert_eq!(
+        (text(&queued["launcher"]["state"]), &queued["absent"]),
+        ("queued", &json!([]))
+    );
 }

@@ -47,15 +47,30 @@ fn through_sshd_the_origin_is_named_and_its_remedy_works() {
     let by_a_line = answer(lab, "as pintop check --json --via 'ssh n1'", 1);
     assert_eq!(origin(&by_a_line, "n1"), "pam-limits");
     let said = notes(&by_a_line["findings"][0]);
-    assert!(said.contains("`tester - memlock 128` at /etc/security/limits.d/lab.conf:2\n"), "{said}");
+    assert!(
+        said.contains("`tester - memlock 128` at /etc/security/limits.d/lab.conf:2\n"),
+        "{said}"
+    );
     apply(&by_a_line["findings"][0]["remedies"][0]);
 
-    let three = answer(lab, "as pintop check --json --via 'mpirun -H n1,n2,n3' --timeout 3m", 1);
+    let three = answer(
+        lab,
+        "as pintop check --json --via 'mpirun -H n1,n2,n3' --timeout 3m",
+        1,
+    );
     assert_eq!(
-        three["nodes"].as_array().unwrap().iter().filter(|node| node["severity"].is_null()).count(),
+        three["nodes"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|node| node["severity"].is_null())
+            .count(),
         2
     );
-    assert_eq!((&three["findings"][0]["hosts"], origin(&three, "n2")), (&json!(["n2"]), "sshd"));
+    assert_eq!(
+        (&three["findings"][0]["hosts"], origin(&three, "n2")),
+        (&json!(["n2"]), "sshd")
+    );
     let said = notes(&three["findings"][0]);
     assert!(
         said.contains("n2.conf:3 says `UsePAM no`")
@@ -65,17 +80,30 @@ fn through_sshd_the_origin_is_named_and_its_remedy_works() {
     apply(&three["findings"][0]["remedies"][0]);
 
     let stale = answer(lab, "as pintop check --json --via 'ssh n2'", 1);
-    assert_eq!(stale["findings"][0]["remedies"][0]["action"], "restart sshd");
+    assert_eq!(
+        stale["findings"][0]["remedies"][0]["action"],
+        "restart sshd"
+    );
     servers.ok("stop n2; start n2");
 
-    let dead = answer(lab, "as pintop check --json --via 'mpirun -H n1,n2,n4' --timeout 3m", 1);
+    let dead = answer(
+        lab,
+        "as pintop check --json --via 'mpirun -H n1,n2,n4' --timeout 3m",
+        1,
+    );
     assert_eq!(
-        (&dead["absent"][0]["hosts"], text(&dead["absent"][0]["kind"])),
+        (
+            &dead["absent"][0]["hosts"],
+            text(&dead["absent"][0]["kind"])
+        ),
         (&json!(["n4"]), "no-answer")
     );
 
     servers.ok("kill -STOP $(<n3.pid)");
     let ran = lab.run("as pintop check --via 'pdsh -R ssh -w n[1-4]' --timeout 30s");
     assert_eq!(ran.status, 1);
-    assert!(ran.stdout.starts_with("2 of 4 nodes fit and alike; n[3-4] did not answer\n"));
+    assert!(
+        ran.stdout
+            .starts_with("2 of 4 nodes fit and alike; n[3-4] did not answer\n")
+    );
 }

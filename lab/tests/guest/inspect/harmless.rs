@@ -32,7 +32,9 @@ fn the_target_runs_on_if_maps_is_killed_while_it_is_held() {
     let mut caught = 0;
     for attempt in 0..200 {
         let mut maps = std::process::Command::new("pintop");
-        let maps = maps.args(["maps", "--pause", &pid.to_string()]).stdout(std::process::Stdio::null());
+        let maps = maps
+            .args(["maps", "--pause", &pid.to_string()])
+            .stdout(std::process::Stdio::null());
         let mut maps = maps.spawn().unwrap();
         while !is_traced() && maps.try_wait().unwrap().is_none() {}
         std::thread::sleep(std::time::Duration::from_millis(attempt % 8 * 2));
@@ -55,8 +57,18 @@ fn a_thread_that_will_not_stop_ends_the_pause_with_no_query() {
     lab.ok(&format!("await '[[ $(pgrep -cP {pid}) == 2 ]]'"));
     let maps = json(&lab, &format!("as pintop maps {pid} --pause"));
     assert_eq!(maps["source"], "memory");
-    assert!(maps["obstacles"][0]["reason"].as_str().unwrap().contains("did not stop"));
-    assert_eq!(lab.ok(&format!("grep -hs TracerPid /proc/{pid}/task/*/status | cut -f2 | sort -u")), "0\n");
+    assert!(
+        maps["obstacles"][0]["reason"]
+            .as_str()
+            .unwrap()
+            .contains("did not stop")
+    );
+    assert_eq!(
+        lab.ok(&format!(
+            "grep -hs TracerPid /proc/{pid}/task/*/status | cut -f2 | sort -u"
+        )),
+        "0\n"
+    );
     finish(&lab);
 }
 
@@ -64,7 +76,9 @@ fn a_thread_that_will_not_stop_ends_the_pause_with_no_query() {
 fn only_pause_stops_the_process_and_for_200_queries_at_most() {
     let lab = Scratch::new();
     let pid = start(&lab, "as regions plain 500");
-    lab.ok(&format!("set -e; strace -fqqo quiet -e ptrace,kill,tgkill sh -c 'pintop maps {pid}; pintop ps'"));
+    lab.ok(&format!(
+        "set -e; strace -fqqo quiet -e ptrace,kill,tgkill sh -c 'pintop maps {pid}; pintop ps'"
+    ));
     assert!(!lab.read("quiet").contains("PTRACE") && !lab.read("quiet").contains("STOP"));
     // Each pause is one thread's whole life.
     let queries = lab.ok(&format!(
@@ -73,9 +87,16 @@ fn only_pause_stops_the_process_and_for_200_queries_at_most() {
     ));
     assert_eq!(queries, "100\n200\n200\n");
     // A job that its scheduler has suspended stays so.
-    lab.ok(&format!("kill -STOP {pid}; await 'grep -q \"T (stopped)\" /proc/{pid}/status'"));
-    assert_eq!(json(&lab, &format!("as pintop maps {pid} --pause"))["source"], "pause");
-    lab.ok(&format!("await 'grep -q \"T (stopped)\" /proc/{pid}/status'"));
+    lab.ok(&format!(
+        "kill -STOP {pid}; await 'grep -q \"T (stopped)\" /proc/{pid}/status'"
+    ));
+    assert_eq!(
+        json(&lab, &format!("as pintop maps {pid} --pause"))["source"],
+        "pause"
+    );
+    lab.ok(&format!(
+        "await 'grep -q \"T (stopped)\" /proc/{pid}/status'"
+    ));
     end(&lab, pid);
 }
 
@@ -85,7 +106,10 @@ fn a_scan_makes_no_page_resident_and_copies_none_that_a_fork_shares() {
     let pid = start(&lab, "as regions forked 10");
     let memory = format!("grep -E '^(Anonymous|Pss_Anon)' /proc/{pid}/smaps_rollup");
     let before = lab.ok(&memory);
-    assert_eq!(addresses(&json(&lab, &format!("as pintop maps {pid}"))).len(), 10);
+    assert_eq!(
+        addresses(&json(&lab, &format!("as pintop maps {pid}"))).len(),
+        10
+    );
     assert_eq!(lab.ok(&memory), before);
     end(&lab, pid);
 }
@@ -105,5 +129,8 @@ fn a_busy_mpi_job_finishes_correctly() {
     ));
     assert!(answers.contains("asked while the process was paused"));
     finish(&lab);
-    assert_eq!(lab.read("log").matches("ERROR").count() + lab.read("log").matches("dereg").count(), 0);
+    assert_eq!(
+        lab.read("log").matches("ERROR").count() + lab.read("log").matches("dereg").count(),
+        0
+    );
 }

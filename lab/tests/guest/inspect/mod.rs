@@ -8,7 +8,8 @@ mod top;
 use pintop_lab::Scratch;
 use serde_json::Value;
 
-/// Starts a program that writes its pid to `ready`. When it ends, its status is written to `status`.
+/// Starts a program that writes its pid to `ready`. When it ends, its status is written to
+/// `status`.
 fn start(lab: &Scratch, command: &str) -> u64 {
     let script = format!(
         "rm -f ready status stop registered; ({command}; echo $? >status) >>log 2>&1 &
@@ -17,14 +18,18 @@ fn start(lab: &Scratch, command: &str) -> u64 {
     lab.ok(&script).trim().parse().unwrap()
 }
 
-/// Kills it and waits until the kernel has freed its regions, which the next test would otherwise see.
+/// Kills it and waits until the kernel has freed its regions, which the next test would otherwise
+/// see.
 fn end(lab: &Scratch, pid: u64) {
-    lab.ok(&format!("kill -9 {pid}; until [[ -s status ]]; do sleep 0.1; done"));
+    lab.ok(&format!(
+        "kill -9 {pid}; until [[ -s status ]]; do sleep 0.1; done"
+    ));
 }
 
 /// Tells a program to finish, which it must do well.
 fn finish(lab: &Scratch) {
-    let status = lab.ok("touch stop; until [[ -s status ]]; do sleep 0.1; done; cat log >&2; cat status");
+    let status =
+        lab.ok("touch stop; until [[ -s status ]]; do sleep 0.1; done; cat log >&2; cat status");
     assert_eq!(status.trim(), "0", "{}", lab.read("log"));
 }
 
@@ -38,8 +43,16 @@ fn list(value: &Value) -> &[Value] {
 
 /// The MRs of a `maps` answer, as lines like those of the file `registered`.
 fn addresses(maps: &Value) -> Vec<String> {
-    let regions = list(&maps["regions"]).iter().filter(|region| region["kind"] == "mr");
-    let line = |region: &Value| format!("{} {}", region["address"].as_str().unwrap(), region["length"]);
+    let regions = list(&maps["regions"])
+        .iter()
+        .filter(|region| region["kind"] == "mr");
+    let line = |region: &Value| {
+        format!(
+            "{} {}",
+            region["address"].as_str().unwrap(),
+            region["length"]
+        )
+    };
     sorted(regions.map(line))
 }
 

@@ -1,6 +1,7 @@
 use super::*;
 
-/// `ps` against iproute2 and /proc, and the two ways of `maps` against each other, on two resting ranks.
+/// `ps` against iproute2 and /proc, and the two ways of `maps` against each other, on two resting
+/// ranks.
 fn agrees_on(launch: &str) {
     let lab = Scratch::new();
     lab.ok(&format!(
@@ -18,22 +19,40 @@ fn agrees_on(launch: &str) {
         let field = format!("{table}_count");
         let [device, kernel, job] =
             [&ps["devices"][0], &ps["kernel"], job].map(|part| part[&field].as_u64().unwrap());
-        assert_eq!((totals[table].as_u64(), device), (Some(device), kernel + job), "{table}");
+        assert_eq!(
+            (totals[table].as_u64(), device),
+            (Some(device), kernel + job),
+            "{table}"
+        );
         dumps.push((field, lab.ok(&format!("rdma resource show {table}"))));
     }
     for (rank, process) in list(&ps["processes"]).iter().enumerate() {
         let pid = &process["pid"];
-        assert_eq!((&process["rank"], &process["user"]), (&rank.into(), &"tester".into()));
-        let pinned: u64 =
-            lab.ok(&format!("awk '/^VmPin/ {{ print $2 }}' /proc/{pid}/status")).trim().parse().unwrap();
+        assert_eq!(
+            (&process["rank"], &process["user"]),
+            (&rank.into(), &"tester".into())
+        );
+        let pinned: u64 = lab
+            .ok(&format!("awk '/^VmPin/ {{ print $2 }}' /proc/{pid}/status"))
+            .trim()
+            .parse()
+            .unwrap();
         assert!(pinned > 0 && process["pinned_bytes"] == pinned * 1024);
         let threads = lab.ok(&format!("ls /proc/{pid}/task"));
         for (field, dump) in &dumps {
-            let is_its =
-                |line: &&str| threads.lines().any(|thread| line.contains(&format!(" pid {thread} ")));
-            assert_eq!(process[field], dump.lines().filter(is_its).count(), "{field}");
+            let is_its = |line: &&str| {
+                threads
+                    .lines()
+                    .any(|thread| line.contains(&format!(" pid {thread} ")))
+            };
+            assert_eq!(
+                process[field],
+                dump.lines().filter(is_its).count(),
+                "{field}"
+            );
         }
-        let [read, paused] = ["", "--pause"].map(|how| json(&lab, &format!("as pintop maps {pid} {how}")));
+        let [read, paused] =
+            ["", "--pause"].map(|how| json(&lab, &format!("as pintop maps {pid} {how}")));
         assert_eq!(
             [&read["source"], &paused["source"], &read["check"]["status"]],
             ["memory", "pause", "adds-up"]
@@ -58,28 +77,54 @@ fn agrees_with_the_kernel_on_intel_mpi() {
 #[test]
 fn jobs_are_filtered_and_sorted_and_a_near_limit_is_warned_of() {
     let lab = Scratch::new();
-    let near = start(&lab, "ulimit -l 4096; as SLURM_JOB_ID=77 regions plain 1000");
+    let near = start(
+        &lab,
+        "ulimit -l 4096; as SLURM_JOB_ID=77 regions plain 1000",
+    );
     let other = Scratch::new();
     let large = start(&other, "PBS_JOBID=5.head regions plain 6000");
     let pids = |arguments: &str| -> Vec<u64> {
         let ps = json(&lab, &format!("pintop ps {arguments}"));
-        list(&ps["processes"]).iter().map(|process| process["pid"].as_u64().unwrap()).collect()
+        list(&ps["processes"])
+            .iter()
+            .map(|process| process["pid"].as_u64().unwrap())
+            .collect()
     };
-    assert_eq!([pids(""), pids("--sort limit")], [[large, near], [near, large]]);
     assert_eq!(
-        [pids("--job 77"), pids("--user root"), pids(&format!("--pid {near},1"))],
+        [pids(""), pids("--sort limit")],
+        [[large, near], [near, large]]
+    );
+    assert_eq!(
+        [
+            pids("--job 77"),
+            pids("--user root"),
+            pids(&format!("--pid {near},1"))
+        ],
         [[near], [large], [near]]
     );
 
     let ps = json(&lab, "as pintop ps --sort pid");
-    let [first, second] = list(&ps["processes"]) else { panic!() };
-    assert_eq!((&first["nearest_limit"]["cause"], &first["job"]), (&"memlock".into(), &"77".into()));
-    assert_eq!((&first["mr_count"], &second["mr_count"]), (&1000.into(), &6000.into()));
+    let [first, second] = list(&ps["processes"]) else {
+        panic!()
+    };
+    assert_eq!(
+        (&first["nearest_limit"]["cause"], &first["job"]),
+        (&"memlock".into(), &"77".into())
+    );
+    assert_eq!(
+        (&first["mr_count"], &second["mr_count"]),
+        (&1000.into(), &6000.into())
+    );
     let text = lab.ok("as pintop ps");
     assert!(
-        ["warning[memlock]", "memlock 98%", "slurm 77", "Pinned is a charge"]
-            .iter()
-            .all(|part| text.contains(part))
+        [
+            "warning[memlock]",
+            "memlock 98%",
+            "slurm 77",
+            "Pinned is a charge"
+        ]
+        .iter()
+        .all(|part| text.contains(part))
     );
     end(&lab, near);
     end(&other, large);
@@ -97,7 +142,10 @@ fn hidepid_leaves_the_objects_and_hides_the_rest() {
         };
         let ps = hidden("ps --json").json();
         let process = &ps["processes"][0];
-        assert_eq!((&process["pid"], &process["mr_count"]), (&pid.into(), &10.into()));
+        assert_eq!(
+            (&process["pid"], &process["mr_count"]),
+            (&pid.into(), &10.into())
+        );
         assert!(process["pinned_bytes"].is_null() && ps["processes_hidden"] == true);
         let text = hidden("ps").stdout;
         assert!(text.contains("hidepid") && text.contains("whose memory is hidden from you"));
@@ -121,14 +169,25 @@ fn processes_and_devices_may_vanish_at_any_moment() {
          touch stop; wait; ip link delete eth1",
     );
     assert_eq!((ran.status, ran.stdout.as_str()), (0, ""));
-    let ordinary = |line: &str| ["no process", "exited"].iter().any(|words| line.contains(words));
-    assert!(lab.read("errors").lines().all(ordinary), "{}", lab.read("errors"));
+    let ordinary = |line: &str| {
+        ["no process", "exited"]
+            .iter()
+            .any(|words| line.contains(words))
+    };
+    assert!(
+        lab.read("errors").lines().all(ordinary),
+        "{}",
+        lab.read("errors")
+    );
 }
 
 #[test]
 fn with_no_rdma_other_pins_still_show_and_a_name_cannot_drive_the_terminal() {
     let lab = Scratch::new();
-    let pid = start(&lab, r#"cp "$(which regions)" $'a\e]0;x\a\e[2J'; ./$'a\e]0;x\a\e[2J' others"#);
+    let pid = start(
+        &lab,
+        r#"cp "$(which regions)" $'a\e]0;x\a\e[2J'; ./$'a\e]0;x\a\e[2J' others"#,
+    );
     let text = lab.ok(&format!(
         "CLICOLOR_FORCE=1 unshare -m sh -c 'mount -t tmpfs none /sys/class/infiniband; pintop ps; pintop maps {pid}'"
     ));

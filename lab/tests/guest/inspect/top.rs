@@ -1,6 +1,7 @@
 use super::*;
 
-/// `shows TEXT` waits for it on the screen; `restored` waits until the shell has its terminal back as it was.
+/// `shows TEXT` waits for it on the screen; `restored` waits until the shell has its terminal back
+/// as it was.
 const TMUX: &str = r##"
     set -e
     t() { as SHELL=/bin/sh tmux -S tmux -f /dev/null "$@"; }
@@ -15,7 +16,10 @@ const TMUX: &str = r##"
 #[test]
 fn it_fits_follows_resizes_opens_a_rank_and_warns_early() {
     let lab = Scratch::new();
-    let pid = start(&lab, "ulimit -l 400000; as SLURM_JOB_ID=77 PMI_RANK=3 regions growing 4");
+    let pid = start(
+        &lab,
+        "ulimit -l 400000; as SLURM_JOB_ID=77 PMI_RANK=3 regions growing 4",
+    );
     let screen = lab.ok(&format!(
         r#"{TMUX}
         open; t send 'pintop top -i 0.3 --warn-after 4s' Enter
@@ -32,9 +36,19 @@ fn it_fits_follows_resizes_opens_a_rank_and_warns_early() {
         t send q; restored"#
     ));
     assert!(screen.lines().last().unwrap().contains("q quit") && screen.lines().count() == 24);
-    let row = screen.lines().find(|line| line.contains(&format!("{pid} regions"))).unwrap();
-    assert!(row.contains("memlock") && row.contains('▁') && row.contains('█'), "{row}");
-    assert!(screen.lines().any(|line| line.starts_with("rxe0") && line.contains("of 524,287")));
+    let row = screen
+        .lines()
+        .find(|line| line.contains(&format!("{pid} regions")))
+        .unwrap();
+    assert!(
+        row.contains("memlock") && row.contains('▁') && row.contains('█'),
+        "{row}"
+    );
+    assert!(
+        screen
+            .lines()
+            .any(|line| line.starts_with("rxe0") && line.contains("of 524,287"))
+    );
     end(&lab, pid);
 }
 
@@ -67,6 +81,11 @@ fn the_terminal_is_restored_however_it_ends_and_no_color_is_respected() {
         t kill-server; await "! grep -qs 'State:.[RSD]' /proc/$top/status""#
     ));
     assert!(screen.contains("memlock 98%") && screen.contains("\x1b[1m"));
-    assert!(!screen.contains("38;5") && ["31m", "32m", "33m"].iter().all(|colour| !screen.contains(colour)));
+    assert!(
+        !screen.contains("38;5")
+            && ["31m", "32m", "33m"]
+                .iter()
+                .all(|colour| !screen.contains(colour))
+    );
     end(&lab, pid);
 }

@@ -4,7 +4,7 @@ use super::*;
 use crate::{
     Cause,
     drivers::{self, Queue},
-    evidence::{Device, Object, Rlimit, Vantage},
+    evidence::{Device, Object, ReadFrom, Rlimit},
     figure::{Cap, Figure},
     finding::Who,
     stacks::{StackId, openib::XRC_QUEUES},
@@ -12,11 +12,19 @@ use crate::{
 };
 
 fn on(driver: &str) -> Evidence {
-    Evidence { device: Some(Device { name: driver.into(), ..Device::default() }), ..Evidence::default() }
+    Evidence {
+        device: Some(Device {
+            name: driver.into(),
+            ..Device::default()
+        }),
+        ..Evidence::default()
+    }
 }
 
 fn with_parameters(mut site: Evidence, parameters: &[(&str, &str)]) -> Evidence {
-    let pairs = parameters.iter().map(|(name, value)| (name.to_string(), value.to_string()));
+    let pairs = parameters
+        .iter()
+        .map(|(name, value)| (name.to_string(), value.to_string()));
     site.device.as_mut().unwrap().parameters.extend(pairs);
     site
 }
@@ -43,11 +51,18 @@ fn planned(job: &Job, site: &Evidence) -> Plan {
 }
 
 fn errors(plan: &Plan) -> Vec<Cause> {
-    plan.findings.iter().filter(|f| f.severity == Severity::Error).map(|f| f.cause).collect()
+    plan.findings
+        .iter()
+        .filter(|f| f.severity == Severity::Error)
+        .map(|f| f.cause)
+        .collect()
 }
 
 fn titles(plan: &Plan) -> Vec<&str> {
-    plan.alternatives.iter().map(|alternative| alternative.title.as_str()).collect()
+    plan.alternatives
+        .iter()
+        .map(|alternative| alternative.title.as_str())
+        .collect()
 }
 
 fn alternative<'a>(plan: &'a Plan, title: &str) -> &'a Alternative {
@@ -70,7 +85,9 @@ fn an_alternative_is_offered_only_where_the_version_and_the_card_have_it() {
         titles(&planned(&job(stack, 512, 32).with(settings), &on(driver))).contains(&title)
     };
     assert!(offers("openib@1.6.5", "", "mlx4", "XRC") && offers("openib@2.1.1", "", "mlx5", "XRC"));
-    assert!(!offers("openib@2.0.4", "", "mlx4", "XRC") && !offers("openib@1.6.5", "", "mthca", "XRC"));
+    assert!(
+        !offers("openib@2.0.4", "", "mlx4", "XRC") && !offers("openib@1.6.5", "", "mthca", "XRC")
+    );
     assert!(
         offers("ucx@1.18", "UCX_TLS=rc,sm", "mlx5", "DC")
             && !offers("ucx@1.18", "UCX_TLS=rc,sm", "mlx4", "DC")
@@ -80,32 +97,63 @@ fn an_alternative_is_offered_only_where_the_version_and_the_card_have_it() {
             && !offers("mvapich2@1.4", "", "mlx4", "UD")
     );
     assert!(offers("openib@4.1", "", "hfi1", "PSM2") && !offers("openib@4.1", "", "mlx5", "PSM2"));
-    let mainline =
-        with_parameters(on("mlx4"), &[("log_mtts_per_seg", "0"), ("num_vfs", "0"), ("msi_x", "1")]);
+    let mainline = with_parameters(
+        on("mlx4"),
+        &[("log_mtts_per_seg", "0"), ("num_vfs", "0"), ("msi_x", "1")],
+    );
     assert!(!titles(&planned(&job("openib", 512, 32), &mainline)).contains(&"larger tables"));
 }
 
 #[test]
 fn the_largest_job_fits_and_one_more_node_does_not() {
-    for (job, driver) in [(job("ucx", 9, 64).with("UCX_TLS=rc,sm"), "mlx5"), (job("nccl", 5000, 8), "mlx4")] {
+    for (job, driver) in [
+        (job("ucx", 9, 64).with("UCX_TLS=rc,sm"), "mlx5"),
+        (job("nccl", 5000, 8), "mlx4"),
+    ] {
         let largest = planned(&job, &on(driver)).largest.unwrap();
-        let at = |nodes| errors(&planned(&Job { nodes, ..job.clone() }, &on(driver)));
+        let at = |nodes| {
+            errors(&planned(
+                &Job {
+                    nodes,
+                    ..job.clone()
+                },
+                &on(driver),
+            ))
+        };
         assert_eq!(at(largest.nodes), []);
         assert!(at(largest.nodes + 1).contains(&largest.cause.unwrap()));
     }
-    assert_eq!(planned(&job("ucx", 64, 64), &on("mlx5")).largest.unwrap().cause, None);
+    assert_eq!(
+        planned(&job("ucx", 64, 64), &on("mlx5"))
+            .largest
+            .unwrap()
+            .cause,
+        None
+    );
 }
 
 #[test]
 fn ucx_leaves_rc_in_large_jobs_unless_it_has_no_choice() {
     let transport = |nodes, settings, driver| {
-        needs(&job("ucx@1.18", nodes, 8).with(settings), &on(driver)).unwrap().transport
+        needs(&job("ucx@1.18", nodes, 8).with(settings), &on(driver))
+            .unwrap()
+            .transport
     };
     assert_eq!(
-        [transport(32, "", "mlx5"), transport(33, "", "mlx5"), transport(33, "", "mlx4")],
+        [
+            transport(32, "", "mlx5"),
+            transport(33, "", "mlx5"),
+            transport(33, "", "mlx4")
+        ],
         ["rc", "dc", "ud"]
     );
-    assert_eq!([transport(33, "UCX_TLS=rc", "mlx5"), transport(33, "UCX_TLS=^dc", "mlx5")], ["rc", "ud"]);
+    assert_eq!(
+        [
+            transport(33, "UCX_TLS=rc", "mlx5"),
+            transport(33, "UCX_TLS=^dc", "mlx5")
+        ],
+        ["rc", "ud"]
+    );
     assert_eq!(transport(33, "UCX_RC_MAX_NUM_EPS=inf", "mlx5"), "rc");
 }
 
@@ -113,16 +161,31 @@ fn ucx_leaves_rc_in_large_jobs_unless_it_has_no_choice() {
 fn a_cache_bound_counts_only_under_the_name_that_the_version_reads() {
     let regions = |stack, settings| {
         let job = job(stack, 2, 1).with(settings);
-        node(&Job { buffers: "1G/1M".parse().ok(), ..job.clone() }, "mlx5").mr_count
+        node(
+            &Job {
+                buffers: "1G/1M".parse().ok(),
+                ..job.clone()
+            },
+            "mlx5",
+        )
+        .mr_count
             - node(&job, "mlx5").mr_count
     };
     assert_eq!(
-        [regions("ucx@1.13", "UCX_IB_RCACHE_MAX_REGIONS=9"), regions("ucx@1.13", "UCX_RCACHE_MAX_REGIONS=9")],
+        [
+            regions("ucx@1.13", "UCX_IB_RCACHE_MAX_REGIONS=9"),
+            regions("ucx@1.13", "UCX_RCACHE_MAX_REGIONS=9")
+        ],
         [9, 1024]
     );
-    assert!(regions("ucx@1.14", "UCX_RCACHE_ENABLE=n") < regions("ucx@1.12", "UCX_RCACHE_ENABLE=n"));
+    assert!(
+        regions("ucx@1.14", "UCX_RCACHE_ENABLE=n") < regions("ucx@1.12", "UCX_RCACHE_ENABLE=n")
+    );
     assert_eq!(
-        [regions("ucx@1.22", "UCX_IB_RCACHE_MAX_REGIONS=9"), regions("ucx@1.22", "UCX_RCACHE_MAX_SIZE=9M")],
+        [
+            regions("ucx@1.22", "UCX_IB_RCACHE_MAX_REGIONS=9"),
+            regions("ucx@1.22", "UCX_RCACHE_MAX_SIZE=9M")
+        ],
         [1024, 9]
     );
 }
@@ -131,29 +194,53 @@ fn a_cache_bound_counts_only_under_the_name_that_the_version_reads() {
 fn tables_are_shared_only_by_the_ranks_of_one_adapter() {
     let job = job("nccl@2.27", 700, 8);
     assert_eq!(errors(&planned(&job, &on("mlx5"))), [Cause::MaxQp]);
-    assert_eq!(errors(&planned(&Job { adapters: 8, ..job }, &on("mlx5"))), []);
+    assert_eq!(
+        errors(&planned(&Job { adapters: 8, ..job }, &on("mlx5"))),
+        []
+    );
 }
 
 #[test]
 fn the_budget_is_what_user_buffers_may_take() {
     let mut site = on("mlx4");
-    site.process.memlock =
-        Some(Rlimit { soft: Cap::measured(Some(Bytes::gib(1))), hard: None, vantage: Vantage::Rank });
+    site.process.memlock = Some(Rlimit {
+        soft: Cap::measured(Some(Bytes::gib(1))),
+        hard: None,
+        read_from: ReadFrom::Rank,
+    });
     let job = job("ucx@1.18", 4, 16);
-    let Rooms { regions: Some(regions), bytes: Some(bytes) } = planned(&job, &site).budget else { panic!() };
+    let Rooms {
+        regions: Some(regions),
+        bytes: Some(bytes),
+    } = planned(&job, &site).budget
+    else {
+        panic!()
+    };
     assert_eq!((regions.cause, bytes.cause), (Cause::MaxMr, Cause::Memlock));
     let with = |count, each: Bytes| {
         errors(&planned(
-            &Job { buffers: Some(Buffers { total: each.times(count), each }), ..job.clone() },
+            &Job {
+                buffers: Some(Buffers {
+                    total: each.times(count),
+                    each,
+                }),
+                ..job.clone()
+            },
             &site,
         ))
     };
     assert_eq!(
-        (with(regions.amount - 1, Bytes(64)), with(regions.amount + 1, Bytes(64))),
+        (
+            with(regions.amount - 1, Bytes(64)),
+            with(regions.amount + 1, Bytes(64))
+        ),
         (vec![], vec![Cause::MaxMr])
     );
     assert_eq!(
-        (with(1, Bytes(bytes.amount - 8192)), with(1, Bytes(bytes.amount))),
+        (
+            with(1, Bytes(bytes.amount - 8192)),
+            with(1, Bytes(bytes.amount))
+        ),
         (vec![], vec![Cause::Memlock])
     );
 }
@@ -162,25 +249,47 @@ fn the_budget_is_what_user_buffers_may_take() {
 fn psm2_shares_contexts_by_itself_up_to_eight_ranks_each() {
     let mut site = on("hfi1");
     site.device.as_mut().unwrap().max.context = Some(Figure::quoted(16));
-    let contexts =
-        |ppn, settings| planned(&job("psm", 8, ppn).with(settings), &site).needs.per_node.context_count;
-    assert_eq!([contexts(12, ""), contexts(64, ""), contexts(256, "")], [12, 16, 32]);
+    let contexts = |ppn, settings| {
+        planned(&job("psm", 8, ppn).with(settings), &site)
+            .needs
+            .per_node
+            .context_count
+    };
+    assert_eq!(
+        [contexts(12, ""), contexts(64, ""), contexts(256, "")],
+        [12, 16, 32]
+    );
     let unshared = planned(&job("psm", 8, 24).with("PSM2_SHAREDCONTEXTS=0"), &site);
-    assert_eq!((errors(&unshared), unshared.needs.per_node.pinned_bytes), (vec![Cause::HwContexts], None));
+    assert_eq!(
+        (errors(&unshared), unshared.needs.per_node.pinned_bytes),
+        (vec![Cause::HwContexts], None)
+    );
     assert!(alternative(&unshared, "2 ranks a context").fits == Some(true));
 }
 
 #[test]
 fn a_translation_table_of_unknown_size_is_listed_as_unknown() {
     let plan = planned(&job("ucx", 2, 2), &on("mlx4"));
-    let table = plan.limits.iter().find(|limit| limit.cause == Cause::Mtt).unwrap().reading.gauge;
-    assert_eq!((table.used.map(|used| used.value), table.cap), (plan.needs.per_node.mtt_entries, None));
+    let table = plan
+        .limits
+        .iter()
+        .find(|limit| limit.cause == Cause::Mtt)
+        .unwrap()
+        .reading
+        .gauge;
+    assert_eq!(
+        (table.used.map(|used| used.value), table.cap),
+        (plan.needs.per_node.mtt_entries, None)
+    );
 }
 
 #[test]
 fn with_no_known_limit_there_is_no_verdict() {
     let plan = planned(&job("libfabric", 64, 96), &on("efa"));
-    assert_eq!((plan.fits, plan.largest, plan.needs.per_node.qp_count), (None, None, 96));
+    assert_eq!(
+        (plan.fits, plan.largest, plan.needs.per_node.qp_count),
+        (None, None, 96)
+    );
 }
 
 proptest! {

@@ -6,14 +6,29 @@ use super::*;
 fn open_mpi_1_3_at_2048_ranks_needs_65280_qps_a_node_and_4080_with_xrc() {
     let job = job("openib@1.3", 256, 8);
     let plan = planned(&job, &on("mlx4"));
-    assert_eq!(plan.needs.sum(Object::Qp, &job), "8 ranks x (2,040 peers x 4 RC QPs) = 65,280 QPs a node");
+    assert_eq!(
+        plan.needs.sum(Object::Qp, &job),
+        "8 ranks x (2,040 peers x 4 RC QPs) = 65,280 QPs a node"
+    );
     assert_eq!(alternative(&plan, "XRC").per_node.qp_count, 4080);
     assert_eq!(alternative(&plan, "two queues").per_node.qp_count, 32_640);
-    assert_eq!((errors(&plan), plan.fits), (vec![], Some(true)), "a table of 2^17 is half used");
+    assert_eq!(
+        (errors(&plan), plan.fits),
+        (vec![], Some(true)),
+        "a table of 2^17 is half used"
+    );
 
     let small = planned(&job, &on("mthca"));
-    let qps = small.findings.iter().find(|finding| finding.cause == Cause::MaxQp).unwrap();
-    assert_eq!(qps.severity, Severity::Warning, "at the limit of a table of 2^16, not over it");
+    let qps = small
+        .findings
+        .iter()
+        .find(|finding| finding.cause == Cause::MaxQp)
+        .unwrap();
+    assert_eq!(
+        qps.severity,
+        Severity::Warning,
+        "at the limit of a table of 2^16, not over it"
+    );
 }
 
 #[test]
@@ -35,9 +50,15 @@ fn its_pools_and_queues_take_what_the_sources_give() {
 fn shared_queues_grow_fourfold_in_open_mpi_1_6_5() {
     for (stack, expected) in [("openib@1.6.4", 19.5), ("openib@1.6.5", 78.2)] {
         let terms = needs(&job(stack, 2, 1), &on("qib")).unwrap().arithmetic;
-        let shared: f64 =
-            terms.iter().filter(|term| term.what.starts_with("S queue")).map(|term| mib(term.amounts)).sum();
-        assert!((1.0..1.05).contains(&(shared / expected)), "{stack}: {shared}");
+        let shared: f64 = terms
+            .iter()
+            .filter(|term| term.what.starts_with("S queue"))
+            .map(|term| mib(term.amounts))
+            .sum();
+        assert!(
+            (1.0..1.05).contains(&(shared / expected)),
+            "{stack}: {shared}"
+        );
     }
     assert_eq!(node(&job("openib@1.6.5", 1905, 1), "mlx4").qp_count, 7616);
 }
@@ -46,11 +67,24 @@ fn shared_queues_grow_fourfold_in_open_mpi_1_6_5() {
 fn qibs_table_holds_256_ranks_of_openib_and_psm_suits_it() {
     let qps = [8, 16, 17, 32].map(|nodes| node(&job("openib@1.10", nodes, 16), "qib").qp_count);
     assert_eq!(qps, [7168, 15_360, 16_384, 31_744]);
-    assert_eq!(node(&job("openib@1.10", 16, 16).with("OMPI_MCA_btl=openib,self"), "qib").qp_count, 16_320);
+    assert_eq!(
+        node(
+            &job("openib@1.10", 16, 16).with("OMPI_MCA_btl=openib,self"),
+            "qib"
+        )
+        .qp_count,
+        16_320
+    );
     let plan = planned(&job("openib@1.10", 32, 16), &on("qib"));
-    assert_eq!((plan.needs.per_node.srq_count, plan.largest.unwrap().ranks), (48, 256));
+    assert_eq!(
+        (plan.needs.per_node.srq_count, plan.largest.unwrap().ranks),
+        (48, 256)
+    );
     assert_eq!(errors(&plan)[0], Cause::MaxQp);
-    assert_eq!((titles(&plan)[0], plan.alternatives[0].per_node.qp_count), ("PSM", 0));
+    assert_eq!(
+        (titles(&plan)[0], plan.alternatives[0].per_node.qp_count),
+        ("PSM", 0)
+    );
     let tables = alternative(&plan, "larger tables");
     assert!(
         tables.fits == Some(true)
@@ -61,45 +95,88 @@ fn qibs_table_holds_256_ranks_of_openib_and_psm_suits_it() {
 
 #[test]
 fn mlx4s_mr_table_holds_52_gb_of_128_kib_buffers_once_but_not_twice_nor_72() {
-    let site = with_parameters(on("mlx4"), &[("log_num_mtt", "26"), ("log_mtts_per_seg", "3")]);
+    let site = with_parameters(
+        on("mlx4"),
+        &[("log_num_mtt", "26"), ("log_mtts_per_seg", "3")],
+    );
     let with = |stack, ppn, buffers: &str| {
-        planned(&Job { buffers: buffers.parse().ok(), ..job(stack, 9, ppn) }, &site)
+        planned(
+            &Job {
+                buffers: buffers.parse().ok(),
+                ..job(stack, 9, ppn)
+            },
+            &site,
+        )
     };
     let one = with("ucx@1.6.1", 1, "52GB/128KiB");
     let buffers = one.needs.arithmetic.last().unwrap().amounts;
-    assert_eq!((buffers.mr_count, buffers.mtt_entries), (396_729, Some(396_729 * 64)));
-    assert_eq!((buffers.pinned_bytes, errors(&one)), (Some(Bytes(396_729 * 33 * 4096)), vec![]));
+    assert_eq!(
+        (buffers.mr_count, buffers.mtt_entries),
+        (396_729, Some(396_729 * 64))
+    );
+    assert_eq!(
+        (buffers.pinned_bytes, errors(&one)),
+        (Some(Bytes(396_729 * 33 * 4096)), vec![])
+    );
     assert_eq!(errors(&with("ucx@1.6.1", 1, "72GB/128KiB")), [Cause::MaxMr]);
 
     let two = with("ucx@1.6.1", 2, "52GB/128KiB");
     assert_eq!(errors(&two), [Cause::MaxMr]);
-    assert_eq!(alternative(&two, "a smaller cache").remedy.action, "export UCX_IB_REG_METHODS=direct");
-    assert!(two.alternatives.iter().all(|alternative| alternative.fits == Some(true)), "{:?}", titles(&two));
+    assert_eq!(
+        alternative(&two, "a smaller cache").remedy.action,
+        "export UCX_IB_REG_METHODS=direct"
+    );
+    assert!(
+        two.alternatives
+            .iter()
+            .all(|alternative| alternative.fits == Some(true)),
+        "{:?}",
+        titles(&two)
+    );
     let newer = with("ucx@1.18", 2, "52GB/128KiB");
     assert!(
-        alternative(&newer, "a smaller cache").remedy.action.starts_with("export UCX_RCACHE_MAX_REGIONS=")
+        alternative(&newer, "a smaller cache")
+            .remedy
+            .action
+            .starts_with("export UCX_RCACHE_MAX_REGIONS=")
     );
 }
 
 #[test]
 fn a_translation_table_of_the_old_size_fills_at_16_gib_of_such_buffers() {
-    let site = with_parameters(on("mlx4"), &[("log_num_mtt", "20"), ("log_mtts_per_seg", "3")]);
-    let with =
-        |buffers: &str| planned(&Job { buffers: buffers.parse().ok(), ..job("ucx@1.6.1", 2, 1) }, &site);
-    assert_eq!((errors(&with("15G/128K")), errors(&with("16G/128K"))), (vec![], vec![Cause::Mtt]));
+    let site = with_parameters(
+        on("mlx4"),
+        &[("log_num_mtt", "20"), ("log_mtts_per_seg", "3")],
+    );
+    let with = |buffers: &str| {
+        planned(
+            &Job {
+                buffers: buffers.parse().ok(),
+                ..job("ucx@1.6.1", 2, 1)
+            },
+            &site,
+        )
+    };
+    assert_eq!(
+        (errors(&with("15G/128K")), errors(&with("16G/128K"))),
+        (vec![], vec![Cause::Mtt])
+    );
     assert!(alternative(&with("16G/128K"), "larger tables").fits == Some(true));
 }
 
 #[test]
 fn mvapich2_1_4_pins_a_few_mib_a_rank() {
-    let pinned = mib(needs(&job("mvapich2@1.4", 1, 8), &on("qib")).unwrap().per_rank);
+    let pinned = mib(needs(&job("mvapich2@1.4", 1, 8), &on("qib"))
+        .unwrap()
+        .per_rank);
     assert!((4.5..6.0).contains(&pinned), "{pinned}");
     for nodes in [64, 4096] {
         assert!((130..=200).contains(&(node(&job("mvapich2@2.3", nodes, 8), "mlx5").qp_count / 8)));
     }
 }
 
-/// github.com/openucx/ucx, pull request 733 and issue 9902; the exact lengths are tested beside the formula.
+/// github.com/openucx/ucx, pull request 733 and issue 9902; the exact lengths are tested beside the
+/// formula.
 #[test]
 fn ucx_pools_have_their_published_sizes() {
     let pages = |length: u64| Some(Bytes(length.next_multiple_of(4096)));
@@ -114,9 +191,15 @@ fn ucx_pools_have_their_published_sizes() {
 #[test]
 fn ucx_rc_qps_grow_with_ranks_a_node_times_ranks() {
     let rc = |nodes, ppn| job("ucx@1.3", nodes, ppn).with("UCX_TLS=rc,sm");
-    assert_eq!(term(&rc(119, 32), "mlx5", "3,776 remote peers").qp_count * 32, 120_832);
+    assert_eq!(
+        term(&rc(119, 32), "mlx5", "3,776 remote peers").qp_count * 32,
+        120_832
+    );
     let fits = |job| planned(&Job { ports: 2, ..job }, &on("mlx5")).fits;
-    assert_eq!((fits(rc(119, 32)), fits(rc(119, 16))), (Some(false), Some(true)));
+    assert_eq!(
+        (fits(rc(119, 32)), fits(rc(119, 16))),
+        (Some(false), Some(true))
+    );
     assert_eq!(errors(&planned(&rc(200, 36), &on("mlx5"))), [Cause::MaxQp]);
     assert_eq!(errors(&planned(&rc(200, 18), &on("mlx5"))), []);
 }
@@ -138,9 +221,20 @@ fn a_cache_bound_must_be_divided_among_the_ranks() {
 fn nccls_all_to_all_takes_two_cqs_a_peer_and_its_allreduce_does_not() {
     let job = job("nccl@2.20.3", 700, 8);
     assert_eq!(term(&job, "mlx5", "5,592 peers").cq_count, 11_184);
-    let rings = |nodes| node(&Job { nodes, pattern: Pattern::Collectives, ..job.clone() }, "mlx5");
+    let rings = |nodes| {
+        node(
+            &Job {
+                nodes,
+                pattern: Pattern::Collectives,
+                ..job.clone()
+            },
+            "mlx5",
+        )
+    };
     assert_eq!((rings(700), rings(700).cq_count), (rings(7), 256));
-    let ends = term(&job.with("NCCL_MAX_NCHANNELS=1"), "qib", "rings").pinned_bytes.unwrap();
+    let ends = term(&job.with("NCCL_MAX_NCHANNELS=1"), "qib", "rings")
+        .pinned_bytes
+        .unwrap();
     assert_eq!(ends, Bytes(2 * (9_633_792 + 136 * 1024) + 4096));
 }
 
@@ -149,7 +243,10 @@ fn nccls_all_to_all_takes_two_cqs_a_peer_and_its_allreduce_does_not() {
 fn rxm_pins_buffer_size_times_depth_for_each_peer_unless_they_share_a_queue() {
     let pinned = |nodes, settings| mib(node(&job("libfabric", nodes, 1).with(settings), "rxe"));
     assert_eq!(((pinned(1601, "") - pinned(801, "")) / 800.0).round(), 2.0);
-    assert_eq!(pinned(1601, "FI_OFI_RXM_USE_SRX=1"), pinned(2, "FI_OFI_RXM_USE_SRX=1"));
+    assert_eq!(
+        pinned(1601, "FI_OFI_RXM_USE_SRX=1"),
+        pinned(2, "FI_OFI_RXM_USE_SRX=1")
+    );
     assert_eq!(pinned(33, ""), pinned(33, "FI_OFI_RXM_USE_SRX=1"));
 }
 
@@ -158,7 +255,10 @@ fn rxm_pins_buffer_size_times_depth_for_each_peer_unless_they_share_a_queue() {
 fn psms_buffers_do_not_grow_with_the_job() {
     for nodes in [2, 2000] {
         let rank = needs(&job("psm", nodes, 16), &on("qib")).unwrap().per_rank;
-        assert_eq!((rank.pinned_bytes, rank.qp_count), (Some(Bytes(512 * 2172 + 4096 * 2176)), 0));
+        assert_eq!(
+            (rank.pinned_bytes, rank.qp_count),
+            (Some(Bytes(512 * 2172 + 4096 * 2176)), 0)
+        );
     }
 }
 
@@ -166,8 +266,13 @@ fn psms_buffers_do_not_grow_with_the_job() {
 #[test]
 fn xrc_divides_the_qps_by_twice_the_ranks_of_a_node() {
     let rc = job("openib@1.6.5", 100, 50);
-    let xrc = rc.clone().with(&format!("OMPI_MCA_btl_openib_receive_queues={XRC_QUEUES}"));
-    assert_eq!(node(&rc, "mlx4").qp_count, 100 * node(&xrc, "mlx4").qp_count);
+    let xrc = rc
+        .clone()
+        .with(&format!("OMPI_MCA_btl_openib_receive_queues={XRC_QUEUES}"));
+    assert_eq!(
+        node(&rc, "mlx4").qp_count,
+        100 * node(&xrc, "mlx4").qp_count
+    );
 }
 
 #[test]

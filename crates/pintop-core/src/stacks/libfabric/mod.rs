@@ -4,7 +4,7 @@ pub mod messages;
 pub mod model;
 
 use super::{Budget, Library, Setting, TIGHT_CACHE, Version, VersionIn, export};
-use crate::{Cause, evidence::{Evidence, Makes}, finding::Remedy, units::Bytes};
+use crate::{Cause, evidence::{Evidence, CallKind}, finding::Remedy, units::Bytes};
 
 pub static LIBRARY: Library = Library {
     title: "libfabric",
@@ -67,7 +67,7 @@ fn remedies(cause: Cause, _: Option<Version>, evidence: &Evidence) -> Vec<Remedy
                 "verbs provider on ConnectX: QPs follow nodes, not ranks",
             )]
         }
-        Cause::QueueSize if evidence.failure.as_ref().is_none_or(|failure| failure.makes != Makes::QueuePair) => {
+        Cause::QueueSize if evidence.failure.as_ref().is_none_or(|failure| failure.makes != CallKind::QueuePair) => {
             vec![export("FI_UNIVERSE_SIZE=256", "a smaller CQ; set it to the number of peers")]
         }
         Cause::Hugepages => {

@@ -4,7 +4,7 @@ pub mod messages;
 pub mod model;
 
 use super::{Budget, Library, Setting, TIGHT_CACHE, export};
-use crate::{Cause, evidence::Makes};
+use crate::{Cause, evidence::CallKind};
 
 pub static LIBRARY: Library = Library {
     title: "MVAPICH2",
@@ -32,8 +32,8 @@ pub static LIBRARY: Library = Library {
             vec![export("MV2_USE_RDMA_FAST_PATH=0", "no buffers for each peer; higher latency")]
         }
         Cause::QueueSize => match evidence.failure.as_ref().map(|failure| failure.makes) {
-            Some(Makes::QueuePair) => vec![export("MV2_DEFAULT_MAX_SEND_WQE=16", "fewer messages in flight")],
-            Some(Makes::CompletionQueue) => vec![export("MV2_DEFAULT_MAX_CQ_SIZE=8192", "too small a CQ overruns")],
+            Some(CallKind::QueuePair) => vec![export("MV2_DEFAULT_MAX_SEND_WQE=16", "fewer messages in flight")],
+            Some(CallKind::CompletionQueue) => vec![export("MV2_DEFAULT_MAX_CQ_SIZE=8192", "too small a CQ overruns")],
             _ => Vec::new(),
         },
         _ => Vec::new(),

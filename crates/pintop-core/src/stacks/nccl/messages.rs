@@ -2,7 +2,7 @@
 
 use crate::{
     Cause::*,
-    evidence::{Makes, Strength::*},
+    evidence::{CallKind, Strength::*},
     stacks::message::*,
 };
 
@@ -19,7 +19,7 @@ pub static MESSAGES: &[Message] = &[
     fails(SEGMENT, "posix_fallocate"),
     sign("failed to extend /dev/shm", Suggests, Shm, "NCCL could not reserve room for a file in /dev/shm"),
     sign(SEGMENT, Hints, Shm, "NCCL needs about 9 MiB of /dev/shm for each connection within a node")
-        .holds(Holds::For(&[Makes::SharedMemory])),
+        .holds(Holds::For(&[CallKind::SharedMemory])),
     sign(
         "Call to ibv_reg_",
         Suggests,

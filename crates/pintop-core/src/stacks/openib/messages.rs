@@ -2,7 +2,7 @@
 
 use crate::{
     Cause::*,
-    evidence::{Errno, Strength::*, Vantage},
+    evidence::{Errno, Strength::*, ReadFrom},
     stacks::message::*,
 };
 
@@ -36,7 +36,7 @@ pub static MESSAGES: &[Message] = &[
     .block(),
     noise("infiniband ports on a device", "Open MPI 4 leaves InfiniBand to UCX").block(),
     noise("No preset parameters were found", "the openib BTL does not know this card").block(),
-    fact("Memlock limit:", Fact::Memlock(1, Some(Vantage::Rank)), r" (?<value>\d+|unlimited)"),
+    fact("Memlock limit:", Fact::Memlock(1, Some(ReadFrom::Rank)), r" (?<value>\d+|unlimited)"),
     fact("Registerable memory:", Fact::Ram(1 << 20), r" \d+ MiB Total memory: (?<value>\d+) MiB"),
     mention("error creating qp errno says", Fact::VersionUpTo(1, 6)),
     mention("btl_openib_connect_oob.c|btl_openib_connect_xoob.c", Fact::VersionUpTo(1, 7)),

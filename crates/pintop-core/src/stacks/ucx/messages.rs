@@ -2,7 +2,7 @@
 
 use crate::{
     Cause::*,
-    evidence::{Errno, Makes, Strength::*, Vantage},
+    evidence::{Errno, CallKind, Strength::*, ReadFrom},
     stacks::message::*,
 };
 
@@ -49,7 +49,7 @@ pub static MESSAGES: &[Message] = &[
         "the flags ask for huge pages (SHM_HUGETLB), which were refused",
     )
     .then(r"\d+,? flags=0x[89a-f]\w\w\) (?:for \S+ )?failed: (?:Operation not perm|Cannot alloc)")
-    .holds(Holds::For(&[Makes::SharedMemory])),
+    .holds(Holds::For(&[CallKind::SharedMemory])),
     sign(
         "would exceed the limit in /proc/sys/kernel/shm",
         Proves,
@@ -58,7 +58,7 @@ pub static MESSAGES: &[Message] = &[
     ),
     sign("mlx5dv_devx_alloc_uar(", Suggests, HwContexts, "the firmware gave no doorbell page; PF_LOG_BAR_SIZE in mlxconfig sets their number")
         .then(r"[^)]*\)[^:]{0,20} failed: Cannot allocate memory")
-        .holds(Holds::For(&[Makes::Context])),
+        .holds(Holds::For(&[CallKind::Context])),
     sign("= UCT_UD_MIN_INLINE", Hints, WrongTransport, "the card has less inline data than UCX's UD needs"),
     sign("= UCT_UD_MIN_INLINE", Allows, QueueSize, "the card has less inline data than UCX's UD needs"),
     sign(
@@ -95,13 +95,13 @@ pub static MESSAGES: &[Message] = &[
     noise("was not returned to mpool", "UCX's complaint at exit"),
     fact(
         "Please set max locked memory",
-        Fact::Memlock(1024, Some(Vantage::Rank)),
+        Fact::Memlock(1024, Some(ReadFrom::Rank)),
         r" \(ulimit -l\) to .unlimited. \(current: (?<value>\d+) kb",
     ),
     mention("Please set max lock", Fact::MemlockIsFinite),
     fact(
         "max open files limit (ulimit -n)",
-        Fact::Nofile(Some(Vantage::Rank)),
+        Fact::Nofile(Some(ReadFrom::Rank)),
         r" to a greater value \(current: (?<value>\d+)",
     ),
     mention("mlx5dv_devx_", Fact::Driver("mlx5")),

@@ -18,8 +18,11 @@ impl<'a> Gatherer<'a> {
         let own = first.and_then(|first| {
             failure::companions(first, self.groups).find_map(|group| group.first.device.clone())
         });
-        let mentioned =
-            || self.each().find(|(fact, _)| *fact == Fact::Device).map(|(_, group)| group.first.name.clone());
+        let mentioned = || {
+            self.each()
+                .find(|(fact, _)| *fact == Fact::Device)
+                .map(|(_, group)| group.first.name.clone())
+        };
         let driver = self.each().find_map(|(fact, group)| match fact {
             Fact::Driver(name) => Some(name),
             Fact::Parameter if group.first.name.starts_with("log_") => Some("mlx4"),
@@ -42,19 +45,33 @@ impl<'a> Gatherer<'a> {
     pub(super) fn sizes(&mut self, evidence: &mut Evidence) {
         let name = evidence.device_name().map(str::to_owned);
         let about_it = |fact| {
-            let of_it =
-                |group: &&Group| name.is_none() || group.first.device.is_none() || group.first.device == name;
-            self.all(fact).into_iter().filter(of_it).map(|group| &group.first).collect::<Vec<_>>()
+            let of_it = |group: &&Group| {
+                name.is_none() || group.first.device.is_none() || group.first.device == name
+            };
+            self.all(fact)
+                .into_iter()
+                .filter(of_it)
+                .map(|group| &group.first)
+                .collect::<Vec<_>>()
         };
-        let (parameters, capabilities, resources) =
-            (about_it(Fact::Parameter), about_it(Fact::Capability), about_it(Fact::Resources));
+        let (parameters, capabilities, resources) = (
+            about_it(Fact::Parameter),
+            about_it(Fact::Capability),
+            about_it(Fact::Resources),
+        );
         if evidence.device.is_none() && capabilities.is_empty() {
             return;
         }
         let device = evidence.device.get_or_insert_default();
-        device.parameters.extend(parameters.iter().map(|seen| (seen.name.clone(), seen.value.clone())));
-        let mut said: Vec<String> =
-            parameters.iter().map(|seen| format!("{}={}", seen.name, seen.value)).collect();
+        device.parameters.extend(
+            parameters
+                .iter()
+                .map(|seen| (seen.name.clone(), seen.value.clone())),
+        );
+        let mut said: Vec<String> = parameters
+            .iter()
+            .map(|seen| format!("{}={}", seen.name, seen.value))
+            .collect();
         for seen in capabilities {
             let (value, caps) = (amount(&seen.value), &mut device.caps);
             match &*seen.name {
@@ -73,17 +90,21 @@ impl<'a> Gatherer<'a> {
         }
         for seen in resources {
             let words: Vec<&str> = seen.value.split(' ').skip(1).collect();
-            for (object, used) in
-                words.chunks_exact(2).filter_map(|pair| Some((object(pair[0])?, amount(pair[1])?)))
+            for (object, used) in words
+                .chunks_exact(2)
+                .filter_map(|pair| Some((object(pair[0])?, amount(pair[1])?)))
             {
                 // It was read at some other moment than the failure's.
                 let most = device.used[object].map_or(0, |known| known.value).max(used);
                 device.used[object] = Some(Figure::quoted(most).at_least());
             }
         }
-        let title = Some(device.name.clone()).filter(|name| !name.is_empty()).or(device.driver.clone());
+        let title = Some(device.name.clone())
+            .filter(|name| !name.is_empty())
+            .or(device.driver.clone());
         said.splice(..0, title);
-        self.notes.push(Note::new("device", abridged(said, 6, ", ")));
+        self.notes
+            .push(Note::new("device", abridged(said, 6, ", ")));
     }
 }
 

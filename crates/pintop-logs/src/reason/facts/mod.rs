@@ -30,20 +30,39 @@ pub fn gather(
     given: &Given,
     evidence: &mut Evidence,
 ) -> Vec<Note> {
-    let mut facts = Gatherer { groups, files, notes: Vec::new() };
+    let mut facts = Gatherer {
+        groups,
+        files,
+        notes: Vec::new(),
+    };
     let named = given.device.clone().or_else(|| facts.device_name(first));
-    evidence.device = named.map(|name| match drivers::find(&name).filter(|driver| driver.name == name) {
-        Some(driver) => Device { driver: Some(driver.name.into()), ..Device::default() },
-        None => Device { name, ..Device::default() },
-    });
+    evidence.device =
+        named.map(
+            |name| match drivers::find(&name).filter(|driver| driver.name == name) {
+                Some(driver) => Device {
+                    driver: Some(driver.name.into()),
+                    ..Device::default()
+                },
+                None => Device {
+                    name,
+                    ..Device::default()
+                },
+            },
+        );
     facts.snapshot(&given.snapshots, evidence);
     facts.limits(evidence);
     facts.sizes(evidence);
     facts.stacks(first, given.stack, evidence);
-    if let Some(stack) = evidence.process.stacks.first_mut().filter(|stack| stack.version.is_none()) {
+    if let Some(stack) = evidence
+        .process
+        .stacks
+        .first_mut()
+        .filter(|stack| stack.version.is_none())
+    {
         let mut installed = given.snapshots.iter().flat_map(|seen| &seen.process.stacks);
-        stack.version =
-            installed.find(|installed| installed.id == stack.id).and_then(|installed| installed.version);
+        stack.version = installed
+            .find(|installed| installed.id == stack.id)
+            .and_then(|installed| installed.version);
     }
     facts.notes
 }
@@ -57,20 +76,30 @@ fn amount(text: &str) -> Option<u64> {
 
 impl<'a> Gatherer<'a> {
     fn each(&self) -> impl DoubleEndedIterator<Item = (Fact, &'a Group)> + use<'a> {
-        self.groups
-            .iter()
-            .filter_map(|group| if let Role::Fact(fact) = group.role() { Some((fact, *group)) } else { None })
+        self.groups.iter().filter_map(|group| {
+            if let Role::Fact(fact) = group.role() {
+                Some((fact, *group))
+            } else {
+                None
+            }
+        })
     }
 
     /// The groups of one fact, so that a later statement overrides an earlier one.
     fn all(&self, wanted: Fact) -> Vec<&'a Group> {
-        let mut groups: Vec<&Group> =
-            self.each().filter(|(fact, _)| *fact == wanted).map(|(_, group)| group).collect();
+        let mut groups: Vec<&Group> = self
+            .each()
+            .filter(|(fact, _)| *fact == wanted)
+            .map(|(_, group)| group)
+            .collect();
         groups.sort_by_key(|group| group.last);
         groups
     }
 
     fn note(&mut self, label: &str, text: String, from: &Group) {
-        self.notes.push(Note::new(label, format!("{text} ({})", Quote::of(from, self.files).place())));
+        self.notes.push(Note::new(
+            label,
+            format!("{text} ({})", Quote::of(from, self.files).place()),
+        ));
     }
 }

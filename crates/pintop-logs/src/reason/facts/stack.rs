@@ -16,13 +16,19 @@ use crate::tally::Group;
 
 impl<'a> Gatherer<'a> {
     /// The library that printed the first error comes first.
-    pub(super) fn stacks(&mut self, first: Option<&'a Group>, given: Option<Stack>, evidence: &mut Evidence) {
+    pub(super) fn stacks(
+        &mut self,
+        first: Option<&'a Group>,
+        given: Option<Stack>,
+        evidence: &mut Evidence,
+    ) {
         let mut variables = launch::Environment::new();
-        variables.extend(
-            self.all(Fact::Mca)
-                .iter()
-                .map(|group| (format!("OMPI_MCA_{}", group.first.name), group.first.value.clone())),
-        );
+        variables.extend(self.all(Fact::Mca).iter().map(|group| {
+            (
+                format!("OMPI_MCA_{}", group.first.name),
+                group.first.value.clone(),
+            )
+        }));
         variables.extend(
             self.all(Fact::Variable)
                 .iter()
@@ -34,7 +40,10 @@ impl<'a> Gatherer<'a> {
             .iter()
             .copied()
             .filter(|group| !matches!(group.role(), Role::Fact(_) | Role::Noise(_)));
-        let by_errors = first.into_iter().chain(errors).filter_map(|group| group.first.stack);
+        let by_errors = first
+            .into_iter()
+            .chain(errors)
+            .filter_map(|group| group.first.stack);
         let is_set = |id: &StackId| settings.keys().any(|name| launch::is_setting_of(*id, name));
         // Open MPI's version says nothing of whether openib is in use.
         let by_version = self
@@ -49,19 +58,26 @@ impl<'a> Gatherer<'a> {
             .chain(StackId::ALL.iter().copied().filter(is_set))
             .chain(by_version);
         if let Some(id) = ids.next() {
-            let stated =
-                self.each().filter(|(_, group)| group.first.stack == Some(id)).filter_map(|(fact, group)| {
-                    match fact {
-                        Fact::Version => Some((false, group.first.value.parse::<Version>().ok()?, group)),
-                        Fact::VersionUpTo(major, minor) => Some((true, Version::new(major, minor), group)),
-                        _ => None,
+            let stated = self
+                .each()
+                .filter(|(_, group)| group.first.stack == Some(id))
+                .filter_map(|(fact, group)| match fact {
+                    Fact::Version => {
+                        Some((false, group.first.value.parse::<Version>().ok()?, group))
                     }
+                    Fact::VersionUpTo(major, minor) => {
+                        Some((true, Version::new(major, minor), group))
+                    }
+                    _ => None,
                 });
             let chosen = given.and_then(|stack| stack.version);
             let stated = stated
                 .min_by_key(|(inferred, version, _)| inferred.then_some(*version))
                 .filter(|_| chosen.is_none());
-            let stack = Stack { id, version: chosen.or(stated.map(|(_, version, _)| version)) };
+            let stack = Stack {
+                id,
+                version: chosen.or(stated.map(|(_, version, _)| version)),
+            };
             match stated {
                 Some((true, _, group)) => {
                     self.note("stack", format!("{stack} or older, by its wording"), group)
@@ -74,7 +90,13 @@ impl<'a> Gatherer<'a> {
         if !settings.is_empty() {
             self.notes.push(Note::new(
                 "settings",
-                abridged(settings.iter().map(|(name, value)| format!("{name}={value}")), 6, " "),
+                abridged(
+                    settings
+                        .iter()
+                        .map(|(name, value)| format!("{name}={value}")),
+                    6,
+                    " ",
+                ),
             ));
         }
         evidence.process.settings = settings;

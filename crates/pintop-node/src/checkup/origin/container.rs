@@ -1,4 +1,5 @@
-//! Container engines, from outside (an ancestor is theirs) and from inside (pid 1 is the container's).
+//! Container engines, from outside (an ancestor is theirs) and from inside (pid 1 is the
+//! container's).
 
 use pintop_core::{
     evidence::Origin,
@@ -22,7 +23,9 @@ impl Engine {
     fn of(member: &Member) -> Option<Self> {
         match member.name.as_str() {
             "conmon" => Some(Self::Podman),
-            "containerd-shim" if !member.words().iter().any(|word| word == "moby") => Some(Self::Containerd),
+            "containerd-shim" if !member.words().iter().any(|word| word == "moby") => {
+                Some(Self::Containerd)
+            }
             "containerd-shim" | "docker-containe" => Some(Self::Docker),
             _ => None,
         }
@@ -46,37 +49,61 @@ impl Engine {
     }
 
     fn finish(self, inquiry: &Inquiry, found: Origin) -> Origin {
-        inquiry.despite_limits_conf(found.remedy(self.remedy()), "a container does not go through PAM")
+        inquiry.despite_limits_conf(
+            found.remedy(self.remedy()),
+            "a container does not go through PAM",
+        )
     }
 }
 
 /// The container has the limit of its supervisor, and so of the engine's daemon.
 pub fn inherited(inquiry: &Inquiry, supervisor: &Member) -> Option<Origin> {
     let engine = Engine::of(supervisor)?;
-    let found = match inquiry.running("containerd").iter().find(|daemon| daemon.limit == supervisor.limit) {
-        Some(containerd) if engine != Engine::Podman => daemon::started(inquiry, engine.kind(), containerd),
-        _ => origin(engine.kind(), format!("{}, as it was when it started the container", engine.kind())),
+    let found = match inquiry
+        .running("containerd")
+        .iter()
+        .find(|daemon| daemon.limit == supervisor.limit)
+    {
+        Some(containerd) if engine != Engine::Podman => {
+            daemon::started(inquiry, engine.kind(), containerd)
+        }
+        _ => origin(
+            engine.kind(),
+            format!("{}, as it was when it started the container", engine.kind()),
+        ),
     };
-    Some(if found.notes.is_empty() { engine.finish(inquiry, found) } else { found.remedy(engine.remedy()) })
+    Some(if found.notes.is_empty() {
+        engine.finish(inquiry, found)
+    } else {
+        found.remedy(engine.remedy())
+    })
 }
 
 /// The container has another limit than its supervisor.
 pub fn set_by_engine(inquiry: &Inquiry, supervisor: &Member) -> Option<Origin> {
     let engine = Engine::of(supervisor)?;
-    let places =
-        lines(inquiry.root, DOCKER_CONFIGURATION).filter(|_| engine == Engine::Docker).unwrap_or_default();
-    let found = match places.iter().find(|place| place.text.contains("\"memlock\"")) {
-        Some(place) => {
-            origin("docker", format!("docker, from the container's --ulimit or default-ulimits at {place}"))
-                .remedy(
-                    Remedy::admin(
-                        r#""memlock": {"Name": "memlock", "Soft": -1, "Hard": -1}"#,
-                        format!("in place of the entry at {place}; then systemctl restart docker"),
-                    )
-                    .takes(Takes::DaemonRestart),
-                )
-        }
-        None => origin(engine.kind(), format!("{}, from the container's own settings", engine.kind())),
+    let places = lines(inquiry.root, DOCKER_CONFIGURATION)
+        .filter(|_| engine == Engine::Docker)
+        .unwrap_or_default();
+    let found = match places
+        .iter()
+        .find(|place| place.text.contains("\"memlock\""))
+    {
+        Some(place) => origin(
+            "docker",
+            format!("docker, from the container's --ulimit or default-ulimits at {place}"),
+        )
+        .remedy(
+            Remedy::admin(
+                r#""memlock": {"Name": "memlock", "Soft": -1, "Hard": -1}"#,
+                format!("in place of the entry at {place}; then systemctl restart docker"),
+            )
+            .takes(Takes::DaemonRestart),
+        ),
+        None => origin(
+            engine.kind(),
+            format!("{}, from the container's own settings", engine.kind()),
+        ),
     };
     Some(engine.finish(inquiry, found))
 }
@@ -84,8 +111,11 @@ pub fn set_by_engine(inquiry: &Inquiry, supervisor: &Member) -> Option<Origin> {
 /// If we are inside a container, and the limit is the one that it started with.
 pub fn around(inquiry: &Inquiry) -> Option<Origin> {
     let root = inquiry.root;
-    // A marker can be left in a disk image; only the machine's own pid namespace has kernel threads.
-    let sees_the_machine = root.line("/proc/2/comm").is_some_and(|name| name == "kthreadd");
+    // A marker can be left in a disk image; only the machine's own pid namespace has kernel
+    // threads.
+    let sees_the_machine = root
+        .line("/proc/2/comm")
+        .is_some_and(|name| name == "kthreadd");
     let first = Member::read(root.process(Pid(1)));
     if sees_the_machine || first.is_some_and(|first| first.limit != inquiry.limit()) {
         return None;
@@ -96,12 +126,24 @@ pub fn around(inquiry: &Inquiry) -> Option<Origin> {
         _ if root.path("/.dockerenv").exists() => Engine::Docker,
         _ => return None,
     };
-    let who =
-        if engine == Engine::Containerd { "the pod's runtime, usually containerd" } else { engine.kind() };
-    let found =
-        engine.finish(inquiry, origin(engine.kind(), format!("{who}, when it started this container")));
+    let who = if engine == Engine::Containerd {
+        "the pod's runtime, usually containerd"
+    } else {
+        engine.kind()
+    };
+    let found = engine.finish(
+        inquiry,
+        origin(
+            engine.kind(),
+            format!("{who}, when it started this container"),
+        ),
+    );
     let cost = "on the host, under [Service] in /etc/systemd/system/containerd.service.d/memlock.conf; \
         then systemctl daemon-reload && systemctl restart containerd";
     let for_all = Remedy::admin("LimitMEMLOCK=infinity", cost).takes(Takes::DaemonRestart);
-    Some(if engine == Engine::Podman { found } else { found.remedy(for_all) })
+    Some(if engine == Engine::Podman {
+        found
+    } else {
+        found.remedy(for_all)
+    })
 }

@@ -19,7 +19,12 @@ pub struct Scheduler {
 }
 
 const SCHEDULERS: &[Scheduler] = &[
-    Scheduler { kind: "pbs-mom", processes: &["pbs_mom"], variables: &["PBS_JOBID"], setting: None },
+    Scheduler {
+        kind: "pbs-mom",
+        processes: &["pbs_mom"],
+        variables: &["PBS_JOBID"],
+        setting: None,
+    },
     Scheduler {
         kind: "sge-execd",
         processes: &["sge_execd", "sge_shepherd"],
@@ -29,11 +34,18 @@ const SCHEDULERS: &[Scheduler] = &[
             "through `qconf -mconf`, beside any others; for new jobs",
         ]),
     },
-    Scheduler { kind: "lsf", processes: &["sbatchd", "res"], variables: &["LSB_JOBID"], setting: None },
+    Scheduler {
+        kind: "lsf",
+        processes: &["sbatchd", "res"],
+        variables: &["LSB_JOBID"],
+        setting: None,
+    },
 ];
 
 pub fn scheduler(process: &str) -> Option<&'static Scheduler> {
-    SCHEDULERS.iter().find(|scheduler| scheduler.processes.contains(&process))
+    SCHEDULERS
+        .iter()
+        .find(|scheduler| scheduler.processes.contains(&process))
 }
 
 impl Scheduler {
@@ -45,11 +57,18 @@ impl Scheduler {
 /// `chain` begins at a process with this name and the limit in question.
 pub fn scheduled(inquiry: &Inquiry, name: &str, chain: &[Member]) -> Option<Origin> {
     let scheduler = scheduler(name)?;
-    let eldest = chain.iter().rfind(|member| scheduler.processes.contains(&member.name.as_str()))?;
+    let eldest = chain
+        .iter()
+        .rfind(|member| scheduler.processes.contains(&member.name.as_str()))?;
     if eldest.limit != inquiry.limit() {
         return set_for_the_job(inquiry, eldest);
     }
-    Some(scheduler.own_remedy().into_iter().fold(started(inquiry, scheduler.kind, eldest), Origin::remedy))
+    Some(
+        scheduler
+            .own_remedy()
+            .into_iter()
+            .fold(started(inquiry, scheduler.kind, eldest), Origin::remedy),
+    )
 }
 
 /// A scheduler's daemon has another limit than the job that it started.
@@ -57,9 +76,18 @@ pub fn set_for_the_job(inquiry: &Inquiry, daemon: &Member) -> Option<Origin> {
     let scheduler = scheduler(&daemon.name)?;
     let name = scheduler.processes[0];
     let found = match scheduler.own_remedy() {
-        Some(remedy) => origin(scheduler.kind, format!("{name}, from its configuration")).remedy(remedy),
-        None => origin(scheduler.kind, format!("{name} as it started the job, or the job's script"))
-            .remedy(super::shell::raise(inquiry, daemon, "in the job's script, or where it is submitted")),
+        Some(remedy) => {
+            origin(scheduler.kind, format!("{name}, from its configuration")).remedy(remedy)
+        }
+        None => origin(
+            scheduler.kind,
+            format!("{name} as it started the job, or the job's script"),
+        )
+        .remedy(super::shell::raise(
+            inquiry,
+            daemon,
+            "in the job's script, or where it is submitted",
+        )),
     };
     Some(inquiry.despite_limits_conf(
         found.note(format!("{daemon} has {}", daemon.limit)),
@@ -70,7 +98,9 @@ pub fn set_for_the_job(inquiry: &Inquiry, daemon: &Member) -> Option<Origin> {
 /// The ancestors are hidden, but the environment tells whose job this is.
 pub fn by_environment(inquiry: &Inquiry) -> Option<Origin> {
     let has = |name: &&str| inquiry.environment.contains_key(*name);
-    let scheduler = SCHEDULERS.iter().find(|scheduler| scheduler.variables.iter().all(has))?;
+    let scheduler = SCHEDULERS
+        .iter()
+        .find(|scheduler| scheduler.variables.iter().all(has))?;
     let name = scheduler.processes[0];
     Some(match inquiry.running(name).first() {
         Some(daemon) if daemon.limit == inquiry.limit() => started(inquiry, scheduler.kind, daemon),
@@ -82,7 +112,9 @@ pub fn by_environment(inquiry: &Inquiry) -> Option<Origin> {
 pub fn unseen(inquiry: &Inquiry, kind: &str, name: &str) -> Origin {
     let cost = format!("under [Service] in {name}'s unit (`systemctl edit`); then restart {name}");
     let found = origin(kind, format!("{name}, going by the job's environment"))
-        .note(format!("this user cannot see {name}; `pintop check --pid` on it, as root, says more"))
+        .note(format!(
+            "this user cannot see {name}; `pintop check --pid` on it, as root, says more"
+        ))
         .remedy(Remedy::admin("LimitMEMLOCK=infinity", cost).takes(Takes::DaemonRestart));
     inquiry.despite_limits_conf(found, &format!("{name} does not go through PAM"))
 }
@@ -94,10 +126,14 @@ fn setting(inquiry: &Inquiry, unit: &str) -> Option<systemd::Setting> {
 
 /// Where a daemon has its own limit from.
 pub fn source(inquiry: &Inquiry, daemon: &Member) -> String {
-    let Some(unit) = systemd::unit_of(daemon) else { return "the shell or script that started it".into() };
+    let Some(unit) = systemd::unit_of(daemon) else {
+        return "the shell or script that started it".into();
+    };
     match setting(inquiry, &unit) {
         Some(set) if set.limit == daemon.limit => format!("`{}` at {}", set.place.text, set.place),
-        Some(set) if daemon.predates(&set.place.file) => format!("{unit} as it was when it started"),
+        Some(set) if daemon.predates(&set.place.file) => {
+            format!("{unit} as it was when it started")
+        }
         Some(_) => format!("the start script of {unit}"),
         None => format!("systemd's default, since {unit} has no valid LimitMEMLOCK"),
     }
@@ -106,43 +142,72 @@ pub fn source(inquiry: &Inquiry, daemon: &Member) -> String {
 /// The limit is this daemon's own.
 pub fn started(inquiry: &Inquiry, kind: &str, daemon: &Member) -> Origin {
     let name = &daemon.name;
-    let found = origin(kind, format!("{name}, which has it from {}", source(inquiry, daemon)));
+    let found = origin(
+        kind,
+        format!("{name}, which has it from {}", source(inquiry, daemon)),
+    );
     let found = inquiry.despite_limits_conf(found, &format!("{name} does not go through PAM"));
-    let restarting = |action: &str, cost: String| Remedy::admin(action, cost).takes(Takes::DaemonRestart);
+    let restarting =
+        |action: &str, cost: String| Remedy::admin(action, cost).takes(Takes::DaemonRestart);
     let Some(unit) = systemd::unit_of(daemon) else {
         if let Some(engine) = container::around(inquiry) {
             return engine;
         }
-        let cost = format!("as root, in the shell or script that starts {name}; then restart {name} from it");
+        let cost = format!(
+            "as root, in the shell or script that starts {name}; then restart {name} from it"
+        );
         let found = found.remedy(restarting("ulimit -l unlimited", cost));
         return match systemd::of_unit(inquiry.root, &format!("{name}.service")) {
-            Some(set) if set.limit.soft.exceeds(daemon.limit.soft) => found
-                .note(format!("{} says {}, but systemd did not start {daemon}", set.place, set.limit.soft)),
+            Some(set) if set.limit.soft.exceeds(daemon.limit.soft) => found.note(format!(
+                "{} says {}, but systemd did not start {daemon}",
+                set.place, set.limit.soft
+            )),
             _ => found,
         };
     };
     let restart = format!("systemctl daemon-reload && systemctl restart {unit}");
-    let lift = |place: String| restarting("LimitMEMLOCK=infinity", format!("{place}; then {restart}"));
-    let drop_in = || lift(format!("under [Service] in /etc/systemd/system/{unit}.d/memlock.conf"));
-    let Some(set) = setting(inquiry, &unit) else { return found.remedy(drop_in()) };
+    let lift =
+        |place: String| restarting("LimitMEMLOCK=infinity", format!("{place}; then {restart}"));
+    let drop_in = || {
+        lift(format!(
+            "under [Service] in /etc/systemd/system/{unit}.d/memlock.conf"
+        ))
+    };
+    let Some(set) = setting(inquiry, &unit) else {
+        return found.remedy(drop_in());
+    };
     let (place, is_default) = (&set.place, set.place.text.starts_with("Default"));
-    let (ours, stale) = (!is_default && place.file.starts_with("/etc/"), daemon.predates(&place.file));
-    let edit = if ours { lift(format!("in place of {place}")) } else { drop_in() };
+    let (ours, stale) = (
+        !is_default && place.file.starts_with("/etc/"),
+        daemon.predates(&place.file),
+    );
+    let edit = if ours {
+        lift(format!("in place of {place}"))
+    } else {
+        drop_in()
+    };
     if set.limit == daemon.limit {
         return found.read().remedy(edit);
     }
     if !stale {
-        let cost = format!("in the script that {unit} runs, in place of its own ulimit; then {restart}");
-        let found = found.note(format!("{place} says {}, yet {daemon} has {}", set.limit, daemon.limit));
+        let cost =
+            format!("in the script that {unit} runs, in place of its own ulimit; then {restart}");
+        let found = found.note(format!(
+            "{place} says {}, yet {daemon} has {}",
+            set.limit, daemon.limit
+        ));
         return found.remedy(restarting("ulimit -l unlimited", cost));
     }
-    let found =
-        found.note(format!("{place} says {} now, but {name} has not been restarted since", set.limit));
+    let found = found.note(format!(
+        "{place} says {} now, but {name} has not been restarted since",
+        set.limit
+    ));
     match set.limit.soft {
         // systemd reads its own configuration only when it is executed anew.
-        Cap::Unlimited if is_default => {
-            found.remedy(restarting(&restart.replace("reload", "reexec"), "the file is right".into()))
-        }
+        Cap::Unlimited if is_default => found.remedy(restarting(
+            &restart.replace("reload", "reexec"),
+            "the file is right".into(),
+        )),
         Cap::Unlimited => found.remedy(restarting(&restart, "the file is right".into())),
         Cap::Limit(_) => found.remedy(edit),
     }

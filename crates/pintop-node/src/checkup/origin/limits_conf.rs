@@ -8,7 +8,8 @@ use crate::{Root, process::user_name};
 const MAIN: &str = "/etc/security/limits.conf";
 const DIRECTORY: &str = "/etc/security/limits.d";
 
-/// How closely a line names a user. The closer line wins, whatever the order; among equals, the last.
+/// How closely a line names a user. The closer line wins, whatever the order; among equals, the
+/// last.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Closeness {
     Everybody,
@@ -41,7 +42,11 @@ impl Configured {
             Some(file) => vec![file.to_owned()],
             None => [vec![MAIN.to_owned()], files(root, DIRECTORY, ".conf")].concat(),
         };
-        let none = || Self { is_root: user.uid == 0, only: only.map(str::to_owned), ..Self::default() };
+        let none = || Self {
+            is_root: user.uid == 0,
+            only: only.map(str::to_owned),
+            ..Self::default()
+        };
         // Debian's pam_limits leaves root out of wildcards and groups.
         let by_name_only = user.uid == 0 && root.path("/etc/debian_version").exists();
         let (mut configured, mut generous) = (none(), Vec::new());
@@ -54,10 +59,21 @@ impl Configured {
             match lower.split(' ').collect::<Vec<_>>()[..] {
                 [_, "-"] if applies().is_some() => return none(),
                 [_, kind @ ("soft" | "hard" | "-"), "memlock", value, ..] => {
-                    let Some((value, closeness)) = kibibytes(value).zip(applies()) else { continue };
-                    let line = Line { place, value, closeness };
-                    for (slot, other) in [(&mut configured.soft, "hard"), (&mut configured.hard, "soft")] {
-                        if kind != other && slot.as_ref().is_none_or(|held| closeness >= held.closeness) {
+                    let Some((value, closeness)) = kibibytes(value).zip(applies()) else {
+                        continue;
+                    };
+                    let line = Line {
+                        place,
+                        value,
+                        closeness,
+                    };
+                    for (slot, other) in [
+                        (&mut configured.soft, "hard"),
+                        (&mut configured.hard, "soft"),
+                    ] {
+                        if kind != other
+                            && slot.as_ref().is_none_or(|held| closeness >= held.closeness)
+                        {
                             *slot = Some(line.clone());
                         }
                     }
@@ -67,14 +83,19 @@ impl Configured {
             }
         }
         let soft = configured.soft.as_ref().map(|line| line.value);
-        configured.overridden =
-            generous.into_iter().rfind(|line| soft.is_some_and(|soft| line.value.exceeds(soft)));
+        configured.overridden = generous
+            .into_iter()
+            .rfind(|line| soft.is_some_and(|soft| line.value.exceeds(soft)));
         configured
     }
 
     /// The line that gives a process this soft limit, if these lines give it exactly this limit.
     pub fn explains(&self, limit: Limit) -> Option<&Line> {
-        if self.hard.as_ref().is_some_and(|hard| hard.value != limit.hard) {
+        if self
+            .hard
+            .as_ref()
+            .is_some_and(|hard| hard.value != limit.hard)
+        {
             return None;
         }
         match &self.soft {
@@ -91,9 +112,14 @@ impl Configured {
         if held.len() == 2 && held.iter().all(|line| line.value == Cap::Unlimited) {
             return None;
         }
-        let closest = held.iter().copied().reduce(|a, b| if b.closeness > a.closeness { b } else { a });
+        let closest = held
+            .iter()
+            .copied()
+            .reduce(|a, b| if b.closeness > a.closeness { b } else { a });
         let anybody = if self.is_root { "root" } else { "*" };
-        let domain = closest.and_then(|line| line.place.text.split(' ').next()).unwrap_or(anybody);
+        let domain = closest
+            .and_then(|line| line.place.text.split(' ').next())
+            .unwrap_or(anybody);
         let mut places: Vec<String> = held.iter().map(|line| line.place.to_string()).collect();
         places.dedup();
         let place = match &self.only {
@@ -101,7 +127,10 @@ impl Configured {
             Some(file) => format!("in {file}"),
             None => format!("in {DIRECTORY}/99-rdma.conf"),
         };
-        Some(Remedy::admin(format!("{domain} - memlock unlimited"), format!("{place}; then log in again")))
+        Some(Remedy::admin(
+            format!("{domain} - memlock unlimited"),
+            format!("{place}; then log in again"),
+        ))
     }
 }
 
@@ -115,11 +144,12 @@ fn kibibytes(value: &str) -> Option<Cap<Bytes>> {
 }
 
 fn closeness(domain: &str, user: &Member) -> Option<Closeness> {
-    let within = |range: (&str, &str), id: u32| match (range.0.parse::<u32>(), range.1.parse::<u32>()) {
-        (Ok(least), Ok(most)) => (least..=most).contains(&id),
-        (Ok(least), Err(_)) => id >= least,
-        (Err(_), only) => only == Ok(id),
-    };
+    let within =
+        |range: (&str, &str), id: u32| match (range.0.parse::<u32>(), range.1.parse::<u32>()) {
+            (Ok(least), Ok(most)) => (least..=most).contains(&id),
+            (Ok(least), Err(_)) => id >= least,
+            (Err(_), only) => only == Ok(id),
+        };
     let Some(group) = domain.strip_prefix('@') else {
         return match domain.split_once(':') {
             _ if domain == "*" => Some(Closeness::Everybody),
@@ -130,7 +160,9 @@ fn closeness(domain: &str, user: &Member) -> Option<Closeness> {
     let is_member = match group.split_once(':') {
         Some(range @ ("", _)) => user.groups.iter().any(|gid| within(range, *gid)),
         Some(range) => user.groups.first().is_some_and(|gid| within(range, *gid)),
-        None => uzers::get_group_by_name(group).is_some_and(|group| user.groups.contains(&group.gid())),
+        None => {
+            uzers::get_group_by_name(group).is_some_and(|group| user.groups.contains(&group.gid()))
+        }
     };
     is_member.then_some(Closeness::Group)
 }

@@ -1,5 +1,5 @@
-//! Who set a process's memlock limit, and what changes it. The kernel keeps no such record, so this follows
-//! the limit up the process tree to where it changes, and reads that place's configuration.
+//! Who set a process's memlock limit, and what changes it. The kernel keeps no such record, so this
+//! follows the limit up the process tree to where it changes, and reads that place's configuration.
 
 mod container;
 mod daemon;
@@ -30,11 +30,12 @@ use crate::{
 const MOST_ANCESTORS: usize = 128;
 
 impl Proc<'_> {
-    /// Who set this process's memlock limit. It reads only what any user may, and starts no program.
-    /// `None` if the process has gone.
+    /// Who set this process's memlock limit. It reads only what any user may, and starts no
+    /// program. `None` if the process has gone.
     pub fn memlock_origin(&self) -> Option<Origin> {
-        let lineage =
-            iter::successors(Member::read(*self), |child| Member::read(self.root.process(child.parent)));
+        let lineage = iter::successors(Member::read(*self), |child| {
+            Member::read(self.root.process(child.parent))
+        });
         let lineage: Vec<Member> = lineage.take(MOST_ANCESTORS).collect();
         let configured = Configured::read(self.root, lineage.first()?, None);
         let environment = self.environment().unwrap_or_default();
@@ -53,7 +54,9 @@ impl Proc<'_> {
 
     /// Whether it is a daemon from which a scheduler's jobs inherit their limits.
     pub fn starts_ranks(&self) -> bool {
-        self.status().is_ok_and(|status| status.name == "slurmd" || daemon::scheduler(&status.name).is_some())
+        self.status().is_ok_and(|status| {
+            status.name == "slurmd" || daemon::scheduler(&status.name).is_some()
+        })
     }
 }
 
@@ -87,20 +90,34 @@ struct Member<'a> {
 impl<'a> Member<'a> {
     fn read(process: Proc<'a>) -> Option<Self> {
         let (status, limit) = (process.text("status").ok()?, process.limits().ok()?.0?);
-        let others = field(&status, "Groups").unwrap_or_default().split_whitespace().flat_map(str::parse);
+        let others = field(&status, "Groups")
+            .unwrap_or_default()
+            .split_whitespace()
+            .flat_map(str::parse);
         Some(Self {
             process,
             name: field(&status, "Name")?.to_owned(),
             parent: Pid(number(&status, "PPid")? as u32),
             uid: number(&status, "Uid")? as u32,
-            groups: number(&status, "Gid").map(|gid| gid as u32).into_iter().chain(others).collect(),
-            limit: Limit { soft: limit.soft, hard: limit.hard? },
+            groups: number(&status, "Gid")
+                .map(|gid| gid as u32)
+                .into_iter()
+                .chain(others)
+                .collect(),
+            limit: Limit {
+                soft: limit.soft,
+                hard: limit.hard?,
+            },
         })
     }
 
     fn words(&self) -> Vec<String> {
         let arguments = self.process.arguments().unwrap_or_default();
-        arguments.iter().flat_map(|argument| argument.split_whitespace()).map(str::to_owned).collect()
+        arguments
+            .iter()
+            .flat_map(|argument| argument.split_whitespace())
+            .map(str::to_owned)
+            .collect()
     }
 
     /// Whether a file has changed since this process started.
@@ -141,22 +158,38 @@ impl fmt::Display for Place {
 fn lines(root: &Root, file: &str) -> Option<Vec<Place>> {
     let text = root.text(file).ok()?;
     let each = text.lines().zip(1..).map(|(text, line)| {
-        let words: Vec<&str> = text.split('#').next().unwrap_or_default().split_whitespace().collect();
-        Place { file: file.to_owned(), line, text: words.join(" ") }
+        let words: Vec<&str> = text
+            .split('#')
+            .next()
+            .unwrap_or_default()
+            .split_whitespace()
+            .collect();
+        Place {
+            file: file.to_owned(),
+            line,
+            text: words.join(" "),
+        }
     });
     Some(each.filter(|place| !place.text.is_empty()).collect())
 }
 
 /// The paths in a directory that end so, in order.
 fn files(root: &Root, directory: &str, ending: &str) -> Vec<String> {
-    let names =
-        root.names(directory).into_iter().filter(|name| name.ends_with(ending) && !name.starts_with('.'));
+    let names = root
+        .names(directory)
+        .into_iter()
+        .filter(|name| name.ends_with(ending) && !name.starts_with('.'));
     names.map(|name| format!("{directory}/{name}")).collect()
 }
 
 /// Descriptions hold no pid, so that nodes with the same fault fold into one finding.
 fn origin(kind: &str, description: impl Into<String>) -> Origin {
-    Origin { kind: kind.into(), description: description.into(), inferred: true, ..Origin::default() }
+    Origin {
+        kind: kind.into(),
+        description: description.into(),
+        inferred: true,
+        ..Origin::default()
+    }
 }
 
 trait Building {
@@ -173,14 +206,21 @@ impl Building for Origin {
     }
 
     fn remedy(mut self, remedy: Remedy) -> Self {
-        if !self.remedies.iter().any(|known| known.action == remedy.action) {
+        if !self
+            .remedies
+            .iter()
+            .any(|known| known.action == remedy.action)
+        {
             self.remedies.push(remedy);
         }
         self
     }
 
     fn read(self) -> Self {
-        Self { inferred: false, ..self }
+        Self {
+            inferred: false,
+            ..self
+        }
     }
 }
 
@@ -200,7 +240,11 @@ impl<'a> Inquiry<'a> {
     }
 
     fn origin(&self) -> Origin {
-        let same = self.lineage.iter().take_while(|member| member.limit == self.limit()).count();
+        let same = self
+            .lineage
+            .iter()
+            .take_while(|member| member.limit == self.limit())
+            .count();
         let (sharers, above) = self.lineage.split_at(same);
         if let Some(origin) = (0..same).find_map(|index| self.held_by(index)) {
             return origin;
@@ -208,16 +252,25 @@ impl<'a> Inquiry<'a> {
         let eldest = &sharers[same - 1];
         let Some(parent) = above.first().filter(|parent| parent.process.pid != Pid(1)) else {
             // Pid 1 is nobody's real parent if it merely shares the limit: it adopts orphans.
-            return self
-                .at_the_top(sharers.iter().rfind(|member| member.process.pid != Pid(1)).unwrap_or(eldest));
+            return self.at_the_top(
+                sharers
+                    .iter()
+                    .rfind(|member| member.process.pid != Pid(1))
+                    .unwrap_or(eldest),
+            );
         };
-        let changed = shell::line(self, sharers, parent).or_else(|| self.changed_by(parent, eldest));
+        let changed =
+            shell::line(self, sharers, parent).or_else(|| self.changed_by(parent, eldest));
         let changed = changed.unwrap_or_else(|| shell::guess(self, eldest, parent));
         if self.limit().hard == Cap::Unlimited || parent.limit.hard != self.limit().hard {
             return changed;
         }
         // Undoing the change would only bring the limit up to a hard one that somebody else set.
-        let outer = Self { lineage: above, ..*self }.origin();
+        let outer = Self {
+            lineage: above,
+            ..*self
+        }
+        .origin();
         let changed = changed.note(format!("the hard limit comes from {}", outer.description));
         outer.remedies.into_iter().fold(changed, Origin::remedy)
     }
@@ -240,7 +293,8 @@ impl<'a> Inquiry<'a> {
             "slurmstepd" => slurm::propagated(self, parent),
             "systemd" => Some(daemon::started(self, "systemd", child)),
             name if pam::is_service(name) => pam::service(self, parent),
-            _ => daemon::set_for_the_job(self, parent).or_else(|| container::set_by_engine(self, parent)),
+            _ => daemon::set_for_the_job(self, parent)
+                .or_else(|| container::set_by_engine(self, parent)),
         }
     }
 
@@ -250,8 +304,8 @@ impl<'a> Inquiry<'a> {
         if let Some(engine) = container::around(self) {
             return engine;
         }
-        let unit =
-            systemd::unit_of(eldest).filter(|unit| !unit.starts_with("ssh") && !unit.starts_with("slurm"));
+        let unit = systemd::unit_of(eldest)
+            .filter(|unit| !unit.starts_with("ssh") && !unit.starts_with("slurm"));
         if let Some(origin) = daemon::by_environment(self) {
             origin
         } else if has("SLURM_JOB_ID") && has("SLURMD_NODENAME") {
@@ -261,8 +315,9 @@ impl<'a> Inquiry<'a> {
         } else if has("SSH_CONNECTION") {
             let origin = pam::sshd(self, &[]);
             match ["tmux: server", "screen"].contains(&eldest.name.as_str()) {
-                true => origin
-                    .note(format!("{eldest} keeps the limit of the login that started it; start a new one")),
+                true => origin.note(format!(
+                    "{eldest} keeps the limit of the login that started it; start a new one"
+                )),
                 false => origin,
             }
         } else {
@@ -272,18 +327,31 @@ impl<'a> Inquiry<'a> {
 
     /// Running processes of that name, for a daemon that is not among the ancestors.
     fn running(&self, name: &str) -> Vec<Member<'a>> {
-        let processes = self.root.pids().into_iter().map(|pid| self.root.process(pid));
-        let named =
-            processes.filter(|process| process.text("comm").is_ok_and(|comm| comm.trim_end() == name));
+        let processes = self
+            .root
+            .pids()
+            .into_iter()
+            .map(|pid| self.root.process(pid));
+        let named = processes.filter(|process| {
+            process
+                .text("comm")
+                .is_ok_and(|comm| comm.trim_end() == name)
+        });
         named.filter_map(Member::read).collect()
     }
 
     /// Adds that limits.conf allows more, if it does, and why that has no effect.
     fn despite_limits_conf(&self, origin: Origin, why: &str) -> Origin {
-        match self.configured.soft.as_ref().filter(|line| line.value.exceeds(self.limit().soft)) {
-            Some(line) => {
-                origin.note(format!("{} says {}, but never reaches the rank: {why}", line.place, line.value))
-            }
+        match self
+            .configured
+            .soft
+            .as_ref()
+            .filter(|line| line.value.exceeds(self.limit().soft))
+        {
+            Some(line) => origin.note(format!(
+                "{} says {}, but never reaches the rank: {why}",
+                line.place, line.value
+            )),
             None => origin,
         }
     }

@@ -16,13 +16,20 @@ pub fn is_service(name: &str) -> bool {
 
 /// The line of a service's session stack that loads pam_limits; `Err` if the stack cannot be read.
 fn pam_limits(root: &Root, service: &str, depth: usize) -> Result<Option<Place>, ()> {
-    let paths =
-        ["/etc/pam.d/", "/usr/lib/pam.d/", "/usr/etc/pam.d/"].map(|directory| directory.to_owned() + service);
+    let paths = ["/etc/pam.d/", "/usr/lib/pam.d/", "/usr/etc/pam.d/"]
+        .map(|directory| directory.to_owned() + service);
     let absolute = service.starts_with('/').then(|| service.to_owned());
-    for place in absolute.iter().chain(&paths).find_map(|path| lines(root, path)).ok_or(())? {
+    for place in absolute
+        .iter()
+        .chain(&paths)
+        .find_map(|path| lines(root, path))
+        .ok_or(())?
+    {
         let words: Vec<&str> = place.text.trim_start_matches('-').split(' ').collect();
         let found = match words[..] {
-            ["@include", other] | ["session", "include" | "substack", other] if depth < MOST_NESTED => {
+            ["@include", other] | ["session", "include" | "substack", other]
+                if depth < MOST_NESTED =>
+            {
                 pam_limits(root, other, depth + 1)?
             }
             ["session", ..] if words.iter().any(|word| word.ends_with("pam_limits.so")) => {
@@ -39,19 +46,32 @@ fn pam_limits(root: &Root, service: &str, depth: usize) -> Result<Option<Place>,
 
 /// What the files that this pam_limits line reads give the user.
 fn configured(inquiry: &Inquiry, module: Option<&Place>) -> Configured {
-    let only = module.and_then(|place| place.text.split(' ').find_map(|word| word.strip_prefix("conf=")));
+    let only = module.and_then(|place| {
+        place
+            .text
+            .split(' ')
+            .find_map(|word| word.strip_prefix("conf="))
+    });
     Configured::read(inquiry.root, &inquiry.lineage[0], only)
 }
 
 fn by_a_line(inquiry: &Inquiry, service: &str, configured: &Configured) -> Option<Origin> {
     let place = &configured.explains(inquiry.limit())?.place;
-    let mut found = origin("pam-limits", format!("pam_limits, for {service}: `{}` at {place}", place.text));
+    let mut found = origin(
+        "pam-limits",
+        format!("pam_limits, for {service}: `{}` at {place}", place.text),
+    );
     if let Some(lost) = &configured.overridden {
-        found = found.note(format!("that line overrides {}, which says {}", lost.place, lost.value));
+        found = found.note(format!(
+            "that line overrides {}, which says {}",
+            lost.place, lost.value
+        ));
     }
     let value = place.text.split(' ').nth(3).unwrap_or_default();
     if value.starts_with(|c: char| c.is_ascii_digit()) && value.parse::<u64>().is_err() {
-        found = found.note(format!("pam_limits counts in KiB and ignores the letters in `{value}`"));
+        found = found.note(format!(
+            "pam_limits counts in KiB and ignores the letters in `{value}`"
+        ));
     }
     Some(configured.remedy().into_iter().fold(found, Origin::remedy))
 }
@@ -72,27 +92,40 @@ pub fn service(inquiry: &Inquiry, service: &Member) -> Option<Origin> {
 fn without_a_line(service: &str, session: Option<&Member>, configured: &Configured) -> Origin {
     let kind = if service == "sshd" { "sshd" } else { "login" };
     let found = match (&configured.soft, &configured.hard) {
-        (Some(line), _) if session.is_some_and(|session| session.predates(&line.place.file)) => origin(
-            kind,
-            format!("{service}, in a session that began before {} last changed", line.place.file),
-        )
-        .note(format!("{} says {} now", line.place, line.value))
-        .remedy(Remedy::user(
-            "log in again",
-            "also end ssh's shared connections (ssh -O exit HOST) and tmux",
-        )),
+        (Some(line), _) if session.is_some_and(|session| session.predates(&line.place.file)) => {
+            origin(
+                kind,
+                format!(
+                    "{service}, in a session that began before {} last changed",
+                    line.place.file
+                ),
+            )
+            .note(format!("{} says {} now", line.place, line.value))
+            .remedy(Remedy::user(
+                "log in again",
+                "also end ssh's shared connections (ssh -O exit HOST) and tmux",
+            ))
+        }
         (Some(line), _) => origin(kind, format!("{service}, or something that ran after it"))
-            .note(format!("{} says {}, which this session did not get", line.place, line.value))
+            .note(format!(
+                "{} says {}, which this session did not get",
+                line.place, line.value
+            ))
             .remedy(Remedy::admin(
                 "journalctl -g pam_limits",
                 "shows whether pam_limits ran, and could set it",
             )),
-        (None, Some(line)) => {
-            origin(kind, format!("{service}'s default, since {} sets only the hard limit", line.place))
-        }
-        (None, None) => {
-            origin(kind, format!("{service}'s default, since limits.conf has no memlock line for this user"))
-        }
+        (None, Some(line)) => origin(
+            kind,
+            format!(
+                "{service}'s default, since {} sets only the hard limit",
+                line.place
+            ),
+        ),
+        (None, None) => origin(
+            kind,
+            format!("{service}'s default, since limits.conf has no memlock line for this user"),
+        ),
     };
     configured.remedy().into_iter().fold(found, Origin::remedy)
 }
@@ -109,7 +142,10 @@ fn use_pam(root: &Root, listener: Option<&Member>) -> UsePam {
     let words = listener.map(Member::words).unwrap_or_default();
     let command = words.join(" ").to_ascii_lowercase();
     if let Some((_, value)) = command.split_once("usepam") {
-        return UsePam::Stated(value.trim_start_matches([' ', '=']).starts_with("yes"), None);
+        return UsePam::Stated(
+            value.trim_start_matches([' ', '=']).starts_with("yes"),
+            None,
+        );
     }
     let named = words.iter().skip_while(|word| *word != "-f").nth(1);
     let file = named.map_or("/etc/ssh/sshd_config", String::as_str);
@@ -118,25 +154,39 @@ fn use_pam(root: &Root, listener: Option<&Member>) -> UsePam {
 
 /// sshd takes the first value that it meets.
 fn stated(root: &Root, file: &str, depth: usize) -> Option<UsePam> {
-    let Some(places) = lines(root, file) else { return Some(UsePam::Unreadable) };
+    let Some(places) = lines(root, file) else {
+        return Some(UsePam::Unreadable);
+    };
     places.iter().find_map(|place| {
         let (key, value) = place.text.split_once([' ', '='])?;
         let value = value.trim_matches([' ', '=', '"']);
         if key.eq_ignore_ascii_case("UsePAM") {
-            return Some(UsePam::Stated(value.eq_ignore_ascii_case("yes"), Some(place.clone())));
+            return Some(UsePam::Stated(
+                value.eq_ignore_ascii_case("yes"),
+                Some(place.clone()),
+            ));
         }
-        let patterns =
-            value.split(' ').filter(|_| key.eq_ignore_ascii_case("Include") && depth < MOST_NESTED);
+        let patterns = value
+            .split(' ')
+            .filter(|_| key.eq_ignore_ascii_case("Include") && depth < MOST_NESTED);
         patterns.into_iter().find_map(|pattern| {
-            let pattern =
-                if pattern.starts_with('/') { pattern.into() } else { format!("/etc/ssh/{pattern}") };
+            let pattern = if pattern.starts_with('/') {
+                pattern.into()
+            } else {
+                format!("/etc/ssh/{pattern}")
+            };
             let Some((directory, ending)) = pattern.split_once("/*") else {
-                return root.path(&pattern).exists().then(|| stated(root, &pattern, depth + 1))?;
+                return root
+                    .path(&pattern)
+                    .exists()
+                    .then(|| stated(root, &pattern, depth + 1))?;
             };
             if root.path(directory).exists() && root.path(directory).read_dir().is_err() {
                 return Some(UsePam::Unreadable);
             }
-            files(root, directory, ending).iter().find_map(|file| stated(root, file, depth + 1))
+            files(root, directory, ending)
+                .iter()
+                .find_map(|file| stated(root, file, depth + 1))
         })
     })
 }
@@ -145,46 +195,78 @@ fn stated(root: &Root, file: &str, depth: usize) -> Option<UsePam> {
 pub fn sshd(inquiry: &Inquiry, chain: &[Member]) -> Origin {
     let (root, session) = (inquiry.root, chain.first());
     let is_listener = |sshd: &Member| sshd.words().iter().any(|word| word.ends_with("/sshd"));
-    let listener =
-        chain.iter().take_while(|member| member.name.starts_with("sshd")).last().cloned().or_else(|| {
-            let listeners: Vec<Member> = inquiry.running("sshd").into_iter().filter(is_listener).collect();
+    let listener = chain
+        .iter()
+        .take_while(|member| member.name.starts_with("sshd"))
+        .last()
+        .cloned()
+        .or_else(|| {
+            let listeners: Vec<Member> = inquiry
+                .running("sshd")
+                .into_iter()
+                .filter(is_listener)
+                .collect();
             // Of several, nothing tells which one this login came through.
             <[Member; 1]>::try_from(listeners).ok().map(|[only]| only)
         });
-    let (setting, stack) = (use_pam(root, listener.as_ref()), pam_limits(root, "sshd", 0));
+    let (setting, stack) = (
+        use_pam(root, listener.as_ref()),
+        pam_limits(root, "sshd", 0),
+    );
     let configured = configured(inquiry, stack.as_ref().ok().and_then(Option::as_ref));
     let restart = systemd::restart(listener.as_ref(), "sshd");
     let switch_on = |place: String| {
         Remedy::admin("UsePAM yes", format!("{place}; then {restart}")).takes(Takes::DaemonRestart)
     };
-    let kept = listener.as_ref().filter(|listener| listener.limit == inquiry.limit());
+    let kept = listener
+        .as_ref()
+        .filter(|listener| listener.limit == inquiry.limit());
     let (why, mut remedies) = match &setting {
-        UsePam::Stated(false, Some(place)) => {
-            (format!("{place} says `UsePAM no`"), vec![switch_on(format!("in place of {place}"))])
-        }
+        UsePam::Stated(false, Some(place)) => (
+            format!("{place} says `UsePAM no`"),
+            vec![switch_on(format!("in place of {place}"))],
+        ),
         UsePam::Stated(false, None) => (
             "sshd was started with `-o UsePAM=no`".into(),
-            vec![switch_on("in sshd_config, and take that option off sshd's command".into())],
+            vec![switch_on(
+                "in sshd_config, and take that option off sshd's command".into(),
+            )],
         ),
-        UsePam::Unset(file) => {
-            (format!("{file} has no `UsePAM yes`"), vec![switch_on(format!("at the top of {file}"))])
-        }
-        _ if stack == Ok(None) => ("/etc/pam.d/sshd does not load pam_limits".into(), Vec::new()),
+        UsePam::Unset(file) => (
+            format!("{file} has no `UsePAM yes`"),
+            vec![switch_on(format!("at the top of {file}"))],
+        ),
+        _ if stack == Ok(None) => (
+            "/etc/pam.d/sshd does not load pam_limits".into(),
+            Vec::new(),
+        ),
         _ => {
-            let certain = matches!(setting, UsePam::Stated(..)) && stack.is_ok() && session.is_some();
+            let certain =
+                matches!(setting, UsePam::Stated(..)) && stack.is_ok() && session.is_some();
             if let Some(found) = by_a_line(inquiry, "sshd", &configured) {
                 return if certain { found.read() } else { found };
             }
-            let newer =
-                configured.soft.as_ref().zip(session).is_some_and(|(line, it)| it.predates(&line.place.file));
-            match (&setting, kept.filter(|_| configured.soft.is_some() && !newer)) {
+            let newer = configured
+                .soft
+                .as_ref()
+                .zip(session)
+                .is_some_and(|(line, it)| it.predates(&line.place.file));
+            match (
+                &setting,
+                kept.filter(|_| configured.soft.is_some() && !newer),
+            ) {
                 (UsePam::Stated(_, Some(place)), Some(sshd)) if sshd.predates(&place.file) => (
                     format!("sshd has not been restarted since {} changed", place.file),
-                    vec![Remedy::admin(&restart, format!("{place} is right")).takes(Takes::DaemonRestart)],
+                    vec![
+                        Remedy::admin(&restart, format!("{place} is right"))
+                            .takes(Takes::DaemonRestart),
+                    ],
                 ),
                 (UsePam::Unreadable, Some(_)) => (
                     "it seems not to use PAM (only root may read its configuration)".into(),
-                    vec![switch_on("in /etc/ssh/sshd_config, if `sshd -T | grep usepam` says no".into())],
+                    vec![switch_on(
+                        "in /etc/ssh/sshd_config, if `sshd -T | grep usepam` says no".into(),
+                    )],
                 ),
                 _ => return without_a_line("sshd", session, &configured),
             }
@@ -198,11 +280,17 @@ pub fn sshd(inquiry: &Inquiry, chain: &[Member]) -> Origin {
     }
     remedies.extend(configured.remedy());
     let mut found = inquiry.despite_limits_conf(
-        origin("sshd", format!("sshd, which passes on its own limit: {why}")),
+        origin(
+            "sshd",
+            format!("sshd, which passes on its own limit: {why}"),
+        ),
         "it takes PAM",
     );
     if let Some(sshd) = kept {
-        found = found.note(format!("sshd's own comes from {}", daemon::source(inquiry, sshd)));
+        found = found.note(format!(
+            "sshd's own comes from {}",
+            daemon::source(inquiry, sshd)
+        ));
     }
     remedies.into_iter().fold(found, Origin::remedy)
 }

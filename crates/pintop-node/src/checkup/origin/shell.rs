@@ -5,17 +5,32 @@ use pintop_core::{evidence::Origin, figure::Cap, finding::Remedy, units::Bytes};
 use super::{Building, Inquiry, Member, Place, files, lines, origin};
 
 const SHELLS: [&str; 7] = ["sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh"];
-const OWN_FILES: [&str; 7] =
-    [".bashrc", ".bash_profile", ".profile", ".zshenv", ".zshrc", ".cshrc", ".tcshrc"];
-const SITE_FILES: [&str; 4] = ["/etc/bash.bashrc", "/etc/bashrc", "/etc/profile", "/etc/csh.cshrc"];
+const OWN_FILES: [&str; 7] = [
+    ".bashrc",
+    ".bash_profile",
+    ".profile",
+    ".zshenv",
+    ".zshrc",
+    ".cshrc",
+    ".tcshrc",
+];
+const SITE_FILES: [&str; 4] = [
+    "/etc/bash.bashrc",
+    "/etc/bashrc",
+    "/etc/profile",
+    "/etc/csh.cshrc",
+];
 /// No script is larger; an argument that is may be a job's input.
 const LARGEST_SCRIPT: u64 = 1 << 20;
 
 /// The limit that a line of shell sets.
 fn sets(place: &Place) -> Option<Cap<Bytes>> {
     let words: Vec<&str> = place.text.split([' ', ';']).collect();
-    let from = words.iter().position(|word| ["ulimit", "limit"].contains(word))?;
-    let is_ours = |word: &str| word == "memorylocked" || word.starts_with('-') && word.ends_with('l');
+    let from = words
+        .iter()
+        .position(|word| ["ulimit", "limit"].contains(word))?;
+    let is_ours =
+        |word: &str| word == "memorylocked" || word.starts_with('-') && word.ends_with('l');
     match words[from..].windows(2).find(|pair| is_ours(pair[0]))?[1] {
         "unlimited" => Some(Cap::Unlimited),
         kib => Some(Cap::measured(Some(Bytes::kib(kib.parse().ok()?)))),
@@ -25,9 +40,15 @@ fn sets(place: &Place) -> Option<Cap<Bytes>> {
 /// The script that a shell runs.
 fn script(shell: &Member) -> Option<String> {
     let arguments = shell.process.arguments().ok()?;
-    let program = arguments.first()?.rsplit('/').next()?.trim_start_matches('-');
-    let file =
-        arguments[1..].iter().find(|word| !word.starts_with('-')).filter(|_| SHELLS.contains(&program))?;
+    let program = arguments
+        .first()?
+        .rsplit('/')
+        .next()?
+        .trim_start_matches('-');
+    let file = arguments[1..]
+        .iter()
+        .find(|word| !word.starts_with('-'))
+        .filter(|_| SHELLS.contains(&program))?;
     let root = shell.process.root;
     let file = if file.starts_with('/') {
         file.clone()
@@ -45,31 +66,67 @@ pub fn line(inquiry: &Inquiry, sharers: &[Member], parent: &Member) -> Option<Or
     let (root, eldest) = (inquiry.root, sharers.last()?);
     let ran = script(eldest);
     let home = inquiry.environment.get("HOME");
-    let own = OWN_FILES.iter().filter_map(|name| Some(format!("{}/{name}", home?)));
-    let site = SITE_FILES.map(str::to_owned).into_iter().chain(files(root, "/etc/profile.d", "sh"));
+    let own = OWN_FILES
+        .iter()
+        .filter_map(|name| Some(format!("{}/{name}", home?)));
+    let site = SITE_FILES
+        .map(str::to_owned)
+        .into_iter()
+        .chain(files(root, "/etc/profile.d", "sh"));
     // Slurm starts a task without a shell, and sshd's shell replaces itself with the command.
     let had_a_shell =
         SHELLS.contains(&eldest.name.as_str()) || ran.is_some() || parent.name.starts_with("sshd");
-    let mut candidates = ran.clone().into_iter().chain(own.chain(site).filter(|_| had_a_shell));
+    let mut candidates = ran
+        .clone()
+        .into_iter()
+        .chain(own.chain(site).filter(|_| had_a_shell));
     let matches = |place: &Place| sets(place) == Some(inquiry.limit().soft);
     let place = candidates.find_map(|file| lines(root, &file)?.into_iter().rfind(matches))?;
-    // The rest of the line may be a command with its secrets, and this goes into records and snapshots.
-    let command = place.text.split([';', '&', '|', '#']).find(|part| part.contains("ulimit"))?.trim();
-    let what = if place.text.contains([';', '&', '|']) { "that `ulimit`" } else { "the line" };
+    // The rest of the line may be a command with its secrets, and this goes into records and
+    // snapshots.
+    let command = place
+        .text
+        .split([';', '&', '|', '#'])
+        .find(|part| part.contains("ulimit"))?
+        .trim();
+    let what = if place.text.contains([';', '&', '|']) {
+        "that `ulimit`"
+    } else {
+        "the line"
+    };
     let found = origin("shell", format!("`{command}` at {place}"));
-    let found = if ran.as_ref() == Some(&place.file) { found.read() } else { found };
+    let found = if ran.as_ref() == Some(&place.file) {
+        found.read()
+    } else {
+        found
+    };
     let by_admin = place.file.starts_with("/etc/");
-    let remedy = if by_admin { Remedy::admin } else { Remedy::user };
-    let remedy =
-        remedy(format!("delete {what} at {place}"), format!("the limit before it is {}", parent.limit));
+    let remedy = if by_admin {
+        Remedy::admin
+    } else {
+        Remedy::user
+    };
+    let remedy = remedy(
+        format!("delete {what} at {place}"),
+        format!("the limit before it is {}", parent.limit),
+    );
     Some(inquiry.despite_limits_conf(found.remedy(remedy), "that line runs later"))
 }
 
 /// The limit changed between `parent` and `child`, and no file shows how.
 pub fn guess(inquiry: &Inquiry, child: &Member, parent: &Member) -> Origin {
-    let found = origin("shell", format!("a `ulimit -l` or a wrapper, somewhere below {}", parent.name))
-        .note(format!("{parent} has {}, and its descendant {child} has {}", parent.limit, child.limit))
-        .remedy(raise(inquiry, parent, "in that shell or script"));
+    let found = origin(
+        "shell",
+        format!(
+            "a `ulimit -l` or a wrapper, somewhere below {}",
+            parent.name
+        ),
+    )
+    .note(format!(
+        "{parent} has {}, and its descendant {child} has {}",
+        parent.limit, child.limit
+    ))
+    .remedy(raise(inquiry, parent, "in that shell or script"));
     inquiry.despite_limits_conf(found, "it is changed later")
 }
 
@@ -85,18 +142,28 @@ pub fn raise(inquiry: &Inquiry, parent: &Member, place: &str) -> Remedy {
 }
 
 fn ulimit(to: Cap<Bytes>) -> String {
-    format!("ulimit -l {}", to.finite().map_or("unlimited".into(), |bytes| (bytes.0 / 1024).to_string()))
+    format!(
+        "ulimit -l {}",
+        to.finite()
+            .map_or("unlimited".into(), |bytes| (bytes.0 / 1024).to_string())
+    )
 }
 
 /// Every ancestor that can be seen has the same limit.
 pub fn unexplained(inquiry: &Inquiry, eldest: &Member) -> Origin {
     let (limit, configured) = (inquiry.limit(), inquiry.configured);
     let mut found = match configured.explains(limit) {
-        Some(line) => origin("pam-limits", format!("pam_limits: `{}` at {}", line.place.text, line.place)),
+        Some(line) => origin(
+            "pam-limits",
+            format!("pam_limits: `{}` at {}", line.place.text, line.place),
+        ),
         None => {
             let found = origin(
                 "unknown",
-                format!("whatever started {}, the oldest ancestor that has it", eldest.name),
+                format!(
+                    "whatever started {}, the oldest ancestor that has it",
+                    eldest.name
+                ),
             );
             inquiry.despite_limits_conf(found, "no login that read it is among the ancestors")
         }
@@ -107,6 +174,11 @@ pub fn unexplained(inquiry: &Inquiry, eldest: &Member) -> Origin {
     if limit.hard == Cap::Unlimited {
         return found;
     }
-    let as_root = || Remedy::admin("ulimit -l unlimited", format!("as root, before {} starts", eldest.name));
+    let as_root = || {
+        Remedy::admin(
+            "ulimit -l unlimited",
+            format!("as root, before {} starts", eldest.name),
+        )
+    };
     found.remedy(configured.remedy().unwrap_or_else(as_root))
 }

@@ -1,5 +1,5 @@
-//! Slurm. A task descends from slurmstepd, which has slurmd's limit but is not its child, and which gives
-//! the task the submitting shell's soft limit unless slurm.conf says otherwise.
+//! Slurm. A task descends from slurmstepd, which has slurmd's limit but is not its child, and which
+//! gives the task the submitting shell's soft limit unless slurm.conf says otherwise.
 
 use pintop_core::{
     evidence::Origin,
@@ -25,46 +25,73 @@ struct Configuration {
 impl Configuration {
     fn read(inquiry: &Inquiry) -> Option<Self> {
         let named = inquiry.environment.get("SLURM_CONF").map(String::as_str);
-        let (file, own) =
-            named.into_iter().chain(USUAL).find_map(|file| Some((file, lines(inquiry.root, file)?)))?;
+        let (file, own) = named
+            .into_iter()
+            .chain(USUAL)
+            .find_map(|file| Some((file, lines(inquiry.root, file)?)))?;
         let directory = file.rsplit_once('/').map_or("", |(directory, _)| directory);
-        let places = own.into_iter().flat_map(|place| match place.text.split_once(' ') {
-            Some((key, other)) if key.eq_ignore_ascii_case("Include") => {
-                let other =
-                    if other.starts_with('/') { other.into() } else { format!("{directory}/{other}") };
-                lines(inquiry.root, &other).unwrap_or_default()
-            }
-            _ => vec![place],
-        });
-        Some(Self { file: file.to_owned(), places: places.collect() })
+        let places = own
+            .into_iter()
+            .flat_map(|place| match place.text.split_once(' ') {
+                Some((key, other)) if key.eq_ignore_ascii_case("Include") => {
+                    let other = if other.starts_with('/') {
+                        other.into()
+                    } else {
+                        format!("{directory}/{other}")
+                    };
+                    lines(inquiry.root, &other).unwrap_or_default()
+                }
+                _ => vec![place],
+            });
+        Some(Self {
+            file: file.to_owned(),
+            places: places.collect(),
+        })
     }
 
     /// A key's line, and its value in capitals.
     fn get(&self, key: &str) -> Option<(&Place, String)> {
         self.places.iter().rev().find_map(|place| {
             let (name, value) = place.text.split_once('=')?;
-            name.trim().eq_ignore_ascii_case(key).then(|| (place, value.trim().to_ascii_uppercase()))
+            name.trim()
+                .eq_ignore_ascii_case(key)
+                .then(|| (place, value.trim().to_ascii_uppercase()))
         })
     }
 
     /// The change that stops memlock from being propagated; `None` if it is not.
     fn stop_propagating(&self) -> Option<Remedy> {
         const EXCEPT: &str = "PropagateResourceLimitsExcept";
-        let covers = |list: &str| list.split(',').any(|name| ["MEMLOCK", "ALL"].contains(&name.trim()));
+        let covers = |list: &str| {
+            list.split(',')
+                .any(|name| ["MEMLOCK", "ALL"].contains(&name.trim()))
+        };
         let (line, place) = match (self.get(EXCEPT), self.get("PropagateResourceLimits")) {
             (Some((_, list)), _) if covers(&list) => return None,
-            (Some((place, list)), _) if list != "NONE" => (format!("{EXCEPT}={list},MEMLOCK"), Some(place)),
+            (Some((place, list)), _) if list != "NONE" => {
+                (format!("{EXCEPT}={list},MEMLOCK"), Some(place))
+            }
             (Some((place, _)), _) => (format!("{EXCEPT}=MEMLOCK"), Some(place)),
             (None, Some((_, list))) if !covers(&list) => return None,
             (None, Some((place, list))) if list != "ALL" => {
                 let rest: Vec<&str> = list.split(',').filter(|name| !covers(name)).collect();
-                let rest = if rest.is_empty() { "NONE".into() } else { rest.join(",") };
+                let rest = if rest.is_empty() {
+                    "NONE".into()
+                } else {
+                    rest.join(",")
+                };
                 (format!("PropagateResourceLimits={rest}"), Some(place))
             }
             (None, all) => (format!("{EXCEPT}=MEMLOCK"), all.map(|(place, _)| place)),
         };
-        let place = place.map_or_else(|| format!("in {}", self.file), |place| format!("in place of {place}"));
-        Some(Remedy::admin(line, format!("{place}, on every node; then scontrol reconfigure")))
+        let place = place.map_or_else(
+            || format!("in {}", self.file),
+            |place| format!("in place of {place}"),
+        );
+        Some(Remedy::admin(
+            line,
+            format!("{place}, on every node; then scontrol reconfigure"),
+        ))
     }
 }
 
@@ -73,16 +100,23 @@ pub fn inherited(inquiry: &Inquiry, holder: Option<&Member>) -> Origin {
     let mut daemons = inquiry.running("slurmd");
     let node = inquiry.environment.get("SLURMD_NODENAME");
     daemons.sort_by_key(|slurmd| !node.is_some_and(|node| slurmd.words().contains(node)));
-    let slurmd = holder.filter(|holder| holder.name == "slurmd").or(daemons.first());
+    let slurmd = holder
+        .filter(|holder| holder.name == "slurmd")
+        .or(daemons.first());
     let found = match slurmd {
-        Some(slurmd) if slurmd.limit == inquiry.limit() => daemon::started(inquiry, "slurmd", slurmd),
+        Some(slurmd) if slurmd.limit == inquiry.limit() => {
+            daemon::started(inquiry, "slurmd", slurmd)
+        }
         Some(slurmd) if holder.is_none() => {
             return propagated(inquiry, slurmd)
                 .unwrap_or_else(|| super::shell::guess(inquiry, &inquiry.lineage[0], slurmd));
         }
         Some(slurmd) => origin("slurmd", "slurmd, as it was when this step began")
             .note(format!("{slurmd} has {} now", slurmd.limit))
-            .remedy(Remedy::user("start the job again", "a step keeps the limit that it began with")),
+            .remedy(Remedy::user(
+                "start the job again",
+                "a step keeps the limit that it began with",
+            )),
         None => daemon::unseen(inquiry, "slurmd", "slurmd"),
     };
     let Some(remedy) =
@@ -91,7 +125,10 @@ pub fn inherited(inquiry: &Inquiry, holder: Option<&Member>) -> Origin {
         return found;
     };
     found.remedy(Remedy {
-        cost: format!("or a low limit comes along from the submitting shell; {}", remedy.cost),
+        cost: format!(
+            "or a low limit comes along from the submitting shell; {}",
+            remedy.cost
+        ),
         ..remedy
     })
 }
@@ -103,14 +140,30 @@ pub fn propagated(inquiry: &Inquiry, stepd: &Member) -> Option<Origin> {
         .as_ref()
         .and_then(|it| it.get("UsePAM"))
         .is_some_and(|(_, on)| on == "1" || on == "YES");
-    if let Some(line) = inquiry.configured.explains(inquiry.limit()).filter(|_| uses_pam) {
-        let found =
-            origin("pam-limits", format!("pam_limits, for Slurm: `{}` at {}", line.place.text, line.place));
+    if let Some(line) = inquiry
+        .configured
+        .explains(inquiry.limit())
+        .filter(|_| uses_pam)
+    {
+        let found = origin(
+            "pam-limits",
+            format!(
+                "pam_limits, for Slurm: `{}` at {}",
+                line.place.text, line.place
+            ),
+        );
         let for_new_jobs = |remedy: Remedy| Remedy {
             cost: remedy.cost.replace("then log in again", "for new jobs"),
             ..remedy
         };
-        return Some(inquiry.configured.remedy().map(for_new_jobs).into_iter().fold(found, Origin::remedy));
+        return Some(
+            inquiry
+                .configured
+                .remedy()
+                .map(for_new_jobs)
+                .into_iter()
+                .fold(found, Origin::remedy),
+        );
     }
     if stepd.limit.hard != inquiry.limit().hard {
         return None;
@@ -123,14 +176,20 @@ pub fn propagated(inquiry: &Inquiry, stepd: &Member) -> Option<Origin> {
         )
         .takes(Takes::Rerun),
     };
-    let gets =
-        if stepd.limit.soft == Cap::Unlimited { "no limit".into() } else { stepd.limit.soft.to_string() };
-    let found = origin("slurm-propagation", "the shell that submitted the job, whose limit Slurm propagates")
-        .note(format!("slurmd gives its tasks {gets} otherwise"))
-        .remedy(Remedy::user(
-            "srun --propagate=NONE",
-            "and the same for sbatch; your other limits, such as the stack's, stay behind too",
-        ))
-        .remedy(stop);
+    let gets = if stepd.limit.soft == Cap::Unlimited {
+        "no limit".into()
+    } else {
+        stepd.limit.soft.to_string()
+    };
+    let found = origin(
+        "slurm-propagation",
+        "the shell that submitted the job, whose limit Slurm propagates",
+    )
+    .note(format!("slurmd gives its tasks {gets} otherwise"))
+    .remedy(Remedy::user(
+        "srun --propagate=NONE",
+        "and the same for sbatch; your other limits, such as the stack's, stay behind too",
+    ))
+    .remedy(stop);
     Some(inquiry.despite_limits_conf(found, "Slurm's tasks do not go through PAM"))
 }

@@ -17,8 +17,9 @@ pub fn load(files: &[PathBuf]) -> Result<Vec<Snapshot>> {
             all.push((snapshot, file));
         }
     }
-    for (snapshot, file) in
-        all.iter_mut().filter(|(snapshot, _)| times[snapshot.host()] > 1 && files.len() > 1)
+    for (snapshot, file) in all
+        .iter_mut()
+        .filter(|(snapshot, _)| times[snapshot.host()] > 1 && files.len() > 1)
     {
         snapshot.node.host = Some(format!("{} ({})", snapshot.host(), file.display()));
     }
@@ -27,21 +28,42 @@ pub fn load(files: &[PathBuf]) -> Result<Vec<Snapshot>> {
 
 /// Nodes that each run for themselves would overwrite one another's file, so each adds its name.
 pub fn save(snapshots: &[Snapshot], file: &Path, is_one_of_many: bool) -> Result<()> {
-    let Some(first) = snapshots.first() else { return Ok(()) };
-    let file = if is_one_of_many { file.with_added_extension(first.host()) } else { file.to_owned() };
-    let text: String = snapshots.iter().map(|snapshot| snapshot.to_line() + "\n").collect();
+    let Some(first) = snapshots.first() else {
+        return Ok(());
+    };
+    let file = if is_one_of_many {
+        file.with_added_extension(first.host())
+    } else {
+        file.to_owned()
+    };
+    let text: String = snapshots
+        .iter()
+        .map(|snapshot| snapshot.to_line() + "\n")
+        .collect();
     crate::file::replace(&file, &text, crate::file::Readers::AsUmaskSays)
 }
 
 /// Only a file that is known to hold snapshots may be replaced.
 pub fn may_replace(file: &Path) -> Result<()> {
-    let has_text = file.metadata().is_ok_and(|about| about.is_file() && about.len() > 0);
-    match has_text.then(|| Snapshot::load(file).err()).flatten().map(|error| error.problem) {
+    let has_text = file
+        .metadata()
+        .is_ok_and(|about| about.is_file() && about.len() > 0);
+    match has_text
+        .then(|| Snapshot::load(file).err())
+        .flatten()
+        .map(|error| error.problem)
+    {
         Some(Unreadable::NotOne | Unreadable::TooLarge) => {
-            bail!("{} is not a snapshot; --save would overwrite it", file.display())
+            bail!(
+                "{} is not a snapshot; --save would overwrite it",
+                file.display()
+            )
         }
         Some(Unreadable::Io(error)) => {
-            bail!("cannot read {}, which --save would overwrite: {error}", file.display())
+            bail!(
+                "cannot read {}, which --save would overwrite: {error}",
+                file.display()
+            )
         }
         _ => Ok(()),
     }

@@ -21,13 +21,15 @@ use serde::Serialize;
 use super::Outcome;
 use crate::{output, views};
 
-/// mpirun kills every rank as soon as one fails, so a rank with bad news lets the others finish first.
+/// mpirun kills every rank as soon as one fails, so a rank with bad news lets the others finish
+/// first.
 const FOR_THE_OTHERS: Duration = Duration::from_secs(3);
 
 /// Whether nodes are fit for an RDMA job, and alike
 ///
-/// Shows the limits that ranks really get and who set them, and tests each adapter below MPI. A rank has
-/// its limits from its launcher and not from your shell, so go through the one that the job will use:
+/// Shows the limits that ranks really get and who set them, and tests each adapter below MPI. A
+/// rank has its limits from its launcher and not from your shell, so go through the one that the
+/// job will use:
 ///
 /// pintop check --via 'srun -N 200'
 #[derive(clap::Args)]
@@ -57,7 +59,12 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     expect: Option<PathBuf>,
     /// Silence a check, by the id in its brackets; may be repeated
-    #[arg(long, value_name = "CAUSE", value_delimiter = ',', hide_possible_values = true)]
+    #[arg(
+        long,
+        value_name = "CAUSE",
+        value_delimiter = ',',
+        hide_possible_values = true
+    )]
     #[arg(value_parser = PossibleValuesParser::new(checkup::check_ids()))]
     ignore: Vec<String>,
     /// Give up after this long without progress
@@ -78,11 +85,18 @@ pub struct Args {
 }
 
 fn launcher(command: &str) -> Result<String, &'static str> {
-    if command.trim().is_empty() { Err("name a launcher, such as 'srun -N 4'") } else { Ok(command.into()) }
+    if command.trim().is_empty() {
+        Err("name a launcher, such as 'srun -N 4'")
+    } else {
+        Ok(command.into())
+    }
 }
 
 fn time(text: &str) -> Result<Duration, &'static str> {
-    super::duration(text).ok().filter(|time| !time.is_zero()).ok_or("write a time above zero, like 30s or 5m")
+    super::duration(text)
+        .ok()
+        .filter(|time| !time.is_zero())
+        .ok_or("write a time above zero, like 30s or 5m")
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -115,14 +129,20 @@ pub fn run(args: Args) -> Result<Outcome> {
         return via::answer(&args, &us);
     }
     let is_local = args.files.is_empty() && args.via.is_none();
-    let is_one_of_many = is_local && args.pid.is_none() && us.ranks > Some(1) && !is_in_a_terminal();
+    let is_one_of_many =
+        is_local && args.pid.is_none() && us.ranks > Some(1) && !is_in_a_terminal();
     if is_one_of_many && !us.speaks {
         return Ok(Outcome::Fine);
     }
     if let Some(file) = args.save.as_deref().filter(|_| !is_one_of_many) {
         files::may_replace(file)?;
     }
-    let good = args.expect.as_deref().map(Snapshot::load).transpose()?.unwrap_or_default();
+    let good = args
+        .expect
+        .as_deref()
+        .map(Snapshot::load)
+        .transpose()?
+        .unwrap_or_default();
     let (mut snapshots, absent, launcher) = match &args.via {
         Some(via) => via::gather(&args, via)?,
         None if is_local => (vec![take(&args, || {})?], Vec::new(), None),
@@ -131,21 +151,35 @@ pub fn run(args: Args) -> Result<Outcome> {
     snapshots.sort_by(|a, b| a.host().cmp(b.host()));
     let fold = Fold::new(&snapshots, &good, &args.ignore);
     let snapshot = snapshots.first().filter(|_| snapshots.len() == 1).cloned();
-    let answer = Answer { fold, absent, launcher, snapshot };
+    let answer = Answer {
+        fold,
+        absent,
+        launcher,
+        snapshot,
+    };
     // The answer may have taken a long wait in the queue, so it is printed even if saving fails.
-    let saved = args.save.as_deref().map(|file| files::save(&snapshots, file, is_one_of_many));
+    let saved = args
+        .save
+        .as_deref()
+        .map(|file| files::save(&snapshots, file, is_one_of_many));
     match args.json {
         true => output::print_json(&answer)?,
         false if is_one_of_many => output::print(&views::check::one_of_many(&answer))?,
         false => output::print(&views::check::answer(&answer, &snapshots, args.all))?,
     }
     saved.transpose()?;
-    let is_lost = answer.absent.iter().any(|absence| absence.kind != AbsenceKind::NotChecked);
-    let is_cut_short = answer.launcher.as_ref().is_some_and(|launcher| match launcher.state {
-        LauncherState::Ended(ending) => ending.is_bad(),
-        LauncherState::Lingered => false,
-        LauncherState::Queued | LauncherState::TimedOut | LauncherState::Interrupted => true,
-    });
+    let is_lost = answer
+        .absent
+        .iter()
+        .any(|absence| absence.kind != AbsenceKind::NotChecked);
+    let is_cut_short = answer
+        .launcher
+        .as_ref()
+        .is_some_and(|launcher| match launcher.state {
+            LauncherState::Ended(ending) => ending.is_bad(),
+            LauncherState::Lingered => false,
+            LauncherState::Queued | LauncherState::TimedOut | LauncherState::Interrupted => true,
+        });
     let found = answer.fold.has_error() || is_lost;
     if !found && (snapshots.is_empty() || is_cut_short) {
         bail!(if snapshots.is_empty() {
@@ -167,7 +201,12 @@ fn is_in_a_terminal() -> bool {
 
 fn take(args: &Args, advanced: impl FnMut()) -> Result<Snapshot> {
     let loopback = !args.ignore.iter().any(|id| id == "loopback");
-    let checks = Checks { pid: args.pid.map(Pid), loopback, probe: args.probe, patience: args.timeout };
+    let checks = Checks {
+        pid: args.pid.map(Pid),
+        loopback,
+        probe: args.probe,
+        patience: args.timeout,
+    };
     checkup::take(&Root::live(), checks, advanced).map_err(|error| match args.pid {
         Some(pid) if error.is_gone() => {
             anyhow::anyhow!("there is no process {pid}, or this user cannot see it")

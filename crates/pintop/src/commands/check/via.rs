@@ -17,12 +17,20 @@ use crate::output;
 
 /// The part on each node. It never fails for what it finds, or the launcher would end the others.
 pub fn answer(args: &Args, us: &Hello) -> Result<Outcome> {
-    let send = |message: Message| message.lines().iter().try_for_each(|line| output::print(line));
+    let send = |message: Message| {
+        message
+            .lines()
+            .iter()
+            .try_for_each(|line| output::print(line))
+    };
     send(Message::Hello(us.clone()))?;
     let mut told = Instant::now();
     let still_at_work = || {
         if told.elapsed() > args.timeout / 2 {
-            let _ = send(Message::Hello(Hello { roster: None, ..us.clone() }));
+            let _ = send(Message::Hello(Hello {
+                roster: None,
+                ..us.clone()
+            }));
             told = Instant::now();
         }
     };
@@ -44,24 +52,45 @@ pub fn gather(args: &Args, via: &str) -> Result<(Vec<Snapshot>, Vec<Absence>, Op
     let patience = format!("--timeout={}ms", (args.timeout / 2).as_millis().max(1));
     let mut command = vec![program, "check".into(), "--answer".into(), patience];
     command.extend(args.probe.map(|size| format!("--probe={}", size.0)));
-    command.extend(args.ignore.iter().find(|id| *id == "loopback").map(|id| format!("--ignore={id}")));
+    command.extend(
+        args.ignore
+            .iter()
+            .find(|id| *id == "loopback")
+            .map(|id| format!("--ignore={id}")),
+    );
     let interrupted = Arc::new(AtomicBool::new(false));
     for signal in [libc::SIGINT, libc::SIGTERM] {
         signal_hook::flag::register(signal, interrupted.clone())?;
     }
     let (timeout, queue_timeout) = (args.timeout, args.queue_timeout);
-    let launch =
-        Launch { launcher: via, command: &command, timeout, queue_timeout, interrupted: &interrupted };
-    let (mut roll, spinner, mut was_queued) =
-        (Roll::new(via, args.nodes.clone()), ProgressBar::new_spinner(), false);
+    let launch = Launch {
+        launcher: via,
+        command: &command,
+        timeout,
+        queue_timeout,
+        interrupted: &interrupted,
+    };
+    let (mut roll, spinner, mut was_queued) = (
+        Roll::new(via, args.nodes.clone()),
+        ProgressBar::new_spinner(),
+        false,
+    );
     let state = launch.run(&mut roll, |roll| {
-        if let Some(words) = roll.queued.as_ref().filter(|_| !std::mem::replace(&mut was_queued, true)) {
+        if let Some(words) = roll
+            .queued
+            .as_ref()
+            .filter(|_| !std::mem::replace(&mut was_queued, true))
+        {
             let most = humantime::format_duration(queue_timeout);
-            spinner.suspend(|| output::warn(&format!("waiting up to {most} in the queue ({words})")));
+            spinner
+                .suspend(|| output::warn(&format!("waiting up to {most} in the queue ({words})")));
         }
         // Until a node answers, the launcher may be asking for a password on this line.
         if !roll.snapshots.is_empty() {
-            let of = roll.expected().map(|nodes| format!(" of {nodes}")).unwrap_or_default();
+            let of = roll
+                .expected()
+                .map(|nodes| format!(" of {nodes}"))
+                .unwrap_or_default();
             spinner.set_message(format!("{}{of} answered", roll.snapshots.len()));
             spinner.tick();
         }
@@ -79,5 +108,13 @@ pub fn gather(args: &Args, via: &str) -> Result<(Vec<Snapshot>, Vec<Absence>, Op
         absence.kind = AbsenceKind::NotChecked;
     }
     let said = roll.queued.into_iter().chain(roll.said).take(20).collect();
-    Ok((roll.snapshots, absent, Some(Launcher { name: hosts::launcher_in(via).to_owned(), state, said })))
+    Ok((
+        roll.snapshots,
+        absent,
+        Some(Launcher {
+            name: hosts::launcher_in(via).to_owned(),
+            state,
+            said,
+        }),
+    ))
 }

@@ -24,7 +24,8 @@ const PORT: &str = "9746";
 /// Serves this node's use of each limit as Prometheus metrics, or writes them to a file
 #[derive(clap::Args)]
 pub struct Args {
-    /// Where to serve /metrics: a port on loopback, or an address such as 0.0.0.0:9746 or [::]:9746
+    /// Where to serve /metrics: a port on loopback, or an address such as 0.0.0.0:9746 or
+    /// [::]:9746
     #[arg(long, value_name = "[HOST:]PORT", value_parser = address)]
     #[arg(default_value = PORT, num_args = 0..=1, default_missing_value = PORT)]
     listen: SocketAddr,
@@ -46,9 +47,12 @@ pub fn run(args: Args) -> Result<Outcome> {
         // node_exporter runs as a user of its own, and cron's umask may be strict.
         return file::replace(file, &read(), Readers::Everybody).map(|()| Outcome::Fine);
     }
-    let listener =
-        TcpListener::bind(args.listen).with_context(|| format!("cannot listen on {}", args.listen))?;
-    output::warn(&format!("serving http://{}/metrics", listener.local_addr()?));
+    let listener = TcpListener::bind(args.listen)
+        .with_context(|| format!("cannot listen on {}", args.listen))?;
+    output::warn(&format!(
+        "serving http://{}/metrics",
+        listener.local_addr()?
+    ));
     let mut latest: Option<(Instant, Bytes)> = None;
     let cached = move || {
         latest.take_if(|(taken, _)| taken.elapsed() >= args.cache);
@@ -65,9 +69,17 @@ fn address(text: &str) -> Result<SocketAddr, String> {
     if let Ok(port) = text.parse() {
         return Ok((Ipv4Addr::LOCALHOST, port).into());
     }
-    if let Some(port) = text.strip_prefix(':').filter(|port| port.parse::<u16>().is_ok()) {
-        return Err(format!("write {port} for loopback, or 0.0.0.0:{port} for every interface"));
+    if let Some(port) = text
+        .strip_prefix(':')
+        .filter(|port| port.parse::<u16>().is_ok())
+    {
+        return Err(format!(
+            "write {port} for loopback, or 0.0.0.0:{port} for every interface"
+        ));
     }
-    let found = text.to_socket_addrs().map_err(|error| format!("{error}; write PORT or HOST:PORT"))?.next();
+    let found = text
+        .to_socket_addrs()
+        .map_err(|error| format!("{error}; write PORT or HOST:PORT"))?
+        .next();
     found.ok_or_else(|| "that host has no address".into())
 }

@@ -1,5 +1,5 @@
-//! HTTP for a scraper. One thread serves every client without waiting for any, and their number, time
-//! and memory are bounded.
+//! HTTP for a scraper. One thread serves every client without waiting for any, and their number,
+//! time and memory are bounded.
 
 use std::{cell::RefCell, collections::VecDeque, convert::Infallible, io, rc::Rc, time::Duration};
 
@@ -33,16 +33,21 @@ pub fn serve(
     metrics: impl FnMut() -> Bytes + 'static,
 ) -> io::Result<Infallible> {
     listener.set_nonblocking(true)?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let metrics = Rc::new(RefCell::new(metrics));
-    LocalSet::new().block_on(&runtime, async { Ok(accept(TcpListener::from_std(listener)?, metrics).await) })
+    LocalSet::new().block_on(&runtime, async {
+        Ok(accept(TcpListener::from_std(listener)?, metrics).await)
+    })
 }
 
 async fn accept(listener: TcpListener, metrics: Metrics) -> Infallible {
     let mut clients: VecDeque<JoinHandle<()>> = VecDeque::new();
     // Reading the node takes descriptors too, and without them it would seem empty.
-    let room =
-        getrlimit(Resource::Nofile).current.map_or(MOST_CLIENTS, |most| MOST_CLIENTS.min(most as usize / 2));
+    let room = getrlimit(Resource::Nofile)
+        .current
+        .map_or(MOST_CLIENTS, |most| MOST_CLIENTS.min(most as usize / 2));
     loop {
         let accepted = listener.accept().await;
         clients.retain(|client| !client.is_finished());
@@ -53,7 +58,8 @@ async fn accept(listener: TcpListener, metrics: Metrics) -> Infallible {
                 None => time::sleep(Duration::from_millis(100)).await,
             }
         }
-        clients.extend(accepted.map(|(stream, _)| task::spawn_local(attend(stream, metrics.clone()))));
+        clients
+            .extend(accepted.map(|(stream, _)| task::spawn_local(attend(stream, metrics.clone()))));
         // Or a flood could push a client out before its request had been read.
         task::yield_now().await;
     }
@@ -70,7 +76,10 @@ async fn attend(stream: TcpStream, metrics: Metrics) {
     let _ = time::timeout(PATIENCE, connection).await;
 }
 
-fn answer(request: &Request<Incoming>, metrics: &Metrics) -> hyper::http::Result<Response<Full<Bytes>>> {
+fn answer(
+    request: &Request<Incoming>,
+    metrics: &Metrics,
+) -> hyper::http::Result<Response<Full<Bytes>>> {
     let pointer = Bytes::from_static(b"pintop's metrics are at /metrics\n");
     let (status, body) = match request.uri().path() {
         _ if !matches!(*request.method(), Method::GET | Method::HEAD) => {
@@ -97,7 +106,8 @@ mod tests {
 
     use super::{Bytes, LONGEST_REQUEST, MOST_CLIENTS, serve};
 
-    /// More than the kernel buffers, so that a client that does not read leaves the server with some.
+    /// More than the kernel buffers, so that a client that does not read leaves the server with
+    /// some.
     const SIZE: usize = 16 << 20;
 
     fn server() -> SocketAddr {
@@ -128,7 +138,10 @@ mod tests {
         let deaf = send(address, b"GET /metrics HTTP/1.1\r\n\r\n");
         let mut slow = send(address, b"GET /met");
         drop(send(address, b"GET /metrics HTTP/1.1\r\n\r\n"));
-        assert_eq!(answer(send(address, b"GET /metrics?a=b HTTP/1.0\r\n\r\n")), (200, SIZE));
+        assert_eq!(
+            answer(send(address, b"GET /metrics?a=b HTTP/1.0\r\n\r\n")),
+            (200, SIZE)
+        );
         // Both are still served, so the scrape did not wait for their time to run out.
         slow.write_all(b"rics HTTP/1.1\r\n\r\n").unwrap();
         assert_eq!([answer(slow), answer(deaf)], [(200, SIZE); 2]);
@@ -140,7 +153,10 @@ mod tests {
         let mut crowd = Vec::new();
         for _ in 0..MOST_CLIENTS / 8 {
             crowd.extend((0..16).map(|_| send(address, b"")));
-            assert_eq!(answer(send(address, b"HEAD /metrics HTTP/1.1\r\n\r\n")), (200, 0));
+            assert_eq!(
+                answer(send(address, b"HEAD /metrics HTTP/1.1\r\n\r\n")),
+                (200, 0)
+            );
         }
         crowd[0].set_nonblocking(true).unwrap();
         assert_eq!(crowd[0].read(&mut [0]).unwrap(), 0, "the oldest was closed");
@@ -156,7 +172,11 @@ mod tests {
             ("GET /other HTTP/1.1\r\n\r\n", 404),
             (&endless, 431),
         ] {
-            assert_eq!(answer(send(address, request.as_bytes())).0, status, "{request:.40}");
+            assert_eq!(
+                answer(send(address, request.as_bytes())).0,
+                status,
+                "{request:.40}"
+            );
         }
     }
 }

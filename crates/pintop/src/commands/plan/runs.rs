@@ -17,19 +17,34 @@ use pintop_trace::{
 
 use crate::output;
 
-/// Every run under these paths that used an adapter and met no limit. Runs of one shape count as one.
-pub fn load(paths: &[PathBuf], choice: Option<Choice>, notes: &mut Vec<String>) -> Result<Vec<Run>> {
+/// Every run under these paths that used an adapter and met no limit. Runs of one shape count as
+/// one.
+pub fn load(
+    paths: &[PathBuf],
+    choice: Option<Choice>,
+    notes: &mut Vec<String>,
+) -> Result<Vec<Run>> {
     let mut runs: Vec<Run> = Vec::new();
     for path in paths {
         let name = path.display().to_string();
         let directory = Directory::read(path).with_context(|| format!("cannot read {name}"))?;
         if let ([], [skipped, ..]) = (&directory.runs[..], &directory.skipped[..]) {
-            bail!("{name} has no record of `pintop run`; {}: {}", skipped.file, skipped.reason);
+            bail!(
+                "{name} has no record of `pintop run`; {}: {}",
+                skipped.file,
+                skipped.reason
+            );
         }
         directory.skipped.iter().for_each(warn);
-        let found: Vec<Run> =
-            directory.runs.iter().filter_map(|traced| reduce(&name, traced, notes)).collect();
-        ensure!(!found.is_empty(), "{name} has no run that used an RDMA device and stayed within its limits");
+        let found: Vec<Run> = directory
+            .runs
+            .iter()
+            .filter_map(|traced| reduce(&name, traced, notes))
+            .collect();
+        ensure!(
+            !found.is_empty(),
+            "{name} has no run that used an RDMA device and stayed within its limits"
+        );
         for run in found {
             let run = with_stack(run, choice, notes)?;
             match runs.iter_mut().find(|known| known.job == run.job) {
@@ -62,10 +77,18 @@ fn reduce(name: &str, traced: &job::Run, notes: &mut Vec<String>) -> Option<Run>
     let (mut peak, mut site) = (amounts(Peaks::default()), None::<Evidence>);
     let (mut on_host, mut local_ranks) = (BTreeMap::<String, u64>::new(), 0);
     let mut partial = traced.went_wrong;
-    for record in traced.records().filter_map(|record| record.inspect_err(warn).ok()) {
-        if let Some(finding) = job::account(&record).diagnosis.findings.first().filter(|finding| {
-            finding.severity == Severity::Error && finding.confidence > Confidence::Possible
-        }) {
+    for record in traced
+        .records()
+        .filter_map(|record| record.inspect_err(warn).ok())
+    {
+        if let Some(finding) = job::account(&record)
+            .diagnosis
+            .findings
+            .first()
+            .filter(|finding| {
+                finding.severity == Severity::Error && finding.confidence > Confidence::Possible
+            })
+        {
             output::warn(&format!(
                 "skipped a run in {name}: it died of {}, which cut its peaks short",
                 finding.cause
@@ -74,7 +97,11 @@ fn reduce(name: &str, traced: &job::Run, notes: &mut Vec<String>) -> Option<Run>
         }
         partial |= record.is_cut_off || record.header.tracing.caveat().is_some();
         local_ranks = local_ranks.max(record.header.identity.local_ranks.unwrap_or(0));
-        for process in record.processes.into_iter().filter(|process| process.last.device.is_some()) {
+        for process in record
+            .processes
+            .into_iter()
+            .filter(|process| process.last.device.is_some())
+        {
             *on_host.entry(record.header.host.clone()).or_default() += 1;
             if site.is_none() || process.peaks.pinned > peak.pinned_bytes {
                 site = Some(process.last);
@@ -83,8 +110,16 @@ fn reduce(name: &str, traced: &job::Run, notes: &mut Vec<String>) -> Option<Run>
         }
     }
     let site = site.filter(|_| peak != amounts(Peaks::default()))?;
-    let ppn = if local_ranks > 0 { local_ranks.into() } else { *on_host.values().max()? };
-    let ranks = traced.first.identity.ranks.map_or(on_host.values().sum(), u64::from);
+    let ppn = if local_ranks > 0 {
+        local_ranks.into()
+    } else {
+        *on_host.values().max()?
+    };
+    let ranks = traced
+        .first
+        .identity
+        .ranks
+        .map_or(on_host.values().sum(), u64::from);
     if partial {
         let size = counted(ranks, "rank");
         notes.push(format!(
@@ -101,16 +136,31 @@ fn reduce(name: &str, traced: &job::Run, notes: &mut Vec<String>) -> Option<Run>
         ports: 1,
         buffers: None,
     };
-    Some(Run { name: name.to_owned(), job, peak, site })
+    Some(Run {
+        name: name.to_owned(),
+        job,
+        peak,
+        site,
+    })
 }
 
-/// The user's word fills in what a record does not say. A stack that has no formulas for the run is set aside.
+/// The user's word fills in what a record does not say. A stack that has no formulas for the run is
+/// set aside.
 fn with_stack(mut run: Run, choice: Option<Choice>, notes: &mut Vec<String>) -> Result<Run> {
     if let Some(Choice { stack, flavour }) = choice {
         let recorded = run.job.stack.unwrap_or(stack);
-        ensure!(recorded.id == stack.id, "{} used {recorded}, not {stack}; leave --stack out", run.name);
-        run.job.stack = Some(Stack { version: stack.version.or(recorded.version), ..stack });
-        run.job = flavour.into_iter().fold(run.job, |job, flavour| flavour.apply(job));
+        ensure!(
+            recorded.id == stack.id,
+            "{} used {recorded}, not {stack}; leave --stack out",
+            run.name
+        );
+        run.job.stack = Some(Stack {
+            version: stack.version.or(recorded.version),
+            ..stack
+        });
+        run.job = flavour
+            .into_iter()
+            .fold(run.job, |job, flavour| flavour.apply(job));
     }
     if let Err(error) = plan::needs(&run.job, &run.site) {
         notes.push(format!("the runs are projected without formulas: {error}"));

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::Path, str::FromStr};
 use anyhow::{Context, Result, bail, ensure};
 use pintop_core::{
     drivers,
-    evidence::{Device, Evidence, Object, Rlimit, Vantage, retain_usable},
+    evidence::{Device, Evidence, Object, ReadFrom, Rlimit, retain_usable},
     figure::{Cap, Figure},
     launch::{Environment, Identity},
     plan::{self, Job},
@@ -58,10 +58,20 @@ impl FromStr for Limit {
             "max-cq" => Object::Cq,
             "max-srq" => Object::Srq,
             "hw-contexts" => Object::Context,
-            _ => bail!("the limits are memlock, ram, max-mr, max-qp, max-cq, max-srq and hw-contexts"),
+            _ => bail!(
+                "the limits are memlock, ram, max-mr, max-qp, max-cq, max-srq and hw-contexts"
+            ),
         };
-        let most = value.trim().replace(',', "").parse().ok().filter(|most| *most > 0);
-        Ok(Self::Table(object, most.with_context(|| format!("`{value}` is not a count above 0"))?))
+        let most = value
+            .trim()
+            .replace(',', "")
+            .parse()
+            .ok()
+            .filter(|most| *most > 0);
+        Ok(Self::Table(
+            object,
+            most.with_context(|| format!("`{value}` is not a count above 0"))?,
+        ))
     }
 }
 
@@ -73,11 +83,19 @@ impl Sites {
     pub fn find(name: &str) -> Result<Self> {
         let root = Root::live();
         let present = root.device_names();
-        let drivers = || drivers::ALL.iter().map(|driver| driver.name).collect::<Vec<_>>().join(", ");
+        let drivers = || {
+            drivers::ALL
+                .iter()
+                .map(|driver| driver.name)
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
         // `mlx5`, `mlx5_core` or `mlx5_0`, but not `mlx5.json`.
         let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
         let driver = drivers::find(name).filter(|driver| {
-            name == driver.name || driver.modules.contains(&name) || stem.trim_end_matches('_') == driver.name
+            name == driver.name
+                || driver.modules.contains(&name)
+                || stem.trim_end_matches('_') == driver.name
         });
         if name == "local" {
             ensure!(
@@ -89,22 +107,41 @@ impl Sites {
         } else if present.iter().any(|device| device == name) {
             Self::local(&root, &[name.to_owned()])
         } else if let Some(driver) = driver {
-            let device = Device { name: driver.name.into(), ..Device::default() };
-            Ok(Self::of(Evidence { device: Some(device), ..Evidence::default() }))
+            let device = Device {
+                name: driver.name.into(),
+                ..Device::default()
+            };
+            Ok(Self::of(Evidence {
+                device: Some(device),
+                ..Evidence::default()
+            }))
         } else if Path::new(name).exists() {
             let snapshots = Snapshot::load(Path::new(name))?;
-            let mut all: Vec<Evidence> =
-                snapshots.iter().flat_map(Snapshot::evidence).filter(|site| site.device.is_some()).collect();
-            ensure!(!all.is_empty(), "{name}: no node in this snapshot has an RDMA device");
-            let has_a_shells_memlock = !snapshots.iter().all(|it| it.by_pid || it.process.is_of_a_launcher());
+            let mut all: Vec<Evidence> = snapshots
+                .iter()
+                .flat_map(Snapshot::evidence)
+                .filter(|site| site.device.is_some())
+                .collect();
+            ensure!(
+                !all.is_empty(),
+                "{name}: no node in this snapshot has an RDMA device"
+            );
+            let has_a_shells_memlock = !snapshots
+                .iter()
+                .all(|it| it.by_pid || it.process.is_of_a_launcher());
             // Root may have saved it, and ranks do not get root's exemption.
-            all.iter_mut().filter(|_| has_a_shells_memlock).for_each(|site| site.process.ipc_lock = None);
+            all.iter_mut()
+                .filter(|_| has_a_shells_memlock)
+                .for_each(|site| site.process.ipc_lock = None);
             Ok(Self {
                 has_a_shells_memlock,
                 ..Self::active(all, snapshots.iter().find_map(|snapshot| snapshot.ucx))
             })
         } else {
-            bail!("`{name}` is not a driver ({}), a device of this node, or a file", drivers())
+            bail!(
+                "`{name}` is not a driver ({}), a device of this node, or a file",
+                drivers()
+            )
         }
     }
 
@@ -112,11 +149,15 @@ impl Sites {
         let environment: Environment = root.process(Pid(std::process::id())).environment()?;
         let mut process = root.process(Pid(std::process::id())).evidence()?;
         if Identity::from_environment(&environment).rank.is_none() {
-            process.memlock.iter_mut().for_each(|limit| limit.vantage = Vantage::Shell);
+            process
+                .memlock
+                .iter_mut()
+                .for_each(|limit| limit.read_from = ReadFrom::Shell);
         }
         let each = names.iter().map(|name| {
             let mut device = root.device(name);
-            // Where the device cannot be opened, its driver's usual sizes stand in, and are shown as such.
+            // Where the device cannot be opened, its driver's usual sizes stand in, and are shown
+            // as such.
             if let Ok(maxima) = verbs::Context::open(name).and_then(|context| context.maxima()) {
                 (device.max, device.caps) = maxima;
             }
@@ -127,12 +168,19 @@ impl Sites {
                 ..Evidence::default()
             }
         });
-        Ok(Self::active(each.collect(), installed_ucx(root, None, &environment)))
+        Ok(Self::active(
+            each.collect(),
+            installed_ucx(root, None, &environment),
+        ))
     }
 
     fn active(mut all: Vec<Evidence>, ucx: Option<Version>) -> Self {
         retain_usable(&mut all);
-        Self { all, ucx, has_a_shells_memlock: false }
+        Self {
+            all,
+            ucx,
+            has_a_shells_memlock: false,
+        }
     }
 
     pub fn amend(&mut self, parameters: &[(String, String)], limits: &[Limit]) -> Result<()> {
@@ -140,14 +188,21 @@ impl Sites {
         for site in &mut self.all {
             let device = site.device.get_or_insert_default();
             for (name, value) in parameters {
-                ensure!(value.parse::<u64>().is_ok(), "--param {name}={value}: `{value}` is not a number");
-                if !device.driver().is_some_and(|driver| driver.sized_by.contains(&name.as_str())) {
+                ensure!(
+                    value.parse::<u64>().is_ok(),
+                    "--param {name}={value}: `{value}` is not a number"
+                );
+                if !device
+                    .driver()
+                    .is_some_and(|driver| driver.sized_by.contains(&name.as_str()))
+                {
                     unknown.insert(name);
                 }
                 let before = device.clone();
                 device.parameters.insert(name.clone(), value.clone());
                 // What the device advertises now would hide what the parameter changes.
-                let configured = |object, device: &Device| (device.driver()?.configured)(object, device);
+                let configured =
+                    |object, device: &Device| (device.driver()?.configured)(object, device);
                 for object in Object::ALL {
                     if configured(object, device) != configured(object, &before) {
                         device.max[object] = None;
@@ -157,7 +212,11 @@ impl Sites {
             for limit in limits {
                 match *limit {
                     Limit::Memlock(soft) => {
-                        site.process.memlock = Some(Rlimit { soft, hard: None, vantage: Vantage::Rank });
+                        site.process.memlock = Some(Rlimit {
+                            soft,
+                            hard: None,
+                            read_from: ReadFrom::Rank,
+                        });
                         (site.process.ipc_lock, site.process.memlock_origin) = (None, None);
                         self.has_a_shells_memlock = false;
                     }
@@ -184,12 +243,20 @@ impl Sites {
                 counted(self.all.len() as u64, "device")
             ));
         }
-        let beside = self.all.iter().filter(|other| other.node.host == site.node.host).count();
+        let beside = self
+            .all
+            .iter()
+            .filter(|other| other.node.host == site.node.host)
+            .count();
         if beside > 1 && job.adapters == 1 {
-            notes.push(format!("all ranks use one of the node's {beside} adapters; see --adapters"));
+            notes.push(format!(
+                "all ranks use one of the node's {beside} adapters; see --adapters"
+            ));
         }
-        if let Some(limit) =
-            site.process.memlock.filter(|limit| limit.vantage != Vantage::Rank || self.has_a_shells_memlock)
+        if let Some(limit) = site
+            .process
+            .memlock
+            .filter(|limit| limit.read_from != ReadFrom::Rank || self.has_a_shells_memlock)
         {
             notes.push(format!(
                 "memlock was {} outside a job, and ranks may get another limit; see --limit",

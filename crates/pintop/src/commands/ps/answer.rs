@@ -8,7 +8,9 @@ use pintop_core::{
     finding::{Finding, Usage},
     units::{Bytes, Pid},
 };
-use pintop_node::survey::{self, Counts, DeviceLimit, DeviceUse, Holding, JobUse, ProcessUse, Survey};
+use pintop_node::survey::{
+    self, Counts, DeviceLimit, DeviceUse, Holding, JobUse, ProcessUse, Survey,
+};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -103,11 +105,16 @@ struct Limit {
 
 impl Answer {
     pub fn new(survey: &Survey, jobs: &[JobUse]) -> Self {
-        let kernel =
-            Counts::from_fn(|object| survey::sum(survey.devices.iter().map(|used| used.kernel[object])));
+        let kernel = Counts::from_fn(|object| {
+            survey::sum(survey.devices.iter().map(|used| used.kernel[object]))
+        });
         Self {
             host: survey.node.host.clone(),
-            processes: jobs.iter().flat_map(|job| &job.processes).map(|used| process(used)).collect(),
+            processes: jobs
+                .iter()
+                .flat_map(|job| &job.processes)
+                .map(|used| process(used))
+                .collect(),
             jobs: jobs.iter().map(job).collect(),
             devices: survey.devices.iter().map(device).collect(),
             total: held(&survey.total()),
@@ -169,9 +176,17 @@ fn held(holding: &Holding) -> Held {
 fn objects(counts: &Counts) -> Objects {
     let [mr_count, qp_count, cq_count, srq_count, context_count] =
         Object::ALL.map(|object| counts[object].map(|count| count.value));
-    let bounds =
-        Object::ALL.iter().filter_map(|object| bound(&object.short().to_lowercase(), counts[*object]));
-    Objects { mr_count, qp_count, cq_count, srq_count, context_count, bounds: bounds.collect() }
+    let bounds = Object::ALL
+        .iter()
+        .filter_map(|object| bound(&object.short().to_lowercase(), counts[*object]));
+    Objects {
+        mr_count,
+        qp_count,
+        cq_count,
+        srq_count,
+        context_count,
+        bounds: bounds.collect(),
+    }
 }
 
 fn bound(name: &str, count: Option<Figure>) -> Option<(String, String)> {
@@ -180,5 +195,9 @@ fn bound(name: &str, count: Option<Figure>) -> Option<(String, String)> {
 }
 
 fn limit(limit: &DeviceLimit) -> Limit {
-    Limit { usage: limit.usage, device: limit.device.clone(), share: limit.share() }
+    Limit {
+        usage: limit.usage,
+        device: limit.device.clone(),
+        share: limit.share(),
+    }
 }

@@ -26,7 +26,11 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     if args.json {
         output::print_json(&Answer::new(&survey, &jobs))?;
     } else {
-        output::print(&views::ps::survey(&survey, &jobs, args.selection.is_filtered()))?;
+        output::print(&views::ps::survey(
+            &survey,
+            &jobs,
+            args.selection.is_filtered(),
+        ))?;
     }
     Ok(Outcome::Fine)
 }

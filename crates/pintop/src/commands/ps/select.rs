@@ -42,22 +42,40 @@ impl Selection {
 
     fn wants(&self, process: &ProcessUse) -> bool {
         let is_user = |user: &String| {
-            process.user.as_ref() == Some(user) || process.uid.is_some_and(|uid| user.parse() == Ok(uid))
+            process.user.as_ref() == Some(user)
+                || process.uid.is_some_and(|uid| user.parse() == Ok(uid))
         };
-        (self.job.is_empty() || process.job.as_ref().is_some_and(|job| self.job.contains(&job.id)))
+        (self.job.is_empty()
+            || process
+                .job
+                .as_ref()
+                .is_some_and(|job| self.job.contains(&job.id)))
             && (self.user.is_empty() || self.user.iter().any(is_user))
             && (self.pid.is_empty() || self.pid.contains(&process.pid.0))
     }
 
     /// The wanted processes by job, in order, with those of no job last.
-    pub fn arrange<'a>(&self, processes: impl IntoIterator<Item = &'a ProcessUse>) -> Vec<JobUse<'a>> {
-        let mut wanted: Vec<_> = processes.into_iter().filter(|process| self.wants(process)).collect();
-        let key = |process: &ProcessUse| self.sort.key(&process.holding, process.nearest(), process);
-        wanted.sort_by(|a, b| key(a).total_cmp(&key(b)).then((a.rank, a.pid).cmp(&(b.rank, b.pid))));
+    pub fn arrange<'a>(
+        &self,
+        processes: impl IntoIterator<Item = &'a ProcessUse>,
+    ) -> Vec<JobUse<'a>> {
+        let mut wanted: Vec<_> = processes
+            .into_iter()
+            .filter(|process| self.wants(process))
+            .collect();
+        let key =
+            |process: &ProcessUse| self.sort.key(&process.holding, process.nearest(), process);
+        wanted.sort_by(|a, b| {
+            key(a)
+                .total_cmp(&key(b))
+                .then((a.rank, a.pid).cmp(&(b.rank, b.pid)))
+        });
         let mut jobs = JobUse::group(wanted);
         let key = |job: &JobUse| self.sort.key(&job.holding, job.nearest(), job.processes[0]);
         let order = |a: &JobUse, b: &JobUse| -> Ordering {
-            a.id.is_none().cmp(&b.id.is_none()).then(key(a).total_cmp(&key(b)))
+            a.id.is_none()
+                .cmp(&b.id.is_none())
+                .then(key(a).total_cmp(&key(b)))
         };
         jobs.sort_by(order);
         jobs

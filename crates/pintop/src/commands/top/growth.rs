@@ -5,7 +5,7 @@ use std::{thread, time::Duration};
 use pintop_core::{
     Cause,
     evidence::{Site, by_call_path, call_path},
-    limits::Held,
+    rules::Held,
     units::Pid,
 };
 use pintop_trace::live;
@@ -28,10 +28,16 @@ pub fn watch(Suspect { pid, cause }: Suspect, time: Duration) -> Option<Site> {
 fn fastest(of: Held, before: &[Site], now: &[Site]) -> Option<Site> {
     let key = |site: &Site| (site.object, call_path(&site.stack));
     let held = |sites: &[Site], like: &Site| -> u64 {
-        sites.iter().filter(|site| key(site) == key(like)).map(|site| of.weight(site)).sum()
+        sites
+            .iter()
+            .filter(|site| key(site) == key(like))
+            .map(|site| of.weight(site))
+            .sum()
     };
     let named = by_call_path(now.iter().filter(|site| !site.stack.is_empty()));
-    let gains = named.into_iter().map(|site| (held(now, &site).saturating_sub(held(before, &site)), site));
+    let gains = named
+        .into_iter()
+        .map(|site| (held(now, &site).saturating_sub(held(before, &site)), site));
     gains
         .filter(|(gain, _)| *gain > 0)
         .max_by_key(|(gain, site)| (*gain, of.weight(site)))
@@ -50,14 +56,29 @@ mod tests {
     #[test]
     fn the_site_that_grows_is_named_and_not_the_largest() {
         let site = |module: &str, count| Site {
-            stack: vec![Frame { module: module.into(), ..Frame::default() }],
+            stack: vec![Frame {
+                module: module.into(),
+                ..Frame::default()
+            }],
             count,
             ..Site::default()
         };
         let before = [site("pools", 900), site("leak", 10)];
-        let now = [Site { bytes: Bytes::mib(1), ..site("pools", 901) }, site("leak", 40)];
-        assert_eq!(fastest(Held::Objects, &before, &now).as_ref(), Some(&now[1]));
-        assert_eq!(fastest(Held::PinnedBytes, &before, &now).as_ref(), Some(&now[0]));
+        let now = [
+            Site {
+                bytes: Bytes::mib(1),
+                ..site("pools", 901)
+            },
+            site("leak", 40),
+        ];
+        assert_eq!(
+            fastest(Held::Objects, &before, &now).as_ref(),
+            Some(&now[1])
+        );
+        assert_eq!(
+            fastest(Held::PinnedBytes, &before, &now).as_ref(),
+            Some(&now[0])
+        );
         assert_eq!(fastest(Held::Shared(Object::Qp), &before, &now), None);
         assert_eq!(fastest(Held::Objects, &before, &before), None);
     }

@@ -1,5 +1,5 @@
-//! `pintop top`: `ps`, live. Surveys, scans, keys and signals each have a thread, so that none waits for
-//! another, and all arrive as events.
+//! `pintop top`: `ps`, live. Surveys, scans, keys and signals each have a thread, so that none
+//! waits for another, and all arrive as events.
 
 mod growth;
 mod state;
@@ -75,7 +75,10 @@ enum Scan {
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
-    ensure!(io::stdout().is_terminal(), "`top` needs a terminal; `pintop ps` prints the same figures once");
+    ensure!(
+        io::stdout().is_terminal(),
+        "`top` needs a terminal; `pintop ps` prints the same figures once"
+    );
     let mut surveyor = Surveyor::new(Root::live());
     let mut state = State::new(args.selection, args.warn_after);
     // Before the screen is ours, since libibverbs may print warnings when it is first used.
@@ -94,7 +97,9 @@ pub fn run(args: Args) -> Result<Outcome> {
         Some(Event::Survey(Box::new(survey), started))
     });
     let ended = ratatui::try_init().and_then(|terminal| {
-        feed(&sender, || Some(event::read().map_or_else(Event::Lost, Event::Terminal)));
+        feed(&sender, || {
+            Some(event::read().map_or_else(Event::Lost, Event::Terminal))
+        });
         // Its destructor panics if the terminal has gone.
         interact(Box::leak(Box::new(terminal)), &mut state, &sender, &events)
     });
@@ -125,7 +130,10 @@ fn interact(
         std::process::exit(2);
     }));
     loop {
-        let height = terminal.draw(|frame| views::top::draw(frame, &state.screen(), colour))?.area.height;
+        let height = terminal
+            .draw(|frame| views::top::draw(frame, &state.screen(), colour))?
+            .area
+            .height;
         match events.recv().map_err(io::Error::other)? {
             Event::Survey(survey, when) => {
                 state.update(*survey, when);
@@ -133,7 +141,10 @@ fn interact(
                     let sender = sender.clone();
                     thread::spawn(move || {
                         sender
-                            .send(Event::Growth(suspect, growth::watch(suspect, GROWTH_OVER).map(Box::new)))
+                            .send(Event::Growth(
+                                suspect,
+                                growth::watch(suspect, GROWTH_OVER).map(Box::new),
+                            ))
                             .ok()
                     });
                 }
@@ -177,13 +188,22 @@ fn scan(pid: Pid, token: Weak<()>, sender: SyncSender<Event>) {
         let mut progress = |done: u64, total: u64| {
             if told.elapsed() > PROGRESS_EVERY {
                 told = Instant::now();
-                let _ = sender
-                    .try_send(Event::Scan(token.clone(), Scan::Progress(done as f64 / total.max(1) as f64)));
+                let _ = sender.try_send(Event::Scan(
+                    token.clone(),
+                    Scan::Progress(done as f64 / total.max(1) as f64),
+                ));
             }
-            token.upgrade().map(drop).ok_or(io::ErrorKind::Interrupted.into())
+            token
+                .upgrade()
+                .map(drop)
+                .ok_or(io::ErrorKind::Interrupted.into())
         };
-        let inventory =
-            regions::inspect(&Root::live(), pid, Method::Quiet(&super::maps::traced), &mut progress);
+        let inventory = regions::inspect(
+            &Root::live(),
+            pid,
+            Method::Quiet(&super::maps::traced),
+            &mut progress,
+        );
         let _ = sender.send(Event::Scan(token, Scan::Done(Box::new(inventory))));
     });
 }

@@ -87,7 +87,9 @@ impl State {
     }
 
     pub(super) fn hear(&mut self, token: &Weak<()>, scan: Scan) {
-        let Page::Regions(regions) = &mut self.page else { return };
+        let Page::Regions(regions) = &mut self.page else {
+            return;
+        };
         if !token.ptr_eq(&Arc::downgrade(&regions.token)) {
             return;
         }
@@ -106,11 +108,24 @@ impl State {
     fn jobs(&self) -> Vec<JobUse<'_>> {
         let filter = self.filter.to_lowercase();
         let matches = |process: &&ProcessUse| {
-            let job = process.job.as_ref().map(|job| format!("{} {}", job.kind, job.id));
-            let texts = [job, process.user.clone(), process.command.clone(), Some(process.pid.to_string())];
-            texts.iter().flatten().chain(&process.devices).any(|text| text.to_lowercase().contains(&filter))
+            let job = process
+                .job
+                .as_ref()
+                .map(|job| format!("{} {}", job.kind, job.id));
+            let texts = [
+                job,
+                process.user.clone(),
+                process.command.clone(),
+                Some(process.pid.to_string()),
+            ];
+            texts
+                .iter()
+                .flatten()
+                .chain(&process.devices)
+                .any(|text| text.to_lowercase().contains(&filter))
         };
-        self.selection.arrange(self.survey.processes.iter().filter(matches))
+        self.selection
+            .arrange(self.survey.processes.iter().filter(matches))
     }
 
     fn rows(&self) -> (Vec<Subject>, Vec<Row>) {
@@ -118,32 +133,48 @@ impl State {
         for job in self.jobs() {
             let is_folded = self.folded.contains(&job.id.cloned());
             let subject = Subject::Job(job.id.cloned());
-            rows.push((subject.clone(), Row::of_job(&job, is_folded, self.trends.pinned(&subject))));
+            rows.push((
+                subject.clone(),
+                Row::of_job(&job, is_folded, self.trends.pinned(&subject)),
+            ));
             for process in job.processes.iter().filter(|_| !is_folded) {
                 let subject = Subject::Process(process.pid);
-                rows.push((subject.clone(), Row::of_process(process, self.trends.pinned(&subject))));
+                rows.push((
+                    subject.clone(),
+                    Row::of_process(process, self.trends.pinned(&subject)),
+                ));
             }
         }
         rows.into_iter().unzip()
     }
 
     fn position(&self, subjects: &[Subject]) -> usize {
-        subjects.iter().position(|subject| Some(subject) == self.cursor.as_ref()).unwrap_or(0)
+        subjects
+            .iter()
+            .position(|subject| Some(subject) == self.cursor.as_ref())
+            .unwrap_or(0)
     }
 
     pub fn screen(&self) -> Screen<'_> {
         let body = match &self.page {
             Page::Jobs => {
                 let (subjects, rows) = self.rows();
-                Body::Jobs { rows, cursor: self.position(&subjects) }
+                Body::Jobs {
+                    rows,
+                    cursor: self.position(&subjects),
+                }
             }
             Page::Keys => Body::Keys,
             Page::Gauges => Body::Gauges,
             Page::Regions(regions) => Body::Regions(&regions.lines),
         };
         let near = JobUse::findings(&self.jobs()).into_iter();
-        let near =
-            near.filter(|near| self.trends.forecasts.iter().all(|forecast| forecast.cause != near.cause));
+        let near = near.filter(|near| {
+            self.trends
+                .forecasts
+                .iter()
+                .all(|forecast| forecast.cause != near.cause)
+        });
         Screen {
             survey: &self.survey,
             warnings: self.trends.forecasts.iter().chain(near).collect(),
@@ -168,7 +199,9 @@ impl State {
             (Char('c' | '\\' | '4'), _) if key.modifiers == KeyModifiers::CONTROL => {
                 return Some(Action::Quit);
             }
-            (Char('z'), _) if key.modifiers == KeyModifiers::CONTROL => return Some(Action::Suspend),
+            (Char('z'), _) if key.modifiers == KeyModifiers::CONTROL => {
+                return Some(Action::Suspend);
+            }
             (code, _) if self.is_typing => self.type_filter(code),
             (Char('q'), _) => return Some(Action::Quit),
             (Up | Char('k'), _) => self.step(-1, height),
@@ -255,7 +288,10 @@ impl Regions {
     fn lay_out(&mut self) {
         if let Some(inventory) = &self.inventory {
             let text = views::maps::inventory(inventory, self.all);
-            self.lines = text.lines().map(|line| strip_str(line).to_string()).collect();
+            self.lines = text
+                .lines()
+                .map(|line| strip_str(line).to_string())
+                .collect();
         }
     }
 }
@@ -274,13 +310,22 @@ mod tests {
             pid: Pid(100 + rank),
             command: Some(format!("a\x1b[2Jpp{rank}")),
             rank: Some(rank),
-            job: Some(JobId { kind: "slurm".into(), id: "77".into() }),
-            holding: Holding { pinned: Some(Bytes::mib(rank.into())), ..Holding::default() },
+            job: Some(JobId {
+                kind: "slurm".into(),
+                id: "77".into(),
+            }),
+            holding: Holding {
+                pinned: Some(Bytes::mib(rank.into())),
+                ..Holding::default()
+            },
             ..ProcessUse::default()
         };
         let mut state = State::new(Selection::default(), Duration::from_secs(60));
         state.update(
-            Survey { processes: (0..40).map(process).collect(), ..Survey::default() },
+            Survey {
+                processes: (0..40).map(process).collect(),
+                ..Survey::default()
+            },
             Instant::now(),
         );
         state
@@ -288,14 +333,22 @@ mod tests {
 
     fn shown(state: &State, width: u16, height: u16) -> String {
         let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
-        terminal.draw(|frame| views::top::draw(frame, &state.screen(), false)).unwrap();
+        terminal
+            .draw(|frame| views::top::draw(frame, &state.screen(), false))
+            .unwrap();
         let cells = &terminal.backend().buffer().content;
-        assert!(cells.iter().all(|cell| (cell.fg, cell.bg) == (Color::Reset, Color::Reset)));
+        assert!(
+            cells
+                .iter()
+                .all(|cell| (cell.fg, cell.bg) == (Color::Reset, Color::Reset))
+        );
         cells.iter().map(|cell| cell.symbol()).collect()
     }
 
     fn press(state: &mut State, keys: impl IntoIterator<Item = KeyCode>) -> Option<Action> {
-        keys.into_iter().map(|key| state.press(key.into(), 24)).fold(None, |_, action| action)
+        keys.into_iter()
+            .map(|key| state.press(key.into(), 24))
+            .fold(None, |_, action| action)
     }
 
     #[test]
@@ -314,14 +367,24 @@ mod tests {
     fn letters_typed_into_the_filter_are_not_commands() {
         let mut state = state();
         assert!(press(&mut state, "/q".chars().map(KeyCode::Char)).is_none());
-        press(&mut state, [KeyCode::Backspace].into_iter().chain("PP17".chars().map(KeyCode::Char)));
+        press(
+            &mut state,
+            [KeyCode::Backspace]
+                .into_iter()
+                .chain("PP17".chars().map(KeyCode::Char)),
+        );
         assert_eq!(state.rows().0[1..], [Subject::Process(Pid(117))]);
     }
 
     #[test]
     fn every_page_can_be_drawn_at_any_size() {
         let mut state = state();
-        for key in [KeyCode::Down, KeyCode::Enter, KeyCode::Char('?'), KeyCode::Char('g')] {
+        for key in [
+            KeyCode::Down,
+            KeyCode::Enter,
+            KeyCode::Char('?'),
+            KeyCode::Char('g'),
+        ] {
             press(&mut state, [key]);
             for (width, height) in [(0, 0), (1, 1), (3, 40), (40, 3), (200, 60)] {
                 assert!(!shown(&state, width, height).contains('\x1b'));

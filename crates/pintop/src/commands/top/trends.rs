@@ -11,7 +11,7 @@ use pintop_core::{
     evidence::{Evidence, Object, Process, Site},
     finding::{Finding, Usage},
     forecast::History,
-    limits::{Held, Scope},
+    rules::{Held, Scope},
     units::Pid,
 };
 use pintop_node::survey::{Holding, JobId, Survey};
@@ -27,7 +27,8 @@ pub enum Subject {
     Process(Pid),
 }
 
-/// A limit, its size, and the device and process that it is of. One whose size changes starts afresh.
+/// A limit, its size, and the device and process that it is of. One whose size changes starts
+/// afresh.
 type Series = (Cause, u64, Option<String>, Option<Pid>);
 
 pub struct Trends {
@@ -60,10 +61,12 @@ impl Trends {
 
     /// Whose call sites to watch, unless a watch has yet to be answered with [`Self::watched`].
     pub fn next_to_watch(&mut self) -> Option<Suspect> {
-        self.suspect.filter(|_| !mem::replace(&mut self.is_watching, true))
+        self.suspect
+            .filter(|_| !mem::replace(&mut self.is_watching, true))
     }
 
-    /// Growth can be slower than one watch, so the last answer stands while its process gains and no other is given.
+    /// Growth can be slower than one watch, so the last answer stands while its process gains and
+    /// no other is given.
     pub fn watched(&mut self, suspect: Suspect, site: Option<Site>) {
         self.is_watching = false;
         self.growing = site.map(|site| (suspect, site)).or(self.growing.take());
@@ -87,34 +90,51 @@ impl Trends {
 
     /// Over the samples that are kept.
     fn gain(&self, Suspect { pid, cause }: Suspect) -> u64 {
-        let count = |holding: &Holding, object| holding.objects[object].map_or(0, |count| count.value);
+        let count =
+            |holding: &Holding, object| holding.objects[object].map_or(0, |count| count.value);
         let amount = |holding: &Holding| match cause.limit().held {
             Held::Nothing => 0,
             Held::PinnedBytes => holding.pinned.unwrap_or_default().0,
             Held::Shared(object) => count(holding, object),
-            Held::Objects | Held::JobsObjects => {
-                Object::ALL.iter().map(|object| count(holding, *object)).sum()
-            }
+            Held::Objects | Held::JobsObjects => Object::ALL
+                .iter()
+                .map(|object| count(holding, *object))
+                .sum(),
         };
-        let samples = self.holdings.get(&Subject::Process(pid)).map_or(&[][..], Vec::as_slice);
-        samples.last().map_or(0, amount).saturating_sub(samples.first().map_or(0, amount))
+        let samples = self
+            .holdings
+            .get(&Subject::Process(pid))
+            .map_or(&[][..], Vec::as_slice);
+        samples
+            .last()
+            .map_or(0, amount)
+            .saturating_sub(samples.first().map_or(0, amount))
     }
 
     fn fastest(&self, survey: &Survey, cause: Cause, device: Option<&str>) -> Option<Suspect> {
-        let users = survey
-            .processes
-            .iter()
-            .filter(|process| device.is_none_or(|name| process.devices.iter().any(|used| used == name)));
-        let suspects = users.map(|process| Suspect { pid: process.pid, cause });
-        suspects.max_by_key(|suspect| self.gain(*suspect)).filter(|suspect| self.gain(*suspect) > 0)
+        let users = survey.processes.iter().filter(|process| {
+            device.is_none_or(|name| process.devices.iter().any(|used| used == name))
+        });
+        let suspects = users.map(|process| Suspect {
+            pid: process.pid,
+            cause,
+        });
+        suspects
+            .max_by_key(|suspect| self.gain(*suspect))
+            .filter(|suspect| self.gain(*suspect) > 0)
     }
 
     /// Whatever the survey no longer has is forgotten.
     pub fn record(&mut self, survey: &Survey, when: Instant) {
         let mut before = mem::take(&mut self.holdings);
-        let jobs = survey.jobs().into_iter().map(|job| (Subject::Job(job.id.cloned()), job.holding));
-        let processes =
-            survey.processes.iter().map(|process| (Subject::Process(process.pid), process.holding));
+        let jobs = survey
+            .jobs()
+            .into_iter()
+            .map(|job| (Subject::Job(job.id.cloned()), job.holding));
+        let processes = survey
+            .processes
+            .iter()
+            .map(|process| (Subject::Process(process.pid), process.holding));
         for (subject, holding) in jobs.chain(processes) {
             let mut samples = before.remove(&subject).unwrap_or_default();
             samples.push(holding);
@@ -128,45 +148,73 @@ impl Trends {
     fn forecast(&mut self, survey: &Survey, seconds: f64) {
         let (mut before, mut found) = (mem::take(&mut self.histories), Vec::new());
         let mut follow = |usage: &Usage, device: Option<&str>, process: Process| {
-            let (used, capacity) = (usage.reading.gauge.used?.value, usage.reading.gauge.limit()?.value);
-            let series = (usage.cause, capacity, device.map(str::to_owned), process.pid);
+            let (used, capacity) = (
+                usage.reading.gauge.used?.value,
+                usage.reading.gauge.limit()?.value,
+            );
+            let series = (
+                usage.cause,
+                capacity,
+                device.map(str::to_owned),
+                process.pid,
+            );
             let history = before.remove(&series).unwrap_or_default();
             let history = self.histories.entry(series).or_insert(history);
             history.push(seconds, used);
             let forecast = history
                 .forecast(capacity, self.warn_after.as_secs_f64())
                 .filter(|_| usage.cause.limit().is_forecast())?;
-            let device =
-                survey.devices.iter().map(|used| &used.device).find(|each| Some(&*each.name) == device);
+            let device = survey
+                .devices
+                .iter()
+                .map(|used| &used.device)
+                .find(|each| Some(&*each.name) == device);
             let evidence = Evidence {
                 process,
                 device: device.cloned(),
                 node: survey.node.clone(),
                 ..Evidence::default()
             };
-            found.push((forecast.seconds_left, forecast.finding(usage.cause, &evidence), evidence));
+            found.push((
+                forecast.seconds_left,
+                forecast.finding(usage.cause, &evidence),
+                evidence,
+            ));
             Some(())
         };
         for usage in &survey.limits {
             follow(usage, None, Process::default());
         }
-        for (used, usage) in
-            survey.devices.iter().flat_map(|used| used.limits.iter().map(move |usage| (used, usage)))
+        for (used, usage) in survey
+            .devices
+            .iter()
+            .flat_map(|used| used.limits.iter().map(move |usage| (used, usage)))
         {
             follow(usage, Some(&used.device.name), Process::default());
         }
         for process in &survey.processes {
-            let own = process.limits.iter().filter(|limit| limit.usage.cause.limit().scope != Scope::Device);
+            let own = process
+                .limits
+                .iter()
+                .filter(|limit| limit.usage.cause.limit().scope != Scope::Device);
             for limit in own.filter(|limit| !survey.limits.contains(&limit.usage)) {
-                follow(&limit.usage, limit.device.as_deref(), process.evidence.clone());
+                follow(
+                    &limit.usage,
+                    limit.device.as_deref(),
+                    process.evidence.clone(),
+                );
             }
         }
         found.sort_by(|(a, ..), (b, ..)| a.total_cmp(b));
         self.suspect =
-            found.first().and_then(|(_, Finding { cause, .. }, evidence)| match evidence.process.pid {
-                Some(pid) => Some(Suspect { pid, cause: *cause }),
-                None => self.fastest(survey, *cause, evidence.device_name()),
-            });
+            found
+                .first()
+                .and_then(
+                    |(_, Finding { cause, .. }, evidence)| match evidence.process.pid {
+                        Some(pid) => Some(Suspect { pid, cause: *cause }),
+                        None => self.fastest(survey, *cause, evidence.device_name()),
+                    },
+                );
         self.growing.take_if(|_| self.suspect.is_none());
         // The ranks of a job tend to grow alike.
         let mut said = BTreeSet::new();
@@ -192,17 +240,28 @@ mod tests {
     fn a_table_that_keeps_filling_is_warned_of_with_who_fills_it_until_its_device_goes() {
         let (mut trends, start) = (Trends::new(Duration::from_secs(60)), Instant::now());
         let holder = |pid, count| {
-            let mut process =
-                ProcessUse { pid: Pid(pid), devices: vec!["rxe0".into()], ..ProcessUse::default() };
+            let mut process = ProcessUse {
+                pid: Pid(pid),
+                devices: vec!["rxe0".into()],
+                ..ProcessUse::default()
+            };
             process.holding.objects.mr = Some(Figure::measured(count));
             process
         };
         for second in (0..=720).step_by(4) {
-            let reading = Gauge::measured(second * 10, Some(30_000)).reading().unwrap();
-            let device = Device { name: "rxe0".into(), ..Device::default() };
+            let reading = Gauge::measured(second * 10, Some(30_000))
+                .reading()
+                .unwrap();
+            let device = Device {
+                name: "rxe0".into(),
+                ..Device::default()
+            };
             let used = DeviceUse {
                 device,
-                limits: vec![Usage { cause: Cause::MaxMr, reading }],
+                limits: vec![Usage {
+                    cause: Cause::MaxMr,
+                    reading,
+                }],
                 ..DeviceUse::default()
             };
             trends.record(
@@ -215,14 +274,36 @@ mod tests {
             );
         }
         let summary = &trends.forecasts[0].summary;
-        assert!(summary.contains("rxe0") && summary.ends_with("about 38 minutes"), "{summary}");
+        assert!(
+            summary.contains("rxe0") && summary.ends_with("about 38 minutes"),
+            "{summary}"
+        );
 
-        let leaker = Suspect { pid: Pid(2), cause: Cause::MaxMr };
-        assert_eq!(trends.next_to_watch(), Some(leaker), "the largest holder is steady");
+        let leaker = Suspect {
+            pid: Pid(2),
+            cause: Cause::MaxMr,
+        };
+        assert_eq!(
+            trends.next_to_watch(),
+            Some(leaker),
+            "the largest holder is steady"
+        );
         for (watched, named) in [
             (leaker, Some(Pid(2))),
-            (Suspect { pid: Pid(1), ..leaker }, None),
-            (Suspect { cause: Cause::Memlock, ..leaker }, None),
+            (
+                Suspect {
+                    pid: Pid(1),
+                    ..leaker
+                },
+                None,
+            ),
+            (
+                Suspect {
+                    cause: Cause::Memlock,
+                    ..leaker
+                },
+                None,
+            ),
         ] {
             trends.watched(watched, Some(Site::default()));
             assert_eq!(trends.growing().map(|(pid, _)| pid), named);

@@ -1,5 +1,6 @@
-//! What the page's script reads: a line of JSON with the tables that all nodes share, and a line for each
-//! node. `script/types.d.ts` names the parts. A large job gives up detail, but no rank and no peak.
+//! What the page's script reads: a line of JSON with the tables that all nodes share, and a line
+//! for each node. `script/types.d.ts` names the parts. A large job gives up detail, but no rank and
+//! no peak.
 
 use std::{
     cmp::Reverse,
@@ -34,21 +35,40 @@ const SMALLER: &str = "(smaller call sites)";
 /// Those that the flame graph can show.
 const OBJECTS: [Object; 3] = [Object::Mr, Object::Qp, Object::Cq];
 
-/// How many points each series keeps, and how many call sites a process keeps for each way to weigh them.
+/// How many points each series keeps, and how many call sites a process keeps for each way to weigh
+/// them.
 #[derive(Clone, Copy, PartialEq)]
 struct Level {
     points: usize,
     sites: usize,
 }
 
-const WHOLE: Level = Level { points: usize::MAX, sites: usize::MAX };
+const WHOLE: Level = Level {
+    points: usize::MAX,
+    sites: usize::MAX,
+};
 const LEVELS: [Level; 6] = [
     WHOLE,
-    Level { points: 16, sites: usize::MAX },
-    Level { points: 8, sites: 4 },
-    Level { points: 6, sites: 2 },
-    Level { points: 4, sites: 1 },
-    Level { points: 0, sites: 1 },
+    Level {
+        points: 16,
+        sites: usize::MAX,
+    },
+    Level {
+        points: 8,
+        sites: 4,
+    },
+    Level {
+        points: 6,
+        sites: 2,
+    },
+    Level {
+        points: 4,
+        sites: 1,
+    },
+    Level {
+        points: 0,
+        sites: 1,
+    },
 ];
 
 pub fn lines(summary: &Summary, detail: &Detail) -> String {
@@ -81,7 +101,8 @@ pub fn lines(summary: &Summary, detail: &Detail) -> String {
     format!("{tables}{nodes}")
 }
 
-/// The hosts and ranks that keep all their detail: the first to fail, and the nearest to each limit.
+/// The hosts and ranks that keep all their detail: the first to fail, and the nearest to each
+/// limit.
 fn notable(summary: &Summary) -> BTreeSet<(&str, Option<u32>)> {
     let nearest = Cause::ALL.iter().filter_map(|cause| {
         let peaks = summary.limits.iter().filter(|peak| peak.cause == *cause);
@@ -89,7 +110,10 @@ fn notable(summary: &Summary) -> BTreeSet<(&str, Option<u32>)> {
             .max_by_key(|peak| height(peak.reading))
             .map(|LimitPeak { host, rank, .. }| (host.as_str(), *rank))
     });
-    let first = summary.first_failure.iter().filter_map(|first| Some((first.host.as_deref()?, first.rank)));
+    let first = summary
+        .first_failure
+        .iter()
+        .filter_map(|first| Some((first.host.as_deref()?, first.rank)));
     nearest.chain(first).collect()
 }
 
@@ -98,7 +122,11 @@ fn totals(detail: &Detail) -> Vec<Holding> {
         .sites
         .iter()
         .zip(0..)
-        .map(|(all, site)| Holding { site, count: all.count, bytes: all.bytes })
+        .map(|(all, site)| Holding {
+            site,
+            count: all.count,
+            bytes: all.bytes,
+        })
         .collect()
 }
 
@@ -145,21 +173,41 @@ struct Encoder {
 impl Encoder {
     fn new(summary: &Summary, detail: &Detail) -> Self {
         let tick = summary.seconds.max(0.001) / TICKS;
-        let sites = detail.sites.iter().map(|site| (site.object, None)).collect();
-        let mut encoder = Self { started: summary.started, tick, sites, ..Self::default() };
+        let sites = detail
+            .sites
+            .iter()
+            .map(|site| (site.object, None))
+            .collect();
+        let mut encoder = Self {
+            started: summary.started,
+            tick,
+            sites,
+            ..Self::default()
+        };
         // The first of each are those of `SMALLER`.
         let smaller = encoder.frames.place(json!([SMALLER, "", false]));
-        OBJECTS.into_iter().for_each(|object| _ = encoder.stacks.stack(object, &[smaller]));
+        OBJECTS
+            .into_iter()
+            .for_each(|object| _ = encoder.stacks.stack(object, &[smaller]));
         for site in encoder.largest(&totals(detail), MOST_STACKS) {
             let made = &detail.sites[site];
-            let frames: Vec<usize> = made.stack.iter().rev().map(|frame| encoder.frame(frame)).collect();
+            let frames: Vec<usize> = made
+                .stack
+                .iter()
+                .rev()
+                .map(|frame| encoder.frame(frame))
+                .collect();
             encoder.sites[site].1 = Some(encoder.stacks.stack(made.object, &frames));
         }
         encoder
     }
 
     fn frame(&mut self, frame: &Frame) -> usize {
-        self.frames.place(json!([name(&frame.to_string()), name(&frame.module), frame.is_application()]))
+        self.frames.place(json!([
+            name(&frame.to_string()),
+            name(&frame.module),
+            frame.is_application()
+        ]))
     }
 
     fn ticks(&self, time: f64) -> i64 {
@@ -176,29 +224,49 @@ impl Encoder {
         let is_notable = notable.iter().any(|(notable, _)| *notable == host);
         let shared = self.tracks(&node.shared, if is_notable { WHOLE } else { level });
         let processes = node.processes.iter().map(|process| {
-            self.process(process, if notable.contains(&(host, process.row.rank)) { WHOLE } else { level })
+            self.process(
+                process,
+                if notable.contains(&(host, process.row.rank)) {
+                    WHOLE
+                } else {
+                    level
+                },
+            )
         });
         Value::Array(vec![name(host).into(), shared, processes.collect()])
     }
 
     fn process(&mut self, process: &ProcessDetail, level: Level) -> Value {
         let row = &process.row;
-        let ending = row.ending.as_ref().map_or("no exit on record".into(), Ending::to_string);
-        let sizes =
-            process.sizes.iter().flat_map(|class| [class.up_to.0.max(1).ilog2().into(), class.peak_count]);
+        let ending = row
+            .ending
+            .as_ref()
+            .map_or("no exit on record".into(), Ending::to_string);
+        let sizes = process
+            .sizes
+            .iter()
+            .flat_map(|class| [class.up_to.0.max(1).ilog2().into(), class.peak_count]);
         let mut parts = vec![
             row.rank.into(),
             row.pid.map(|pid| pid.0).into(),
-            self.names.place(name(row.command.as_deref().unwrap_or(""))).into(),
+            self.names
+                .place(name(row.command.as_deref().unwrap_or("")))
+                .into(),
             self.names.place(ending).into(),
-            json!([row.peak_pinned_bytes, row.peak_mr_count, row.peak_qp_count, row.peak_cq_count]),
+            json!([
+                row.peak_pinned_bytes,
+                row.peak_mr_count,
+                row.peak_qp_count,
+                row.peak_cq_count
+            ]),
             u8::from(row.lower_bound).into(),
             self.tracks(&process.own, level),
             self.holdings(&process.holdings, level.sites),
             sizes.collect(),
         ];
         parts.extend(process.mishap.iter().map(|mishap| {
-            // Finer than ticks, since ranks fail within moments of each other and the first one counts.
+            // Finer than ticks, since ranks fail within moments of each other and the first one
+            // counts.
             json!([
                 ((mishap.time - self.started) * 1e6) as i64,
                 self.names.place(name(&mishap.what)),
@@ -209,7 +277,9 @@ impl Encoder {
     }
 
     fn tracks(&mut self, all: &[Series], level: Level) -> Value {
-        all.iter().filter_map(|series| self.track(series, level)).collect()
+        all.iter()
+            .filter_map(|series| self.track(series, level))
+            .collect()
     }
 
     fn track(&mut self, series: &Series, level: Level) -> Option<Value> {
@@ -228,17 +298,28 @@ impl Encoder {
         });
         let (step, points) = match level {
             WHOLE => (1.0, series.points.clone()),
-            _ => (peak.value as f64 / STEPS, thin(&series.points, level.points, peak.value as f64 / STEPS)),
+            _ => (
+                peak.value as f64 / STEPS,
+                thin(&series.points, level.points, peak.value as f64 / STEPS),
+            ),
         };
         let points: Value = points
             .iter()
             .flat_map(|(time, used)| [self.ticks(*time), (*used as f64 / step).round() as i64])
             .collect();
-        let mut parts = vec![self.limits.place(limit).into(), peak.value.into(), capacity.into(), points];
+        let mut parts = vec![
+            self.limits.place(limit).into(),
+            peak.value.into(),
+            capacity.into(),
+            points,
+        ];
         parts.push(u8::from(level != WHOLE).into());
         if series.forecast.is_some() || series.warned.is_some() {
             parts.push(
-                series.forecast.map(|forecast| (forecast.seconds_left / self.tick).ceil() as u64).into(),
+                series
+                    .forecast
+                    .map(|forecast| (forecast.seconds_left / self.tick).ceil() as u64)
+                    .into(),
             );
             parts.push(series.warned.map(|time| self.ticks(time)).into());
         }
@@ -248,16 +329,23 @@ impl Encoder {
     /// The `most` call sites that hold most bytes, and most of each kind of object.
     fn largest(&self, holdings: &[Holding], most: usize) -> BTreeSet<usize> {
         let by = |object, weight: fn(&Holding) -> u64| {
-            let mut of_kind: Vec<_> =
-                holdings.iter().filter(|held| self.sites[held.site].0 == object).collect();
+            let mut of_kind: Vec<_> = holdings
+                .iter()
+                .filter(|held| self.sites[held.site].0 == object)
+                .collect();
             of_kind.sort_by_key(|held| Reverse(weight(held)));
             of_kind.into_iter().take(most).map(|held| held.site)
         };
-        let by_count = OBJECTS.into_iter().flat_map(|object| by(object, |held| held.count));
-        by(Object::Mr, |held| held.bytes.0).chain(by_count).collect()
+        let by_count = OBJECTS
+            .into_iter()
+            .flat_map(|object| by(object, |held| held.count));
+        by(Object::Mr, |held| held.bytes.0)
+            .chain(by_count)
+            .collect()
     }
 
-    /// A stack, a count and bytes, over and over. What is left out is summed, so that shares stay true.
+    /// A stack, a count and bytes, over and over. What is left out is summed, so that shares stay
+    /// true.
     fn holdings(&self, holdings: &[Holding], most: usize) -> Value {
         let largest = self.largest(holdings, most);
         let mut sums: BTreeMap<usize, (u64, Bytes)> = BTreeMap::new();
@@ -269,6 +357,8 @@ impl Encoder {
                 *sum = (sum.0.saturating_add(held.count), sum.1 + held.bytes);
             }
         }
-        sums.into_iter().flat_map(|(stack, (count, bytes))| [stack as u64, count, bytes.0]).collect()
+        sums.into_iter()
+            .flat_map(|(stack, (count, bytes))| [stack as u64, count, bytes.0])
+            .collect()
     }
 }

@@ -1,5 +1,5 @@
-//! A job's report as one page that needs nothing else. The verdict is plain markup, so it shows where
-//! scripts are off; the files in `script/` draw the rest from what `data` writes.
+//! A job's report as one page that needs nothing else. The verdict is plain markup, so it shows
+//! where scripts are off; the files in `script/` draw the rest from what `data` writes.
 
 mod data;
 mod thin;
@@ -69,7 +69,9 @@ pub fn page(answer: &Answer, detail: &Detail) -> Result<String> {
 
 /// `None` unless it lies in the years that RFC 3339 can write.
 fn date(seconds: f64) -> Option<String> {
-    let since = (0.0..253_402_300_800.0).contains(&seconds).then(|| Duration::from_secs_f64(seconds))?;
+    let since = (0.0..253_402_300_800.0)
+        .contains(&seconds)
+        .then(|| Duration::from_secs_f64(seconds))?;
     Some(
         humantime::format_rfc3339_seconds(UNIX_EPOCH + since)
             .to_string()

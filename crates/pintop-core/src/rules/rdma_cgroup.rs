@@ -3,7 +3,7 @@
 use super::{Case, Held, Limit, Scope, Verdict};
 use crate::{
     Cause,
-    evidence::{Errno, Evidence, Makes, RdmaCgroup},
+    evidence::{CallKind, Errno, Evidence, RdmaCgroup},
     figure::{Cap, Gauge},
     finding::Remedy,
     stacks::{self, Budget},
@@ -30,34 +30,59 @@ Bound the registration cache to each rank's share, or have the limit raised.",
 
 fn cgroup(evidence: &Evidence) -> Option<&RdmaCgroup> {
     let mut cgroups = evidence.process.rdma_cgroups.as_ref()?.iter();
-    cgroups.find(|cgroup| evidence.device_name().is_none_or(|name| name == cgroup.device))
+    cgroups.find(|cgroup| {
+        evidence
+            .device_name()
+            .is_none_or(|name| name == cgroup.device)
+    })
 }
 
 fn is_about_contexts(evidence: &Evidence) -> bool {
     match &evidence.failure {
-        Some(failure) => failure.makes == Makes::Context,
-        None => cgroup(evidence).is_some_and(|cgroup| cgroup.handles.share() > cgroup.objects.share()),
+        Some(failure) => failure.makes == CallKind::Context,
+        None => {
+            cgroup(evidence).is_some_and(|cgroup| cgroup.handles.share() > cgroup.objects.share())
+        }
     }
 }
 
 fn gauge(evidence: &Evidence) -> Gauge {
-    let pick = |cgroup: &RdmaCgroup| if is_about_contexts(evidence) { cgroup.handles } else { cgroup.objects };
+    let pick = |cgroup: &RdmaCgroup| {
+        if is_about_contexts(evidence) {
+            cgroup.handles
+        } else {
+            cgroup.objects
+        }
+    };
     cgroup(evidence).map(pick).unwrap_or_default()
 }
 
 fn key(evidence: &Evidence) -> &'static str {
-    if is_about_contexts(evidence) { "hca_handle" } else { "hca_object" }
+    if is_about_contexts(evidence) {
+        "hca_handle"
+    } else {
+        "hca_object"
+    }
 }
 
 fn test(evidence: &Evidence) -> Verdict {
-    if !evidence.failure.as_ref().is_some_and(|failure| failure.makes.is_rdma() && failure.gave(&[Errno::EAGAIN])) {
+    if !evidence
+        .failure
+        .as_ref()
+        .is_some_and(|failure| failure.makes.is_rdma() && failure.gave(&[Errno::EAGAIN]))
+    {
         return Verdict::Unknown;
     }
     let gauge = gauge(evidence);
     let (Some(cgroup), Some(Cap::Limit(_))) = (cgroup(evidence), gauge.cap) else {
-        return match (&evidence.process.rdma_cgroups, evidence.failure.as_ref().and_then(|f| f.errno)) {
+        return match (
+            &evidence.process.rdma_cgroups,
+            evidence.failure.as_ref().and_then(|f| f.errno),
+        ) {
             // A container's cgroup namespace hides the limits above it.
-            (Some(_), Some(_)) => Case::possible(25).note("limit", "none in the cgroups that can be seen").exhausted(),
+            (Some(_), Some(_)) => Case::possible(25)
+                .note("limit", "none in the cgroups that can be seen")
+                .exhausted(),
             (None, Some(_)) => Case::possible(45).exhausted(),
             (_, None) => Verdict::Unknown,
         };
@@ -65,18 +90,36 @@ fn test(evidence: &Evidence) -> Verdict {
     let case = match gauge.share() {
         Some(1.0..) => Case::reached(gauge.used.is_some_and(|used| used.proves_at_least())),
         Some(0.9..) => Case::likely(85),
-        None if evidence.failure.as_ref().is_some_and(|failure| failure.errno.is_some()) => Case::likely(70),
+        None if evidence
+            .failure
+            .as_ref()
+            .is_some_and(|failure| failure.errno.is_some()) =>
+        {
+            Case::likely(70)
+        }
         // Processes that failed first may have exited and given their objects back.
         _ => Case::possible(70),
     };
-    case.note("in use", format!("{gauge} ({} for {} in {})", key(evidence), cgroup.device, cgroup.path)).exhausted()
+    case.note(
+        "in use",
+        format!(
+            "{gauge} ({} for {} in {})",
+            key(evidence),
+            cgroup.device,
+            cgroup.path
+        ),
+    )
+    .exhausted()
 }
 
 /// The regions that one rank may keep, beside its queues.
 pub fn budget(evidence: &Evidence) -> Option<Budget> {
     let share = cgroup(evidence)?.objects.limit()?.value / evidence.local_ranks();
     let objects = &evidence.process.objects;
-    let queues = [objects.qp, objects.cq, objects.srq].into_iter().flatten().fold(0u64, |n, f| n.saturating_add(f.value));
+    let queues = [objects.qp, objects.cq, objects.srq]
+        .into_iter()
+        .flatten()
+        .fold(0u64, |n, f| n.saturating_add(f.value));
     Some(Budget::regions(share.saturating_sub(queues)))
 }
 
@@ -91,11 +134,17 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
     };
     let action = match cgroup(evidence) {
         Some(cgroup) => {
-            let (line, file) = (format!("{} {}=max", cgroup.device, key(evidence)), format!("{}/rdma.max", cgroup.path));
+            let (line, file) = (
+                format!("{} {}=max", cgroup.device, key(evidence)),
+                format!("{}/rdma.max", cgroup.path),
+            );
             format!("echo {} > {}", shell_word(&line), shell_word(&file))
         }
         None => "raise hca_object in the rdma.max of the job's cgroup".into(),
     };
-    remedies.push(Remedy::admin(action, "at once; for later jobs, in whatever creates that cgroup"));
+    remedies.push(Remedy::admin(
+        action,
+        "at once; for later jobs, in whatever creates that cgroup",
+    ));
     remedies
 }

@@ -28,18 +28,37 @@ Bound the cache to each rank's share of the table, or send from fewer and larger
 };
 
 fn test(evidence: &Evidence) -> Verdict {
-    let Verdict::Exhausted(mut case) = table::test(evidence, Object::Mr) else { return Verdict::Unknown };
+    let Verdict::Exhausted(mut case) = table::test(evidence, Object::Mr) else {
+        return Verdict::Unknown;
+    };
     let gauge = table::gauge(evidence, Object::Mr);
-    let length = evidence.failure.as_ref().and_then(|failure| failure.request.length);
+    let length = evidence
+        .failure
+        .as_ref()
+        .and_then(|failure| failure.request.length);
     if let (None, Some(max), Some(length)) = (gauge.used, gauge.limit(), length) {
         let fills = length.times(max.value);
         // Regions so large that RAM ends before the table does cannot have filled it alone.
-        let reachable = fills <= evidence.node.ram().unwrap_or(crate::units::Bytes::gib(1024));
-        case.fit = if reachable { case.fit + 10 } else { case.fit.saturating_sub(25) };
-        let sum = format!("{} x {length} = {fills} of such buffers fill it, over all ranks of the node", count(max.value));
+        let reachable = fills
+            <= evidence
+                .node
+                .ram()
+                .unwrap_or(crate::units::Bytes::gib(1024));
+        case.fit = if reachable {
+            case.fit + 10
+        } else {
+            case.fit.saturating_sub(25)
+        };
+        let sum = format!(
+            "{} x {length} = {fills} of such buffers fill it, over all ranks of the node",
+            count(max.value)
+        );
         case = case.note("arithmetic", sum);
     }
-    if gauge.used.is_none() && gauge.limit().is_none() && length >= Some(crate::units::Bytes::mib(64)) {
+    if gauge.used.is_none()
+        && gauge.limit().is_none()
+        && length >= Some(crate::units::Bytes::mib(64))
+    {
         case.fit = case.fit.saturating_sub(25);
     }
     case.exhausted()
@@ -52,7 +71,10 @@ pub fn budget(evidence: &Evidence) -> Option<Budget> {
 
 fn remedies(evidence: &Evidence) -> Vec<Remedy> {
     let mut remedies = stacks::bound_cache(evidence, budget(evidence));
-    let fewer = Remedy::user("send from fewer, larger buffers, and free those that are done with", "a change to the program");
+    let fewer = Remedy::user(
+        "send from fewer, larger buffers, and free those that are done with",
+        "a change to the program",
+    );
     remedies.push(fewer.takes(Takes::Rebuild));
     remedies.extend(table::remedies(evidence, Object::Mr));
     remedies

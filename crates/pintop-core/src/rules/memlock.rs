@@ -3,7 +3,7 @@
 use super::{Case, Held, Limit, Scope, Verdict};
 use crate::{
     Cause,
-    evidence::{Errno, Evidence, Failure, IpcLock, Makes, Occasion, Rlimit, Vantage},
+    evidence::{CallKind, Errno, Evidence, Failure, IpcLock, ReadFrom, Rlimit, Source},
     figure::{Cap, Figure, Gauge},
     finding::{Confidence, Remedy, Takes},
     plan::{self, Job, Pattern},
@@ -39,19 +39,30 @@ const ANY_QUEUE: Bytes = Bytes::gib(1);
 
 fn gauge(evidence: &Evidence) -> Gauge<Bytes> {
     let process = &evidence.process;
-    let cap = process.memlock.filter(|limit| limit.vantage == Vantage::Rank).map(|limit| limit.soft);
+    let cap = process
+        .memlock
+        .filter(|limit| limit.read_from == ReadFrom::Rank)
+        .map(|limit| limit.soft);
     let exempt = process.ipc_lock == Some(IpcLock::Held);
-    Gauge { used: process.pinned, cap: if exempt { Some(Cap::Unlimited) } else { cap } }
+    Gauge {
+        used: process.pinned,
+        cap: if exempt { Some(Cap::Unlimited) } else { cap },
+    }
 }
 
 /// Whether a rank's limit is too low for a library's first buffers, and may be what failed.
 pub fn stops_any_job(evidence: &Evidence) -> bool {
-    gauge(evidence).limit().is_some_and(|limit| limit.value <= LEAST_USEFUL)
+    gauge(evidence)
+        .limit()
+        .is_some_and(|limit| limit.value <= LEAST_USEFUL)
         && matches!(test(evidence), Verdict::Exhausted(_))
 }
 
 fn test(evidence: &Evidence) -> Verdict {
-    let failure = evidence.failure.as_ref().filter(|failure| failure.makes.is_rdma());
+    let failure = evidence
+        .failure
+        .as_ref()
+        .filter(|failure| failure.makes.is_rdma());
     let verdict = match failure {
         Some(failure) => after(failure, evidence),
         None => by_itself(evidence),
@@ -62,8 +73,12 @@ fn test(evidence: &Evidence) -> Verdict {
             case = case.note("set by", format!("{}{inferred}", origin.description));
             case.notes.extend(origin.notes.iter().cloned());
         }
-        let void = "CAP_IPC_LOCK is held only inside a user namespace, where it does not lift the limit";
-        case.note_if("note", (evidence.process.ipc_lock == Some(IpcLock::Void)).then(|| void.into()))
+        let void =
+            "CAP_IPC_LOCK is held only inside a user namespace, where it does not lift the limit";
+        case.note_if(
+            "note",
+            (evidence.process.ipc_lock == Some(IpcLock::Void)).then(|| void.into()),
+        )
     };
     match verdict {
         Verdict::Exhausted(case) => Verdict::Exhausted(annotate(case)),
@@ -74,9 +89,21 @@ fn test(evidence: &Evidence) -> Verdict {
 
 fn after(failure: &Failure, evidence: &Evidence) -> Verdict {
     let gauge = gauge(evidence);
-    let zero = evidence.process.memlock.is_some_and(|limit| limit.soft.finite() == Some(Bytes(0)));
-    if !zero && gauge.cap.is_none() && failure.makes == Makes::Region && failure.errno == Some(Errno::EPERM) {
-        return Case::possible(60).note("means", "the kernel gives this errno when a rank's limit is 0").exhausted();
+    let zero = evidence
+        .process
+        .memlock
+        .is_some_and(|limit| limit.soft.finite() == Some(Bytes(0)));
+    if !zero
+        && gauge.cap.is_none()
+        && failure.makes == CallKind::Region
+        && failure.errno == Some(Errno::EPERM)
+    {
+        return Case::possible(60)
+            .note(
+                "means",
+                "the kernel gives this errno when a rank's limit is 0",
+            )
+            .exhausted();
     }
     let errnos: &[Errno] = match (zero, gauge.cap) {
         (true, Some(_)) => &[Errno::EPERM],
@@ -93,8 +120,8 @@ fn after(failure: &Failure, evidence: &Evidence) -> Verdict {
         return Verdict::RuledOut(gauge.to_string());
     }
     match (failure.makes, evidence.driver()) {
-        (Makes::Context | Makes::Handle, _) => Verdict::Unknown,
-        (Makes::Region, _) if !failure.request.is_charged() => {
+        (CallKind::Context | CallKind::Handle, _) => Verdict::Unknown,
+        (CallKind::Region, _) if !failure.request.is_charged() => {
             Verdict::RuledOut("on-demand and dma-buf regions are not charged".into())
         }
         (makes, Some(driver)) if makes.is_queue() && driver.pins_queues == Some(false) => {
@@ -111,46 +138,70 @@ fn after(failure: &Failure, evidence: &Evidence) -> Verdict {
 fn against(limit: Bytes, failure: &Failure, evidence: &Evidence) -> Verdict {
     let (page, gauge) = (evidence.page(), gauge(evidence));
     let request = &failure.request;
-    let charge = request.length.map(|length| length.charge(request.address.unwrap_or_default(), page));
+    let charge = request
+        .length
+        .map(|length| length.charge(request.address.unwrap_or_default(), page));
     let pinned = gauge.used.unwrap_or(Figure::measured(Bytes(0)).at_least());
     let room = page.times(limit.0 / page.0.max(1)) - pinned.value;
     let numbers = match (gauge.used, charge) {
-        (Some(pinned), Some(charge)) => format!("{pinned} pinned + {charge} requested, limit {limit}"),
+        (Some(pinned), Some(charge)) => {
+            format!("{pinned} pinned + {charge} requested, limit {limit}")
+        }
         (Some(pinned), None) => format!("{pinned} pinned, limit {limit}"),
-        (None, Some(charge)) => format!("{charge} requested, limit {limit}; pinned before is unknown"),
+        (None, Some(charge)) => {
+            format!("{charge} requested, limit {limit}; pinned before is unknown")
+        }
         (None, None) => format!("the rank's limit is {limit}; how much was pinned is unknown"),
     };
     let case = match charge {
         Some(charge) if charge > room => Case::reached(pinned.proves_at_least()),
         None if room < page => Case::reached(pinned.proves_at_least()),
         // Another thread may have released a little between the call and the reading.
-        _ if pinned.proves_at_most() && charge.unwrap_or(ANY_QUEUE) + Bytes(limit.0 / 10) <= room => {
+        _ if pinned.proves_at_most()
+            && charge.unwrap_or(ANY_QUEUE) + Bytes(limit.0 / 10) <= room =>
+        {
             return Verdict::RuledOut(gauge.to_string());
         }
         _ if gauge.used.is_none() && limit <= LEAST_USEFUL => Case::likely(85),
-        // With the use unknown, a limit that programs commonly outgrow fits better than any table of the device.
-        _ if gauge.used.is_none() && failure.errno.is_some() && limit <= SOON_OUTGROWN => Case::likely(72),
+        // With the use unknown, a limit that programs commonly outgrow fits better than any table
+        // of the device.
+        _ if gauge.used.is_none() && failure.errno.is_some() && limit <= SOON_OUTGROWN => {
+            Case::likely(72)
+        }
         None if room < Bytes::mib(1) => Case::likely(80),
         _ => Case::possible(70),
     };
-    case.note("in use", numbers).note_if("of that", untraced(evidence)).exhausted()
+    case.note("in use", numbers)
+        .note_if("of that", untraced(evidence))
+        .exhausted()
 }
 
 fn untraced(evidence: &Evidence) -> Option<String> {
     let (pinned, traced) = (evidence.process.pinned?, evidence.process.traced?);
     let rest = pinned.value - traced.value;
-    (rest > Bytes(0)).then(|| format!("{traced} is in traced regions and {rest} in queues or other pins"))
+    (rest > Bytes(0))
+        .then(|| format!("{traced} is in traced regions and {rest} in queues or other pins"))
 }
 
 /// The rank's own limit is unknown; at best somebody else's is.
 fn from_afar(failure: &Failure, evidence: &Evidence) -> Verdict {
     let case = match evidence.process.memlock {
         // The commonest cause by far, except of a queue pair in a large job.
-        None => Case::possible(if matches!(failure.makes, Makes::QueuePair | Makes::Endpoint) { 56 } else { 68 }),
+        None => Case::possible(
+            if matches!(failure.makes, CallKind::QueuePair | CallKind::Endpoint) {
+                56
+            } else {
+                68
+            },
+        ),
         Some(limit) => match limit.soft.finite() {
             Some(soft) if soft <= LEAST_USEFUL => Case::likely(70),
             Some(_) => Case::possible(69),
-            None => Case::possible(if limit.vantage == Vantage::Daemon { 35 } else { 47 }),
+            None => Case::possible(if limit.read_from == ReadFrom::Daemon {
+                35
+            } else {
+                47
+            }),
         }
         .note("limit", described(limit)),
     };
@@ -159,75 +210,121 @@ fn from_afar(failure: &Failure, evidence: &Evidence) -> Verdict {
 
 fn described(limit: Rlimit<Bytes>) -> String {
     let soft = limit.soft;
-    match (limit.vantage, limit.hard) {
-        (Vantage::Rank, Some(hard)) if hard != soft => format!("{soft} (hard limit {hard})"),
-        (Vantage::Rank, _) => soft.to_string(),
-        (Vantage::Daemon, _) => format!("{soft} in the daemon that starts the ranks, which inherit it"),
-        (Vantage::Shell, _) => format!("{soft} in a shell; ranks may get another"),
-        (Vantage::Configuration, _) => format!("{soft} in a configuration file, which may not reach the ranks"),
+    match (limit.read_from, limit.hard) {
+        (ReadFrom::Rank, Some(hard)) if hard != soft => format!("{soft} (hard limit {hard})"),
+        (ReadFrom::Rank, _) => soft.to_string(),
+        (ReadFrom::Daemon, _) => {
+            format!("{soft} in the daemon that starts the ranks, which inherit it")
+        }
+        (ReadFrom::Shell, _) => format!("{soft} in a shell; ranks may get another"),
+        (ReadFrom::Configuration, _) => {
+            format!("{soft} in a configuration file, which may not reach the ranks")
+        }
     }
 }
 
 /// No RDMA call is known to have failed: is the limit too low in itself?
 fn by_itself(evidence: &Evidence) -> Verdict {
-    let Some(limit) = evidence.process.memlock else { return Verdict::Unknown };
+    let Some(limit) = evidence.process.memlock else {
+        return Verdict::Unknown;
+    };
     let exempt = evidence.process.ipc_lock == Some(IpcLock::Held);
-    let Some(soft) = limit.soft.finite().filter(|_| !exempt) else { return Verdict::Unknown };
+    let Some(soft) = limit.soft.finite().filter(|_| !exempt) else {
+        return Verdict::Unknown;
+    };
     let case = |confidence| Case::new(confidence, 70).note("limit", described(limit));
-    let too_low = format!("ranks on {} may lock only {soft}, too little for an RDMA job", evidence.host());
-    match (evidence.occasion, limit.vantage) {
-        (Occasion::Check, _) if soft <= LEAST_USEFUL => case(Confidence::Confirmed).summary(too_low).exhausted(),
-        (Occasion::Check, _) => match evidence.node.ram().filter(|ram| soft.times(2) < *ram) {
-            Some(ram) => Verdict::Near(
-                case(Confidence::Confirmed)
-                    .summary(format!("a rank on {} may lock only {soft} of its {ram} of RAM", evidence.host())),
-            ),
+    let too_low = format!(
+        "ranks on {} may lock only {soft}, too little for an RDMA job",
+        evidence.host()
+    );
+    match (evidence.source, limit.read_from) {
+        (Source::Check, _) if soft <= LEAST_USEFUL => {
+            case(Confidence::Confirmed).summary(too_low).exhausted()
+        }
+        (Source::Check, _) => match evidence.node.ram().filter(|ram| soft.times(2) < *ram) {
+            Some(ram) => Verdict::Near(case(Confidence::Confirmed).summary(format!(
+                "a rank on {} may lock only {soft} of its {ram} of RAM",
+                evidence.host()
+            ))),
             None => Verdict::Unknown,
         },
-        (Occasion::Log, _) if soft > LEAST_USEFUL => Verdict::Unknown,
-        (Occasion::Log, Vantage::Rank | Vantage::Daemon) if evidence.failure.is_none() => {
+        (Source::Log, _) if soft > LEAST_USEFUL => Verdict::Unknown,
+        (Source::Log, ReadFrom::Rank | ReadFrom::Daemon) if evidence.failure.is_none() => {
             case(Confidence::Likely).summary(too_low).exhausted()
         }
-        (Occasion::Log, _) => Verdict::Near(
-            case(Confidence::Possible).summary(format!("a memlock limit of {soft} is too low, if the ranks get it")),
-        ),
+        (Source::Log, _) => Verdict::Near(case(Confidence::Possible).summary(format!(
+            "a memlock limit of {soft} is too low, if the ranks get it"
+        ))),
         _ => Verdict::Unknown,
     }
 }
 
-/// The bytes that one rank's cache may keep; `None` also if the library's own buffers leave it nothing.
+/// The bytes that one rank's cache may keep; `None` also if the library's own buffers leave it
+/// nothing.
 pub fn budget(evidence: &Evidence) -> Option<Budget> {
-    let (limit, stack) = (gauge(evidence).limit()?.value, evidence.process.stacks.first());
-    let pools = stack.and_then(|stack| own_buffers(*stack, evidence)).unwrap_or(LEAST_USEFUL);
-    let are_cached = stack.is_some_and(|stack| stack.version.is_some_and(stack.id.library().cache_holds_pools));
+    let (limit, stack) = (
+        gauge(evidence).limit()?.value,
+        evidence.process.stacks.first(),
+    );
+    let pools = stack
+        .and_then(|stack| own_buffers(*stack, evidence))
+        .unwrap_or(LEAST_USEFUL);
+    let are_cached = stack.is_some_and(|stack| {
+        stack
+            .version
+            .is_some_and(stack.id.library().cache_holds_pools)
+    });
     (limit > pools).then(|| Budget::bytes(if are_cached { limit } else { limit - pools }))
 }
 
-/// What the library pins in a small job, by its model. A budget's margin is for what a larger one adds.
+/// What the library pins in a small job, by its model. A budget's margin is for what a larger one
+/// adds.
 fn own_buffers(stack: Stack, evidence: &Evidence) -> Option<Bytes> {
     let job = Job::new(stack, 2, evidence.local_ranks(), Pattern::Collectives);
-    let job = Job { settings: evidence.process.settings.clone(), ..job };
+    let job = Job {
+        settings: evidence.process.settings.clone(),
+        ..job
+    };
     plan::needs(&job, evidence).ok()?.per_rank.pinned_bytes
 }
 
 fn remedies(evidence: &Evidence) -> Vec<Remedy> {
     let process = &evidence.process;
-    let mut remedies = process.memlock_origin.as_ref().map(|origin| origin.remedies.clone()).unwrap_or_default();
-    let hard = process.memlock.and_then(|limit| limit.hard.filter(|hard| hard.exceeds(limit.soft)));
+    let mut remedies = process
+        .memlock_origin
+        .as_ref()
+        .map(|origin| origin.remedies.clone())
+        .unwrap_or_default();
+    let hard = process
+        .memlock
+        .and_then(|limit| limit.hard.filter(|hard| hard.exceeds(limit.soft)));
     if remedies.is_empty() {
         if let Some(hard) = hard {
-            let kib = hard.finite().map_or("unlimited".into(), |bytes| (bytes.0 / 1024).to_string());
-            remedies.push(Remedy::user(format!("ulimit -l {kib}"), "where each rank starts; `pintop run --fit` does it"));
+            let kib = hard
+                .finite()
+                .map_or("unlimited".into(), |bytes| (bytes.0 / 1024).to_string());
+            remedies.push(Remedy::user(
+                format!("ulimit -l {kib}"),
+                "where each rank starts; `pintop run --fit` does it",
+            ));
         }
         if hard != Some(Cap::Unlimited) {
-            let cost = "LimitMEMLOCK=infinity in its systemd unit; `pintop check` names the file and line";
-            remedies.push(Remedy::admin("lift the limit of the daemon that starts the ranks", cost).takes(Takes::DaemonRestart));
+            let cost =
+                "LimitMEMLOCK=infinity in its systemd unit; `pintop check` names the file and line";
+            remedies.push(
+                Remedy::admin("lift the limit of the daemon that starts the ranks", cost)
+                    .takes(Takes::DaemonRestart),
+            );
         }
     }
-    if hard != Some(Cap::Unlimited) && evidence.occasion != Occasion::Check {
+    if hard != Some(Cap::Unlimited) && evidence.source != Source::Check {
         match gauge(evidence).limit() {
-            Some(_) if let budget @ Some(_) = budget(evidence) => remedies.extend(stacks::bound_cache(evidence, budget)),
-            Some(limit) if limit.value >= Bytes::mib(8) => remedies.extend(stacks::remedies(Cause::Memlock, evidence)),
+            Some(_) if let budget @ Some(_) = budget(evidence) => {
+                remedies.extend(stacks::bound_cache(evidence, budget))
+            }
+            Some(limit) if limit.value >= Bytes::mib(8) => {
+                remedies.extend(stacks::remedies(Cause::Memlock, evidence))
+            }
             _ => {}
         }
     }

@@ -2,7 +2,7 @@
 
 use super::{Case, Held, Limit, Scope, Verdict, trace_it};
 use crate::{
-    evidence::{Errno, Evidence, Vantage},
+    evidence::{Errno, Evidence, ReadFrom},
     figure::Gauge,
     finding::{Remedy, Takes},
 };
@@ -27,21 +27,39 @@ leaves this limit alone.",
 };
 
 fn gauge(evidence: &Evidence) -> Gauge {
-    let own = evidence.process.nofile.filter(|limit| limit.vantage == Vantage::Rank);
-    Gauge { used: evidence.process.descriptors, cap: own.map(|limit| limit.soft) }
+    let own = evidence
+        .process
+        .nofile
+        .filter(|limit| limit.read_from == ReadFrom::Rank);
+    Gauge {
+        used: evidence.process.descriptors,
+        cap: own.map(|limit| limit.soft),
+    }
 }
 
 fn test(evidence: &Evidence) -> Verdict {
     let gauge = gauge(evidence);
-    let numbers = gauge.reading().map(|reading| format!("{reading} (ulimit -n)"));
-    if evidence.failure.as_ref().is_some_and(|failure| failure.errno == Some(Errno::EMFILE)) {
+    let numbers = gauge
+        .reading()
+        .map(|reading| format!("{reading} (ulimit -n)"));
+    if evidence
+        .failure
+        .as_ref()
+        .is_some_and(|failure| failure.errno == Some(Errno::EMFILE))
+    {
         // Unlike ENOMEM, the kernel gives EMFILE for this limit alone.
         return Case::confirmed().note_if("in use", numbers).exhausted();
     }
     match gauge.free() {
         // Listing the devices takes two descriptors at once, and fails inside libibverbs.
-        Some(0..=2) if evidence.died_in_silence() && !evidence.ending.is_some_and(|ending| ending.was_told_to()) => {
-            Case::likely(70).note_if("in use", numbers).of_the_ending().exhausted()
+        Some(0..=2)
+            if evidence.died_in_silence()
+                && !evidence.ending.is_some_and(|ending| ending.was_told_to()) =>
+        {
+            Case::likely(70)
+                .note_if("in use", numbers)
+                .of_the_ending()
+                .exhausted()
         }
         _ => Verdict::Unknown,
     }
@@ -49,13 +67,27 @@ fn test(evidence: &Evidence) -> Verdict {
 
 fn remedies(evidence: &Evidence) -> Vec<Remedy> {
     let cost = "where each rank starts; a program that uses select() may break above 1,024";
-    let admin = Remedy::admin("raise the limit of the daemon that starts the ranks", "LimitNOFILE= in its systemd unit")
-        .takes(Takes::DaemonRestart);
-    match evidence.process.nofile.and_then(|limit| Some((limit.soft, limit.hard?))) {
+    let admin = Remedy::admin(
+        "raise the limit of the daemon that starts the ranks",
+        "LimitNOFILE= in its systemd unit",
+    )
+    .takes(Takes::DaemonRestart);
+    match evidence
+        .process
+        .nofile
+        .and_then(|limit| Some((limit.soft, limit.hard?)))
+    {
         Some((soft, hard)) if hard.exceeds(soft) => {
-            vec![Remedy::user(format!("ulimit -n {}", hard.finite().unwrap_or(1 << 20)), cost)]
+            vec![Remedy::user(
+                format!("ulimit -n {}", hard.finite().unwrap_or(1 << 20)),
+                cost,
+            )]
         }
-        Some(_) => vec![Remedy::user("close files that are done with", "a change to the program").takes(Takes::Rebuild), admin],
+        Some(_) => vec![
+            Remedy::user("close files that are done with", "a change to the program")
+                .takes(Takes::Rebuild),
+            admin,
+        ],
         None => vec![Remedy::user("ulimit -n \"$(ulimit -Hn)\"", cost), admin],
     }
 }

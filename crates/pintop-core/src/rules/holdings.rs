@@ -32,8 +32,11 @@ pub fn notes(held: Held, evidence: &Evidence) -> Vec<Note> {
     let holders = match held {
         Held::Shared(object) => holders(evidence.holders.iter(), object, ""),
         Held::JobsObjects if evidence.holders.len() > 1 => {
-            let object =
-                evidence.failure.as_ref().and_then(|failure| failure.makes.object()).unwrap_or_default();
+            let object = evidence
+                .failure
+                .as_ref()
+                .and_then(|failure| failure.makes.object())
+                .unwrap_or_default();
             let ours = evidence.holders.iter().filter(|holder| holder.same_job);
             holders(ours, object, &format!(" {}s", object.short()))
         }
@@ -46,18 +49,30 @@ pub fn notes(held: Held, evidence: &Evidence) -> Vec<Note> {
     for site in sites.iter().take(MOST_SITES) {
         let share = weight(site) as f64 / total;
         if share >= 0.05 {
-            let text = format!("{:>4}  {}  {}", percent(share), site, call_path(&site.stack));
+            let text = format!(
+                "{:>4}  {}  {}",
+                percent(share),
+                site,
+                call_path(&site.stack)
+            );
             notes.push(Note::new("held by", text));
         }
     }
     notes
 }
 
-fn holders<'a>(holders: impl Iterator<Item = &'a Holder>, object: Object, unit: &str) -> Option<String> {
-    let mut held: Vec<(&Holder, Figure)> =
-        holders.filter_map(|holder| Some((holder, holder.objects[object]?))).collect();
+fn holders<'a>(
+    holders: impl Iterator<Item = &'a Holder>,
+    object: Object,
+    unit: &str,
+) -> Option<String> {
+    let mut held: Vec<(&Holder, Figure)> = holders
+        .filter_map(|holder| Some((holder, holder.objects[object]?)))
+        .collect();
     held.retain(|(_, figure)| figure.value > 0);
     held.sort_by_key(|(_, figure)| Reverse(figure.value));
-    let each = held.iter().map(|(holder, figure)| format!("{} holds {figure}{unit}", holder.name()));
+    let each = held
+        .iter()
+        .map(|(holder, figure)| format!("{} holds {figure}{unit}", holder.name()));
     (!held.is_empty()).then(|| abridged(each, MOST_HOLDERS, ", "))
 }

@@ -3,7 +3,7 @@
 use super::{Case, Held, Limit, Scope, Verdict};
 use crate::{
     Cause,
-    evidence::{Errno, Evidence, Makes, Occasion},
+    evidence::{CallKind, Errno, Evidence, Source},
     finding::Remedy,
     stacks::{self, StackId},
 };
@@ -28,35 +28,67 @@ Select the transport that the card is built for.",
 
 fn test(evidence: &Evidence) -> Verdict {
     match against_the_card(evidence) {
-        Verdict::Unknown if evidence.occasion == Occasion::Log => unsupported(evidence),
+        Verdict::Unknown if evidence.source == Source::Log => unsupported(evidence),
         verdict => verdict,
     }
 }
 
 /// A queue or endpoint of a kind that the device does not have.
 fn unsupported(evidence: &Evidence) -> Verdict {
-    let made = [Makes::QueuePair, Makes::SharedQueue, Makes::CompletionQueue, Makes::Endpoint];
-    match evidence.failed(&made, &[Errno::EOPNOTSUPP, Errno::ENOSYS, Errno::EPROTONOSUPPORT]) {
+    let made = [
+        CallKind::QueuePair,
+        CallKind::SharedQueue,
+        CallKind::CompletionQueue,
+        CallKind::Endpoint,
+    ];
+    match evidence.failed(
+        &made,
+        &[Errno::EOPNOTSUPP, Errno::ENOSYS, Errno::EPROTONOSUPPORT],
+    ) {
         Some(failure) if failure.errno.is_some() => Case::possible(50).exhausted(),
         _ => Verdict::Unknown,
     }
 }
 
 fn against_the_card(evidence: &Evidence) -> Verdict {
-    let Some(driver) = evidence.driver() else { return Verdict::Unknown };
+    let Some(driver) = evidence.driver() else {
+        return Verdict::Unknown;
+    };
     let settings = &evidence.process.settings;
-    if let Some(problem) = stacks::libraries().find_map(|library| (library.misfit)(settings, driver)) {
-        let case = Case::likely(60).summary(format!("the transport selected does not suit {}", evidence.which_device()));
+    if let Some(problem) =
+        stacks::libraries().find_map(|library| (library.misfit)(settings, driver))
+    {
+        let case = Case::likely(60).summary(format!(
+            "the transport selected does not suit {}",
+            evidence.which_device()
+        ));
         return Verdict::Near(case.note("setting", problem));
     }
-    let Some(native) = driver.native else { return Verdict::Unknown };
-    let uses = |id| evidence.process.stacks.first().is_some_and(|stack| stack.id == id);
-    let failed = evidence.failure.as_ref().is_some_and(|failure| failure.makes.is_rdma());
-    let through_verbs = uses(StackId::Openib) || uses(StackId::Ucx) || (failed && native.avoids_verbs && !uses(StackId::Psm));
-    if !through_verbs || evidence.occasion == Occasion::Job && !failed {
+    let Some(native) = driver.native else {
+        return Verdict::Unknown;
+    };
+    let uses = |id| {
+        evidence
+            .process
+            .stacks
+            .first()
+            .is_some_and(|stack| stack.id == id)
+    };
+    let failed = evidence
+        .failure
+        .as_ref()
+        .is_some_and(|failure| failure.makes.is_rdma());
+    let through_verbs = uses(StackId::Openib)
+        || uses(StackId::Ucx)
+        || (failed && native.avoids_verbs && !uses(StackId::Psm));
+    if !through_verbs || evidence.source == Source::Job && !failed {
         return Verdict::Unknown;
     }
-    let summary = format!("{} is built for {}, and the job uses plain verbs", evidence.which_device(), native.name);
+    let summary = format!(
+        "{} is built for {}, and the job uses plain verbs",
+        evidence.which_device(),
+        native.name
+    );
     Verdict::Near(Case::likely(60).summary(summary).note("why", native.why))
 }
 
@@ -64,7 +96,10 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
     let own = stacks::remedies(Cause::WrongTransport, evidence);
     match evidence.driver().and_then(|driver| driver.native) {
         _ if !own.is_empty() => own,
-        Some(native) => vec![Remedy::user(native.select, format!("selects {}; the MPI must be built with it", native.name))],
+        Some(native) => vec![Remedy::user(
+            native.select,
+            format!("selects {}; the MPI must be built with it", native.name),
+        )],
         None => vec![Remedy::user(
             "select a transport that this node has",
             "unset UCX_TLS, or set FI_PROVIDER to one that `fi_info -l` lists (tcp, with no adapter)",

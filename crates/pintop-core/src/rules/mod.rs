@@ -72,7 +72,11 @@ pub struct UnknownCause(String);
 impl FromStr for Cause {
     type Err = UnknownCause;
     fn from_str(id: &str) -> Result<Self, UnknownCause> {
-        Self::ALL.iter().copied().find(|cause| cause.id() == id).ok_or_else(|| UnknownCause(id.to_owned()))
+        Self::ALL
+            .iter()
+            .copied()
+            .find(|cause| cause.id() == id)
+            .ok_or_else(|| UnknownCause(id.to_owned()))
     }
 }
 
@@ -103,7 +107,8 @@ pub enum Held {
 pub struct Limit {
     /// What runs out, to follow "ran out of".
     pub resource: &'static str,
-    /// What befell the subject, where "ran out of" would mislead: if that is sure, and if it is only possible.
+    /// What befell the subject, where "ran out of" would mislead: if that is sure, and if it is
+    /// only possible.
     pub outcome: Option<[&'static str; 2]>,
     pub scope: Scope,
     pub held: Held,
@@ -138,7 +143,8 @@ pub enum Verdict {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Case {
     pub confidence: Confidence,
-    /// Orders cases of equal confidence: 50 for a usual suspect, less for a rare one, more with evidence.
+    /// Orders cases of equal confidence: 50 for a usual suspect, less for a rare one, more with
+    /// evidence.
     pub fit: u8,
     /// Replaces the limit's usual words.
     pub summary: Option<String>,
@@ -149,7 +155,13 @@ pub struct Case {
 
 impl Case {
     pub fn new(confidence: Confidence, fit: u8) -> Self {
-        Self { confidence, fit, summary: None, notes: Vec::new(), of_the_ending: false }
+        Self {
+            confidence,
+            fit,
+            summary: None,
+            notes: Vec::new(),
+            of_the_ending: false,
+        }
     }
 
     pub fn confirmed() -> Self {
@@ -158,7 +170,11 @@ impl Case {
 
     /// Confirmed if the figures behind it are proof, else likely.
     pub fn reached(proven: bool) -> Self {
-        if proven { Self::confirmed() } else { Self::likely(90) }
+        if proven {
+            Self::confirmed()
+        } else {
+            Self::likely(90)
+        }
     }
 
     pub fn likely(fit: u8) -> Self {
@@ -170,7 +186,10 @@ impl Case {
     }
 
     pub fn summary(self, summary: impl Into<String>) -> Self {
-        Self { summary: Some(summary.into()), ..self }
+        Self {
+            summary: Some(summary.into()),
+            ..self
+        }
     }
 
     pub fn note(mut self, label: &str, text: impl Into<String>) -> Self {
@@ -179,11 +198,15 @@ impl Case {
     }
 
     pub fn note_if(self, label: &str, text: Option<String>) -> Self {
-        text.into_iter().fold(self, |case, text| case.note(label, text))
+        text.into_iter()
+            .fold(self, |case, text| case.note(label, text))
     }
 
     pub fn of_the_ending(self) -> Self {
-        Self { of_the_ending: true, ..self }
+        Self {
+            of_the_ending: true,
+            ..self
+        }
     }
 
     pub fn exhausted(self) -> Verdict {

@@ -3,7 +3,7 @@
 use super::{Case, Held, Limit, Scope, Verdict};
 use crate::{
     Cause,
-    evidence::{Errno, Evidence, Makes, Object},
+    evidence::{CallKind, Errno, Evidence, Object},
     finding::Remedy,
     stacks,
 };
@@ -28,17 +28,36 @@ Run fewer ranks on a node, open only one adapter in each, or let PSM ranks share
 
 fn test(evidence: &Evidence) -> Verdict {
     // PSM's users meet ENETDOWN both with a dead link and with no context free.
-    if evidence.failed(&[Makes::Context], &[Errno::ENOMEM, Errno::EBUSY, Errno::ENETDOWN]).is_none() {
+    if evidence
+        .failed(
+            &[CallKind::Context],
+            &[Errno::ENOMEM, Errno::EBUSY, Errno::ENETDOWN],
+        )
+        .is_none()
+    {
         return Verdict::Unknown;
     }
-    let open = evidence.device.as_ref().and_then(|device| device.used.context);
-    let case = if open.is_some_and(|open| open.value >= 64) { Case::likely(70) } else { Case::possible(60) };
-    case.note_if("in use", open.map(|open| format!("{open} contexts are open; the device states no maximum")))
-        .exhausted()
+    let open = evidence
+        .device
+        .as_ref()
+        .and_then(|device| device.used.context);
+    let case = if open.is_some_and(|open| open.value >= 64) {
+        Case::likely(70)
+    } else {
+        Case::possible(60)
+    };
+    case.note_if(
+        "in use",
+        open.map(|open| format!("{open} contexts are open; the device states no maximum")),
+    )
+    .exhausted()
 }
 
 fn remedies(evidence: &Evidence) -> Vec<Remedy> {
     let mut remedies = stacks::remedies(Cause::HwContexts, evidence);
-    remedies.push(Remedy::user("run fewer ranks on each node", "needs more nodes, or threads in place of ranks"));
+    remedies.push(Remedy::user(
+        "run fewer ranks on each node",
+        "needs more nodes, or threads in place of ranks",
+    ));
     remedies
 }

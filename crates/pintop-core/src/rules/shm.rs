@@ -3,7 +3,7 @@
 use super::{Case, Held, Limit, Scope, Verdict};
 use crate::{
     Cause,
-    evidence::{Errno, Evidence, Makes, Occasion},
+    evidence::{CallKind, Errno, Evidence, Source},
     finding::Remedy,
     stacks,
     units::Bytes,
@@ -35,13 +35,22 @@ const TOO_SMALL: Bytes = Bytes::mib(64);
 
 fn test(evidence: &Evidence) -> Verdict {
     let shm = evidence.node.shm;
-    if let Some(failure) = evidence.failed(&[Makes::SharedMemory], &[Errno::ENOSPC, Errno::ENOMEM, Errno::EINVAL]) {
-        let case = if failure.errno == Some(Errno::ENOSPC) { Case::likely(80) } else { Case::possible(55) };
-        return case.note_if("/dev/shm", shm.reading().map(|reading| reading.to_string())).exhausted();
+    if let Some(failure) = evidence.failed(
+        &[CallKind::SharedMemory],
+        &[Errno::ENOSPC, Errno::ENOMEM, Errno::EINVAL],
+    ) {
+        let case = if failure.errno == Some(Errno::ENOSPC) {
+            Case::likely(80)
+        } else {
+            Case::possible(55)
+        };
+        return case
+            .note_if("/dev/shm", shm.reading().map(|reading| reading.to_string()))
+            .exhausted();
     }
     // One that is full is an error whatever its size.
     match shm.limit().filter(|_| shm.free() != Some(0)) {
-        Some(size) if evidence.occasion == Occasion::Check && size.value <= TOO_SMALL => Verdict::Near(
+        Some(size) if evidence.source == Source::Check && size.value <= TOO_SMALL => Verdict::Near(
             Case::confirmed()
                 .summary(format!("/dev/shm on {} holds only {size}", evidence.host()))
                 .note("in use", shm.to_string()),
@@ -52,17 +61,32 @@ fn test(evidence: &Evidence) -> Verdict {
 
 fn remedies(evidence: &Evidence) -> Vec<Remedy> {
     let by_segments = evidence.failure.as_ref().map_or_else(
-        || evidence.node.shm_segments.share() > Some(evidence.node.shm.share().unwrap_or(0.0).max(0.5)),
+        || {
+            evidence.node.shm_segments.share()
+                > Some(evidence.node.shm.share().unwrap_or(0.0).max(0.5))
+        },
         |failure| failure.call == "shmget",
     );
     let mut remedies = match by_segments {
         true => vec![
-            Remedy::user("ipcs -m", "then `ipcrm -m ID` for your segments that nothing has attached"),
-            Remedy::admin("sysctl -w kernel.shmmni=32768", "at once; also see kernel.shmall"),
+            Remedy::user(
+                "ipcs -m",
+                "then `ipcrm -m ID` for your segments that nothing has attached",
+            ),
+            Remedy::admin(
+                "sysctl -w kernel.shmmni=32768",
+                "at once; also see kernel.shmall",
+            ),
         ],
         false => vec![
-            Remedy::user("docker run --shm-size=8g ...", "in a container; else delete your old files in /dev/shm"),
-            Remedy::admin("mount -o remount,size=50% /dev/shm", "at once; keep it in /etc/fstab"),
+            Remedy::user(
+                "docker run --shm-size=8g ...",
+                "in a container; else delete your old files in /dev/shm",
+            ),
+            Remedy::admin(
+                "mount -o remount,size=50% /dev/shm",
+                "at once; keep it in /etc/fstab",
+            ),
         ],
     };
     remedies.extend(stacks::remedies(Cause::Shm, evidence));

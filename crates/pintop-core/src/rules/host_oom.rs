@@ -2,7 +2,7 @@
 
 use super::{Case, Held, Limit, Scope, Verdict};
 use crate::{
-    evidence::{Ending, Errno, Evidence, Failure, Makes, Occasion},
+    evidence::{CallKind, Ending, Errno, Evidence, Failure, Source},
     figure::Gauge,
     finding::Remedy,
     stacks::{self, Budget},
@@ -24,7 +24,7 @@ Ask for more memory, or run fewer ranks on a node.",
     subject: |evidence| match in_cgroup(evidence) {
         true => format!("the job's cgroup on {}", evidence.host()),
         // A log seldom says whether it was the cgroup or the node.
-        false if evidence.occasion == Occasion::Log => match &evidence.node.host {
+        false if evidence.source == Source::Log => match &evidence.node.host {
             Some(host) => format!("the job on {host}"),
             None => "the job".into(),
         },
@@ -37,12 +37,22 @@ Ask for more memory, or run fewer ranks on a node.",
 };
 
 fn in_cgroup(evidence: &Evidence) -> bool {
-    let cgroup = evidence.process.memory_cgroup.as_ref().filter(|cgroup| cgroup.memory.limit().is_some());
-    cgroup.is_some_and(|cgroup| cgroup.oom_kills > Some(0) || cgroup.memory.share() >= evidence.node.memory.share())
+    let cgroup = evidence
+        .process
+        .memory_cgroup
+        .as_ref()
+        .filter(|cgroup| cgroup.memory.limit().is_some());
+    cgroup.is_some_and(|cgroup| {
+        cgroup.oom_kills > Some(0) || cgroup.memory.share() >= evidence.node.memory.share()
+    })
 }
 
 fn gauge(evidence: &Evidence) -> Gauge<Bytes> {
-    let cgroup = evidence.process.memory_cgroup.as_ref().filter(|_| in_cgroup(evidence));
+    let cgroup = evidence
+        .process
+        .memory_cgroup
+        .as_ref()
+        .filter(|_| in_cgroup(evidence));
     cgroup.map_or(evidence.node.memory, |cgroup| cgroup.memory)
 }
 
@@ -52,13 +62,17 @@ fn test(evidence: &Evidence) -> Verdict {
         return verdict;
     }
     let needs_memory = |failure: &Failure| match failure.makes {
-        Makes::Descriptor | Makes::Other => failure.errno == Some(Errno::ENOMEM),
+        CallKind::Descriptor | CallKind::Other => failure.errno == Some(Errno::ENOMEM),
         _ => failure.gave(&[Errno::ENOMEM]),
     };
     if !evidence.failure.as_ref().is_some_and(needs_memory) {
         return Verdict::Unknown;
     }
-    let request = evidence.failure.as_ref().and_then(|failure| failure.request.length).unwrap_or_default();
+    let request = evidence
+        .failure
+        .as_ref()
+        .and_then(|failure| failure.request.length)
+        .unwrap_or_default();
     let case = match (gauge.used, gauge.free(), gauge.share()) {
         (Some(used), Some(free), Some(..0.9)) if used.proves_at_most() && free > request.0 => {
             return Verdict::RuledOut(gauge.to_string());
@@ -71,35 +85,78 @@ fn test(evidence: &Evidence) -> Verdict {
 
 fn killed(ending: Ending, evidence: &Evidence) -> Option<Verdict> {
     let cgroup = evidence.process.memory_cgroup.as_ref();
-    let (in_job, on_node) = (cgroup.and_then(|cgroup| cgroup.oom_kills), evidence.node.oom_kills);
+    let (in_job, on_node) = (
+        cgroup.and_then(|cgroup| cgroup.oom_kills),
+        evidence.node.oom_kills,
+    );
     // A shell reports its child's SIGKILL as 137.
     let by_kill = matches!(ending, Ending::KILL | Ending::Exit(137));
-    let kills = |n, place| format!("the kernel counted {} {place} at that moment", counted(n, "OOM kill"));
+    let kills = |n, place| {
+        format!(
+            "the kernel counted {} {place} at that moment",
+            counted(n, "OOM kill")
+        )
+    };
     let case = match (in_job, on_node) {
-        (Some(n @ 1..), _) if ending.is_bad() => Case::reached(by_kill).note("killed", kills(n, "in the job's cgroup")),
-        (None, Some(n @ 1..)) if by_kill => Case::likely(80).note("killed", kills(n, "on the node")),
-        (Some(0), _) | (_, Some(0)) if by_kill => return Some(Verdict::RuledOut("the kernel counted no OOM kill".into())),
+        (Some(n @ 1..), _) if ending.is_bad() => {
+            Case::reached(by_kill).note("killed", kills(n, "in the job's cgroup"))
+        }
+        (None, Some(n @ 1..)) if by_kill => {
+            Case::likely(80).note("killed", kills(n, "on the node"))
+        }
+        (Some(0), _) | (_, Some(0)) if by_kill => {
+            return Some(Verdict::RuledOut("the kernel counted no OOM kill".into()));
+        }
         _ if by_kill && gauge(evidence).share() >= Some(0.9) => Case::possible(70),
         _ => return None,
     };
-    let peak = cgroup.filter(|_| in_cgroup(evidence)).and_then(|cgroup| cgroup.peak);
-    let peak = peak.map(|peak| format!("; peak {peak}")).unwrap_or_default();
-    let pinned = evidence.process.pinned.map(|pinned| format!("{pinned} in {}", evidence.process.name()));
-    let case = case.note("in use", format!("{} at the last sample{peak}", gauge(evidence))).note_if("pinned", pinned);
+    let peak = cgroup
+        .filter(|_| in_cgroup(evidence))
+        .and_then(|cgroup| cgroup.peak);
+    let peak = peak
+        .map(|peak| format!("; peak {peak}"))
+        .unwrap_or_default();
+    let pinned = evidence
+        .process
+        .pinned
+        .map(|pinned| format!("{pinned} in {}", evidence.process.name()));
+    let case = case
+        .note(
+            "in use",
+            format!("{} at the last sample{peak}", gauge(evidence)),
+        )
+        .note_if("pinned", pinned);
     Some(case.of_the_ending().exhausted())
 }
 
 fn remedies(evidence: &Evidence) -> Vec<Remedy> {
     let mut remedies = Vec::new();
     if in_cgroup(evidence) || evidence.process.memory_cgroup.is_none() {
-        remedies.push(Remedy::user("ask the scheduler for more memory (Slurm: --mem)", "may queue longer"));
+        remedies.push(Remedy::user(
+            "ask the scheduler for more memory (Slurm: --mem)",
+            "may queue longer",
+        ));
     }
-    remedies.push(Remedy::user("run fewer ranks on each node, or a smaller problem", "needs more nodes"));
-    // A cache only pins what the program has allocated anyway, so bounding it helps only where swap can.
-    let share = gauge(evidence).limit().map(|limit| Bytes(limit.value.0 / evidence.local_ranks()));
-    if let Some(share) = share.filter(|share| evidence.process.pinned.is_some_and(|pinned| pinned.value.times(2) > *share)) {
+    remedies.push(Remedy::user(
+        "run fewer ranks on each node, or a smaller problem",
+        "needs more nodes",
+    ));
+    // A cache only pins what the program has allocated anyway, so bounding it helps only where swap
+    // can.
+    let share = gauge(evidence)
+        .limit()
+        .map(|limit| Bytes(limit.value.0 / evidence.local_ranks()));
+    if let Some(share) = share.filter(|share| {
+        evidence
+            .process
+            .pinned
+            .is_some_and(|pinned| pinned.value.times(2) > *share)
+    }) {
         let bound = stacks::bound_cache(evidence, Some(Budget::bytes(Bytes(share.0 / 2))));
-        remedies.extend(bound.into_iter().map(|r| Remedy { cost: format!("helps only with swap; {}", r.cost), ..r }));
+        remedies.extend(bound.into_iter().map(|r| Remedy {
+            cost: format!("helps only with swap; {}", r.cost),
+            ..r
+        }));
     }
     remedies
 }

@@ -3,7 +3,7 @@
 use super::{Case, Held, Limit, Scope, Verdict, table, trace_it};
 use crate::{
     drivers::Mtt,
-    evidence::{Errno, Evidence, Makes, Object, Occasion},
+    evidence::{CallKind, Errno, Evidence, Object, Source},
     figure::{Bound, Cap, Figure, Gauge},
     finding::{Remedy, Takes},
     stacks::{self, Budget, StackId},
@@ -37,27 +37,62 @@ fn mtt(evidence: &Evidence) -> Option<Mtt> {
 }
 
 fn gauge(evidence: &Evidence) -> Gauge {
-    let Some(mtt) = mtt(evidence) else { return Gauge::default() };
-    let used = evidence.device.as_ref().and_then(|device| device.mtt_entries);
-    Gauge { used, cap: Some(Cap::Limit(Figure::modelled(mtt.entries))) }
+    let Some(mtt) = mtt(evidence) else {
+        return Gauge::default();
+    };
+    let used = evidence
+        .device
+        .as_ref()
+        .and_then(|device| device.mtt_entries);
+    Gauge {
+        used,
+        cap: Some(Cap::Limit(Figure::modelled(mtt.entries))),
+    }
 }
 
 fn test(evidence: &Evidence) -> Verdict {
     if evidence.driver().is_some_and(|driver| driver.mtt.is_none()) {
         return Verdict::Unknown;
     }
-    let made = [Makes::Region, Makes::QueuePair, Makes::CompletionQueue, Makes::SharedQueue];
-    let Some(failure) = evidence.failed(&made, &[Errno::ENOMEM]) else { return against_ram(evidence) };
+    let made = [
+        CallKind::Region,
+        CallKind::QueuePair,
+        CallKind::CompletionQueue,
+        CallKind::SharedQueue,
+    ];
+    let Some(failure) = evidence.failed(&made, &[Errno::ENOMEM]) else {
+        return against_ram(evidence);
+    };
     let Some(mtt) = mtt(evidence) else {
         // These stacks are mostly found on the cards of their time.
-        let of_that_time = evidence.process.stacks.iter().any(|stack| matches!(stack.id, StackId::Openib | StackId::Mvapich2));
-        let case = Case::possible(if evidence.driver().is_some() { 52 } else if of_that_time { 45 } else { 30 });
-        return case.note("applies", "to mlx4 and mthca only; its size is unknown here").exhausted();
+        let of_that_time = evidence
+            .process
+            .stacks
+            .iter()
+            .any(|stack| matches!(stack.id, StackId::Openib | StackId::Mvapich2));
+        let case = Case::possible(if evidence.driver().is_some() {
+            52
+        } else if of_that_time {
+            45
+        } else {
+            30
+        });
+        return case
+            .note(
+                "applies",
+                "to mlx4 and mthca only; its size is unknown here",
+            )
+            .exhausted();
     };
     let (page, gauge, request) = (evidence.page(), gauge(evidence), &failure.request);
     let covers = page.times(mtt.entries);
-    let cost = request.length.map(|length| mtt.cost(length.pages(request.address.unwrap_or_default(), page)));
-    let size = format!("{} entries, which cover {covers} at best", count(mtt.entries));
+    let cost = request
+        .length
+        .map(|length| mtt.cost(length.pages(request.address.unwrap_or_default(), page)));
+    let size = format!(
+        "{} entries, which cover {covers} at best",
+        count(mtt.entries)
+    );
     if let Some(used) = gauge.used {
         let share = used.value.saturating_add(cost.unwrap_or(0)) as f64 / mtt.entries as f64;
         let case = match share {
@@ -68,47 +103,85 @@ fn test(evidence: &Evidence) -> Verdict {
             ..0.25 => Case::possible(40),
             _ => Case::possible(70),
         };
-        return case.note("in use", format!("{used} of {size}; modelled from the regions")).exhausted();
+        return case
+            .note(
+                "in use",
+                format!("{used} of {size}; modelled from the regions"),
+            )
+            .exhausted();
     }
-    if let (Some(cost), Some(length), Some(max)) = (cost, request.length, table::gauge(evidence, Object::Mr).limit()) {
+    if let (Some(cost), Some(length), Some(max)) = (
+        cost,
+        request.length,
+        table::gauge(evidence, Object::Mr).limit(),
+    ) {
         let regions = mtt.entries / cost;
         if regions > max.value.saturating_mul(4) && covers >= Bytes::gib(512) {
             let (regions, bytes) = (count(regions), length.times(regions));
-            return Verdict::RuledOut(format!("it holds {regions} such regions, or {bytes}; the MR table fills first"));
+            return Verdict::RuledOut(format!(
+                "it holds {regions} such regions, or {bytes}; the MR table fills first"
+            ));
         }
     }
-    if request.length > Some(covers) || evidence.node.ram().is_some_and(|ram| covers.times(2) <= ram) {
+    if request.length > Some(covers)
+        || evidence
+            .node
+            .ram()
+            .is_some_and(|ram| covers.times(2) <= ram)
+    {
         return Case::likely(68).note("size", size).exhausted();
     }
     let small = covers < evidence.node.ram().unwrap_or(Bytes::gib(64));
-    Case::possible(if small { 70 } else { 32 }).note("size", size).exhausted()
+    Case::possible(if small { 70 } else { 32 })
+        .note("size", size)
+        .exhausted()
 }
 
 /// Open MPI's rule: a table that covers less than three quarters of RAM deserves a warning.
 fn against_ram(evidence: &Evidence) -> Verdict {
-    let (Some(mtt), Some(ram)) = (mtt(evidence), evidence.node.ram()) else { return Verdict::Unknown };
+    let (Some(mtt), Some(ram)) = (mtt(evidence), evidence.node.ram()) else {
+        return Verdict::Unknown;
+    };
     let covers = evidence.page().times(mtt.entries);
-    if !matches!(evidence.occasion, Occasion::Check | Occasion::Log) || covers.times(4) >= ram.times(3) {
+    if !matches!(evidence.source, Source::Check | Source::Log) || covers.times(4) >= ram.times(3) {
         return Verdict::Unknown;
     }
-    let summary = format!("{} can register at most {covers} of the node's {ram}", evidence.which_device());
-    Verdict::Near(Case::likely(70).summary(summary).note("size", format!("{} entries, from the driver's parameters", count(mtt.entries))))
+    let summary = format!(
+        "{} can register at most {covers} of the node's {ram}",
+        evidence.which_device()
+    );
+    Verdict::Near(Case::likely(70).summary(summary).note(
+        "size",
+        format!(
+            "{} entries, from the driver's parameters",
+            count(mtt.entries)
+        ),
+    ))
 }
 
 /// The bytes that one rank may keep registered, if rounding wastes half of the table.
 pub fn budget(evidence: &Evidence) -> Option<Budget> {
-    Some(Budget::bytes(evidence.page().times(mtt(evidence)?.entries / 2 / evidence.local_ranks())))
+    Some(Budget::bytes(
+        evidence
+            .page()
+            .times(mtt(evidence)?.entries / 2 / evidence.local_ranks()),
+    ))
 }
 
 fn remedies(evidence: &Evidence) -> Vec<Remedy> {
     let mut remedies = stacks::bound_cache(evidence, budget(evidence));
     let now = mtt(evidence).map_or(0, |mtt| mtt.entries);
-    let for_ram = evidence.node.ram().map_or(1 << 27, |ram| ram.0 / evidence.page().0.max(1) * 2);
+    let for_ram = evidence
+        .node
+        .ram()
+        .map_or(1 << 27, |ram| ram.0 / evidence.page().0.max(1) * 2);
     let driver = evidence.driver().or(crate::drivers::find("mlx4"));
     let device = evidence.device.clone().unwrap_or_default();
-    let line = driver.and_then(|driver| (driver.enlarge_mtt)(for_ram.max(now.saturating_mul(2)), &device));
+    let line =
+        driver.and_then(|driver| (driver.enlarge_mtt)(for_ram.max(now.saturating_mul(2)), &device));
     remedies.extend(line.map(|line| {
-        Remedy::admin(line, "in /etc/modprobe.d/; 8 bytes of RAM an entry").takes(Takes::DriverReload)
+        Remedy::admin(line, "in /etc/modprobe.d/; 8 bytes of RAM an entry")
+            .takes(Takes::DriverReload)
     }));
     remedies
 }

@@ -3,7 +3,7 @@
 use super::{Case, Held, Limit, Scope, Verdict};
 use crate::{
     Cause,
-    evidence::{Evidence, Occasion},
+    evidence::{Evidence, Source},
     figure::Gauge,
     finding::Remedy,
     stacks,
@@ -23,7 +23,7 @@ outside `vm.hugetlb_shm_group`.
 Tell the library not to use huge pages, or give the job access to them.",
     subject: |evidence| evidence.host().to_owned(),
     usage: |evidence| {
-        let pages = evidence.node.huge_pages.filter(|pages| pages.total > 0 && evidence.occasion == Occasion::Check)?;
+        let pages = evidence.node.huge_pages.filter(|pages| pages.total > 0 && evidence.source == Source::Check)?;
         Gauge::measured(pages.total.saturating_sub(pages.free), Some(pages.total)).reading()
     },
     test,
@@ -34,11 +34,16 @@ Tell the library not to use huge pages, or give the job access to them.",
 /// A pool that is in use is what it is there for, so even a full one is only a warning.
 fn test(evidence: &Evidence) -> Verdict {
     match evidence.node.huge_pages {
-        Some(pages) if evidence.occasion == Occasion::Check && pages.total > 0 && pages.free == 0 => Verdict::Near(
-            Case::confirmed()
-                .summary(format!("{} has no free huge pages", evidence.host()))
-                .note("in use", format!("all {} pages of {}", count(pages.total), pages.size)),
-        ),
+        Some(pages) if evidence.source == Source::Check && pages.total > 0 && pages.free == 0 => {
+            Verdict::Near(
+                Case::confirmed()
+                    .summary(format!("{} has no free huge pages", evidence.host()))
+                    .note(
+                        "in use",
+                        format!("all {} pages of {}", count(pages.total), pages.size),
+                    ),
+            )
+        }
         _ => Verdict::Unknown,
     }
 }
@@ -46,6 +51,9 @@ fn test(evidence: &Evidence) -> Verdict {
 fn remedies(evidence: &Evidence) -> Vec<Remedy> {
     let mut remedies = stacks::remedies(Cause::Hugepages, evidence);
     let action = "raise vm.nr_hugepages, and let the job use them";
-    remedies.push(Remedy::admin(action, "vm.hugetlb_shm_group, or a pod's hugepages quota; takes RAM from other uses"));
+    remedies.push(Remedy::admin(
+        action,
+        "vm.hugetlb_shm_group, or a pod's hugepages quota; takes RAM from other uses",
+    ));
     remedies
 }

@@ -3,7 +3,7 @@
 use super::{Case, Held, Limit, Scope, Verdict, trace_it};
 use crate::{
     Cause,
-    evidence::{Errno, Evidence, Makes},
+    evidence::{CallKind, Errno, Evidence},
     figure::{Basis, Cap, Gauge},
     finding::Remedy,
     stacks::{self, Budget, Stack, StackId},
@@ -34,13 +34,20 @@ the kernel is 5.12 or later.",
 const USUAL: u64 = 65_530;
 
 fn gauge(evidence: &Evidence) -> Gauge {
-    Gauge { used: evidence.process.mappings, cap: evidence.node.max_map_count.map(Cap::Limit) }
+    Gauge {
+        used: evidence.process.mappings,
+        cap: evidence.node.max_map_count.map(Cap::Limit),
+    }
 }
 
 fn test(evidence: &Evidence) -> Verdict {
     let gauge = gauge(evidence);
     let extrapolated = gauge.used.is_some_and(|used| used.basis == Basis::Modelled);
-    let how = if extrapolated { ", extrapolated from the last samples to the objects held at the end" } else { "" };
+    let how = if extrapolated {
+        ", extrapolated from the last samples to the objects held at the end"
+    } else {
+        ""
+    };
     let numbers = format!("{gauge} (vm.max_map_count){how}");
     if evidence.died_in_silence() && !evidence.ending.is_some_and(|ending| ending.was_told_to()) {
         let case = match gauge.share() {
@@ -49,23 +56,40 @@ fn test(evidence: &Evidence) -> Verdict {
             _ => return Verdict::Unknown,
         };
         let unseen = "this limit fails a call inside libibverbs, where no tracer of the kernel's interface sees it";
-        return case.note("in use", numbers).note("note", unseen).of_the_ending().exhausted();
+        return case
+            .note("in use", numbers)
+            .note("note", unseen)
+            .of_the_ending()
+            .exhausted();
     }
-    let made = [Makes::Region, Makes::QueuePair, Makes::CompletionQueue, Makes::SharedQueue, Makes::Mapping];
-    let Some(failure) = evidence.failed(&made, &[Errno::ENOMEM, Errno::EAGAIN]) else { return Verdict::Unknown };
+    let made = [
+        CallKind::Region,
+        CallKind::QueuePair,
+        CallKind::CompletionQueue,
+        CallKind::SharedQueue,
+        CallKind::Mapping,
+    ];
+    let Some(failure) = evidence.failed(&made, &[Errno::ENOMEM, Errno::EAGAIN]) else {
+        return Verdict::Unknown;
+    };
     let case = match (gauge.used, gauge.free(), gauge.share()) {
         (Some(used), Some(0..=2), _) => Case::reached(used.proves_at_least()),
-        (Some(used), _, Some(..0.9)) if used.proves_at_most() => return Verdict::RuledOut(gauge.to_string()),
+        (Some(used), _, Some(..0.9)) if used.proves_at_most() => {
+            return Verdict::RuledOut(gauge.to_string());
+        }
         (.., Some(0.9..)) => Case::possible(70),
-        _ if evidence.process.traced.is_some() => return Verdict::RuledOut("the kernel refused the command itself".into()),
+        _ if evidence.process.traced.is_some() => {
+            return Verdict::RuledOut("the kernel refused the command itself".into());
+        }
         _ if failure.with_neighbours => Case::possible(20),
         _ => Case::possible(match (failure.makes, failure.errno) {
-            (Makes::Mapping, _) | (Makes::Region, Some(Errno::EAGAIN)) => 58,
-            (Makes::Region, _) => 40,
+            (CallKind::Mapping, _) | (CallKind::Region, Some(Errno::EAGAIN)) => 58,
+            (CallKind::Region, _) => 40,
             _ => 20,
         }),
     };
-    case.note_if("in use", gauge.reading().map(|_| numbers)).exhausted()
+    case.note_if("in use", gauge.reading().map(|_| numbers))
+        .exhausted()
 }
 
 /// Only fork protection makes regions cost mappings. UCX asks for it until 1.22.
@@ -73,11 +97,14 @@ pub fn applies(stack: Stack, evidence: &Evidence) -> bool {
     let settings = &evidence.process.settings;
     let by_ucx = stack.id == StackId::Ucx
         && stack.version.is_some_and(|version| !version.since(1, 22))
-        && settings.get("UCX_IB_FORK_INIT").is_none_or(|value| !value.starts_with('n'));
+        && settings
+            .get("UCX_IB_FORK_INIT")
+            .is_none_or(|value| !value.starts_with('n'));
     by_ucx || settings.contains_key("RDMAV_FORK_SAFE") || settings.contains_key("IBV_FORK_SAFE")
 }
 
-/// The regions that one rank may keep if each adds two mappings, beside a process's usual thousand or two.
+/// The regions that one rank may keep if each adds two mappings, beside a process's usual thousand
+/// or two.
 pub fn budget(evidence: &Evidence) -> Option<Budget> {
     let limit = evidence.node.max_map_count?.value;
     Some(Budget::regions((limit - (limit / 2).min(4000)) / 2))
@@ -89,13 +116,23 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
     if process.objects.qp.map(|f| f.value) > process.objects.mr.map(|f| f.value) {
         remedies.extend(stacks::remedies(Cause::MaxQp, evidence));
     } else {
-        let set = ["RDMAV_FORK_SAFE", "IBV_FORK_SAFE"].into_iter().filter(|name| process.settings.contains_key(*name));
-        remedies.extend(set.map(|name| Remedy::user(format!("unset {name}"), stacks::WITHOUT_FORK_PROTECTION)));
+        let set = ["RDMAV_FORK_SAFE", "IBV_FORK_SAFE"]
+            .into_iter()
+            .filter(|name| process.settings.contains_key(*name));
+        remedies.extend(
+            set.map(|name| Remedy::user(format!("unset {name}"), stacks::WITHOUT_FORK_PROTECTION)),
+        );
         remedies.extend(stacks::remedies(Cause::MaxMapCount, evidence));
         remedies.extend(stacks::bound_cache(evidence, budget(evidence)));
     }
-    let limit = evidence.node.max_map_count.map_or(USUAL, |limit| limit.value);
-    let action = format!("sysctl -w vm.max_map_count={}", limit.saturating_mul(4).max(1 << 20));
+    let limit = evidence
+        .node
+        .max_map_count
+        .map_or(USUAL, |limit| limit.value);
+    let action = format!(
+        "sysctl -w vm.max_map_count={}",
+        limit.saturating_mul(4).max(1 << 20)
+    );
     remedies.push(Remedy::admin(action, "at once; keep it in /etc/sysctl.d/"));
     remedies
 }

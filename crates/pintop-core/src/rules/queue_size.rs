@@ -3,7 +3,7 @@
 use super::{Case, Held, Limit, Scope, Verdict};
 use crate::{
     Cause,
-    evidence::{Errno, Evidence, Makes},
+    evidence::{CallKind, Errno, Evidence},
     finding::Remedy,
     stacks,
     units::count,
@@ -31,24 +31,54 @@ Ask for a smaller queue.",
 const MOST_INLINE: u64 = 1024;
 
 fn test(evidence: &Evidence) -> Verdict {
-    let Some(failure) = evidence.failed(Makes::QUEUES, &[Errno::EINVAL]) else { return Verdict::Unknown };
-    let caps = evidence.device.as_ref().map(|device| device.caps).unwrap_or_default();
+    let Some(failure) = evidence.failed(CallKind::QUEUES, &[Errno::EINVAL]) else {
+        return Verdict::Unknown;
+    };
+    let caps = evidence
+        .device
+        .as_ref()
+        .map(|device| device.caps)
+        .unwrap_or_default();
     let request = &failure.request;
     let asked = match failure.makes {
-        Makes::CompletionQueue => vec![("max_cqe", request.depth, caps.max_cqe)],
-        Makes::SharedQueue => vec![("max_srq_wr", request.depth, caps.max_srq_wr), ("max_srq_sge", request.sge, caps.max_srq_sge)],
-        _ => vec![("max_qp_wr", request.depth, caps.max_qp_wr), ("max_sge", request.sge, caps.max_sge)],
+        CallKind::CompletionQueue => vec![("max_cqe", request.depth, caps.max_cqe)],
+        CallKind::SharedQueue => vec![
+            ("max_srq_wr", request.depth, caps.max_srq_wr),
+            ("max_srq_sge", request.sge, caps.max_srq_sge),
+        ],
+        _ => vec![
+            ("max_qp_wr", request.depth, caps.max_qp_wr),
+            ("max_sge", request.sge, caps.max_sge),
+        ],
     };
-    let too_large = format!("{} asked for a larger queue than {} takes", evidence.who(), evidence.device_name().unwrap_or("the adapter"));
-    let known = asked.into_iter().filter_map(|(name, asked, most)| Some((name, asked?, most?)));
-    let numbers = |(name, asked, most): (&str, u64, u64)| format!("{}, and {name} is {}", count(asked), count(most));
+    let too_large = format!(
+        "{} asked for a larger queue than {} takes",
+        evidence.who(),
+        evidence.device_name().unwrap_or("the adapter")
+    );
+    let known = asked
+        .into_iter()
+        .filter_map(|(name, asked, most)| Some((name, asked?, most?)));
+    let numbers = |(name, asked, most): (&str, u64, u64)| {
+        format!("{}, and {name} is {}", count(asked), count(most))
+    };
     let known: Vec<_> = known.collect();
     if let Some(&over) = known.iter().find(|(_, asked, most)| asked > most) {
-        return Case::confirmed().summary(too_large).note("asked for", numbers(over)).exhausted();
+        return Case::confirmed()
+            .summary(too_large)
+            .note("asked for", numbers(over))
+            .exhausted();
     }
     if let Some(inline) = request.inline.filter(|inline| *inline > MOST_INLINE) {
-        let numbers = format!("{} bytes of inline data; devices take {} at most", count(inline), count(MOST_INLINE));
-        return Case::likely(80).summary(too_large).note("asked for", numbers).exhausted();
+        let numbers = format!(
+            "{} bytes of inline data; devices take {} at most",
+            count(inline),
+            count(MOST_INLINE)
+        );
+        return Case::likely(80)
+            .summary(too_large)
+            .note("asked for", numbers)
+            .exhausted();
     }
     Case::possible(if failure.errno.is_some() { 60 } else { 48 })
         .note_if("asked for", known.first().copied().map(numbers))
@@ -58,7 +88,10 @@ fn test(evidence: &Evidence) -> Verdict {
 fn remedies(evidence: &Evidence) -> Vec<Remedy> {
     let mut remedies = stacks::remedies(Cause::QueueSize, evidence);
     if remedies.is_empty() {
-        remedies.push(Remedy::user("ask for a smaller depth, fewer scatter entries or less inline data", "fewer messages in flight"));
+        remedies.push(Remedy::user(
+            "ask for a smaller depth, fewer scatter entries or less inline data",
+            "fewer messages in flight",
+        ));
     }
     remedies
 }
