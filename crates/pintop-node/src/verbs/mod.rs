@@ -48,9 +48,9 @@ struct DeviceAttr {
 /// `F` must be that function's type.
 unsafe fn function<F: Copy>(name: &CStr) -> io::Result<F> {
     static LIBRARY: OnceLock<Result<Library, String>> = OnceLock::new();
-    // SAFETY: libibverbs' initialisers only set up its own state, and the library is never
-    // unloaded.
     let library = LIBRARY.get_or_init(|| {
+        // SAFETY: libibverbs' initialisers only set up its own state, and the library is never
+        // unloaded.
         unsafe { Library::new("libibverbs.so.1") }.map_err(|error| error.to_string())
     });
     let library = library
