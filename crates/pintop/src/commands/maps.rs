@@ -148,7 +148,7 @@ struct Range {
 }
 
 impl<'a> Answer<'a> {
-    fn new(inventory: &'a Inventory) -> Self {
+    pub fn new(inventory: &'a Inventory) -> Self {
         let total = inventory.pinned_total();
         let region = |region: &'a regions::Region| Region {
             address: region.address,

@@ -31,7 +31,8 @@ use signal_hook::{
     iterator::Signals,
     low_level::emulate_default_handler,
 };
-use state::{Action, State};
+use state::Action;
+pub use state::State;
 
 use super::{Outcome, ps::Selection};
 use crate::views;
