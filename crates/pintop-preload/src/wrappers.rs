@@ -29,8 +29,8 @@ unsafe extern "C" {
 
 /// 0 if the call succeeded.
 fn errno_of(result: isize) -> u16 {
-    // SAFETY: errno is the thread's own.
     if result < 0 {
+        // SAFETY: errno is the thread's own.
         (unsafe { *__errno_location() }) as u16
     } else {
         0
