@@ -1,9 +1,9 @@
 //! A record, from its file to the job's summary.
 #![no_main]
 
-use pintop_trace::{
+use pintop_record::{
+    Record,
     job::{Directory, Summary},
-    record::Record,
 };
 
 libfuzzer_sys::fuzz_target!(|text: &str| {

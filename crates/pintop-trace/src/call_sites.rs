@@ -6,9 +6,8 @@ use pintop_core::{
     evidence::{Frame, MemoryKind, Object, Site},
     units::{Address, Bytes},
 };
+use pintop_record::SiteHistory;
 use rustc_hash::FxHashMap;
-
-use crate::record::SiteHistory;
 
 /// Further stacks are counted with those that were dropped.
 const MOST_SITES: usize = 1024;

@@ -9,8 +9,7 @@ use pintop_core::{
     evidence::{CallKind, Errno, Evidence, Failure, Request, Sign, Strength},
     units::{Address, Bytes},
 };
-
-use crate::record::Incident;
+use pintop_record::Incident;
 
 const MOST_KINDS: usize = 8;
 

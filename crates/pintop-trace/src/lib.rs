@@ -1,18 +1,15 @@
-//! The parent of a traced job, and its records.
+//! The parent of a traced job.
 //!
 //! `parent` starts the command and stands in for it. A `watcher` thread takes events from the ring
 //! into each process's `ledger` and samples it. A `scribe` prints, and has the record written.
-//! `job` reads the records back.
 
 mod call_sites;
 mod failures;
 mod growth;
-pub mod job;
 mod ledger;
 pub mod live;
 mod neighbours;
 pub mod parent;
-pub mod record;
 mod scribe;
 mod series;
 mod shared;

@@ -8,8 +8,7 @@ use pintop_core::{
     rules::Scope,
     usage,
 };
-
-use crate::record::Series;
+use pintop_record::Series;
 
 const MOST_POINTS: usize = 96;
 #[derive(Default)]

@@ -17,13 +17,13 @@ use pintop_node::{
     Root,
     mappings::{Mapping, memory_at},
 };
+use pintop_record::{Overlap, Peaks, ProcessRecord};
 
 use crate::{
     failures::Failures,
     growth::MappingGrowth,
     ledger::{Ledger, object_of},
     neighbours::Member,
-    record::{Overlap, Peaks, ProcessRecord},
     series::Timeline,
     untraced::Untraced,
     unwind::{Binaries, OWN_LIBRARY, Unwinder},

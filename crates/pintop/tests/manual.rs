@@ -9,7 +9,7 @@ use pintop::{
     commands::{self, Cli},
     output::Versioned,
 };
-use pintop_trace::record::{Header, Line};
+use pintop_record::{Header, Line};
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::Value;
 

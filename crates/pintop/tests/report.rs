@@ -7,9 +7,9 @@ use std::{
 };
 
 use pintop_core::Cause;
-use pintop_trace::{
+use pintop_record::{
+    Record,
     job::{Detail, Directory, Summary},
-    record::Record,
 };
 use tempfile::TempDir;
 

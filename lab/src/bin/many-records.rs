@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use pintop_core::{evidence::Ending, rules::Scope, units::Pid};
-use pintop_trace::record::{ProcessRecord, Record};
+use pintop_record::{ProcessRecord, Record};
 
 const REAL: &str = include_str!("../../../crates/pintop/tests/released/record-1.pintop");
 const POINTS: u32 = 96;

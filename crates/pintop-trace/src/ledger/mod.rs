@@ -8,9 +8,10 @@ use pintop_core::{
     evidence::{Object, PerObject, Request},
     units::{Address, Bytes},
 };
+use pintop_record::SizeClass;
 use serde::{Deserialize, Serialize};
 
-use crate::{call_sites::CallSites, record::SizeClass};
+use crate::call_sites::CallSites;
 
 /// The kernel hands out the lowest free handle, so a higher one than this is garbage.
 const MOST_HANDLES: u32 = 1 << 25;

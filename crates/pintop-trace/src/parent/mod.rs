@@ -20,11 +20,11 @@ use pintop_core::{
     units::{Bytes, Pid},
 };
 use pintop_node::Root;
+use pintop_record::{Header, Record};
 
 use crate::{
     Notice, live,
     neighbours::Table,
-    record::Record,
     scribe::Scribe,
     shared::{self, Shared},
     spawn,
@@ -87,8 +87,15 @@ pub fn run(options: Options, announce: impl Fn(Notice) + Send + Sync + 'static) 
         } else {
             126
         });
+        let node = Root::live().node();
+        let header = Header::new(
+            &options.command[0],
+            &options.identity,
+            &node,
+            crate::wall_clock(),
+        );
         let (record, directory) = (
-            Record::unstarted(&options, Root::live().node(), ending),
+            Record::unstarted(header, node, ending),
             options.directory.clone(),
         );
         let (saved, is_saved) = mpsc::channel();

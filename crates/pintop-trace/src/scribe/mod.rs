@@ -26,6 +26,10 @@ use pintop_core::{
     judge,
     units::Pid,
 };
+use pintop_record::{
+    Record, Tracing,
+    job::{Account, account},
+};
 use recorder::{Order, Recorder};
 use rustix::{
     fs::{FileType, fstat},
@@ -33,9 +37,7 @@ use rustix::{
 };
 
 use crate::{
-    job::{Account, account},
     neighbours::Table,
-    record::{Record, Tracing},
     shared::{self, monotonic},
     symbols::Symbols,
 };

@@ -17,8 +17,9 @@ use pintop_core::{
     units::Pid,
 };
 use pintop_node::{Root, libraries};
+use pintop_record::Record;
 
-use crate::{record::Record, symbols::Symbols};
+use crate::symbols::Symbols;
 
 pub struct Order {
     pub record: Record,

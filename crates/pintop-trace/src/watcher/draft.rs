@@ -5,10 +5,11 @@ use pintop_core::{
     units::Pid,
 };
 use pintop_node::Root;
+use pintop_record::{Header, ProcessRecord, Record, Tracing};
 
 use super::Watcher;
+
 use crate::{
-    record::{Header, ProcessRecord, Record, Tracing},
     scribe::{Draft, Errand},
     traced::{OomKills, Traced},
     wall_clock,

@@ -20,12 +20,12 @@ use pintop_core::{
     units::{Bytes, Pid},
 };
 use pintop_node::{Root, verbs};
+use pintop_record::Header;
 
 use crate::{
     lock,
     neighbours::{Member, Reading, Table},
     parent::Options,
-    record::Header,
     scribe::{Draft, Errand},
     shared::{self, monotonic},
     traced::{OomKills, Traced},
@@ -83,7 +83,7 @@ impl Watcher {
             ranks: options.identity.local_ranks,
             ..Root::live().node()
         };
-        let header = Header::new(options, &node, wall_clock());
+        let header = Header::new(&options.command[0], &options.identity, &node, wall_clock());
         let first = Traced::new(child, node.page_size.unwrap_or(Bytes(4096)), header.started);
         Self {
             ring: shared.0,

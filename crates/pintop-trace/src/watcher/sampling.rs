@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use pintop_core::units::Pid;
 use pintop_node::Root;
+use pintop_record::Tracing;
 
 use super::Watcher;
-use crate::{
-    neighbours::Reading, record::Tracing, scribe::Errand, shared::monotonic, traced::OomKills,
-    wall_clock,
-};
+
+use crate::{neighbours::Reading, scribe::Errand, shared::monotonic, traced::OomKills, wall_clock};
 
 impl Watcher {
     /// Adds a point to each of a process's timelines, and speaks if a forecast begins or ends.

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use pintop_core::units::counted;
 use pintop_node::{Root, survey};
-use pintop_trace::{
+use pintop_record::{
+    Header, Unreadable,
     job::{Detail, Directory, State, Summary},
-    record::{Header, Unreadable, read_header},
+    read_header,
 };
 use schemars::JsonSchema;
 use serde::Serialize;

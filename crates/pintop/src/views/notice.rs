@@ -9,7 +9,8 @@ use pintop_core::{
     units::{counted, percent},
     usage,
 };
-use pintop_trace::{Notice, record::Record};
+use pintop_record::Record;
+use pintop_trace::Notice;
 
 use super::findings::{self, BOLD, line};
 

@@ -10,7 +10,7 @@ use pintop_core::{
     text::{printable, ranges},
     units::{Bytes, count, counted, duration, percent},
 };
-use pintop_trace::job::{LimitPeak, ProcessRow, State, Summary, height};
+use pintop_record::job::{LimitPeak, ProcessRow, State, Summary, height};
 
 use super::{
     findings::{self, BOLD, line},

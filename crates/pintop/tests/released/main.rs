@@ -4,7 +4,7 @@
 use std::process::Command;
 
 use pintop_node::checkup::Snapshot;
-use pintop_trace::record::Record;
+use pintop_record::Record;
 use serde_json::Value;
 
 /// The exit status and the answer, for a file beside this one.

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use pintop_trace::record::Record;
+use pintop_record::Record;
 use serde_json::json;
 
 use crate::{Job, commands, stderr, stdout};

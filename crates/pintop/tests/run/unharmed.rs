@@ -8,7 +8,7 @@ use std::{
 };
 
 use pintop_core::{evidence::Evidence, figure::Bound};
-use pintop_trace::record::Record;
+use pintop_record::Record;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 use crate::{Job, PINTOP, commands, eventually, program, stderr, stdout};

@@ -21,7 +21,8 @@ use pintop_node::{
     regions::{self, Kind, Method, Region},
     survey::{Counts, Survey, Surveyor},
 };
-use pintop_trace::{Notice, job, record::Record};
+use pintop_record::{Record, job};
+use pintop_trace::Notice;
 use ratatui::{Terminal, backend::TestBackend, crossterm::event::KeyCode};
 use tempfile::TempDir;
 

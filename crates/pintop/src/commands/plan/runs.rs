@@ -10,9 +10,9 @@ use pintop_core::{
     stacks::Stack,
     units::counted,
 };
-use pintop_trace::{
+use pintop_record::{
+    Peaks,
     job::{self, Directory, Skipped},
-    record::Peaks,
 };
 
 use crate::output;

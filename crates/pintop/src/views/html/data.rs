@@ -14,9 +14,9 @@ use pintop_core::{
     text::printable,
     units::{Bytes, Unit},
 };
-use pintop_trace::{
+use pintop_record::{
+    Series,
     job::{Detail, Holding, LimitPeak, NodeDetail, ProcessDetail, Summary, height},
-    record::Series,
 };
 use serde_json::{Value, json};
 

@@ -12,7 +12,7 @@ use pintop_core::{
     finding::{Diagnosis, Note, Who},
     text::printable,
 };
-use pintop_trace::job::{Detail, State, Summary};
+use pintop_record::job::{Detail, State, Summary};
 
 use super::{findings::cost, report};
 use crate::commands::report::Answer;

@@ -1,6 +1,6 @@
 //! Folds the records of a run into one answer.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{collections::BTreeSet, path::PathBuf, time::UNIX_EPOCH};
 
 use pintop_core::{
     evidence::{Ending, FirstFailure},
@@ -63,7 +63,8 @@ impl Summary {
         let (mut verdict, mut peaks, mut holdings) =
             (Verdict::default(), Peaks::default(), Holdings::default());
         let (mut ranks, mut tracing, mut omitted) = (BTreeSet::new(), BTreeSet::new(), 0u64);
-        let is_long_ago = crate::wall_clock() - run.updated > SILENT_FOR_GOOD;
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
+        let is_long_ago = now - run.updated > SILENT_FOR_GOOD;
         let ending = |header: &Header| {
             header.ending.or_else(|| {
                 (!is_running(header).unwrap_or(!is_long_ago)).then_some(Ending::FromOutside)

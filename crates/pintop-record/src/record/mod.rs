@@ -4,6 +4,8 @@
 mod file;
 mod frames;
 
+use std::{ffi::OsStr, path::Path};
+
 pub use file::{EXTENSION, Line, Unreadable, read_header};
 use pintop_core::{
     Cause,
@@ -16,8 +18,6 @@ use pintop_core::{
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use crate::parent::Options;
 
 pub const FORMAT: &str = "pintop-record";
 pub const VERSION: u32 = 1;
@@ -32,18 +32,15 @@ pub struct Record {
 }
 
 impl Record {
-    pub(crate) fn stacks_mut(&mut self) -> impl Iterator<Item = &mut Vec<Frame>> {
+    pub fn stacks_mut(&mut self) -> impl Iterator<Item = &mut Vec<Frame>> {
         stacks_mut(&mut self.incidents, &mut self.processes)
     }
 
     /// Of a command that could not be started. Without it, `report` would show the run before.
-    pub(crate) fn unstarted(options: &Options, node: Node, ending: Ending) -> Self {
-        let header = Header {
-            ending: Some(ending),
-            ..Header::new(options, &node, crate::wall_clock())
-        };
+    pub fn unstarted(mut header: Header, node: Node, ending: Ending) -> Self {
+        header.ending = Some(ending);
         let process = Process {
-            rank: options.identity.rank,
+            rank: header.identity.rank,
             command: Some(header.command.clone()),
             ..Process::default()
         };
@@ -135,17 +132,15 @@ pub struct Header {
 }
 
 impl Header {
-    pub(crate) fn new(options: &Options, node: &Node, now: f64) -> Self {
-        let program = std::path::Path::new(&options.command[0])
-            .file_name()
-            .unwrap_or_default();
+    pub fn new(program: &OsStr, identity: &Identity, node: &Node, now: f64) -> Self {
+        let program = Path::new(program).file_name().unwrap_or_default();
         Self {
             format: FORMAT.into(),
             version: VERSION,
             pintop: env!("CARGO_PKG_VERSION").into(),
             host: node.host.clone().unwrap_or_default(),
             parent: Pid(std::process::id()),
-            identity: options.identity.clone(),
+            identity: identity.clone(),
             command: program.to_string_lossy().into_owned(),
             started: now,
             updated: now,

@@ -8,7 +8,11 @@ use std::{
     thread,
 };
 
-use crate::lock;
+fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
+}
 
 /// A login node has many cores, and many people on it.
 const MOST_THREADS: usize = 4;
