@@ -8,6 +8,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     // A damaged archive is an error, and what came before the damage is still explained.
     let _ = logs.read("log", bytes);
     for finding in logs.account(&Given::default()).diagnosis.findings {
-        assert!(!finding.summary.is_empty());
+        assert!(!finding.summary().is_empty());
     }
 });

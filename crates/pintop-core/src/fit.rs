@@ -103,7 +103,7 @@ fn bound(stack: Stack, devices: &[Evidence], fit: &mut Fit) {
         .flatten()
         .copied()
     {
-        let is_shared = cause.limit().scope != crate::rules::Scope::Process;
+        let is_shared = cause.rule().scope != crate::rules::Scope::Process;
         let among = if is_shared {
             format!(", shared by {}", counted(evidence.local_ranks(), "rank"))
         } else {

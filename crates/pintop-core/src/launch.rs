@@ -1,13 +1,13 @@
 //! Which job and rank a process is, from what its launcher put in its environment.
 
-use std::collections::BTreeMap;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::stacks::StackId;
-
-pub type Environment = BTreeMap<String, String>;
+pub use crate::evidence::Environment;
+use crate::{
+    platform::{Container, Launcher, Platform, Scheduler},
+    stacks::StackId,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -102,6 +102,50 @@ impl Identity {
     }
 }
 
+impl Platform {
+    /// What a process's whole environment shows. Docker sets no variable, so the container stays
+    /// unknown unless another engine has; the node's readers look for its files.
+    pub fn from_environment(env: &Environment) -> Self {
+        let has = |names: &[&str]| names.iter().any(|name| env.contains_key(*name));
+        let container = match env.get("container").map(String::as_str) {
+            _ if has(&["APPTAINER_CONTAINER", "SINGULARITY_CONTAINER"]) => {
+                Some(Container::Apptainer)
+            }
+            _ if has(&["KUBERNETES_SERVICE_HOST"]) => Some(Container::Kubernetes),
+            Some("podman") => Some(Container::Podman),
+            Some("docker") => Some(Container::Docker),
+            _ => None,
+        };
+        let scheduler = match Identity::from_environment(env).scheduler.as_deref() {
+            Some("slurm") => Some(Scheduler::Slurm),
+            Some("pbs") => Some(Scheduler::Pbs),
+            Some("lsf") => Some(Scheduler::Lsf),
+            Some(_) => None,
+            None => Some(Scheduler::None),
+        };
+        // The innermost launcher comes first.
+        let launchers: [(Launcher, &[&str]); 4] = [
+            (Launcher::Torchrun, &["TORCHELASTIC_RUN_ID"]),
+            (Launcher::Ray, &["RAY_RAYLET_PID", "RAY_JOB_ID"]),
+            (
+                Launcher::Mpirun,
+                &[
+                    "OMPI_COMM_WORLD_RANK",
+                    "MPI_LOCALNRANKS",
+                    "MV2_COMM_WORLD_RANK",
+                ],
+            ),
+            (Launcher::Srun, &["SLURM_STEP_NUM_TASKS"]),
+        ];
+        let launcher = launchers.into_iter().find(|(_, names)| has(names));
+        Self {
+            container,
+            scheduler,
+            launcher: launcher.map(|(launcher, _)| launcher),
+        }
+    }
+}
+
 /// This node's entry in a list such as `2(x3),1`.
 fn slurm_local_ranks(env: &Environment) -> Option<u32> {
     let mut node: u32 = env.get("SLURM_NODEID")?.parse().ok()?;
@@ -129,6 +173,11 @@ const GENERAL: &[&str] = &[
     "OMPI_MCA_mpi_leave_pinned",
     "OMPI_MCA_mpi_preconnect_mpi",
     "MPIR_CVAR_NOLOCAL",
+    "OMPI_MCA_btl_tcp_if_include",
+    "GLOO_SOCKET_IFNAME",
+    "NVSHMEM_HCA_LIST",
+    "NVSHMEM_IB_GID_INDEX",
+    "MC_GID_INDEX",
 ];
 
 /// Whether a variable is for that stack alone, and so shows that it is in use.

@@ -1,20 +1,31 @@
 //! One model and one judge: every source fills [`evidence::Evidence`], and [`judge()`] turns it
 //! into findings. Nothing here does I/O.
+//!
+//! Each layer uses only those before it: ids and units; `remedy`; `evidence`; `drivers`; `model`;
+//! `stacks`; `finding`; `rules`; `judge`; `plan` and `fit`.
 #![forbid(unsafe_code)]
 
+pub mod call_path;
+mod cause;
 pub mod drivers;
 pub mod evidence;
 pub mod figure;
 pub mod finding;
 pub mod fit;
 pub mod forecast;
-mod judge;
+pub mod judge;
 pub mod launch;
+mod model;
+mod note;
 pub mod plan;
+pub mod platform;
+pub mod remedy;
 pub mod rules;
+mod stack_id;
 pub mod stacks;
 pub mod text;
 pub mod units;
+mod version;
 
+pub use cause::Cause;
 pub use judge::{judge, usage};
-pub use rules::Cause;

@@ -42,6 +42,7 @@ impl Root {
                     state,
                     link_layer: text("link_layer"),
                     rate: text("rate"),
+                    ..Port::default()
                 })
             });
         let parameters = driver

@@ -31,7 +31,7 @@ impl Timeline {
                 .reading
                 .gauge
                 .limit()
-                .filter(|_| usage.cause.limit().is_forecast());
+                .filter(|_| usage.cause.rule().is_forecast());
             let forecast =
                 capacity.and_then(|capacity| history.forecast(capacity.value, warn_after));
             series.warned = series.warned.or(forecast.map(|_| seconds));
@@ -58,7 +58,7 @@ impl Timeline {
         let used = reading.gauge.used?;
         let device = evidence
             .device_name()
-            .filter(|_| cause.limit().scope == Scope::Device || cause == Cause::RdmaCgroup);
+            .filter(|_| cause.rule().scope == Scope::Device || cause == Cause::RdmaCgroup);
         // Memory is measured against the cgroup or the node, whichever is nearer, and the two must
         // not mix.
         let has_same_cap =

@@ -103,7 +103,7 @@ fn shrink(process: &mut ProcessRecord, of_node: f64, of_rank: f64, rank: u32) {
         let peak = &mut series.peak.gauge.used.as_mut().unwrap().value;
         scale(
             peak,
-            if series.cause.limit().scope == Scope::Process {
+            if series.cause.rule().scope == Scope::Process {
                 of_rank
             } else {
                 of_node

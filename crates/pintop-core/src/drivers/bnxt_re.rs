@@ -1,6 +1,6 @@
 //! Broadcom RoCE. From `drivers/infiniband/hw/bnxt_re/bnxt_re.h` in Linux; firmware may lower every size.
 
-use super::Driver;
+use super::driver::Driver;
 use crate::evidence::PerObject;
 
 pub static DRIVER: Driver = Driver {

@@ -1,6 +1,6 @@
 //! AWS Elastic Fabric Adapter. From `efa_verbs.c` in amzn-drivers; the device sets every size.
 
-use super::{Driver, Native};
+use super::driver::{Driver, Native};
 
 pub static DRIVER: Driver = Driver {
     name: "efa",

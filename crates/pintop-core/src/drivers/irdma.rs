@@ -1,6 +1,6 @@
 //! Intel E810 and X722. From `drivers/infiniband/hw/irdma/main.h` in Linux; a profile sets the sizes.
 
-use super::Driver;
+use super::driver::Driver;
 use crate::evidence::Errno;
 
 pub static DRIVER: Driver = Driver {

@@ -1,7 +1,7 @@
 //! ConnectX to ConnectX-3. From Linux's and MLNX_OFED 4.6's `drivers/net/ethernet/mellanox/mlx4/`; the
 //! usual sizes are from published `ibv_devinfo` output, and `max_qp` is derived for mainline with two ports.
 
-use super::{Driver, Mtt, log2_up, power};
+use super::driver::{Driver, Mtt, log2_up, power};
 use crate::evidence::{Device, Node, Object, PerObject};
 
 pub static DRIVER: Driver = Driver {

@@ -1,7 +1,7 @@
 //! ConnectX-4 and later. From NVIDIA OFED 25.10, `mlx5/core/{main,cmd}.c`; the usual sizes are from published
 //! `ibv_devinfo` output. Firmware sets them, and no module parameter raises them.
 
-use super::Driver;
+use super::driver::Driver;
 use crate::evidence::{Errno, PerObject};
 
 pub static DRIVER: Driver = Driver {
@@ -14,6 +14,7 @@ pub static DRIVER: Driver = Driver {
     pins_queues: Some(true),
     ring: Some(super::rings::mlx5),
     hides_objects: true,
+    firmware_has_quotas: true,
     has_xrc: true,
     has_dc: true,
     ..Driver::PLAIN

@@ -1,14 +1,15 @@
 //! One table for each kernel driver: its capacities, its errnos, and the parameters that change
 //! them.
 
+mod driver;
 mod rings;
 
+pub use driver::{Driver, Mtt, Native};
 pub use rings::Queue;
 
 use crate::{
-    evidence::{Device, Errno, Node, Object, PerObject},
-    figure::Figure,
-    units::Bytes,
+    evidence::{Device, Evidence, Object},
+    figure::{Cap, Gauge},
 };
 
 macro_rules! drivers {
@@ -34,147 +35,26 @@ pub fn find(name: &str) -> Option<&'static Driver> {
         .find(|driver| name.starts_with(driver.name) || driver.modules.contains(&name))
 }
 
-pub struct Driver {
-    pub name: &'static str,
-    /// The kernel modules whose parameters matter.
-    pub modules: &'static [&'static str],
-    /// Their parameters that size a table.
-    pub sized_by: &'static [&'static str],
-    /// `enum rdma_driver_id`.
-    pub uverbs_id: u32,
-    /// What a call gives when a table is full.
-    pub table_full: &'static [Errno],
-    /// The usual table sizes; 0 where the device decides.
-    pub usual: PerObject<u64>,
-    /// A table's size by the module's parameters, where they set it.
-    pub configured: fn(Object, &Device) -> Option<u64>,
-    /// A modprobe line that gives a table room for so many objects.
-    pub enlarge: fn(Object, u64, &Device) -> Option<String>,
-    /// Whether queue buffers are charged to memlock; `None` if that is unconfirmed.
-    pub pins_queues: Option<bool>,
-    /// The size of such a buffer, where it is pinned and a formula is known.
-    pub ring: Option<fn(Queue) -> Bytes>,
-    /// Whether each queue also takes an entry of the MR table.
-    pub queues_take_regions: bool,
-    /// The usual MTU, which sizes datagram buffers.
-    pub mtu: u64,
-    /// The usual entries in a segment of its translation table, if it has one.
-    pub mtt_segment: Option<u64>,
-    /// For a driver with a translation table: its size, if that can be told.
-    pub mtt: Option<fn(&Device, &Node) -> Option<Mtt>>,
-    /// A modprobe line that gives the translation table so many entries.
-    pub enlarge_mtt: fn(u64, &Device) -> Option<String>,
-    /// Whether `max_mr_size` also caps all regions together.
-    pub caps_pages: bool,
-    /// Whether programs can make objects that netlink does not count (DEVX).
-    pub hides_objects: bool,
-    pub has_rc: bool,
-    pub has_xrc: bool,
-    pub has_dc: bool,
-    pub native: Option<Native>,
-}
+impl Device {
+    pub fn driver(&self) -> Option<&'static Driver> {
+        self.driver
+            .as_deref()
+            .and_then(find)
+            .or_else(|| find(&self.name))
+    }
 
-/// The transport that a card is built for, where that is not plain verbs.
-#[derive(Clone, Copy)]
-pub struct Native {
-    pub name: &'static str,
-    pub select: &'static str,
-    pub why: &'static str,
-    /// Whether it makes no verbs calls at all.
-    pub avoids_verbs: bool,
-}
-
-/// A memory translation table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Mtt {
-    pub entries: u64,
-    /// Entries in a segment, the least that anything takes.
-    pub segment: u64,
-}
-
-impl Mtt {
-    /// Entries that a buffer of so many pages takes from the buddy allocator. Newer drivers need
-    /// fewer where pages are contiguous.
-    pub fn cost(self, pages: u64) -> u64 {
-        pages
-            .checked_next_power_of_two()
-            .unwrap_or(u64::MAX)
-            .max(self.segment)
+    /// A table's use against its advertised size, or else against the driver's usual one.
+    pub fn table(&self, object: Object) -> Gauge {
+        let max = self.max[object].or_else(|| self.driver()?.table_size(object, self));
+        Gauge {
+            used: self.used[object],
+            cap: max.map(Cap::Limit),
+        }
     }
 }
 
-impl Driver {
-    /// What most drivers share; each table overrides what it knows.
-    const PLAIN: Self = Self {
-        name: "",
-        modules: &[],
-        sized_by: &[],
-        uverbs_id: 0,
-        table_full: &[Errno::ENOMEM],
-        usual: PerObject {
-            mr: 0,
-            qp: 0,
-            cq: 0,
-            srq: 0,
-            context: 0,
-        },
-        configured: |_, _| None,
-        enlarge: |_, _, _| None,
-        pins_queues: None,
-        ring: None,
-        queues_take_regions: false,
-        mtu: 4096,
-        mtt_segment: None,
-        mtt: None,
-        enlarge_mtt: |_, _| None,
-        caps_pages: false,
-        hides_objects: false,
-        has_rc: true,
-        has_xrc: false,
-        has_dc: false,
-        native: None,
-    };
-
-    /// A table's size where the device was not asked.
-    pub fn table_size(&self, object: Object, device: &Device) -> Option<Figure> {
-        let size = (self.configured)(object, device).unwrap_or(self.usual[object]);
-        (size > 0).then_some(Figure::modelled(size))
-    }
-}
-
-/// The smallest exponent whose power of two reaches `n`.
-fn log2_up(n: u64) -> u32 {
-    n.checked_next_power_of_two().map_or(63, u64::ilog2)
-}
-
-/// Two to the power of a parameter, unless that is absent, absurd, or 0 for "the default".
-fn power(device: &Device, parameter: &str) -> Option<u64> {
-    device
-        .parameter(parameter)
-        .filter(|log| (1..40).contains(log))
-        .map(|log| 1 << log)
-}
-
-/// qib and hfi1 share rdmavt, and name its tables alike.
-const RDMAVT_SIZES: &[&str] = &["lkey_table_size", "max_qps", "max_cqs", "max_srqs"];
-
-fn rdmavt_configured(object: Object, device: &Device) -> Option<u64> {
-    match object {
-        Object::Mr => power(device, "lkey_table_size"),
-        Object::Context => None,
-        _ => device.parameter(&format!("max_{}s", object.short().to_lowercase())),
-    }
-}
-
-fn rdmavt_enlarge(module: &str, object: Object, wanted: u64) -> Option<String> {
-    let log = log2_up(wanted).min(23);
-    match object {
-        Object::Mr => Some(format!("options {module} lkey_table_size={log}")),
-        Object::Context => None,
-        _ => Some(format!(
-            "options {module} max_{}s={}",
-            object.short().to_lowercase(),
-            1u64 << log
-        )),
+impl Evidence {
+    pub fn driver(&self) -> Option<&'static Driver> {
+        self.device.as_ref()?.driver()
     }
 }

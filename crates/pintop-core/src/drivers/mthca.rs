@@ -1,6 +1,6 @@
 //! InfiniHost. From Linux's `drivers/infiniband/hw/mthca/mthca_main.c`.
 
-use super::{Driver, Mtt, log2_up, power};
+use super::driver::{Driver, Mtt, log2_up, power};
 use crate::evidence::{Object, PerObject};
 
 pub static DRIVER: Driver = Driver {

@@ -1,6 +1,6 @@
 //! QLogic TrueScale. From `drivers/infiniband/hw/qib/qib_verbs.c` in Linux.
 
-use super::{Driver, Native, RDMAVT_SIZES, rdmavt_configured, rdmavt_enlarge};
+use super::driver::{Driver, Native, RDMAVT_SIZES, rdmavt_configured, rdmavt_enlarge};
 use crate::evidence::PerObject;
 
 pub static DRIVER: Driver = Driver {

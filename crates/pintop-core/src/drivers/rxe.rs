@@ -1,6 +1,6 @@
 //! Soft-RoCE. Sizes and errno as measured on Linux 6.12; they are compile-time constants.
 
-use super::Driver;
+use super::driver::Driver;
 use crate::evidence::{Errno, PerObject};
 
 pub static DRIVER: Driver = Driver {

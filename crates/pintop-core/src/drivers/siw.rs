@@ -1,6 +1,6 @@
 //! Soft-iWARP. From `drivers/infiniband/sw/siw/siw.h` in Linux.
 
-use super::Driver;
+use super::driver::Driver;
 use crate::evidence::PerObject;
 
 pub static DRIVER: Driver = Driver {

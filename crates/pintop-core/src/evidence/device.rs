@@ -1,113 +1,12 @@
-//! An adapter, and the objects that it has tables for.
+//! An adapter and its ports.
 
-use std::{
-    collections::BTreeMap,
-    ops::{Index, IndexMut},
-};
+use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::CallKind;
-use crate::{
-    drivers::{self, Driver},
-    figure::{Cap, Figure, Gauge},
-    units::Bytes,
-};
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-)]
-#[serde(rename_all = "kebab-case")]
-pub enum Object {
-    #[default]
-    Mr,
-    Qp,
-    Cq,
-    Srq,
-    Context,
-}
-
-impl Object {
-    pub const ALL: [Self; 5] = [Self::Mr, Self::Qp, Self::Cq, Self::Srq, Self::Context];
-
-    pub fn noun(self) -> &'static str {
-        [
-            "memory region",
-            "queue pair",
-            "completion queue",
-            "shared receive queue",
-            "context",
-        ][self as usize]
-    }
-
-    pub fn short(self) -> &'static str {
-        ["MR", "QP", "CQ", "SRQ", "context"][self as usize]
-    }
-
-    pub fn made_by(self) -> CallKind {
-        [
-            CallKind::Region,
-            CallKind::QueuePair,
-            CallKind::CompletionQueue,
-            CallKind::SharedQueue,
-            CallKind::Context,
-        ][self as usize]
-    }
-}
-
-/// One value for each kind of object.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct PerObject<T> {
-    pub mr: T,
-    pub qp: T,
-    pub cq: T,
-    pub srq: T,
-    pub context: T,
-}
-
-impl<T> PerObject<T> {
-    pub fn from_fn(mut value: impl FnMut(Object) -> T) -> Self {
-        let [mr, qp, cq, srq, context] = Object::ALL.map(&mut value);
-        Self {
-            mr,
-            qp,
-            cq,
-            srq,
-            context,
-        }
-    }
-}
-
-impl<T> Index<Object> for PerObject<T> {
-    type Output = T;
-    fn index(&self, object: Object) -> &T {
-        [&self.mr, &self.qp, &self.cq, &self.srq, &self.context][object as usize]
-    }
-}
-
-impl<T> IndexMut<Object> for PerObject<T> {
-    fn index_mut(&mut self, object: Object) -> &mut T {
-        match object {
-            Object::Mr => &mut self.mr,
-            Object::Qp => &mut self.qp,
-            Object::Cq => &mut self.cq,
-            Object::Srq => &mut self.srq,
-            Object::Context => &mut self.context,
-        }
-    }
-}
+use super::{errno::Errno, object::PerObject};
+use crate::{figure::Figure, units::Bytes};
 
 /// The largest single object that a device takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -129,6 +28,65 @@ pub struct Port {
     pub state: String,
     pub link_layer: String,
     pub rate: String,
+    /// Such as `LinkUp`, `Polling` or `Disabled`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub physical_state: Option<String>,
+    /// The largest packet's payload that it uses now, in bytes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mtu: Option<u32>,
+    /// The entries of its GID table that are in use; `None` if the table could not be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gids: Option<Vec<Gid>>,
+}
+
+/// One of a port's addresses.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Gid {
+    pub index: u32,
+    /// As an IPv6 address, such as `fe80::1` or `::ffff:192.0.2.1`.
+    pub address: String,
+    /// 1 or 2; `None` on InfiniBand.
+    pub roce_version: Option<u8>,
+    /// The IP interface that it comes from, on RoCE.
+    pub interface: Option<String>,
+}
+
+/// Whether a process can use a device that the kernel has.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Access {
+    Usable,
+    /// The kernel offers programs no interface to it: `ib_uverbs` is not loaded.
+    NoUverbs,
+    /// Its file, such as `/dev/infiniband/uverbs0`, is not there.
+    FileMissing {
+        file: String,
+    },
+    /// EACCES comes from the file's mode, and EPERM from a device cgroup.
+    FileRefused {
+        file: String,
+        errno: Errno,
+    },
+    /// libibverbs has no provider library for its driver.
+    NoProvider,
+}
+
+/// What stands between a device and other devices' memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Isolation {
+    pub iommu: Option<Iommu>,
+    /// Whether a PCI bridge above it redirects peer-to-peer traffic (ACS). Only root can read that.
+    pub acs: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Iommu {
+    Off,
+    Passthrough,
+    Translating,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -152,25 +110,13 @@ pub struct Device {
     pub mtt_entries: Option<Figure>,
     /// Bytes that the job has registered with it.
     pub registered: Option<Figure<Bytes>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub access: Option<Access>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub isolation: Option<Isolation>,
 }
 
 impl Device {
-    pub fn driver(&self) -> Option<&'static Driver> {
-        self.driver
-            .as_deref()
-            .and_then(drivers::find)
-            .or_else(|| drivers::find(&self.name))
-    }
-
-    /// A table's use against its advertised size, or else against the driver's usual one.
-    pub fn table(&self, object: Object) -> Gauge {
-        let max = self.max[object].or_else(|| self.driver()?.table_size(object, self));
-        Gauge {
-            used: self.used[object],
-            cap: max.map(Cap::Limit),
-        }
-    }
-
     pub fn parameter(&self, name: &str) -> Option<u64> {
         self.parameters.get(name)?.trim().parse().ok()
     }

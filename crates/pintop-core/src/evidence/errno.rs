@@ -38,6 +38,7 @@ errnos! {
     EMFILE 24 "Too many open files",
     ENOTTY 25 "Inappropriate ioctl for device",
     ENOSPC 28 "No space left on device",
+    EPIPE 32 "Broken pipe",
     ENOSYS 38 "Function not implemented",
     ENODATA 61 "No data available",
     EOVERFLOW 75 "Value too large for defined data type",

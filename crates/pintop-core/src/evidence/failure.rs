@@ -1,12 +1,21 @@
-//! A call that failed, and how a process ended.
+//! A call that failed.
 
 use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Errno, Frame, Object};
-use crate::units::{Address, Bytes, Pid, count, duration};
+use super::{
+    errno::Errno,
+    frame::Frame,
+    memory::Memory,
+    object::Object,
+    status::{Completion, FirmwareRefusal},
+};
+use crate::{
+    figure::is_default,
+    units::{Address, Bytes, Pid, count, duration},
+};
 
 /// What a call was asked to make, which says what limits it could have met.
 #[derive(
@@ -39,8 +48,30 @@ pub enum CallKind {
     Descriptor,
     SharedMemory,
     Mapping,
+    /// A doorbell page (UAR).
+    DoorbellPage,
+    /// A path to a peer: `ibv_modify_qp`, `ibv_create_ah`, or a call of rdma_cm.
+    Connection,
+    /// No call failed: a transfer did, and its completion said so.
+    Transfer,
+    /// The list of devices.
+    DeviceList,
+    /// A TCP connection.
+    Socket,
     #[default]
     Other,
+}
+
+impl Object {
+    pub fn made_by(self) -> CallKind {
+        [
+            CallKind::Region,
+            CallKind::QueuePair,
+            CallKind::CompletionQueue,
+            CallKind::SharedQueue,
+            CallKind::Context,
+        ][self as usize]
+    }
 }
 
 impl CallKind {
@@ -60,50 +91,16 @@ impl CallKind {
     pub fn is_rdma(self) -> bool {
         !matches!(
             self,
-            Self::Descriptor | Self::SharedMemory | Self::Mapping | Self::Other
+            Self::Descriptor
+                | Self::SharedMemory
+                | Self::Mapping
+                | Self::Connection
+                | Self::Transfer
+                | Self::DeviceList
+                | Self::Socket
+                | Self::Other
         )
     }
-}
-
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
-)]
-#[serde(rename_all = "kebab-case")]
-pub enum MemoryKind {
-    Heap,
-    Anonymous,
-    HugePages,
-    SharedMemory,
-    File,
-    Stack,
-    Gpu,
-    Unmapped,
-}
-
-impl fmt::Display for MemoryKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(
-            [
-                "heap",
-                "anonymous",
-                "huge pages",
-                "shared memory",
-                "file",
-                "stack",
-                "GPU",
-                "unmapped",
-            ][*self as usize],
-        )
-    }
-}
-
-/// What an address range lies in.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Memory {
-    pub kind: MemoryKind,
-    /// As in `/proc/PID/maps`, such as `rw-p`; the weakest over the range.
-    pub permissions: Option<String>,
-    pub path: Option<String>,
 }
 
 /// The arguments of a call, as far as they are known.
@@ -120,6 +117,24 @@ pub struct Request {
     pub depth: Option<u64>,
     pub sge: Option<u64>,
     pub inline: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<Path>,
+    /// It was for a transport with no queue pair for each peer: UD or DC.
+    #[serde(skip_serializing_if = "is_default")]
+    pub connectionless: bool,
+}
+
+/// The way to a peer that a call asked for, or that a transfer took.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Path {
+    pub port: Option<u32>,
+    pub gid_index: Option<u32>,
+    pub local_gid: Option<String>,
+    /// The peer's GID, or the IP address that rdma_cm was given.
+    pub remote_gid: Option<String>,
+    pub remote_lid: Option<u32>,
+    pub mtu: Option<u32>,
 }
 
 impl Request {
@@ -160,6 +175,10 @@ pub struct Failure {
     pub survived: bool,
     /// Other processes of the node failed at the same instant, as when they share what ran out.
     pub with_neighbours: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub firmware: Option<FirmwareRefusal>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub completion: Option<Completion>,
 }
 
 impl Failure {
@@ -228,45 +247,6 @@ impl From<&Failure> for FirstFailure {
             pid,
             time,
             survived,
-        }
-    }
-}
-
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-#[serde(rename_all = "kebab-case")]
-pub enum Ending {
-    Exit(i32),
-    Signal(i32),
-    /// It and its parent vanished with no exit on record.
-    FromOutside,
-}
-
-impl Ending {
-    pub const KILL: Self = Self::Signal(9);
-
-    pub fn is_bad(self) -> bool {
-        self != Self::Exit(0)
-    }
-
-    /// Whether somebody told it to end, as a launcher does to the other ranks when one dies.
-    pub fn was_told_to(self) -> bool {
-        matches!(self, Self::FromOutside | Self::Signal(1 | 2 | 15))
-    }
-}
-
-impl fmt::Display for Ending {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const NAMES: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM";
-        match *self {
-            Self::Exit(0) => f.write_str("finished"),
-            Self::Exit(status) => write!(f, "exited with status {status}"),
-            Self::Signal(number) => match NAMES.split(' ').nth((number as usize).wrapping_sub(1)) {
-                Some(name) => write!(f, "was killed by SIG{name}"),
-                None => write!(f, "was killed by signal {number}"),
-            },
-            Self::FromOutside => f.write_str("was ended from outside"),
         }
     }
 }

@@ -2,147 +2,36 @@
 //! leaves out what it does not know. Records and snapshots store them, so a field is only ever
 //! added.
 
+mod all;
 mod device;
+mod ending;
 mod errno;
+mod fabric;
 mod failure;
+mod frame;
 mod holders;
+mod job;
+mod memory;
 mod node;
+mod object;
 mod process;
 mod sign;
+mod status;
 
-pub use device::{Device, Object, PerObject, Port, QueueCaps};
+pub use all::{Evidence, Modelled, Source, retain_usable};
+pub use device::{Access, Device, Gid, Iommu, Isolation, Port, QueueCaps};
+pub use ending::Ending;
 pub use errno::Errno;
-pub use failure::{CallKind, Ending, Failure, FirstFailure, Memory, MemoryKind, Request};
-pub use holders::{Frame, Holder, Site, by_call_path, call_path};
+pub use fabric::{Fabric, Interface, PortChange, PortUse, TcpFailure, Traffic};
+pub use failure::{CallKind, Failure, FirstFailure, Path, Request};
+pub use frame::Frame;
+pub use holders::{Holder, Site};
+pub use job::JobSize;
+pub use memory::{Memory, MemoryKind};
 pub use node::{Gpus, HugePages, Node};
-pub use process::{IpcLock, MemoryCgroup, Origin, Process, RdmaCgroup, ReadFrom, Rlimit};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+pub use object::{Object, PerObject};
+pub use process::{
+    Environment, IpcLock, MemoryCgroup, Origin, Process, RdmaCgroup, ReadFrom, Rlimit,
+};
 pub use sign::{Sign, Strength};
-
-use crate::{drivers::Driver, units::Bytes};
-
-/// Why the evidence is being judged.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Source {
-    /// A process that was watched, running or ended.
-    #[default]
-    Job,
-    /// Text about a job that went wrong.
-    Log,
-    /// A node, before any job: is it fit?
-    Check,
-    /// A job that has not run: every use is a model's.
-    Plan,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Evidence {
-    #[serde(rename = "occasion")]
-    pub source: Source,
-    pub failure: Option<Failure>,
-    /// How the process ended; `None` while it runs, or if nobody saw.
-    pub ending: Option<Ending>,
-    pub process: Process,
-    /// The device that the failure, or else the question, is about.
-    pub device: Option<Device>,
-    pub node: Node,
-    /// Who holds objects on that device.
-    pub holders: Vec<Holder>,
-    /// Where the process made the objects that it holds.
-    pub sites: Vec<Site>,
-    pub signs: Vec<Sign>,
-}
-
-impl Evidence {
-    pub fn driver(&self) -> Option<&'static Driver> {
-        self.device.as_ref()?.driver()
-    }
-
-    /// The failed call, if it made one of these things and its errno is one of these or unknown.
-    pub fn failed(&self, makes: &[CallKind], errnos: &[Errno]) -> Option<&Failure> {
-        self.failure
-            .as_ref()
-            .filter(|failure| makes.contains(&failure.makes) && failure.gave(errnos))
-    }
-
-    /// Whether the process ended badly with no failed call to explain it.
-    pub fn died_in_silence(&self) -> bool {
-        self.failure.as_ref().is_none_or(|failure| failure.survived)
-            && self.ending.is_some_and(Ending::is_bad)
-    }
-
-    /// The page size, or the usual one where it is unknown.
-    pub fn page(&self) -> Bytes {
-        self.node.page_size.unwrap_or(Bytes(4096))
-    }
-
-    /// How many ranks of the job share this node; at least 1.
-    pub fn local_ranks(&self) -> u64 {
-        let seen = self.holders.iter().filter(|holder| holder.same_job).count() as u64;
-        self.node.ranks.map_or(0, u64::from).max(seen).max(1)
-    }
-
-    /// `rank 3 on node14`
-    pub fn who(&self) -> String {
-        format!("{}{}", self.process.name(), self.on_host())
-    }
-
-    /// `mlx4_0 on node14`
-    pub fn which_device(&self) -> String {
-        format!(
-            "{}{}",
-            self.device_name().unwrap_or("the adapter"),
-            self.on_host()
-        )
-    }
-
-    pub fn device_name(&self) -> Option<&str> {
-        self.device
-            .as_ref()
-            .map(|device| device.name.as_str())
-            .filter(|name| !name.is_empty())
-    }
-
-    /// `node14`, or `the node`
-    pub fn host(&self) -> &str {
-        self.node.host.as_deref().unwrap_or("the node")
-    }
-
-    fn on_host(&self) -> String {
-        self.node
-            .host
-            .as_ref()
-            .map(|host| format!(" on {host}"))
-            .unwrap_or_default()
-    }
-}
-
-/// Leaves out the devices that a job would not use, unless that is all of them: those with no
-/// active port, and those that the job's own list does not name.
-pub fn retain_usable(devices: &mut Vec<Evidence>) {
-    let is_active = |site: &Evidence| {
-        site.device
-            .iter()
-            .flat_map(|device| &device.ports)
-            .any(Port::is_active)
-    };
-    let is_named = |site: &Evidence| {
-        let list = site
-            .process
-            .settings
-            .get("UCX_NET_DEVICES")
-            .filter(|list| !list.starts_with('^'));
-        list.is_none_or(|list| {
-            list.split(',')
-                .any(|entry| entry.split(':').next() == site.device_name())
-        })
-    };
-    for is_usable in [is_active, is_named] {
-        if devices.iter().any(is_usable) {
-            devices.retain(is_usable);
-        }
-    }
-}
+pub use status::{Completion, FirmwareRefusal};

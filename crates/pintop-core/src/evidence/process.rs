@@ -1,16 +1,22 @@
 //! What belongs to one process, and to the cgroups that it is in.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::PerObject;
+use super::{fabric::Traffic, object::PerObject};
 use crate::{
-    figure::{Cap, Figure, Gauge},
-    finding::{Note, Remedy},
-    launch::Environment,
-    stacks::Stack,
+    figure::{Cap, Figure, Gauge, is_default},
+    note::Note,
+    platform::Platform,
+    remedy::Remedy,
+    stack_id::Stack,
     units::{Bytes, Pid},
 };
+
+/// Variables and their values.
+pub type Environment = BTreeMap<String, String>;
 
 /// Where a limit was read. Only a rank's own is the limit that it runs under.
 #[derive(
@@ -110,6 +116,11 @@ pub struct Process {
     /// The communication libraries that it uses, the busiest first.
     pub stacks: Vec<Stack>,
     pub settings: Environment,
+    #[serde(skip_serializing_if = "is_default")]
+    pub platform: Platform,
+    /// `None` unless it was traced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traffic: Option<Traffic>,
 }
 
 impl Process {

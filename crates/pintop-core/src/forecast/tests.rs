@@ -2,8 +2,11 @@ use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::*;
 use crate::{
-    evidence::{Device, Node},
+    Cause,
+    evidence::{Device, Evidence, Node},
     figure::Figure,
+    finding::{Note, Severity},
+    judge::{Growth, judge},
 };
 
 const CAPACITY: u64 = 524_272;
@@ -202,13 +205,17 @@ fn the_warning_names_the_limit_the_time_and_the_rate() {
         node,
         ..Evidence::default()
     };
-    let finding = Forecast {
+    let forecast = Forecast {
         seconds_left: 2280.0,
         per_second: 194.0,
-    }
-    .finding(Cause::MaxMr, &evidence);
+    };
+    let finding = judge(Growth {
+        cause: Cause::MaxMr,
+        forecast,
+        evidence: &evidence,
+    });
     assert_eq!(
-        finding.summary,
+        finding.summary(),
         "at this rate, mlx4_0 on node14 runs out of memory regions in about 38 minutes"
     );
     let notes = [
@@ -216,7 +223,7 @@ fn the_warning_names_the_limit_the_time_and_the_rate() {
         Note::new("growth", "194 a second"),
     ];
     assert_eq!(
-        (finding.severity, &finding.evidence[..]),
+        (finding.severity, &finding.notes()[..]),
         (Severity::Warning, &notes[..])
     );
     assert!(!finding.remedies.is_empty());

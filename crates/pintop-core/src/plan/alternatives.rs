@@ -3,15 +3,13 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{
-    Amounts, Job, Largest,
-    trial::{Planner, Trial},
-};
+use super::trial::{Largest, Planner, Trial};
 use crate::{
     Cause,
     evidence::{Device, Evidence},
     figure::Cap,
-    finding::{Remedy, Takes, Usage, Who},
+    finding::{Action, Remedy, Takes, Usage, Who},
+    model::{Amounts, Job},
     rules::Held,
     stacks::{self, Budget, Stack, StackId, Version},
     units::{Bytes, counted},
@@ -196,7 +194,7 @@ fn settings<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Vec<Candidate
         .into_iter()
         .filter(|change| suits(change.stack))
         .map(|change| {
-            let remedy = Remedy::user(format!("export {}", change.settings), change.cost);
+            let remedy = Remedy::user(Action::set(&change.settings), change.cost);
             match change.stack {
                 Some(id) => on_another_stack(id, change.title, remedy, job, planner),
                 None => Candidate::new(
@@ -231,9 +229,11 @@ fn bounded_caches<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Vec<Can
         .into_iter()
         .flatten()
         .flat_map(|budget| stacks::bound_cache(&base.evidence, Some(budget)));
-    let each = remedies.filter_map(|remedy| {
-        let job = job.clone().with(remedy.action.strip_prefix("export ")?);
-        Some(Candidate::new("a smaller cache", remedy, job, planner))
+    let each = remedies.map(|remedy| {
+        let mut job = job.clone();
+        job.settings
+            .extend(remedy.action.variables().iter().cloned());
+        Candidate::new("a smaller cache", remedy, job, planner)
     });
     each.filter(|_| !base.findings.is_empty()).collect()
 }
@@ -252,7 +252,7 @@ fn fewer_ranks<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Option<Can
         .map(spread)
         .find(|job| planner.trial(job).is_ok_and(|trial| !trial.is_pressed()))?;
     let remedy = Remedy::user(
-        format!("run {} on each node", counted(job.ppn, "rank")),
+        Action::FewerRanksPerNode(Some(job.ppn)),
         format!("takes {}", counted(job.nodes, "node")),
     );
     Some(Candidate::new(
@@ -273,7 +273,7 @@ fn larger_tables<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Option<C
         .filter(|limit| base.findings.iter().any(|f| f.cause == limit.cause))
     {
         let wanted = reading.gauge.used?.value.saturating_mul(2);
-        let line = match cause.limit().held {
+        let line = match cause.rule().held {
             Held::Shared(object) => {
                 (driver.enlarge)(object, wanted, &device).inspect(|_| device.max[object] = None)
             }

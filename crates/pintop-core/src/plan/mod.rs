@@ -2,35 +2,30 @@
 //! against the limits.
 
 mod alternatives;
-mod job;
-mod model;
-mod needs;
 mod projection;
-mod sheet;
 #[cfg(test)]
 mod tests;
 mod trial;
 
 pub use alternatives::Alternative;
-pub use job::{Buffers, Job, MOST_NODES, Pattern, Peers};
-pub use model::{Change, Choice, Flavour, Model, needs};
-pub use needs::{Amounts, Cache, Needs, Per, Term};
 pub use projection::{Projection, Range, Run};
 use schemars::JsonSchema;
 use serde::Serialize;
-pub use sheet::Sheet;
 use trial::Planner;
 pub use trial::{Largest, Room, Rooms};
 
 use crate::{
     evidence::Evidence,
-    finding::{Confidence, Finding, Severity, Usage},
+    finding::{Finding, Usage},
+    judge::{Planned, judge},
 };
-
-/// Why a job cannot be planned, in words for the user.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(pub String);
+pub use crate::{
+    model::{
+        Amounts, Buffers, Cache, Change, Error, Flavour, Job, MOST_NODES, Model, Needs, Pattern,
+        Peers, Per, Sheet, Term,
+    },
+    stacks::{Choice, needs},
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Plan {
@@ -62,31 +57,22 @@ pub fn plan(job: &Job, site: &Evidence, projection: Option<&Projection>) -> Resu
         projection,
     };
     let trial = planner.trial(job)?;
-    let mut findings = trial.findings.clone();
     let alternatives = alternatives::ranked(&planner, job, &trial);
-    for finding in &mut findings {
-        let relieving = alternatives
-            .iter()
-            .filter(|alternative| alternative.relieves.contains(&finding.cause));
-        let remedies: Vec<_> = relieving
-            .map(|alternative| alternative.remedy.clone())
-            .collect();
-        if !remedies.is_empty() {
-            finding.remedies = remedies;
-        }
+    let mut expected = trial.evidence.clone();
+    for alternative in &alternatives {
+        let eased = alternative.relieves.iter();
+        (expected.modelled.remedies)
+            .extend(eased.map(|cause| (*cause, alternative.remedy.clone())));
     }
-    let mut range = None;
-    if let Some(projection) = projection {
-        let (bounds, most) = projection.range(job, site)?;
-        for finding in planner.judged(job, most).findings {
-            if finding.severity == Severity::Error
-                && findings.iter().all(|known| known.cause != finding.cause)
-            {
-                findings.push(at_the_top_of_the_range(finding));
-            }
-        }
-        range = Some(bounds);
-    }
+    let (range, most) = projection
+        .map(|runs| runs.range(job, site))
+        .transpose()?
+        .unzip();
+    let at_most = most.map(|needs| planner.judged(job, needs).evidence);
+    let findings = judge(Planned {
+        expected: &expected,
+        at_most: at_most.as_ref(),
+    });
     Ok(Plan {
         job: job.clone(),
         device: site
@@ -133,16 +119,4 @@ pub fn tightest<'a>(job: &Job, sites: &'a [Evidence]) -> Option<&'a Evidence> {
     shares
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, site)| site)
-}
-
-fn at_the_top_of_the_range(finding: Finding) -> Finding {
-    Finding {
-        severity: Severity::Warning,
-        confidence: Confidence::Possible,
-        summary: format!("at the top of the range, {}", finding.summary),
-        decide: Some(
-            "mpirun pintop run -- ./app    # at a larger size, and add its record to --from".into(),
-        ),
-        ..finding
-    }
 }

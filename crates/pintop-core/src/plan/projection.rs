@@ -5,8 +5,13 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Amounts, Error, Job, Needs, Pattern, Per, Sheet, Term, needs};
-use crate::{drivers, evidence::Evidence, units::Bytes};
+use crate::{
+    drivers,
+    evidence::Evidence,
+    model::{Amounts, Error, Job, Needs, Pattern, Per, Sheet, Term},
+    stacks::needs,
+    units::Bytes,
+};
 
 /// Stencils and graphs with more neighbours than this are taken for all-to-all.
 const MOST_NEIGHBOURS: u64 = 256;

@@ -3,14 +3,16 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Error, Job, MOST_NODES, Needs, Per, Projection, needs};
+use super::projection::Projection;
 use crate::{
     Cause,
     evidence::{Evidence, Node, Object, PerObject, Process, Source},
     figure::{Figure, Gauge},
     finding::{Finding, Note, Severity, Usage},
     judge,
+    model::{Error, Job, MOST_NODES, Needs, Per},
     rules::{Held, Scope},
+    stacks::needs,
     units::{Bytes, Unit},
     usage,
 };
@@ -61,15 +63,13 @@ impl Planner<'_> {
     }
 
     pub fn judged(&self, job: &Job, needs: Needs) -> Trial {
-        let evidence = evidence(job, &needs, &self.site);
-        let mut findings = judge(&evidence).findings;
-        for finding in findings.iter_mut().filter(|_| self.projection.is_none()) {
-            if let Held::Shared(object @ (Object::Qp | Object::Cq)) = finding.cause.limit().held {
-                finding
-                    .evidence
-                    .push(Note::new("from", needs.sum(object, job)));
-            }
+        let mut evidence = evidence(job, &needs, &self.site);
+        if self.projection.is_none() {
+            let tables = [(Cause::MaxQp, Object::Qp), (Cause::MaxCq, Object::Cq)];
+            let sum = |(cause, object)| (cause, Note::new("from", needs.sum(object, job)));
+            evidence.modelled.sums = tables.map(sum).into();
         }
+        let findings = judge(&evidence).findings;
         let mut limits = usage(&evidence);
         // The size of a translation table often cannot be told, and a verdict must say that it
         // leaves it out.
@@ -175,13 +175,13 @@ impl Trial {
     /// A rank's share of what the limits have left.
     pub fn rooms(&self, job: &Job) -> Rooms {
         let rooms = self.limits.iter().filter_map(|&Usage { cause, reading }| {
-            let sharers = match cause.limit().scope {
+            let sharers = match cause.rule().scope {
                 Scope::Call | Scope::Process => 1,
                 Scope::Device | Scope::Cgroup => job.ranks_on_adapter(),
                 Scope::Node => job.ppn,
             };
             let left = reading.gauge.free()? / sharers;
-            let (unit, amount) = match (cause.limit().held, reading.unit) {
+            let (unit, amount) = match (cause.rule().held, reading.unit) {
                 (Held::Shared(Object::Mr) | Held::Objects | Held::JobsObjects, _) => {
                     (Unit::Count, left)
                 }
@@ -239,6 +239,7 @@ fn evidence(job: &Job, needs: &Needs, site: &Evidence) -> Evidence {
         pinned: pinned(needs.per_rank.pinned_bytes, 1),
         memlock: site.process.memlock,
         memlock_origin: site.process.memlock_origin.clone(),
+        platform: site.process.platform,
         ipc_lock: site.process.ipc_lock,
         objects: PerObject::from_fn(|object| {
             Some(Figure::modelled(needs.per_rank.objects(object)))

@@ -1,17 +1,17 @@
 //! Memory that cannot be registered as asked.
 
-use super::{Case, Held, Limit, Scope, Verdict, trace_it};
+use super::rule::{Case, Fit, Held, Rule, Scope, Verdict, trace_it};
 use crate::{
-    Cause,
-    evidence::{CallKind, Errno, Evidence, Memory, MemoryKind, Request},
-    finding::{Remedy, Takes},
+    cause::Cause,
+    evidence::{CallKind, Completion, Errno, Evidence, Memory, MemoryKind, Request},
+    finding::{Claim, Part, Remedy, Takes},
     stacks,
     units::Address,
 };
 
-pub static LIMIT: Limit = Limit {
+pub static RULE: Rule = Rule {
     resource: "valid memory",
-    outcome: Some(["registered memory that cannot be pinned", "may have registered memory that cannot be pinned"]),
+    claim: Some(Claim::hedged("{subject} registered memory that cannot be pinned", "{subject} may have registered memory that cannot be pinned")),
     scope: Scope::Call,
     held: Held::Nothing,
     manual: "\
@@ -21,7 +21,7 @@ shared mapping of a file on disk, which Linux 6.5 and later refuse to pin for wr
 without local write access is refused too.
 
 Fix the buffer, or make the library copy such messages.",
-    subject: Evidence::who,
+    subject: Part::process,
     usage: |_| None,
     test,
     remedies,
@@ -32,7 +32,7 @@ fn test(evidence: &Evidence) -> Verdict {
     let errnos = [Errno::EFAULT, Errno::EINVAL, Errno::EOPNOTSUPP];
     let failure = evidence.failed(&[CallKind::Region, CallKind::Umem], &errnos);
     let Some(failure) = failure.filter(|failure| !failure.request.dmabuf) else {
-        return Verdict::Unknown;
+        return in_a_transfer(evidence);
     };
     let request = &failure.request;
     let faulted = failure.errno == Some(Errno::EFAULT);
@@ -53,30 +53,49 @@ fn test(evidence: &Evidence) -> Verdict {
         }
         None => address.to_string(),
     });
-    let (case, what) = match &request.memory {
+    let (case, wording) = match &request.memory {
         _ if refused && request.access.is_some_and(only_remote) => (
             Case::confirmed(),
-            "asked for remote write access without local write access",
+            "{subject} asked for remote write access without local write access",
         ),
         _ if refused && request.length.is_some_and(|length| length.0 == 0) => {
-            (Case::likely(80), "registered 0 bytes")
+            (Case::likely(Fit::Strong), "{subject} registered 0 bytes")
         }
         Some(memory) if memory.kind == MemoryKind::Gpu => return Verdict::Unknown,
         Some(memory) if faulted => in_memory(memory, request, evidence),
         Some(_) => return Verdict::Unknown,
         None if faulted && request.address.is_some_and(is_in_program) => (
-            Case::likely(70),
-            "registered memory of the program's own that cannot be pinned",
+            Case::likely(Fit::Leading),
+            "{subject} registered memory of the program's own that cannot be pinned",
         ),
         None => {
-            return Case::possible(if faulted { 56 } else { 45 })
+            return Case::possible(if faulted { Fit::Usual } else { Fit::Unusual })
                 .note_if("buffer", range)
-                .exhausted();
+                .fails();
         }
     };
-    case.summary(format!("{} {what}", evidence.who()))
+    case.claim(Claim::new(wording))
         .note_if("buffer", range)
-        .exhausted()
+        .fails()
+}
+
+/// A transfer whose key or range does not match what was registered, on this side or the peer's.
+fn in_a_transfer(evidence: &Evidence) -> Verdict {
+    let fit = match evidence
+        .failure
+        .as_ref()
+        .and_then(|failure| failure.completion)
+        .map(|it| it.status)
+    {
+        Some(Completion::REMOTE_ACCESS) => Fit::Leading,
+        Some(Completion::LOCAL_PROTECTION) => Fit::Plausible,
+        _ => return Verdict::Unknown,
+    };
+    let claim = Claim::hedged(
+        "a transfer of {subject} used memory that is not registered for it",
+        "a transfer of {subject} may have used memory that is not registered for it",
+    );
+    Case::possible(fit).claim(claim).fails()
 }
 
 /// Whether an address is where Linux loads an executable and its first heap, as no GPU's memory is:
@@ -94,27 +113,28 @@ fn in_memory(memory: &Memory, request: &Request, evidence: &Evidence) -> (Case, 
     let writes = request
         .access
         .is_some_and(|access| access & (Request::LOCAL_WRITE | Request::REMOTE_CHANGE) != 0);
-    let inaccessible = "registered memory that it may not access";
+    let inaccessible = "{subject} registered memory that it may not access";
     match (
         memory.kind,
         memory.permissions.as_deref().unwrap_or("").as_bytes(),
     ) {
         (MemoryKind::Unmapped, _) => (
             Case::confirmed(),
-            "registered a range that is not all mapped",
+            "{subject} registered a range that is not all mapped",
         ),
-        (_, [b'-', b'-', ..]) if has_gpu => (Case::possible(50), inaccessible),
+        (_, [b'-', b'-', ..]) if has_gpu => (Case::possible(Fit::Plausible), inaccessible),
         (_, [b'-', b'-', ..]) => (Case::confirmed(), inaccessible),
-        (_, [_, b'-', ..]) if writes => {
-            (Case::confirmed(), "registered read-only memory for writing")
-        }
+        (_, [_, b'-', ..]) if writes => (
+            Case::confirmed(),
+            "{subject} registered read-only memory for writing",
+        ),
         (MemoryKind::File, [.., b's']) if writes => (
-            Case::likely(80),
-            "registered a shared file mapping for writing",
+            Case::likely(Fit::Strong),
+            "{subject} registered a shared file mapping for writing",
         ),
         _ => (
-            Case::possible(56),
-            "may have registered memory that cannot be pinned",
+            Case::possible(Fit::Usual),
+            "{subject} may have registered memory that cannot be pinned",
         ),
     }
 }

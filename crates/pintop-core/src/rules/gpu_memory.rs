@@ -1,16 +1,19 @@
 //! GPU memory that the adapter cannot reach.
 
-use super::{Case, Held, Limit, Scope, Verdict};
+use super::{
+    bad_address,
+    rule::{Case, Fit, Held, Rule, Scope, Verdict},
+};
 use crate::{
-    Cause,
+    cause::Cause,
     evidence::{CallKind, Errno, Evidence, MemoryKind, Source},
-    finding::{Remedy, Takes},
+    finding::{Claim, Part, Remedy, Takes},
     stacks,
 };
 
-pub static LIMIT: Limit = Limit {
+pub static RULE: Rule = Rule {
     resource: "GPU memory that the adapter can reach",
-    outcome: Some(["could not register GPU memory", "may have been unable to register GPU memory"]),
+    claim: Some(Claim::hedged("{subject} could not register GPU memory", "{subject} may have been unable to register GPU memory")),
     scope: Scope::Node,
     held: Held::Nothing,
     manual: "\
@@ -19,7 +22,7 @@ dma-buf support in both drivers. Without them `ibv_reg_mr` fails with `Bad addre
 them, the GPU's BAR1 window caps how much can be registered.
 
 Load the module, or have the library copy through host memory.",
-    subject: Evidence::who,
+    subject: Part::process,
     usage: |_| None,
     test,
     remedies,
@@ -42,11 +45,12 @@ fn test(evidence: &Evidence) -> Verdict {
     ];
     let Some(failure) = evidence.failed(&[CallKind::Region, CallKind::Umem], &errnos) else {
         if evidence.source == Source::Check && has_gpu == Some(true) && peer_memory == Some(false) {
-            let summary = format!(
-                "GPU memory on {} can be registered only through dma-buf",
-                evidence.host()
+            let claim = Claim::new("GPU memory on {host} can be registered only through dma-buf");
+            return Verdict::Warns(
+                Case::likely(Fit::Plausible)
+                    .claim(claim)
+                    .note("module", absent),
             );
-            return Verdict::Near(Case::likely(50).summary(summary).note("module", absent));
         }
         return Verdict::Unknown;
     };
@@ -58,15 +62,15 @@ fn test(evidence: &Evidence) -> Verdict {
         has_gpu == Some(true) && memory.is_some_and(|m| m.permissions.as_deref() == Some("---p"));
     let faulted = failure.errno == Some(Errno::EFAULT);
     let case = match () {
-        _ if on_gpu && failure.errno == Some(Errno::ENOMEM) => Case::possible(60).note(
+        _ if on_gpu && failure.errno == Some(Errno::ENOMEM) => Case::possible(Fit::Common).note(
             "memory",
             "GPU memory; its BAR1 window may be full (nvidia-smi -q -d MEMORY)",
         ),
         _ if on_gpu && failure.errno.is_some() => {
-            Case::likely(85).note("memory", "the buffer is GPU memory")
+            Case::likely(Fit::Strong).note("memory", "the buffer is GPU memory")
         }
-        _ if on_gpu => Case::possible(65).note("memory", "the buffer is GPU memory"),
-        _ if reserved && faulted => Case::likely(80).note(
+        _ if on_gpu => Case::possible(Fit::Common).note("memory", "the buffer is GPU memory"),
+        _ if reserved && faulted => Case::likely(Fit::Strong).note(
             "memory",
             "address space that is reserved as CUDA does for the GPU",
         ),
@@ -74,25 +78,27 @@ fn test(evidence: &Evidence) -> Verdict {
             || failure
                 .request
                 .address
-                .is_some_and(super::bad_address::is_in_program) =>
+                .is_some_and(bad_address::is_in_program) =>
         {
             return Verdict::Unknown;
         }
-        _ if faulted && has_gpu != Some(false) => {
-            Case::possible(if has_gpu.is_some() { 62 } else { 55 })
-        }
+        _ if faulted && has_gpu != Some(false) => Case::possible(if has_gpu.is_some() {
+            Fit::Common
+        } else {
+            Fit::Plausible
+        }),
         _ if has_gpu == Some(true) && evidence.source == Source::Log => {
             Case::possible(if failure.errno == Some(Errno::ENOMEM) {
-                48
+                Fit::Unusual
             } else {
-                60
+                Fit::Common
             })
         }
         _ if has_gpu.is_none()
             && failure.errno == Some(Errno::EINVAL)
             && evidence.source == Source::Log =>
         {
-            Case::possible(40)
+            Case::possible(Fit::Unusual)
         }
         _ => return Verdict::Unknown,
     };
@@ -100,7 +106,7 @@ fn test(evidence: &Evidence) -> Verdict {
         "module",
         (peer_memory == Some(false)).then(|| absent.into()),
     )
-    .exhausted()
+    .fails()
 }
 
 fn remedies(evidence: &Evidence) -> Vec<Remedy> {

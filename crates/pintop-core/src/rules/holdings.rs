@@ -1,18 +1,17 @@
-//! The lines that say who holds a resource.
+//! The facts that say who holds a resource.
 
 use std::cmp::Reverse;
 
-use super::Held;
+use super::rule::Held;
 use crate::{
-    evidence::{Evidence, Holder, Object, Site, by_call_path, call_path},
-    figure::Figure,
-    finding::Note,
-    text::abridged,
-    units::percent,
+    call_path::by_call_path,
+    evidence::{Evidence, Holder, Object, Site},
+    finding::{Fact, Holding},
 };
 
 const MOST_SITES: usize = 3;
-const MOST_HOLDERS: usize = 4;
+/// A call site that holds less than this share is not worth a line.
+const LEAST_SHARE: f64 = 0.05;
 
 impl Held {
     /// How much of it a call site holds.
@@ -26,53 +25,46 @@ impl Held {
     }
 }
 
-pub fn notes(held: Held, evidence: &Evidence) -> Vec<Note> {
-    let weight = |site: &Site| held.weight(site);
-    let mut notes = Vec::new();
-    let holders = match held {
-        Held::Shared(object) => holders(evidence.holders.iter(), object, ""),
+pub fn facts(held: Held, evidence: &Evidence) -> Vec<Fact> {
+    let mut facts = Vec::new();
+    facts.extend(match held {
+        Held::Shared(object) => {
+            holdings(evidence.holders.iter(), object).map(|all| Fact::Holders(None, all))
+        }
         Held::JobsObjects if evidence.holders.len() > 1 => {
-            let object = evidence
+            let failed = evidence
                 .failure
                 .as_ref()
-                .and_then(|failure| failure.makes.object())
-                .unwrap_or_default();
+                .and_then(|failure| failure.makes.object());
+            let object = failed.unwrap_or_default();
             let ours = evidence.holders.iter().filter(|holder| holder.same_job);
-            holders(ours, object, &format!(" {}s", object.short()))
+            holdings(ours, object).map(|ours| Fact::Holders(Some(object), ours))
         }
         _ => None,
-    };
-    notes.extend(holders.map(|text| Note::new("holders", text)));
+    });
+    let weight = |site: &Site| held.weight(site);
     let total: f64 = evidence.sites.iter().map(|site| weight(site) as f64).sum();
     let mut sites = by_call_path(evidence.sites.iter().filter(|site| weight(site) > 0));
     sites.sort_by_key(|site| Reverse(weight(site)));
-    for site in sites.iter().take(MOST_SITES) {
-        let share = weight(site) as f64 / total;
-        if share >= 0.05 {
-            let text = format!(
-                "{:>4}  {}  {}",
-                percent(share),
-                site,
-                call_path(&site.stack)
-            );
-            notes.push(Note::new("held by", text));
+    for site in sites.into_iter().take(MOST_SITES) {
+        let share = weight(&site) as f64 / total;
+        if share >= LEAST_SHARE {
+            facts.push(Fact::HeldBy(share, site));
         }
     }
-    notes
+    facts
 }
 
-fn holders<'a>(
-    holders: impl Iterator<Item = &'a Holder>,
-    object: Object,
-    unit: &str,
-) -> Option<String> {
-    let mut held: Vec<(&Holder, Figure)> = holders
-        .filter_map(|holder| Some((holder, holder.objects[object]?)))
-        .collect();
-    held.retain(|(_, figure)| figure.value > 0);
-    held.sort_by_key(|(_, figure)| Reverse(figure.value));
-    let each = held
-        .iter()
-        .map(|(holder, figure)| format!("{} holds {figure}{unit}", holder.name()));
-    (!held.is_empty()).then(|| abridged(each, MOST_HOLDERS, ", "))
+/// The largest first; `None` if nobody holds any.
+fn holdings<'a>(holders: impl Iterator<Item = &'a Holder>, object: Object) -> Option<Vec<Holding>> {
+    let holding = |holder: &Holder| {
+        let objects = holder.objects[object].filter(|objects| objects.value > 0)?;
+        Some(Holding {
+            holder: holder.clone(),
+            objects,
+        })
+    };
+    let mut holdings: Vec<Holding> = holders.filter_map(holding).collect();
+    holdings.sort_by_key(|holding| Reverse(holding.objects.value));
+    (!holdings.is_empty()).then_some(holdings)
 }

@@ -1,17 +1,18 @@
 //! The memory cgroup, and the node's RAM.
 
-use super::{Case, Held, Limit, Scope, Verdict};
+use super::rule::{Case, Fit, Held, Rule, Scope, Verdict};
 use crate::{
     evidence::{CallKind, Ending, Errno, Evidence, Failure, Source},
     figure::Gauge,
-    finding::Remedy,
+    finding::{Action, Part, Remedy},
+    platform::{Container, Scheduler},
     stacks::{self, Budget},
     units::{Bytes, counted},
 };
 
-pub static LIMIT: Limit = Limit {
+pub static RULE: Rule = Rule {
     resource: "memory",
-    outcome: None,
+    claim: None,
     scope: Scope::Node,
     held: Held::PinnedBytes,
     manual: "\
@@ -22,18 +23,15 @@ taken for an OOM kill, since launchers kill in the same way.
 
 Ask for more memory, or run fewer ranks on a node.",
     subject: |evidence| match in_cgroup(evidence) {
-        true => format!("the job's cgroup on {}", evidence.host()),
+        true => Part::Cgroup,
         // A log seldom says whether it was the cgroup or the node.
-        false if evidence.source == Source::Log => match &evidence.node.host {
-            Some(host) => format!("the job on {host}"),
-            None => "the job".into(),
-        },
-        false => evidence.host().to_owned(),
+        false if evidence.source == Source::Log => Part::Job,
+        false => Part::Node,
     },
     usage: |evidence| gauge(evidence).reading(),
     test,
     remedies,
-    decide: |_| "sacct -j JOB -o state,maxrss,reqmem    # or, as an admin: dmesg | grep -i oom".into(),
+    decide,
 };
 
 fn in_cgroup(evidence: &Evidence) -> bool {
@@ -75,12 +73,12 @@ fn test(evidence: &Evidence) -> Verdict {
         .unwrap_or_default();
     let case = match (gauge.used, gauge.free(), gauge.share()) {
         (Some(used), Some(free), Some(..0.9)) if used.proves_at_most() && free > request.0 => {
-            return Verdict::RuledOut(gauge.to_string());
+            return Verdict::has_room(gauge);
         }
-        (Some(_), Some(_), _) => Case::possible(60).note("in use", gauge.to_string()),
-        _ => Case::possible(25),
+        (Some(_), Some(_), _) => Case::possible(Fit::Common).in_use(gauge, ""),
+        _ => Case::possible(Fit::Remote),
     };
-    case.exhausted()
+    case.fails()
 }
 
 fn killed(ending: Ending, evidence: &Evidence) -> Option<Verdict> {
@@ -102,12 +100,12 @@ fn killed(ending: Ending, evidence: &Evidence) -> Option<Verdict> {
             Case::reached(by_kill).note("killed", kills(n, "in the job's cgroup"))
         }
         (None, Some(n @ 1..)) if by_kill => {
-            Case::likely(80).note("killed", kills(n, "on the node"))
+            Case::likely(Fit::Strong).note("killed", kills(n, "on the node"))
         }
         (Some(0), _) | (_, Some(0)) if by_kill => {
-            return Some(Verdict::RuledOut("the kernel counted no OOM kill".into()));
+            return Some(Verdict::ruled_out("the kernel counted no OOM kill"));
         }
-        _ if by_kill && gauge(evidence).share() >= Some(0.9) => Case::possible(70),
+        _ if by_kill && gauge(evidence).share() >= Some(0.9) => Case::possible(Fit::Leading),
         _ => return None,
     };
     let peak = cgroup
@@ -121,20 +119,17 @@ fn killed(ending: Ending, evidence: &Evidence) -> Option<Verdict> {
         .pinned
         .map(|pinned| format!("{pinned} in {}", evidence.process.name()));
     let case = case
-        .note(
-            "in use",
-            format!("{} at the last sample{peak}", gauge(evidence)),
-        )
+        .in_use(gauge(evidence), format!(" at the last sample{peak}"))
         .note_if("pinned", pinned);
-    Some(case.of_the_ending().exhausted())
+    Some(case.of_the_ending().fails())
 }
 
 fn remedies(evidence: &Evidence) -> Vec<Remedy> {
-    let mut remedies = Vec::new();
+    let (mut remedies, platform) = (Vec::new(), evidence.process.platform);
     if in_cgroup(evidence) || evidence.process.memory_cgroup.is_none() {
         remedies.push(Remedy::user(
-            "ask the scheduler for more memory (Slurm: --mem)",
-            "may queue longer",
+            Action::MoreMemory(platform.isolating_container(), platform.scheduler),
+            "the node must have that much",
         ));
     }
     remedies.push(Remedy::user(
@@ -159,4 +154,18 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
         }));
     }
     remedies
+}
+
+fn decide(evidence: &Evidence) -> String {
+    let platform = evidence.process.platform;
+    let command = match (platform.isolating_container(), platform.scheduler) {
+        (Some(Container::Kubernetes), _) => "kubectl describe pod POD | grep OOMKilled",
+        (Some(Container::Podman), _) => "podman inspect CONTAINER | grep OOMKilled",
+        (Some(_), _) => "docker inspect CONTAINER | grep OOMKilled",
+        (_, Some(Scheduler::Pbs)) => "qstat -xf JOB | grep mem",
+        (_, Some(Scheduler::Lsf)) => "bjobs -l JOB",
+        (_, Some(Scheduler::None)) => return "dmesg | grep -i oom    # as an admin".into(),
+        _ => "sacct -j JOB -o state,maxrss,reqmem",
+    };
+    format!("{command}    # or, as an admin: dmesg | grep -i oom")
 }

@@ -1,18 +1,18 @@
 //! The pool of reserved huge pages.
 
-use super::{Case, Held, Limit, Scope, Verdict};
+use super::rule::{Case, Held, Rule, Scope, Verdict};
 use crate::{
-    Cause,
+    cause::Cause,
     evidence::{Evidence, Source},
     figure::Gauge,
-    finding::Remedy,
+    finding::{Claim, Part, Remedy},
     stacks,
     units::count,
 };
 
-pub static LIMIT: Limit = Limit {
+pub static RULE: Rule = Rule {
     resource: "huge pages",
-    outcome: None,
+    claim: None,
     scope: Scope::Node,
     held: Held::Nothing,
     manual: "\
@@ -21,7 +21,7 @@ but can fail when huge pages exist and the process may not have them: a pod with
 outside `vm.hugetlb_shm_group`.
 
 Tell the library not to use huge pages, or give the job access to them.",
-    subject: |evidence| evidence.host().to_owned(),
+    subject: |_| Part::Node,
     usage: |evidence| {
         let pages = evidence.node.huge_pages.filter(|pages| pages.total > 0 && evidence.source == Source::Check)?;
         Gauge::measured(pages.total.saturating_sub(pages.free), Some(pages.total)).reading()
@@ -35,9 +35,9 @@ Tell the library not to use huge pages, or give the job access to them.",
 fn test(evidence: &Evidence) -> Verdict {
     match evidence.node.huge_pages {
         Some(pages) if evidence.source == Source::Check && pages.total > 0 && pages.free == 0 => {
-            Verdict::Near(
+            Verdict::Warns(
                 Case::confirmed()
-                    .summary(format!("{} has no free huge pages", evidence.host()))
+                    .claim(Claim::new("{subject} has no free huge pages"))
                     .note(
                         "in use",
                         format!("all {} pages of {}", count(pages.total), pages.size),

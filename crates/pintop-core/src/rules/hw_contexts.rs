@@ -1,16 +1,19 @@
 //! Doorbell pages and hardware contexts.
 
-use super::{Case, Held, Limit, Scope, Verdict};
+use super::{
+    rule::{Case, Fit, Held, Rule, Scope, Verdict},
+    table,
+};
 use crate::{
-    Cause,
-    evidence::{CallKind, Errno, Evidence, Object},
-    finding::Remedy,
+    cause::Cause,
+    evidence::{CallKind, Errno, Evidence, FirmwareRefusal, Object},
+    finding::{Action, Claim, Part, Remedy, Takes},
     stacks,
 };
 
-pub static LIMIT: Limit = Limit {
+pub static RULE: Rule = Rule {
     resource: "hardware contexts",
-    outcome: None,
+    claim: None,
     scope: Scope::Device,
     held: Held::Shared(Object::Context),
     manual: "\
@@ -19,45 +22,74 @@ PSM and PSM2. Verbs devices do not advertise how many they have. They run out at
 ranks on a node or with several libraries in each rank that each open every adapter.
 
 Run fewer ranks on a node, open only one adapter in each, or let PSM ranks share contexts.",
-    subject: Evidence::which_device,
-    usage: |evidence| super::table::gauge(evidence, Object::Context).reading(),
+    subject: Part::device,
+    usage: |evidence| table::gauge(evidence, Object::Context).reading(),
     test,
     remedies,
     decide: |_| "dmesg | grep -iE 'ALLOC_UAR|no free|context'    # as an admin".into(),
 };
 
+/// More open contexts than most nodes have ranks.
+const MANY: u64 = 64;
+
 fn test(evidence: &Evidence) -> Verdict {
     // PSM's users meet ENETDOWN both with a dead link and with no context free.
-    if evidence
-        .failed(
-            &[CallKind::Context],
-            &[Errno::ENOMEM, Errno::EBUSY, Errno::ENETDOWN],
-        )
-        .is_none()
-    {
+    let errnos = [
+        Errno::ENOMEM,
+        Errno::EAGAIN,
+        Errno::EREMOTEIO,
+        Errno::EBUSY,
+        Errno::ENETDOWN,
+    ];
+    let Some(failure) = evidence.failed(&[CallKind::Context, CallKind::DoorbellPage], &errnos)
+    else {
         return Verdict::Unknown;
-    }
+    };
     let open = evidence
         .device
         .as_ref()
         .and_then(|device| device.used.context);
-    let case = if open.is_some_and(|open| open.value >= 64) {
-        Case::likely(70)
-    } else {
-        Case::possible(60)
+    let case = match failure.firmware.map(|refusal| refusal.status) {
+        Some(FirmwareRefusal::LIMITS_EXCEEDED) => Case::confirmed(),
+        Some(FirmwareRefusal::NO_RESOURCES) => Case::likely(Fit::Leading),
+        Some(_) => return Verdict::Unknown,
+        // An rdma cgroup gives EAGAIN too.
+        None if failure.errno == Some(Errno::EAGAIN) => Case::possible(Fit::Unusual),
+        None if open.is_some_and(|open| open.value >= MANY) => Case::likely(Fit::Leading),
+        None => Case::possible(Fit::Common),
+    };
+    let case = match failure.makes {
+        CallKind::DoorbellPage => case.claim(Claim::hedged(
+            "{subject} ran out of doorbell pages (UARs)",
+            "{subject} may have run out of doorbell pages (UARs)",
+        )),
+        _ => case,
     };
     case.note_if(
         "in use",
         open.map(|open| format!("{open} contexts are open; the device states no maximum")),
     )
-    .exhausted()
+    .fails()
 }
 
 fn remedies(evidence: &Evidence) -> Vec<Remedy> {
     let mut remedies = stacks::remedies(Cause::HwContexts, evidence);
     remedies.push(Remedy::user(
-        "run fewer ranks on each node",
+        Action::FewerRanksPerNode(None),
         "needs more nodes, or threads in place of ranks",
     ));
+    let wants_a_page = evidence
+        .failure
+        .as_ref()
+        .is_some_and(|failure| failure.makes == CallKind::DoorbellPage);
+    if evidence
+        .driver()
+        .map_or(wants_a_page, |driver| driver.firmware_has_quotas)
+    {
+        let cost = "each step above today's value doubles the doorbell pages; VF_LOG_BAR_SIZE for a virtual function";
+        remedies.push(
+            Remedy::admin("mlxconfig -d DEVICE set PF_LOG_BAR_SIZE=7", cost).takes(Takes::Reboot),
+        );
+    }
     remedies
 }

@@ -1,15 +1,14 @@
 //! The device's table of completion queues.
 
-use super::{Held, Limit, Scope, table};
-use crate::{
-    Cause,
-    evidence::{Evidence, Object},
-    stacks,
+use super::{
+    rule::{Held, Rule, Scope},
+    table,
 };
+use crate::{cause::Cause, evidence::Object, finding::Part, stacks};
 
-pub static LIMIT: Limit = Limit {
+pub static RULE: Rule = Rule {
     resource: "completion queues",
-    outcome: None,
+    claim: None,
     scope: Scope::Device,
     held: Held::Shared(Object::Cq),
     manual: "\
@@ -17,7 +16,7 @@ All processes of the node share one table of completion queues, `max_cq` in `ibv
 make a few for each rank. NCCL makes one for each connection, so its all-to-all can fill the table.
 
 Use fewer channels or communicators.",
-    subject: Evidence::which_device,
+    subject: Part::device,
     usage: |evidence| table::gauge(evidence, Object::Cq).reading(),
     test: |evidence| table::test(evidence, Object::Cq),
     remedies: |evidence| [stacks::remedies(Cause::MaxCq, evidence), table::remedies(evidence, Object::Cq)].concat(),

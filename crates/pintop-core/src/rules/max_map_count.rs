@@ -1,17 +1,17 @@
 //! vm.max_map_count.
 
-use super::{Case, Held, Limit, Scope, Verdict, trace_it};
+use super::rule::{Case, Fit, Held, Rule, Scope, Verdict, trace_it};
 use crate::{
-    Cause,
+    cause::Cause,
     evidence::{CallKind, Errno, Evidence},
     figure::{Basis, Cap, Gauge},
-    finding::Remedy,
+    finding::{Action, Part, Remedy},
     stacks::{self, Budget, Stack, StackId},
 };
 
-pub static LIMIT: Limit = Limit {
+pub static RULE: Rule = Rule {
     resource: "memory mappings",
-    outcome: None,
+    claim: None,
     scope: Scope::Process,
     held: Held::Objects,
     manual: "\
@@ -23,7 +23,7 @@ from its last samples, and says `likely`.
 
 Have the sysctl raised, bound the registration cache, or switch fork protection off if the job never forks or \
 the kernel is 5.12 or later.",
-    subject: Evidence::who,
+    subject: Part::process,
     usage: |evidence| gauge(evidence).reading(),
     test,
     remedies,
@@ -48,19 +48,19 @@ fn test(evidence: &Evidence) -> Verdict {
     } else {
         ""
     };
-    let numbers = format!("{gauge} (vm.max_map_count){how}");
+    let which = format!(" (vm.max_map_count){how}");
     if evidence.died_in_silence() && !evidence.ending.is_some_and(|ending| ending.was_told_to()) {
         let case = match gauge.share() {
-            Some(0.97..) => Case::likely(85),
-            Some(0.9..) => Case::possible(70),
+            Some(0.97..) => Case::likely(Fit::Strong),
+            Some(0.9..) => Case::possible(Fit::Leading),
             _ => return Verdict::Unknown,
         };
         let unseen = "this limit fails a call inside libibverbs, where no tracer of the kernel's interface sees it";
         return case
-            .note("in use", numbers)
+            .in_use(gauge, which)
             .note("note", unseen)
             .of_the_ending()
-            .exhausted();
+            .fails();
     }
     let made = [
         CallKind::Region,
@@ -75,21 +75,21 @@ fn test(evidence: &Evidence) -> Verdict {
     let case = match (gauge.used, gauge.free(), gauge.share()) {
         (Some(used), Some(0..=2), _) => Case::reached(used.proves_at_least()),
         (Some(used), _, Some(..0.9)) if used.proves_at_most() => {
-            return Verdict::RuledOut(gauge.to_string());
+            return Verdict::has_room(gauge);
         }
-        (.., Some(0.9..)) => Case::possible(70),
+        (.., Some(0.9..)) => Case::possible(Fit::Leading),
         _ if evidence.process.traced.is_some() => {
-            return Verdict::RuledOut("the kernel refused the command itself".into());
+            return Verdict::ruled_out("the kernel refused the command itself");
         }
-        _ if failure.with_neighbours => Case::possible(20),
+        _ if failure.with_neighbours || failure.makes.is_queue() => {
+            Case::possible(Fit::Remote).shifted(-1)
+        }
         _ => Case::possible(match (failure.makes, failure.errno) {
-            (CallKind::Mapping, _) | (CallKind::Region, Some(Errno::EAGAIN)) => 58,
-            (CallKind::Region, _) => 40,
-            _ => 20,
+            (CallKind::Mapping, _) | (CallKind::Region, Some(Errno::EAGAIN)) => Fit::Common,
+            _ => Fit::Unusual,
         }),
     };
-    case.note_if("in use", gauge.reading().map(|_| numbers))
-        .exhausted()
+    case.in_use(gauge, which).fails()
 }
 
 /// Only fork protection makes regions cost mappings. UCX asks for it until 1.22.
@@ -120,7 +120,9 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
             .into_iter()
             .filter(|name| process.settings.contains_key(*name));
         remedies.extend(
-            set.map(|name| Remedy::user(format!("unset {name}"), stacks::WITHOUT_FORK_PROTECTION)),
+            set.map(|name| {
+                Remedy::user(Action::Unset(name.into()), stacks::WITHOUT_FORK_PROTECTION)
+            }),
         );
         remedies.extend(stacks::remedies(Cause::MaxMapCount, evidence));
         remedies.extend(stacks::bound_cache(evidence, budget(evidence)));
@@ -129,10 +131,10 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
         .node
         .max_map_count
         .map_or(USUAL, |limit| limit.value);
-    let action = format!(
-        "sysctl -w vm.max_map_count={}",
-        limit.saturating_mul(4).max(1 << 20)
-    );
+    let action = Action::Sysctl {
+        name: "vm.max_map_count".into(),
+        value: limit.saturating_mul(4).max(1 << 20),
+    };
     remedies.push(Remedy::admin(action, "at once; keep it in /etc/sysctl.d/"));
     remedies
 }

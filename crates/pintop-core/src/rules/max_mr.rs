@@ -1,16 +1,19 @@
 //! The device's table of memory regions.
 
-use super::{Held, Limit, Scope, Verdict, table};
+use super::{
+    rule::{Held, Rule, Scope, Verdict},
+    table,
+};
 use crate::{
     evidence::{Evidence, Object},
-    finding::{Remedy, Takes},
+    finding::{Part, Remedy, Takes},
     stacks::{self, Budget},
-    units::count,
+    units::{Bytes, count},
 };
 
-pub static LIMIT: Limit = Limit {
+pub static RULE: Rule = Rule {
     resource: "memory regions",
-    outcome: None,
+    claim: None,
     scope: Scope::Device,
     held: Held::Shared(Object::Mr),
     manual: "\
@@ -20,15 +23,19 @@ million on mlx5, whose firmware may refuse much earlier. A registration cache wi
 program sends from many separate buffers, so the job fails late, and sooner with more ranks on a node.
 
 Bound the cache to each rank's share of the table, or send from fewer and larger buffers.",
-    subject: Evidence::which_device,
+    subject: Part::device,
     usage: |evidence| table::gauge(evidence, Object::Mr).reading(),
     test,
     remedies,
     decide: |evidence| table::decide(evidence, Object::Mr),
 };
 
+/// Levels of `Fit` for regions of a size that can fill the table, and of a size that cannot.
+const IF_REACHABLE: i32 = 1;
+const IF_TOO_LARGE: i32 = -3;
+
 fn test(evidence: &Evidence) -> Verdict {
-    let Verdict::Exhausted(mut case) = table::test(evidence, Object::Mr) else {
+    let Verdict::Fails(mut case) = table::test(evidence, Object::Mr) else {
         return Verdict::Unknown;
     };
     let gauge = table::gauge(evidence, Object::Mr);
@@ -39,15 +46,11 @@ fn test(evidence: &Evidence) -> Verdict {
     if let (None, Some(max), Some(length)) = (gauge.used, gauge.limit(), length) {
         let fills = length.times(max.value);
         // Regions so large that RAM ends before the table does cannot have filled it alone.
-        let reachable = fills
-            <= evidence
-                .node
-                .ram()
-                .unwrap_or(crate::units::Bytes::gib(1024));
-        case.fit = if reachable {
-            case.fit + 10
+        let reachable = fills <= evidence.node.ram().unwrap_or(Bytes::gib(1024));
+        case.shift += if reachable {
+            IF_REACHABLE
         } else {
-            case.fit.saturating_sub(25)
+            IF_TOO_LARGE
         };
         let sum = format!(
             "{} x {length} = {fills} of such buffers fill it, over all ranks of the node",
@@ -55,13 +58,10 @@ fn test(evidence: &Evidence) -> Verdict {
         );
         case = case.note("arithmetic", sum);
     }
-    if gauge.used.is_none()
-        && gauge.limit().is_none()
-        && length >= Some(crate::units::Bytes::mib(64))
-    {
-        case.fit = case.fit.saturating_sub(25);
+    if gauge.used.is_none() && gauge.limit().is_none() && length >= Some(Bytes::mib(64)) {
+        case.shift += IF_TOO_LARGE;
     }
-    case.exhausted()
+    case.fails()
 }
 
 /// The regions that one rank may keep.

@@ -1,15 +1,19 @@
 //! The device's table of queue pairs.
 
-use super::{Held, Limit, Scope, table};
+use super::{
+    rule::{Held, Rule, Scope},
+    table,
+};
 use crate::{
-    Cause,
+    cause::Cause,
     evidence::{Evidence, Object},
-    stacks,
+    finding::{Part, Remedy},
+    stacks::{self, Stack, StackId},
 };
 
-pub static LIMIT: Limit = Limit {
+pub static RULE: Rule = Rule {
     resource: "queue pairs",
-    outcome: None,
+    claim: None,
     scope: Scope::Device,
     held: Held::Shared(Object::Qp),
     manual: "\
@@ -20,9 +24,31 @@ often in their first all-to-all.
 
 Use a transport whose need does not grow with the job (DC, UD, PSM) or grows only with its nodes (XRC), fewer \
 QPs for each peer, or fewer ranks on a node. `pintop plan` does the arithmetic.",
-    subject: Evidence::which_device,
+    subject: Part::device,
     usage: |evidence| table::gauge(evidence, Object::Qp).reading(),
     test: |evidence| table::test(evidence, Object::Qp),
-    remedies: |evidence| [stacks::remedies(Cause::MaxQp, evidence), table::remedies(evidence, Object::Qp)].concat(),
+    remedies,
     decide: |evidence| table::decide(evidence, Object::Qp),
 };
+
+fn remedies(evidence: &Evidence) -> Vec<Remedy> {
+    let native = evidence.driver().and_then(|driver| driver.native);
+    let is_mpi = |stack: &Stack| {
+        matches!(
+            stack.id,
+            StackId::Openib | StackId::Ucx | StackId::Libfabric
+        )
+    };
+    let without_queue_pairs = native
+        .filter(|native| native.avoids_verbs && evidence.process.stacks.first().is_some_and(is_mpi))
+        .map(|native| {
+            Remedy::user(
+                native.select,
+                format!("the MPI must be built with {}", native.name),
+            )
+        });
+    (without_queue_pairs.into_iter())
+        .chain(stacks::remedies(Cause::MaxQp, evidence))
+        .chain(table::remedies(evidence, Object::Qp))
+        .collect()
+}

@@ -1,15 +1,14 @@
 //! The device's table of shared receive queues.
 
-use super::{Held, Limit, Scope, table};
-use crate::{
-    Cause,
-    evidence::{Evidence, Object},
-    stacks,
+use super::{
+    rule::{Held, Rule, Scope},
+    table,
 };
+use crate::{cause::Cause, evidence::Object, finding::Part, stacks};
 
-pub static LIMIT: Limit = Limit {
+pub static RULE: Rule = Rule {
     resource: "shared receive queues",
-    outcome: None,
+    claim: None,
     scope: Scope::Device,
     held: Held::Shared(Object::Srq),
     manual: "\
@@ -17,7 +16,7 @@ All processes of the node share one table of shared receive queues, `max_srq` in
 qib and about 65,000 on mlx4. A rank makes one to four for each port and worker.
 
 Use fewer ports, workers or ranks on a node.",
-    subject: Evidence::which_device,
+    subject: Part::device,
     usage: |evidence| table::gauge(evidence, Object::Srq).reading(),
     test: |evidence| table::test(evidence, Object::Srq),
     remedies: |evidence| [stacks::remedies(Cause::MaxSrq, evidence), table::remedies(evidence, Object::Srq)].concat(),

@@ -1,19 +1,23 @@
 //! RLIMIT_MEMLOCK.
 
-use super::{Case, Held, Limit, Scope, Verdict};
+use super::{
+    places,
+    rule::{Case, Fit, Held, Rule, Scope, Verdict, check_it},
+};
 use crate::{
-    Cause,
+    cause::Cause,
     evidence::{CallKind, Errno, Evidence, Failure, IpcLock, ReadFrom, Rlimit, Source},
     figure::{Cap, Figure, Gauge},
-    finding::{Confidence, Remedy, Takes},
-    plan::{self, Job, Pattern},
+    finding::{Action, Claim, Confidence, Fact, Part, Remedy},
+    model::{Job, Pattern},
+    remedy::{Inherited, RaisedIn},
     stacks::{self, Budget, Stack},
     units::Bytes,
 };
 
-pub static LIMIT: Limit = Limit {
+pub static RULE: Rule = Rule {
     resource: "locked memory",
-    outcome: None,
+    claim: None,
     scope: Scope::Process,
     held: Held::PinnedBytes,
     manual: "\
@@ -24,11 +28,11 @@ too. On-demand and dma-buf regions are not. CAP_IPC_LOCK lifts the limit, but no
 A rank inherits the limit from whatever started it (slurmd, sshd, a container engine), not from your login \
 shell, and limits.conf reaches only sessions that go through PAM. `pintop check`, started through the job's \
 launcher, shows the limit that ranks get and who set it.",
-    subject: Evidence::who,
+    subject: Part::process,
     usage: |evidence| gauge(evidence).reading(),
     test,
     remedies,
-    decide: |_| "mpirun pintop check    # through the job's own launcher, to see the limit that ranks get".into(),
+    decide: |evidence| check_it(evidence, "the limit that ranks get"),
 };
 
 /// UCX's buffer pools alone take about this much for each rank and port.
@@ -55,7 +59,7 @@ pub fn stops_any_job(evidence: &Evidence) -> bool {
     gauge(evidence)
         .limit()
         .is_some_and(|limit| limit.value <= LEAST_USEFUL)
-        && matches!(test(evidence), Verdict::Exhausted(_))
+        && matches!(test(evidence), Verdict::Fails(_))
 }
 
 fn test(evidence: &Evidence) -> Verdict {
@@ -69,9 +73,12 @@ fn test(evidence: &Evidence) -> Verdict {
     };
     let annotate = |mut case: Case| {
         if let Some(origin) = &evidence.process.memlock_origin {
-            let inferred = if origin.inferred { " (inferred)" } else { "" };
-            case = case.note("set by", format!("{}{inferred}", origin.description));
-            case.notes.extend(origin.notes.iter().cloned());
+            case.facts.push(Fact::SetBy {
+                description: origin.description.clone(),
+                inferred: origin.inferred,
+            });
+            case.facts
+                .extend(origin.notes.iter().cloned().map(Fact::Remark));
         }
         let void =
             "CAP_IPC_LOCK is held only inside a user namespace, where it does not lift the limit";
@@ -81,8 +88,8 @@ fn test(evidence: &Evidence) -> Verdict {
         )
     };
     match verdict {
-        Verdict::Exhausted(case) => Verdict::Exhausted(annotate(case)),
-        Verdict::Near(case) => Verdict::Near(annotate(case)),
+        Verdict::Fails(case) => Verdict::Fails(annotate(case)),
+        Verdict::Warns(case) => Verdict::Warns(annotate(case)),
         other => other,
     }
 }
@@ -98,12 +105,9 @@ fn after(failure: &Failure, evidence: &Evidence) -> Verdict {
         && failure.makes == CallKind::Region
         && failure.errno == Some(Errno::EPERM)
     {
-        return Case::possible(60)
-            .note(
-                "means",
-                "the kernel gives this errno when a rank's limit is 0",
-            )
-            .exhausted();
+        return Case::possible(Fit::Common)
+            .means("the kernel gives this errno when a rank's limit is 0")
+            .fails();
     }
     let errnos: &[Errno] = match (zero, gauge.cap) {
         (true, Some(_)) => &[Errno::EPERM],
@@ -114,18 +118,18 @@ fn after(failure: &Failure, evidence: &Evidence) -> Verdict {
         return Verdict::Unknown;
     }
     if evidence.process.ipc_lock == Some(IpcLock::Held) {
-        return Verdict::RuledOut("the process holds CAP_IPC_LOCK".into());
+        return Verdict::ruled_out("the process holds CAP_IPC_LOCK");
     }
     if gauge.cap == Some(Cap::Unlimited) {
-        return Verdict::RuledOut(gauge.to_string());
+        return Verdict::has_room(gauge);
     }
     match (failure.makes, evidence.driver()) {
-        (CallKind::Context | CallKind::Handle, _) => Verdict::Unknown,
+        (CallKind::Context | CallKind::Handle | CallKind::DoorbellPage, _) => Verdict::Unknown,
         (CallKind::Region, _) if !failure.request.is_charged() => {
-            Verdict::RuledOut("on-demand and dma-buf regions are not charged".into())
+            Verdict::ruled_out("on-demand and dma-buf regions are not charged")
         }
         (makes, Some(driver)) if makes.is_queue() && driver.pins_queues == Some(false) => {
-            Verdict::RuledOut(format!("{} does not charge queues to it", driver.name))
+            Verdict::ruled_out(format!("{} does not charge queues to it", driver.name))
         }
         _ => match gauge.limit() {
             Some(limit) => against(limit.value, failure, evidence),
@@ -160,20 +164,20 @@ fn against(limit: Bytes, failure: &Failure, evidence: &Evidence) -> Verdict {
         _ if pinned.proves_at_most()
             && charge.unwrap_or(ANY_QUEUE) + Bytes(limit.0 / 10) <= room =>
         {
-            return Verdict::RuledOut(gauge.to_string());
+            return Verdict::has_room(gauge);
         }
-        _ if gauge.used.is_none() && limit <= LEAST_USEFUL => Case::likely(85),
+        _ if gauge.used.is_none() && limit <= LEAST_USEFUL => Case::likely(Fit::Strong),
         // With the use unknown, a limit that programs commonly outgrow fits better than any table
         // of the device.
         _ if gauge.used.is_none() && failure.errno.is_some() && limit <= SOON_OUTGROWN => {
-            Case::likely(72)
+            Case::likely(Fit::Strong)
         }
-        None if room < Bytes::mib(1) => Case::likely(80),
-        _ => Case::possible(70),
+        None if room < Bytes::mib(1) => Case::likely(Fit::Strong),
+        _ => Case::possible(Fit::Leading),
     };
     case.note("in use", numbers)
         .note_if("of that", untraced(evidence))
-        .exhausted()
+        .fails()
 }
 
 fn untraced(evidence: &Evidence) -> Option<String> {
@@ -189,23 +193,23 @@ fn from_afar(failure: &Failure, evidence: &Evidence) -> Verdict {
         // The commonest cause by far, except of a queue pair in a large job.
         None => Case::possible(
             if matches!(failure.makes, CallKind::QueuePair | CallKind::Endpoint) {
-                56
+                Fit::Usual
             } else {
-                68
+                Fit::Leading
             },
         ),
         Some(limit) => match limit.soft.finite() {
-            Some(soft) if soft <= LEAST_USEFUL => Case::likely(70),
-            Some(_) => Case::possible(69),
+            Some(soft) if soft <= LEAST_USEFUL => Case::likely(Fit::Leading),
+            Some(_) => Case::possible(Fit::Leading),
             None => Case::possible(if limit.read_from == ReadFrom::Daemon {
-                35
+                Fit::Rare
             } else {
-                47
+                Fit::Unusual
             }),
         }
         .note("limit", described(limit)),
     };
-    case.exhausted()
+    case.fails()
 }
 
 fn described(limit: Rlimit<Bytes>) -> String {
@@ -232,29 +236,32 @@ fn by_itself(evidence: &Evidence) -> Verdict {
     let Some(soft) = limit.soft.finite().filter(|_| !exempt) else {
         return Verdict::Unknown;
     };
-    let case = |confidence| Case::new(confidence, 70).note("limit", described(limit));
-    let too_low = format!(
-        "ranks on {} may lock only {soft}, too little for an RDMA job",
-        evidence.host()
-    );
+    let case = |confidence| Case::new(confidence, Fit::Leading).note("limit", described(limit));
+    let too_low =
+        Claim::new("ranks on {host} may lock only {}, too little for an RDMA job").with(soft);
     match (evidence.source, limit.read_from) {
         (Source::Check, _) if soft <= LEAST_USEFUL => {
-            case(Confidence::Confirmed).summary(too_low).exhausted()
+            case(Confidence::Confirmed).claim(too_low).fails()
         }
         (Source::Check, _) => match evidence.node.ram().filter(|ram| soft.times(2) < *ram) {
-            Some(ram) => Verdict::Near(case(Confidence::Confirmed).summary(format!(
-                "a rank on {} may lock only {soft} of its {ram} of RAM",
-                evidence.host()
-            ))),
+            Some(ram) => Verdict::Warns(
+                case(Confidence::Confirmed).claim(
+                    Claim::new("a rank on {host} may lock only {} of its {} of RAM")
+                        .with(soft)
+                        .with(ram),
+                ),
+            ),
             None => Verdict::Unknown,
         },
         (Source::Log, _) if soft > LEAST_USEFUL => Verdict::Unknown,
         (Source::Log, ReadFrom::Rank | ReadFrom::Daemon) if evidence.failure.is_none() => {
-            case(Confidence::Likely).summary(too_low).exhausted()
+            case(Confidence::Likely).claim(too_low).fails()
         }
-        (Source::Log, _) => Verdict::Near(case(Confidence::Possible).summary(format!(
-            "a memlock limit of {soft} is too low, if the ranks get it"
-        ))),
+        (Source::Log, _) => {
+            Verdict::Warns(case(Confidence::Possible).claim(
+                Claim::new("a memlock limit of {} is too low, if the ranks get it").with(soft),
+            ))
+        }
         _ => Verdict::Unknown,
     }
 }
@@ -285,7 +292,20 @@ fn own_buffers(stack: Stack, evidence: &Evidence) -> Option<Bytes> {
         settings: evidence.process.settings.clone(),
         ..job
     };
-    plan::needs(&job, evidence).ok()?.per_rank.pinned_bytes
+    stacks::needs(&job, evidence).ok()?.per_rank.pinned_bytes
+}
+
+/// What the failed call needed in all. No limit up to this can be enough.
+fn least_needed(evidence: &Evidence) -> Bytes {
+    let request = evidence
+        .failure
+        .as_ref()
+        .and_then(|failure| failure.request.length);
+    let pinned = evidence
+        .process
+        .pinned
+        .filter(|pinned| pinned.proves_at_least());
+    pinned.map(|pinned| pinned.value).unwrap_or_default() + request.unwrap_or_default()
 }
 
 fn remedies(evidence: &Evidence) -> Vec<Remedy> {
@@ -299,22 +319,20 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
         .memlock
         .and_then(|limit| limit.hard.filter(|hard| hard.exceeds(limit.soft)));
     if remedies.is_empty() {
-        if let Some(hard) = hard {
-            let kib = hard
-                .finite()
-                .map_or("unlimited".into(), |bytes| (bytes.0 / 1024).to_string());
+        if let Some(hard) =
+            hard.filter(|hard| hard.exceeds(Cap::measured(Some(least_needed(evidence)))))
+        {
+            let kib = hard.finite().map(|bytes| bytes.0 / 1024);
             remedies.push(Remedy::user(
-                format!("ulimit -l {kib}"),
+                Action::Raise(Inherited::Memlock, RaisedIn::Shell(kib)),
                 "where each rank starts; `pintop run --fit` does it",
             ));
         }
         if hard != Some(Cap::Unlimited) {
-            let cost =
-                "LimitMEMLOCK=infinity in its systemd unit; `pintop check` names the file and line";
-            remedies.push(
-                Remedy::admin("lift the limit of the daemon that starts the ranks", cost)
-                    .takes(Takes::DaemonRestart),
-            );
+            remedies.extend(places::lift_hard_limit(
+                Inherited::Memlock,
+                process.platform,
+            ));
         }
     }
     if hard != Some(Cap::Unlimited) && evidence.source != Source::Check {

@@ -1,18 +1,21 @@
 //! The memory translation table of mlx4 and mthca.
 
-use super::{Case, Held, Limit, Scope, Verdict, table, trace_it};
+use super::{
+    rule::{Case, Fit, Held, Rule, Scope, Verdict, trace_it},
+    table,
+};
 use crate::{
     drivers::Mtt,
     evidence::{CallKind, Errno, Evidence, Object, Source},
     figure::{Bound, Cap, Figure, Gauge},
-    finding::{Remedy, Takes},
+    finding::{Claim, Part, Remedy, Takes},
     stacks::{self, Budget, StackId},
     units::{Bytes, count, percent},
 };
 
-pub static LIMIT: Limit = Limit {
+pub static RULE: Rule = Rule {
     resource: "address translation entries (MTT)",
-    outcome: None,
+    claim: None,
     scope: Scope::Device,
     held: Held::PinnedBytes,
     manual: "\
@@ -22,7 +25,7 @@ least one segment, so up to half of the table is lost to rounding. Old drivers d
 ones size it to twice the RAM. No interface reports its use, so pintop models it from the regions that it sees.
 
 The table should cover twice the node's RAM.",
-    subject: Evidence::which_device,
+    subject: Part::device,
     usage: |evidence| gauge(evidence).reading(),
     test,
     remedies,
@@ -71,18 +74,18 @@ fn test(evidence: &Evidence) -> Verdict {
             .iter()
             .any(|stack| matches!(stack.id, StackId::Openib | StackId::Mvapich2));
         let case = Case::possible(if evidence.driver().is_some() {
-            52
+            Fit::Plausible
         } else if of_that_time {
-            45
+            Fit::Unusual
         } else {
-            30
+            Fit::Rare
         });
         return case
             .note(
                 "applies",
                 "to mlx4 and mthca only; its size is unknown here",
             )
-            .exhausted();
+            .fails();
     };
     let (page, gauge, request) = (evidence.page(), gauge(evidence), &failure.request);
     let covers = page.times(mtt.entries);
@@ -96,19 +99,19 @@ fn test(evidence: &Evidence) -> Verdict {
     if let Some(used) = gauge.used {
         let share = used.value.saturating_add(cost.unwrap_or(0)) as f64 / mtt.entries as f64;
         let case = match share {
-            0.9.. => Case::likely(85),
+            0.9.. => Case::likely(Fit::Strong),
             ..0.25 if used.bound != Bound::AtLeast => {
-                return Verdict::RuledOut(format!("{} used, modelled", percent(share)));
+                return Verdict::ruled_out(format!("{} used, modelled", percent(share)));
             }
-            ..0.25 => Case::possible(40),
-            _ => Case::possible(70),
+            ..0.25 => Case::possible(Fit::Unusual),
+            _ => Case::possible(Fit::Leading),
         };
         return case
             .note(
                 "in use",
                 format!("{used} of {size}; modelled from the regions"),
             )
-            .exhausted();
+            .fails();
     }
     if let (Some(cost), Some(length), Some(max)) = (
         cost,
@@ -118,7 +121,7 @@ fn test(evidence: &Evidence) -> Verdict {
         let regions = mtt.entries / cost;
         if regions > max.value.saturating_mul(4) && covers >= Bytes::gib(512) {
             let (regions, bytes) = (count(regions), length.times(regions));
-            return Verdict::RuledOut(format!(
+            return Verdict::ruled_out(format!(
                 "it holds {regions} such regions, or {bytes}; the MR table fills first"
             ));
         }
@@ -129,12 +132,12 @@ fn test(evidence: &Evidence) -> Verdict {
             .ram()
             .is_some_and(|ram| covers.times(2) <= ram)
     {
-        return Case::likely(68).note("size", size).exhausted();
+        return Case::likely(Fit::Leading).note("size", size).fails();
     }
     let small = covers < evidence.node.ram().unwrap_or(Bytes::gib(64));
-    Case::possible(if small { 70 } else { 32 })
+    Case::possible(if small { Fit::Strong } else { Fit::Rare })
         .note("size", size)
-        .exhausted()
+        .fails()
 }
 
 /// Open MPI's rule: a table that covers less than three quarters of RAM deserves a warning.
@@ -146,11 +149,10 @@ fn against_ram(evidence: &Evidence) -> Verdict {
     if !matches!(evidence.source, Source::Check | Source::Log) || covers.times(4) >= ram.times(3) {
         return Verdict::Unknown;
     }
-    let summary = format!(
-        "{} can register at most {covers} of the node's {ram}",
-        evidence.which_device()
-    );
-    Verdict::Near(Case::likely(70).summary(summary).note(
+    let claim = Claim::new("{subject} can register at most {} of the node's {}")
+        .with(covers)
+        .with(ram);
+    Verdict::Warns(Case::likely(Fit::Leading).claim(claim).note(
         "size",
         format!(
             "{} entries, from the driver's parameters",

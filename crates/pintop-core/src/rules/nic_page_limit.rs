@@ -1,17 +1,17 @@
 //! A cap on the pages that one adapter can have registered.
 
-use super::{Case, Held, Limit, Scope, Verdict, trace_it};
+use super::rule::{Case, Fit, Held, Rule, Scope, Verdict, trace_it};
 use crate::{
     evidence::{CallKind, Errno, Evidence, Source},
     figure::{Cap, Figure, Gauge},
-    finding::{Remedy, Takes},
+    finding::{Claim, Part, Remedy, Takes},
     stacks::{self, Budget},
     units::Bytes,
 };
 
-pub static LIMIT: Limit = Limit {
+pub static RULE: Rule = Rule {
     resource: "registrable pages",
-    outcome: None,
+    claim: None,
     scope: Scope::Device,
     held: Held::PinnedBytes,
     manual: "\
@@ -20,7 +20,7 @@ Some adapters, EFA among them, can map only so many pages. `ibv_devinfo -v` give
 huge page takes one entry.
 
 Back large registered buffers with huge pages, or register less at a time.",
-    subject: Evidence::which_device,
+    subject: Part::device,
     usage: |evidence| gauge(evidence).reading(),
     test,
     remedies,
@@ -59,13 +59,12 @@ fn test(evidence: &Evidence) -> Verdict {
             evidence.node.ram(),
         ) {
             (Source::Check, Some(limit), Some(ram)) if limit.value.times(2) < ram => {
-                let summary = format!(
-                    "{} can register {limit} of the node's {ram} in base pages",
-                    evidence.which_device()
-                );
-                Verdict::Near(
-                    Case::likely(50)
-                        .summary(summary)
+                let claim = Claim::new("{subject} can register {} of the node's {} in base pages")
+                    .with(limit)
+                    .with(ram);
+                Verdict::Warns(
+                    Case::likely(Fit::Plausible)
+                        .claim(claim)
                         .note("limit", format!("max_mr_size is {}", limit.value)),
                 )
             }
@@ -77,12 +76,12 @@ fn test(evidence: &Evidence) -> Verdict {
         .zip(largest)
         .filter(|(length, largest)| length > largest)
     {
-        return Case::likely(88)
+        return Case::likely(Fit::Shown)
             .note(
                 "limit",
                 format!("{length} requested; max_mr_size is {largest}"),
             )
-            .exhausted();
+            .fails();
     }
     if !evidence.driver().is_some_and(|driver| driver.caps_pages) || !failure.gave(&[Errno::ENOMEM])
     {
@@ -90,11 +89,11 @@ fn test(evidence: &Evidence) -> Verdict {
     }
     let gauge = gauge(evidence);
     let case = if gauge.share() >= Some(0.9) {
-        Case::likely(70)
+        Case::likely(Fit::Leading)
     } else {
-        Case::possible(60)
+        Case::possible(Fit::Common)
     };
-    case.note("in use", gauge.to_string()).exhausted()
+    case.in_use(gauge, "").fails()
 }
 
 fn remedies(evidence: &Evidence) -> Vec<Remedy> {

@@ -1,15 +1,19 @@
 //! RLIMIT_NOFILE.
 
-use super::{Case, Held, Limit, Scope, Verdict, trace_it};
+use super::{
+    places,
+    rule::{Case, Fit, Held, Rule, Scope, Verdict, trace_it},
+};
 use crate::{
     evidence::{Errno, Evidence, ReadFrom},
     figure::Gauge,
-    finding::{Remedy, Takes},
+    finding::{Action, Part, Remedy, Takes},
+    remedy::{Inherited, RaisedIn},
 };
 
-pub static LIMIT: Limit = Limit {
+pub static RULE: Rule = Rule {
     resource: "file descriptors",
-    outcome: None,
+    claim: None,
     scope: Scope::Process,
     held: Held::Nothing,
     manual: "\
@@ -19,7 +23,7 @@ report `Function not implemented`, or no devices at all.
 
 Raise the soft limit. A program that uses `select` breaks on descriptors above 1,023, so `pintop run --fit` \
 leaves this limit alone.",
-    subject: Evidence::who,
+    subject: Part::process,
     usage: |evidence| gauge(evidence).reading(),
     test,
     remedies,
@@ -39,16 +43,13 @@ fn gauge(evidence: &Evidence) -> Gauge {
 
 fn test(evidence: &Evidence) -> Verdict {
     let gauge = gauge(evidence);
-    let numbers = gauge
-        .reading()
-        .map(|reading| format!("{reading} (ulimit -n)"));
     if evidence
         .failure
         .as_ref()
         .is_some_and(|failure| failure.errno == Some(Errno::EMFILE))
     {
         // Unlike ENOMEM, the kernel gives EMFILE for this limit alone.
-        return Case::confirmed().note_if("in use", numbers).exhausted();
+        return Case::confirmed().in_use(gauge, " (ulimit -n)").fails();
     }
     match gauge.free() {
         // Listing the devices takes two descriptors at once, and fails inside libibverbs.
@@ -56,10 +57,10 @@ fn test(evidence: &Evidence) -> Verdict {
             if evidence.died_in_silence()
                 && !evidence.ending.is_some_and(|ending| ending.was_told_to()) =>
         {
-            Case::likely(70)
-                .note_if("in use", numbers)
+            Case::likely(Fit::Leading)
+                .in_use(gauge, " (ulimit -n)")
                 .of_the_ending()
-                .exhausted()
+                .fails()
         }
         _ => Verdict::Unknown,
     }
@@ -67,27 +68,22 @@ fn test(evidence: &Evidence) -> Verdict {
 
 fn remedies(evidence: &Evidence) -> Vec<Remedy> {
     let cost = "where each rank starts; a program that uses select() may break above 1,024";
-    let admin = Remedy::admin(
-        "raise the limit of the daemon that starts the ranks",
-        "LimitNOFILE= in its systemd unit",
-    )
-    .takes(Takes::DaemonRestart);
-    match evidence
+    let raise = |place| Remedy::user(Action::Raise(Inherited::Nofile, place), cost);
+    let own = match evidence
         .process
         .nofile
         .and_then(|limit| Some((limit.soft, limit.hard?)))
     {
         Some((soft, hard)) if hard.exceeds(soft) => {
-            vec![Remedy::user(
-                format!("ulimit -n {}", hard.finite().unwrap_or(1 << 20)),
-                cost,
-            )]
+            return vec![raise(RaisedIn::Shell(hard.finite()))];
         }
-        Some(_) => vec![
-            Remedy::user("close files that are done with", "a change to the program")
-                .takes(Takes::Rebuild),
-            admin,
-        ],
-        None => vec![Remedy::user("ulimit -n \"$(ulimit -Hn)\"", cost), admin],
-    }
+        Some(_) => Remedy::user("close files that are done with", "a change to the program")
+            .takes(Takes::Rebuild),
+        None => raise(RaisedIn::ShellToHardLimit),
+    };
+    [
+        vec![own],
+        places::lift_hard_limit(Inherited::Nofile, evidence.process.platform),
+    ]
+    .concat()
 }

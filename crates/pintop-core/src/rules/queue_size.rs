@@ -1,17 +1,17 @@
 //! One queue that is larger than the device takes.
 
-use super::{Case, Held, Limit, Scope, Verdict};
+use super::rule::{Case, Fit, Held, Rule, Scope, Verdict};
 use crate::{
-    Cause,
-    evidence::{CallKind, Errno, Evidence},
-    finding::Remedy,
+    cause::Cause,
+    evidence::{CallKind, Errno, Evidence, Failure, FirmwareRefusal},
+    finding::{Claim, Part, Remedy},
     stacks,
     units::count,
 };
 
-pub static LIMIT: Limit = Limit {
+pub static RULE: Rule = Rule {
     resource: "queue entries",
-    outcome: Some(["asked for a queue that the adapter does not take", "may have asked for a queue that the adapter does not take"]),
+    claim: Some(Claim::hedged("{subject} asked for a queue that the adapter does not take", "{subject} may have asked for a queue that the adapter does not take")),
     scope: Scope::Call,
     held: Held::Nothing,
     manual: "\
@@ -20,7 +20,7 @@ inline data. Past them the call fails with `Invalid argument`. On mlx4 and mlx5 
 the advertised one, and their libraries refuse without a system call, so `pintop run` does not see that failure.
 
 Ask for a smaller queue.",
-    subject: Evidence::who,
+    subject: Part::process,
     usage: |_| None,
     test,
     remedies,
@@ -31,7 +31,16 @@ Ask for a smaller queue.",
 const MOST_INLINE: u64 = 1024;
 
 fn test(evidence: &Evidence) -> Verdict {
-    let Some(failure) = evidence.failed(CallKind::QUEUES, &[Errno::EINVAL]) else {
+    // The kernel turns several of firmware's statuses into EINVAL, and only one is about a size.
+    let fits = |failure: &&Failure| match failure.firmware {
+        Some(refusal) => refusal.status == FirmwareRefusal::BAD_PARAMETER,
+        None => failure.gave(&[Errno::EINVAL]),
+    };
+    let failure = evidence
+        .failure
+        .as_ref()
+        .filter(|failure| failure.makes.is_queue());
+    let Some(failure) = failure.filter(fits) else {
         return Verdict::Unknown;
     };
     let caps = evidence
@@ -51,11 +60,8 @@ fn test(evidence: &Evidence) -> Verdict {
             ("max_sge", request.sge, caps.max_sge),
         ],
     };
-    let too_large = format!(
-        "{} asked for a larger queue than {} takes",
-        evidence.who(),
-        evidence.device_name().unwrap_or("the adapter")
-    );
+    let too_large = Claim::new("{subject} asked for a larger queue than {} takes")
+        .with(evidence.device_name().unwrap_or("the adapter"));
     let known = asked
         .into_iter()
         .filter_map(|(name, asked, most)| Some((name, asked?, most?)));
@@ -65,9 +71,9 @@ fn test(evidence: &Evidence) -> Verdict {
     let known: Vec<_> = known.collect();
     if let Some(&over) = known.iter().find(|(_, asked, most)| asked > most) {
         return Case::confirmed()
-            .summary(too_large)
+            .claim(too_large)
             .note("asked for", numbers(over))
-            .exhausted();
+            .fails();
     }
     if let Some(inline) = request.inline.filter(|inline| *inline > MOST_INLINE) {
         let numbers = format!(
@@ -75,14 +81,18 @@ fn test(evidence: &Evidence) -> Verdict {
             count(inline),
             count(MOST_INLINE)
         );
-        return Case::likely(80)
-            .summary(too_large)
+        return Case::likely(Fit::Strong)
+            .claim(too_large)
             .note("asked for", numbers)
-            .exhausted();
+            .fails();
     }
-    Case::possible(if failure.errno.is_some() { 60 } else { 48 })
-        .note_if("asked for", known.first().copied().map(numbers))
-        .exhausted()
+    Case::possible(if failure.errno.is_some() {
+        Fit::Common
+    } else {
+        Fit::Unusual
+    })
+    .note_if("asked for", known.first().copied().map(numbers))
+    .fails()
 }
 
 fn remedies(evidence: &Evidence) -> Vec<Remedy> {

@@ -1,18 +1,18 @@
 //! The rdma cgroup controller.
 
-use super::{Case, Held, Limit, Scope, Verdict};
+use super::rule::{Case, Fit, Held, Rule, Scope, Verdict, check_it};
 use crate::{
-    Cause,
+    cause::Cause,
     evidence::{CallKind, Errno, Evidence, RdmaCgroup},
     figure::{Cap, Gauge},
-    finding::Remedy,
+    finding::{Part, Remedy},
     stacks::{self, Budget},
     text::shell_word,
 };
 
-pub static LIMIT: Limit = Limit {
+pub static RULE: Rule = Rule {
     resource: "RDMA objects",
-    outcome: None,
+    claim: None,
     scope: Scope::Cgroup,
     held: Held::JobsObjects,
     manual: "\
@@ -21,11 +21,11 @@ its processes together. Every region, queue, protection domain and address handl
 size. The call fails with `Resource temporarily unavailable`. Container platforms and some schedulers set it.
 
 Bound the registration cache to each rank's share, or have the limit raised.",
-    subject: |evidence| format!("the job's cgroup on {}", evidence.host()),
+    subject: |_| Part::Cgroup,
     usage: |evidence| gauge(evidence).reading(),
     test,
     remedies,
-    decide: |_| "mpirun pintop check    # shows the rdma cgroup that ranks get".into(),
+    decide: |evidence| check_it(evidence, "the rdma cgroup that ranks get"),
 };
 
 fn cgroup(evidence: &Evidence) -> Option<&RdmaCgroup> {
@@ -80,36 +80,36 @@ fn test(evidence: &Evidence) -> Verdict {
             evidence.failure.as_ref().and_then(|f| f.errno),
         ) {
             // A container's cgroup namespace hides the limits above it.
-            (Some(_), Some(_)) => Case::possible(25)
+            (Some(_), Some(_)) => Case::possible(Fit::Remote)
                 .note("limit", "none in the cgroups that can be seen")
-                .exhausted(),
-            (None, Some(_)) => Case::possible(45).exhausted(),
+                .fails(),
+            (None, Some(_)) => Case::possible(Fit::Unusual).fails(),
             (_, None) => Verdict::Unknown,
         };
     };
     let case = match gauge.share() {
         Some(1.0..) => Case::reached(gauge.used.is_some_and(|used| used.proves_at_least())),
-        Some(0.9..) => Case::likely(85),
+        Some(0.9..) => Case::likely(Fit::Strong),
         None if evidence
             .failure
             .as_ref()
             .is_some_and(|failure| failure.errno.is_some()) =>
         {
-            Case::likely(70)
+            Case::likely(Fit::Leading)
         }
         // Processes that failed first may have exited and given their objects back.
-        _ => Case::possible(70),
+        _ => Case::possible(Fit::Leading),
     };
-    case.note(
-        "in use",
+    case.in_use(
+        gauge,
         format!(
-            "{gauge} ({} for {} in {})",
+            " ({} for {} in {})",
             key(evidence),
             cgroup.device,
             cgroup.path
         ),
     )
-    .exhausted()
+    .fails()
 }
 
 /// The regions that one rank may keep, beside its queues.

@@ -1,17 +1,20 @@
 //! Shared memory between the ranks of a node.
 
-use super::{Case, Held, Limit, Scope, Verdict};
+use super::{
+    places,
+    rule::{Case, Fit, Held, Rule, Scope, Verdict},
+};
 use crate::{
-    Cause,
+    cause::Cause,
     evidence::{CallKind, Errno, Evidence, Source},
-    finding::Remedy,
+    finding::{Action, Claim, Part, Remedy},
     stacks,
     units::Bytes,
 };
 
-pub static LIMIT: Limit = Limit {
+pub static RULE: Rule = Rule {
     resource: "shared memory",
-    outcome: None,
+    claim: None,
     scope: Scope::Node,
     held: Held::Nothing,
     manual: "\
@@ -20,7 +23,7 @@ Ranks of one node talk through files in `/dev/shm` or through System V segments.
 on device`, or SIGBUS.
 
 Enlarge `/dev/shm`, and remove what dead jobs left.",
-    subject: |evidence| evidence.host().to_owned(),
+    subject: |_| Part::Node,
     usage: |evidence| match evidence.node.shm_segments.share() > evidence.node.shm.share() {
         true => evidence.node.shm_segments.reading(),
         false => evidence.node.shm.reading(),
@@ -40,21 +43,23 @@ fn test(evidence: &Evidence) -> Verdict {
         &[Errno::ENOSPC, Errno::ENOMEM, Errno::EINVAL],
     ) {
         let case = if failure.errno == Some(Errno::ENOSPC) {
-            Case::likely(80)
+            Case::likely(Fit::Strong)
         } else {
-            Case::possible(55)
+            Case::possible(Fit::Usual)
         };
         return case
             .note_if("/dev/shm", shm.reading().map(|reading| reading.to_string()))
-            .exhausted();
+            .fails();
     }
     // One that is full is an error whatever its size.
     match shm.limit().filter(|_| shm.free() != Some(0)) {
-        Some(size) if evidence.source == Source::Check && size.value <= TOO_SMALL => Verdict::Near(
-            Case::confirmed()
-                .summary(format!("/dev/shm on {} holds only {size}", evidence.host()))
-                .note("in use", shm.to_string()),
-        ),
+        Some(size) if evidence.source == Source::Check && size.value <= TOO_SMALL => {
+            Verdict::Warns(
+                Case::confirmed()
+                    .claim(Claim::new("/dev/shm on {host} holds only {}").with(size))
+                    .in_use(shm, ""),
+            )
+        }
         _ => Verdict::Unknown,
     }
 }
@@ -74,21 +79,40 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
                 "then `ipcrm -m ID` for your segments that nothing has attached",
             ),
             Remedy::admin(
-                "sysctl -w kernel.shmmni=32768",
+                Action::Sysctl {
+                    name: "kernel.shmmni".into(),
+                    value: 32_768,
+                },
                 "at once; also see kernel.shmall",
             ),
         ],
-        false => vec![
-            Remedy::user(
-                "docker run --shm-size=8g ...",
-                "in a container; else delete your old files in /dev/shm",
-            ),
-            Remedy::admin(
-                "mount -o remount,size=50% /dev/shm",
-                "at once; keep it in /etc/fstab",
-            ),
-        ],
+        false => enlarge(evidence),
     };
     remedies.extend(stacks::remedies(Cause::Shm, evidence));
+    remedies
+}
+
+fn enlarge(evidence: &Evidence) -> Vec<Remedy> {
+    let platform = evidence.process.platform;
+    let now = evidence
+        .node
+        .shm
+        .limit()
+        .map_or(0, |size| size.value.0.div_ceil(1 << 30));
+    let size = Bytes::gib((now * 2).max(8));
+    let mut remedies =
+        places::in_containers(platform, "taken from RAM only as it is used", |engine| {
+            Action::EnlargeShm(engine, size)
+        });
+    if platform.isolating_container().is_none() {
+        remedies.push(Remedy::user(
+            "ls -l /dev/shm",
+            "on the node; then delete what your dead jobs left",
+        ));
+        remedies.push(Remedy::admin(
+            "mount -o remount,size=50% /dev/shm",
+            "at once; keep it in /etc/fstab",
+        ));
+    }
     remedies
 }

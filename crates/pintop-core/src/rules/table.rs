@@ -1,10 +1,13 @@
 //! What the device tables (MRs, QPs, CQs, SRQs) have in common.
 
-use super::{Case, Verdict, memlock};
+use super::{
+    memlock,
+    rule::{Case, Fit, Verdict},
+};
 use crate::{
-    evidence::{CallKind, Errno, Evidence, Object, Source},
+    evidence::{CallKind, Errno, Evidence, FirmwareRefusal, Object, Source},
     figure::{Basis, Bound, Gauge},
-    finding::{Remedy, Takes},
+    finding::{Action, Fact, Remedy, Takes},
     text::shell_word,
 };
 
@@ -29,48 +32,59 @@ pub fn test(evidence: &Evidence, object: Object) -> Verdict {
             .failed(&[object.made_by()], &[Errno::EINVAL])
             .is_some();
         return if masked && evidence.source == Source::Log {
-            Case::possible(30).exhausted()
+            Case::possible(Fit::Rare).fails()
         } else {
             Verdict::Unknown
         };
     };
     let direct = failure.makes == object.made_by();
     let gauge = gauge(evidence, object);
+    let status = failure.firmware.map(|refusal| refusal.status);
     let case = match (gauge.used, gauge.limit(), gauge.share()) {
+        _ if direct && status == Some(FirmwareRefusal::LIMITS_EXCEEDED) => Case::confirmed(),
+        _ if direct && status == Some(FirmwareRefusal::NO_RESOURCES) => Case::likely(Fit::Leading),
+        _ if status.is_some() => return Verdict::Unknown,
         // The job would not have come near what it may need.
         (Some(used), ..) if used.bound == Bound::AtMost && memlock::stops_any_job(evidence) => {
-            Case::possible(45)
+            Case::possible(Fit::Unusual)
         }
         // Some drivers keep the first and last index of a table for themselves.
         (Some(used), Some(max), _) if used.value.saturating_add(2) >= max.value => {
             Case::reached(used.proves_at_least() && max.basis != Basis::Modelled)
         }
-        (Some(used), _, Some(0.95..)) if used.proves_at_least() => Case::likely(80),
-        (.., Some(0.4..)) if direct => Case::possible(75),
-        (Some(used), _, Some(..0.1)) if used.proves_at_most() => Case::possible(15),
-        _ if direct => Case::possible(if failure.with_neighbours { 65 } else { 55 }),
-        _ if object == Object::Qp => Case::possible(45),
+        (Some(used), _, Some(0.95..)) if used.proves_at_least() => Case::likely(Fit::Strong),
+        (.., Some(0.4..)) if direct => Case::possible(Fit::Strong),
+        (Some(used), _, Some(..0.1)) if used.proves_at_most() => {
+            Case::possible(Fit::Remote).shifted(-1)
+        }
+        _ if direct => Case::possible(if failure.with_neighbours {
+            Fit::Common
+        } else {
+            Fit::Usual
+        }),
+        _ if object == Object::Qp => Case::possible(Fit::Unusual),
         _ => return Verdict::Unknown,
     };
-    let usual = gauge
+    let is_usual = gauge
         .limit()
-        .filter(|max| max.basis == Basis::Modelled)
-        .map(|_| "; the driver's usual size");
-    let together = "several processes of one node failed at the same instant, which suits a table that they share";
-    let (label, numbers) = match gauge.used {
-        Some(used) if used.basis == Basis::Modelled => (
-            "may need",
-            gauge.reading().map(|reading| reading.to_string()),
-        ),
-        Some(_) => ("in use", gauge.reading().map(|reading| reading.to_string())),
-        None => ("limit", gauge.limit().map(|max| max.to_string())),
+        .is_some_and(|max| max.basis == Basis::Modelled);
+    let which = match is_usual {
+        true => " on the device; the driver's usual size",
+        false => " on the device",
     };
-    case.note_if(
-        label,
-        numbers.map(|numbers| format!("{numbers} on the device{}", usual.unwrap_or_default())),
-    )
-    .note_if("pattern", failure.with_neighbours.then(|| together.into()))
-    .exhausted()
+    let case = match (gauge.used, gauge.limit()) {
+        (Some(used), _) if used.basis == Basis::Modelled => {
+            case.note("may need", format!("{gauge}{which}"))
+        }
+        (Some(_), _) => case.in_use(gauge, which),
+        (None, max) => case.note_if("limit", max.map(|max| format!("{max}{which}"))),
+    };
+    let early = "firmware has a lower limit than the device advertises, which no interface shows";
+    let together = "several processes of one node failed at the same instant, which suits a table that they share";
+    let is_early = status.is_some() && gauge.share().is_some_and(|share| share < 0.95);
+    case.facts(is_early.then(|| Fact::Means(early.into())))
+        .note_if("pattern", failure.with_neighbours.then(|| together.into()))
+        .fails()
 }
 
 /// What is left for each of this job's ranks, after what others hold.
@@ -93,15 +107,22 @@ pub fn remedies(evidence: &Evidence, object: Object) -> Vec<Remedy> {
         .any(|h| !h.same_job && h.objects[object].is_some_and(|held| large(held.value)))
     {
         remedies.push(Remedy::user(
-            "ask for whole nodes (Slurm: --exclusive)",
+            Action::WholeNodes(evidence.process.platform.scheduler),
             "other jobs share this table",
         ));
     }
     if evidence.local_ranks() > 1 || evidence.holders.is_empty() {
         remedies.push(Remedy::user(
-            "run fewer ranks on each node",
+            Action::FewerRanksPerNode(None),
             "the ranks of a node share the table; needs more nodes",
         ));
+    }
+    if evidence.process.stacks.is_empty() && object != Object::Mr {
+        let fewer = format!(
+            "make fewer {}s, and destroy those that are done with",
+            object.noun()
+        );
+        remedies.push(Remedy::user(fewer, "a change to the program").takes(Takes::Rebuild));
     }
     let wanted = [gauge.used, gauge.limit()]
         .into_iter()
@@ -113,7 +134,18 @@ pub fn remedies(evidence: &Evidence, object: Object) -> Vec<Remedy> {
         .as_ref()
         .zip(wanted)
         .and_then(|(device, wanted)| {
-            (device.driver()?.enlarge)(object, wanted.saturating_mul(2), device)
+            let (driver, wanted) = (device.driver()?, wanted.saturating_mul(2));
+            let line = (driver.enlarge)(object, wanted, device)?;
+            let regions =
+                (driver.enlarge)(Object::Mr, wanted.saturating_add(driver.usual.mr), device)
+                    .filter(|_| driver.queues_take_regions && object != Object::Mr);
+            // Both are `options MODULE NAME=VALUE`.
+            Some(
+                match regions.as_ref().and_then(|line| line.rsplit(' ').next()) {
+                    Some(assignment) => format!("{line} {assignment}"),
+                    None => line,
+                },
+            )
         });
     remedies.extend(raise.map(|line| {
         Remedy::admin(line, "in /etc/modprobe.d/; the table takes more RAM")
@@ -129,6 +161,10 @@ pub fn decide(evidence: &Evidence, object: Object) -> String {
         .map(|name| format!(" -d {}", shell_word(name)))
         .unwrap_or_default();
     match gauge(evidence, object).used {
+        // The kernel logs a refusal only for a context without DEVX; debugfs has every one.
+        Some(used) if used.basis == Basis::Measured && evidence.driver().is_some_and(|driver| driver.firmware_has_quotas) => {
+            "grep . /sys/kernel/debug/mlx5/*/commands/*/last_failed_*    # as an admin: what firmware last refused".into()
+        }
         Some(used) if used.basis == Basis::Measured => {
             "dmesg | tail -50    # as an admin: a firmware refusal is logged there".into()
         }

@@ -1,16 +1,16 @@
 //! A transport that does not suit the card.
 
-use super::{Case, Held, Limit, Scope, Verdict};
+use super::rule::{Case, Fit, Held, Rule, Scope, Verdict};
 use crate::{
-    Cause,
+    cause::Cause,
     evidence::{CallKind, Errno, Evidence, Source},
-    finding::Remedy,
+    finding::{Claim, Part, Remedy},
     stacks::{self, StackId},
 };
 
-pub static LIMIT: Limit = Limit {
+pub static RULE: Rule = Rule {
     resource: "usable transports",
-    outcome: Some(["used a transport that the node does not have", "may have used a transport that the node does not have"]),
+    claim: Some(Claim::hedged("{subject} used a transport that the node does not have", "{subject} may have used a transport that the node does not have")),
     scope: Scope::Process,
     held: Held::Nothing,
     manual: "\
@@ -19,7 +19,7 @@ done in software, with small tables. EFA has no RC transport, and DC exists only
 machine with no suitable adapter fails with errors that look like a lack of memory.
 
 Select the transport that the card is built for.",
-    subject: Evidence::who,
+    subject: Part::process,
     usage: |_| None,
     test,
     remedies,
@@ -45,7 +45,7 @@ fn unsupported(evidence: &Evidence) -> Verdict {
         &made,
         &[Errno::EOPNOTSUPP, Errno::ENOSYS, Errno::EPROTONOSUPPORT],
     ) {
-        Some(failure) if failure.errno.is_some() => Case::possible(50).exhausted(),
+        Some(failure) if failure.errno.is_some() => Case::possible(Fit::Plausible).fails(),
         _ => Verdict::Unknown,
     }
 }
@@ -58,11 +58,10 @@ fn against_the_card(evidence: &Evidence) -> Verdict {
     if let Some(problem) =
         stacks::libraries().find_map(|library| (library.misfit)(settings, driver))
     {
-        let case = Case::likely(60).summary(format!(
-            "the transport selected does not suit {}",
-            evidence.which_device()
-        ));
-        return Verdict::Near(case.note("setting", problem));
+        let case = Case::likely(Fit::Common)
+            .about(Part::device(evidence))
+            .claim(Claim::new("the transport selected does not suit {subject}"));
+        return Verdict::Warns(case.note("setting", problem));
     }
     let Some(native) = driver.native else {
         return Verdict::Unknown;
@@ -84,12 +83,14 @@ fn against_the_card(evidence: &Evidence) -> Verdict {
     if !through_verbs || evidence.source == Source::Job && !failed {
         return Verdict::Unknown;
     }
-    let summary = format!(
-        "{} is built for {}, and the job uses plain verbs",
-        evidence.which_device(),
-        native.name
-    );
-    Verdict::Near(Case::likely(60).summary(summary).note("why", native.why))
+    let claim =
+        Claim::new("{subject} is built for {}, and the job uses plain verbs").with(native.name);
+    Verdict::Warns(
+        Case::likely(Fit::Common)
+            .about(Part::device(evidence))
+            .claim(claim)
+            .note("why", native.why),
+    )
 }
 
 fn remedies(evidence: &Evidence) -> Vec<Remedy> {
@@ -102,7 +103,7 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
         )],
         None => vec![Remedy::user(
             "select a transport that this node has",
-            "unset UCX_TLS, or set FI_PROVIDER to one that `fi_info -l` lists (tcp, with no adapter)",
+            "unset UCX_TLS, or set FI_PROVIDER to one that `fi_info -l` lists; with tcp alone the job runs without RDMA",
         )],
     }
 }

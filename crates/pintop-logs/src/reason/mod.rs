@@ -1,7 +1,6 @@
 //! From a tally of messages to evidence: which error came first, what follows from it, and what
 //! else is known.
 
-mod arithmetic;
 mod errors;
 mod facts;
 mod failure;
@@ -12,9 +11,8 @@ mod weight;
 pub use errors::{Bearing, Seen};
 pub use launch::Shape;
 use pintop_core::{
-    Cause,
-    evidence::{Evidence, Source},
-    finding::{Diagnosis, Note},
+    evidence::{Evidence, JobSize, Source},
+    finding::{Diagnosis, Fact, Note},
     stacks::Stack,
 };
 use schemars::JsonSchema;
@@ -104,46 +102,33 @@ pub fn account(groups: &[&Group], files: &[String], given: &Given) -> Account {
     facts.extend(shape.note());
     let errors = errors::sort(groups, first, files);
     evidence.signs = weight::signs(groups, first, files, &evidence);
-    let sums = arithmetic::apply(
-        shape,
-        first.map_or("", |first| &first.first.quote),
-        &mut evidence,
-    );
+    evidence.job = JobSize {
+        nodes: shape.nodes,
+        ppn: shape.ppn,
+        ranks: shape.ranks,
+        at_least: shape.at_least,
+    };
+    if let (Some(failure), Some(first)) = (&mut evidence.failure, first) {
+        let names = |transport: &&str| first.first.quote.contains(transport);
+        failure.request.connectionless = ["UD", "DC", "dci"].iter().any(names);
+    }
 
     let mut diagnosis = weight::judged(&evidence, groups);
     if let Some(first) = first {
-        let mut notes = vec![Note::new("log", Quote::of(first, files).to_string())];
-        notes.extend(errors::pattern(&errors[0], groups));
+        let mut lines = vec![Fact::Quoted(Quote::of(first, files).to_string())];
+        lines.extend(
+            errors::pattern(&errors[0], groups)
+                .into_iter()
+                .map(Fact::Remark),
+        );
         for finding in &mut diagnosis.findings {
-            if finding
-                .evidence
-                .first()
-                .is_some_and(|note| note.label == "call")
-            {
-                finding.evidence.retain(|note| !notes.contains(note));
-                finding.evidence.splice(1..1, notes.iter().cloned());
+            if matches!(finding.facts.first(), Some(Fact::FailedCall(_))) {
+                finding.facts.retain(|fact| !lines.contains(fact));
+                finding.facts.splice(1..1, lines.iter().cloned());
             }
         }
     }
-    for (cause, note) in sums {
-        match diagnosis
-            .findings
-            .iter_mut()
-            .find(|finding| finding.cause == cause)
-        {
-            Some(finding) => finding.evidence.push(note),
-            None => facts.push(note),
-        }
-    }
-    if let Some(finding) = diagnosis
-        .findings
-        .iter_mut()
-        .find(|finding| finding.cause == Cause::MaxQp)
-        && let Some(remedies) = arithmetic::fitting_remedies(shape, &evidence)
-    {
-        finding.remedies = remedies;
-        finding.remedies.sort_by_key(|remedy| remedy.who);
-    }
+    facts.extend(diagnosis.other_facts.iter().map(Fact::note));
     let (verdict, next) = open_question::say(&evidence, &diagnosis, &errors, groups);
     Account {
         evidence,

@@ -4,7 +4,7 @@
 use pintop_core::{
     Cause,
     evidence::{Errno, Evidence, Failure, ReadFrom, Sign, Strength},
-    finding::{Confidence, Diagnosis, Finding, Severity},
+    finding::{self, Confidence, Diagnosis, Finding, Severity},
     judge,
     stacks::message::{Fact, Holds, Meaning, Role},
 };
@@ -56,12 +56,11 @@ fn by_the_call_alone(failure: &Failure, evidence: &Evidence) -> Diagnosis {
     });
     for finding in &mut guess.findings {
         finding.doubt(evidence);
-        if let Some(call) = finding
-            .evidence
-            .first_mut()
-            .filter(|note| note.label == "call")
-        {
-            call.text = format!("{failure}, which no limit is known to give");
+        if let Some(finding::Fact::FailedCall(call)) = finding.facts.first_mut() {
+            call.errno = failure.errno;
+            finding.facts.push(finding::Fact::Against(
+                "no limit is known to give that errno".into(),
+            ));
         }
     }
     guess

@@ -12,7 +12,7 @@ use pintop_logs::{Account, Bearing, Given};
 use crate::{explain, gist, sample, samples, with};
 
 fn says(finding: &Finding, text: &str) -> bool {
-    finding.evidence.iter().any(|note| note.text.contains(text))
+    finding.notes().iter().any(|note| note.text.contains(text))
 }
 
 fn ruled_out(account: &Account) -> Vec<Cause> {
@@ -49,7 +49,7 @@ fn ucx_before_it_stated_the_limit_does_not_rule_memlock_out() {
 #[test]
 fn remedies_fit_the_version() {
     let log = sample("two ranks of one node");
-    let remedy = |account: Account| account.diagnosis.findings[0].remedies[0].action.clone();
+    let remedy = |account: Account| account.diagnosis.findings[0].remedies[0].action.to_string();
     assert_eq!(remedy(explain(log)), "export UCX_IB_REG_METHODS=direct");
     assert!(
         remedy(explain(format!("module load ucx/1.12.1\n{log}")))
@@ -111,7 +111,7 @@ fn verbs_on_a_card_that_is_built_for_psm_get_a_warning() {
             .diagnosis
             .findings
             .iter()
-            .any(|f| f.cause == Cause::WrongTransport && f.summary.contains("PSM"))
+            .any(|f| f.cause == Cause::WrongTransport && f.summary().contains("PSM"))
     );
 }
 
@@ -263,10 +263,10 @@ fn with_the_jobs_size_only_remedies_that_fit_it_are_given() {
     let account = with(&given(64), log);
     let remedies = &account.diagnosis.findings[0].remedies;
     assert!(
-        remedies[0].action.contains("mtl=psm")
+        remedies[0].action.to_string().contains("mtl=psm")
             && !remedies
                 .iter()
-                .any(|remedy| remedy.action.contains("S,12288"))
+                .any(|remedy| remedy.action.to_string().contains("S,12288"))
     );
     assert!(
         with(&given(2), log)
@@ -341,16 +341,17 @@ fn a_quote_has_whole_words_and_nothing_of_the_next_message() {
 fn a_summary_is_as_sure_as_its_finding() {
     for sample in samples() {
         for finding in explain(sample.text).diagnosis.findings {
-            let hedges = finding.summary.contains("may have");
+            let hedges = finding.summary().contains("may have");
             assert!(
                 !hedges || finding.confidence == Confidence::Possible,
                 "{}",
-                finding.summary
+                finding.summary()
             );
             assert!(
-                !finding.summary.contains(" ran out") || finding.confidence > Confidence::Possible,
+                !finding.summary().contains(" ran out")
+                    || finding.confidence > Confidence::Possible,
                 "{}",
-                finding.summary
+                finding.summary()
             );
         }
     }
@@ -362,7 +363,7 @@ fn remedies_heed_what_the_log_shows_of_the_node_and_the_library() {
         explain(log).diagnosis.findings[0]
             .remedies
             .iter()
-            .map(|remedy| remedy.action.clone() + "\n")
+            .map(|remedy| remedy.action.to_string() + "\n")
             .collect()
     };
     let nccl = |call| format!("cn7:4100:4190 [1] misc/ibvwrap.cc:200 NCCL WARN Call to {call}\n");
@@ -399,6 +400,7 @@ fn a_remedy_is_for_the_library_and_the_queue_that_failed() {
             .unwrap()
             .remedies[0]
             .action
+            .to_string()
             .clone()
     };
     assert!(remedy(sample("the first PSM"), Cause::HwContexts).contains(" PSM_RANKS_PER_CONTEXT"));

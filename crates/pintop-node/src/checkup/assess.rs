@@ -4,7 +4,7 @@ use pintop_core::{
     Cause,
     evidence::{CallKind, Evidence, Failure, Port, Source},
     figure::Figure,
-    finding::{Confidence, Finding, Note, Severity},
+    finding::{Confidence, Fact, Finding, Severity},
     judge,
 };
 
@@ -28,7 +28,7 @@ pub fn findings(snapshot: &Snapshot, host: &str) -> Vec<Finding> {
         for finding in judged {
             if !findings
                 .iter()
-                .any(|known| known.summary == finding.summary)
+                .any(|known| known.says_the_same_as(&finding))
             {
                 findings.push(finding);
             }
@@ -56,7 +56,7 @@ pub fn findings(snapshot: &Snapshot, host: &str) -> Vec<Finding> {
         let of_memlock = findings
             .iter_mut()
             .filter(|finding| finding.cause == Cause::Memlock);
-        of_memlock.for_each(|finding| finding.evidence.push(Note::new("holds", caveat)));
+        of_memlock.for_each(|finding| finding.facts.push(Fact::remark("holds", caveat)));
     }
     findings
 }

@@ -82,7 +82,7 @@ impl Fold {
                 has_memlock_finding[index] |= it.cause == Cause::Memlock;
                 severity = severity.max(Some(it.severity));
                 found.add(
-                    likeness(&it.summary, it.severity, &it.evidence, &it.remedies),
+                    likeness(&it.summary(), it.severity, &it.notes(), &it.remedies),
                     it,
                     snapshot,
                 );
@@ -153,9 +153,16 @@ impl Fold {
             .sort_by_key(|it| Reverse((it.what.severity, it.hosts.len())));
         fold.problems
             .sort_by_key(|it| Reverse((it.what.severity, it.hosts.len())));
-        fold.findings
-            .iter_mut()
-            .for_each(|it| name(&mut it.what.summary, &mut it.what.evidence, &it.hosts));
+        fold.findings.iter_mut().for_each(|it| {
+            let hosts = it.hosts.iter().map(String::as_str);
+            it.what.subject.host = Some(host_list(hosts, MOST_RUNS));
+            let mut notes = it.what.notes();
+            name(&mut String::new(), &mut notes, &it.hosts);
+            it.what.facts = notes
+                .into_iter()
+                .map(pintop_core::finding::Fact::Remark)
+                .collect();
+        });
         fold.problems
             .iter_mut()
             .for_each(|it| name(&mut it.what.summary, &mut it.what.evidence, &it.hosts));
@@ -253,8 +260,8 @@ fn likeness(summary: &str, severity: Severity, notes: &[Note], remedies: &[Remed
     let origin = notes
         .iter()
         .filter(|note| note.label == "set by")
-        .map(|note| note.text.as_str());
-    let parts = origin.chain(remedies.iter().map(|remedy| remedy.action.as_str()));
+        .map(|note| note.text.clone());
+    let parts = origin.chain(remedies.iter().map(|remedy| remedy.action.to_string()));
     format!("{severity} {summary} {}", parts.collect::<String>())
 }
 

@@ -2,10 +2,7 @@
 
 use std::{cmp::Reverse, hash::Hash};
 
-use pintop_core::{
-    evidence::{MemoryKind, call_path},
-    units::Bytes,
-};
+use pintop_core::{call_path::call_path, evidence::MemoryKind, units::Bytes};
 use rustc_hash::FxHashMap;
 
 use super::{Inventory, Kind, Region};

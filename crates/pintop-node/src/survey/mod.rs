@@ -135,12 +135,12 @@ impl<'a> JobUse<'a> {
 
     /// The findings of these jobs' processes, with one that several share given once.
     pub fn findings(jobs: &[Self]) -> Vec<&'a Finding> {
-        let mut said = BTreeSet::new();
+        let mut said = std::collections::HashSet::new();
         let all = jobs
             .iter()
             .flat_map(|job| &job.processes)
             .flat_map(|process| &process.findings);
-        all.filter(|finding| said.insert(&finding.summary))
+        all.filter(|finding| said.insert((finding.cause, &finding.subject, &finding.claim)))
             .collect()
     }
 }
@@ -417,7 +417,7 @@ fn with_use(
 fn in_scope(evidence: &Evidence, scope: Scope) -> Vec<Usage> {
     usage(evidence)
         .into_iter()
-        .filter(|usage| usage.cause.limit().scope == scope)
+        .filter(|usage| usage.cause.rule().scope == scope)
         .collect()
 }
 
@@ -430,7 +430,7 @@ fn weigh(process: &mut ProcessUse, evidence: &mut Evidence, devices: &[DeviceUse
     for device in std::iter::once(None).chain(used.map(Some)) {
         evidence.device = device.cloned();
         for usage in usage(evidence) {
-            let on_device = usage.cause.limit().scope == Scope::Device
+            let on_device = usage.cause.rule().scope == Scope::Device
                 || usage.cause == pintop_core::Cause::RdmaCgroup;
             if on_device == device.is_some() {
                 process.limits.push(DeviceLimit {
@@ -439,11 +439,11 @@ fn weigh(process: &mut ProcessUse, evidence: &mut Evidence, devices: &[DeviceUse
                 });
             }
         }
-        for finding in device.iter().flat_map(|_| judge(evidence).findings) {
+        for finding in device.iter().flat_map(|_| judge(&*evidence).findings) {
             if process
                 .findings
                 .iter()
-                .all(|other| other.summary != finding.summary)
+                .all(|other| !other.says_the_same_as(&finding))
             {
                 process.findings.push(finding);
             }

@@ -99,7 +99,7 @@ impl Detail {
             let at_failures: Vec<_> = accounts()
                 .filter_map(|account| AtFailure::of(account, &series))
                 .collect();
-            if series.cause.limit().scope == Scope::Process {
+            if series.cause.rule().scope == Scope::Process {
                 at_failures
                     .iter()
                     .for_each(|reading| reading.add_to(&mut series));
@@ -148,7 +148,7 @@ impl AtFailure {
             .device
             .as_deref()
             .is_none_or(|device| evidence.device_name() == Some(device));
-        let reading = (series.cause.limit().usage)(evidence)
+        let reading = (series.cause.rule().usage)(evidence)
             .filter(|_| is_of_it && evidence.failure.is_some())?;
         Some(Self {
             cause: series.cause,

@@ -9,6 +9,7 @@ use pintop_core::{
     Cause,
     evidence::{Ending, FirstFailure, Process},
     finding::{Confidence, Finding, RuledOut, Severity, Usage},
+    judge,
     text::{host_list, ranges},
     units::Pid,
 };
@@ -84,7 +85,11 @@ impl Verdict {
         for process in &record.processes {
             for series in &process.timeline {
                 if let Some(forecast) = forecast(series, header) {
-                    let finding = forecast.finding(series.cause, &process.last);
+                    let finding = judge(judge::Growth {
+                        cause: series.cause,
+                        forecast,
+                        evidence: &process.last,
+                    });
                     let time = header.updated + forecast.seconds_left;
                     self.add_finding(finding, &[], time, &process.last.process, &header.host);
                 }

@@ -21,6 +21,7 @@ use pintop_abi::{
 use pintop_core::{
     Cause,
     evidence::{Evidence, Process},
+    finding::Subject,
     finding::{Confidence, Diagnosis, Finding},
     forecast::Forecast,
     judge,
@@ -292,16 +293,18 @@ impl Scribe {
         match forecast {
             Some(forecast) if !is_ours && self.table.claim(&topic) => {
                 self.forecasts.push(cause);
-                (self.announce)(Notice::Forecast(Box::new(
-                    forecast.finding(cause, evidence),
-                )));
+                (self.announce)(Notice::Forecast(Box::new(judge(judge::Growth {
+                    cause,
+                    forecast,
+                    evidence,
+                }))));
             }
             None if is_ours => {
                 self.forecasts.retain(|other| *other != cause);
                 self.table.retract(&topic);
                 (self.announce)(Notice::Levelled {
                     cause,
-                    subject: (cause.limit().subject)(evidence),
+                    subject: Subject::new((cause.rule().subject)(evidence), evidence).to_string(),
                 });
             }
             _ => {}

@@ -4,7 +4,8 @@ use std::io;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use pintop_core::{
-    evidence::{Frame, MemoryKind, call_path},
+    call_path::call_path,
+    evidence::{Frame, MemoryKind},
     units::{Address, Bytes, Pid},
 };
 use pintop_node::{

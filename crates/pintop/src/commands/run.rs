@@ -161,7 +161,7 @@ fn on_warning(script: &OsString, finding: &Finding) {
         .arg("-c")
         .arg(script)
         .env("PINTOP_CAUSE", finding.cause.id())
-        .env("PINTOP_MESSAGE", &finding.summary);
+        .env("PINTOP_MESSAGE", finding.summary());
     parent::restore_inherited(command.stdin(Stdio::null()));
     let waited = std::thread::Builder::new().spawn(move || match command.status() {
         Ok(status) if status.success() => {}

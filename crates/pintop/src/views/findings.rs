@@ -17,7 +17,7 @@ const WIDTH: usize = 110;
 
 pub fn diagnosis(diagnosis: &Diagnosis) -> String {
     let (mut blocks, mut others, mut candidates) = (Vec::new(), Vec::new(), 0);
-    let mut said: Vec<&Note> = Vec::new();
+    let mut said: Vec<Note> = Vec::new();
     for (index, finding) in diagnosis.findings.iter().enumerate() {
         let possible = finding.confidence == Confidence::Possible;
         candidates += usize::from(possible);
@@ -26,8 +26,9 @@ pub fn diagnosis(diagnosis: &Diagnosis) -> String {
             continue;
         }
         let mut block = headline(finding) + "\n";
-        block += &notes(finding.evidence.iter().filter(|note| !said.contains(note)));
-        said.extend(&finding.evidence);
+        let facts = finding.notes();
+        block += &notes(facts.iter().filter(|note| !said.contains(note)));
+        said.extend(facts);
         if index == 0 {
             block += &ruled_out(&diagnosis.ruled_out);
         }
@@ -36,13 +37,18 @@ pub fn diagnosis(diagnosis: &Diagnosis) -> String {
             .iter()
             .map(|command| line("to decide", command))
             .collect::<String>();
-        block += &remedies(
-            &finding.remedies[..finding.remedies.len().min(if possible && index > 0 {
-                1
-            } else {
-                9
-            })],
-        );
+        let is_for_an_admin = finding
+            .remedies
+            .first()
+            .is_some_and(|it| it.who == Who::Admin);
+        if is_for_an_admin && !possible && finding.severity == Severity::Error {
+            block += &line(
+                "you can",
+                "only ask an admin: no setting of yours would be enough",
+            );
+        }
+        let shown = if possible && index > 0 { 1 } else { usize::MAX };
+        block += &remedies(&finding.remedies[..finding.remedies.len().min(shown)]);
         blocks.push(block);
     }
     if !others.is_empty() {
@@ -70,7 +76,7 @@ pub fn headline(finding: &Finding) -> String {
     let style = BOLD.fg_color(Some(colour.into()));
     format!(
         "{style}{severity}[{cause}]{style:#}{BOLD}: {}{BOLD:#} ({confidence})",
-        printable(&finding.summary)
+        printable(&finding.summary())
     )
 }
 
@@ -107,7 +113,7 @@ pub fn ruled_out(ruled_out: &[RuledOut]) -> String {
         &lines
             .into_iter()
             .filter(|text| !text.is_empty())
-            .map(|text| Note::new("not", text))
+            .map(|text| Note::new("ruled out", text))
             .collect::<Vec<_>>(),
     )
 }
@@ -120,7 +126,7 @@ pub fn remedies(remedies: &[Remedy]) -> String {
         } else {
             "an admin"
         };
-        let (action, cost) = (&remedy.action, cost(remedy));
+        let (action, cost) = (remedy.action.to_string(), cost(remedy));
         if 13 + action.len() + 4 + cost.len() <= WIDTH {
             lines.push(Note::new(label, format!("{action}  # {cost}")));
         } else {

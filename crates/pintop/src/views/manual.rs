@@ -11,7 +11,7 @@ pub fn limits() -> String {
 }
 
 pub fn limit(cause: Cause) -> String {
-    let scope = match cause.limit().scope {
+    let scope = match cause.rule().scope {
         Scope::Call => "one call",
         Scope::Process => "one process",
         Scope::Cgroup => "all processes of a cgroup",
@@ -21,7 +21,7 @@ pub fn limit(cause: Cause) -> String {
     format!(
         "## {cause}\n\nApplies to {scope}.\n\n{}\n",
         textwrap::fill(
-            cause.limit().manual,
+            cause.rule().manual,
             textwrap::Options::new(100)
                 .break_words(false)
                 .word_splitter(textwrap::WordSplitter::NoHyphenation)

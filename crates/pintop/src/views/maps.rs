@@ -1,7 +1,7 @@
 //! A process's regions as text: the total, how far to trust it, and the regions in groups.
 
 use pintop_core::{
-    evidence::call_path,
+    call_path::call_path,
     text::printable,
     units::{Address, Bytes, count, counted},
 };

@@ -163,7 +163,7 @@ fn nearest<'a>(
     };
     let mut nearest: BTreeMap<(Cause, Option<&str>), &DeviceLimit> = BTreeMap::new();
     for limit in job.processes.iter().flat_map(|process| &process.limits) {
-        if limit.usage.cause.limit().scope != Scope::Device && !of_node.contains(&limit.usage) {
+        if limit.usage.cause.rule().scope != Scope::Device && !of_node.contains(&limit.usage) {
             let known = nearest
                 .entry((limit.usage.cause, limit.device.as_deref()))
                 .or_insert(limit);

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use pintop_core::{
-    evidence::{Ending, Evidence, call_path},
+    call_path::call_path,
+    evidence::{Ending, Evidence},
     finding::{Diagnosis, Note, Usage},
     text::{printable, shell_word},
     units::{counted, percent},
@@ -30,13 +31,12 @@ pub fn notice(notice: &Notice, directory: Option<&Path>) -> String {
     match notice {
         Notice::Failed(evidence, diagnosis) => block(account(evidence, diagnosis)),
         Notice::Died(died) => block(account(&died.evidence, &died.diagnosis)),
-        Notice::Forecast(finding) => block(findings::diagnosis(&Diagnosis {
-            findings: vec![*finding.clone()],
-            ruled_out: Vec::new(),
-        })),
+        Notice::Forecast(finding) => {
+            block(findings::diagnosis(&Diagnosis::of(vec![*finding.clone()])))
+        }
         Notice::Levelled { cause, subject } => one_line(&format!(
             "the use of {} by {subject} has stopped growing; the warning no longer holds",
-            cause.limit().resource
+            cause.rule().resource
         )),
         Notice::Finished { warned: true, .. } => one_line(&format!(
             "the command finished all the same, so that failed call is only a warning{see}"

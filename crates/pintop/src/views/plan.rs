@@ -159,10 +159,7 @@ fn diagnosis(plan: &Plan) -> String {
         });
         finding
     });
-    findings::diagnosis(&Diagnosis {
-        findings: findings.collect(),
-        ruled_out: Vec::new(),
-    })
+    findings::diagnosis(&Diagnosis::of(findings.collect()))
 }
 
 fn limits(plan: &Plan) -> String {
@@ -179,7 +176,7 @@ fn limits(plan: &Plan) -> String {
             Some(Cap::Unlimited) => "unlimited".into(),
             None => "unknown".into(),
         };
-        let per = match cause.limit().scope {
+        let per = match cause.rule().scope {
             Scope::Call | Scope::Process => "rank",
             Scope::Device | Scope::Cgroup if plan.job.adapters > 1 => "adapter",
             Scope::Device | Scope::Cgroup | Scope::Node => "node",
@@ -331,7 +328,8 @@ fn alternatives(plan: &Plan) -> String {
         } else {
             ""
         };
-        let (action, cost) = (printable(&remedy.action), findings::cost(remedy));
+        let (action, cost) = (remedy.action.to_string(), findings::cost(remedy));
+        let action = printable(&action);
         let gap = if action.len() + cost.len() + who.len() > 100 {
             "\n       "
         } else {

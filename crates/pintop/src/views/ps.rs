@@ -22,7 +22,7 @@ pub fn survey(survey: &Survey, jobs: &[JobUse], filtered: bool) -> String {
     let warnings = findings.iter().take(MOST_WARNINGS);
     blocks.extend(
         warnings
-            .map(|finding| format!("{}\n{}", headline(finding), notes(finding.evidence.first()))),
+            .map(|finding| format!("{}\n{}", headline(finding), notes(finding.notes().first()))),
     );
     if !jobs.is_empty() {
         blocks.push(processes(jobs));

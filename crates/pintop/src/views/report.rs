@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pintop_core::{
     Cause,
-    evidence::{Ending, Object, by_call_path, call_path},
+    call_path::{by_call_path, call_path},
+    evidence::{Ending, Object},
     finding::{Diagnosis, Note},
     rules::Scope,
     text::{printable, ranges},
@@ -110,14 +111,14 @@ pub fn diagnosis(summary: &Summary) -> Diagnosis {
             counted(job.processes, "process"),
             job.hosts
         );
-        finding
-            .evidence
-            .extend((job.processes > 1).then(|| Note::new("seen in", extent)));
+        finding.facts.extend(
+            (job.processes > 1).then(|| pintop_core::finding::Fact::remark("seen in", extent)),
+        );
         finding
     });
     Diagnosis {
-        findings: with_extent.collect(),
         ruled_out: summary.ruled_out.clone(),
+        ..Diagnosis::of(with_extent.collect())
     }
 }
 
@@ -294,7 +295,7 @@ fn limits(summary: &Summary) -> String {
         let (top, middle) = (peaks[0], peaks[peaks.len() / 2].reading);
         let rank = top
             .rank
-            .filter(|_| top.cause.limit().scope == Scope::Process)
+            .filter(|_| top.cause.rule().scope == Scope::Process)
             .map(|rank| format!("rank {rank}"));
         let place = top
             .device

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use pintop_core::{
-    evidence::{Site, call_path},
+    call_path::call_path,
+    evidence::Site,
     finding::{Finding, Usage},
     rules::Scope,
     text::printable,
@@ -156,7 +157,7 @@ pub fn draw(frame: &mut Frame, screen: &Screen, colour: bool) {
         let style = Style::new()
             .bold()
             .fg(if colour { Color::Yellow } else { Color::Reset });
-        let text = format!("! {}", printable(&warning.summary));
+        let text = format!("! {}", printable(&warning.summary()));
         head.extend(
             wrapped(&text, width)
                 .into_iter()
@@ -318,8 +319,7 @@ fn gauges(survey: &Survey) -> Vec<(String, Usage)> {
         .flat_map(|process| process.limits.iter().map(move |limit| (process.pid, limit)));
     let mut own: Vec<_> = all
         .filter(|(_, limit)| {
-            limit.usage.cause.limit().scope != Scope::Device
-                && !survey.limits.contains(&limit.usage)
+            limit.usage.cause.rule().scope != Scope::Device && !survey.limits.contains(&limit.usage)
         })
         .filter_map(|(pid, limit)| Some((limit.usage, limit.share()?, pid)))
         .collect();

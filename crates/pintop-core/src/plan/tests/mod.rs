@@ -7,6 +7,7 @@ use crate::{
     evidence::{Device, Object, ReadFrom, Rlimit},
     figure::{Cap, Figure},
     finding::Who,
+    finding::{Confidence, Severity},
     stacks::{StackId, openib::XRC_QUEUES},
     units::Bytes,
 };

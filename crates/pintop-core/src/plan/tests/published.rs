@@ -89,7 +89,11 @@ fn qibs_table_holds_256_ranks_of_openib_and_psm_suits_it() {
     assert!(
         tables.fits == Some(true)
             && tables.remedy.who == Who::Admin
-            && tables.remedy.action.contains("ib_qib max_qps=65536")
+            && tables
+                .remedy
+                .action
+                .to_string()
+                .contains("ib_qib max_qps=65536")
     );
 }
 
@@ -123,7 +127,10 @@ fn mlx4s_mr_table_holds_52_gb_of_128_kib_buffers_once_but_not_twice_nor_72() {
     let two = with("ucx@1.6.1", 2, "52GB/128KiB");
     assert_eq!(errors(&two), [Cause::MaxMr]);
     assert_eq!(
-        alternative(&two, "a smaller cache").remedy.action,
+        alternative(&two, "a smaller cache")
+            .remedy
+            .action
+            .to_string(),
         "export UCX_IB_REG_METHODS=direct"
     );
     assert!(
@@ -138,6 +145,7 @@ fn mlx4s_mr_table_holds_52_gb_of_128_kib_buffers_once_but_not_twice_nor_72() {
         alternative(&newer, "a smaller cache")
             .remedy
             .action
+            .to_string()
             .starts_with("export UCX_RCACHE_MAX_REGIONS=")
     );
 }

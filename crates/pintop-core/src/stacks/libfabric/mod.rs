@@ -3,14 +3,15 @@
 pub mod messages;
 pub mod model;
 
-use super::{Budget, Library, Setting, TIGHT_CACHE, Version, VersionIn, export};
+use super::library::{Budget, Library, Setting, TIGHT_CACHE, VersionIn, export};
+use crate::version::Version;
 use crate::{Cause, evidence::{Evidence, CallKind}, finding::Remedy, units::Bytes};
 
 pub static LIBRARY: Library = Library {
     title: "libfabric",
     files: &["libfabric.", "libverbs-", "librxm-fi", "librxd-fi", "libefa-fi", "libmlx-fi", "libpsm3-fi"],
     version_in: Some(VersionIn::Strings("libfabric.", &[1, 2])),
-    settings: &[],
+    settings: &["FI_VERBS_DEVICE_NAME", "FI_VERBS_GID_IDX", "FI_CXI_RX_MATCH_MODE", "FI_CXI_DEFAULT_CQ_SIZE"],
     cache_bound,
     cache_holds_pools: |_| false,
     without_cache_bound: |_, budget| match budget {

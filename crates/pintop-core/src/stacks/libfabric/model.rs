@@ -2,7 +2,7 @@
 
 use crate::{
     drivers::Queue,
-    plan::{Amounts, Cache, Change, Error, Flavour, Model, Sheet},
+    model::{Amounts, Cache, Change, Error, Flavour, Model, Sheet},
     stacks::Version,
     units::{Bytes, count, counted},
 };

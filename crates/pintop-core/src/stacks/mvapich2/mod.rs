@@ -3,7 +3,7 @@
 pub mod messages;
 pub mod model;
 
-use super::{Budget, Library, Setting, TIGHT_CACHE, export};
+use super::library::{Budget, Library, Setting, TIGHT_CACHE, export};
 use crate::{Cause, evidence::CallKind};
 
 pub static LIBRARY: Library = Library {

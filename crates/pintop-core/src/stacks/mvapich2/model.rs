@@ -2,7 +2,7 @@
 
 use crate::{
     drivers::Queue,
-    plan::{Amounts, Cache, Change, Error, Job, Model, Pattern, Sheet},
+    model::{Amounts, Cache, Change, Error, Job, Model, Pattern, Sheet},
     stacks::Version,
     units::{Bytes, count, counted},
 };

@@ -3,14 +3,14 @@
 pub mod messages;
 pub mod model;
 
-use super::{Library, VersionIn, export};
+use super::library::{Library, VersionIn, export};
 use crate::{Cause, finding::Remedy};
 
 pub static LIBRARY: Library = Library {
     title: "NCCL",
     files: &["libnccl", "librccl"],
     version_in: Some(VersionIn::FileName("libnccl.")),
-    settings: &["NCCL_IB_HCA"],
+    settings: &["NCCL_IB_HCA", "NCCL_IB_GID_INDEX", "NCCL_IB_DISABLE", "NCCL_NET", "NCCL_SOCKET_IFNAME", "NCCL_CROSS_NIC", "NCCL_NET_GDR_LEVEL", "NCCL_DMABUF_ENABLE"],
     cache_bound: |_, _| None,
     cache_holds_pools: |_| false,
     without_cache_bound: |_, _| {
@@ -24,8 +24,14 @@ pub static LIBRARY: Library = Library {
         Cause::Shm => {
             vec![export("NCCL_SHM_DISABLE=1", "GPUs of a node with no direct path use the network")]
         }
-        Cause::GpuMemory => {
-            vec![export("NCCL_NET_GDR_LEVEL=LOC", "no GPUDirect; buffers go through host memory")]
+        Cause::GpuMemory | Cause::PciIsolation => {
+            let by_dmabuf = evidence.failure.as_ref().is_some_and(|failure| failure.request.dmabuf);
+            let narrow = by_dmabuf.then(|| export("NCCL_DMABUF_ENABLE=0", "keeps GPUDirect if the peer-memory module is loaded"));
+            let blunt = export("NCCL_NET_GDR_LEVEL=LOC", "no GPUDirect; buffers go through host memory");
+            narrow.into_iter().chain([blunt]).collect()
+        }
+        Cause::Addressing => {
+            vec![export("NCCL_CROSS_NIC=0", "if rails are not wired to each other: keeps each connection on one rail")]
         }
         Cause::WrongTransport if evidence.driver().is_some_and(|driver| !driver.has_rc) => {
             vec![Remedy::user("add the aws-ofi-nccl plugin to LD_LIBRARY_PATH", "its own transport needs RC, which this card lacks")]

@@ -3,7 +3,7 @@
 
 use crate::{
     drivers::Queue,
-    plan::{Amounts, Change, Error, Model, Pattern, Per, Sheet},
+    model::{Amounts, Change, Error, Model, Pattern, Per, Sheet},
     stacks::Version,
     units::{Bytes, counted},
 };

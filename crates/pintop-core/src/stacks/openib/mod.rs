@@ -3,7 +3,8 @@
 pub mod messages;
 pub mod model;
 
-use super::{Budget, Library, Setting, Version, VersionIn, export};
+use super::library::{Budget, Library, Setting, VersionIn, export};
+use crate::version::Version;
 use crate::{Cause, evidence::Evidence, finding::Remedy};
 
 pub static LIBRARY: Library = Library {

@@ -4,7 +4,7 @@
 use super::{TWO_QUEUES, XRC_QUEUES, has_xrc};
 use crate::{
     drivers::Queue,
-    plan::{Amounts, Cache, Change, Error, Model, Sheet},
+    model::{Amounts, Cache, Change, Error, Model, Sheet},
     stacks::{StackId, Version},
     units::{Bytes, count, counted},
 };

@@ -3,7 +3,7 @@
 pub mod messages;
 pub mod model;
 
-use super::{Library, export};
+use super::library::{Library, export};
 use crate::Cause;
 
 pub static LIBRARY: Library = Library {

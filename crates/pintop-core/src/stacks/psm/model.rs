@@ -3,7 +3,7 @@
 
 use crate::{
     evidence::Object,
-    plan::{Amounts, Change, Error, Flavour, Model, Per, Sheet},
+    model::{Amounts, Change, Error, Flavour, Model, Per, Sheet},
     units::{Bytes, counted},
 };
 

@@ -3,14 +3,15 @@
 pub mod messages;
 pub mod model;
 
-use super::{Budget, Library, Setting, TIGHT_CACHE, Version, VersionIn, WITHOUT_FORK_PROTECTION, export};
-use crate::{Cause, drivers::Driver, evidence::Evidence, finding::Remedy, launch::Environment};
+use super::library::{Budget, Library, Setting, TIGHT_CACHE, VersionIn, WITHOUT_FORK_PROTECTION, export};
+use crate::version::Version;
+use crate::{Cause, drivers::Driver, evidence::Evidence, finding::Remedy, evidence::Environment};
 
 pub static LIBRARY: Library = Library {
     title: "UCX",
     files: &["libucp.", "libuct.", "libuct_", "libucs.", "libucm."],
     version_in: Some(VersionIn::Strings("libucp.", &[1])),
-    settings: &["UCX_NET_DEVICES", "UCX_IB_FORK_INIT", "UCX_RNDV_THRESH", "UCX_ZCOPY_THRESH"],
+    settings: &["UCX_NET_DEVICES", "UCX_IB_GID_INDEX", "UCX_IB_PATH_MTU", "UCX_IB_GPU_DIRECT_RDMA", "UCX_IB_FORK_INIT", "UCX_RNDV_THRESH", "UCX_ZCOPY_THRESH"],
     cache_bound,
     // Until 1.16 the cache lies below the pools, in UCT.
     cache_holds_pools: |version| !version.since(1, 16),
@@ -109,7 +110,7 @@ fn remedies(cause: Cause, _: Option<Version>, evidence: &Evidence) -> Vec<Remedy
             "UCX_SYSV_HUGETLB_MODE=n UCX_POSIX_HUGETLB_MODE=n UCX_IB_ALLOC=thp,mmap,heap",
             "buffer pools in ordinary pages",
         )],
-        Cause::GpuMemory => {
+        Cause::GpuMemory | Cause::PciIsolation => {
             vec![export("UCX_IB_GPU_DIRECT_RDMA=no", "GPU buffers are copied through host memory")]
         }
         Cause::BadAddress => vec![export(

@@ -3,7 +3,7 @@
 
 use crate::{
     drivers::Queue,
-    plan::{Amounts, Cache, Change, Error, Model, Sheet},
+    model::{Amounts, Cache, Change, Error, Model, Sheet},
     stacks::Version,
     units::{Bytes, count, counted},
 };

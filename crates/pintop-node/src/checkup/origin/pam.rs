@@ -258,7 +258,7 @@ pub fn sshd(inquiry: &Inquiry, chain: &[Member]) -> Origin {
                 (UsePam::Stated(_, Some(place)), Some(sshd)) if sshd.predates(&place.file) => (
                     format!("sshd has not been restarted since {} changed", place.file),
                     vec![
-                        Remedy::admin(&restart, format!("{place} is right"))
+                        Remedy::admin(restart.as_str(), format!("{place} is right"))
                             .takes(Takes::DaemonRestart),
                     ],
                 ),

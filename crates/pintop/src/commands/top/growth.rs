@@ -4,7 +4,8 @@ use std::{thread, time::Duration};
 
 use pintop_core::{
     Cause,
-    evidence::{Site, by_call_path, call_path},
+    call_path::{by_call_path, call_path},
+    evidence::Site,
     rules::Held,
     units::Pid,
 };
@@ -21,7 +22,7 @@ pub struct Suspect {
 pub fn watch(Suspect { pid, cause }: Suspect, time: Duration) -> Option<Site> {
     let before = live::sites(pid);
     thread::sleep(time);
-    fastest(cause.limit().held, &before?, &live::sites(pid)?)
+    fastest(cause.rule().held, &before?, &live::sites(pid)?)
 }
 
 /// The site that gained most of what is running out, as it is now.

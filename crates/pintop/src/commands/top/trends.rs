@@ -11,6 +11,7 @@ use pintop_core::{
     evidence::{Evidence, Object, Process, Site},
     finding::{Finding, Usage},
     forecast::History,
+    judge,
     rules::{Held, Scope},
     units::Pid,
 };
@@ -92,7 +93,7 @@ impl Trends {
     fn gain(&self, Suspect { pid, cause }: Suspect) -> u64 {
         let count =
             |holding: &Holding, object| holding.objects[object].map_or(0, |count| count.value);
-        let amount = |holding: &Holding| match cause.limit().held {
+        let amount = |holding: &Holding| match cause.rule().held {
             Held::Nothing => 0,
             Held::PinnedBytes => holding.pinned.unwrap_or_default().0,
             Held::Shared(object) => count(holding, object),
@@ -163,7 +164,7 @@ impl Trends {
             history.push(seconds, used);
             let forecast = history
                 .forecast(capacity, self.warn_after.as_secs_f64())
-                .filter(|_| usage.cause.limit().is_forecast())?;
+                .filter(|_| usage.cause.rule().is_forecast())?;
             let device = survey
                 .devices
                 .iter()
@@ -177,7 +178,11 @@ impl Trends {
             };
             found.push((
                 forecast.seconds_left,
-                forecast.finding(usage.cause, &evidence),
+                judge(judge::Growth {
+                    cause: usage.cause,
+                    forecast,
+                    evidence: &evidence,
+                }),
                 evidence,
             ));
             Some(())
@@ -196,7 +201,7 @@ impl Trends {
             let own = process
                 .limits
                 .iter()
-                .filter(|limit| limit.usage.cause.limit().scope != Scope::Device);
+                .filter(|limit| limit.usage.cause.rule().scope != Scope::Device);
             for limit in own.filter(|limit| !survey.limits.contains(&limit.usage)) {
                 follow(
                     &limit.usage,
@@ -273,7 +278,7 @@ mod tests {
                 start + Duration::from_secs(second),
             );
         }
-        let summary = &trends.forecasts[0].summary;
+        let summary = &trends.forecasts[0].summary();
         assert!(
             summary.contains("rxe0") && summary.ends_with("about 38 minutes"),
             "{summary}"

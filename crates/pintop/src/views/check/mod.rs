@@ -278,7 +278,7 @@ fn troubles(fold: &Fold, with_every_host: bool) -> Vec<String> {
         _ => String::new(),
     };
     let finding = |On { what, hosts }: &On<Finding>| {
-        let body = findings::notes(&what.evidence) + &findings::remedies(&what.remedies);
+        let body = findings::notes(&what.notes()) + &findings::remedies(&what.remedies);
         (
             what.severity,
             format!("{}\n{}{body}", findings::headline(what), every(hosts)),

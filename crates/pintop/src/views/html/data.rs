@@ -288,7 +288,7 @@ impl Encoder {
         let limit = json!({
             "cause": cause,
             "device": series.device.as_deref().map(name),
-            "resource": cause.limit().resource,
+            "resource": cause.rule().resource,
             "bytes": series.peak.unit == Unit::Bytes,
             "hedges": [peak.hedge(), gauge.limit().map_or("", |limit| limit.hedge())],
         });

@@ -1,98 +1,15 @@
-//! Each rule's verdicts on evidence that is built by hand, above all for hardware that the lab
-//! lacks.
+//! The rules of the limits.
 
 use pintop_core::{
     Cause::{self, *},
-    evidence::{Evidence, Sign, Strength},
-    finding::{
-        Confidence::{self, *},
-        Diagnosis, Severity,
-    },
-    judge, usage,
+    evidence::{Sign, Strength},
+    finding::{Confidence::*, Severity},
+    usage,
 };
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 
-const KIB: u64 = 1 << 10;
-const MIB: u64 = 1 << 20;
-const GIB: u64 = 1 << 30;
-
-fn measured(value: u64) -> Value {
-    json!({"value": value, "basis": "measured"})
-}
-
-fn at_least(value: u64) -> Value {
-    json!({"value": value, "basis": "measured", "bound": "at-least"})
-}
-
-fn modelled(value: u64) -> Value {
-    json!({"value": value, "basis": "modelled"})
-}
-
-fn gauge(used: u64, limit: u64) -> Value {
-    json!({"used": measured(used), "cap": {"limit": measured(limit)}})
-}
-
-fn rlimit(soft: u64) -> Value {
-    json!({"soft": {"limit": measured(soft)}, "vantage": "rank"})
-}
-
-/// Evidence in the form that records keep, one field at a time.
-#[derive(Clone, Debug)]
-struct Seen(Value);
-
-fn failed(makes: &str, errno: &str, device: &str) -> Seen {
-    Seen(
-        json!({"failure": {"call": "call", "makes": makes, "errno": errno}, "device": {"name": device}}),
-    )
-}
-
-fn region(length: u64, errno: &str, device: &str) -> Seen {
-    failed("region", errno, device).with(
-        "failure.request",
-        json!({"address": "0x7f0000000000", "length": length}),
-    )
-}
-
-impl Seen {
-    fn with(mut self, path: &str, value: impl Into<Value>) -> Self {
-        *path.split('.').fold(&mut self.0, |at, name| &mut at[name]) = value.into();
-        self
-    }
-
-    fn pinned(self, pinned: Value, limit: u64) -> Self {
-        self.with("process.pinned", pinned)
-            .with("process.memlock", rlimit(limit))
-    }
-
-    fn evidence(&self) -> Evidence {
-        serde_json::from_value(self.0.clone()).unwrap()
-    }
-
-    fn judged(&self) -> Diagnosis {
-        judge(&self.evidence())
-    }
-
-    fn best(&self) -> (Cause, Confidence) {
-        self.judged()
-            .findings
-            .first()
-            .map(|best| (best.cause, best.confidence))
-            .unwrap()
-    }
-
-    fn of(&self, cause: Cause) -> Option<Confidence> {
-        self.judged()
-            .findings
-            .iter()
-            .find(|finding| finding.cause == cause)
-            .map(|finding| finding.confidence)
-    }
-
-    fn rules_out(&self, cause: Cause) -> bool {
-        self.judged().ruled_out.iter().any(|out| out.cause == cause)
-    }
-}
+use super::*;
 
 #[test]
 fn an_errno_alone_names_no_cause() {
@@ -168,7 +85,7 @@ fn cap_ipc_lock_lifts_memlock_except_in_a_user_namespace() {
     assert_eq!(over("void").best(), (Memlock, Confirmed));
     assert!(
         over("void").judged().findings[0]
-            .evidence
+            .notes()
             .iter()
             .any(|note| note.text.contains("user namespace"))
     );
@@ -242,7 +159,7 @@ fn mlx5_firmware_may_refuse_far_below_its_maximum() {
                 .decide
                 .as_ref()
                 .unwrap()
-                .contains("dmesg")
+                .contains("last_failed")
         );
         assert!(!at(10).rules_out(MaxMr));
     }
@@ -279,7 +196,7 @@ fn a_translation_table_covers_more_with_larger_pages() {
         (Mtt, Severity::Warning)
     );
     assert_eq!(
-        findings[0].remedies[0].action,
+        findings[0].remedies[0].action.to_string(),
         "options mlx4_core log_num_mtt=24 log_mtts_per_seg=3"
     );
     assert_eq!(node.with("node.page_size", 64 * KIB).of(Mtt), None);

@@ -5,10 +5,10 @@ use std::{fmt, str::FromStr};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Error;
+use super::error::Error;
 use crate::{
-    launch::Environment,
-    stacks::Stack,
+    evidence::{Environment, Evidence},
+    stack_id::Stack,
     units::{Bytes, count, counted},
 };
 
@@ -77,6 +77,15 @@ impl Job {
         }
     }
 
+    /// Of this size, with the process's own stack and settings; `None` if its stack is unknown.
+    pub fn all_to_all(evidence: &Evidence, nodes: u64, ppn: u64) -> Option<Self> {
+        let stack = *evidence.process.stacks.first()?;
+        Some(Self {
+            settings: evidence.process.settings.clone(),
+            ..Self::new(stack, nodes, ppn, Pattern::AllToAll)
+        })
+    }
+
     /// The same with more settings, written `NAME=VALUE NAME=VALUE`.
     pub fn with(mut self, assignments: &str) -> Self {
         let pairs = assignments
@@ -108,7 +117,7 @@ impl Job {
         }
     }
 
-    pub(super) fn validate(&self) -> Result<(), Error> {
+    pub(crate) fn validate(&self) -> Result<(), Error> {
         let sizes = [
             ("nodes", self.nodes, MOST_NODES),
             ("ranks a node", self.ppn, MOST_PPN),

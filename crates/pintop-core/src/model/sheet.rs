@@ -1,12 +1,17 @@
 //! What a stack's model writes on: it names queues and buffer pools, and the driver's table prices
 //! them.
 
-use super::{Amounts, Cache, Error, Job, Needs, Per, Term};
+use super::{
+    error::Error,
+    job::Job,
+    needs::{Amounts, Cache, Needs, Per, Term},
+};
 use crate::{
     drivers::{Driver, Mtt, Queue},
     evidence::Evidence,
-    stacks::{Stack, StackId, Version},
+    stack_id::{Stack, StackId},
     units::{Bytes, count, counted},
+    version::Version,
 };
 
 /// Above any depth, count or buffer size that a library takes, and small enough to multiply safely.
@@ -26,7 +31,7 @@ pub struct Sheet<'a> {
 }
 
 impl<'a> Sheet<'a> {
-    pub(super) fn new(
+    pub(crate) fn new(
         job: &'a Job,
         site: &'a Evidence,
         driver: &'static Driver,
@@ -72,7 +77,7 @@ impl<'a> Sheet<'a> {
         }
     }
 
-    pub(super) fn finish(mut self) -> Needs {
+    pub(crate) fn finish(mut self) -> Needs {
         self.needs.total(self.job, self.nothing);
         self.needs
     }
@@ -164,7 +169,7 @@ impl<'a> Sheet<'a> {
     }
 
     /// The program's own buffers, as far as the cache keeps them.
-    pub(super) fn add_buffers(&mut self) {
+    pub(crate) fn add_buffers(&mut self) {
         let Some(buffers) = self.job.buffers else {
             return;
         };

@@ -3,10 +3,10 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Job;
+use super::job::Job;
 use crate::{
     evidence::Object,
-    stacks::Stack,
+    stack_id::Stack,
     units::{Bytes, count, counted},
 };
 
@@ -127,7 +127,7 @@ pub struct Needs {
 
 impl Needs {
     /// Adds the terms up. `nothing` says which figures are known.
-    pub(super) fn total(&mut self, job: &Job, nothing: Amounts) {
+    pub(crate) fn total(&mut self, job: &Job, nothing: Amounts) {
         let sum = |per| {
             let terms = self.arithmetic.iter().filter(|term| term.per == per);
             terms.fold(nothing, |sum, term| sum.plus(term.amounts))

@@ -1,0 +1,45 @@
+//! How a process ended.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Ending {
+    Exit(i32),
+    Signal(i32),
+    /// It and its parent vanished with no exit on record.
+    FromOutside,
+}
+
+impl Ending {
+    pub const KILL: Self = Self::Signal(9);
+
+    pub fn is_bad(self) -> bool {
+        self != Self::Exit(0)
+    }
+
+    /// Whether somebody told it to end, as a launcher does to the other ranks when one dies.
+    pub fn was_told_to(self) -> bool {
+        matches!(self, Self::FromOutside | Self::Signal(1 | 2 | 15))
+    }
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const NAMES: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM";
+        match *self {
+            Self::Exit(0) => f.write_str("finished"),
+            Self::Exit(status) => write!(f, "exited with status {status}"),
+            Self::Signal(number) => match NAMES.split(' ').nth((number as usize).wrapping_sub(1)) {
+                Some(name) => write!(f, "was killed by SIG{name}"),
+                None => write!(f, "was killed by signal {number}"),
+            },
+            Self::FromOutside => f.write_str("was ended from outside"),
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! The one judge. It asks the rules, weighs rival causes and orders the answers. Nothing after it
+//! changes a confidence or an order: whatever should make it doubt is part of the evidence.
+
+mod growth;
+mod planned;
+mod process;
+mod question;
+mod remedies;
+mod scale;
+mod signs;
+
+pub use growth::Growth;
+pub use planned::Planned;
+pub use process::usage;
+pub use question::Question;
+
+/// Judges evidence about a process, a job or a fleet.
+pub fn judge<Q: Question>(question: Q) -> Q::Answer {
+    question.answer()
+}

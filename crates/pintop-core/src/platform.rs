@@ -1,0 +1,160 @@
+//! Where a job runs: in which container, under which scheduler, and started by which launcher.
+//! Advice is worded for it.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Each part is `None` where it is unknown.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Platform {
+    pub container: Option<Container>,
+    pub scheduler: Option<Scheduler>,
+    pub launcher: Option<Launcher>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Container {
+    /// Known to run on the host itself.
+    None,
+    Docker,
+    Podman,
+    Kubernetes,
+    /// Or Singularity. It inherits the limits, devices and `/dev/shm` of whatever starts it.
+    Apptainer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Scheduler {
+    /// Known to be started from a shell.
+    None,
+    Slurm,
+    Pbs,
+    Lsf,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Launcher {
+    /// Known to be started directly.
+    None,
+    Mpirun,
+    Srun,
+    Torchrun,
+    Ray,
+}
+
+/// What a user can say of it with one word.
+const NAMES: &[(&str, Platform)] = &[
+    ("shell", Platform::under(Scheduler::None)),
+    ("slurm", Platform::under(Scheduler::Slurm)),
+    ("pbs", Platform::under(Scheduler::Pbs)),
+    ("lsf", Platform::under(Scheduler::Lsf)),
+    ("docker", Platform::inside(Container::Docker)),
+    ("podman", Platform::inside(Container::Podman)),
+    ("kubernetes", Platform::inside(Container::Kubernetes)),
+    ("apptainer", Platform::inside(Container::Apptainer)),
+    ("mpirun", Platform::by(Launcher::Mpirun)),
+    ("srun", Platform::by(Launcher::Srun)),
+    ("torchrun", Platform::by(Launcher::Torchrun)),
+    ("ray", Platform::by(Launcher::Ray)),
+];
+
+impl Platform {
+    pub const UNKNOWN: Self = Self {
+        container: None,
+        scheduler: None,
+        launcher: None,
+    };
+
+    pub const fn inside(container: Container) -> Self {
+        Self {
+            container: Some(container),
+            ..Self::UNKNOWN
+        }
+    }
+
+    pub const fn under(scheduler: Scheduler) -> Self {
+        Self {
+            scheduler: Some(scheduler),
+            ..Self::UNKNOWN
+        }
+    }
+
+    pub const fn by(launcher: Launcher) -> Self {
+        Self {
+            launcher: Some(launcher),
+            ..Self::UNKNOWN
+        }
+    }
+
+    /// Fills in what is unknown from `other`.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            container: self.container.or(other.container),
+            scheduler: self.scheduler.or(other.scheduler),
+            launcher: self.launcher.or(other.launcher),
+        }
+    }
+
+    /// The container, if it is of a kind that sets its own limits and devices.
+    pub fn isolating_container(self) -> Option<Container> {
+        self.container
+            .filter(|kind| !matches!(kind, Container::None | Container::Apptainer))
+    }
+
+    /// Whether no container was seen, and nothing speaks against one either.
+    pub fn may_be_in_a_container(self) -> bool {
+        self.container.is_none() && self.scheduler.is_none()
+    }
+
+    /// The command that runs `pintop ARGUMENTS` where the ranks run, with their limits.
+    pub fn command(self, arguments: &str) -> String {
+        let launcher = match (self.launcher, self.scheduler) {
+            (Some(Launcher::Srun), _) | (None, Some(Scheduler::Slurm)) => "srun ",
+            (Some(Launcher::Mpirun), _) => "mpirun ",
+            (None, _) if self.isolating_container().is_none() => "mpirun ",
+            _ => "",
+        };
+        format!("{launcher}pintop {arguments}")
+    }
+
+    /// The command that traces the job.
+    pub fn tracing_command(self) -> String {
+        match self.launcher {
+            Some(Launcher::Torchrun) => self.command("run -- torchrun ..."),
+            Some(Launcher::Ray) => self.command("run -- ray start --block ..."),
+            _ => self.command("run -- ./app"),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("`{0}` is not a setting; name one or more of {names}, with commas between", names = names())]
+pub struct UnknownPlatform(String);
+
+fn names() -> String {
+    let names: Vec<&str> = NAMES.iter().map(|(name, _)| *name).collect();
+    names.join(", ")
+}
+
+/// `docker`, `slurm,apptainer`
+impl std::str::FromStr for Platform {
+    type Err = UnknownPlatform;
+    fn from_str(list: &str) -> Result<Self, UnknownPlatform> {
+        let platform = list.split(',').try_fold(Self::UNKNOWN, |all, word| {
+            NAMES
+                .iter()
+                .find(|(name, _)| name.eq_ignore_ascii_case(word.trim()))
+                .map(|(_, platform)| all.or(*platform))
+                .ok_or_else(|| UnknownPlatform(word.to_owned()))
+        })?;
+        // Whoever names a scheduler and no container means that there is none.
+        Ok(match platform.scheduler {
+            Some(_) => platform.or(Self::inside(Container::None)),
+            None => platform,
+        })
+    }
+}

@@ -1,0 +1,196 @@
+//! What the rules about devices, links and addresses have in common: which ports a job would use,
+//! and when a fault of the node is why it failed.
+
+use super::{
+    rule::{Case, Fit, Verdict},
+    selection::{self, DEVICES, Reliance},
+};
+use crate::{
+    evidence::{Access, CallKind, Device, Evidence, Failure, Port, Source},
+    finding::{Action, Confidence, Fact, Part, Remedy},
+};
+
+#[derive(Clone, Copy)]
+pub struct DevicePort<'a> {
+    pub device: &'a Device,
+    pub port: &'a Port,
+}
+
+impl DevicePort<'_> {
+    pub fn part(self) -> Part {
+        Part::Port(self.device.name.clone(), self.port.number)
+    }
+
+    pub fn state(self) -> Fact {
+        Fact::Port(self.device.name.clone(), self.port.clone())
+    }
+
+    pub fn gids(self) -> Fact {
+        Fact::Gids(self.device.name.clone(), self.port.clone())
+    }
+
+    pub fn is(self, device: &str, port: u32) -> bool {
+        self.device.name == device && self.port.number == port
+    }
+}
+
+pub fn can_open(device: &Device) -> bool {
+    device
+        .access
+        .as_ref()
+        .is_none_or(|access| *access == Access::Usable)
+}
+
+pub fn all_devices(evidence: &Evidence) -> &[Device] {
+    evidence
+        .fabric
+        .as_ref()
+        .map_or(&[], |fabric| &fabric.devices)
+}
+
+pub fn all_ports(evidence: &Evidence) -> impl Iterator<Item = DevicePort<'_>> {
+    let devices = all_devices(evidence).iter();
+    devices.flat_map(|device| {
+        device
+            .ports
+            .iter()
+            .map(move |port| DevicePort { device, port })
+    })
+}
+
+/// Whether the job would use that device, or that port of it. A library opens every device to try
+/// it, so its variables decide; a program that calls verbs itself opens those that it wants.
+fn is_chosen(device: &str, port: Option<u32>, evidence: &Evidence) -> bool {
+    let (process, lists) = (&evidence.process, selection::in_force(DEVICES, evidence));
+    let opened = process.traffic.as_ref().map_or(&[][..], |it| &it.opened);
+    if process.stacks.is_empty() && !opened.is_empty() {
+        return opened.iter().any(|name| name == device);
+    }
+    lists.is_empty() || lists.iter().any(|list| list.admits(device, port))
+}
+
+pub fn chosen_devices(evidence: &Evidence) -> Vec<&Device> {
+    let devices = all_devices(evidence).iter();
+    devices
+        .filter(|device| is_chosen(&device.name, None, evidence))
+        .collect()
+}
+
+/// Those of devices that the process can open.
+pub fn chosen_ports(evidence: &Evidence) -> Vec<DevicePort<'_>> {
+    all_ports(evidence)
+        .filter(|it| {
+            can_open(it.device) && is_chosen(&it.device.name, Some(it.port.number), evidence)
+        })
+        .collect()
+}
+
+/// The ports through which the process reached its peers.
+pub fn used_ports(evidence: &Evidence) -> Vec<DevicePort<'_>> {
+    let uses = evidence
+        .process
+        .traffic
+        .as_ref()
+        .map_or(&[][..], |it| &it.connected);
+    let is_used = |it: &DevicePort| uses.iter().any(|used| it.is(&used.device, used.port));
+    all_ports(evidence).filter(is_used).collect()
+}
+
+/// The port of the failed connection or transfer, if the node was read.
+pub fn failed_port(evidence: &Evidence) -> Option<DevicePort<'_>> {
+    let failure = fatal(evidence, &[CallKind::Connection, CallKind::Transfer])?;
+    let number = failure.request.path.as_ref().and_then(|path| path.port);
+    let name = evidence.device_name()?;
+    all_ports(evidence).find(|it| it.is(name, number.unwrap_or(1)))
+}
+
+/// The failure, if it is of one of these kinds and the process is not known to have survived it.
+pub fn fatal<'a>(evidence: &'a Evidence, kinds: &[CallKind]) -> Option<&'a Failure> {
+    (evidence.failure.as_ref())
+        .filter(|failure| !failure.survived && kinds.contains(&failure.makes))
+}
+
+/// The status of the failed transfer.
+pub fn completion_status(evidence: &Evidence) -> Option<u32> {
+    Some(evidence.failure.as_ref()?.completion?.status)
+}
+
+pub fn has_connected(evidence: &Evidence) -> bool {
+    (evidence.process.traffic.as_ref()).is_some_and(|traffic| !traffic.connected.is_empty())
+}
+
+/// A case that the node was measured to have, before it is known to matter to the job.
+pub fn measured() -> Case {
+    Case::new(Confidence::Confirmed, Fit::Strong)
+}
+
+/// The verdict on a fault that leaves the process without RDMA. It is the cause only of a job that
+/// looked for a device, reached no peer, and had nothing to fall back to.
+pub fn blame(fault: Option<Case>, evidence: &Evidence) -> Verdict {
+    let Some(case) = fault else {
+        return Verdict::Unknown;
+    };
+    let reliance = selection::reliance(evidence);
+    if evidence.source == Source::Check {
+        return match reliance {
+            Reliance::Off(_) => case.warns(),
+            _ => case.fails(),
+        };
+    }
+    if has_connected(evidence) {
+        return Verdict::Unknown;
+    }
+    let case = Case {
+        confidence: Confidence::Likely,
+        ..case
+    };
+    let starting = [
+        CallKind::DeviceList,
+        CallKind::Context,
+        CallKind::Connection,
+        CallKind::Endpoint,
+    ];
+    let traffic = evidence.process.traffic.as_ref();
+    let has_failed_call = fatal(evidence, &starting).is_some();
+    // Without libibverbs a library cannot even look.
+    let could_not_look = !evidence.process.stacks.is_empty()
+        && (evidence.fabric.as_ref()).is_some_and(|fabric| fabric.has_libibverbs == Some(false));
+    let has_looked = could_not_look || traffic.is_some_and(|traffic| traffic.looked_for_devices);
+    let fell_back = all_devices(evidence).is_empty()
+        || evidence.job.spans_hosts() == Some(false)
+        || traffic.is_some_and(|traffic| traffic.tcp_bytes.is_some_and(|bytes| bytes.0 > 0));
+    match reliance {
+        Reliance::Off(_) => Verdict::Unknown,
+        _ if has_failed_call => case.fails(),
+        _ if !has_looked || !evidence.died_in_silence() => Verdict::Unknown,
+        Reliance::Required => case.of_the_ending().fails(),
+        Reliance::Preferred if fell_back => Verdict::Unknown,
+        Reliance::Preferred => case.warns(),
+    }
+}
+
+/// Names ports that work, in the variable of the job's library; `None` if there is none.
+pub fn use_working_ports(evidence: &Evidence) -> Option<Remedy> {
+    let working: Vec<DevicePort> = all_ports(evidence)
+        .filter(|it| can_open(it.device) && it.port.is_active())
+        .collect();
+    let first = working.first()?;
+    // A library cannot mix InfiniBand and RoCE ports.
+    let alike = working
+        .iter()
+        .filter(|it| it.port.link_layer == first.port.link_layer);
+    let names: Vec<String> = alike
+        .map(|it| format!("{}:{}", it.device.name, it.port.number))
+        .collect();
+    let cost = "the ports that work on this node; other nodes may name theirs differently";
+    Some(match selection::to_set(DEVICES, evidence) {
+        Some(variable) if variable.name == "FI_VERBS_DEVICE_NAME" => {
+            Remedy::user(Action::set_one(variable.name, &first.device.name), cost)
+        }
+        Some(variable) => Remedy::user(Action::set_one(variable.name, names.join(",")), cost),
+        None => Remedy::user(
+            format!("tell the program to use {}", names.join(" or ")),
+            cost,
+        ),
+    })
+}

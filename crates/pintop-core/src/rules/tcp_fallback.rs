@@ -1,0 +1,154 @@
+//! A job that ran over TCP although it could have had RDMA.
+
+use super::{
+    addressing, device_access, fabric, link_down, no_device, provider,
+    rule::{Case, Fit, Held, Rule, Scope, Verdict, check_it},
+    selection::{self, DEVICES, Reliance, Setting},
+};
+use crate::{
+    evidence::{Evidence, Source},
+    finding::{Action, Claim, Confidence, Fact, Part, Remedy, Subject},
+    stacks::StackId,
+    units::Bytes,
+};
+
+pub static RULE: Rule = Rule {
+    resource: "",
+    claim: Some(Claim::hedged("the job ran over TCP, not RDMA", "the job may have run over TCP, not RDMA")),
+    scope: Scope::Node,
+    held: Held::Nothing,
+    manual: "\
+NCCL, UCX and Open MPI go on over TCP when they find no usable adapter, or when a variable turns RDMA off. The \
+job then works, several times slower. This warning needs a job on several hosts, a node with an adapter, and a \
+rank that sent data to another host over TCP and reached no peer through RDMA.
+
+Remove what the warning names. `NCCL_NET=IB`, or a `UCX_TLS` without `tcp`, makes such a job fail instead.",
+    subject: |_| Part::Job,
+    usage: |_| None,
+    test,
+    remedies,
+    decide: |evidence| check_it(evidence, "whether ranks can use RDMA"),
+};
+
+/// More than a job's start-up sends over TCP.
+const SURELY_DATA: Bytes = Bytes::mib(1);
+
+fn test(evidence: &Evidence) -> Verdict {
+    let process = &evidence.process;
+    let Some(traffic) = process
+        .traffic
+        .as_ref()
+        .filter(|_| evidence.source == Source::Job)
+    else {
+        return Verdict::Unknown;
+    };
+    let Some(bytes) = traffic.tcp_bytes.filter(|bytes| bytes.0 > 0) else {
+        return Verdict::Unknown;
+    };
+    let devices = fabric::all_devices(evidence);
+    // PSM and Slingshot move data with no verbs call to see.
+    let avoids_verbs = process.stacks.iter().any(|stack| stack.id == StackId::Psm)
+        || (evidence.fabric.iter()).any(|fabric| !fabric.slingshot.is_empty())
+        || (devices.iter().filter_map(|it| it.driver()?.native)).any(|native| native.avoids_verbs);
+    let setting = turned_off_by(evidence);
+    let communicates =
+        traffic.looked_for_devices || !process.stacks.is_empty() || setting.is_some();
+    let had_a_choice = evidence.job.spans_hosts() == Some(true) && !devices.is_empty();
+    if !had_a_choice || !communicates || avoids_verbs || fabric::has_connected(evidence) {
+        return Verdict::Unknown;
+    }
+    let why = match (setting, obstacle(evidence)) {
+        (Some(setting), _) => vec![setting.fact()],
+        (None, Some(Obstacle { rule, case })) => {
+            let subject = Subject::new(
+                case.subject.unwrap_or_else(|| (rule.subject)(evidence)),
+                evidence,
+            );
+            let claim = case.claim.or(rule.claim.clone());
+            let because = claim
+                .map(|claim| Fact::remark("because", claim.words(&subject, Confidence::Likely)));
+            because.into_iter().chain(case.facts).collect()
+        }
+        // A rank may just have had no peer on another host, and fetched its input.
+        (None, None) if bytes < SURELY_DATA => return Verdict::Unknown,
+        (None, None) => Vec::new(),
+    };
+    let confidence = match (why.is_empty(), bytes >= SURELY_DATA) {
+        (true, _) => Confidence::Possible,
+        (false, false) => Confidence::Likely,
+        (false, true) => Confidence::Confirmed,
+    };
+    let seen = format!(
+        "{} moved at least {bytes} over TCP between hosts, and reached no peer through RDMA",
+        process.name()
+    );
+    Case::new(confidence, Fit::Leading)
+        .note("traffic", seen)
+        .facts(why)
+        .warns()
+}
+
+/// A list of transports without RDMA, or of devices with only IP interfaces.
+fn turned_off_by(evidence: &Evidence) -> Option<Setting<'_>> {
+    if let Reliance::Off(setting) = selection::reliance(evidence) {
+        return Some(setting);
+    }
+    let has_none =
+        !fabric::all_devices(evidence).is_empty() && fabric::chosen_devices(evidence).is_empty();
+    let list = selection::in_force(DEVICES, evidence).into_iter().next();
+    list.filter(|_| has_none && no_device::fault(evidence).is_none())
+}
+
+struct Obstacle {
+    rule: &'static Rule,
+    case: Case,
+}
+
+fn obstacle(evidence: &Evidence) -> Option<Obstacle> {
+    let faults = [
+        (&no_device::RULE, no_device::fault(evidence)),
+        (&device_access::RULE, device_access::fault(evidence)),
+        (&provider::RULE, provider::fault(evidence)),
+        (&link_down::RULE, link_down::fault(evidence)),
+        (&addressing::RULE, addressing::fault(evidence)),
+    ];
+    faults
+        .into_iter()
+        .find_map(|(rule, case)| Some(Obstacle { rule, case: case? }))
+}
+
+fn remedies(evidence: &Evidence) -> Vec<Remedy> {
+    match (turned_off_by(evidence), obstacle(evidence)) {
+        (Some(setting), _) => {
+            let names = match setting.variable.name {
+                "OMPI_MCA_btl" => "OMPI_MCA_pml OMPI_MCA_btl",
+                name => name,
+            };
+            vec![Remedy::user(
+                Action::Unset(names.into()),
+                "unless TCP was meant",
+            )]
+        }
+        (None, Some(obstacle)) => (obstacle.rule.remedies)(evidence),
+        (None, None) => {
+            let strict = match evidence.process.stacks.first().map(|stack| stack.id) {
+                Some(StackId::Nccl) => Some("NCCL_NET=IB"),
+                Some(StackId::Ucx) => Some("UCX_TLS=^tcp"),
+                _ => None,
+            };
+            let cost = "the job then fails, and says why, if it cannot use RDMA";
+            let is_efa = evidence.driver().is_some_and(|driver| !driver.has_rc);
+            let plugin = Remedy::user(
+                "add the aws-ofi-nccl plugin to LD_LIBRARY_PATH",
+                "NCCL needs it on EFA",
+            );
+            match strict {
+                Some("NCCL_NET=IB") if is_efa => vec![plugin],
+                _ => strict
+                    .map(|it| Remedy::user(Action::set(it), cost))
+                    .into_iter()
+                    .collect(),
+            }
+        }
+    }
+}
