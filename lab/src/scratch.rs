@@ -5,6 +5,7 @@ use std::{
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
+    sync::atomic::{AtomicUsize, Ordering},
     thread::sleep,
     time::{Duration, Instant},
 };
@@ -13,7 +14,10 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 const PRELUDE: &str = include_str!("../vm/prelude.sh");
-const PATIENCE: Duration = Duration::from_secs(600);
+const MAX_WAIT: Duration = Duration::from_secs(600);
+
+/// How many values of [`Scratch`] there are.
+static EXISTING: AtomicUsize = AtomicUsize::new(0);
 
 /// A directory that anybody may write to, and the processes started in it, which end with it.
 pub struct Scratch(TempDir);
@@ -26,6 +30,8 @@ pub struct Ran {
 }
 
 impl Scratch {
+    /// A guest with rxe0, or with the adapters of a `Scratch` that still exists.
+    ///
     /// # Panics
     /// Outside the guest, since scripts exhaust limits and change sysctls.
     #[expect(
@@ -33,13 +39,35 @@ impl Scratch {
         reason = "it has side effects and can panic"
     )]
     pub fn new() -> Self {
+        let lab = Self::empty();
+        let is_rxe = fs::read_to_string("/run/lab/adapters").unwrap() == "rxe 1\n";
+        if !is_rxe && EXISTING.load(Ordering::Relaxed) == 1 {
+            lab.ok("use_adapters rxe");
+        }
+        lab
+    }
+
+    /// A guest with modelled adapters, given as to `use_adapters`: `mlx5 adapters=2 qp=64`.
+    pub fn on(adapters: &str) -> Self {
+        let lab = Self::empty();
+        lab.ok(&format!("use_adapters {adapters}"));
+        lab
+    }
+
+    fn empty() -> Self {
         assert!(
             Path::new("/run/job/boot").exists(),
             "this runs only in the lab's guest; use `cargo xtask test`"
         );
         let directory = tempfile::tempdir_in("/run/lab").unwrap();
         fs::set_permissions(directory.path(), fs::Permissions::from_mode(0o1777)).unwrap();
+        EXISTING.fetch_add(1, Ordering::Relaxed);
         Self(directory)
+    }
+
+    /// The firmware's answer to `held` or `peak`: a count for each device and kind of object.
+    pub fn firmware(&self, request: &str) -> Value {
+        self.run(&format!("firmware {request}")).json()
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -73,7 +101,7 @@ impl Scratch {
         let status = loop {
             match shell.try_wait().unwrap() {
                 Some(status) => break status.code().unwrap_or(-1),
-                None if started.elapsed() > PATIENCE => shell.kill().unwrap(),
+                None if started.elapsed() > MAX_WAIT => shell.kill().unwrap(),
                 None => sleep(Duration::from_millis(50)),
             }
         };
@@ -102,6 +130,7 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
+        EXISTING.fetch_sub(1, Ordering::Relaxed);
         let mark = format!("LAB_SCRATCH={}\0", self.0.path().display());
         let root = pintop_node::Root::live();
         let mut ours = root.pids();
@@ -121,7 +150,7 @@ impl Drop for Scratch {
                 .is_some_and(|life| !life.is_zombie)
         };
         let started = Instant::now();
-        while ours.iter().any(is_dying) && started.elapsed() < PATIENCE {
+        while ours.iter().any(is_dying) && started.elapsed() < MAX_WAIT {
             sleep(Duration::from_millis(20));
         }
     }

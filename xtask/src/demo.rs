@@ -6,7 +6,7 @@ use xshell::Shell;
 use crate::{stage, vm::Machine};
 
 pub fn run(sh: &Shell) -> Result<()> {
-    let stage = stage::build(sh, "lab")?;
+    let stage = stage::for_demo(sh)?;
     eprintln!("Booting a virtual machine with a Soft-RoCE device; the demo takes about a minute.");
     let machine = Machine {
         counted: true,

@@ -1,5 +1,6 @@
 //! `cargo xtask`. Each task installs what it lacks, on Debian 12.
 
+mod adapters;
 mod browser;
 mod demo;
 mod dist;
@@ -38,6 +39,9 @@ enum Task {
     /// Runs a shell command as root in the lab; files written to /run/out land in target/lab-out
     Lab {
         command: String,
+        /// Uses pintop and the test programs as they were last built
+        #[arg(long)]
+        no_build: bool,
         #[command(flatten)]
         machine: vm::Machine,
     },
@@ -86,8 +90,17 @@ fn main() -> Result<ExitCode> {
         Task::Lint => suite::lint(sh)?,
         Task::Browser => browser::by_itself(sh)?,
         Task::LabTest { filter, machine } => suite::some(sh, &filter, &machine)?,
-        Task::Lab { command, machine } => {
-            return Ok(machine.run(sh, &stage::build(sh, "lab")?, &command)?.into());
+        Task::Lab {
+            command,
+            no_build,
+            machine,
+        } => {
+            let stage = if no_build {
+                stage::directory(sh, "lab")?
+            } else {
+                stage::build(sh, "lab")?
+            };
+            return Ok(machine.run(sh, &stage, &command)?.into());
         }
         Task::Bench { group, host_only } => suite::bench(sh, group.as_deref(), host_only)?,
     }

@@ -4,6 +4,7 @@
 use std::{
     env,
     fs::{self, File},
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     path::{Path, PathBuf},
 };
 
@@ -13,7 +14,7 @@ use xshell::{Shell, cmd};
 pub const LAB: &str = "qemu-system-x86 busybox-static cpio kmod xz-utils iproute2 procps ibverbs-providers \
     ibverbs-utils libibverbs-dev openmpi-bin libopenmpi-dev ucx-utils python3-venv";
 pub const TESTS: &str = "slurmctld slurmd slurm-client munge openssh-server openssh-client pdsh tmux strace time \
-    libjemalloc2 perftest prometheus curl jq chromium chromium-driver shellcheck cppcheck npm";
+    libjemalloc2 perftest prometheus curl jq chromium chromium-driver shellcheck cppcheck npm lammps";
 pub const BENCHMARKS: &str = "ripgrep bpftrace";
 
 pub fn packages(sh: &Shell, list: &str) -> Result<()> {
@@ -83,6 +84,13 @@ pub fn cached(name: &str, recipe: &str, make: impl FnOnce(&Path) -> Result<()>) 
         fs::write(done, recipe)?;
     }
     Ok(directory)
+}
+
+/// Like [`cached`], for a recipe that is a file of the checkout. Each version of the file has its
+/// own directory, so that checkouts of different commits can share the cache.
+pub fn built(name: &str, recipe: &str, make: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(recipe);
+    cached(&format!("{name}-{hash:016x}"), recipe, make)
 }
 
 pub fn python(sh: &Shell, name: &str, requirements: &str) -> Result<PathBuf> {

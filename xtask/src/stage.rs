@@ -11,14 +11,40 @@ use xshell::{Shell, cmd};
 
 use crate::{checkout, setup, target};
 
+pub fn directory(sh: &Shell, name: &str) -> Result<PathBuf> {
+    Ok(sh.create_dir(target().join(format!("stage-{name}")))?)
+}
+
 /// pintop, the guest's tests (`guest`), the benchmarks (`bench`), and the programs of
 /// `lab/programs`.
 pub fn build(sh: &Shell, profile: &str) -> Result<PathBuf> {
     setup::packages(sh, setup::LAB)?;
     setup::other_mpis(sh)?;
-    let stage = target().join(format!("stage-{profile}"));
-    fs::create_dir_all(&stage)?;
-    let what = "-p pintop -p pintop-lab --features pintop-lab/guest --bins --test guest".split(' ');
+    let stage = directory(sh, profile)?;
+    let what = "-p pintop -p pintop-lab --features pintop-lab/guest --bins --test guest";
+    executables(sh, profile, what, &stage)?;
+    for source in sh.read_dir("lab/programs")? {
+        if source.extension().is_some_and(|end| end == "c") {
+            for build in builds(&source)? {
+                build.run(sh, &source, &stage)?;
+            }
+        }
+    }
+    Ok(stage)
+}
+
+/// Only pintop and the demo's program, which needs no MPI but Debian's.
+pub fn for_demo(sh: &Shell) -> Result<PathBuf> {
+    setup::packages(sh, setup::LAB)?;
+    let stage = directory(sh, "demo")?;
+    executables(sh, "lab", "-p pintop", &stage)?;
+    let source = checkout().join("lab/programs/blocks.c");
+    Build::with_mpicc("blocks").run(sh, &source, &stage)?;
+    Ok(stage)
+}
+
+fn executables(sh: &Shell, profile: &str, what: &str, stage: &Path) -> Result<()> {
+    let what = what.split(' ');
     let messages = cmd!(
         sh,
         "cargo build --profile {profile} {what...} --message-format json-render-diagnostics"
@@ -37,51 +63,74 @@ pub fn build(sh: &Shell, profile: &str) -> Result<PathBuf> {
             fs::copy(file, stage.join(name))?;
         }
     }
-    for source in sh
-        .read_dir("lab/programs")?
-        .iter()
-        .filter(|file| file.extension().is_some_and(|end| end == "c"))
-    {
-        program(sh, source, &stage)
-            .with_context(|| format!("cannot build {}", source.display()))?;
+    Ok(())
+}
+
+/// One way to compile a C program.
+struct Build {
+    name: String,
+    compiler: &'static str,
+    flags: String,
+}
+
+impl Build {
+    fn with_cc(name: &str, flags: &str) -> Self {
+        Self {
+            name: name.into(),
+            compiler: "cc",
+            flags: flags.into(),
+        }
     }
-    Ok(stage)
+
+    fn with_mpicc(name: &str) -> Self {
+        Self {
+            compiler: "mpicc",
+            ..Self::with_cc(name, "-libverbs")
+        }
+    }
+
+    fn against(stack: &str, name: &str) -> Result<Self> {
+        let prefix = setup::cache()?.join(stack).display().to_string();
+        let linker = format!("-Wl,-rpath,{prefix}/lib,--enable-new-dtags,--allow-shlib-undefined");
+        let flags = format!("-I{prefix}/include -L{prefix}/lib {linker} -lmpi -libverbs");
+        Ok(Self::with_cc(name, &flags))
+    }
+
+    fn run(&self, sh: &Shell, source: &Path, stage: &Path) -> Result<()> {
+        let changed = |file: &Path| fs::metadata(file).and_then(|about| about.modified()).ok();
+        let output = stage.join(&self.name);
+        if changed(&output) >= changed(source).max(changed(&source.with_file_name("lab.h"))) {
+            return Ok(());
+        }
+        let (compiler, flags) = (self.compiler, self.flags.split_whitespace());
+        let usual =
+            "-D_GNU_SOURCE -O2 -g -Wall -Wextra -Werror -pthread -Wl,--as-needed".split(' ');
+        cmd!(sh, "{compiler} {usual...} {source} -o {output} {flags...}")
+            .quiet()
+            .run()
+            .with_context(|| format!("cannot build {}", source.display()))
+    }
 }
 
 /// An MPI program is built for each MPI. Any other is built once, or once for each comment line of
 /// the form `// build NAME: FLAGS`.
-fn program(sh: &Shell, source: &Path, stage: &Path) -> Result<()> {
+fn builds(source: &Path) -> Result<Vec<Build>> {
     let text = fs::read_to_string(source)?;
     let name = source
         .file_stem()
         .context("no file name")?
         .to_string_lossy();
-    let against = |stack: &str| -> Result<String> {
-        let prefix = setup::cache()?.join(stack).display().to_string();
-        Ok(format!(
-            "-I{prefix}/include -L{prefix}/lib -Wl,-rpath,{prefix}/lib,--enable-new-dtags,--allow-shlib-undefined -lmpi -libverbs"
-        ))
-    };
-    let stated = text
+    let mut builds: Vec<Build> = text
         .lines()
-        .filter_map(|line| line.strip_prefix("// build ")?.split_once(':'));
-    let mut builds: Vec<(String, &str, String)> = stated
-        .map(|(name, flags)| (name.into(), "cc", flags.into()))
+        .filter_map(|line| line.strip_prefix("// build ")?.split_once(':'))
+        .map(|(name, flags)| Build::with_cc(name, flags))
         .collect();
     if text.contains("<mpi.h>") {
-        builds.push((name.to_string(), "mpicc", "-libverbs".into()));
-        builds.push((format!("{name}.openmpi5"), "cc", against("openmpi5")?));
-        builds.push((format!("{name}.mpich"), "cc", against("mvapich")?));
+        builds.push(Build::with_mpicc(&name));
+        builds.push(Build::against("openmpi5", &format!("{name}.openmpi5"))?);
+        builds.push(Build::against("mvapich", &format!("{name}.mpich"))?);
     } else if builds.is_empty() {
-        builds.push((name.to_string(), "cc", "-libverbs".into()));
+        builds.push(Build::with_cc(&name, "-libverbs"));
     }
-    let changed = |file: &Path| fs::metadata(file).and_then(|about| about.modified()).ok();
-    let newest = changed(source).max(changed(&checkout().join("lab/programs/lab.h")));
-    for (name, compiler, flags) in builds {
-        let (output, flags) = (stage.join(name), flags.split_whitespace());
-        if changed(&output) < newest {
-            cmd!(sh, "{compiler} -D_GNU_SOURCE -O2 -g -Wall -Wextra -Werror -pthread -Wl,--as-needed {source} -o {output} {flags...}").quiet().run()?;
-        }
-    }
-    Ok(())
+    Ok(builds)
 }

@@ -1,5 +1,5 @@
-//! The lab: a throw-away virtual machine with a Debian kernel and a Soft-RoCE device. It sees the
-//! host's files, discards its own writes, and has no network card.
+//! The lab: a throw-away virtual machine with a Debian kernel, a Soft-RoCE device and modelled
+//! ConnectX adapters. It sees the host's files, discards its own writes, and has no network card.
 
 use std::{
     fs::{self, File},
@@ -13,7 +13,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use xshell::{Shell, cmd};
 
-use crate::{checkout, setup, target};
+use crate::{adapters::Firmware, checkout, setup, target};
 
 /// Without what is fast in hardware and slow in emulation: string instructions that go byte by
 /// byte, and protections that are switched at every system call.
@@ -31,7 +31,13 @@ const KERNEL_OPTIONS: [&str; 3] = [
 /// Tests of `pintop run` rest on its two-second deadline, which plain emulation can miss.
 pub fn is_timed(test: &str) -> bool {
     [
-        "fit::", "limits::", "manual::", "report::", "stress::", "tracer::",
+        "connectx::",
+        "fit::",
+        "limits::",
+        "manual::",
+        "report::",
+        "stress::",
+        "tracer::",
     ]
     .iter()
     .any(|module| test.starts_with(module))
@@ -88,7 +94,7 @@ impl Machine {
         let scripts = checkout().join("lab/vm");
         let recipe = sh.read_file(scripts.join("kernel"))? + &sh.read_file(scripts.join("init"))?;
         let series = &self.kernel;
-        let kernel = setup::cached(&format!("linux-{series}"), &recipe, |directory| {
+        let kernel = setup::built(&format!("linux-{series}"), &recipe, |directory| {
             let _inside = sh.push_dir(directory);
             Ok(cmd!(sh, "bash {scripts}/kernel {series} {scripts}/init")
                 .quiet()
@@ -97,7 +103,9 @@ impl Machine {
 
         let job = tempfile::tempdir()?;
         let file = |name: &str| job.path().join(name);
-        fs::copy(scripts.join("boot"), file("boot"))?;
+        for script in ["boot", "firmware", "use_adapters"] {
+            fs::copy(scripts.join(script), file(script))?;
+        }
         fs::write(
             file("command"),
             format!("{}\n{command}\n", sh.read_file(scripts.join("prelude.sh"))?),
@@ -105,6 +113,7 @@ impl Machine {
         for (name, path) in [
             ("stage", stage),
             ("cwd", checkout()),
+            ("kernel", &kernel),
             ("stacks", &setup::cache()?),
             ("out", Path::new("")),
         ] {
@@ -120,7 +129,9 @@ impl Machine {
                 quoted(path)
             )
         };
-        let mut qemu = Command::new("qemu-system-x86_64")
+        let firmware = Firmware::start(sh, job.path(), &self.memory)?;
+        let mut qemu = Command::new("qemu-system-x86_64");
+        qemu
             // One emulation thread: with several, the guest kernel sometimes dies while patching
             // its own code.
             .args(
@@ -171,9 +182,9 @@ impl Machine {
                 "-virtfs",
                 &share(&out, "out"),
             ])
-            .stdin(Stdio::null())
-            .spawn()
-            .context("cannot start QEMU")?;
+            .stdin(Stdio::null());
+        firmware.attach(&mut qemu, &self.memory);
+        let mut qemu = qemu.spawn().context("cannot start QEMU")?;
 
         let (mut printed, started) = (File::open(file("out"))?, Instant::now());
         loop {
