@@ -12,8 +12,8 @@ libfuzzer_sys::fuzz_target!(|datagram: &[u8]| {
         .chain([Table::ProtectionDomains])
     {
         let found = messages(datagram)
-            .flat_map(|(_, message)| entries(message, table))
-            .count();
+            .map(|message| entries(message.payload(), table).count())
+            .sum::<usize>();
         assert!(
             found <= datagram.len() / 4,
             "each entry has a header of its own"

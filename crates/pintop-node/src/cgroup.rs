@@ -7,8 +7,12 @@ use pintop_core::{
     figure::{Cap, Figure, Gauge},
     units::Bytes,
 };
+use procfs_core::{ProcessCGroups, process::MountInfo};
 
-use crate::{Root, process::Proc, root::number};
+use crate::{
+    process::Proc,
+    root::{Root, number},
+};
 
 /// cgroup v1 writes "no limit" as the largest multiple of a page.
 const NO_LIMIT_V1: u64 = 1 << 62;
@@ -16,30 +20,23 @@ const NO_LIMIT_V1: u64 = 1 << 62;
 impl Proc<'_> {
     /// The directories of the process's cgroup and its visible ancestors, innermost first.
     fn cgroup_directories(&self, controller: &str) -> Option<Vec<String>> {
-        let memberships = self.text("cgroup").ok()?;
-        let entries = memberships
-            .lines()
-            .filter_map(|line| line.split_once(':')?.1.split_once(':'));
-        let has = |list: &str| list.split(',').any(|name| name == controller);
-        let (v1, path) = entries
-            .filter(|(list, _)| has(list) || list.is_empty())
-            .map(|(list, path)| (has(list), path))
-            .max()?;
+        let ProcessCGroups(memberships) = self.root.parsed(&self.file("cgroup")).ok()?;
+        let v1 = memberships
+            .iter()
+            .find(|it| it.controllers.iter().any(|name| name == controller));
+        let path = &v1
+            .or(memberships.iter().find(|it| it.hierarchy == 0))?
+            .pathname;
         let mounts = self.root.text("/proc/self/mountinfo").ok()?;
-        let (below, top) = mounts.lines().find_map(|line| {
-            let (mount, filesystem) = line.split_once(" - ")?;
-            let (kind, options) = (
-                filesystem.split(' ').next()?,
-                filesystem.rsplit(' ').next()?,
-            );
-            let mut mount = mount.split(' ').skip(3);
-            let below = path.strip_prefix(mount.next()?.trim_end_matches('/'))?;
-            (if v1 {
-                kind == "cgroup" && has(options)
-            } else {
-                kind == "cgroup2"
-            })
-            .then_some((below, mount.next()?))
+        // A node with many containers has thousands of other mounts.
+        let mounts = mounts.lines().filter(|line| line.contains(" - cgroup"));
+        let (below, top) = mounts.flat_map(MountInfo::from_line).find_map(|mount| {
+            let has_controller = match v1 {
+                Some(_) => mount.super_options.contains_key(controller),
+                None => mount.fs_type == "cgroup2",
+            };
+            let below = path.strip_prefix(mount.root.trim_end_matches('/'))?;
+            has_controller.then(|| (below, mount.mount_point.display().to_string()))
         })?;
         let below = below.trim_end_matches('/');
         let ends =

@@ -6,9 +6,17 @@ use pintop_core::{
     figure::Figure,
 };
 
-use crate::{Root, netlink::Netlink};
+use crate::{netlink::Netlink, root::Root};
 
 const CLASS: &str = "/sys/class/infiniband";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PortState {
+    pub device: String,
+    pub port: u32,
+    /// Such as `ACTIVE` or `DOWN`.
+    pub state: String,
+}
 
 impl Root {
     pub fn device_names(&self) -> Vec<String> {
@@ -42,6 +50,9 @@ impl Root {
                     state,
                     link_layer: text("link_layer"),
                     rate: text("rate"),
+                    physical_state: text("phys_state")
+                        .split_once(": ")
+                        .map(|(_, name)| name.to_owned()),
                     ..Port::default()
                 })
             });
@@ -67,6 +78,25 @@ impl Root {
             parameters: parameters.collect(),
             ..Device::default()
         }
+    }
+
+    /// Every port's state. It reads one file a port, so it may be polled.
+    pub fn port_states(&self) -> Vec<PortState> {
+        let of_device = |device: String| {
+            let numbers = self.names(&format!("{CLASS}/{device}/ports")).into_iter();
+            numbers.filter_map(move |number| {
+                let line = self.line(&format!("{CLASS}/{device}/ports/{number}/state"))?;
+                Some(PortState {
+                    device: device.clone(),
+                    port: number.parse().ok()?,
+                    state: line.rsplit(' ').next()?.to_owned(),
+                })
+            })
+        };
+        self.device_names()
+            .into_iter()
+            .flat_map(of_device)
+            .collect()
     }
 
     /// The device behind a uverbs character device.

@@ -9,9 +9,9 @@ use pintop_core::{
 };
 
 use crate::{
-    Root,
     netlink::{Netlink, SMALL_TABLE, Table},
     process::user_name,
+    root::Root,
 };
 
 const MOST_DESCRIBED: usize = 8;

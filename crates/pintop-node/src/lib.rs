@@ -1,18 +1,24 @@
-//! Reads a live node into evidence. Nothing here disturbs a process unless its name says so, and a
-//! process or device that vanishes is ordinary.
+//! Reads a live node into evidence, and judges nothing. No function here disturbs a process unless
+//! its name says so. A process or device that vanishes while it is read is not an error.
 
 mod cgroup;
-pub mod checkup;
 pub mod devices;
+mod fabric;
 pub mod holders;
+pub mod holding;
 pub mod libraries;
 mod machine;
 pub mod mappings;
 pub mod netlink;
+mod origin;
+mod owners;
 pub mod process;
 pub mod regions;
 mod root;
-pub mod survey;
+pub mod sample;
+pub mod snapshot;
+pub mod ucx;
+mod uverbs;
 pub mod verbs;
 
 pub use root::{Error, Result, Root};

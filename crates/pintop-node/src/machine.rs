@@ -5,11 +5,9 @@ use pintop_core::{
     figure::{Figure, Gauge},
     units::Bytes,
 };
+use procfs_core::{Meminfo, SharedMemorySegments, VmStat};
 
-use crate::{
-    Root,
-    root::{kib, number},
-};
+use crate::root::Root;
 
 impl Root {
     /// All of the node's, whichever of them this process is bound to.
@@ -22,27 +20,22 @@ impl Root {
 
     /// `oom_kills` is left to the caller, who takes differences of [`Self::oom_kills`].
     pub fn node(&self) -> Node {
-        let meminfo = self.text("/proc/meminfo").unwrap_or_default();
+        let meminfo: Option<Meminfo> = self.parsed("/proc/meminfo").ok();
         let huge_pages = || {
-            let (total, free) = (
-                number(&meminfo, "HugePages_Total")?,
-                number(&meminfo, "HugePages_Free")?,
-            );
+            let meminfo = meminfo.as_ref()?;
             Some(HugePages {
-                size: kib(&meminfo, "Hugepagesize")?,
-                total,
-                free,
+                size: Bytes(meminfo.hugepagesize?),
+                total: meminfo.hugepages_total?,
+                free: meminfo.hugepages_free?,
             })
         };
-        let segments = self
-            .text("/proc/sysvipc/shm")
-            .ok()
-            .map(|list| list.lines().skip(1).count() as u64);
+        let segments = self.parsed("/proc/sysvipc/shm").ok();
+        let segments = segments.map(|SharedMemorySegments(all)| all.len() as u64);
         Node {
             host: self.host(),
             kernel: self.line("/proc/sys/kernel/osrelease"),
             page_size: Some(Bytes(rustix::param::page_size() as u64)),
-            memory: memory(&meminfo),
+            memory: meminfo.as_ref().map(memory).unwrap_or_default(),
             max_map_count: self
                 .number("/proc/sys/vm/max_map_count")
                 .map(Figure::measured),
@@ -62,12 +55,16 @@ impl Root {
     }
 
     pub fn memory(&self) -> Gauge<Bytes> {
-        memory(&self.text("/proc/meminfo").unwrap_or_default())
+        self.parsed("/proc/meminfo")
+            .as_ref()
+            .map(memory)
+            .unwrap_or_default()
     }
 
     /// Since boot; `None` before Linux 4.13.
     pub fn oom_kills(&self) -> Option<u64> {
-        number(&self.text("/proc/vmstat").ok()?, "oom_kill")
+        let VmStat(counters) = self.parsed("/proc/vmstat").ok()?;
+        counters.get("oom_kill").map(|kills| *kills as u64)
     }
 
     fn shm(&self) -> Option<Gauge<Bytes>> {
@@ -103,11 +100,10 @@ impl Root {
     }
 }
 
-fn memory(meminfo: &str) -> Gauge<Bytes> {
-    let available = kib(meminfo, "MemAvailable")
-        .or_else(|| Some(kib(meminfo, "MemFree")? + kib(meminfo, "Cached")?));
-    let gauge = kib(meminfo, "MemTotal")
-        .zip(available)
-        .map(|(total, free)| Gauge::measured(total - free, Some(total)));
-    gauge.unwrap_or_default()
+fn memory(meminfo: &Meminfo) -> Gauge<Bytes> {
+    let available = meminfo
+        .mem_available
+        .unwrap_or(meminfo.mem_free + meminfo.cached);
+    let total = Bytes(meminfo.mem_total);
+    Gauge::measured(total - Bytes(available), Some(total))
 }

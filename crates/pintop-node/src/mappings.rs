@@ -10,7 +10,10 @@ use pintop_core::{
     units::{Address, Bytes},
 };
 
-use crate::{Error, Result, process::Proc};
+use crate::{
+    process::Proc,
+    root::{Error, Result},
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mapping {
@@ -147,7 +150,7 @@ mod tests {
     use rustix::process::{WaitId, WaitIdOptions, waitid};
 
     use super::*;
-    use crate::Root;
+    use crate::root::Root;
 
     #[test]
     fn the_mappings_of_a_process_that_ends_meanwhile_are_not_taken_for_all() {

@@ -6,6 +6,10 @@
 
 use std::{collections::BTreeMap, io, os::fd::OwnedFd, time::Duration};
 
+use netlink_packet_core::{
+    DefaultMessage, DefaultNla, DoneBuffer, Emitable, ErrorBuffer, NLM_F_DUMP, NLM_F_REQUEST,
+    NetlinkBuffer, NetlinkHeader, NetlinkMessage, Nla, NlasIterator,
+};
 use pintop_core::{
     evidence::Object,
     units::{Bytes, Pid},
@@ -55,7 +59,8 @@ numbers! {
 }
 
 const NLDEV: u16 = 5 << 10;
-const HEADER: usize = 16;
+const NLMSG_DONE: u16 = libc::NLMSG_DONE as u16;
+const NLMSG_ERROR: u16 = libc::NLMSG_ERROR as u16;
 /// A dump of this many entries takes a few milliseconds.
 pub(crate) const SMALL_TABLE: u64 = 5000;
 
@@ -155,25 +160,7 @@ impl Netlink {
         dump: bool,
         mut visit: impl FnMut(&[u8]),
     ) -> io::Result<()> {
-        let flags = (libc::NLM_F_REQUEST | if dump { libc::NLM_F_DUMP } else { 0 }) as u16;
-        let index = device.map(|index| {
-            [
-                &8u16.to_ne_bytes()[..],
-                &ATTR_DEV_INDEX.to_ne_bytes(),
-                &index.to_ne_bytes(),
-            ]
-            .concat()
-        });
-        let index = index.unwrap_or_default();
-        let length = (HEADER + index.len()) as u32;
-        let request = [
-            &length.to_ne_bytes()[..],
-            &(NLDEV + command).to_ne_bytes(),
-            &flags.to_ne_bytes(),
-            &[0; 8],
-            &index,
-        ]
-        .concat();
+        let request = request(command, device, dump).map_err(io::Error::other)?;
         net::send(&self.0, &request, SendFlags::empty())?;
         // The kernel sizes its batches to the reader's buffer, up to 32 KiB.
         let mut buffer = vec![0; 32 << 10];
@@ -181,16 +168,22 @@ impl Netlink {
             let (received, _) = rustix::io::retry_on_intr(|| {
                 net::recv(&self.0, &mut buffer[..], RecvFlags::empty())
             })?;
-            for (kind, body) in messages(&buffer[..received]) {
-                if [libc::NLMSG_DONE, libc::NLMSG_ERROR].contains(&i32::from(kind)) {
-                    return match body.first_chunk().map(|code| i32::from_ne_bytes(*code)) {
-                        Some(code @ ..0) => {
-                            Err(io::Error::from_raw_os_error(code.saturating_neg()))
-                        }
-                        _ => Ok(()),
-                    };
-                }
-                visit(body);
+            for message in messages(&buffer[..received]) {
+                let body = message.payload();
+                let code = match message.message_type() {
+                    NLMSG_DONE => DoneBuffer::new(body).ok().and_then(|done| done.code()),
+                    NLMSG_ERROR => ErrorBuffer::new(body, message.flags())
+                        .ok()
+                        .map(|it| it.code()),
+                    _ => {
+                        visit(body);
+                        continue;
+                    }
+                };
+                return match code {
+                    Some(code @ ..0) => Err(io::Error::from_raw_os_error(code.saturating_neg())),
+                    _ => Ok(()),
+                };
             }
             if !dump {
                 return Ok(());
@@ -213,14 +206,28 @@ impl Table {
     }
 }
 
-/// The type and body of each message in a datagram.
-pub fn messages(mut bytes: &[u8]) -> impl Iterator<Item = (u16, &[u8])> {
+fn request(
+    command: u16,
+    device: Option<u32>,
+    dump: bool,
+) -> Result<Vec<u8>, netlink_packet_core::EncodeError> {
+    let (mut body, mut request) = (Vec::new(), Vec::new());
+    if let Some(index) = device {
+        DefaultNla::new(ATTR_DEV_INDEX, index.to_ne_bytes().into()).emit(&mut body)?;
+    }
+    let mut message = NetlinkMessage::from(DefaultMessage::new(NLDEV + command, body));
+    message.header = NetlinkHeader::new(NLM_F_REQUEST | if dump { NLM_F_DUMP } else { 0 }, 0, 0);
+    message.emit(&mut request)?;
+    Ok(request)
+}
+
+/// Each message in a datagram.
+pub fn messages(mut bytes: &[u8]) -> impl Iterator<Item = NetlinkBuffer<&[u8]>> {
     std::iter::from_fn(move || {
-        let length = u32::from_ne_bytes(*bytes.first_chunk()?) as usize;
-        let body = bytes.get(HEADER..length)?;
-        let kind = u16::from_ne_bytes([bytes[4], bytes[5]]);
-        bytes = bytes.get(length.next_multiple_of(4)..).unwrap_or_default();
-        Some((kind, body))
+        let message = NetlinkBuffer::new(bytes).ok()?;
+        let next = (message.length() as usize).next_multiple_of(4);
+        bytes = bytes.get(next..).unwrap_or_default();
+        Some(message)
     })
 }
 
@@ -248,17 +255,9 @@ pub fn entries(message: &[u8], table: Table) -> impl Iterator<Item = Entry> {
     })
 }
 
-fn attributes(mut bytes: &[u8]) -> impl Iterator<Item = (u16, &[u8])> {
-    std::iter::from_fn(move || {
-        let [a, b, c, d] = *bytes.first_chunk()?;
-        let length = usize::from(u16::from_ne_bytes([a, b]));
-        let value = bytes.get(4..length)?;
-        bytes = bytes.get(length.next_multiple_of(4)..).unwrap_or_default();
-        Some((
-            u16::from_ne_bytes([c, d]) & libc::NLA_TYPE_MASK as u16,
-            value,
-        ))
-    })
+fn attributes(bytes: &[u8]) -> impl Iterator<Item = (u16, &[u8])> {
+    let each = NlasIterator::new(bytes).into_iter().flatten();
+    each.map(|attribute| (attribute.kind_bare(), attribute.value()))
 }
 
 fn find(bytes: &[u8], wanted: u16) -> Option<&[u8]> {

@@ -6,13 +6,16 @@ use pintop_core::{
     evidence::{IpcLock, Process, ReadFrom, Rlimit},
     figure::{Cap, Figure},
     launch::{self, Environment, Identity},
+    platform::{Container, Platform},
     units::{Bytes, Pid, Quantity},
 };
-
-use crate::{
-    Error, Result, Root,
-    root::{field, kib, number},
+use procfs_core::{
+    FromRead,
+    process::{self as procfs, LimitValue},
 };
+use rustix::io::Errno;
+
+use crate::root::{Error, Result, Root, field};
 
 const CAP_IPC_LOCK: u32 = 14;
 
@@ -29,29 +32,16 @@ pub struct Status {
     pub tgid: Pid,
     pub parent: Pid,
     pub uid: u32,
+    /// The real, effective, saved and file-system group ids.
+    pub gids: [u32; 4],
+    pub supplementary_groups: Vec<u32>,
     /// `None` for a kernel thread, or a process that has given up its memory.
     pub pinned: Option<Bytes>,
     pub locked: Option<Bytes>,
     pub resident: Option<Bytes>,
     pub has_ipc_lock: bool,
-}
-
-impl Status {
-    pub fn parse(text: &str) -> Self {
-        let id = |key| number(text, key).unwrap_or(0) as u32;
-        let capabilities = field(text, "CapEff").and_then(|hex| u64::from_str_radix(hex, 16).ok());
-        Self {
-            name: field(text, "Name").unwrap_or_default().to_owned(),
-            tgid: Pid(id("Tgid")),
-            parent: Pid(id("PPid")),
-            uid: id("Uid"),
-            // Before Linux 3.2, registrations were charged to VmLck.
-            pinned: kib(text, "VmPin").or_else(|| kib(text, "VmLck")),
-            locked: kib(text, "VmLck"),
-            resident: kib(text, "VmRSS"),
-            has_ipc_lock: capabilities.is_some_and(|bits| bits >> CAP_IPC_LOCK & 1 == 1),
-        }
-    }
+    /// The NUMA nodes that its cpuset allows, as inclusive ranges.
+    pub memory_nodes: Option<Vec<(u32, u32)>>,
 }
 
 impl Root {
@@ -77,7 +67,23 @@ impl Proc<'_> {
     }
 
     pub fn status(&self) -> Result<Status> {
-        Ok(Status::parse(&self.text("status")?))
+        let text = self.text("status")?;
+        let status: procfs::Status = self.root.parse(&self.file("status"), &text)?;
+        Ok(Status {
+            // procfs-core cuts a name at its first colon, and Ray's workers are `ray::NAME`.
+            name: field(&text, "Name").unwrap_or_default().to_owned(),
+            tgid: Pid(status.tgid as u32),
+            parent: Pid(status.ppid as u32),
+            uid: status.ruid,
+            gids: [status.rgid, status.egid, status.sgid, status.fgid],
+            supplementary_groups: status.groups,
+            // Before Linux 3.2, registrations were charged to VmLck.
+            pinned: status.vmpin.or(status.vmlck).map(Bytes::kib),
+            locked: status.vmlck.map(Bytes::kib),
+            resident: status.vmrss.map(Bytes::kib),
+            has_ipc_lock: status.capeff >> CAP_IPC_LOCK & 1 == 1,
+            memory_nodes: status.mems_allowed_list,
+        })
     }
 
     /// False from early in its exit.
@@ -88,9 +94,12 @@ impl Proc<'_> {
     /// RLIMIT_MEMLOCK and RLIMIT_NOFILE.
     pub fn limits(&self) -> Result<(Option<Rlimit<Bytes>>, Option<Rlimit>)> {
         let text = self.text("limits")?;
+        // The file is empty while the process exits.
+        let limits: Option<procfs::Limits> = self.root.parse(&self.file("limits"), &text).ok();
+        let limits = limits.as_ref();
         Ok((
-            rlimit(&text, "Max locked memory", Bytes),
-            rlimit(&text, "Max open files", |n| n),
+            limits.map(|limits| rlimit(limits.max_locked_memory, Bytes)),
+            limits.map(|limits| rlimit(limits.max_open_files, |n| n)),
         ))
     }
 
@@ -129,6 +138,57 @@ impl Proc<'_> {
         identity
     }
 
+    /// The file system as the process sees it; `None` if we may not look.
+    pub(crate) fn own_root(&self) -> Option<Root> {
+        let root = self.root.path(&self.file("root"));
+        root.read_dir().is_ok().then(|| Root::at(root))
+    }
+
+    /// Its container, scheduler and launcher; unknown for another user's process.
+    pub fn platform(&self) -> Platform {
+        self.platform_with(self.environment().ok().as_ref())
+    }
+
+    fn platform_with(&self, environment: Option<&Environment>) -> Platform {
+        let by_variables = environment
+            .map(Platform::from_environment)
+            .unwrap_or_default();
+        by_variables.or(Platform {
+            container: self.container(),
+            ..Platform::UNKNOWN
+        })
+    }
+
+    /// By the files that each engine leaves. A disk image can have such a file left over, so a
+    /// process that sees the kernel's threads is taken to run on the host itself.
+    fn container(&self) -> Option<Container> {
+        let view = self.own_root()?;
+        let marks = [
+            ("/.singularity.d", Container::Apptainer),
+            ("/run/secrets/kubernetes.io", Container::Kubernetes),
+            ("/run/.containerenv", Container::Podman),
+            ("/.dockerenv", Container::Docker),
+        ];
+        let marked = marks
+            .into_iter()
+            .find(|(file, _)| view.path(file).exists())
+            .map(|(_, kind)| kind);
+        let sees_kernel_threads = view
+            .line("/proc/2/comm")
+            .is_some_and(|name| name == "kthreadd");
+        // A container that shares the host's processes still has a root directory of its own.
+        let is_on_the_root_disk = || {
+            self.text("mountinfo")
+                .is_ok_and(|mounts| !mounts.lines().any(is_layered_root))
+        };
+        match marked {
+            Some(Container::Apptainer) => marked,
+            None if sees_kernel_threads => Some(Container::None),
+            Some(_) if sees_kernel_threads && is_on_the_root_disk() => Some(Container::None),
+            _ => marked,
+        }
+    }
+
     pub fn count_descriptors(&self) -> Result<u64> {
         let path = self.root.path(&self.file("fd"));
         Ok(fs::read_dir(&path).map_err(Error::at(&path))?.count() as u64)
@@ -154,8 +214,11 @@ impl Proc<'_> {
             return Err(Error::at(&self.root.path(&self.file("status")))(gone));
         }
         let (memlock, nofile) = self.limits()?;
-        let environment = self.environment().unwrap_or_default();
+        let environment = self.environment().ok();
+        let platform = self.platform_with(environment.as_ref());
+        let environment = environment.unwrap_or_default();
         Ok(Process {
+            platform,
             pid: Some(self.pid),
             rank: Identity::from_environment(&environment).rank,
             pinned: status.pinned.map(Figure::measured),
@@ -174,18 +237,24 @@ impl Proc<'_> {
     }
 }
 
-fn rlimit<T: Quantity>(limits: &str, name: &str, unit: fn(u64) -> T) -> Option<Rlimit<T>> {
-    let mut caps = field(limits, name)?
-        .split_whitespace()
-        .map(|word| match word {
-            "unlimited" => Some(Cap::Unlimited),
-            _ => word.parse().ok().map(|n| Cap::measured(Some(unit(n)))),
-        });
-    Some(Rlimit {
-        soft: caps.next()??,
-        hard: caps.next()?,
+/// Whether a line of mountinfo is a root directory made of a container image's layers.
+fn is_layered_root(line: &str) -> bool {
+    line.split(' ').nth(4) == Some("/")
+        && ["/docker/", "/containerd/", "/containers/"]
+            .iter()
+            .any(|store| line.contains(store))
+}
+
+fn rlimit<T: Quantity>(limit: procfs::Limit, unit: fn(u64) -> T) -> Rlimit<T> {
+    let cap = |value| match value {
+        LimitValue::Unlimited => Cap::Unlimited,
+        LimitValue::Value(n) => Cap::measured(Some(unit(n))),
+    };
+    Rlimit {
+        soft: cap(limit.soft_limit),
+        hard: Some(cap(limit.hard_limit)),
         read_from: ReadFrom::Rank,
-    })
+    }
 }
 
 pub fn user_name(uid: u32) -> String {
@@ -206,16 +275,46 @@ pub struct Life {
 
 impl Proc<'_> {
     pub fn life(&self) -> Option<Life> {
-        let stat = self.text("stat").ok()?;
-        let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
-        let (parent, started) = (
-            Pid(fields.get(1)?.parse().ok()?),
-            fields.get(19)?.parse().ok()?,
-        );
+        let stat = procfs::Stat::from_read(self.text("stat").ok()?.as_bytes()).ok()?;
         Some(Life {
-            parent,
-            started,
-            is_zombie: fields[0] == "Z",
+            parent: Pid(stat.ppid as u32),
+            started: stat.starttime,
+            is_zombie: stat.state == 'Z',
         })
+    }
+}
+
+/// Whether a process exists, even one that `hidepid` keeps out of /proc.
+pub fn exists(root: &Root, pid: Pid) -> bool {
+    let pid = i32::try_from(pid.0)
+        .ok()
+        .and_then(rustix::process::Pid::from_raw);
+    root.is_live()
+        && pid.is_some_and(|pid| rustix::process::test_kill_process(pid) != Err(Errno::SRCH))
+}
+
+impl Proc<'_> {
+    /// Itself or, once its first thread has exited, a thread through which its memory can still be
+    /// seen.
+    pub(crate) fn living(self) -> Option<Self> {
+        let has_memory = |thread: &Self| {
+            thread
+                .status()
+                .is_ok_and(|status| status.resident.is_some())
+        };
+        Some(self).filter(has_memory).or_else(|| {
+            self.threads()
+                .into_iter()
+                .map(|id| self.root.process(id))
+                .find(has_memory)
+        })
+    }
+
+    pub(crate) fn threads(&self) -> Vec<Pid> {
+        self.root
+            .names(&self.file("task"))
+            .iter()
+            .filter_map(|name| name.parse().ok().map(Pid))
+            .collect()
     }
 }

@@ -6,6 +6,7 @@ use std::{
 };
 
 use pintop_core::units::Bytes;
+use procfs_core::FromBufRead;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot read {}: {cause}", path.display())]
@@ -57,6 +58,16 @@ impl Root {
     pub fn text(&self, path: &str) -> Result<String> {
         let path = self.path(path);
         Ok(String::from_utf8_lossy(&fs::read(&path).map_err(Error::at(&path))?).into_owned())
+    }
+
+    /// A file of procfs. Names in these files need not be UTF-8, which the parsers require.
+    pub(crate) fn parsed<T: FromBufRead>(&self, path: &str) -> Result<T> {
+        self.parse(path, &self.text(path)?)
+    }
+
+    pub(crate) fn parse<T: FromBufRead>(&self, path: &str, text: &str) -> Result<T> {
+        T::from_buf_read(text.as_bytes())
+            .map_err(|error| Error::at(&self.path(path))(io::Error::other(error)))
     }
 
     /// A one-line file, as sysfs has them.

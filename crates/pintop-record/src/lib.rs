@@ -3,5 +3,6 @@
 
 pub mod job;
 mod record;
+pub mod snapshot;
 
 pub use record::*;

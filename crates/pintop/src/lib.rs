@@ -3,5 +3,7 @@
 
 pub mod commands;
 mod file;
+pub mod fleet;
 pub mod output;
+pub mod survey;
 pub mod views;

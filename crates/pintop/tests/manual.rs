@@ -43,7 +43,7 @@ fn schemas() -> [(&'static str, Value); 9] {
         ("plan", of::<Versioned<commands::plan::Answer>>()),
         ("ps", of::<Versioned<commands::ps::answer::Answer>>()),
         ("maps", of::<Versioned<commands::maps::Answer>>()),
-        ("snapshot", of::<pintop_node::checkup::Snapshot>()),
+        ("snapshot", of::<pintop_core::evidence::Snapshot>()),
         ("record-header", of::<Header>()),
         ("record-line", of::<Line>()),
     ]

@@ -16,6 +16,7 @@ mod node;
 mod object;
 mod process;
 mod sign;
+mod snapshot;
 mod status;
 
 pub use all::{Evidence, Modelled, Source, retain_usable};
@@ -34,4 +35,5 @@ pub use process::{
     Environment, IpcLock, MemoryCgroup, Origin, Process, RdmaCgroup, ReadFrom, Rlimit,
 };
 pub use sign::{Sign, Strength};
+pub use snapshot::{Adapter, Loopback, LoopbackResult, OpenError, Probe, ProbeEnd, Snapshot};
 pub use status::{Completion, FirmwareRefusal};

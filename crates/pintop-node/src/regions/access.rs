@@ -5,10 +5,7 @@ use std::{io, os::unix::fs::MetadataExt};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::{
-    process::{Proc, user_name},
-    root::field,
-};
+use crate::process::{Proc, user_name};
 
 const TRACE_IT: &str = "start the job under `pintop run`";
 
@@ -41,7 +38,6 @@ impl Obstacle {
 /// The kernel's reasons, in the order in which it applies them.
 fn refusal(process: Proc) -> Obstacle {
     let (pid, us) = (process.pid, rustix::process::geteuid().as_raw());
-    let status = process.text("status").unwrap_or_default();
     let owner = process.status().map_or(us, |status| status.uid);
     // The files of a process that may not be dumped belong to root.
     let is_dumpable = process
@@ -49,9 +45,11 @@ fn refusal(process: Proc) -> Obstacle {
         .path(&process.file("mem"))
         .metadata()
         .is_ok_and(|file| file.uid() == owner);
-    let our_group = rustix::process::getegid().as_raw().to_string();
-    let group =
-        field(&status, "Gid").and_then(|ids| ids.split_whitespace().find(|id| *id != our_group));
+    let our_group = rustix::process::getegid().as_raw();
+    let group = process
+        .status()
+        .ok()
+        .and_then(|status| status.gids.into_iter().find(|id| *id != our_group));
     match process.root.number("/proc/sys/kernel/yama/ptrace_scope") {
         Some(3) if owner == us || us == 0 => Obstacle::new(
             "kernel.yama.ptrace_scope is 3, so nobody may read a process's memory",

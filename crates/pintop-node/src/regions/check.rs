@@ -1,4 +1,4 @@
-//! Holds what was found against the kernel's own figures.
+//! Compares what was found with the kernel's own figures.
 
 use pintop_abi::uverbs::OBJECT_MR;
 use pintop_core::{
@@ -8,17 +8,16 @@ use pintop_core::{
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::uverbs::{self, Descriptor};
 use crate::{
-    Root,
+    holding::sum,
     netlink::SMALL_TABLE,
-    process::Proc,
-    survey::{
-        census::{Census, Dumps, Owner},
-        netlink_devices,
-        processes::{Live, Remembered},
-        sum,
+    owners::{
+        counts::{ObjectCounts, Owner},
+        live::{CountCache, Live, NetlinkDevice},
     },
+    process::Proc,
+    root::{Result, Root},
+    uverbs::{self, Descriptor},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -48,33 +47,30 @@ pub struct Figures {
     pub may_pin_queues: bool,
 }
 
-/// Each device's census, with its MR table dumped if it has no more than `most_regions`.
-pub fn censuses(root: &Root, pid: Pid, most_regions: u64) -> Vec<(String, Census)> {
-    let (candidates, mut remembered) = ([pid], Remembered::default());
-    let mut live = Live::new(root, &candidates, &mut remembered);
-    let each = netlink_devices(root)
-        .into_iter()
-        .map(|(name, index, netlink)| {
-            let dumps = netlink
-                .zip(index)
-                .map(|(netlink, index)| Dumps::read(&netlink, index, most_regions));
-            let census = Census::take(&name, &dumps.unwrap_or_default(), &mut live);
-            (name, census)
-        });
-    each.collect()
+/// Each device's objects by owner, with its MR table dumped if it has no more than `most_regions`.
+pub fn device_counts(root: &Root, pid: Pid, most_regions: u64) -> Vec<(String, ObjectCounts)> {
+    let (candidates, mut cache) = ([pid], CountCache::default());
+    let mut live = Live::new(root, &candidates, &mut cache);
+    let count = |device: NetlinkDevice| {
+        let objects = device.count(most_regions, &mut live);
+        (device.name, objects)
+    };
+    NetlinkDevice::all(root).into_iter().map(count).collect()
 }
 
 impl Figures {
-    pub fn read(pid: Pid, living: Proc, descriptors: &[Descriptor]) -> crate::Result<Self> {
+    pub fn read(pid: Pid, living: Proc, descriptors: &[Descriptor]) -> Result<Self> {
         let (root, owner) = (living.root, Owner::Process(pid));
-        let censuses = censuses(root, pid, SMALL_TABLE);
-        let by_netlink = sum(censuses.iter().map(|(_, census)| census.of(owner).mr));
+        let device_counts = device_counts(root, pid, SMALL_TABLE);
+        let by_netlink = sum(device_counts
+            .iter()
+            .map(|(_, objects)| objects.of(owner).mr));
         let by_handles =
             || uverbs::count(living.pid, descriptors.iter(), OBJECT_MR).filter(|(_, all)| *all);
         let exact = by_netlink.filter(|count| count.is_exact());
-        let mut used = censuses
+        let mut used = device_counts
             .iter()
-            .filter(|(_, census)| census.held.contains_key(&owner));
+            .filter(|(_, objects)| objects.held.contains_key(&owner));
         Ok(Self {
             regions: exact
                 .or_else(|| Some(Figure::measured(by_handles()?.0)))
@@ -150,7 +146,7 @@ impl Check {
             (
                 Agreement::Unchecked,
                 format!(
-                    "VmPin agrees, but the kernel gives no exact count to hold {} against",
+                    "VmPin agrees, but the kernel gives no exact count to compare with the {} found",
                     count(found)
                 ),
             )

@@ -11,8 +11,7 @@ use std::{io, ops::Range};
 use rustc_hash::FxHashSet;
 
 use super::{
-    Progress,
-    memory::{Memory, Word, halves, word},
+    memory::{Memory, Progress, Word, halves, word},
     records::Record,
 };
 

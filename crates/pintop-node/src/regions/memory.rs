@@ -5,7 +5,7 @@ use std::{fs::File, io, ops::Range, os::unix::fs::FileExt};
 
 use pintop_core::units::{Bytes, Pid};
 
-use super::{Progress, smaps::Areas};
+use super::smaps::Areas;
 use crate::process::Proc;
 
 // Bits of a pagemap entry, from the kernel's Documentation/admin-guide/mm/pagemap.rst.
@@ -18,6 +18,9 @@ const CHUNK: usize = 256 << 10;
 const PAGES_AT_ONCE: usize = 8192;
 /// Each chunk repeats the end of the one before, so that no structure this long is cut in two.
 const OVERLAP: usize = 128;
+
+/// Is told how much is done and how much there is in all. It can end the work with an error of kind `Interrupted`.
+pub type Progress<'a> = &'a mut dyn FnMut(u64, u64) -> io::Result<()>;
 
 pub type Word = [u8; 8];
 
@@ -187,7 +190,7 @@ mod tests {
     use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
 
     use super::*;
-    use crate::Root;
+    use crate::root::Root;
 
     #[test]
     fn a_scan_sees_what_spans_two_chunks_and_touches_no_page() {

@@ -4,44 +4,41 @@
 mod access;
 mod check;
 mod hold;
+mod inventory;
 mod io_uring;
 mod jemalloc;
 pub mod memory;
 mod pause;
 pub mod records;
+mod region;
 mod scan;
 pub mod smaps;
-mod summary;
-pub(crate) mod uverbs;
 
-use std::{io, ops::Range, sync::Arc};
+use std::{io, sync::Arc};
 
 pub use access::Obstacle;
 use check::Figures;
 pub use check::{Agreement, Check};
+pub use inventory::{Inventory, Place, Source, Tally};
 use memory::Memory;
+pub use memory::Progress;
 use pintop_core::{
     evidence::{Frame, MemoryKind},
     figure::Figure,
     units::{Address, Bytes, Pid, count},
 };
-use schemars::JsonSchema;
-use serde::Serialize;
+pub use region::{Kind, Region};
 use smaps::Areas;
-pub use summary::{Place, Tally};
-use uverbs::Descriptor;
 
 use crate::{
-    Root,
-    process::Proc,
-    survey::{census::Owner, processes::exists},
+    owners::counts::Owner,
+    process::{Proc, exists},
+    root::Root,
+    uverbs::Descriptor,
 };
 
 /// Netlink's MR dump is quadratic and holds a kernel lock, so it is not asked for more than this.
 const MOST_DUMPED: u64 = 50_000;
-
-/// Hears how much of how much is done, and can end the work with an error of kind `Interrupted`.
-pub type Progress<'a> = &'a mut dyn FnMut(u64, u64) -> io::Result<()>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -59,79 +56,6 @@ pub enum Error {
     Interrupted,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Kind {
-    /// An RDMA memory region.
-    Mr,
-    /// A buffer registered with io_uring.
-    IoUring,
-    /// A locked mapping, which is charged to VmLck and not to VmPin.
-    Mlock,
-}
-
-/// Where the MRs came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Source {
-    /// The table of the `pintop run` that the process is under.
-    Trace,
-    /// libibverbs' records in the process's memory.
-    Memory,
-    /// The kernel, asked while the process was held.
-    Pause,
-    /// Netlink, which has lengths and no addresses.
-    Netlink,
-    /// The process has no RDMA device open.
-    None,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Region {
-    pub kind: Kind,
-    pub address: Option<Address>,
-    pub length: Bytes,
-    /// The pages that it touches; without an address, the fewest that it can.
-    pub charged: Bytes,
-    pub device: Option<Arc<str>>,
-    pub mapping: Option<MemoryKind>,
-    pub path: Option<Arc<str>>,
-    /// An index into [`Inventory::sites`].
-    pub site: Option<usize>,
-}
-
-impl Region {
-    pub fn new(kind: Kind, address: Option<Address>, length: Bytes, charged: Bytes) -> Self {
-        Self {
-            kind,
-            address,
-            length,
-            charged,
-            device: None,
-            mapping: None,
-            path: None,
-            site: None,
-        }
-    }
-
-    fn at(kind: Kind, address: u64, length: u64) -> Self {
-        let (address, page) = (Address(address), Bytes(rustix::param::page_size() as u64));
-        let charged = if length == records::EVERYTHING {
-            Bytes(0)
-        } else {
-            Bytes(length).charge(address, page)
-        };
-        Self::new(kind, Some(address), Bytes(length), charged)
-    }
-
-    fn registered(address: u64, length: u64, context: &Descriptor) -> Self {
-        Self {
-            device: Some(context.device.clone()),
-            ..Self::at(Kind::Mr, address, length)
-        }
-    }
-}
-
 /// The table of a `pintop run`: regions, and the call stacks that they index.
 pub type Traced = (Vec<Region>, Vec<Vec<Frame>>);
 
@@ -140,27 +64,6 @@ pub enum Method<'a> {
     Quiet(&'a dyn Fn(Pid) -> Option<Traced>),
     /// Falls back on reading memory, and says so, if the process cannot be held.
     Pause,
-}
-
-#[derive(Clone, Debug)]
-pub struct Inventory {
-    pub pid: Pid,
-    pub command: String,
-    pub rank: Option<u32>,
-    pub page: Bytes,
-    pub pinned: Bytes,
-    pub locked: Bytes,
-    pub resident: Bytes,
-    /// The kernel's count of its MRs.
-    pub mr_count: Option<Figure>,
-    pub source: Source,
-    /// In order of address.
-    pub regions: Vec<Region>,
-    pub sites: Vec<Vec<Frame>>,
-    /// Where addresses are unknown: the ranges that fork protection has marked.
-    pub fork_protected: Vec<Range<u64>>,
-    pub check: Check,
-    pub obstacles: Vec<Obstacle>,
 }
 
 /// A thread's id stands for its process.
@@ -252,7 +155,7 @@ pub fn inspect(
 fn locate(region: &mut Region, areas: &Areas, newer: Option<&Areas>) {
     let Some(Address(address)) = region
         .address
-        .filter(|_| region.length.0 != records::EVERYTHING)
+        .filter(|_| region.length.0 != region::EVERYTHING)
     else {
         return;
     };
@@ -358,8 +261,9 @@ impl Search<'_> {
     fn lengths(&mut self) -> Vec<Region> {
         let owner = Owner::Process(self.owner.pid);
         let mut regions = Vec::new();
-        for (device, census) in check::censuses(self.owner.root, self.owner.pid, MOST_DUMPED) {
-            if census.lengths.is_none() && census.held.contains_key(&owner) {
+        for (device, objects) in check::device_counts(self.owner.root, self.owner.pid, MOST_DUMPED)
+        {
+            if objects.lengths.is_none() && objects.held.contains_key(&owner) {
                 let most = count(MOST_DUMPED);
                 let reason = format!(
                     "{device} has over {most} regions, and listing their lengths would stall it"
@@ -368,7 +272,7 @@ impl Search<'_> {
                     .push(Obstacle::new(reason, "`pintop ps` has the totals"));
             }
             let device: Arc<str> = device.into();
-            let lengths = census
+            let lengths = objects
                 .lengths
                 .into_iter()
                 .flatten()

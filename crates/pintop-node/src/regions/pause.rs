@@ -9,11 +9,14 @@ use pintop_abi::uverbs::OBJECT_MR;
 use pintop_core::figure::Figure;
 
 use super::{
-    Progress, Region,
     hold::{Error, held},
+    memory::Progress,
+    region::Region,
+};
+use crate::{
+    process::Proc,
     uverbs::{Borrowed, Descriptor},
 };
-use crate::process::Proc;
 
 const QUERIES_A_PAUSE: usize = 200;
 /// Pauses in a row in which a thread does not stop, before we give up.

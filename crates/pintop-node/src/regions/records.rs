@@ -6,10 +6,10 @@ use std::{io, mem::offset_of, ops::Range};
 use rustc_hash::FxHashMap;
 
 use super::{
-    Progress,
-    memory::{Memory, Word, halves, word},
-    uverbs::Descriptor,
+    memory::{Memory, Progress, Word, halves, word},
+    region::EVERYTHING,
 };
+use crate::uverbs::Descriptor;
 
 /// `struct ibv_context`, for its offsets.
 #[repr(C)]
@@ -28,8 +28,6 @@ const HANDLES: u32 = 1 << 26;
 /// Below any address that a position-independent program has, so that a pointer is not taken for a
 /// length.
 const LENGTHS: Range<u64> = 1..1 << 45;
-/// The length of an on-demand region over the whole address space.
-pub const EVERYTHING: u64 = u64::MAX;
 /// What only looks like a record is remembered this often at most.
 const MOST_REMEMBERED: usize = 1 << 20;
 

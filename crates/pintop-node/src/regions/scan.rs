@@ -7,12 +7,15 @@ use pintop_core::figure::{Bound, Figure};
 use rustc_hash::FxHashSet;
 
 use super::{
-    Progress, Region, jemalloc,
-    memory::Memory,
+    jemalloc,
+    memory::{Memory, Progress},
     records::{self, Record},
+    region::Region,
+};
+use crate::{
+    process::Proc,
     uverbs::{Borrowed, Descriptor},
 };
-use crate::process::Proc;
 
 /// `expected` is the kernel's count, which decides only whether the allocator's books are worth
 /// reading.

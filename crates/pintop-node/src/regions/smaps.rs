@@ -9,7 +9,11 @@ use std::{
 
 use pintop_core::{evidence::MemoryKind, units::Bytes};
 
-use crate::{Error, Result, mappings::Mapping, process::Proc, root::kib};
+use crate::{
+    mappings::Mapping,
+    process::Proc,
+    root::{Error, Result, kib},
+};
 
 #[derive(Clone, Debug)]
 pub struct Area {

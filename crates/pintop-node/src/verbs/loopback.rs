@@ -12,13 +12,13 @@ use pintop_core::{
 };
 
 use super::{
-    Domain, function,
-    objects::{Called, Owned, Region, failure},
+    library::function,
+    objects::{Called, Domain, Owned, Region, failure},
 };
 
 /// Several packets at any MTU. Twice this fits in the 64 KiB that a forgotten memlock limit allows.
 const MESSAGE: usize = 8192;
-const PATIENCE: Duration = Duration::from_secs(3);
+const MAX_WAIT: Duration = Duration::from_secs(3);
 
 /// How a port addresses itself.
 #[derive(Clone, Copy, Debug)]
@@ -29,12 +29,12 @@ pub struct Route {
 }
 
 #[derive(Debug)]
-pub enum Mishap {
+pub enum LoopbackError {
     Refused(Box<Failure>),
     Undelivered(String),
 }
 
-impl From<Box<Failure>> for Mishap {
+impl From<Box<Failure>> for LoopbackError {
     fn from(failure: Box<Failure>) -> Self {
         Self::Refused(failure)
     }
@@ -163,7 +163,7 @@ fn returned(call: &CStr, status: io::Result<c_int>) -> Called<()> {
 
 impl Domain<'_> {
     /// Registers a buffer, sends one half of it to the other, and compares them.
-    pub fn send_to_self(&self, route: Route) -> Result<(), Mishap> {
+    pub fn send_to_self(&self, route: Route) -> Result<(), LoopbackError> {
         type CreateCq =
             unsafe extern "C" fn(*mut c_void, c_int, usize, usize, c_int) -> *mut c_void;
         type CreateQp = unsafe extern "C" fn(*mut c_void, *mut QpInitAttr) -> *mut c_void;
@@ -257,7 +257,7 @@ unsafe fn exchange(
     qp: &Owned,
     cq: &Owned,
     region: &Region,
-) -> Result<(), Mishap> {
+) -> Result<(), LoopbackError> {
     type Describe = unsafe extern "C" fn(c_int) -> *const c_char;
     let message: Vec<u8> = (0..MESSAGE).map(|index| (index % 251 + 1) as u8).collect();
     // SAFETY: providers copy a work request before they return. The device writes only to the
@@ -290,8 +290,8 @@ unsafe fn exchange(
         }
         let (started, mut completed) = (Instant::now(), 0);
         while completed < 2 {
-            let (late, mut completion) = (started.elapsed() > PATIENCE, Completion::default());
-            let mishap = match (operations.poll_cq)(cq.pointer(), 1, &mut completion) {
+            let (late, mut completion) = (started.elapsed() > MAX_WAIT, Completion::default());
+            let error = match (operations.poll_cq)(cq.pointer(), 1, &mut completion) {
                 1 if completion.status == 0 => {
                     completed += 1;
                     continue;
@@ -300,7 +300,7 @@ unsafe fn exchange(
                     thread::sleep(Duration::from_micros(200));
                     continue;
                 }
-                0 => format!("nothing completed in {} s", PATIENCE.as_secs()),
+                0 => format!("nothing completed in {} s", MAX_WAIT.as_secs()),
                 1 => function(c"ibv_wc_status_str").map_or_else(
                     |_| format!("completion status {}", completion.status),
                     |describe: Describe| {
@@ -311,11 +311,11 @@ unsafe fn exchange(
                 ),
                 _ => "ibv_poll_cq failed".into(),
             };
-            return Err(Mishap::Undelivered(mishap));
+            return Err(LoopbackError::Undelivered(error));
         }
         match slice::from_raw_parts(received, MESSAGE) == message {
             true => Ok(()),
-            false => Err(Mishap::Undelivered(
+            false => Err(LoopbackError::Undelivered(
                 "the message arrived with other contents".into(),
             )),
         }

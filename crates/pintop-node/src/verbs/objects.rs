@@ -13,7 +13,7 @@ use pintop_core::{
 };
 use rustix::mm::{self, MapFlags, ProtFlags};
 
-use super::{Context, function};
+use super::{context::Context, library::function};
 
 pub(super) type Called<T> = Result<T, Box<Failure>>;
 

@@ -15,7 +15,6 @@ use pintop_core::{
     stacks::{Stack, StackId},
 };
 use pintop_logs::{Bearing, Error, Given, Logs, Seen};
-use pintop_node::checkup::Snapshot;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -81,7 +80,7 @@ pub struct Answer {
 pub fn run(args: Args) -> Result<Outcome> {
     let mut snapshots = Vec::new();
     for path in &args.snapshot {
-        for snapshot in Snapshot::load(path)? {
+        for snapshot in pintop_record::snapshot::load(path)? {
             snapshots.extend(snapshot.evidence().into_iter().map(|mut seen| {
                 seen.process.stacks.push(Stack {
                     id: StackId::Ucx,

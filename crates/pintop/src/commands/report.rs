@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use pintop_core::units::counted;
-use pintop_node::{Root, survey};
+use pintop_node::{Root, process};
 use pintop_record::{
     Header, Unreadable,
     job::{Detail, Directory, State, Summary},
@@ -141,7 +141,7 @@ fn is_running(header: &Header, here: &str) -> Option<bool> {
     let is_pintop = || match root.process(header.parent).arguments() {
         Ok(words) => Some(words.get(1).is_some_and(|word| word == "run")),
         // Under hidepid, another user's process is there and cannot be read.
-        Err(_) => (!survey::exists(&root, header.parent)).then_some(false),
+        Err(_) => (!process::exists(&root, header.parent)).then_some(false),
     };
     (header.host == here).then(is_pintop)?
 }

@@ -17,7 +17,7 @@ use pintop_core::{
     stacks::{Stack, StackId},
     units::Pid,
 };
-use pintop_node::{Root, checkup::installed_ucx, devices, netlink::Netlink};
+use pintop_node::{Root, devices, netlink::Netlink, ucx::installed_ucx};
 use pintop_trace::{Notice, parent};
 
 use crate::{output, views};

@@ -12,13 +12,14 @@ use pintop_core::{
     text::printable,
     units::Unit,
 };
-use pintop_node::survey::{Counts, DeviceLimit, Holding, JobUse, Survey};
 use prometheus_client::{
     collector::Collector,
     encoding::{DescriptorEncoder, text::encode},
     metrics::MetricType,
     registry::Registry,
 };
+
+use crate::survey::{Counts, DeviceLimit, Holding, JobUse, Survey};
 
 /// A job chooses its own id, and must not choose the size of a scrape.
 const LONGEST_LABEL: usize = 128;
@@ -295,11 +296,11 @@ impl Collector for Samples {
 
 #[cfg(test)]
 mod tests {
+    use crate::survey::{JobId, ProcessUse};
     use pintop_core::{
         figure::Gauge,
         units::{Bytes, Pid},
     };
-    use pintop_node::survey::{JobId, ProcessUse};
 
     use super::*;
 

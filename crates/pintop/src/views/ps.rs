@@ -6,12 +6,12 @@ use pintop_core::{
     text::printable,
     units::{Bytes, count, counted, percent},
 };
-use pintop_node::survey::{Counts, DeviceLimit, Holding, JobUse, ProcessUse, Survey};
 
 use super::{
     findings::{BOLD, headline, notes},
     table::table,
 };
+use crate::survey::{Counts, DeviceLimit, Holding, JobUse, ProcessUse, Survey};
 
 /// Each rank of a job can be near the same limit of its own.
 const MOST_WARNINGS: usize = 3;

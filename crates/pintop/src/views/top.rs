@@ -10,7 +10,6 @@ use pintop_core::{
     text::printable,
     units::Pid,
 };
-use pintop_node::survey::{DeviceLimit, Holding, JobUse, ProcessUse, Survey};
 use ratatui::{
     Frame,
     layout::{Constraint, Layout, Rect},
@@ -21,6 +20,7 @@ use ratatui::{
 use unicode_width::UnicodeWidthStr;
 
 use super::{ps, table::table};
+use crate::survey::{DeviceLimit, Holding, JobUse, ProcessUse, Survey};
 
 const KEYS: &str = "\
 Keys

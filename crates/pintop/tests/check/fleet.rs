@@ -1,10 +1,10 @@
 use std::{fs, io::Write};
 
+use pintop_core::evidence::Snapshot;
 use pintop_core::{
     figure::{Cap, Gauge},
     units::Bytes,
 };
-use pintop_node::checkup::Snapshot;
 use tempfile::NamedTempFile;
 
 use crate::{FORMAT_1, check, node};
@@ -19,7 +19,7 @@ fn saved(snapshots: &[Snapshot]) -> NamedTempFile {
     file(
         &snapshots
             .iter()
-            .map(|snapshot| snapshot.to_line() + "\n")
+            .map(|snapshot| pintop_record::snapshot::to_line(snapshot) + "\n")
             .collect::<String>(),
     )
 }

@@ -1,13 +1,13 @@
 use std::fs;
 
-use pintop_node::checkup::{AbsenceKind, Hello, Message, Roll};
+use pintop::fleet::{AbsenceKind, Hello, Message, Replies};
 
 use crate::{check, node};
 
 fn hello(host: &str) -> Hello {
     Hello {
         host: host.into(),
-        speaks: true,
+        checks_node: true,
         ..Hello::default()
     }
 }
@@ -18,9 +18,12 @@ fn lines(hello: Hello) -> Vec<String> {
 }
 
 fn absent(launcher: &str, lines: impl IntoIterator<Item = String>) -> Vec<(AbsenceKind, String)> {
-    let mut roll = Roll::new(launcher, None);
-    lines.into_iter().for_each(|line| _ = roll.hear(&line));
-    roll.absences()
+    let mut replies = Replies::new(launcher, None);
+    lines
+        .into_iter()
+        .for_each(|line| _ = replies.read_line(&line));
+    replies
+        .absences()
         .into_iter()
         .map(|it| (it.kind, it.hosts.join(" ") + &it.detail.unwrap_or_default()))
         .collect()

@@ -9,6 +9,8 @@ use pintop_core::{evidence::Origin, units::Pid};
 use pintop_node::Root;
 use tempfile::TempDir;
 
+use crate::proc_files::like_ours;
+
 pub const LOW: &str = "65536 65536";
 pub const NONE: &str = "unlimited unlimited";
 const HOUR: Duration = Duration::from_secs(3600);
@@ -69,22 +71,23 @@ impl Machine {
         self.last += 1;
         let (pid, name) = (self.last, command.split([' ', ':']).next().unwrap());
         let name = &name[..name.len().min(15)];
-        let ids = "Uid:\t54321\t54321\nGid:\t500\t500\nGroups:\t500 600";
+        let ids =
+            "Uid:\t54321 54321 54321 54321\nGid:\t500 500 500 500\nGroups:\t500 600\nCapEff:\t0";
         self.own(
             "status",
-            &format!(
-                "Name:\t{name}\nTgid:\t{pid}\nPPid:\t{parent}\n{ids}\nVmRSS:\t4 kB\nVmPin:\t0 kB\n"
-            ),
+            &like_ours("/proc/self/status", &format!(
+                "Name:\t{name}\nTgid:\t{pid}\nPPid:\t{parent}\n{ids}\nVmRSS:\t900 kB\nVmPin:\t0 kB\n"
+            )),
         )
         .own("comm", name)
         .own("cmdline", &command.replace(' ', "\0"))
         .own(
             "stat",
-            &format!("{pid} ({name}) S {parent}{}", " 0".repeat(18)),
+            &format!("{pid} ({name}) S {parent}{}", " 0".repeat(48)),
         )
         .own(
             "limits",
-            &format!("Max locked memory   {memlock}   bytes\n"),
+            &like_ours("/proc/self/limits", &format!("Max locked memory   {memlock}   bytes\n")),
         )
     }
 

@@ -6,17 +6,22 @@ mod launchers;
 mod machine;
 mod nodes;
 mod origins;
+#[path = "../../../pintop-node/tests/common/proc_files.rs"]
+mod proc_files;
+mod survey;
 
 use std::process::Command;
 
-use pintop_node::checkup::Snapshot;
+use pintop_core::evidence::Snapshot;
 
 /// Written by `pintop check --save` in the lab. Every later release must open it, so it never
 /// changes.
 const FORMAT_1: &str = include_str!("../released/snapshot-1.json");
 
 fn node(host: &str) -> Snapshot {
-    let mut snapshot = Snapshot::parse(FORMAT_1.as_bytes()).unwrap().remove(0);
+    let mut snapshot = pintop_record::snapshot::parse(FORMAT_1.as_bytes())
+        .unwrap()
+        .remove(0);
     snapshot.node.host = Some(host.into());
     snapshot
 }

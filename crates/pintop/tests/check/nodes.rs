@@ -1,9 +1,16 @@
 use std::{fs, time::Duration};
 
+use pintop::fleet::Fold;
 use pintop_core::{stacks::Version, units::Pid};
-use pintop_node::checkup::{Checks, Fold, installed_ucx, take};
+use pintop_node::{
+    snapshot::{self, Options},
+    ucx::installed_ucx,
+};
 
-use crate::machine::{Machine, NONE};
+use crate::{
+    machine::{Machine, NONE},
+    proc_files::like_ours,
+};
 
 fn with_card(name: &str) -> Machine {
     let machine = Machine::new("app", NONE);
@@ -12,7 +19,10 @@ fn with_card(name: &str) -> Machine {
         .file("/proc/sys/kernel/hostname", "node14\n")
         .file(
             "/proc/meminfo",
-            "MemTotal: 2147483648 kB\nMemAvailable: 2000000000 kB\n",
+            &like_ours(
+                "/proc/meminfo",
+                "MemTotal: 2147483648 kB\nMemAvailable: 2000000000 kB\n",
+            ),
         )
         .file(&format!("{port}/state"), "4: ACTIVE\n")
         .file("/sys/class/infiniband_verbs/uverbs0/ibdev", name)
@@ -22,13 +32,17 @@ fn with_card(name: &str) -> Machine {
 
 /// The ids of what is wrong with it.
 fn wrong(machine: &Machine) -> Vec<&'static str> {
-    let checks = Checks {
+    let checks = Options {
         pid: Some(Pid(1)),
         loopback: true,
         probe: None,
-        patience: Duration::from_secs(60),
+        step_timeout: Duration::from_secs(60),
     };
-    let fold = Fold::new(&[take(&machine.root, checks, || {}).unwrap()], &[], &[]);
+    let fold = Fold::new(
+        &[snapshot::read(&machine.root, checks, || {}).unwrap()],
+        &[],
+        &[],
+    );
     fold.findings
         .iter()
         .map(|it| it.what.cause.id())

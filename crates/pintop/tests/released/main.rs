@@ -3,7 +3,6 @@
 
 use std::process::Command;
 
-use pintop_node::checkup::Snapshot;
 use pintop_record::Record;
 use serde_json::Value;
 
@@ -49,7 +48,9 @@ fn a_snapshot_of_the_first_format_opens_whole() {
         include_str!("snapshot-1.json"),
         include_str!("snapshot-1-faults.json"),
     ] {
-        let read = Snapshot::parse(line.as_bytes()).unwrap().remove(0);
+        let read = pintop_record::snapshot::parse(line.as_bytes())
+            .unwrap()
+            .remove(0);
         assert_kept(
             &serde_json::from_str(line).unwrap(),
             &serde_json::to_value(read).unwrap(),

@@ -9,6 +9,7 @@ use std::{
 
 use pintop::{
     commands::{maps, ps, top},
+    survey::{Counts, Survey, Surveyor},
     views,
 };
 use pintop_core::{
@@ -19,14 +20,16 @@ use pintop_core::{
 use pintop_node::{
     Root,
     regions::{self, Kind, Method, Region},
-    survey::{Counts, Survey, Surveyor},
 };
 use pintop_record::{Record, job};
 use pintop_trace::Notice;
 use ratatui::{Terminal, backend::TestBackend, crossterm::event::KeyCode};
 use tempfile::TempDir;
 
-use crate::harness::{compare_json, compare_text, path};
+use crate::{
+    harness::{compare_json, compare_text, path},
+    proc_files::like_ours,
+};
 
 const FIRST_RANK: Pid = Pid(4101);
 
@@ -41,11 +44,15 @@ fn node() -> TempDir {
     write("proc/sys/kernel/hostname", "node14\n");
     write("proc/sys/kernel/osrelease", "6.12.0\n");
     write("proc/sys/vm/max_map_count", "65530\n");
+    let memory = "MemTotal: 268435456 kB\nMemAvailable: 201326592 kB\n";
     write(
         "proc/meminfo",
-        "MemTotal: 268435456 kB\nMemAvailable: 201326592 kB\n",
+        &like_ours("/proc/meminfo", memory).replace("Huge", "Other"),
     );
-    write("proc/1/status", "Name:\tinit\nTgid:\t1\nVmRSS:\t4 kB\n");
+    write(
+        "proc/1/status",
+        &like_ours("/proc/self/status", "Name:\tinit\nTgid:\t1\nVmRSS:\t4 kB\n"),
+    );
     let port = "sys/class/infiniband/mlx4_0/ports/1";
     write(&format!("{port}/state"), "4: ACTIVE\n");
     write(&format!("{port}/link_layer"), "InfiniBand\n");
@@ -55,15 +62,21 @@ fn node() -> TempDir {
         let own = |name: &str, text: &str| write(&format!("proc/{pid}/{name}"), text);
         own(
             "status",
-            &format!(
-                "Name:\tsolver\nTgid:\t{pid}\nPPid:\t1\nUid:\t54321\n\
+            &like_ours(
+                "/proc/self/status",
+                &format!(
+                    "Name:\tsolver\nTgid:\t{pid}\nPPid:\t1\nUid:\t54321 54321 54321 54321\nCapEff:\t0\n\
                  VmLck:\t0 kB\nVmPin:\t{pinned_kib} kB\nVmRSS:\t900000 kB\n"
+                ),
             ),
         );
         own(
             "limits",
-            "Max open files     1024      4096      files\n\
+            &like_ours(
+                "/proc/self/limits",
+                "Max open files     1024      4096      files\n\
              Max locked memory  67108864  67108864  bytes\n",
+            ),
         );
         own(
             "environ",

@@ -6,6 +6,8 @@
 #[macro_use]
 mod harness;
 mod live;
+#[path = "../../../pintop-node/tests/common/proc_files.rs"]
+mod proc_files;
 
 text! {
     help: "help",

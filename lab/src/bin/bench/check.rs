@@ -2,9 +2,9 @@
 
 use std::{fs, process::Command};
 
+use pintop_core::evidence::Snapshot;
 use pintop_core::{figure::Cap, units::Bytes};
 use pintop_lab::measure::{Spread, row, seconds};
-use pintop_node::checkup::Snapshot;
 
 const LAB_NODE: &str = include_str!("../../../../crates/pintop/tests/released/snapshot-1.json");
 const NODES: usize = 10_000;
@@ -42,7 +42,7 @@ pub fn host() {
     fs::write(
         &file,
         (0..NODES)
-            .map(|number| node(number).to_line() + "\n")
+            .map(|number| pintop_record::snapshot::to_line(&node(number)) + "\n")
             .collect::<String>(),
     )
     .unwrap();
@@ -69,7 +69,9 @@ pub fn host() {
 /// The lab's node, with a second adapter, a driver's usual number of parameters, and a fault on one
 /// in fifty.
 fn node(number: usize) -> Snapshot {
-    let mut snapshot = Snapshot::parse(LAB_NODE.as_bytes()).unwrap().remove(0);
+    let mut snapshot = pintop_record::snapshot::parse(LAB_NODE.as_bytes())
+        .unwrap()
+        .remove(0);
     snapshot.node.host = Some(format!("node{number:05}"));
     snapshot.adapters[0]
         .device

@@ -6,13 +6,14 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use pintop_node::checkup::{Snapshot, Unreadable};
+use pintop_core::evidence::Snapshot;
+use pintop_record::snapshot::{self, Unreadable};
 
 /// A node that is in several files goes by its name and the file's.
 pub fn load(files: &[PathBuf]) -> Result<Vec<Snapshot>> {
     let (mut all, mut times) = (Vec::new(), HashMap::<String, usize>::new());
     for file in files {
-        for snapshot in Snapshot::load(file)? {
+        for snapshot in snapshot::load(file)? {
             *times.entry(snapshot.host().to_owned()).or_default() += 1;
             all.push((snapshot, file));
         }
@@ -38,7 +39,7 @@ pub fn save(snapshots: &[Snapshot], file: &Path, is_one_of_many: bool) -> Result
     };
     let text: String = snapshots
         .iter()
-        .map(|snapshot| snapshot.to_line() + "\n")
+        .map(|snapshot| pintop_record::snapshot::to_line(snapshot) + "\n")
         .collect();
     crate::file::replace(&file, &text, crate::file::Readers::AsUmaskSays)
 }
@@ -49,7 +50,7 @@ pub fn may_replace(file: &Path) -> Result<()> {
         .metadata()
         .is_ok_and(|about| about.is_file() && about.len() > 0);
     match has_text
-        .then(|| Snapshot::load(file).err())
+        .then(|| snapshot::load(file).err())
         .flatten()
         .map(|error| error.problem)
     {

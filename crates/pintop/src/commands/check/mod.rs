@@ -8,22 +8,23 @@ use std::{env, path::PathBuf, thread, time::Duration};
 use anyhow::{Result, bail};
 use clap::builder::PossibleValuesParser;
 use pintop_core::{
+    evidence::Snapshot,
     launch::Environment,
     units::{Bytes, Pid},
 };
-use pintop_node::{
-    Root,
-    checkup::{self, Absence, AbsenceKind, Checks, Fold, Hello, LauncherState, Snapshot, hosts},
-};
+use pintop_node::{Root, snapshot::Options};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Outcome;
-use crate::{output, views};
+use crate::{
+    fleet::{self, Absence, AbsenceKind, Fold, Hello, LauncherState, hosts},
+    output, views,
+};
 
 /// mpirun kills every rank as soon as one fails, so a rank with bad news lets the others finish
 /// first.
-const FOR_THE_OTHERS: Duration = Duration::from_secs(3);
+const WAIT_FOR_OTHER_RANKS: Duration = Duration::from_secs(3);
 
 /// Whether nodes are fit for an RDMA job, and alike
 ///
@@ -65,7 +66,7 @@ pub struct Args {
         value_delimiter = ',',
         hide_possible_values = true
     )]
-    #[arg(value_parser = PossibleValuesParser::new(checkup::check_ids()))]
+    #[arg(value_parser = PossibleValuesParser::new(fleet::check_ids()))]
     ignore: Vec<String>,
     /// Give up after this long without progress
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = time)]
@@ -131,7 +132,7 @@ pub fn run(args: Args) -> Result<Outcome> {
     let is_local = args.files.is_empty() && args.via.is_none();
     let is_one_of_many =
         is_local && args.pid.is_none() && us.ranks > Some(1) && !is_in_a_terminal();
-    if is_one_of_many && !us.speaks {
+    if is_one_of_many && !us.checks_node {
         return Ok(Outcome::Fine);
     }
     if let Some(file) = args.save.as_deref().filter(|_| !is_one_of_many) {
@@ -140,7 +141,7 @@ pub fn run(args: Args) -> Result<Outcome> {
     let good = args
         .expect
         .as_deref()
-        .map(Snapshot::load)
+        .map(pintop_record::snapshot::load)
         .transpose()?
         .unwrap_or_default();
     let (mut snapshots, absent, launcher) = match &args.via {
@@ -188,8 +189,8 @@ pub fn run(args: Args) -> Result<Outcome> {
             "some nodes may not have been checked"
         });
     }
-    if found && is_one_of_many && us.roster.is_none() {
-        thread::sleep(FOR_THE_OTHERS);
+    if found && is_one_of_many && us.node_list.is_none() {
+        thread::sleep(WAIT_FOR_OTHER_RANKS);
     }
     Ok(Outcome::problem_if(found))
 }
@@ -201,13 +202,13 @@ fn is_in_a_terminal() -> bool {
 
 fn take(args: &Args, advanced: impl FnMut()) -> Result<Snapshot> {
     let loopback = !args.ignore.iter().any(|id| id == "loopback");
-    let checks = Checks {
+    let checks = Options {
         pid: args.pid.map(Pid),
         loopback,
         probe: args.probe,
-        patience: args.timeout,
+        step_timeout: args.timeout,
     };
-    checkup::take(&Root::live(), checks, advanced).map_err(|error| match args.pid {
+    pintop_node::snapshot::read(&Root::live(), checks, advanced).map_err(|error| match args.pid {
         Some(pid) if error.is_gone() => {
             anyhow::anyhow!("there is no process {pid}, or this user cannot see it")
         }

@@ -8,12 +8,13 @@ use std::{
 
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
-use pintop_node::checkup::{
-    Absence, AbsenceKind, Hello, Launch, LauncherState, Message, Roll, Snapshot, hosts,
-};
+use pintop_core::evidence::Snapshot;
 
 use super::{Args, Launcher, Outcome, take};
-use crate::output;
+use crate::{
+    fleet::{Absence, AbsenceKind, Hello, Launch, LauncherState, Message, Replies, hosts},
+    output,
+};
 
 /// The part on each node. It never fails for what it finds, or the launcher would end the others.
 pub fn answer(args: &Args, us: &Hello) -> Result<Outcome> {
@@ -28,13 +29,13 @@ pub fn answer(args: &Args, us: &Hello) -> Result<Outcome> {
     let still_at_work = || {
         if told.elapsed() > args.timeout / 2 {
             let _ = send(Message::Hello(Hello {
-                roster: None,
+                node_list: None,
                 ..us.clone()
             }));
             told = Instant::now();
         }
     };
-    if us.speaks {
+    if us.checks_node {
         send(Message::Snapshot(Box::new(take(args, still_at_work)?)))?;
     }
     Ok(Outcome::Fine)
@@ -70,13 +71,13 @@ pub fn gather(args: &Args, via: &str) -> Result<(Vec<Snapshot>, Vec<Absence>, Op
         queue_timeout,
         interrupted: &interrupted,
     };
-    let (mut roll, spinner, mut was_queued) = (
-        Roll::new(via, args.nodes.clone()),
+    let (mut replies, spinner, mut was_queued) = (
+        Replies::new(via, args.nodes.clone()),
         ProgressBar::new_spinner(),
         false,
     );
-    let state = launch.run(&mut roll, |roll| {
-        if let Some(words) = roll
+    let state = launch.run(&mut replies, |replies| {
+        if let Some(words) = replies
             .queued
             .as_ref()
             .filter(|_| !std::mem::replace(&mut was_queued, true))
@@ -86,30 +87,35 @@ pub fn gather(args: &Args, via: &str) -> Result<(Vec<Snapshot>, Vec<Absence>, Op
                 .suspend(|| output::warn(&format!("waiting up to {most} in the queue ({words})")));
         }
         // Until a node answers, the launcher may be asking for a password on this line.
-        if !roll.snapshots.is_empty() {
-            let of = roll
+        if !replies.snapshots.is_empty() {
+            let of = replies
                 .expected()
                 .map(|nodes| format!(" of {nodes}"))
                 .unwrap_or_default();
-            spinner.set_message(format!("{}{of} answered", roll.snapshots.len()));
+            spinner.set_message(format!("{}{of} answered", replies.snapshots.len()));
             spinner.tick();
         }
     });
     spinner.finish_and_clear();
     let state = state.context("cannot run the launcher")?;
-    let mut absent = roll.absences();
+    let mut absent = replies.absences();
     // Nothing is known of a node that we did not wait for, or that was never asked.
     let is_blameless = state == LauncherState::Interrupted
-        || roll.snapshots.is_empty() && absent.iter().all(|it| it.detail.is_none());
+        || replies.snapshots.is_empty() && absent.iter().all(|it| it.detail.is_none());
     for absence in absent
         .iter_mut()
         .filter(|it| is_blameless && (it.hosts.len() > 1 || state != LauncherState::TimedOut))
     {
         absence.kind = AbsenceKind::NotChecked;
     }
-    let said = roll.queued.into_iter().chain(roll.said).take(20).collect();
+    let said = replies
+        .queued
+        .into_iter()
+        .chain(replies.said)
+        .take(20)
+        .collect();
     Ok((
-        roll.snapshots,
+        replies.snapshots,
         absent,
         Some(Launcher {
             name: hosts::launcher_in(via).to_owned(),

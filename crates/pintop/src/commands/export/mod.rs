@@ -10,9 +10,10 @@ use std::{
 
 use anyhow::{Context, Result};
 use hyper::body::Bytes;
-use pintop_node::{Root, survey::Surveyor};
+use pintop_node::Root;
 
 use super::Outcome;
+use crate::survey::Surveyor;
 use crate::{
     file::{self, Readers},
     output,

@@ -12,11 +12,7 @@ use pintop_core::{
     stacks::Version,
     units::{Bytes, Pid, counted},
 };
-use pintop_node::{
-    Root,
-    checkup::{Snapshot, installed_ucx},
-    verbs,
-};
+use pintop_node::{Root, ucx::installed_ucx, verbs};
 
 use crate::output;
 
@@ -116,10 +112,10 @@ impl Sites {
                 ..Evidence::default()
             }))
         } else if Path::new(name).exists() {
-            let snapshots = Snapshot::load(Path::new(name))?;
+            let snapshots = pintop_record::snapshot::load(Path::new(name))?;
             let mut all: Vec<Evidence> = snapshots
                 .iter()
-                .flat_map(Snapshot::evidence)
+                .flat_map(pintop_core::evidence::Snapshot::evidence)
                 .filter(|site| site.device.is_some())
                 .collect();
             ensure!(

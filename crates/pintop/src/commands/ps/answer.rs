@@ -8,11 +8,10 @@ use pintop_core::{
     finding::{Finding, Usage},
     units::{Bytes, Pid},
 };
-use pintop_node::survey::{
-    self, Counts, DeviceLimit, DeviceUse, Holding, JobUse, ProcessUse, Survey,
-};
 use schemars::JsonSchema;
 use serde::Serialize;
+
+use crate::survey::{self, Counts, DeviceLimit, DeviceUse, Holding, JobUse, ProcessUse, Survey};
 
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Ps")]

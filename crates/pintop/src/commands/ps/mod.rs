@@ -4,10 +4,11 @@ pub mod answer;
 mod select;
 
 pub use answer::Answer;
-use pintop_node::{Root, survey::Surveyor};
+use pintop_node::Root;
 pub use select::{Selection, Sort};
 
 use super::Outcome;
+use crate::survey::Surveyor;
 use crate::{output, views};
 
 /// Lists the processes that pin memory or hold RDMA objects, by job

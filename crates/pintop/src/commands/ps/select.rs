@@ -3,7 +3,8 @@
 use std::cmp::Ordering;
 
 use pintop_core::figure::Figure;
-use pintop_node::survey::{DeviceLimit, Holding, JobUse, ProcessUse};
+
+use crate::survey::{DeviceLimit, Holding, JobUse, ProcessUse};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Selection {

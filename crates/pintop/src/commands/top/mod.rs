@@ -20,7 +20,6 @@ use pintop_core::{evidence::Site, units::Pid};
 use pintop_node::{
     Root,
     regions::{self, Inventory, Method},
-    survey::{Survey, Surveyor},
 };
 use ratatui::{
     DefaultTerminal,
@@ -35,6 +34,7 @@ use state::Action;
 pub use state::State;
 
 use super::{Outcome, ps::Selection};
+use crate::survey::{Survey, Surveyor};
 use crate::views;
 
 const GROWTH_OVER: Duration = Duration::from_secs(5);

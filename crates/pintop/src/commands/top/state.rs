@@ -12,16 +12,14 @@ use pintop_core::{
     text::printable,
     units::{Pid, percent},
 };
-use pintop_node::{
-    regions::Inventory,
-    survey::{JobId, JobUse, ProcessUse, Survey},
-};
+use pintop_node::regions::Inventory;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::{
     Scan,
     trends::{Subject, Trends},
 };
+use crate::survey::{JobId, JobUse, ProcessUse, Survey};
 use crate::{
     commands::ps::{Selection, Sort},
     views::{
@@ -298,8 +296,8 @@ impl Regions {
 
 #[cfg(test)]
 mod tests {
+    use crate::survey::Holding;
     use pintop_core::units::Bytes;
-    use pintop_node::survey::Holding;
     use ratatui::{Terminal, backend::TestBackend, style::Color};
 
     use super::*;

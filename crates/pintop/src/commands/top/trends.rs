@@ -15,9 +15,9 @@ use pintop_core::{
     rules::{Held, Scope},
     units::Pid,
 };
-use pintop_node::survey::{Holding, JobId, Survey};
 
 use super::growth::Suspect;
+use crate::survey::{Holding, JobId, Survey};
 
 /// More than the widest trend line.
 const SAMPLES: usize = 64;
@@ -233,11 +233,11 @@ impl Trends {
 
 #[cfg(test)]
 mod tests {
+    use crate::survey::{DeviceUse, ProcessUse};
     use pintop_core::{
         evidence::Device,
         figure::{Figure, Gauge},
     };
-    use pintop_node::survey::{DeviceUse, ProcessUse};
 
     use super::*;
 

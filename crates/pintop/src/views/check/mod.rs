@@ -5,16 +5,17 @@ mod node;
 use anstyle::AnsiColor;
 use pintop_core::{
     Cause,
+    evidence::Snapshot,
     finding::{Finding, Severity},
     text::{abridged, host_list, printable},
     units::{count, counted},
 };
-use pintop_node::checkup::{
-    Absence, AbsenceKind, Difference, Fold, LauncherState, On, Problem, Snapshot,
-};
 
 use super::findings::{self, BOLD, line};
-use crate::commands::check::{Answer, Launcher};
+use crate::{
+    commands::check::{Answer, Launcher},
+    fleet::{Absence, AbsenceKind, Difference, Fold, LauncherState, On, Problem},
+};
 
 /// What an answer about many nodes keeps to, without `--all`: lines for findings in full, and the
 /// most of everything that takes a line each.

@@ -2,15 +2,14 @@
 
 use pintop_core::{
     Cause,
-    evidence::{IpcLock, Object, ReadFrom},
+    evidence::{Adapter, IpcLock, LoopbackResult, Object, ProbeEnd, ReadFrom, Snapshot},
     finding::Severity,
     text::abridged,
     units::{count, counted},
     usage,
 };
-use pintop_node::checkup::{Adapter, Fold, Snapshot, Stop, Tested};
 
-use crate::views::findings::line;
+use crate::{fleet::Fold, views::findings::line};
 
 pub fn verdict(snapshot: &Snapshot, fold: &Fold) -> String {
     let host = snapshot.host();
@@ -48,7 +47,7 @@ pub fn in_short(snapshot: &Snapshot) -> String {
         .iter()
         .flat_map(|adapter| &adapter.loopbacks)
         .peekable();
-    let passed = tests.peek().is_some() && tests.all(|test| test.result == Tested::Passed);
+    let passed = tests.peek().is_some() && tests.all(|test| test.result == LoopbackResult::Passed);
     let probed = snapshot
         .adapters
         .iter()
@@ -225,11 +224,11 @@ fn ports(adapter: &Adapter) -> String {
             .iter()
             .find(|test| test.port == port.number)
             .and_then(|test| match test.result {
-                Tested::Passed => Some("loopback passed".into()),
-                Tested::RegisteredOnly => {
+                LoopbackResult::Passed => Some("loopback passed".into()),
+                LoopbackResult::RegisteredOnly => {
                     Some("registers memory (no loopback on this kind of device)".into())
                 }
-                Tested::Refused(_) | Tested::Undelivered(_) => None,
+                LoopbackResult::Refused(_) | LoopbackResult::Undelivered(_) => None,
             });
         let link = port
             .is_active()
@@ -247,7 +246,7 @@ fn ports(adapter: &Adapter) -> String {
     let probe = adapter
         .probe
         .as_ref()
-        .filter(|probe| probe.stop == Stop::Reached);
+        .filter(|probe| probe.stop == ProbeEnd::Reached);
     joined(
         ports.chain([
             probe.map(|probe| format!("registered {}", probe.registered)),

@@ -1,11 +1,59 @@
-//! Regions in groups, so that half a million read as easily as five.
+//! A process's regions, and their sums by group, so that half a million read as easily as five.
 
-use std::{cmp::Reverse, hash::Hash};
+use std::{cmp::Reverse, hash::Hash, ops::Range};
 
-use pintop_core::{call_path::call_path, evidence::MemoryKind, units::Bytes};
+use pintop_core::{
+    call_path::call_path,
+    evidence::{Frame, MemoryKind},
+    figure::Figure,
+    units::{Bytes, Pid},
+};
 use rustc_hash::FxHashMap;
+use schemars::JsonSchema;
+use serde::Serialize;
 
-use super::{Inventory, Kind, Region};
+use super::{
+    access::Obstacle,
+    check::Check,
+    region::{Kind, Region},
+};
+
+/// Where the MRs came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Source {
+    /// The table of the `pintop run` that the process is under.
+    Trace,
+    /// libibverbs' records in the process's memory.
+    Memory,
+    /// The kernel, asked while the process was held.
+    Pause,
+    /// Netlink, which has lengths and no addresses.
+    Netlink,
+    /// The process has no RDMA device open.
+    None,
+}
+
+#[derive(Clone, Debug)]
+pub struct Inventory {
+    pub pid: Pid,
+    pub command: String,
+    pub rank: Option<u32>,
+    pub page: Bytes,
+    pub pinned: Bytes,
+    pub locked: Bytes,
+    pub resident: Bytes,
+    /// The kernel's count of its MRs.
+    pub mr_count: Option<Figure>,
+    pub source: Source,
+    /// In order of address.
+    pub regions: Vec<Region>,
+    pub sites: Vec<Vec<Frame>>,
+    /// Where addresses are unknown: the ranges that fork protection has marked.
+    pub fork_protected: Vec<Range<u64>>,
+    pub check: Check,
+    pub obstacles: Vec<Obstacle>,
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tally {

@@ -1,16 +1,21 @@
 //! Registers up to a given amount in steps, and stops while the node and the cgroup still have
 //! memory.
 
-use std::{fs, time::Instant};
+use std::{
+    fs,
+    time::{Duration, Instant},
+};
 
 use pintop_core::{
-    evidence::{Device, Evidence, Failure},
+    evidence::{Device, Evidence, Failure, Probe, ProbeEnd},
     figure::{Figure, Gauge},
     units::Bytes,
 };
 
-use super::{Probe, Stop, hosts, take::HEARTBEAT};
-use crate::{devices, netlink::Netlink, process::Proc, root::field, verbs::Context};
+use crate::{devices, netlink::Netlink, process::Proc, verbs::Context};
+
+/// How often progress is reported, so that a long probe is not taken for a hang.
+const HEARTBEAT: Duration = Duration::from_millis(500);
 
 const LARGEST_STEP: Bytes = Bytes::mib(64);
 /// A tenth of every pool of memory stays free, and at least this much.
@@ -48,11 +53,11 @@ pub fn probe(
     let bound_to = numa_nodes(us);
     let stop = loop {
         if registered >= wanted {
-            break Stop::Reached;
+            break ProbeEnd::Reached;
         }
         let (room, pool) = room(us, bound_to.as_deref());
         if room < Bytes::mib(4) {
-            break Stop::Spared(pool);
+            break ProbeEnd::Spared(pool);
         }
         // A quarter at a time, since other probes may be measuring the same room.
         let length = step.min(Bytes::mib(room.0 >> 22)).min(wanted - registered);
@@ -100,21 +105,38 @@ fn room(us: Proc, bound_to: Option<&[String]>) -> (Bytes, String) {
 
 /// The NUMA nodes that a policy or a cpuset confines the process to; `None` if it may use all.
 fn numa_nodes(us: Proc) -> Option<Vec<String>> {
-    let (policies, status) = (
-        us.text("numa_maps").unwrap_or_default(),
-        us.text("status").ok()?,
-    );
-    let policy = policies
+    let policies = us.text("numa_maps").unwrap_or_default();
+    let bound = policies
         .split_whitespace()
         .nth(1)
         .filter(|policy| policy.starts_with("bind"));
-    let list = policy
-        .and_then(|policy| policy.rsplit(':').next())
-        .or(field(&status, "Mems_allowed_list"))?;
-    let all = us.root.line("/sys/devices/system/node/has_memory")?;
-    hosts::expand(&format!("node[{list}]"))
-        .ok()
-        .filter(|_| list != all)
+    let allowed = match bound.and_then(|policy| policy.rsplit(':').next()) {
+        Some(list) => numbers(list)?,
+        None => us
+            .status()
+            .ok()?
+            .memory_nodes?
+            .into_iter()
+            .flat_map(|(first, last)| first..=last)
+            .collect(),
+    };
+    let all = numbers(&us.root.line("/sys/devices/system/node/has_memory")?)?;
+    (allowed != all).then(|| {
+        allowed
+            .iter()
+            .map(|number| format!("node{number}"))
+            .collect()
+    })
+}
+
+/// `0-1,4` is 0, 1 and 4.
+fn numbers(list: &str) -> Option<Vec<u32>> {
+    let mut all = Vec::new();
+    for range in list.split(',') {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        all.extend(first.parse::<u32>().ok()?..=last.parse().ok()?);
+    }
+    Some(all)
 }
 
 fn numa_memory(us: Proc, nodes: &[String]) -> Option<Gauge<Bytes>> {
@@ -145,7 +167,7 @@ fn numa_memory(us: Proc, nodes: &[String]) -> Option<Gauge<Bytes>> {
 }
 
 /// Reads everything while the regions are still held.
-fn refused(us: Proc, device: &Device, failure: Failure, registered: Bytes) -> Stop {
+fn refused(us: Proc, device: &Device, failure: Failure, registered: Bytes) -> ProbeEnd {
     let mut device = Device {
         registered: Some(Figure::measured(registered)),
         ..device.clone()
@@ -160,7 +182,7 @@ fn refused(us: Proc, device: &Device, failure: Failure, registered: Bytes) -> St
     device.mtt_entries = node
         .page_size
         .map(|page| Figure::modelled(registered.0 / page.0).at_least());
-    Stop::Refused(Box::new(Evidence {
+    ProbeEnd::Refused(Box::new(Evidence {
         failure: Some(failure),
         process,
         device: Some(device),

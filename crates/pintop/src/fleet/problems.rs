@@ -9,7 +9,7 @@ use pintop_core::{
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Adapter, Closed, Snapshot, Stop, Tested};
+use pintop_core::evidence::{Adapter, LoopbackResult, OpenError, ProbeEnd, Snapshot};
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Problem {
@@ -132,7 +132,7 @@ fn no_device(snapshot: &Snapshot, host: &str, needs_device: bool) -> Option<Prob
     Some(problem.remedy(look))
 }
 
-fn access(closed: &Closed, device: &str, host: &str) -> Problem {
+fn access(closed: &OpenError, device: &str, host: &str) -> Problem {
     let cannot =
         |why: String| Problem::error("access", format!("{device} cannot be opened: {why}"));
     let container = || {
@@ -142,25 +142,24 @@ fn access(closed: &Closed, device: &str, host: &str) -> Problem {
         )
     };
     match closed {
-        Closed::NoUverbs => {
+        OpenError::NoUverbs => {
             cannot("the kernel offers no uverbs device".into()).remedy(Remedy::admin(
                 "modprobe ib_uverbs",
                 "at once; keep it in /etc/modules-load.d/",
             ))
         }
-        Closed::NoFile(file) => cannot(format!("{file} does not exist"))
+        OpenError::NoFile(file) => cannot(format!("{file} does not exist"))
             .remedy(container())
             .remedy(Remedy::admin(
                 "udevadm trigger --subsystem-match=infiniband_verbs",
                 "at once",
             )),
-        Closed::Denied(file) => {
-            cannot(format!("this user may not read and write {file}")).remedy(Remedy::admin(
+        OpenError::Denied(file) => cannot(format!("this user may not read and write {file}"))
+            .remedy(Remedy::admin(
                 format!("chmod 666 {file}"),
                 "at once; rdma-core's udev rules do it at boot",
-            ))
-        }
-        Closed::NoLibrary => Problem::warning(
+            )),
+        OpenError::NoLibrary => Problem::warning(
             "access",
             format!("{host} has no libibverbs.so.1, so no device was tested"),
         )
@@ -168,18 +167,18 @@ fn access(closed: &Closed, device: &str, host: &str) -> Problem {
             "install libibverbs and its providers",
             "from rdma-core, unless jobs bring their own",
         )),
-        Closed::NoProvider => {
+        OpenError::NoProvider => {
             cannot("libibverbs has no provider for it".into()).remedy(Remedy::admin(
                 "install the provider for this card",
                 "ibverbs-providers on Debian, libibverbs on Red Hat",
             ))
         }
-        Closed::Failed(failure) if failure.errno == Some(Errno::EPERM) => {
+        OpenError::Failed(failure) if failure.errno == Some(Errno::EPERM) => {
             cannot(failure.to_string())
                 .note("note", "a device cgroup refuses in this way")
                 .remedy(container())
         }
-        Closed::Failed(failure) => cannot(failure.to_string()),
+        OpenError::Failed(failure) => cannot(failure.to_string()),
     }
 }
 
@@ -234,9 +233,9 @@ fn tests(adapter: &Adapter, host: &str) -> Vec<Problem> {
             ),
         );
         match &test.result {
-            Tested::Passed | Tested::RegisteredOnly => None,
-            Tested::Refused(failure) => Some(failed.note("call", failure.to_string())),
-            Tested::Undelivered(how) => {
+            LoopbackResult::Passed | LoopbackResult::RegisteredOnly => None,
+            LoopbackResult::Refused(failure) => Some(failed.note("call", failure.to_string())),
+            LoopbackResult::Undelivered(how) => {
                 let look = Remedy::admin(
                     format!("dmesg | tail -50; ibv_devinfo -v -d {name}"),
                     "no limit does this",
@@ -253,12 +252,12 @@ fn tests(adapter: &Adapter, host: &str) -> Vec<Problem> {
             )
         };
         let (problem, why) = match &probe.stop {
-            Stop::Reached => return None,
-            Stop::Spared(pool) => (
+            ProbeEnd::Reached => return None,
+            ProbeEnd::Spared(pool) => (
                 Problem::warning("probe", summary("stopped")),
                 format!("more would leave too little of {pool}"),
             ),
-            Stop::Refused(moment) => (
+            ProbeEnd::Refused(moment) => (
                 Problem::error("probe", summary("was refused")),
                 moment.failure.as_ref().map(Failure::to_string)?,
             ),

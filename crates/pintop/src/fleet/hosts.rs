@@ -15,41 +15,36 @@ pub enum BadHosts {
 
 /// `n[01-02],login` is n01, n02 and login.
 pub fn expand(list: &str) -> Result<Vec<String>, BadHosts> {
-    let (bad, mut in_brackets, mut hosts) =
-        (|| BadHosts::Malformed(list.to_owned()), false, Vec::new());
-    let separates = |c: char| {
-        in_brackets = c == '[' || in_brackets && c != ']';
-        !in_brackets && (c == ',' || c.is_whitespace())
-    };
-    for mut pattern in list.split(separates).filter(|pattern| !pattern.is_empty()) {
-        let mut stems = vec![String::new()];
-        while let Some((text, rest)) = pattern.split_once('[') {
-            let (ranges, rest) = rest.split_once(']').ok_or_else(bad)?;
-            let mut longer = Vec::new();
-            for range in ranges.split(',') {
-                let (from, to) = range.split_once('-').unwrap_or((range, range));
-                let (first, last) = from
-                    .parse::<u32>()
-                    .ok()
-                    .zip(to.parse::<u32>().ok())
-                    .ok_or_else(bad)?;
-                let count = last.checked_sub(first).ok_or_else(bad)? as usize + 1;
-                if hosts.len() + longer.len() + count * stems.len() > MOST {
-                    return Err(BadHosts::TooMany);
-                }
-                let width = from.len();
-                longer.extend(stems.iter().flat_map(|stem| {
-                    (first..=last).map(move |n| format!("{stem}{text}{n:0width$}"))
-                }));
-            }
-            (stems, pattern) = (longer, rest);
-        }
-        if pattern.contains(']') {
-            return Err(bad());
-        }
-        hosts.extend(stems.into_iter().map(|stem| stem + pattern));
+    let malformed = || BadHosts::Malformed(list.to_owned());
+    let list = list.split_whitespace().collect::<Vec<_>>().join(",");
+    if count(&list).ok_or_else(malformed)? > MOST {
+        return Err(BadHosts::TooMany);
     }
+    let mut hosts = hostlist::expand(&list).map_err(|_| malformed())?;
+    hosts.retain(|host| !host.is_empty());
     Ok(hosts)
+}
+
+/// How many hosts a list names; `None` if it is malformed. `hostlist` has no size limit, and
+/// silently stops at a mistake.
+fn count(list: &str) -> Option<usize> {
+    let (mut total, mut in_this_pattern, mut rest) = (0usize, 1usize, list);
+    while let Some(at) = rest.find([',', '[', ']']) {
+        let (mark, after) = rest[at..].split_at(1);
+        if mark == "," {
+            (total, in_this_pattern, rest) = (total.saturating_add(in_this_pattern), 1, after);
+            continue;
+        }
+        let (ranges, after) = after.split_once(']').filter(|_| mark == "[")?;
+        let size = |range: &str| {
+            let (first, last) = range.split_once('-').unwrap_or((range, range));
+            let number = |text: &str| text.parse::<u32>().ok().filter(|n| *n < u32::MAX);
+            Some(number(last)?.checked_sub(number(first)?)? as usize + 1)
+        };
+        let numbers = ranges.split(',').map(size).sum::<Option<usize>>()?;
+        (in_this_pattern, rest) = (in_this_pattern.saturating_mul(numbers), after);
+    }
+    Some(total.saturating_add(in_this_pattern))
 }
 
 /// A name without its domain, as hosts are matched.
@@ -82,18 +77,14 @@ pub fn launcher_in(command: &str) -> &str {
 
 /// The hosts that a launcher's command names.
 pub fn named_in(command: &str) -> Vec<String> {
-    let words: Vec<&str> = command
-        .split_whitespace()
-        .map(|word| word.trim_matches(['\'', '"']))
-        .collect();
+    let words = shlex::split(command).unwrap_or_default();
+    let words: Vec<&str> = words.iter().map(String::as_str).collect();
     let value_of = |options: &[&str]| {
         words
             .iter()
             .enumerate()
             .find_map(|(index, word)| match word.split_once('=') {
-                Some((option, value)) => options
-                    .contains(&option)
-                    .then_some(value.trim_matches(['\'', '"'])),
+                Some((option, value)) => options.contains(&option).then_some(value),
                 None => words
                     .get(index + 1)
                     .copied()

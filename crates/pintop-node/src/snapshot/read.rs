@@ -9,33 +9,34 @@ use std::{
 };
 
 use pintop_core::{
-    evidence::{CallKind, Errno, Failure, Holder, IpcLock, Object, Port, Process, ReadFrom},
+    evidence::{
+        Adapter, CallKind, Errno, Failure, Holder, IpcLock, Loopback, LoopbackResult, Object,
+        OpenError, Port, Process, ReadFrom, Snapshot,
+    },
     figure::Figure,
     stacks::{Stack, StackId, Version},
     units::{Bytes, Pid},
 };
 use rustix::fs::Access;
 
-use super::{Adapter, Closed, FORMAT, Loopback, Snapshot, Tested, installed_ucx, probe::probe};
+use super::probe::probe;
 use crate::{
-    Result, Root, devices, holders, libraries,
+    devices, holders, libraries,
     netlink::Netlink,
     process::Proc,
-    root::field,
-    verbs::{Context, Mishap, Route},
+    root::{Result, Root, field},
+    ucx::installed_ucx,
+    verbs::{Context, LoopbackError, Route},
 };
 
-/// How long a slow step may keep what it has found to itself.
-pub(super) const HEARTBEAT: Duration = Duration::from_millis(500);
-
 #[derive(Clone, Copy, Debug)]
-pub struct Checks {
+pub struct Options {
     /// Whose limits to read, if not our own.
     pub pid: Option<Pid>,
     pub loopback: bool,
     pub probe: Option<Bytes>,
     /// How long one step may take.
-    pub patience: Duration,
+    pub step_timeout: Duration,
 }
 
 enum Progress {
@@ -44,15 +45,15 @@ enum Progress {
 }
 
 /// Calls `advanced` whenever the work moves on. Fails only if the process cannot be read.
-pub fn take(root: &Root, checks: Checks, mut advanced: impl FnMut()) -> Result<Snapshot> {
+pub fn read(root: &Root, options: Options, mut advanced: impl FnMut()) -> Result<Snapshot> {
     let mut snapshot = Snapshot {
-        pintop_snapshot: FORMAT,
+        pintop_snapshot: Snapshot::FORMAT,
         pintop: env!("CARGO_PKG_VERSION").into(),
         time: SystemTime::UNIX_EPOCH
             .elapsed()
             .unwrap_or_default()
             .as_secs(),
-        by_pid: checks.pid.is_some(),
+        by_pid: options.pid.is_some(),
         stalled: Some("reading the process".into()),
         ..Snapshot::default()
     };
@@ -63,11 +64,11 @@ pub fn take(root: &Root, checks: Checks, mut advanced: impl FnMut()) -> Result<S
             drop(sender.send(Progress::Begins(step, Box::new(so_far.clone()))))
         };
         let _ = sender.send(Progress::Ended(
-            read(&root, checks, start, &begin).map(Box::new),
+            read_in_steps(&root, options, start, &begin).map(Box::new),
         ));
     });
     loop {
-        match receiver.recv_timeout(checks.patience) {
+        match receiver.recv_timeout(options.step_timeout) {
             Ok(Progress::Begins(step, so_far)) => {
                 snapshot = Snapshot {
                     stalled: Some(step),
@@ -93,13 +94,13 @@ pub fn take(root: &Root, checks: Checks, mut advanced: impl FnMut()) -> Result<S
     }
 }
 
-fn read(
+fn read_in_steps(
     root: &Root,
-    checks: Checks,
+    options: Options,
     mut snapshot: Snapshot,
     begin: &dyn Fn(String, &Snapshot),
 ) -> Result<Snapshot> {
-    let subject = root.process(checks.pid.unwrap_or(Pid(std::process::id())));
+    let subject = root.process(options.pid.unwrap_or(Pid(std::process::id())));
     snapshot.process = limits_of(subject)?;
     snapshot.node = root.node();
     snapshot.node.ranks = subject.identity().local_ranks;
@@ -138,7 +139,7 @@ fn read(
         let ports = snapshot.adapters[index].device.ports.clone();
         for port in ports
             .iter()
-            .filter(|port| checks.loopback && port.is_active())
+            .filter(|port| options.loopback && port.is_active())
         {
             begin(
                 format!("the loopback test on {name}:{}", port.number),
@@ -150,7 +151,7 @@ fn read(
                 result,
             });
         }
-        if let Some(wanted) = checks.probe {
+        if let Some(wanted) = options.probe {
             let advance =
                 |so_far: Bytes| begin(format!("the probe of {name}, at {so_far}"), &snapshot);
             let probed = probe(
@@ -292,7 +293,7 @@ fn adapter(subject: Proc, name: &str, netlink: Option<&Netlink>) -> Adapter {
         driver_version,
         holders,
         left_behind,
-        closed: barred(root, name),
+        closed: file_error(root, name),
         ..Adapter::default()
     }
 }
@@ -308,19 +309,19 @@ fn is_abandoned(process: Proc) -> bool {
     is_orphan && (!is_service || process.identity().job.is_some())
 }
 
-fn barred(root: &Root, name: &str) -> Option<Closed> {
+fn file_error(root: &Root, name: &str) -> Option<OpenError> {
     const CLASS: &str = "/sys/class/infiniband_verbs";
     let is_its = |entry: &String| {
         root.line(&format!("{CLASS}/{entry}/ibdev"))
             .is_some_and(|device| device == name)
     };
     let Some(entry) = root.names(CLASS).into_iter().find(is_its) else {
-        return Some(Closed::NoUverbs);
+        return Some(OpenError::NoUverbs);
     };
     let file = format!("/dev/infiniband/{entry}");
     match rustix::fs::access(root.path(&file), Access::READ_OK | Access::WRITE_OK).err()? {
-        rustix::io::Errno::NOENT => Some(Closed::NoFile(file)),
-        _ => Some(Closed::Denied(file)),
+        rustix::io::Errno::NOENT => Some(OpenError::NoFile(file)),
+        _ => Some(OpenError::Denied(file)),
     }
 }
 
@@ -331,9 +332,9 @@ fn open(adapter: &mut Adapter) -> Option<Context> {
     let opened = Context::open(&adapter.device.name).inspect_err(|error| {
         let (call, errno) = ("ibv_open_device".into(), error.raw_os_error().map(Errno));
         adapter.closed = Some(match (errno, error.kind()) {
-            (None, io::ErrorKind::NotFound) => Closed::NoProvider,
-            (None, _) => Closed::NoLibrary,
-            _ => Closed::Failed(Box::new(Failure {
+            (None, io::ErrorKind::NotFound) => OpenError::NoProvider,
+            (None, _) => OpenError::NoLibrary,
+            _ => OpenError::Failed(Box::new(Failure {
                 call,
                 errno,
                 makes: CallKind::Context,
@@ -346,10 +347,10 @@ fn open(adapter: &mut Adapter) -> Option<Context> {
     Some(context)
 }
 
-fn loopback(root: &Root, context: &Context, adapter: &Adapter, port: &Port) -> Tested {
+fn loopback(root: &Root, context: &Context, adapter: &Adapter, port: &Port) -> LoopbackResult {
     let domain = match context.domain() {
         Ok(domain) => domain,
-        Err(failure) => return Tested::Refused(failure),
+        Err(failure) => return LoopbackResult::Refused(failure),
     };
     let class = format!("/sys/class/infiniband/{}", adapter.device.name);
     // iWARP (an RNIC) connects only through a TCP listener, and EFA and usNIC have no reliable
@@ -360,7 +361,7 @@ fn loopback(root: &Root, context: &Context, adapter: &Adapter, port: &Port) -> T
     if !is_channel_adapter || adapter.device.driver().is_some_and(|driver| !driver.has_rc) {
         return domain
             .register(Bytes::kib(16))
-            .map_or_else(Tested::Refused, |_| Tested::RegisteredOnly);
+            .map_or_else(LoopbackResult::Refused, |_| LoopbackResult::RegisteredOnly);
     }
     // On RoCE, a container sees only the GIDs of its own network, and not every kind of GID loops
     // back.
@@ -378,14 +379,13 @@ fn loopback(root: &Root, context: &Context, adapter: &Adapter, port: &Port) -> T
             port: port.number as u8,
             gid_index,
         });
-        sent.map_err(|mishap| _ = first.get_or_insert(mishap))
-            .is_ok()
+        sent.map_err(|error| _ = first.get_or_insert(error)).is_ok()
     });
     match first {
-        _ if passed => Tested::Passed,
-        Some(Mishap::Refused(failure)) => Tested::Refused(failure),
-        Some(Mishap::Undelivered(how)) => Tested::Undelivered(how),
-        None => Tested::Undelivered(
+        _ if passed => LoopbackResult::Passed,
+        Some(LoopbackError::Refused(failure)) => LoopbackResult::Refused(failure),
+        Some(LoopbackError::Undelivered(how)) => LoopbackResult::Undelivered(how),
+        None => LoopbackResult::Undelivered(
             "the port has no GID; its network interface needs an address".into(),
         ),
     }

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use pintop_core::{
     Cause,
-    evidence::Rlimit,
+    evidence::{Rlimit, Snapshot},
     finding::{Finding, Note, Remedy, Severity},
     text::host_list,
     units::Bytes,
@@ -14,7 +14,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
-    Difference, Problem, Snapshot, assess,
+    Difference, Problem, assess,
     compare::{self, differences, hardware},
     problems::{self, problems},
 };

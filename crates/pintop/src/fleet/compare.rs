@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Snapshot;
+use pintop_core::evidence::Snapshot;
 
 /// What `--ignore` takes for differences, beside the limits' own ids and `port`.
 pub const CHECKS: [&str; 7] = [

@@ -1,15 +1,14 @@
-//! The roll call: which nodes a launch should reach, and which of them answered.
+//! Which nodes a launch should reach, and which of them answered.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pintop_core::{text::ranges, units::counted};
+use pintop_core::{evidence::Snapshot, text::ranges, units::counted};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
-    Snapshot,
     hosts::{self, short},
-    wire::{Heard, Hello, Message, Receiver},
+    wire::{Hello, Line, Message, Receiver},
 };
 
 /// What srun, salloc, bsub, qsub and qrsh say while they wait, and when they stop waiting.
@@ -52,7 +51,7 @@ const COMPLAINTS: [&str; 16] = [
 const MOST_SAID: usize = 2000;
 
 #[derive(Default)]
-pub struct Roll {
+pub struct Replies {
     pub snapshots: Vec<Snapshot>,
     /// The launcher's own words, while it waits in a queue.
     pub queued: Option<String>,
@@ -61,13 +60,13 @@ pub struct Roll {
     receiver: Receiver,
     /// Hosts by their short names: those that the user listed, or else the launcher did.
     expected: BTreeMap<String, String>,
-    /// Whether the user did.
-    promised: bool,
-    roster: Option<String>,
+    /// Whether the user listed them.
+    is_listed_by_user: bool,
+    node_list: Option<String>,
     /// Each node that has started, with the names that it goes by.
     started: BTreeMap<String, BTreeSet<String>>,
     answered: BTreeSet<String>,
-    ranks_heard: BTreeSet<u32>,
+    ranks_started: BTreeSet<u32>,
     ranks: Option<u32>,
 }
 
@@ -93,14 +92,14 @@ pub enum AbsenceKind {
     NotChecked,
 }
 
-impl Roll {
+impl Replies {
     pub fn new(launcher: &str, nodes: Option<Vec<String>>) -> Self {
-        let mut roll = Self {
-            promised: nodes.is_some(),
+        let mut replies = Self {
+            is_listed_by_user: nodes.is_some(),
             ..Self::default()
         };
-        roll.expect(nodes.unwrap_or_else(|| hosts::named_in(launcher)));
-        roll
+        replies.expect(nodes.unwrap_or_else(|| hosts::named_in(launcher)));
+        replies
     }
 
     fn expect(&mut self, hosts: Vec<String>) {
@@ -108,19 +107,20 @@ impl Roll {
             .extend(hosts.into_iter().map(|host| (short(&host), host)));
     }
 
-    /// Whether the line is a sign of progress.
-    pub fn hear(&mut self, line: &str) -> bool {
-        match self.receiver.hear(line) {
-            Heard::Message(message, prefix) => self.receive(message, prefix),
-            Heard::Piece => return false,
-            Heard::Other => return self.overhear(line.trim()),
+    /// Takes a line of the launcher's output. Returns whether it shows progress.
+    pub fn read_line(&mut self, line: &str) -> bool {
+        match self.receiver.read_line(line) {
+            Line::Message(message, prefix) => self.receive(message, prefix),
+            Line::Piece => return false,
+            Line::Other => return self.read_launcher_line(line.trim()),
         }
         true
     }
 
-    /// Once we have told the launcher to end, its complaints are about that.
-    pub fn hear_last(&mut self, line: &str) {
-        if let Heard::Message(message, prefix) = self.receiver.hear(line) {
+    /// For output after we told the launcher to end: its complaints are then about that, and
+    /// say nothing of a host.
+    pub fn read_late_line(&mut self, line: &str) {
+        if let Line::Message(message, prefix) = self.receiver.read_line(line) {
             self.receive(message, prefix);
         }
     }
@@ -141,10 +141,10 @@ impl Roll {
                 alias,
                 rank,
                 ranks,
-                roster,
+                node_list,
                 ..
             }) => {
-                self.ranks_heard.extend(rank);
+                self.ranks_started.extend(rank);
                 self.ranks = self.ranks.max(ranks);
                 // pdsh and clush put their name for a host before each of its lines.
                 let label = prefix.strip_suffix(": ").map(str::to_owned);
@@ -153,15 +153,15 @@ impl Roll {
                     .flatten()
                     .map(|name| short(&name));
                 self.started.entry(host).or_default().extend(names);
-                if let Some(list) = roster.filter(|list| self.roster.as_ref() != Some(list)) {
+                if let Some(list) = node_list.filter(|list| self.node_list.as_ref() != Some(list)) {
                     self.expect(hosts::expand(&list).unwrap_or_default());
-                    self.roster = Some(list);
+                    self.node_list = Some(list);
                 }
             }
         }
     }
 
-    fn overhear(&mut self, line: &str) -> bool {
+    fn read_launcher_line(&mut self, line: &str) -> bool {
         let was_queued = self.queued.is_some();
         if self.started.is_empty() && WAITING.iter().any(|words| line.contains(words)) {
             self.queued.get_or_insert_with(|| line.to_owned());
@@ -191,7 +191,7 @@ impl Roll {
 
     fn every_rank_started(&self) -> bool {
         self.ranks
-            .is_some_and(|ranks| self.ranks_heard.len() >= ranks as usize)
+            .is_some_and(|ranks| self.ranks_started.len() >= ranks as usize)
     }
 
     pub fn is_complete(&self) -> bool {
@@ -230,7 +230,7 @@ impl Roll {
                 .push(host.clone());
         }
         let names: BTreeSet<&String> = self.started.values().flatten().collect();
-        let strangers = self
+        let unlisted = self
             .started
             .values()
             .filter(|its| !its.iter().any(|name| self.expected.contains_key(name)))
@@ -242,7 +242,7 @@ impl Roll {
             .collect();
         // A launcher may be given more hosts than it has ranks for.
         let accounted_for =
-            !self.promised && (self.every_rank_started() || unheard.len() <= strangers);
+            !self.is_listed_by_user && (self.every_rank_started() || unheard.len() <= unlisted);
         for (name, host) in unheard
             .into_iter()
             .filter(|_| !accounted_for && self.queued.is_none())
@@ -250,7 +250,7 @@ impl Roll {
             let kind = match () {
                 _ if mentions.contains_key(name) => AbsenceKind::NoAnswer,
                 _ if self.started.is_empty() && self.expected.len() > 1 => AbsenceKind::NotChecked,
-                _ if strangers > 0 && !self.promised => AbsenceKind::SomeOf,
+                _ if unlisted > 0 && !self.is_listed_by_user => AbsenceKind::SomeOf,
                 _ => AbsenceKind::NoAnswer,
             };
             kinds.entry(kind).or_default().push(host.clone());
@@ -258,7 +258,7 @@ impl Roll {
         if kinds.contains_key(&AbsenceKind::NoAnswer)
             && kinds
                 .get(&AbsenceKind::SomeOf)
-                .is_some_and(|it| it.len() <= strangers)
+                .is_some_and(|it| it.len() <= unlisted)
         {
             kinds.remove(&AbsenceKind::SomeOf);
         }
@@ -279,7 +279,7 @@ impl Roll {
             .filter(|_| absences.is_empty() && !self.every_rank_started())
         {
             let missing = (0..ranks.min(1 << 24))
-                .filter(|rank| !self.ranks_heard.contains(rank))
+                .filter(|rank| !self.ranks_started.contains(rank))
                 .map(u64::from);
             let (count, list) = (missing.clone().count() as u64, ranges(missing, 0, 8));
             let detail = Some(format!(

@@ -14,19 +14,19 @@ use std::{
 };
 
 use pintop_core::{evidence::Ending, text::shell_word, units::Pid};
+use pintop_node::{Root, process::Life};
 use rustix::process::{Signal, kill_process};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{hosts, roll::Roll};
-use crate::{Root, process::Life};
+use super::{hosts, replies::Replies};
 
 const TICK: Duration = Duration::from_millis(50);
 /// For a launcher to end by itself, or after it was told to.
 const GRACE: Duration = Duration::from_secs(5);
 const LONGEST_LINE: u64 = 1 << 16;
 /// The variables of a step that we may be in, which would pass for those of the new one.
-const OUR_STEP: [&str; 4] = [
+const STEP_VARIABLES: [&str; 4] = [
     "SLURM_PROCID",
     "SLURM_LOCALID",
     "SLURM_STEP_NODELIST",
@@ -56,11 +56,11 @@ pub enum LauncherState {
 }
 
 impl Launch<'_> {
-    /// Tells `progress` about the roll several times a second.
+    /// Tells `progress` about the replies several times a second.
     pub fn run(
         &self,
-        roll: &mut Roll,
-        mut progress: impl FnMut(&Roll),
+        replies: &mut Replies,
+        mut progress: impl FnMut(&Replies),
     ) -> io::Result<LauncherState> {
         let mut child = self.spawn()?;
         let (sender, lines) = mpsc::sync_channel(4096);
@@ -69,7 +69,7 @@ impl Launch<'_> {
         let (mut news, mut told, mut ended) = (Instant::now(), Instant::now(), None);
         let state = loop {
             match lines.recv_timeout(TICK) {
-                Ok(line) if roll.hear(&line) => news = Instant::now(),
+                Ok(line) if replies.read_line(&line) => news = Instant::now(),
                 Ok(_) => {}
                 Err(RecvTimeoutError::Timeout) => {
                     // A process that it left behind may keep the pipes open.
@@ -89,20 +89,20 @@ impl Launch<'_> {
                 continue;
             }
             told = Instant::now();
-            progress(roll);
+            progress(replies);
             if ended.is_none() {
                 ended = ending(&mut child)?.inspect(|_| news = Instant::now());
             }
             match news.elapsed() {
                 _ if self.interrupted.load(Ordering::Relaxed) => break LauncherState::Interrupted,
-                quiet if roll.queued.is_some() && quiet > self.queue_timeout => {
+                quiet if replies.queued.is_some() && quiet > self.queue_timeout => {
                     break LauncherState::Queued;
                 }
-                _ if roll.queued.is_some() => {}
+                _ if replies.queued.is_some() => {}
                 quiet if quiet > self.timeout => {
                     break ended.map_or(LauncherState::TimedOut, LauncherState::Ended);
                 }
-                quiet if quiet > GRACE && roll.is_complete() => break LauncherState::Lingered,
+                quiet if quiet > GRACE && replies.is_complete() => break LauncherState::Lingered,
                 _ => {}
             }
         };
@@ -116,7 +116,7 @@ impl Launch<'_> {
             .ok()
             .filter(|_| Instant::now() < until)
         {
-            roll.hear_last(&line);
+            replies.read_late_line(&line);
         }
         Ok(state)
     }
@@ -138,7 +138,9 @@ impl Launch<'_> {
             .arg(format!("{} \"$@\"", self.launcher.trim()))
             .arg("sh")
             .args(words);
-        OUR_STEP.iter().for_each(|name| _ = shell.env_remove(name));
+        STEP_VARIABLES
+            .iter()
+            .for_each(|name| _ = shell.env_remove(name));
         shell
             .stdin(Stdio::null())
             .stdout(Stdio::piped())

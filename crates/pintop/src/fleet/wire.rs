@@ -10,7 +10,7 @@ use std::{
 use pintop_core::launch::{Environment, Identity};
 use serde::{Deserialize, Serialize};
 
-use super::Snapshot;
+use pintop_core::evidence::Snapshot;
 
 const MARK: &str = "@pintop1 ";
 /// With its head and a prefix, a line stays under the 1,024 bytes at which Slurm cuts.
@@ -33,9 +33,11 @@ pub struct Hello {
     pub rank: Option<u32>,
     pub ranks: Option<u32>,
     /// Whether it is the one rank of its node that checks it.
-    pub speaks: bool,
+    #[serde(rename = "speaks")]
+    pub checks_node: bool,
     /// All the nodes of this launch.
-    pub roster: Option<String>,
+    #[serde(rename = "roster")]
+    pub node_list: Option<String>,
 }
 
 /// The innermost launcher first.
@@ -57,19 +59,19 @@ impl Hello {
             .iter()
             .find_map(|name| environment.get_key_value(*name))
             .filter(|_| rank.is_some());
-        let speaks = local.is_none_or(|(_, local)| local == "0");
+        let checks_node = local.is_none_or(|(_, local)| local == "0");
         let by_srun = local.is_some_and(|(name, _)| name == "SLURM_LOCALID");
-        let roster = environment
+        let node_list = environment
             .get("SLURM_STEP_NODELIST")
-            .filter(|_| by_srun && speaks)
+            .filter(|_| by_srun && checks_node)
             .cloned();
         Self {
             host,
             alias: environment.get("SLURMD_NODENAME").cloned(),
             rank,
             ranks,
-            speaks,
-            roster,
+            checks_node,
+            node_list,
         }
     }
 }
@@ -103,7 +105,7 @@ impl Message {
     }
 }
 
-pub enum Heard<'a> {
+pub enum Line<'a> {
     /// With whatever the launcher put before its last line.
     Message(Message, &'a str),
     /// A piece of a message, whole or spoilt.
@@ -118,25 +120,21 @@ pub struct Receiver {
 }
 
 impl Receiver {
-    pub fn hear<'a>(&mut self, line: &'a str) -> Heard<'a> {
+    pub fn read_line<'a>(&mut self, line: &'a str) -> Line<'a> {
         let whole = line
             .match_indices(MARK)
             .find_map(|(at, _)| Some((&line[..at], piece(&line[at + MARK.len()..])?)));
         let Some((prefix, (id, index, count, text))) = whole else {
             let is_spoilt = line.contains(MARK) || line.trim_end().ends_with('|');
-            return if is_spoilt {
-                Heard::Piece
-            } else {
-                Heard::Other
-            };
+            return if is_spoilt { Line::Piece } else { Line::Other };
         };
         if self.complete.contains(&id) {
-            return Heard::Piece;
+            return Line::Piece;
         }
         let pieces = self.partial.entry(id).or_default();
         pieces.insert(index, text.to_owned());
         if pieces.len() < count {
-            return Heard::Piece;
+            return Line::Piece;
         }
         self.complete.insert(id);
         let json: String = self
@@ -145,7 +143,7 @@ impl Receiver {
             .into_iter()
             .flat_map(BTreeMap::into_values)
             .collect();
-        serde_json::from_str(&json).map_or(Heard::Piece, |message| Heard::Message(message, prefix))
+        serde_json::from_str(&json).map_or(Line::Piece, |message| Line::Message(message, prefix))
     }
 }
 
@@ -183,8 +181,8 @@ mod tests {
             let turns = (0..100).flat_map(|turn| streams.iter().filter_map(move |it| it.as_bytes().chunks(buffer).nth(turn)));
             let mixed = String::from_utf8_lossy(&turns.collect::<Vec<_>>().concat()).into_owned();
             let mut receiver = Receiver::default();
-            let heard: Vec<Message> = mixed.lines().filter_map(|line| match receiver.hear(line) {
-                Heard::Message(message, _) => Some(message),
+            let heard: Vec<Message> = mixed.lines().filter_map(|line| match receiver.read_line(line) {
+                Line::Message(message, _) => Some(message),
                 _ => None,
             }).collect();
             prop_assert_eq!(heard.len(), 4);

@@ -14,7 +14,10 @@ use pintop_abi::uverbs::{self, Attr, Header};
 use pintop_core::units::Pid;
 use rustix::process::{PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
-use crate::{Error, Result, process::Proc};
+use crate::{
+    process::Proc,
+    root::{Error, Result},
+};
 
 /// `UVERBS_OBJECT_AH`.
 pub const OBJECT_AH: u16 = 6;
@@ -156,7 +159,7 @@ impl Borrowed {
     ///
     /// While this runs the owner's `ibv_dereg_mr` of that region fails, so every thread of the
     /// owner must be held.
-    pub(super) fn query_region(&self, handle: u32) -> io::Result<Option<(u64, u64)>> {
+    pub fn query_region(&self, handle: u32) -> io::Result<Option<(u64, u64)>> {
         let (mut local_key, mut remote_key, mut length, mut address) =
             ([0u32], [0u32], [0u64], [0u64]);
         let attrs = [

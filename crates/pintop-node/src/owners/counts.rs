@@ -12,10 +12,10 @@ use pintop_core::{
     units::{Bytes, Pid},
 };
 
-use super::holding::Counts;
 use crate::{
+    holding::Counts,
     netlink::{Entry, Netlink, SMALL_TABLE, Table, table_name},
-    regions::uverbs::OBJECT_AH,
+    uverbs::OBJECT_AH,
 };
 
 /// The QP dump asks the firmware about each QP.
@@ -30,7 +30,7 @@ pub enum Owner {
     Unknown,
 }
 
-/// What a census needs to know about processes.
+/// What counting needs to know about processes.
 pub trait Processes {
     /// `None` if the thread has exited.
     fn process_of(&mut self, thread: Pid) -> Option<Pid>;
@@ -93,8 +93,9 @@ impl Dumps {
     }
 }
 
+/// The objects of one device, by owner.
 #[derive(Default)]
-pub struct Census {
+pub struct ObjectCounts {
     pub totals: PerObject<Option<u64>>,
     pub held: BTreeMap<Owner, Counts>,
     /// What a process holds if `held` does not list it: nothing, or nobody can tell.
@@ -103,12 +104,12 @@ pub struct Census {
     pub lengths: Option<Vec<(Owner, Bytes)>>,
 }
 
-impl Census {
+impl ObjectCounts {
     pub fn of(&self, owner: Owner) -> Counts {
         self.held.get(&owner).copied().unwrap_or(self.unlisted)
     }
 
-    pub fn take(device: &str, dumps: &Dumps, processes: &mut impl Processes) -> Self {
+    pub fn count(device: &str, dumps: &Dumps, processes: &mut impl Processes) -> Self {
         let owners = Owners::find(device, dumps, processes);
         let known = |object| dumps.tables[object].is_some();
         let start = Counts::from_fn(|object| known(object).then_some(Figure::measured(0)));
@@ -353,7 +354,7 @@ mod tests {
     }
 
     fn regions(dumps: &Dumps, mut processes: Fake) -> Option<Figure> {
-        Census::take("rxe0", dumps, &mut processes)
+        ObjectCounts::count("rxe0", dumps, &mut processes)
             .of(Owner::Process(Pid(10)))
             .mr
     }

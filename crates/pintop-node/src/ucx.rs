@@ -12,7 +12,7 @@ use pintop_core::{
     stacks::{StackId, Version},
 };
 
-use crate::{Root, libraries};
+use crate::{libraries, root::Root};
 
 const LIBRARY: &str = "libucp.so.0";
 

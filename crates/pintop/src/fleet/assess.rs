@@ -8,7 +8,7 @@ use pintop_core::{
     judge,
 };
 
-use super::{Adapter, Closed, Snapshot, Stop, Tested};
+use pintop_core::evidence::{Adapter, LoopbackResult, OpenError, ProbeEnd, Snapshot};
 
 /// What its limits mean for a job, with `host` for the node's name. Without a device they mean
 /// nothing.
@@ -64,14 +64,14 @@ pub fn findings(snapshot: &Snapshot, host: &str) -> Vec<Finding> {
 /// The evidence at each call of the tests that failed.
 fn refusals(adapter: &Adapter, node: &Evidence) -> Vec<Evidence> {
     let opening = adapter.closed.iter().filter_map(|closed| match closed {
-        Closed::Failed(failure) => Some(failure),
+        OpenError::Failed(failure) => Some(failure),
         _ => None,
     });
     let sending = adapter
         .loopbacks
         .iter()
         .filter_map(|test| match &test.result {
-            Tested::Refused(failure) => Some(failure),
+            LoopbackResult::Refused(failure) => Some(failure),
             _ => None,
         });
     let node = || Evidence {
@@ -82,7 +82,7 @@ fn refusals(adapter: &Adapter, node: &Evidence) -> Vec<Evidence> {
         .chain(sending)
         .map(|failure| at_the_call(failure, node()))
         .collect();
-    if let Some(Stop::Refused(moment)) = adapter.probe.as_ref().map(|probe| &probe.stop) {
+    if let Some(ProbeEnd::Refused(moment)) = adapter.probe.as_ref().map(|probe| &probe.stop) {
         let (
             mut then,
             Evidence {

@@ -118,7 +118,7 @@ pub fn guess(inquiry: &Inquiry, child: &Member, parent: &Member) -> Origin {
     let found = origin(
         "shell",
         format!(
-            "a `ulimit -l` or a wrapper, somewhere below {}",
+            "a `ulimit -l`, or a wrapper such as prlimit, in a command that `{}` started",
             parent.name
         ),
     )

@@ -1,0 +1,72 @@
+//! One range of pinned or locked memory.
+
+use std::sync::Arc;
+
+use pintop_core::{
+    evidence::MemoryKind,
+    units::{Address, Bytes},
+};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::uverbs::Descriptor;
+
+/// The length of an on-demand region over the whole address space.
+pub const EVERYTHING: u64 = u64::MAX;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    /// An RDMA memory region.
+    Mr,
+    /// A buffer registered with io_uring.
+    IoUring,
+    /// A locked mapping, which is charged to VmLck and not to VmPin.
+    Mlock,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Region {
+    pub kind: Kind,
+    pub address: Option<Address>,
+    pub length: Bytes,
+    /// The pages that it touches; without an address, the fewest that it can.
+    pub charged: Bytes,
+    pub device: Option<Arc<str>>,
+    pub mapping: Option<MemoryKind>,
+    pub path: Option<Arc<str>>,
+    /// An index into the inventory's `sites`.
+    pub site: Option<usize>,
+}
+
+impl Region {
+    pub fn new(kind: Kind, address: Option<Address>, length: Bytes, charged: Bytes) -> Self {
+        Self {
+            kind,
+            address,
+            length,
+            charged,
+            device: None,
+            mapping: None,
+            path: None,
+            site: None,
+        }
+    }
+
+    pub(super) fn at(kind: Kind, address: u64, length: u64) -> Self {
+        let (address, page) = (Address(address), Bytes(rustix::param::page_size() as u64));
+        let charged = if length == EVERYTHING {
+            Bytes(0)
+        } else {
+            Bytes(length).charge(address, page)
+        };
+        Self::new(kind, Some(address), Bytes(length), charged)
+    }
+
+    pub(super) fn registered(address: u64, length: u64, context: &Descriptor) -> Self {
+        Self {
+            device: Some(context.device.clone()),
+            ..Self::at(Kind::Mr, address, length)
+        }
+    }
+}
