@@ -2,24 +2,24 @@
 #![no_main]
 
 use pintop_record::{
-    Record,
+    NodeRecord,
     job::{Directory, Summary},
 };
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    let Ok(record) = Record::parse(text) else {
+    let Ok(node) = NodeRecord::parse(text) else {
         return;
     };
-    let saved = String::from_utf8(record.to_bytes().unwrap()).unwrap();
-    let again = Record::parse(&saved).expect("what was read can be written and read again");
-    assert_eq!(
-        (again.incidents.len(), again.processes.len()),
-        (record.incidents.len(), record.processes.len())
-    );
+    let saved = String::from_utf8(node.to_bytes().unwrap()).unwrap();
+    let again = NodeRecord::parse(&saved).expect("what was read can be written and read again");
+    for (again, rank) in again.ranks.iter().zip(&node.ranks) {
+        assert_eq!(again.incidents.len(), rank.incidents.len());
+        assert_eq!(again.processes.len(), rank.processes.len());
+    }
 
     let directory = tempfile::tempdir().unwrap();
     std::fs::write(directory.path().join("fuzz.pintop"), text).unwrap();
     for run in &Directory::read(directory.path()).unwrap().runs {
-        Summary::of(run, |_| None, Some(&mut Default::default()));
+        Summary::of(run, Default::default(), Some(&mut Default::default()));
     }
 });

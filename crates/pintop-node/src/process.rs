@@ -257,6 +257,10 @@ fn rlimit<T: Quantity>(limit: procfs::Limit, unit: fn(u64) -> T) -> Rlimit<T> {
     }
 }
 
+pub fn uid_of(user: &str) -> Option<u32> {
+    Some(uzers::get_user_by_name(user)?.uid())
+}
+
 pub fn user_name(uid: u32) -> String {
     uzers::get_user_by_uid(uid).map_or_else(
         || uid.to_string(),

@@ -2,6 +2,12 @@
 
 use pintop_core::figure::Figure;
 
+/// A process also maps libraries and buffers as it starts. Over fewer objects than this, those
+/// would pass for the objects' own mappings.
+const FEWEST_OBJECTS: u64 = 32;
+/// Fork protection splits a mapping in three for a region, and a queue maps a few buffers.
+const MOST_FOR_EACH: f64 = 4.0;
+
 /// Mappings against live objects.
 #[derive(Default)]
 pub struct MappingGrowth {
@@ -26,6 +32,9 @@ impl MappingGrowth {
             return Some(Figure::measured(sampled).at_least());
         };
         let each = after.saturating_sub(before) as f64 / (more - fewer) as f64;
+        if more - fewer < FEWEST_OBJECTS || each > MOST_FOR_EACH {
+            return Some(Figure::measured(sampled).at_least());
+        }
         let estimate = sampled + (each * objects.saturating_sub(sampled_at) as f64) as u64;
         Some(match limit {
             _ if estimate == sampled => Figure::measured(sampled).at_least(),
@@ -39,6 +48,17 @@ impl MappingGrowth {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn what_a_process_maps_as_it_starts_is_not_put_down_to_its_objects() {
+        for (objects, mappings) in [(3, 203), (41, 470)] {
+            let mut growth = MappingGrowth::default();
+            growth.sample(1, 200, true);
+            growth.sample(objects, mappings, true);
+            let estimate = growth.estimate(60, Some(65_530));
+            assert_eq!(estimate, Some(Figure::measured(mappings).at_least()));
+        }
+    }
 
     #[test]
     fn growth_is_extrapolated_only_as_far_as_it_can_have_gone() {

@@ -9,7 +9,7 @@ use pintop::{
     commands::{self, Cli},
     output::Versioned,
 };
-use pintop_record::{Header, Line};
+use pintop_record::{Header, Line, NodeHeader};
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::Value;
 
@@ -28,7 +28,7 @@ fn pages() -> Vec<(PathBuf, String)> {
         .collect()
 }
 
-fn schemas() -> [(&'static str, Value); 9] {
+fn schemas() -> [(&'static str, Value); 11] {
     fn of<T: JsonSchema>() -> Value {
         SchemaSettings::default()
             .for_serialize()
@@ -44,6 +44,8 @@ fn schemas() -> [(&'static str, Value); 9] {
         ("ps", of::<Versioned<commands::ps::answer::Answer>>()),
         ("maps", of::<Versioned<commands::maps::Answer>>()),
         ("snapshot", of::<pintop_core::evidence::Snapshot>()),
+        ("jobs", of::<Versioned<commands::jobs::Answer>>()),
+        ("record-node", of::<NodeHeader>()),
         ("record-header", of::<Header>()),
         ("record-line", of::<Line>()),
     ]

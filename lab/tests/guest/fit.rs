@@ -105,7 +105,7 @@ fn ranks_that_grow_toward_a_shared_limit_are_warned_early_and_accurately() {
     assert!(
         lab.run("pintop report out")
             .stdout
-            .contains("only ever grew")
+            .contains("released none of its")
     );
 }
 

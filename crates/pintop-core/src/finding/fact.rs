@@ -36,6 +36,8 @@ pub enum Fact {
     InUse(Reading, String),
     /// A limit's gauge, with the share that is used.
     Share(Reading),
+    /// The same at its highest.
+    Peak(Reading),
     /// The same for a job that has not run.
     Needs(Reading),
     Growth {
@@ -90,6 +92,7 @@ impl Fact {
             Self::Against(clause) => ("against", clause.clone()),
             Self::InUse(reading, which) => ("in use", format!("{reading}{which}")),
             Self::Share(reading) => ("in use", with_share(*reading)),
+            Self::Peak(reading) => ("peak", with_share(*reading)),
             Self::Needs(reading) => ("needs", with_share(*reading)),
             Self::Growth { per_second, unit } => ("growth", pace(*per_second, *unit)),
             Self::Holders(object, holdings) => ("holders", holders(*object, holdings)),

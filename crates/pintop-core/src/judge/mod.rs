@@ -2,6 +2,7 @@
 //! changes a confidence or an order: whatever should make it doubt is part of the evidence.
 
 mod growth;
+pub mod job;
 mod planned;
 mod process;
 mod question;

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use pintop_core::{Cause, evidence::Site, figure::Gauge, rules::Scope, units::Bytes};
+use pintop_core::{
+    Cause, evidence::Site, figure::Gauge, judge::job::Event, rules::Scope, units::Bytes,
+};
 
 use super::{
-    Account, ProcessRow, SharedSite,
-    peaks::{forecast, height, peak, timeline},
+    holdings::SharedSite,
+    peaks::{ProcessRow, nearness},
 };
-use crate::record::{Header, ProcessRecord, Series, SizeClass};
+use crate::rank::{Header, ProcessRecord, Series, SizeClass};
 
 /// Times here are seconds since 1970, those of a series' points too.
 #[derive(Debug, Default)]
@@ -46,7 +48,7 @@ pub struct ProcessDetail {
     pub own: Vec<Series>,
     pub holdings: Vec<Holding>,
     pub sizes: Vec<SizeClass>,
-    pub mishap: Option<Mishap>,
+    pub first_event: Option<FirstEvent>,
 }
 
 /// The most that one call site of one process held.
@@ -58,9 +60,9 @@ pub struct Holding {
     pub bytes: Bytes,
 }
 
-/// A failed call, or a death that nobody ordered.
+/// A process's first failed call, or a death that nobody ordered. A fatal one comes first.
 #[derive(Debug)]
-pub struct Mishap {
+pub struct FirstEvent {
     pub time: f64,
     /// `ibv_reg_mr failed`, `was killed by SIGSEGV`
     pub what: String,
@@ -72,32 +74,32 @@ impl Detail {
         &mut self,
         process: &ProcessRecord,
         header: &Header,
-        accounts: &[Account],
+        events: &[Event],
         sites: &[usize],
     ) {
         let node = self.nodes.entry(header.host.clone()).or_default();
         let pid = process.last.process.pid;
-        let accounts = || {
-            accounts
+        let events = || {
+            events
                 .iter()
-                .filter(|account| account.evidence.process.pid == pid)
+                .filter(|event| event.evidence.process.pid == pid)
         };
         let mut own = Vec::new();
-        for series in timeline(process) {
+        for series in process.series() {
             let mut series = Series {
-                peak: peak(series, process),
+                peak: process.peak(series),
                 points: series
                     .points
                     .iter()
                     .map(|(time, used)| (header.started + time, *used))
                     .collect(),
-                forecast: forecast(series, header),
+                forecast: series.open_forecast(header),
                 warned: series.warned.map(|time| header.started + time),
                 device: series.device.clone(),
                 cause: series.cause,
             };
-            let at_failures: Vec<_> = accounts()
-                .filter_map(|account| AtFailure::of(account, &series))
+            let at_failures: Vec<_> = events()
+                .filter_map(|event| AtFailure::of(event, &series))
                 .collect();
             if series.cause.rule().scope == Scope::Process {
                 at_failures
@@ -122,13 +124,29 @@ impl Detail {
             own,
             holdings: holdings.collect(),
             sizes: process.sizes.clone(),
-            mishap: accounts()
-                .filter_map(Mishap::of)
+            first_event: events()
+                .filter_map(FirstEvent::of)
                 .min_by(|a, b| a.survived.cmp(&b.survived).then(a.time.total_cmp(&b.time))),
         });
     }
 
-    pub(super) fn finish(&mut self, sites: &[SharedSite]) {
+    /// `sites` has the new place of each of the other's call sites.
+    pub(super) fn merge(&mut self, other: Self, sites: &[usize]) {
+        for (host, mut theirs) in other.nodes {
+            let processes = theirs.processes.iter_mut();
+            for holding in processes.flat_map(|process| &mut process.holdings) {
+                holding.site = sites[holding.site];
+            }
+            let node = self.nodes.entry(host).or_default();
+            node.processes.append(&mut theirs.processes);
+            node.at_failures.append(&mut theirs.at_failures);
+            for series in theirs.shared {
+                node.share(series);
+            }
+        }
+    }
+
+    pub(super) fn finish(mut self, sites: &[SharedSite]) -> Self {
         self.sites = sites.iter().map(|shared| shared.site.clone()).collect();
         for node in self.nodes.values_mut() {
             node.processes
@@ -139,11 +157,13 @@ impl Detail {
                     .for_each(|series| reading.add_to(series));
             }
         }
+        self
     }
 }
 
 impl AtFailure {
-    fn of(Account { evidence, time, .. }: &Account, series: &Series) -> Option<Self> {
+    fn of(event: &Event, series: &Series) -> Option<Self> {
+        let evidence = &event.evidence;
         let is_of_it = series
             .device
             .as_deref()
@@ -153,7 +173,7 @@ impl AtFailure {
         Some(Self {
             cause: series.cause,
             device: series.device.clone(),
-            time: *time,
+            time: event.read_at,
             gauge: reading.gauge,
         })
     }
@@ -180,7 +200,7 @@ impl NodeDetail {
             .find(|known| (known.cause, &known.device) == (series.cause, &series.device))
         {
             Some(known) => {
-                let other = if height(series.peak) > height(known.peak) {
+                let other = if nearness(series.peak) > nearness(known.peak) {
                     std::mem::replace(known, series)
                 } else {
                     series
@@ -197,14 +217,14 @@ impl NodeDetail {
     }
 }
 
-impl Mishap {
-    fn of(account: &Account) -> Option<Self> {
-        let (what, survived) = match &account.evidence.failure {
+impl FirstEvent {
+    fn of(event: &Event) -> Option<Self> {
+        let (what, survived) = match &event.evidence.failure {
             Some(failure) => (format!("{} failed", failure.call), failure.survived),
-            None => (account.silent_death()?.to_string(), false),
+            None => (event.silent_death()?.to_string(), false),
         };
         Some(Self {
-            time: account.time,
+            time: event.time,
             what,
             survived,
         })

@@ -10,8 +10,7 @@ use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Summary;
-use crate::record::{Overlap, ProcessRecord, SiteHistory, SizeClass};
+use crate::rank::{Overlap, ProcessRecord, SiteHistory, SizeClass};
 
 /// Further stacks are counted with those that were dropped.
 const MOST_SITES: usize = 4096;
@@ -30,41 +29,69 @@ pub struct SharedSite {
 
 #[derive(Default)]
 pub(super) struct Holdings {
-    pub sites: Vec<SharedSite>,
+    sites: Vec<SharedSite>,
     by_stack: [FxHashMap<Vec<Frame>, usize>; Object::ALL.len()],
     sizes: BTreeMap<Bytes, u64>,
-    overlap: Option<Overlap>,
+    pub overlap: Option<Overlap>,
 }
 
 impl Holdings {
-    /// Returns the place in `sites` of each of the process's own.
+    /// Returns the place in `sites()` of each of the process's own.
     pub fn add(&mut self, process: &ProcessRecord) -> Vec<usize> {
         for class in &process.sizes {
-            let count = self.sizes.entry(class.up_to).or_default();
-            *count = count.saturating_add(class.peak_count);
+            self.add_size(class.up_to, class.peak_count);
         }
-        if let Some(Overlap { charged, unique }) = process.overlap {
-            let sum = self.overlap.get_or_insert(Overlap {
-                charged: Bytes(0),
-                unique: Bytes(0),
-            });
-            (sum.charged, sum.unique) = (sum.charged + charged, sum.unique + unique);
-        }
-        process
-            .sites
-            .iter()
-            .map(|history| self.add_site(history))
-            .collect()
+        self.add_overlap(process.overlap);
+        let add = |history: &SiteHistory| {
+            let counts = Counts {
+                processes: 1,
+                made: history.made,
+                only_grew: history.only_grew,
+            };
+            self.add_site(&history.peak, counts)
+        };
+        process.sites.iter().map(add).collect()
     }
 
-    fn add_site(&mut self, history: &SiteHistory) -> usize {
-        let peak = &history.peak;
+    /// Returns the new place of each of the other's sites.
+    pub fn merge(&mut self, other: Self) -> Vec<usize> {
+        for (up_to, count) in other.sizes {
+            self.add_size(up_to, count);
+        }
+        self.add_overlap(other.overlap);
+        let add = |shared: &SharedSite| {
+            let counts = Counts {
+                processes: shared.processes,
+                made: shared.made,
+                only_grew: shared.only_grew,
+            };
+            self.add_site(&shared.site, counts)
+        };
+        other.sites.iter().map(add).collect()
+    }
+
+    fn add_size(&mut self, up_to: Bytes, count: u64) {
+        let sum = self.sizes.entry(up_to).or_default();
+        *sum = sum.saturating_add(count);
+    }
+
+    fn add_overlap(&mut self, overlap: Option<Overlap>) {
+        self.overlap = self
+            .overlap
+            .into_iter()
+            .chain(overlap)
+            .reduce(|a, b| Overlap {
+                charged: a.charged + b.charged,
+                unique: a.unique + b.unique,
+            });
+    }
+
+    fn add_site(&mut self, peak: &Site, counts: Counts) -> usize {
         let known = &mut self.by_stack[peak.object as usize];
         let place = known.get(&peak.stack).copied().unwrap_or_else(|| {
-            let stack = if self.sites.len() < MOST_SITES {
-                peak.stack.clone()
-            } else {
-                Vec::new()
+            let stack = match self.sites.len() < MOST_SITES {
+                true => peak.stack.clone(),
+                false => Vec::new(),
             };
             *known.entry(stack).or_insert_with_key(|stack| {
                 let site = Site {
@@ -86,37 +113,44 @@ impl Holdings {
         shared.site.count = shared.site.count.saturating_add(peak.count);
         shared.site.bytes += peak.bytes;
         shared.site.size = shared.site.size.filter(|size| Some(*size) == peak.size);
-        shared.processes += 1;
-        shared.made = shared.made.saturating_add(history.made);
-        shared.only_grew |= history.only_grew;
+        shared.processes += counts.processes;
+        shared.made = shared.made.saturating_add(counts.made);
+        shared.only_grew |= counts.only_grew;
         place
     }
 
-    pub fn finish(self, summary: &mut Summary) {
+    pub fn sites(&self) -> &[SharedSite] {
+        &self.sites
+    }
+
+    pub fn sizes(&self) -> Vec<SizeClass> {
+        let class = |(&up_to, &peak_count)| SizeClass { up_to, peak_count };
+        self.sizes.iter().map(class).collect()
+    }
+
+    /// The largest first.
+    pub fn largest_sites(self) -> Vec<SharedSite> {
         let mut sites = self.sites;
-        sites.sort_by(|a, b| {
-            (b.site.bytes, b.site.count, &a.site.stack).cmp(&(
-                a.site.bytes,
-                a.site.count,
-                &b.site.stack,
-            ))
+        sites.sort_by(|SharedSite { site: a, .. }, SharedSite { site: b, .. }| {
+            let by_size = (b.bytes, b.count).cmp(&(a.bytes, a.count));
+            by_size.then_with(|| a.stack.cmp(&b.stack))
         });
         let mut shown = BTreeMap::<Object, usize>::new();
         sites.retain(|shared| {
-            *shown
-                .entry(shared.site.object)
-                .and_modify(|count| *count += 1)
-                .or_default()
-                < SITES_SHOWN
+            let count = shown.entry(shared.site.object).or_default();
+            *count += 1;
+            *count <= SITES_SHOWN
         });
-        summary.sites = sites;
-        summary.sizes = self
-            .sizes
-            .into_iter()
-            .map(|(up_to, peak_count)| SizeClass { up_to, peak_count })
-            .collect();
-        summary.overlap = self.overlap;
+        sites
     }
+}
+
+/// What is summed of a site beside its peak.
+#[derive(Default)]
+struct Counts {
+    processes: u64,
+    made: u64,
+    only_grew: bool,
 }
 
 #[cfg(test)]
@@ -133,14 +167,12 @@ mod tests {
                 offset: Address(offset),
                 ..Frame::default()
             }];
-            holdings.add_site(&SiteHistory {
-                peak: Site {
-                    stack,
-                    count: 1,
-                    ..Site::default()
-                },
-                ..SiteHistory::default()
-            });
+            let peak = Site {
+                stack,
+                count: 1,
+                ..Site::default()
+            };
+            holdings.add_site(&peak, Counts::default());
         }
         let (first, rest) = (&holdings.sites[0].site, &holdings.sites[MOST_SITES].site);
         assert_eq!((first.count, rest.count, rest.stack.len()), (2, 2, 0));

@@ -1,19 +1,17 @@
 //! The most that each process held, and the nearest that each node came to each limit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map::Entry};
 
 use pintop_core::{
     Cause,
     evidence::Ending,
-    figure::{Figure, Reading},
-    forecast::Forecast,
+    figure::Reading,
     units::{Bytes, Pid},
 };
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Summary;
-use crate::record::{Header, ProcessRecord, Series, Tracing};
+use crate::rank::{Header, ProcessRecord, Tracing};
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct ProcessRow {
@@ -52,56 +50,27 @@ pub struct LimitPeak {
 #[derive(Default)]
 pub(super) struct Peaks {
     processes: Vec<ProcessRow>,
-    limits: BTreeMap<(Cause, String, Option<String>), LimitPeak>,
+    limits: BTreeMap<LimitKey, LimitPeak>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct LimitKey {
+    cause: Cause,
+    host: String,
+    device: Option<String>,
 }
 
 /// Orders the readings of one limit, the nearest to it last.
-pub fn height(reading: Reading) -> impl Ord {
+pub fn nearness(reading: Reading) -> impl Ord {
     // The bits of floats that are not negative are in the floats' order.
-    (
-        reading.gauge.share().map(f64::to_bits),
-        reading.gauge.used.map(|used| used.value),
-    )
-}
-
-/// Leaves out what was sampled of a device's limit before the process had opened the device.
-pub(super) fn timeline(process: &ProcessRecord) -> impl Iterator<Item = &Series> {
-    let has_device = |cause| {
-        process
-            .timeline
-            .iter()
-            .any(|other| other.cause == cause && other.device.is_some())
-    };
-    process
-        .timeline
-        .iter()
-        .filter(move |series| series.device.is_some() || !has_device(series.cause))
-}
-
-/// Samples can miss a peak that the ledger saw.
-pub(super) fn peak(series: &Series, process: &ProcessRecord) -> Reading {
-    let mut reading = series.peak;
-    if let (Cause::Memlock, Some(used), Some(pinned)) =
-        (series.cause, &mut reading.gauge.used, process.peaks.pinned)
-    {
-        *used = Figure::measured(used.value.max(pinned.0));
-    }
-    reading
-}
-
-/// A command that finished well has outrun its forecasts.
-pub(super) fn forecast(series: &Series, header: &Header) -> Option<Forecast> {
-    series
-        .forecast
-        .filter(|_| header.ending != Some(Ending::Exit(0)))
+    let share = reading.gauge.share().map(f64::to_bits);
+    (share, reading.gauge.used.map(|used| used.value))
 }
 
 impl ProcessRow {
     pub(super) fn of(process: &ProcessRecord, header: &Header) -> Self {
         let (last, objects) = (&process.last.process, process.peaks.objects);
-        let shares = timeline(process)
-            .filter_map(|series| Some((series.cause, peak(series, process).gauge.share()?)));
-        let (nearest_limit, nearest_share) = shares.min_by(|a, b| b.1.total_cmp(&a.1)).unzip();
+        let nearest = process.nearest_limit();
         Self {
             host: header.host.clone(),
             pid: last.pid,
@@ -112,14 +81,12 @@ impl ProcessRow {
             peak_qp_count: objects.qp,
             peak_cq_count: objects.cq,
             peak_srq_count: objects.srq,
-            untraced_bytes: last
-                .pinned
-                .zip(last.traced)
+            untraced_bytes: (last.pinned.zip(last.traced))
                 .map(|(pinned, traced)| pinned.value - traced.value),
             lower_bound: header.tracing == Tracing::Stopped,
             ending: header.ending,
-            nearest_limit,
-            nearest_share,
+            nearest_limit: nearest.map(|it| it.cause),
+            nearest_share: nearest.map(|it| it.share),
         }
     }
 }
@@ -127,33 +94,48 @@ impl ProcessRow {
 impl Peaks {
     pub fn add(&mut self, process: &ProcessRecord, header: &Header) {
         self.processes.push(ProcessRow::of(process, header));
-        for series in timeline(process) {
-            let (cause, reading, rank) = (
-                series.cause,
-                peak(series, process),
-                process.last.process.rank,
-            );
-            let key = (cause, header.host.clone(), series.device.clone());
-            let known = self
-                .limits
-                .entry(key)
-                .or_insert_with_key(|(_, host, device)| LimitPeak {
-                    cause,
-                    host: host.clone(),
-                    device: device.clone(),
-                    rank,
-                    reading,
-                });
-            if height(reading) > height(known.reading) {
-                (known.rank, known.reading) = (rank, reading);
+        for series in process.series() {
+            self.add_limit(LimitPeak {
+                cause: series.cause,
+                host: header.host.clone(),
+                device: series.device.clone(),
+                rank: process.last.process.rank,
+                reading: process.peak(series),
+            });
+        }
+    }
+
+    fn add_limit(&mut self, peak: LimitPeak) {
+        let key = LimitKey {
+            cause: peak.cause,
+            host: peak.host.clone(),
+            device: peak.device.clone(),
+        };
+        match self.limits.entry(key) {
+            Entry::Vacant(entry) => _ = entry.insert(peak),
+            Entry::Occupied(mut entry) => {
+                if nearness(peak.reading) > nearness(entry.get().reading) {
+                    entry.insert(peak);
+                }
             }
         }
     }
 
-    pub fn finish(mut self, summary: &mut Summary) {
-        self.processes
-            .sort_by(|a, b| (a.rank, &a.host, a.pid).cmp(&(b.rank, &b.host, b.pid)));
-        summary.processes = self.processes;
-        summary.limits = self.limits.into_values().collect();
+    pub fn merge(&mut self, other: Self) {
+        self.processes.extend(other.processes);
+        for peak in other.limits.into_values() {
+            self.add_limit(peak);
+        }
+    }
+
+    pub fn limits(&mut self) -> Vec<LimitPeak> {
+        std::mem::take(&mut self.limits).into_values().collect()
+    }
+
+    /// By rank.
+    pub fn processes(self) -> Vec<ProcessRow> {
+        let mut rows = self.processes;
+        rows.sort_by(|a, b| (a.rank, &a.host, a.pid).cmp(&(b.rank, &b.host, b.pid)));
+        rows
     }
 }

@@ -2,16 +2,25 @@
 //! one.
 
 use std::{
-    collections::HashSet,
-    fs, io,
-    path::{Path, PathBuf},
+    collections::{BTreeSet, HashMap},
+    ffi::OsString,
+    fs::File,
+    io::{self, BufReader},
+    path::Path,
+    sync::Arc,
 };
 
-use pintop_core::evidence::Ending;
+use pintop_core::{evidence::Ending, units::Pid};
+use rustc_hash::FxHashSet;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::record::{Header, Record, read_header};
+use crate::{
+    folder::Folder,
+    parallel,
+    rank::{Header, Record},
+    read::{Reader, Timelines, Unreadable},
+};
 
 /// A file that could not be used, or not all of it.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -33,83 +42,181 @@ pub struct Run {
     /// The header of its earliest record.
     pub first: Header,
     pub updated: f64,
+    /// Some rank has no exit with status 0 on record.
     pub went_wrong: bool,
-    pub files: Vec<PathBuf>,
+    /// Some rank ended badly, or had a failed call and no exit with status 0.
+    pub may_have_failed: bool,
+    pub hosts: BTreeSet<String>,
+    /// The rank that was first to end badly without being told to.
+    pub(crate) first_to_die: Option<Header>,
+    pub files: Vec<RunFile>,
     is_open: bool,
-    ranks: HashSet<u32>,
+    ranks: FxHashSet<u32>,
+}
+
+/// A file, and which of its ranks belong to a run.
+#[derive(Debug)]
+pub struct RunFile {
+    file: Arc<RecordFile>,
+    ranks: Vec<RankKey>,
+}
+
+/// Finds a rank again. Its place in the file will not do, since a running job replaces the file.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct RankKey {
+    rank: Option<u32>,
+    parent: u32,
+    started: f64,
+}
+
+/// What a file has of a run.
+#[derive(Default)]
+pub struct Loaded {
+    pub ranks: Vec<Record>,
+    /// The process that wrote the file.
+    pub collector: Pid,
+    pub skipped: Option<Skipped>,
+}
+
+#[derive(Debug)]
+pub(crate) struct RecordFile {
+    folder: Arc<Folder>,
+    name: OsString,
+}
+
+/// What the ranks of one launch have in common.
+#[derive(PartialEq, Eq, Hash)]
+struct Launch {
+    job: Option<String>,
+    id: Option<String>,
+    ranks: Option<u32>,
+    has_ranks: bool,
+}
+
+struct RankInFile {
+    header: Header,
+    file: Arc<RecordFile>,
+}
+
+impl RecordFile {
+    /// All but the drafts of records, and the pages that people keep beside them.
+    pub fn all_in(folder: Folder) -> io::Result<Vec<Self>> {
+        let (mut names, folder) = (folder.names()?, Arc::new(folder));
+        names.retain(|name| {
+            let name = name.as_encoded_bytes();
+            !name.starts_with(b".") && !name.ends_with(b".html")
+        });
+        names.sort_unstable();
+        let file = |name| Self {
+            folder: folder.clone(),
+            name,
+        };
+        Ok(names.into_iter().map(file).collect())
+    }
+
+    /// `None` if it is no regular file.
+    pub fn open(&self) -> Result<Option<Reader<BufReader<File>>>, Unreadable> {
+        let file = self.folder.file(&self.name)?;
+        file.map(Reader::of_file).transpose()
+    }
+
+    fn skipped(&self, reason: impl ToString) -> Skipped {
+        Skipped {
+            file: self.name.to_string_lossy().into_owned(),
+            reason: reason.to_string(),
+        }
+    }
 }
 
 impl Directory {
-    /// Takes a directory of records, or one record. Only their first lines are read.
+    /// Takes a directory of records, or one record. Only their headers are read.
     pub fn read(path: &Path) -> io::Result<Self> {
-        let files: Vec<PathBuf> = match path.metadata()?.is_dir() {
-            true => fs::read_dir(path)?
-                .map(|entry| Ok(entry?.path()))
-                .collect::<io::Result<_>>()?,
-            false => vec![path.to_owned()],
-        };
-        let (mut directory, mut headers) = (Self::default(), Vec::new());
-        let is_draft = |file: &Path| {
-            file.file_name()
-                .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-        };
-        // People keep the page that `report` writes beside its records.
-        let is_page = |file: &Path| file.extension().is_some_and(|end| end == "html");
-        for file in files
-            .into_iter()
-            .filter(|file| !is_draft(file) && !is_page(file) && file.is_file())
-        {
-            match read_header(&file) {
-                Ok(header) => headers.push((header, file)),
-                Err(error) => directory.skipped.push(Skipped::new(&file, &error)),
+        if path.metadata()?.is_dir() {
+            return Self::of_folders([Folder::open(path)?]);
+        }
+        let parent = path.parent().filter(|it| !it.as_os_str().is_empty());
+        Ok(Self::of_files(vec![RecordFile {
+            folder: Arc::new(Folder::open(parent.unwrap_or(".".as_ref()))?),
+            name: path.file_name().unwrap_or_default().to_owned(),
+        }]))
+    }
+
+    pub fn of_folders(folders: impl IntoIterator<Item = Folder>) -> io::Result<Self> {
+        let mut files = Vec::new();
+        for folder in folders {
+            files.extend(RecordFile::all_in(folder)?);
+        }
+        Ok(Self::of_files(files))
+    }
+
+    fn of_files(files: Vec<RecordFile>) -> Self {
+        let headers = parallel::map(&files, |file| {
+            let reader = file.open()?;
+            Ok::<_, Unreadable>(reader.map(Reader::rank_headers).unwrap_or_default())
+        });
+        let (mut listed, mut skipped) = (Vec::new(), Vec::new());
+        for (file, headers) in files.into_iter().map(Arc::new).zip(headers) {
+            match headers {
+                Ok(headers) => listed.extend(headers.into_iter().map(|header| RankInFile {
+                    header,
+                    file: file.clone(),
+                })),
+                Err(error) => skipped.push(file.skipped(error)),
             }
         }
-        directory.skipped.sort_by(|a, b| a.file.cmp(&b.file));
-        headers.sort_by(|a, b| {
-            a.0.started
-                .total_cmp(&b.0.started)
-                .then_with(|| a.1.cmp(&b.1))
-        });
-        for (header, file) in headers {
-            let latest_alike = directory
-                .runs
-                .iter()
-                .rposition(|run| run.is_launched_like(&header));
-            let index = latest_alike
-                .filter(|index| directory.runs[*index].has_room_for(&header))
-                .unwrap_or_else(|| {
-                    let (first, updated) = (header.clone(), header.updated);
-                    directory.runs.push(Run {
-                        first,
-                        updated,
-                        went_wrong: false,
-                        files: Vec::new(),
-                        is_open: false,
-                        ranks: HashSet::new(),
-                    });
-                    directory.runs.len() - 1
-                });
-            let run = &mut directory.runs[index];
-            run.updated = run.updated.max(header.updated);
-            run.went_wrong |= header.ending.is_none_or(Ending::is_bad);
-            run.is_open |= header.ending.is_none();
-            run.ranks.extend(header.identity.rank);
-            run.files.push(file);
+        listed.sort_by(|a, b| a.header.started.total_cmp(&b.header.started));
+        Self {
+            runs: into_runs(listed),
+            skipped,
         }
-        Ok(directory)
+    }
+}
+
+fn into_runs(earliest_first: Vec<RankInFile>) -> Vec<Run> {
+    let mut runs: Vec<Run> = Vec::new();
+    let mut latest: HashMap<Launch, usize> = HashMap::new();
+    for listed in earliest_first {
+        let identity = &listed.header.identity;
+        let launch = Launch {
+            job: identity.job.clone(),
+            id: identity.launch.clone(),
+            ranks: identity.ranks,
+            has_ranks: identity.rank.is_some(),
+        };
+        let index = latest.entry(launch).or_insert(runs.len());
+        if !(runs.get(*index)).is_some_and(|run| run.has_room_for(&listed.header)) {
+            *index = runs.len();
+            runs.push(Run::starting_with(&listed.header));
+        }
+        runs[*index].add(listed);
+    }
+    runs.iter_mut().for_each(Run::group_by_file);
+    runs
+}
+
+impl RankKey {
+    pub fn of(header: &Header) -> Self {
+        Self {
+            rank: header.identity.rank,
+            parent: header.parent.0,
+            started: header.started,
+        }
     }
 }
 
 impl Run {
-    fn is_launched_like(&self, header: &Header) -> bool {
-        let (ours, theirs) = (&self.first.identity, &header.identity);
-        (&ours.job, &ours.launch, ours.ranks, ours.rank.is_some())
-            == (
-                &theirs.job,
-                &theirs.launch,
-                theirs.ranks,
-                theirs.rank.is_some(),
-            )
+    fn starting_with(header: &Header) -> Self {
+        Self {
+            first: header.clone(),
+            updated: header.updated,
+            went_wrong: false,
+            may_have_failed: false,
+            hosts: BTreeSet::new(),
+            first_to_die: None,
+            files: Vec::new(),
+            is_open: false,
+            ranks: FxHashSet::default(),
+        }
     }
 
     /// Some launchers give a launch no id, and others reuse theirs. A run has each rank once, and
@@ -124,23 +231,83 @@ impl Run {
         }
     }
 
-    /// One at a time, so that memory does not follow the size of the job.
+    fn add(&mut self, RankInFile { header, file }: RankInFile) {
+        self.updated = self.updated.max(header.updated);
+        self.went_wrong |= header.ending.is_none_or(Ending::is_bad);
+        self.may_have_failed |= match header.ending {
+            Some(ending) => ending.is_bad(),
+            None => header.has_failed_calls || !header.ended_unseen,
+        };
+        self.is_open |= header.ending.is_none() && !header.ended_unseen;
+        self.ranks.extend(header.identity.rank);
+        let has_died = (header.ending).is_some_and(|it| it.is_bad() && !it.was_told_to());
+        if has_died && (self.first_to_die.as_ref()).is_none_or(|it| header.updated < it.updated) {
+            self.first_to_die = Some(header.clone());
+        }
+        self.files.push(RunFile {
+            file,
+            ranks: vec![RankKey::of(&header)],
+        });
+        self.hosts.insert(header.host);
+    }
+
+    fn group_by_file(&mut self) {
+        self.files.sort_by(|a, b| a.file.name.cmp(&b.file.name));
+        self.files.dedup_by(|next, kept| {
+            let is_same = Arc::ptr_eq(&next.file, &kept.file);
+            if is_same {
+                kept.ranks.append(&mut next.ranks);
+            }
+            is_same
+        });
+    }
+
+    pub fn record_count(&self) -> usize {
+        self.files.iter().map(RunFile::record_count).sum()
+    }
+
+    /// A file at a time, so that memory does not follow the size of the job. A file that is not
+    /// whole gives its ranks, and then the reason.
     pub fn records(&self) -> impl Iterator<Item = Result<Record, Skipped>> {
-        self.files
-            .iter()
-            .map(|file| Record::load(file).map_err(|error| Skipped::new(file, &error)))
+        self.files.iter().flat_map(|file| {
+            let loaded = file.load(Timelines::Skip);
+            (loaded.ranks.into_iter().map(Ok)).chain(loaded.skipped.map(Err))
+        })
     }
 }
 
-impl Skipped {
-    pub(super) fn new(file: &Path, reason: &impl ToString) -> Self {
-        Self {
-            file: file
-                .file_name()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into_owned(),
-            reason: reason.to_string(),
+impl RunFile {
+    pub fn record_count(&self) -> usize {
+        self.ranks.len()
+    }
+
+    pub fn load(&self, timelines: Timelines) -> Loaded {
+        let skipped = |reason: String| Some(self.file.skipped(reason));
+        let reader = self
+            .file
+            .open()
+            .and_then(|it| it.ok_or(Unreadable::Foreign));
+        let contents = match reader {
+            Ok(reader) => reader.contents(timelines),
+            Err(error) => {
+                return Loaded {
+                    skipped: skipped(error.to_string()),
+                    ..Loaded::default()
+                };
+            }
+        };
+        let mut ranks = contents.record.ranks;
+        ranks.retain(|rank| self.ranks.contains(&RankKey::of(&rank.header)));
+        Loaded {
+            skipped: match contents.fault {
+                Some(fault) => skipped(format!("{fault}; the lines before it were used")),
+                None if ranks.iter().any(|rank| rank.is_cut_off) => {
+                    skipped("it is cut off; its whole lines were used".into())
+                }
+                None => None,
+            },
+            collector: contents.record.collector,
+            ranks,
         }
     }
 }

@@ -1,24 +1,38 @@
 //! Folds the records of a run into one answer.
 
-use std::{collections::BTreeSet, path::PathBuf, time::UNIX_EPOCH};
+use std::{collections::BTreeSet, time::UNIX_EPOCH};
 
 use pintop_core::{
-    evidence::{Ending, FirstFailure},
-    finding::{RuledOut, Severity},
+    evidence::{Ending, Evidence},
+    judge,
+    judge::job::{JobDiagnosis, RankDiagnosis, Ranks},
+    units::{Pid, counted},
 };
+use rustc_hash::FxHashSet;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
-    Death, Detail, JobFinding, LimitPeak, ProcessRow, Run, SharedSite, Skipped, State,
-    account::accounts, holdings::Holdings, peaks::Peaks, readers, verdict::Verdict,
+    detail::Detail,
+    holdings::{Holdings, SharedSite},
+    output::Output,
+    peaks::{LimitPeak, Peaks, ProcessRow},
+    runs::{Run, RunFile, Skipped},
 };
-use crate::record::{Header, Overlap, Record, SizeClass, read_header};
+use crate::{
+    parallel,
+    rank::{Header, Overlap, Record, SizeClass, Tracing},
+    read::Timelines,
+};
 
-/// A running parent saves at least every five minutes.
-const SILENT_FOR_GOOD: f64 = 400.0;
+/// Seconds. The record of a running job is saved at least every five minutes.
+pub(super) const SILENT_FOR_GOOD: f64 = 400.0;
 /// A job's size comes from its environment, and so may be anything.
 const MOST_RANKS: u32 = 1 << 24;
+/// One thread reads about this many ranks in a row, and sums what they hold.
+const RANKS_IN_A_PART: usize = 32;
+/// No more parts are in memory at once.
+const PARTS_AT_ONCE: usize = 16;
 
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 pub struct Summary {
@@ -27,12 +41,8 @@ pub struct Summary {
     /// Seconds since 1970.
     pub started: f64,
     pub seconds: f64,
-    pub state: State,
-    /// Best first.
-    pub findings: Vec<JobFinding>,
-    pub ruled_out: Vec<RuledOut>,
-    pub first_failure: Option<FirstFailure>,
-    pub silent_death: Option<Death>,
+    #[serde(flatten)]
+    pub diagnosis: JobDiagnosis,
     pub processes: Vec<ProcessRow>,
     /// For each limit and node.
     pub limits: Vec<LimitPeak>,
@@ -45,93 +55,168 @@ pub struct Summary {
     pub skipped: Vec<Skipped>,
 }
 
+/// What is known beside the records.
+#[derive(Clone, Copy, Default)]
+pub struct Sources<'a> {
+    /// Whether a process of pintop is alive on a host, where that can be told.
+    pub is_running: Option<&'a IsRunning<'a>>,
+    /// What the job's own output says.
+    pub output: Option<&'a Evidence>,
+}
+
+type IsRunning<'a> = dyn Fn(&str, Pid) -> Option<bool> + Sync + 'a;
+
 impl Summary {
-    /// `is_running` says whether a record's parent is alive, where that can be told. `detail` is
-    /// filled on the way.
-    pub fn of(
-        run: &Run,
-        is_running: impl Fn(&Header) -> Option<bool> + Sync,
-        mut detail: Option<&mut Detail>,
-    ) -> Self {
-        let mut summary = Self {
-            job: run.first.identity.job.clone(),
+    /// `detail` is filled on the way.
+    pub fn of(run: &Run, sources: Sources, detail: Option<&mut Detail>) -> Self {
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
+        let reading = Reading {
+            run,
+            sources,
+            output: sources.output.map(|evidence| Output::new(evidence, run)),
+            is_long_ago: now - run.updated > SILENT_FOR_GOOD,
+            wants_detail: detail.is_some(),
+        };
+        let ranks_in_a_file = run.record_count().div_ceil(run.files.len().max(1));
+        let files_in_a_part = RANKS_IN_A_PART.div_ceil(ranks_in_a_file.max(1));
+        let parts: Vec<&[RunFile]> = run.files.chunks(files_in_a_part).collect();
+        let (mut whole, mut ranks) = (Part::default(), Ranks::default());
+        for parts in parts.chunks(PARTS_AT_ONCE) {
+            for part in parallel::map(parts, |files| reading.part(files)) {
+                part.ranks.iter().for_each(|rank| ranks.add(rank));
+                whole.merge(part);
+            }
+        }
+        if let Some(detail) = detail {
+            *detail = std::mem::take(&mut whole.detail).finish(whole.holdings.sites());
+        }
+        let identity = &run.first.identity;
+        let expected = identity.rank.and(identity.ranks).unwrap_or(0);
+        let mut missing_ranks: Vec<u32> = (0..expected.min(MOST_RANKS)).collect();
+        missing_ranks.retain(|rank| !whole.rank_numbers.contains(rank));
+        Self {
+            job: identity.job.clone(),
             command: run.first.command.clone(),
             started: run.first.started,
             seconds: run.updated - run.first.started,
-            ..Self::default()
-        };
-        let (mut verdict, mut peaks, mut holdings) =
-            (Verdict::default(), Peaks::default(), Holdings::default());
-        let (mut ranks, mut tracing, mut omitted) = (BTreeSet::new(), BTreeSet::new(), 0u64);
-        let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
-        let is_long_ago = now - run.updated > SILENT_FOR_GOOD;
-        let ending = |header: &Header| {
-            header.ending.or_else(|| {
-                (!is_running(header).unwrap_or(!is_long_ago)).then_some(Ending::FromOutside)
-            })
-        };
-        let read = |file: &PathBuf| {
-            Record::load(file).map(|mut record| {
-                record.header.ending = ending(&record.header);
-                (accounts(&record), record)
-            })
-        };
-        readers::in_order(&run.files, read, |file, loaded| {
-            let (accounts, record) = match loaded {
-                Ok(whole) => whole,
-                Err(error) => {
-                    verdict.add_unread(read_header(file).ok().and_then(|header| ending(&header)));
-                    return summary.skipped.push(Skipped::new(file, error));
-                }
-            };
-            if record.is_cut_off {
-                summary.skipped.push(Skipped::new(
-                    file,
-                    &"it is cut off; its whole lines were used",
-                ));
-            }
-            let header = &record.header;
-            ranks.extend(header.identity.rank);
-            tracing.insert(header.tracing);
-            omitted = omitted.saturating_add(header.omitted_processes);
-            for process in &record.processes {
-                ranks.extend(process.last.process.rank);
-                peaks.add(process, header);
-                let sites = holdings.add(process);
-                detail
-                    .iter_mut()
-                    .for_each(|detail| detail.add(process, header, accounts, &sites));
-            }
-            verdict.add(record, accounts);
-        });
-        if let Some(detail) = detail {
-            detail.finish(&holdings.sites);
+            diagnosis: judge(ranks),
+            caveats: whole.caveats(sources.output.is_some()),
+            sizes: whole.holdings.sizes(),
+            overlap: whole.holdings.overlap,
+            sites: whole.holdings.largest_sites(),
+            limits: whole.peaks.limits(),
+            processes: whole.peaks.processes(),
+            missing_ranks,
+            skipped: whole.skipped,
         }
-        verdict.finish(&mut summary);
-        peaks.finish(&mut summary);
-        holdings.finish(&mut summary);
+    }
+}
 
-        let identity = &run.first.identity;
-        let expected = identity
-            .rank
-            .and(identity.ranks)
-            .unwrap_or(0)
-            .min(MOST_RANKS);
-        summary.missing_ranks = (0..expected).filter(|rank| !ranks.contains(rank)).collect();
-        summary.caveats = tracing
-            .iter()
-            .filter_map(|tracing| tracing.caveat())
-            .map(str::to_owned)
-            .collect();
-        summary
-            .caveats
-            .extend((omitted > 0).then(|| format!("{omitted} short-lived processes are left out")));
-        summary
+struct Reading<'a> {
+    run: &'a Run,
+    sources: Sources<'a>,
+    output: Option<Output<'a>>,
+    is_long_ago: bool,
+    wants_detail: bool,
+}
+
+/// What some of a run's files hold.
+#[derive(Default)]
+struct Part {
+    ranks: Vec<RankDiagnosis>,
+    peaks: Peaks,
+    holdings: Holdings,
+    detail: Detail,
+    rank_numbers: FxHashSet<u32>,
+    tracing: BTreeSet<Tracing>,
+    omitted_processes: u64,
+    has_output: bool,
+    skipped: Vec<Skipped>,
+}
+
+impl Reading<'_> {
+    fn part(&self, files: &[RunFile]) -> Part {
+        let timelines = match self.wants_detail {
+            true => Timelines::Read,
+            false => Timelines::Skip,
+        };
+        let mut part = Part::default();
+        for file in files {
+            let loaded = file.load(timelines);
+            part.skipped.extend(loaded.skipped);
+            for mut record in loaded.ranks {
+                self.complete(&mut record, loaded.collector);
+                part.has_output |= self.output.as_ref().is_some_and(|it| it.join(&mut record));
+                part.add(&record, self.wants_detail);
+            }
+        }
+        part
     }
 
-    pub fn has_error(&self) -> bool {
-        self.findings
-            .iter()
-            .any(|job| job.finding.severity == Severity::Error)
+    /// Adds what the rank's own node could not know.
+    fn complete(&self, record: &mut Record, collector: Pid) {
+        let header = &mut record.header;
+        if header.ending.is_none() && !header.ended_unseen && !self.is_running(header, collector) {
+            header.ending = Some(Ending::FromOutside);
+        }
+        let hosts = self.run.hosts.len() as u64;
+        let calls = record.incidents.iter_mut().map(|it| &mut it.evidence);
+        for evidence in calls.chain(record.processes.iter_mut().map(|it| &mut it.last)) {
+            if hosts > 1 {
+                evidence.job.nodes = evidence.job.nodes.max(Some(hosts));
+            }
+        }
+    }
+
+    fn is_running(&self, header: &Header, collector: Pid) -> bool {
+        // A rank that its site traces has no parent of ours.
+        let witness = Some(header.parent).filter(|it| it.0 != 0);
+        let ask = |is_running: &IsRunning| is_running(&header.host, witness.unwrap_or(collector));
+        (self.sources.is_running.and_then(ask)).unwrap_or(!self.is_long_ago)
+    }
+}
+
+impl Part {
+    fn add(&mut self, record: &Record, wants_detail: bool) {
+        let (header, rank) = (&record.header, judge(record.history()));
+        self.rank_numbers.extend(header.identity.rank);
+        self.tracing.insert(header.tracing);
+        self.omitted_processes = (self.omitted_processes).saturating_add(header.omitted_processes);
+        for process in &record.processes {
+            self.rank_numbers.extend(process.last.process.rank);
+            self.peaks.add(process, header);
+            let sites = self.holdings.add(process);
+            if wants_detail {
+                self.detail.add(process, header, &rank.events, &sites);
+            }
+        }
+        self.ranks.push(rank);
+    }
+
+    /// All but the ranks, which go to the judge.
+    fn merge(&mut self, other: Self) {
+        self.peaks.merge(other.peaks);
+        let sites = self.holdings.merge(other.holdings);
+        self.detail.merge(other.detail, &sites);
+        self.rank_numbers.extend(other.rank_numbers);
+        self.tracing.extend(other.tracing);
+        self.omitted_processes = (self.omitted_processes).saturating_add(other.omitted_processes);
+        self.has_output |= other.has_output;
+        self.skipped.extend(other.skipped);
+    }
+
+    fn caveats(&self, was_given_output: bool) -> Vec<String> {
+        let of_tracing = self.tracing.iter().filter_map(|tracing| tracing.caveat());
+        let mut caveats: Vec<String> = of_tracing.map(str::to_owned).collect();
+        if self.omitted_processes > 0 {
+            let omitted = counted(self.omitted_processes, "short-lived process");
+            caveats.push(format!("the records leave out {omitted}"));
+        }
+        if was_given_output && !self.has_output {
+            let unused = "the log was not used: its first error is from a process that this run \
+                          has no record of";
+            caveats.push(unused.into());
+        }
+        caveats
     }
 }

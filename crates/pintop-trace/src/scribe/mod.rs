@@ -27,10 +27,7 @@ use pintop_core::{
     judge,
     units::Pid,
 };
-use pintop_record::{
-    Record, Tracing,
-    job::{Account, account},
-};
+use pintop_record::{Record, Tracing};
 use recorder::{Order, Recorder};
 use rustix::{
     fs::{FileType, fstat},
@@ -58,7 +55,7 @@ pub enum Notice {
     /// A call has just failed, and its process is waiting.
     Failed(Box<Evidence>, Diagnosis),
     /// The command ended badly, and the node has not just said why.
-    Died(Box<Account>),
+    Died(Box<judge::job::Event>),
     /// The command ended well; `warned` if we had printed a diagnosis.
     Finished {
         record: Box<Record>,
@@ -256,7 +253,7 @@ impl Scribe {
         let Some(incident) = of_process.max_by(|a, b| a.last.total_cmp(&b.last)) else {
             return false;
         };
-        let diagnosis = judge(&incident.evidence);
+        let diagnosis = judge(&incident.dated_evidence());
         let best = diagnosis.findings.first();
         let topic = format!(
             "error-{}-",
@@ -280,7 +277,7 @@ impl Scribe {
         if speaks {
             self.has_warned = true;
             (self.announce)(Notice::Failed(
-                Box::new(incident.evidence.clone()),
+                Box::new(incident.dated_evidence()),
                 diagnosis,
             ));
         }
@@ -322,7 +319,7 @@ impl Scribe {
             }
             return;
         };
-        let account = account(&record);
+        let account = judge(record.history()).best().cloned().unwrap_or_default();
         let topic = match account
             .diagnosis
             .findings

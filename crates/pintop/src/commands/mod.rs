@@ -4,6 +4,7 @@ pub mod check;
 pub mod explain;
 pub mod export;
 pub mod help;
+pub mod jobs;
 pub mod maps;
 pub mod plan;
 pub mod ps;
@@ -33,6 +34,7 @@ pub struct Cli {
 enum Command {
     Run(run::Args),
     Report(report::Args),
+    Jobs(jobs::Args),
     Ps(ps::Args),
     Top(top::Args),
     Maps(maps::Args),
@@ -87,6 +89,7 @@ pub fn main() -> ExitCode {
     let outcome = match command {
         Command::Run(args) => run::run(args),
         Command::Report(args) => report::run(args),
+        Command::Jobs(args) => jobs::run(args),
         Command::Help(args) => help::run(args),
         Command::Symbolizer => pintop_trace::symbols::serve()
             .map(|()| Outcome::Fine)

@@ -4,6 +4,7 @@ pub mod check;
 pub mod explain;
 pub mod findings;
 pub mod html;
+pub mod jobs;
 pub mod manual;
 pub mod maps;
 pub mod metrics;

@@ -6,6 +6,7 @@ use pintop_core::{
     call_path::call_path,
     evidence::{Ending, Evidence},
     finding::{Diagnosis, Note, Usage},
+    judge,
     text::{printable, shell_word},
     units::{counted, percent},
     usage,
@@ -44,7 +45,15 @@ pub fn notice(notice: &Notice, directory: Option<&Path>) -> String {
         Notice::Finished {
             record,
             warned: false,
-        } => one_line(&format!("{}{see}", peaks(record))),
+        } => {
+            let rank = judge(record.history());
+            match Diagnosis::of(rank.warnings().cloned().collect()) {
+                warnings if warnings.findings.is_empty() => {
+                    one_line(&format!("{}{see}", peaks(record)))
+                }
+                warnings => block(findings::diagnosis(&warnings)),
+            }
+        }
         Notice::Trouble(trouble) | Notice::Unsaved(Some(trouble)) => one_line(trouble),
         Notice::Unsaved(None) => String::new(),
     }
@@ -84,11 +93,14 @@ pub fn silent_death(who: &str, ending: Ending) -> String {
     format!("{who} {ending}, with no failed RDMA call seen")
 }
 
-/// How near each limit a process was, the nearest first.
+/// A limit of which less was in use had nothing to do with a death.
+const RELEVANT_SHARE: f64 = 0.5;
+
+/// The limits that a process was near, the nearest first.
 pub fn nearness(usage: &[Usage]) -> String {
     let mut known: Vec<&Usage> = usage
         .iter()
-        .filter(|usage| usage.reading.gauge.used.is_some_and(|used| used.value > 0))
+        .filter(|usage| usage.reading.gauge.share() >= Some(RELEVANT_SHARE))
         .collect();
     known.sort_by(|a, b| {
         b.reading

@@ -112,7 +112,7 @@ fn damaged_cut_off_foreign_and_newer_files_are_named_and_the_rest_is_reported() 
     let job = Job::new();
     launch(&job, &[0, 1, 2, 3], 4, &[&commands(), "hold", "2"]);
     let changes: [fn(String) -> String; 3] = [
-        |text| text.replace("\"version\":1", "\"version\":2"),
+        |text| text.replace("\"version\":1", "\"version\":99"),
         |text| text.replace("\"peaks\":", "\"peaks\"#"),
         |text| text[..text.len() - 5].into(),
     ];
@@ -128,7 +128,7 @@ fn damaged_cut_off_foreign_and_newer_files_are_named_and_the_rest_is_reported() 
         .map(|file| file["reason"].to_string())
         .collect();
     for reason in [
-        "format version 2",
+        "format version 99",
         "line 2 is damaged",
         "its whole lines were used",
         "not a pintop record",

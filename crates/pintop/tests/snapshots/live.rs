@@ -21,7 +21,7 @@ use pintop_node::{
     Root,
     regions::{self, Kind, Method, Region},
 };
-use pintop_record::{Record, job};
+use pintop_record::Record;
 use pintop_trace::Notice;
 use ratatui::{Terminal, backend::TestBackend, crossterm::event::KeyCode};
 use tempfile::TempDir;
@@ -174,7 +174,9 @@ fn run() {
                 record: Box::new(record),
                 warned: false,
             },
-            _ => Notice::Died(Box::new(job::account(&record))),
+            _ => Notice::Died(Box::new(
+                pintop_core::judge(record.history()).best().unwrap().clone(),
+            )),
         };
         let text = views::notice::notice(&notice, Some(Path::new(name)));
         compare_text(&format!("run_{}", name.replace('-', "_")), &text);

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use pintop_core::{
     evidence::Evidence,
-    finding::{Confidence, Severity},
+    finding::Confidence,
     plan::{self, Amounts, Choice, Job, Pattern, Run},
     stacks::Stack,
     units::counted,
@@ -81,13 +81,9 @@ fn reduce(name: &str, traced: &job::Run, notes: &mut Vec<String>) -> Option<Run>
         .records()
         .filter_map(|record| record.inspect_err(warn).ok())
     {
-        if let Some(finding) = job::account(&record)
-            .diagnosis
-            .findings
-            .first()
-            .filter(|finding| {
-                finding.severity == Severity::Error && finding.confidence > Confidence::Possible
-            })
+        if let Some(finding) = (pintop_core::judge(record.history()).best())
+            .and_then(|event| event.error())
+            .filter(|finding| finding.confidence > Confidence::Possible)
         {
             output::warn(&format!(
                 "skipped a run in {name}: it died of {}, which cut its peaks short",

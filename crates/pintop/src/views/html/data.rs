@@ -16,7 +16,7 @@ use pintop_core::{
 };
 use pintop_record::{
     Series,
-    job::{Detail, Holding, LimitPeak, NodeDetail, ProcessDetail, Summary, height},
+    job::{Detail, Holding, LimitPeak, NodeDetail, ProcessDetail, Summary, nearness},
 };
 use serde_json::{Value, json};
 
@@ -91,7 +91,7 @@ pub fn lines(summary: &Summary, detail: &Detail) -> String {
     let tables = json!({
         "tick": encoder.tick,
         "steps": STEPS,
-        "cause": summary.findings.first().map(|best| best.finding.cause),
+        "cause": summary.diagnosis.findings.first().map(|best| best.finding.cause),
         "holdings": encoder.holdings(&totals(detail), usize::MAX),
         "names": encoder.names.all,
         "limits": encoder.limits.all,
@@ -107,10 +107,11 @@ fn notable(summary: &Summary) -> BTreeSet<(&str, Option<u32>)> {
     let nearest = Cause::ALL.iter().filter_map(|cause| {
         let peaks = summary.limits.iter().filter(|peak| peak.cause == *cause);
         peaks
-            .max_by_key(|peak| height(peak.reading))
+            .max_by_key(|peak| nearness(peak.reading))
             .map(|LimitPeak { host, rank, .. }| (host.as_str(), *rank))
     });
     let first = summary
+        .diagnosis
         .first_failure
         .iter()
         .filter_map(|first| Some((first.host.as_deref()?, first.rank)));
@@ -264,13 +265,13 @@ impl Encoder {
             self.holdings(&process.holdings, level.sites),
             sizes.collect(),
         ];
-        parts.extend(process.mishap.iter().map(|mishap| {
+        parts.extend(process.first_event.iter().map(|event| {
             // Finer than ticks, since ranks fail within moments of each other and the first one
             // counts.
             json!([
-                ((mishap.time - self.started) * 1e6) as i64,
-                self.names.place(name(&mishap.what)),
-                mishap.survived
+                ((event.time - self.started) * 1e6) as i64,
+                self.names.place(name(&event.what)),
+                event.survived
             ])
         }));
         parts.into()

@@ -4,18 +4,19 @@
 mod data;
 mod thin;
 
-use std::time::{Duration, UNIX_EPOCH};
-
 use anyhow::{Context, Result};
 use askama::Template;
 use pintop_core::{
     finding::{Diagnosis, Note, Who},
+    judge::job::State,
     text::printable,
 };
-use pintop_record::job::{Detail, State, Summary};
+use pintop_record::job::{Detail, Summary};
 
-use super::{findings::cost, report};
-use crate::commands::report::Answer;
+use super::{
+    findings::cost,
+    report::{self, Answer},
+};
 
 const STYLE: &str = include_str!("style.css");
 /// They share one scope.
@@ -49,33 +50,15 @@ pub fn page(answer: &Answer, detail: &Detail) -> Result<String> {
     let summary = &answer.summary;
     let page = Page {
         summary,
-        started: date(summary.started),
-        state: match summary.state {
-            State::Finished => "finished",
-            State::Failed => "failed",
-            State::Open => "no exit on record",
-            State::EndedFromOutside => "ended from outside",
-        },
+        started: report::date(summary.started),
+        state: report::state_words(summary.diagnosis.state),
         extent: report::extent(summary),
         outcome: report::outcome(summary),
         diagnosis: report::diagnosis(summary),
-        notes: report::notes(answer),
+        notes: [report::notes(answer), report::about_regions(summary)].concat(),
         // Only `<` can end a script element, and JSON has it only inside strings.
         data: data::lines(summary, detail).replace('<', "\\u003c"),
         version: env!("CARGO_PKG_VERSION"),
     };
     page.render().context("cannot draw the page")
-}
-
-/// `None` unless it lies in the years that RFC 3339 can write.
-fn date(seconds: f64) -> Option<String> {
-    let since = (0.0..253_402_300_800.0)
-        .contains(&seconds)
-        .then(|| Duration::from_secs_f64(seconds))?;
-    Some(
-        humantime::format_rfc3339_seconds(UNIX_EPOCH + since)
-            .to_string()
-            .replace('T', " ")
-            .replace('Z', " UTC"),
-    )
 }

@@ -7,8 +7,8 @@ use pintop_core::evidence::Frame;
 use rustc_hash::FxHashMap;
 
 /// The bytes that a record's stacks may come to when spelt out, as an answer has them; far above
-/// what any parent writes.
-const LARGEST: usize = 256 << 20;
+/// what any collector writes.
+const LARGEST: usize = 1 << 30;
 
 /// Gives frames their numbers, in the order in which they turn up.
 #[derive(Default)]
@@ -16,12 +16,16 @@ pub struct Numbering {
     numbers: FxHashMap<Frame, u32>,
 }
 
+/// The stacks of one line.
+pub struct Numbered {
+    /// Those that had no number yet.
+    pub new_frames: Vec<Frame>,
+    pub stacks: Vec<Vec<u32>>,
+}
+
 impl Numbering {
-    /// Empties the stacks. Returns the frames that had no number yet, and each stack as numbers.
-    pub fn take<'a>(
-        &mut self,
-        stacks: impl Iterator<Item = &'a mut Vec<Frame>>,
-    ) -> (Vec<Frame>, Vec<Vec<u32>>) {
+    /// Empties the stacks.
+    pub fn take<'a>(&mut self, stacks: impl Iterator<Item = &'a mut Vec<Frame>>) -> Numbered {
         let mut new = Vec::new();
         let mut number = |frame: Frame| {
             let next = self.numbers.len() as u32;
@@ -33,18 +37,21 @@ impl Numbering {
         let numbered = stacks
             .map(|stack| mem::take(stack).into_iter().map(&mut number).collect())
             .collect();
-        (new, numbered)
+        Numbered {
+            new_frames: new,
+            stacks: numbered,
+        }
     }
 }
 
 /// The frames that a file has stated so far.
 #[derive(Default)]
-pub struct Stated {
+pub struct FrameTable {
     frames: Vec<Frame>,
-    spelt_out: usize,
+    bytes_restored: usize,
 }
 
-impl Stated {
+impl FrameTable {
     /// Undoes [`Numbering::take`], or says why it cannot.
     pub fn restore<'a>(
         &mut self,
@@ -65,14 +72,14 @@ impl Stated {
                     frame.function.as_ref(),
                     frame.file.as_ref(),
                 ];
-                self.spelt_out += size_of::<Frame>()
+                self.bytes_restored += size_of::<Frame>()
                     + names
                         .into_iter()
                         .flatten()
                         .map(|name| name.len())
                         .sum::<usize>();
-                if self.spelt_out > LARGEST {
-                    return Err("its stacks come to more than 256 MiB");
+                if self.bytes_restored > LARGEST {
+                    return Err("its stacks come to more than 1 GiB");
                 }
                 stack.push(frame.clone());
             }
@@ -94,7 +101,7 @@ mod tests {
 
     #[test]
     fn a_frame_is_stated_once_and_every_stack_comes_back() {
-        let (mut numbering, mut stated) = (Numbering::default(), Stated::default());
+        let (mut numbering, mut stated) = (Numbering::default(), FrameTable::default());
         for (modules, news) in [(["aba", "", "cb"], 3), (["c", "da", "d"], 1)] {
             let whole = modules.map(|stack| {
                 stack
@@ -103,7 +110,10 @@ mod tests {
                     .collect::<Vec<_>>()
             });
             let mut stacks = whole.clone();
-            let (new, numbered) = numbering.take(stacks.iter_mut());
+            let Numbered {
+                new_frames: new,
+                stacks: numbered,
+            } = numbering.take(stacks.iter_mut());
             assert!(new.len() == news && stacks.iter().all(Vec::is_empty));
             stated.restore(new, &numbered, stacks.iter_mut()).unwrap();
             assert_eq!(stacks, whole);
@@ -113,7 +123,7 @@ mod tests {
     #[test]
     fn an_unknown_frame_and_a_small_file_that_would_fill_memory_are_refused() {
         let restore = |frame, numbers| {
-            Stated::default().restore(vec![frame], &[numbers], [Vec::new()].iter_mut())
+            FrameTable::default().restore(vec![frame], &[numbers], [Vec::new()].iter_mut())
         };
         assert!(
             restore(frame("a"), vec![1])
@@ -123,7 +133,7 @@ mod tests {
         assert!(
             restore(frame(&"a".repeat(1 << 20)), vec![0; 100_000])
                 .unwrap_err()
-                .contains("256 MiB")
+                .contains("1 GiB")
         );
     }
 }

@@ -9,11 +9,11 @@ use std::{
 use pintop_core::Cause;
 use pintop_record::{
     Record,
-    job::{Detail, Directory, Summary},
+    job::{Detail, Directory, Sources, Summary},
 };
 use tempfile::TempDir;
 
-const FAILED: &str = include_str!("released/record-1.pintop");
+const FAILED: &str = include_str!("../released/record-1.pintop");
 
 fn directory() -> TempDir {
     let directory = tempfile::tempdir().unwrap();
@@ -162,7 +162,7 @@ fn a_shared_line_has_what_each_rank_read_at_its_failure_whichever_rank_it_is_dra
         }
         let mut detail = Detail::default();
         let found = Directory::read(directory.path()).unwrap();
-        Summary::of(&found.runs[0], |_| None, Some(&mut detail));
+        Summary::of(&found.runs[0], Sources::default(), Some(&mut detail));
         let shared = &detail.nodes["node01"].shared;
         let line = &shared
             .iter()

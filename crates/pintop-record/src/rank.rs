@@ -1,17 +1,12 @@
-//! What one `pintop run` leaves behind. Every later release must open it, so a field is only ever
-//! added.
-
-mod file;
-mod frames;
+//! The record of one rank: a command, and its descendants. Every later release must open it, so a
+//! field is only ever added.
 
 use std::{ffi::OsStr, path::Path};
 
-pub use file::{EXTENSION, Line, Unreadable, read_header};
 use pintop_core::{
     Cause,
-    evidence::{Ending, Errno, Evidence, Frame, Node, PerObject, Process, Site},
-    figure::Reading,
-    finding::{Confidence, Diagnosis},
+    evidence::{Ending, Evidence, Frame, Incident, Node, PerObject, Process, Site},
+    figure::{Reading, is_default},
     forecast::Forecast,
     launch::Identity,
     units::{Bytes, Pid},
@@ -20,6 +15,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub const FORMAT: &str = "pintop-record";
+/// That of a file with one rank in it.
 pub const VERSION: u32 = 1;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -64,7 +60,7 @@ impl Record {
 }
 
 /// In the order of the file, which relies on it: a new kind of stack needs a new format version.
-fn stacks_mut<'a>(
+pub(crate) fn stacks_mut<'a>(
     incidents: &'a mut [Incident],
     processes: &'a mut [ProcessRecord],
 ) -> impl Iterator<Item = &'a mut Vec<Frame>> {
@@ -109,7 +105,7 @@ impl Tracing {
     }
 }
 
-/// The first line. Times are seconds since 1970.
+/// What is known of a rank without reading the rest. Times are seconds since 1970.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Header {
@@ -118,6 +114,7 @@ pub struct Header {
     /// The release that wrote it.
     pub pintop: String,
     pub host: String,
+    /// The `pintop run` that started it; 0 if its site traces it.
     pub parent: Pid,
     pub identity: Identity,
     /// The program's file name. Its arguments can hold secrets, and are left out.
@@ -126,8 +123,14 @@ pub struct Header {
     pub updated: f64,
     /// `None` while the command runs, and for good if the parent was killed.
     pub ending: Option<Ending>,
+    /// It is gone, and nobody saw its exit status.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ended_unseen: bool,
+    /// A node's file has an `incident` of it. Saving the file sets this.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_failed_calls: bool,
     pub tracing: Tracing,
-    /// Short-lived processes that made room for others.
+    /// How many short-lived processes the record leaves out, to stay small.
     pub omitted_processes: u64,
 }
 
@@ -146,40 +149,6 @@ impl Header {
             updated: now,
             ..Self::default()
         }
-    }
-}
-
-/// The calls of one process that failed in one way.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Incident {
-    pub first: f64,
-    pub last: f64,
-    /// Such a call has succeeded since.
-    pub carried_on: bool,
-    /// Read while the latest one that waited did so.
-    pub evidence: Evidence,
-}
-
-impl Incident {
-    /// Libraries find a device's limits by asking for too much. Only the process's fate tells that
-    /// from a real mistake.
-    pub fn may_be_a_probe(&self, diagnosis: &Diagnosis) -> bool {
-        let invalid = self
-            .evidence
-            .failure
-            .as_ref()
-            .is_some_and(|failure| failure.errno == Some(Errno::EINVAL));
-        let is_of_a_limit = |finding: &pintop_core::finding::Finding| {
-            finding.confidence == Confidence::Confirmed
-                || finding.confidence == Confidence::Likely && finding.cause != Cause::QueueSize
-        };
-        invalid
-            && !diagnosis
-                .findings
-                .first()
-                .filter(|_| diagnosis.has_error())
-                .is_some_and(is_of_a_limit)
     }
 }
 

@@ -1,0 +1,84 @@
+//! A job's diagnosis in a few words, for lists of many jobs.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    super::question::Question,
+    answer::{JobDiagnosis, State},
+};
+use crate::{
+    cause::Cause,
+    finding::{Confidence, Severity},
+};
+
+/// What was said of a part of a job: one step, or the ranks of one node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Digest {
+    pub state: State,
+    /// Its best finding's.
+    pub cause: Option<Cause>,
+    pub severity: Option<Severity>,
+    pub confidence: Option<Confidence>,
+    /// When its first rank failed, in seconds since 1970.
+    pub failed_at: Option<f64>,
+    /// The limit that it came nearest to, and the share of it.
+    pub nearest_limit: Option<Cause>,
+    pub nearest_share: Option<f64>,
+}
+
+impl Digest {
+    /// Without the nearest limit.
+    pub fn of(diagnosis: &JobDiagnosis) -> Self {
+        let best = match diagnosis.state {
+            State::Failed => diagnosis.error(),
+            _ => diagnosis.findings.first().map(|best| &best.finding),
+        };
+        Self {
+            state: diagnosis.state,
+            cause: best.map(|finding| finding.cause),
+            severity: best.map(|finding| finding.severity),
+            confidence: best.map(|finding| finding.confidence),
+            failed_at: diagnosis.first_to_fail.as_ref().map(|first| first.time),
+            nearest_limit: None,
+            nearest_share: None,
+        }
+    }
+
+    fn may_be_an_echo(&self) -> bool {
+        self.confidence <= Some(Confidence::Possible)
+            || matches!(self.cause, Some(Cause::Addressing | Cause::Bootstrap))
+    }
+}
+
+/// The digest of a job, from those of its parts.
+impl Question for &[Digest] {
+    type Answer = Digest;
+
+    fn answer(self) -> Digest {
+        let state = self.iter().map(|part| part.state).max().unwrap_or_default();
+        let times = self.iter().filter_map(|part| part.failed_at);
+        let failed_at = times.min_by(f64::total_cmp);
+        let counts = |part: &&Digest| match state {
+            State::Failed => {
+                part.state == state && (part.failed_at == failed_at || !part.may_be_an_echo())
+            }
+            _ => true,
+        };
+        let best = self.iter().filter(counts).max_by(|a, b| {
+            let time = |part: &Digest| part.failed_at.unwrap_or(f64::MAX);
+            let grades = (a.severity, a.confidence).cmp(&(b.severity, b.confidence));
+            grades.then(time(b).total_cmp(&time(a)))
+        });
+        let share = |part: &Digest| part.nearest_share.unwrap_or(-1.0);
+        let nearest = self.iter().max_by(|a, b| share(a).total_cmp(&share(b)));
+        Digest {
+            state,
+            failed_at,
+            nearest_limit: nearest.and_then(|part| part.nearest_limit),
+            nearest_share: nearest.and_then(|part| part.nearest_share),
+            ..best.copied().unwrap_or_default()
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! What a record says of one rank. Times are seconds since 1970.
+
+use crate::{
+    cause::Cause,
+    evidence::{Ending, Evidence, Incident},
+    figure::Reading,
+    forecast::Forecast,
+};
+
+/// One command that a launcher started, with its descendants.
+pub struct RankHistory<'a> {
+    pub id: RankId,
+    pub fate: Fate,
+    /// When it ended, or else when it was last seen.
+    pub updated: f64,
+    /// False if a call could have failed without the record having it.
+    pub has_all_calls: bool,
+    pub incidents: &'a [Incident],
+    pub processes: Vec<ProcessHistory<'a>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RankId {
+    pub host: String,
+    pub rank: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fate {
+    Running,
+    Ended(Ending),
+    /// It is gone, and nobody saw its exit status.
+    EndedUnseen,
+}
+
+pub struct ProcessHistory<'a> {
+    /// It is the command itself, not one of its descendants.
+    pub is_command: bool,
+    pub ended: Option<f64>,
+    pub last: &'a Evidence,
+    pub limits: Vec<LimitHistory>,
+}
+
+pub struct LimitHistory {
+    pub cause: Cause,
+    pub peak: Reading,
+    pub forecast: Option<Forecast>,
+}
+
+impl Fate {
+    pub fn ending(self) -> Option<Ending> {
+        match self {
+            Self::Ended(ending) => Some(ending),
+            Self::Running | Self::EndedUnseen => None,
+        }
+    }
+
+    pub fn bad_ending(self) -> Option<Ending> {
+        self.ending().filter(|ending| ending.is_bad())
+    }
+}

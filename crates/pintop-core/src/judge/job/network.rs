@@ -1,0 +1,50 @@
+//! Whether a job used RDMA.
+
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::rank::RankDiagnosis;
+use crate::units::Bytes;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
+pub struct Network {
+    /// Whether any process addressed a peer through verbs. `null` if none is known to have, and
+    /// some were not traced whole.
+    pub used_rdma: Option<bool>,
+    /// How many processes did.
+    pub rdma_processes: u64,
+    /// The ports that they used, such as `mlx5_0:1`.
+    pub ports: BTreeSet<String>,
+    /// The hosts on which they ran.
+    #[serde(skip)]
+    pub rdma_hosts: BTreeSet<String>,
+    /// What the processes were seen to send and receive over TCP between hosts. It is sampled, and
+    /// so a lower bound.
+    pub tcp_bytes: Option<Bytes>,
+    #[serde(skip)]
+    has_gaps: bool,
+}
+
+impl Network {
+    pub(super) fn add(&mut self, rank: &RankDiagnosis) {
+        self.has_gaps |= !rank.has_all_calls || rank.traffic.iter().any(Option::is_none);
+        for traffic in rank.traffic.iter().flatten() {
+            if let Some(bytes) = traffic.tcp_bytes {
+                *self.tcp_bytes.get_or_insert_default() += bytes;
+            }
+            if !traffic.connected.is_empty() {
+                self.rdma_processes += 1;
+                self.rdma_hosts.insert(rank.id.host.clone());
+            }
+            let ports = traffic.connected.iter();
+            self.ports
+                .extend(ports.map(|it| format!("{}:{}", it.device, it.port)));
+        }
+        self.used_rdma = match self.rdma_processes {
+            0 if self.has_gaps => None,
+            processes => Some(processes > 0),
+        };
+    }
+}

@@ -1,0 +1,171 @@
+//! Judges one rank by its own history.
+
+use std::cmp::Reverse;
+
+use super::{
+    super::question::Question,
+    history::{Fate, ProcessHistory, RankHistory, RankId},
+    survival::{GRACE, was_survived},
+    warnings::{self, Warning},
+};
+use crate::{
+    evidence::{Ending, Evidence, Failure, Incident, Traffic},
+    finding::{Confidence, Diagnosis, Finding, Severity},
+};
+
+/// A failed call or a bad end, and what the judge says of it. Times are seconds since 1970.
+#[derive(Clone, Debug, Default)]
+pub struct Event {
+    pub evidence: Evidence,
+    pub diagnosis: Diagnosis,
+    /// For a call that was tried again and again, that of the first try.
+    pub time: f64,
+    /// When the evidence was read.
+    pub read_at: f64,
+}
+
+#[derive(Clone, Debug)]
+pub struct RankDiagnosis {
+    pub id: RankId,
+    pub fate: Fate,
+    /// Each failed call that was no probe, and a bad end that none of them explains.
+    pub events: Vec<Event>,
+    pub(super) warnings: Vec<Warning>,
+    pub(super) updated: f64,
+    pub(super) has_all_calls: bool,
+    /// For each process; `None` where it was not recorded.
+    pub(super) traffic: Vec<Option<Traffic>>,
+}
+
+impl Event {
+    /// How the process ended, if no call failed and nobody told it to.
+    pub fn silent_death(&self) -> Option<Ending> {
+        let ending = self.evidence.ending?;
+        (self.evidence.failure.is_none() && !ending.was_told_to()).then_some(ending)
+    }
+
+    /// The failed call, unless the process got past it.
+    pub fn fatal_call(&self) -> Option<&Failure> {
+        self.evidence.failure.as_ref().filter(|it| !it.survived)
+    }
+
+    /// Its best finding, if that is an error.
+    pub fn error(&self) -> Option<&Finding> {
+        let mut findings = self.diagnosis.findings.iter();
+        findings.find(|finding| finding.severity == Severity::Error)
+    }
+
+    fn is_survived_call(&self) -> bool {
+        self.evidence.failure.as_ref().is_some_and(|it| it.survived)
+    }
+
+    /// Larger is better: fatal before survived, certain before doubtful, and early before late.
+    fn merit(&self) -> impl Ord + use<> {
+        let is_fatal = self.error().is_some() || self.fatal_call().is_some();
+        let best = match is_fatal {
+            true => self.error(),
+            false => self.diagnosis.findings.first(),
+        };
+        let microseconds = (self.time * 1e6) as u64;
+        let confidence = best.map(|finding| finding.confidence);
+        (is_fatal, confidence, Reverse(microseconds))
+    }
+}
+
+impl RankDiagnosis {
+    /// The event that best explains how the rank ended.
+    pub fn best(&self) -> Option<&Event> {
+        let fatal = self.events.iter().filter(|it| !it.is_survived_call());
+        fatal.max_by_key(|it| it.merit()).or(self.events.first())
+    }
+
+    /// Close calls, growth toward a limit, and whatever else made nothing fail.
+    pub fn warnings(&self) -> impl Iterator<Item = &Finding> {
+        self.warnings.iter().map(|warning| &warning.finding)
+    }
+}
+
+impl Question for RankHistory<'_> {
+    type Answer = RankDiagnosis;
+
+    fn answer(self) -> RankDiagnosis {
+        let calls = self.incidents.iter();
+        let mut events: Vec<Event> = calls.filter_map(|it| failed_call(it, &self)).collect();
+        let mut errors = events.iter().filter_map(Event::error);
+        let is_explained = errors.any(|error| error.confidence > Confidence::Possible);
+        let death = self.fate.bad_ending().map(|ending| death(ending, &self));
+        events.extend(death.filter(|death| !is_explained || death.error().is_some()));
+
+        let of_process = |process| warnings::of_process(process, &self);
+        let mut warnings: Vec<Warning> = self.processes.iter().flat_map(of_process).collect();
+        let said = || events.iter().flat_map(|event| &event.diagnosis.findings);
+        warnings.retain(|warning| said().all(|it| it.cause != warning.finding.cause));
+
+        let traffic = |process: &ProcessHistory| process.last.process.traffic.clone();
+        RankDiagnosis {
+            traffic: self.processes.iter().map(traffic).collect(),
+            id: self.id,
+            fate: self.fate,
+            events,
+            warnings,
+            updated: self.updated,
+            has_all_calls: self.has_all_calls,
+        }
+    }
+}
+
+/// `None` for a library's probe.
+fn failed_call(incident: &Incident, rank: &RankHistory) -> Option<Event> {
+    let mut evidence = incident.dated_evidence();
+    let mut diagnosis = (&evidence).answer();
+    let may_be_a_probe = incident.may_be_a_probe(&diagnosis);
+    if was_survived(incident, may_be_a_probe, rank) {
+        if may_be_a_probe {
+            return None;
+        }
+        evidence.failure.as_mut()?.survived = true;
+        diagnosis = (&evidence).answer();
+    }
+    Some(Event {
+        evidence,
+        diagnosis,
+        time: incident.first,
+        read_at: incident.last,
+    })
+}
+
+/// Only the command's own end is known, so each process that lived until then is a suspect.
+fn death(ending: Ending, rank: &RankHistory) -> Event {
+    let lived_to_the_end = |process: &&ProcessHistory| {
+        (process.ended).is_none_or(|ended| ended > rank.updated - 2.0 * GRACE)
+    };
+    let mut suspects: Vec<_> = rank.processes.iter().filter(lived_to_the_end).collect();
+    if suspects.is_empty() {
+        suspects.extend(rank.processes.last());
+    }
+    let event = |mut evidence: Evidence| {
+        evidence.ending = Some(ending);
+        Event {
+            diagnosis: (&evidence).answer(),
+            evidence,
+            time: rank.updated,
+            read_at: rank.updated,
+        }
+    };
+    let of_suspect = |process: &&ProcessHistory| {
+        let mut evidence = process.last.clone();
+        // The command is a launcher, and nothing says which of its children died.
+        if suspects.len() > 1 && !process.is_command {
+            (evidence.process.rank, evidence.process.pid) = (None, None);
+        }
+        event(evidence)
+    };
+    let best = suspects.iter().map(of_suspect).max_by_key(Event::merit);
+    best.unwrap_or_else(|| {
+        // The record is cut off after its header.
+        let mut evidence = Evidence::default();
+        evidence.process.rank = rank.id.rank;
+        evidence.node.host = Some(rank.id.host.clone());
+        event(evidence)
+    })
+}

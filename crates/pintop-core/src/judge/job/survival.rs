@@ -1,0 +1,59 @@
+//! Whether a process got past a failed call.
+
+use super::history::{Fate, RankHistory};
+use crate::{
+    cause::Cause,
+    evidence::{CallKind, Ending, Errno, Incident},
+    finding::{Confidence, Diagnosis, Severity},
+};
+
+/// A process that lives this many seconds past a failed call, and makes such calls again, has
+/// survived it.
+pub const GRACE: f64 = 5.0;
+
+/// Seconds; more than a library takes to time out or to dump core.
+const LONG_AFTER: f64 = 600.0;
+
+impl Incident {
+    /// Libraries find a device's limits by asking for too much. Only the process's fate tells that
+    /// from a real mistake.
+    pub fn may_be_a_probe(&self, diagnosis: &Diagnosis) -> bool {
+        let failure = self.evidence.failure.as_ref();
+        let is_invalid = failure.is_some_and(|failure| failure.errno == Some(Errno::EINVAL));
+        let has_a_cause = diagnosis.findings.first().is_some_and(|best| {
+            let is_known = match best.confidence {
+                Confidence::Confirmed => true,
+                Confidence::Likely => best.cause != Cause::QueueSize,
+                Confidence::Possible => false,
+            };
+            is_known && best.severity == Severity::Error
+        });
+        is_invalid && !has_a_cause
+    }
+}
+
+pub fn was_survived(incident: &Incident, may_be_a_probe: bool, rank: &RankHistory) -> bool {
+    let pid = incident.evidence.process.pid;
+    let process = rank.processes.iter().find(|it| it.last.process.pid == pid);
+    let lived_on = process.and_then(|it| it.ended).unwrap_or(rank.updated) - incident.last;
+    let opens_a_file = (incident.evidence.failure.as_ref())
+        .is_some_and(|failure| failure.makes == CallKind::Descriptor && failure.call == "open");
+    let met_another = rank.incidents.iter().any(|other| {
+        other.evidence.process.pid == pid && other.first > incident.last && !other.carried_on
+    });
+    match rank.fate {
+        Fate::Ended(Ending::Exit(0)) => true,
+        // It got past these calls, and then met a failure that it did not get past.
+        _ if incident.carried_on && met_another => true,
+        // A probe's last answer is a failure, so no such call follows it.
+        _ if may_be_a_probe => incident.carried_on || lived_on > GRACE,
+        // The files that open are not traced.
+        _ if incident.carried_on || opens_a_file => lived_on > GRACE,
+        // A failure can hang a job until somebody kills it, but cannot make it end by itself much
+        // later.
+        Fate::Ended(ending) => {
+            lived_on > LONG_AFTER && !ending.was_told_to() && ending != Ending::KILL
+        }
+        Fate::Running | Fate::EndedUnseen => false,
+    }
+}

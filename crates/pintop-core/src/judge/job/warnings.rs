@@ -1,0 +1,77 @@
+//! What deserves a warning in a process, whether or not anything failed.
+
+use super::{
+    super::{growth::Growth, question::Question, remedies},
+    history::{Fate, LimitHistory, ProcessHistory, RankHistory},
+};
+use crate::{
+    cause::Cause,
+    evidence::{Ending, Evidence},
+    finding::{Claim, Confidence, Fact, Finding, Severity, Subject},
+    units::Pid,
+};
+
+/// The share of a limit from which a peak is worth a warning.
+pub const CLOSE_CALL: f64 = 0.9;
+
+#[derive(Clone, Debug)]
+pub struct Warning {
+    pub finding: Finding,
+    pub rank: Option<u32>,
+    pub pid: Option<Pid>,
+    /// When it mattered, or will; in seconds since 1970.
+    pub time: f64,
+}
+
+pub fn of_process(process: &ProcessHistory, rank: &RankHistory) -> Vec<Warning> {
+    let evidence = process.last;
+    let warning = |finding, time| Warning {
+        finding,
+        rank: evidence.process.rank,
+        pid: evidence.process.pid,
+        time,
+    };
+    let has_finished = matches!(rank.fate, Fate::Ended(Ending::Exit(0)) | Fate::EndedUnseen);
+    let of_limit = |limit: &LimitHistory| match limit.forecast.filter(|_| !has_finished) {
+        Some(forecast) => {
+            let growth = Growth {
+                cause: limit.cause,
+                forecast,
+                evidence,
+            };
+            let time = rank.updated + forecast.seconds_left;
+            Some(warning(growth.answer(), time))
+        }
+        None => Some(warning(close_call(limit, evidence)?, rank.updated)),
+    };
+    let mut warnings: Vec<Warning> = process.limits.iter().filter_map(of_limit).collect();
+    // Limits go by their peaks, since a process frees what it holds as it ends.
+    let others = evidence.answer().findings.into_iter().filter(|finding| {
+        finding.severity == Severity::Warning && !finding.cause.rule().is_limit()
+    });
+    warnings.extend(others.map(|finding| warning(finding, rank.updated)));
+    warnings
+}
+
+fn close_call(limit: &LimitHistory, evidence: &Evidence) -> Option<Finding> {
+    let LimitHistory { cause, peak, .. } = *limit;
+    let used = peak.gauge.used.filter(|used| used.value > 0)?;
+    // PSM2 takes every context of the card by design.
+    if peak.gauge.share()? < CLOSE_CALL || cause == Cause::HwContexts {
+        return None;
+    }
+    let rule = cause.rule();
+    Some(Finding {
+        cause,
+        severity: Severity::Warning,
+        confidence: match used.proves_at_least() {
+            true => Confidence::Confirmed,
+            false => Confidence::Likely,
+        },
+        subject: Subject::new((rule.subject)(evidence), evidence),
+        claim: Claim::new("{subject} came close to running out of {}").with(rule.resource),
+        facts: vec![Fact::Peak(peak)],
+        remedies: remedies::offered(cause, evidence),
+        decide: None,
+    })
+}

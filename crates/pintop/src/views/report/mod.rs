@@ -1,0 +1,12 @@
+//! A job's summary as text.
+
+mod answer;
+mod notes;
+mod tables;
+mod text;
+mod verdict;
+
+pub use answer::{Answer, RunRow};
+pub use notes::{about_regions, date, extent, notes};
+pub use text::{brief, report};
+pub use verdict::{diagnosis, outcome, state_words};

@@ -1,0 +1,115 @@
+//! The top of a report: what happened, and why.
+
+use pintop_core::{
+    finding::{Diagnosis, Fact},
+    judge::job::{Death, JobFinding, State},
+    text::printable,
+    units::counted,
+};
+use pintop_record::job::Summary;
+
+use crate::views::{
+    findings::{self, BOLD},
+    notice,
+};
+
+pub fn state_words(state: State) -> &'static str {
+    match state {
+        State::Finished => "finished",
+        State::Ended => "ended",
+        State::Failed => "failed",
+        State::Open => "no exit on record",
+        State::EndedFromOutside => "ended from outside",
+    }
+}
+
+pub fn verdict(summary: &Summary) -> String {
+    let diagnosis = diagnosis(summary);
+    let Some(outcome) = outcome(summary) else {
+        return findings::diagnosis(&diagnosis);
+    };
+    let death = summary.diagnosis.silent_death.as_ref();
+    let nearness = death.map(|death| notice::nearness(&death.usage));
+    let rest = match diagnosis.findings.is_empty() {
+        true => findings::ruled_out(&diagnosis.ruled_out),
+        false => format!("\n{}", findings::diagnosis(&diagnosis)),
+    };
+    let (outcome, nearness) = (printable(&outcome), nearness.unwrap_or_default());
+    format!("{BOLD}{outcome}{BOLD:#}\n{nearness}{rest}")
+}
+
+/// What happened, where no finding says it.
+pub fn outcome(summary: &Summary) -> Option<String> {
+    let diagnosis = &summary.diagnosis;
+    if diagnosis.error().is_some() {
+        return None;
+    }
+    if let Some(death) = &diagnosis.silent_death {
+        return Some(silent_death(death, summary));
+    }
+    let pinned = summary
+        .processes
+        .iter()
+        .filter_map(|it| it.peak_pinned_bytes);
+    let peak = pinned
+        .max()
+        .map(|it| format!("; the most that a rank pinned was {it}"));
+    let peak = peak.unwrap_or_default();
+    Some(match diagnosis.state {
+        State::Failed => match &diagnosis.first_failure {
+            Some(failure) => format!("{} failed, and {}", failure.call, notice::NO_LIMIT),
+            None => "the job failed".into(),
+        },
+        State::Open => format!(
+            "no exit is on record: the job is still running, or was killed in the last minutes{peak}"
+        ),
+        State::EndedFromOutside => {
+            format!("the job was ended from outside, with no failed RDMA call on record{peak}")
+        }
+        State::Ended => format!("the job has ended, with an exit status that was not seen{peak}"),
+        State::Finished => match summary.missing_ranks.len() as u64 {
+            0 => format!("the job finished{peak}"),
+            missing => {
+                let missing = counted(missing, "rank");
+                format!("the ranks on record finished, but {missing} left no record{peak}")
+            }
+        },
+    })
+}
+
+fn silent_death(
+    Death {
+        who,
+        ending,
+        has_all_calls,
+        ..
+    }: &Death,
+    summary: &Summary,
+) -> String {
+    let unknown = "so it is unknown whether an RDMA call failed";
+    match has_all_calls {
+        true => notice::silent_death(&who.to_string(), *ending),
+        false if summary.caveats.is_empty() => {
+            format!("{who} {ending}; its record is damaged or cut off, {unknown}")
+        }
+        false => format!("{who} {ending}; not all of its calls are on record, {unknown}"),
+    }
+}
+
+/// The findings, each with the ranks and nodes that it applies to.
+pub fn diagnosis(summary: &Summary) -> Diagnosis {
+    let with_extent = |job: &JobFinding| {
+        let mut finding = job.finding.clone();
+        if job.processes > 1 {
+            let ranks = (!job.ranks.is_empty()).then(|| format!(" (ranks {})", job.ranks));
+            let processes = counted(job.processes, "process");
+            let extent = format!("{processes}{} on {}", ranks.unwrap_or_default(), job.hosts);
+            finding.facts.push(Fact::remark("seen in", extent));
+        }
+        finding
+    };
+    Diagnosis {
+        ruled_out: summary.diagnosis.ruled_out.clone(),
+        ..Diagnosis::of(summary.diagnosis.findings.iter().map(with_extent).collect())
+    }
+}
