@@ -12,12 +12,13 @@ from collections.abc import Sequence
 
 import control
 from device import Device
+from mlx4.adapter import ConnectX3
 from mlx5.adapter import ConnectX5
 from mlx5.transport import Fabric
 from ram import Ram
 
 MLX5_ADAPTERS = 8
-REQUEST, REPLY = struct.Struct("<4Q8s"), struct.Struct("<8s16s")
+REQUEST, REPLY = struct.Struct("<4Q32s"), struct.Struct("<8s16s")
 # How often a sender looks again for a receiver that was not ready.
 RETRY_SECONDS = 0.002
 
@@ -49,6 +50,7 @@ def main(directory: str, ram_file: str) -> None:
     ram, fabric = Ram(ram_file), Fabric()
     # In the order of QEMU's -device options.
     devices: list[Device] = [ConnectX5(ram, index, fabric) for index in range(MLX5_ADAPTERS)]
+    devices.append(ConnectX3(ram, lid=MLX5_ADAPTERS + 1))
     for_pci = listen(f"{directory}/registers", socket.SOCK_SEQPACKET)
     for_guest = listen(f"{directory}/control", socket.SOCK_STREAM)
     print("listening", flush=True)

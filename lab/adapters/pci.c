@@ -5,11 +5,13 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
 enum { MAX_DEVICES = 16, VECTORS = 8, MSIX_BAR = 4, PREFETCHABLE_64 = 0x0c, QOM_MODULE = 3 };
 enum { MLX5_FIRST_UAR = 16 << 12, MLX5_SEND_DOORBELL = 0x800 };
+enum { MLX4_COMMAND = 0x80680, MLX4_COMMAND_BYTES = 28 };
 
 struct type_info {
   const char *name, *parent;
@@ -79,18 +81,23 @@ static uint64_t receive(int from) {
 /* Interrupts that no register access caused, such as for a port that went down. */
 static void on_interrupts(void *unused __attribute__((unused))) { receive(interrupts); }
 
-static uint64_t forward(void *device, bool is_write, uint64_t offset, uint64_t value, unsigned size) {
-  uint64_t request[] = {(uintptr_t)device, is_write, size, offset, value};
-  send(registers, request, sizeof request, MSG_NOSIGNAL);
+/* Writes `data`, or reads if there is none. */
+static uint64_t forward(void *device, uint64_t offset, const void *data, unsigned size) {
+  struct {
+    uint64_t device, is_write, size, offset;
+    uint8_t data[32];
+  } request = {(uintptr_t)device, data != NULL, size, offset, {0}};
+  if (data) memcpy(request.data, data, size);
+  send(registers, &request, sizeof request, MSG_NOSIGNAL);
   return receive(registers);
 }
 
 static uint64_t read_register(void *device, uint64_t offset, unsigned size) {
-  return forward(device, false, offset, 0, size);
+  return forward(device, offset, NULL, size);
 }
 
 static void write_register(void *device, uint64_t offset, uint64_t value, unsigned size) {
-  forward(device, true, offset, value, size);
+  forward(device, offset, &value, size);
 }
 
 static void write_mlx5(void *device, uint64_t offset, uint64_t value, unsigned size) {
@@ -141,6 +148,17 @@ static void init_mlx5(void *class, void *unused __attribute__((unused))) {
   pci->realize = realize_mlx5, pci->vendor = 0x15b3, pci->device = 0x1017, pci->class_id = 0x0207;
 }
 
+/* A command is seven words, and the last starts it. Sending them together saves six round trips. */
+static void write_mlx4(void *device, uint64_t offset, uint64_t value, unsigned size) {
+  static uint8_t command[MLX4_COMMAND_BYTES];
+  if (offset < MLX4_COMMAND || offset + size > MLX4_COMMAND + sizeof command) {
+    write_register(device, offset, value, size);
+    return;
+  }
+  memcpy(command + (offset - MLX4_COMMAND), &value, size);
+  if (offset + size == MLX4_COMMAND + sizeof command) forward(device, MLX4_COMMAND, command, sizeof command);
+}
+
 /* The ConnectX-3 has no data path, so nothing listens to its doorbells. */
 static uint64_t read_nothing(void *device, uint64_t offset, unsigned size) {
   (void)device, (void)offset, (void)size;
@@ -152,7 +170,7 @@ static void write_nothing(void *device, uint64_t offset, uint64_t value, unsigne
 }
 
 static void realize_mlx4(void *device, void **error) {
-  static const struct region_ops commands = {.read = read_register, .write = write_register, ANY_SIZE};
+  static const struct region_ops commands = {.read = read_register, .write = write_mlx4, ANY_SIZE};
   static const struct region_ops doorbells = {.read = read_nothing, .write = write_nothing, ANY_SIZE};
   add_bar(device, 0, &commands, 1 << 20);
   add_bar(device, 2, &doorbells, 8 << 20);

@@ -70,7 +70,7 @@ int main(int argc, char **argv) {
   else if (!strcmp(what, "unmapped")) MUST(ibv_reg_mr(pd, (void *)0x10000, 8192, IBV_ACCESS_LOCAL_WRITE));
   else if (!strcmp(what, "deep-qp")) MUST(try_qp(pd, cq, 1 << 22));
   else if (!strcmp(what, "deep-cq")) MUST(ibv_create_cq(context, 1 << 22, NULL, NULL, 0));
-  else if (!strcmp(what, "channels")) for (;;) MUST(ibv_create_comp_channel(context));
+  else if (!strcmp(what, "channels")) for (long i = 0; argc < 3 || i < count; i++) MUST(ibv_create_comp_channel(context));
   else if (!strcmp(what, "contexts")) for (;;) open_device();
   else if (!strcmp(what, "crash")) keep_regions(count, size, size, 0), abort();
   else return 2;

@@ -1,5 +1,6 @@
 //! What the lab's tests and benchmarks share.
 
+pub mod advice;
 pub mod measure;
 mod scratch;
 

@@ -14,7 +14,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 const PRELUDE: &str = include_str!("../vm/prelude.sh");
-const MAX_WAIT: Duration = Duration::from_secs(600);
+const MAX_WAIT: Duration = Duration::from_secs(1600);
 
 /// How many values of [`Scratch`] there are.
 static EXISTING: AtomicUsize = AtomicUsize::new(0);

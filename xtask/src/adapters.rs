@@ -17,6 +17,7 @@ use crate::{checkout, setup};
 
 /// The PCI slots of the adapters, which `lab/vm/use_adapters` knows too.
 const CONNECTX_5_SLOTS: std::ops::Range<u8> = 0x10..0x18;
+const CONNECTX_3_SLOT: u8 = 0x18;
 
 pub struct Firmware {
     process: Child,
@@ -76,6 +77,7 @@ impl Firmware {
         for slot in CONNECTX_5_SLOTS {
             qemu.args(["-device", &format!("connectx-5,addr={slot:x}")]);
         }
+        qemu.args(["-device", &format!("connectx-3,addr={CONNECTX_3_SLOT:x}")]);
     }
 }
 

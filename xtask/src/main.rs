@@ -45,7 +45,7 @@ enum Task {
         #[command(flatten)]
         machine: vm::Machine,
     },
-    /// Runs the lab's slow tests whose names contain FILTER, on both kernels
+    /// Runs the lab's slow tests whose names contain FILTER
     Stress { filter: Option<String> },
     /// Fuzzes the parsers of uverbs commands, netlink, records and logs
     Fuzz {

@@ -12,9 +12,9 @@ use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
 pub const LAB: &str = "qemu-system-x86 busybox-static cpio kmod xz-utils iproute2 procps ibverbs-providers \
-    ibverbs-utils libibverbs-dev openmpi-bin libopenmpi-dev ucx-utils python3-venv";
-pub const TESTS: &str = "slurmctld slurmd slurm-client munge openssh-server openssh-client pdsh tmux strace time \
-    libjemalloc2 perftest prometheus curl jq chromium chromium-driver shellcheck cppcheck npm lammps";
+    ibverbs-utils libibverbs-dev openmpi-bin libopenmpi-dev ucx-utils libucx-dev python3-venv";
+const TESTS: &str = "slurmctld slurmd slurm-client munge openssh-server openssh-client pdsh tmux strace time \
+    libjemalloc2 perftest prometheus curl jq chromium chromium-driver shellcheck cppcheck npm lammps podman crun";
 pub const BENCHMARKS: &str = "ripgrep bpftrace";
 
 pub fn packages(sh: &Shell, list: &str) -> Result<()> {
@@ -103,6 +103,13 @@ pub fn python(sh: &Shell, name: &str, requirements: &str) -> Result<PathBuf> {
             .quiet()
             .run()?)
     })
+}
+
+/// What the tests need beyond [`LAB`].
+pub fn for_tests(sh: &Shell) -> Result<()> {
+    packages(sh, &format!("{LAB} {TESTS}"))?;
+    let mooncake = "--no-deps mooncake-transfer-engine-non-cuda==0.3.13.*";
+    python(sh, "mooncake", mooncake).map(drop)
 }
 
 /// The MPI stacks beside Debian's, as `use_mpi` in `lab/vm/prelude.sh` names them.

@@ -1,25 +1,25 @@
 //! What is too slow for the usual test run.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
 use crate::{setup, stage, suite, target};
 
 pub fn in_the_lab(sh: &Shell, filter: &str) -> Result<()> {
-    setup::packages(sh, setup::TESTS)?;
-    let tests = |which: &str| format!("--ignored {which}");
-    let boots = match filter {
-        // A plan's figures do not depend on the kernel.
-        "" => vec![
-            ("6.1", tests("inspect::")),
-            ("6.12", tests("inspect::")),
-            ("6.1", tests("stress::")),
-            ("6.12", tests("stress::")),
-            ("6.12", tests("plan::")),
-        ],
-        _ => vec![("6.1", tests(filter)), ("6.12", tests(filter))],
-    };
-    suite::boot_each(&stage::build(sh, "lab")?, boots)
+    setup::for_tests(sh)?;
+    let stage = stage::build(sh, "lab")?;
+    let mut names = suite::listed(sh, &stage, true)?;
+    names.retain(|name| name.contains(filter));
+    ensure!(!names.is_empty(), "no slow test's name contains {filter}");
+    let mut boots = Vec::new();
+    for tests in suite::by_module(&names) {
+        // Only these read interfaces that differ between the kernels.
+        let on_both = tests[0].starts_with("inspect::") || tests[0].starts_with("stress::");
+        let arguments = format!("--ignored --exact {}", tests.join(" "));
+        boots.extend(on_both.then(|| ("6.1", arguments.clone())));
+        boots.push(("6.12", arguments));
+    }
+    suite::boot_each(&stage, boots)
 }
 
 /// Without a sanitizer, which needs a nightly compiler; the parsers have no `unsafe` for it to

@@ -1,6 +1,6 @@
 //! The checks, tests and benchmarks.
 
-use std::{collections::BTreeSet, path::Path, sync::Mutex, thread};
+use std::{collections::BTreeMap, path::Path, sync::Mutex, thread};
 
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
@@ -48,7 +48,7 @@ fn lint_python(sh: &Shell) -> Result<()> {
 }
 
 pub fn all(sh: &Shell) -> Result<()> {
-    setup::packages(sh, &format!("{} {}", setup::LAB, setup::TESTS))?;
+    setup::for_tests(sh)?;
     lint(sh)?;
     cmd!(sh, "cargo test").run()?;
     let stage = stage::build(sh, "lab")?;
@@ -56,31 +56,31 @@ pub fn all(sh: &Shell) -> Result<()> {
     browser::test(sh, &stage)
 }
 
+/// The names of the guest's tests: all of them, or only the slow ones.
+pub fn listed(sh: &Shell, stage: &Path, only_slow: bool) -> Result<Vec<String>> {
+    let ignored = only_slow.then_some("--ignored");
+    let list = cmd!(sh, "{stage}/guest --list --format terse {ignored...}");
+    let list = list.quiet().read()?;
+    let names = list.lines().filter_map(|line| line.strip_suffix(": test"));
+    Ok(names.map(str::to_owned).collect())
+}
+
+pub fn by_module(names: &[String]) -> Vec<Vec<&str>> {
+    let mut modules: BTreeMap<_, Vec<&str>> = BTreeMap::new();
+    for name in names {
+        modules
+            .entry(name.split("::").next())
+            .or_default()
+            .push(name);
+    }
+    modules.into_values().collect()
+}
+
 /// Boots a guest for each module of tests, and two on the older kernel.
 fn in_the_lab(sh: &Shell, stage: &Path) -> Result<()> {
-    let names = cmd!(sh, "{stage}/guest --list --format terse")
-        .quiet()
-        .read()?;
-    let ignored = cmd!(sh, "{stage}/guest --list --format terse --ignored")
-        .quiet()
-        .read()?;
-    let names: Vec<&str> = names
-        .lines()
-        .filter(|name| !ignored.contains(name))
-        .filter_map(|name| name.strip_suffix(": test"))
-        .collect();
-    let modules: BTreeSet<&str> = names
-        .iter()
-        .filter_map(|name| name.split("::").next())
-        .collect();
-    let of = |module: &str| {
-        names
-            .iter()
-            .copied()
-            .filter(|name| name.starts_with(&format!("{module}::")))
-            .collect::<Vec<_>>()
-    };
-    let mut modules: Vec<Vec<&str>> = modules.into_iter().map(of).collect();
+    let (mut names, slow) = (listed(sh, stage, false)?, listed(sh, stage, true)?);
+    names.retain(|name| !slow.contains(name));
+    let mut modules = by_module(&names);
     // The last is booted first, and a short one at the end leaves no core idle for long.
     modules.sort_by_key(Vec::len);
     let mut boots: Vec<_> = modules
@@ -89,7 +89,7 @@ fn in_the_lab(sh: &Shell, stage: &Path) -> Result<()> {
         .collect();
     let on_both = names
         .iter()
-        .copied()
+        .map(String::as_str)
         .filter(|name| name.ends_with("both_kernels"));
     let (timed, others): (Vec<&str>, _) = on_both.partition(|name| vm::is_timed(name));
     boots.extend([timed, others].map(|tests| ("6.1", format!("--exact {}", tests.join(" ")))));
@@ -126,7 +126,7 @@ pub fn boot_each(stage: &Path, boots: Vec<(&str, String)>) -> Result<()> {
 }
 
 pub fn some(sh: &Shell, filter: &str, machine: &Machine) -> Result<()> {
-    setup::packages(sh, setup::TESTS)?;
+    setup::for_tests(sh)?;
     let command = format!("guest --test-threads 1 --nocapture {filter}");
     let machine = machine.clone().for_tests(filter);
     ensure!(

@@ -31,7 +31,10 @@ const KERNEL_OPTIONS: [&str; 3] = [
 /// Tests of `pintop run` rest on its two-second deadline, which plain emulation can miss.
 pub fn is_timed(test: &str) -> bool {
     [
-        "connectx::",
+        "containers::",
+        "mlx4::",
+        "mlx5::",
+        "remedies::",
         "fit::",
         "limits::",
         "manual::",
@@ -66,7 +69,7 @@ impl Machine {
         Self {
             kernel: kernel.into(),
             memory: "8G".into(),
-            timeout: 2400,
+            timeout: 5400,
             counted: false,
             single: false,
         }

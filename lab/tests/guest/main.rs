@@ -9,6 +9,7 @@ mod fit;
 mod inspect;
 mod limits;
 mod manual;
+mod mlx4;
 mod plan;
 mod report;
 mod stress;
