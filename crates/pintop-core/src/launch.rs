@@ -247,8 +247,8 @@ mod tests {
     #[test]
     fn a_setting_that_plan_advises_is_kept_once_it_is_followed() {
         for model in StackId::ALL.iter().map(|id| id.model()) {
-            for change in (model.changes)(model.newest.unwrap_or(crate::stacks::Version::new(1, 0)))
-            {
+            let version = model.newest.unwrap_or(crate::stacks::Version::new(1, 0));
+            for change in (model.changes)(version, crate::model::Settings(&Environment::new())) {
                 assert_eq!(settings(&env(&change.settings)), env(&change.settings));
             }
         }

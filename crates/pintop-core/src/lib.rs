@@ -15,7 +15,7 @@ pub mod fit;
 pub mod forecast;
 pub mod judge;
 pub mod launch;
-mod model;
+pub mod model;
 mod note;
 pub mod plan;
 pub mod platform;

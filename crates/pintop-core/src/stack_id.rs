@@ -15,6 +15,7 @@ macro_rules! with_stacks {
             Libfabric libfabric,
             Psm psm,
             Nccl nccl,
+            Nvshmem nvshmem,
         }
     };
 }

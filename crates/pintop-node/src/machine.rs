@@ -1,7 +1,7 @@
 //! What belongs to the whole node.
 
 use pintop_core::{
-    evidence::{Gpus, HugePages, Node},
+    evidence::{Gpus, HugePages, Node, Processor},
     figure::{Figure, Gauge},
     units::Bytes,
 };
@@ -46,8 +46,21 @@ impl Root {
                 .unwrap_or_default(),
             huge_pages: huge_pages(),
             gpus: Some(self.gpus()),
+            processor: self.processor(),
             ..Node::default()
         }
+    }
+
+    /// From `cpu:type:x86,ven0002fam0019mod0011:feature:...`. Reading /proc/cpuinfo would wake
+    /// every core on some kernels.
+    fn processor(&self) -> Option<Processor> {
+        let alias = self.line("/sys/devices/system/cpu/modalias")?;
+        let field = |name| u32::from_str_radix(alias.split_once(name)?.1.get(..4)?, 16).ok();
+        Some(Processor {
+            vendor: field("x86,ven")?,
+            family: field("fam")?,
+            model: field("mod")?,
+        })
     }
 
     pub fn host(&self) -> Option<String> {

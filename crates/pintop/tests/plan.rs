@@ -75,6 +75,40 @@ fn scripts_get_the_promised_fields() {
 }
 
 #[test]
+fn stacks_and_cards_go_by_the_names_that_users_know() {
+    for (stack, card, expected) in [
+        ("openmpi@5", "connectx-7", "UCX 1.22 (rc) on mlx5"),
+        ("OpenMPI@1.6.5", "ConnectX-3", "openib 1.6.5 (RC) on mlx4"),
+        ("openmpi@4.1", "omni-path", "PSM2 on hfi1"),
+        ("openmpi", "efa", "libfabric 2.3 (efa) on efa"),
+        ("hpcx@2.19", "ConnectX-6_Dx", "UCX 1.22 (rc) on mlx5"),
+        ("rccl@2.21", "cx7", "NCCL 2.21 (RC) on mlx5"),
+    ] {
+        let (_, stdout, stderr) = plan(&format!(
+            "--stack {stack} --device {card} --nodes 2 --ppn 2"
+        ));
+        assert!(
+            stdout
+                .lines()
+                .next()
+                .is_some_and(|line| line.ends_with(expected)),
+            "{stack}: {stdout}{stderr}"
+        );
+    }
+    let qps = |card| {
+        json(&format!(
+            "--stack ucx --device {card} --nodes 8 --ppn 8 --set UCX_TLS=rc_x,sm"
+        ))["per_rank"]["qp_count"]
+            .clone()
+    };
+    assert_eq!(
+        [qps("connectx-6"), qps("connectx-7")],
+        [65, 129],
+        "NDR takes two QPs a peer"
+    );
+}
+
+#[test]
 fn a_warning_alone_exits_with_0() {
     let (status, stdout, _) =
         plan("--stack openib@1.3 --device mlx4 --nodes 256 --ppn 8 --limit max-qp=65,460");
@@ -195,7 +229,11 @@ fn what_cannot_be_planned_is_refused_with_the_reason() {
             "died of rdma-cgroup",
         ),
         ("--stack ucx@4.1 --device mlx5", "not Open MPI's"),
-        ("--stack openmpi --device mlx5", "Open MPI is"),
+        ("--stack ucx --device connectx-77", "a card such as"),
+        (
+            "--stack nvshmem --device mlx4 --set NVSHMEM_IB_ENABLE_IBGDA=1",
+            "mlx4 has no GPU-initiated",
+        ),
     ];
     for (arguments, reason) in cases {
         let (status, stdout, stderr) = plan(&format!("{arguments} --nodes 2 --ppn 2"));

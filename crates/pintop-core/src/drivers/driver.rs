@@ -9,6 +9,8 @@ use crate::{
 
 pub struct Driver {
     pub name: &'static str,
+    /// The cards that it drives, as users name them.
+    pub cards: &'static [Card],
     /// The kernel modules whose parameters matter.
     pub modules: &'static [&'static str],
     /// Their parameters that size a table.
@@ -43,10 +45,28 @@ pub struct Driver {
     pub hides_objects: bool,
     /// Whether firmware can refuse an object well below the advertised size of its table.
     pub firmware_has_quotas: bool,
+    /// The least doorbell pages (UARs) that an open device takes, where they are objects of their own.
+    pub doorbell_pages_per_context: u64,
+    /// Whether the processor does the adapter's work, so that it is far slower than shared memory.
+    pub is_software: bool,
     pub has_rc: bool,
     pub has_xrc: bool,
     pub has_dc: bool,
     pub native: Option<Native>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Card {
+    /// How its names begin, in lower case and without punctuation: `connectx7`, `cx7`.
+    pub names: &'static [&'static str],
+    /// Its usual link, as sysfs writes it, where a library's defaults depend on that.
+    pub rate: Option<&'static str>,
+}
+
+impl Card {
+    pub(super) const fn named(names: &'static [&'static str]) -> Self {
+        Self { names, rate: None }
+    }
 }
 
 /// The transport that a card is built for, where that is not plain verbs.
@@ -82,6 +102,7 @@ impl Driver {
     /// What most drivers share; each table overrides what it knows.
     pub(super) const PLAIN: Self = Self {
         name: "",
+        cards: &[],
         modules: &[],
         sized_by: &[],
         uverbs_id: 0,
@@ -105,6 +126,8 @@ impl Driver {
         caps_pages: false,
         hides_objects: false,
         firmware_has_quotas: false,
+        doorbell_pages_per_context: 0,
+        is_software: false,
         has_rc: true,
         has_xrc: false,
         has_dc: false,

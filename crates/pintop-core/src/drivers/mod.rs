@@ -8,7 +8,7 @@ pub use driver::{Driver, Mtt, Native};
 pub use rings::Queue;
 
 use crate::{
-    evidence::{Device, Evidence, Object},
+    evidence::{Device, Evidence, Object, Port},
     figure::{Cap, Gauge},
 };
 
@@ -33,6 +33,31 @@ pub fn find(name: &str) -> Option<&'static Driver> {
     ALL.iter()
         .copied()
         .find(|driver| name.starts_with(driver.name) || driver.modules.contains(&name))
+}
+
+/// A usual device of the card that a user names, such as `ConnectX-6 Dx` or `omni-path`.
+pub fn device_of_card(name: &str) -> Option<Device> {
+    let plain = name.to_ascii_lowercase().replace(['-', '_', ' '], "");
+    ALL.iter().find_map(|driver| {
+        let is_it = |start: &&str| {
+            plain
+                .strip_prefix(start)
+                .is_some_and(|rest| rest.chars().all(char::is_alphabetic))
+        };
+        let card = driver
+            .cards
+            .iter()
+            .find(|card| card.names.iter().any(is_it))?;
+        let port = |rate: &str| Port {
+            rate: rate.into(),
+            ..Port::default()
+        };
+        Some(Device {
+            name: driver.name.into(),
+            ports: card.rate.map(port).into_iter().collect(),
+            ..Device::default()
+        })
+    })
 }
 
 impl Device {

@@ -95,6 +95,19 @@ impl Evidence {
         self.node.ranks.map_or(0, u64::from).max(seen).max(1)
     }
 
+    /// The node's adapters that have an active port; `None` if the network was not read.
+    pub fn active_adapters(&self) -> Option<u64> {
+        let is_active = |device: &&Device| device.ports.iter().any(Port::is_active);
+        Some(
+            self.fabric
+                .as_ref()?
+                .devices
+                .iter()
+                .filter(is_active)
+                .count() as u64,
+        )
+    }
+
     /// `rank 3 on node14`
     pub fn who(&self) -> String {
         format!("{}{}", self.process.name(), self.on_host())

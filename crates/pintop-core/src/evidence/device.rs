@@ -6,7 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{errno::Errno, object::PerObject};
-use crate::{figure::Figure, units::Bytes};
+use crate::{
+    figure::{Figure, Gauge, is_default},
+    units::Bytes,
+};
 
 /// The largest single object that a device takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -110,6 +113,9 @@ pub struct Device {
     pub mtt_entries: Option<Figure>,
     /// Bytes that the job has registered with it.
     pub registered: Option<Figure<Bytes>>,
+    /// UARs, on mlx5. The device states neither figure.
+    #[serde(skip_serializing_if = "is_default")]
+    pub doorbell_pages: Gauge,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub access: Option<Access>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -31,7 +31,7 @@ pub use holders::{Holder, Site};
 pub use incident::Incident;
 pub use job::JobSize;
 pub use memory::{Memory, MemoryKind};
-pub use node::{Gpus, HugePages, Node};
+pub use node::{Gpus, HugePages, Node, Processor};
 pub use object::{Object, PerObject};
 pub use process::{
     Environment, IpcLock, MemoryCgroup, Origin, Process, RdmaCgroup, ReadFrom, Rlimit,

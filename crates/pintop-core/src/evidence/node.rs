@@ -25,6 +25,19 @@ pub struct Gpus {
     pub peer_memory: Option<bool>,
 }
 
+/// An x86 processor. Some libraries choose their defaults by it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Processor {
+    /// Linux's `X86_VENDOR_` number: 0 is Intel and 2 is AMD.
+    pub vendor: u32,
+    pub family: u32,
+    pub model: u32,
+}
+
+impl Processor {
+    pub const AMD: u32 = 2;
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Node {
@@ -44,6 +57,8 @@ pub struct Node {
     pub gpus: Option<Gpus>,
     /// Ranks of the job on this node.
     pub ranks: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub processor: Option<Processor>,
 }
 
 impl Node {

@@ -1,22 +1,22 @@
 //! What each stack's model supplies.
 
-use super::{error::Error, job::Job, sheet::Sheet};
-use crate::{stack_id::StackId, version::Version};
+use super::{error::Error, job::Job, settings::Settings, sheet::Sheet};
+use crate::{drivers::Driver, stack_id::StackId, version::Version};
 
 pub struct Model {
     /// The version whose formulas are used if none is given.
     pub newest: Option<Version>,
     pub estimate: fn(&mut Sheet) -> Result<(), Error>,
-    /// Other settings worth computing, the least costly first. Those that `estimate` refuses are
-    /// dropped.
-    pub changes: fn(Version) -> Vec<Change>,
+    /// Other settings worth computing for a job that has these, the least costly first. Those that
+    /// `estimate` refuses are dropped.
+    pub changes: fn(Version, Settings) -> Vec<Change>,
     /// The variables that `estimate` reads, with `*` for any text.
     pub reads: &'static [&'static str],
-    /// Other names for the stack.
-    pub flavours: &'static [Flavour],
+    pub products: &'static [Product],
 }
 
 pub struct Change {
+    /// Changes with one title are degrees of the same thing, the mildest first.
     pub title: &'static str,
     /// `NAME=VALUE NAME=VALUE`
     pub settings: String,
@@ -36,15 +36,37 @@ impl Change {
     }
 }
 
-/// A product that is built on a stack, and the settings that it makes by itself.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Flavour {
+/// Something that users know by name and that runs on a stack, such as Intel MPI on libfabric.
+#[derive(Clone, Copy, Debug)]
+pub struct Product {
     pub names: &'static [&'static str],
+    /// What it sets by itself, written `NAME=VALUE NAME=VALUE`.
     pub settings: &'static str,
+    /// Whether its version numbers are the stack's.
+    pub shares_version: bool,
+    /// Whether that version of it takes this stack on that driver. Several stacks may list it.
+    pub runs_on_it: fn(Option<Version>, &Driver) -> bool,
 }
 
-impl Flavour {
-    /// The job's own settings win.
+impl Product {
+    /// One that always runs on the stack, sets nothing, and has version numbers of its own.
+    pub const fn named(names: &'static [&'static str]) -> Self {
+        Self {
+            names,
+            settings: "",
+            shares_version: false,
+            runs_on_it: |_, _| true,
+        }
+    }
+
+    pub const fn open_mpi(runs_on_it: fn(Option<Version>, &Driver) -> bool) -> Self {
+        Self {
+            runs_on_it,
+            ..Self::named(&["openmpi", "open-mpi", "ompi"])
+        }
+    }
+
+    /// Adds its settings. The job's own win.
     pub fn apply(self, job: Job) -> Job {
         let own = job.settings.clone();
         let mut job = job.with(self.settings);

@@ -15,6 +15,7 @@ use crate::{
 pub const MOST_NODES: u64 = 1_000_000;
 pub const MOST_PPN: u64 = 4096;
 const MOST_PORTS: u64 = 64;
+const MOST_COMMUNICATORS: u64 = 4096;
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Job {
@@ -26,10 +27,13 @@ pub struct Job {
     pub pattern: Pattern,
     /// The stack's own variables.
     pub settings: Environment,
-    /// Adapters in each node. The ranks are spread evenly over them, and each uses one.
+    /// Adapters in each node. UCX and openib open them all in every rank; other stacks spread
+    /// their ranks evenly over them.
     pub adapters: u64,
-    /// Ports of its adapter that each rank uses.
+    /// Ports of each adapter that a rank uses.
     pub ports: u64,
+    /// NCCL communicators that each rank belongs to.
+    pub communicators: u64,
     pub buffers: Option<Buffers>,
 }
 
@@ -73,6 +77,7 @@ impl Job {
             settings,
             adapters: 1,
             ports: 1,
+            communicators: 1,
             buffers: None,
         }
     }
@@ -100,11 +105,6 @@ impl Job {
         self.nodes.saturating_mul(self.ppn)
     }
 
-    /// On the fullest adapter.
-    pub fn ranks_on_adapter(&self) -> u64 {
-        self.ppn.div_ceil(self.adapters.max(1))
-    }
-
     /// Where the pattern leaves placement open, peers are taken to be on as many other nodes as can
     /// be.
     pub fn peers(&self) -> Peers {
@@ -123,6 +123,7 @@ impl Job {
             ("ranks a node", self.ppn, MOST_PPN),
             ("adapters a node", self.adapters, MOST_PORTS),
             ("ports an adapter", self.ports, MOST_PORTS),
+            ("communicators", self.communicators, MOST_COMMUNICATORS),
         ];
         match sizes
             .into_iter()

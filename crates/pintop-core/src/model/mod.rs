@@ -1,14 +1,22 @@
 //! The terms in which a stack's formulas are written: a job's shape goes in, and its needs come
 //! out.
 
+mod amounts;
+mod cache;
 mod error;
 mod formulas;
 mod job;
 mod needs;
+mod row;
+mod settings;
 mod sheet;
 
+pub use amounts::Amounts;
+pub use cache::{BufferCost, Cache};
 pub use error::Error;
-pub use formulas::{Change, Flavour, Model};
+pub use formulas::{Change, Model, Product};
 pub use job::{Buffers, Job, MOST_NODES, Pattern, Peers};
-pub use needs::{Amounts, Cache, Needs, Per, Term};
+pub use needs::{Needs, Per, Term};
+pub use row::{Factor, Row};
+pub use settings::Settings;
 pub use sheet::Sheet;

@@ -3,68 +3,17 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::job::Job;
+use super::{
+    amounts::Amounts,
+    cache::{BufferCost, Cache},
+    job::Job,
+    row::Row,
+};
 use crate::{
     evidence::Object,
     stack_id::Stack,
     units::{Bytes, count, counted},
 };
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
-pub struct Amounts {
-    pub qp_count: u64,
-    pub cq_count: u64,
-    pub srq_count: u64,
-    pub mr_count: u64,
-    pub context_count: u64,
-    /// `None` on a device with no translation table.
-    pub mtt_entries: Option<u64>,
-    /// `None` where no formula is known.
-    pub pinned_bytes: Option<Bytes>,
-}
-
-impl Amounts {
-    pub fn objects(&self, object: Object) -> u64 {
-        [
-            self.mr_count,
-            self.qp_count,
-            self.cq_count,
-            self.srq_count,
-            self.context_count,
-        ][object as usize]
-    }
-
-    /// Combines each figure with the other's. What either does not know stays unknown.
-    pub fn zip(self, other: Self, combine: impl Fn(u64, u64) -> u64) -> Self {
-        Self {
-            qp_count: combine(self.qp_count, other.qp_count),
-            cq_count: combine(self.cq_count, other.cq_count),
-            srq_count: combine(self.srq_count, other.srq_count),
-            mr_count: combine(self.mr_count, other.mr_count),
-            context_count: combine(self.context_count, other.context_count),
-            mtt_entries: self
-                .mtt_entries
-                .zip(other.mtt_entries)
-                .map(|(a, b)| combine(a, b)),
-            pinned_bytes: self
-                .pinned_bytes
-                .zip(other.pinned_bytes)
-                .map(|(a, b)| Bytes(combine(a.0, b.0))),
-        }
-    }
-
-    pub fn plus(self, other: Self) -> Self {
-        self.zip(other, u64::saturating_add)
-    }
-
-    pub fn times(self, n: u64) -> Self {
-        self.zip(self, |figure, _| figure.saturating_mul(n))
-    }
-
-    fn shared_by(self, n: u64) -> Self {
-        self.zip(self, |figure, _| figure.div_ceil(n))
-    }
-}
 
 /// Who needs a term once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -82,23 +31,18 @@ pub struct Term {
     pub per: Per,
     #[serde(flatten)]
     pub amounts: Amounts,
+    #[serde(skip)]
+    row: Row,
 }
 
-/// The most that a rank's registration cache keeps; `None` for no bound.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Cache {
-    pub regions: Option<u64>,
-    pub bytes: Option<Bytes>,
-}
-
-impl Cache {
-    /// How many of so many buffers stay registered. One in use always is.
-    pub fn keeps(self, buffers: u64, each: Bytes) -> u64 {
-        let by_size = self.bytes.map(|most| most.0 / each.0.max(1));
-        [self.regions, by_size]
-            .into_iter()
-            .flatten()
-            .fold(buffers, |kept, most| kept.min(most.max(1)))
+impl Term {
+    pub fn new(row: Row, per: Per) -> Self {
+        Self {
+            what: row.to_string(),
+            per,
+            amounts: row.total(),
+            row,
+        }
     }
 }
 
@@ -110,66 +54,119 @@ pub struct Needs {
     pub transport: String,
     /// Whether these formulas have been compared with a real run.
     pub checked: bool,
-    /// For the busiest rank.
+    /// For the busiest rank, with its share of what the node needs once.
     pub per_rank: Amounts,
     pub per_node: Amounts,
     /// For the fullest adapter of a node.
     pub per_adapter: Amounts,
+    /// The ranks that use that adapter.
+    pub ranks_per_adapter: u64,
     pub arithmetic: Vec<Term>,
     pub assumptions: Vec<String>,
     #[serde(skip)]
     pub cache: Cache,
+    #[serde(skip)]
+    pub buffer_cost: BufferCost,
+    /// The library's own pools that the cache's bounds count: one region and its bytes for each
+    /// chunk. Where each adapter has a cache, those of the emptiest.
+    #[serde(skip)]
+    pub pools_in_cache: Amounts,
     /// What a rank holds for a moment as it starts, to try the device out, before it makes the
     /// rest.
     #[serde(skip)]
     pub probes: Amounts,
+    /// Where some pinned bytes have no formula, the sum of the others.
+    #[serde(skip)]
+    pub pinned_at_least: Option<PinnedAtLeast>,
+    /// The part of a node's pinned bytes that counts the same memory again, and takes no more RAM.
+    #[serde(skip)]
+    pub counted_again: Bytes,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct PinnedAtLeast {
+    pub per_rank: Bytes,
+    pub per_node: Bytes,
+    pub per_adapter: Bytes,
 }
 
 impl Needs {
     /// Adds the terms up. `nothing` says which figures are known.
-    pub(crate) fn total(&mut self, job: &Job, nothing: Amounts) {
-        let sum = |per| {
-            let terms = self.arithmetic.iter().filter(|term| term.per == per);
-            terms.fold(nothing, |sum, term| sum.plus(term.amounts))
+    pub(super) fn add_up(&mut self, job: &Job, nothing: Amounts) {
+        let sum = |per, part: fn(&Row) -> Amounts| {
+            let terms = self.terms(per);
+            terms.fold(nothing, |sum, term| sum.plus(part(&term.row)))
         };
-        let (rank, node) = (sum(Per::Rank), sum(Per::Node));
-        self.per_rank = rank.plus(node.shared_by(job.ppn));
+        let (rank, node) = (sum(Per::Rank, Row::total), sum(Per::Node, Row::total));
+        let of_ranks = sum(Per::Rank, Row::on_one_adapter).times(self.ranks_per_adapter);
+        let of_node = sum(Per::Node, Row::on_one_adapter).divided_by(job.adapters.min(job.ppn));
+        self.per_adapter = of_ranks.plus(of_node);
+        self.per_rank = rank.plus(node.divided_by(job.ppn));
         self.per_node = rank.times(job.ppn).plus(node);
-        self.per_adapter = rank
-            .times(job.ranks_on_adapter())
-            .plus(node.shared_by(job.adapters.min(job.ppn)));
+        let again = self.terms(Per::Rank).map(|term| term.row.counted_again());
+        self.counted_again = again.sum::<Bytes>().times(job.ppn);
+        if let Some(at_least) = &mut self.pinned_at_least {
+            let take = |total: &mut Amounts| total.pinned_bytes.take().unwrap_or_default();
+            *at_least = PinnedAtLeast {
+                per_rank: take(&mut self.per_rank),
+                per_node: take(&mut self.per_node),
+                per_adapter: take(&mut self.per_adapter),
+            };
+        }
     }
 
-    /// One kind of object in one line: `8 ranks x (2,040 peers x 4 RC QPs) = 65,280 QPs a node`.
-    pub fn sum(&self, object: Object, job: &Job) -> String {
-        let terms = |per| {
-            let terms = self
-                .arithmetic
-                .iter()
-                .filter(|term| term.per == per && term.amounts.objects(object) > 0);
-            let each = terms.map(|term| match term.amounts.objects(object) {
-                n if object == Object::Qp && term.amounts.cq_count == 0 && n > 1 => {
-                    term.what.clone()
-                }
-                n => count(n),
-            });
-            each.collect::<Vec<_>>().join(" + ")
-        };
-        let of_ranks = Some(terms(Per::Rank)).filter(|terms| !terms.is_empty());
-        let of_ranks = of_ranks.map(|terms| format!("{} x ({terms})", counted(job.ppn, "rank")));
-        let parts: Vec<String> = of_ranks
+    /// Whether one of the library's own regions has this length, to within the tenth by which
+    /// versions differ.
+    pub fn has_a_region_of(&self, length: Bytes) -> bool {
+        let lengths = self.arithmetic.iter().filter_map(|term| {
+            term.amounts
+                .pinned_bytes?
+                .0
+                .checked_div(term.amounts.mr_count)
+        });
+        lengths
             .into_iter()
-            .chain([terms(Per::Node)])
-            .filter(|part| !part.is_empty())
-            .collect();
-        let total = format!(
-            "{} a node",
-            counted(self.per_node.objects(object), object.short())
-        );
-        if parts.is_empty() {
-            total
-        } else {
-            format!("{} = {total}", parts.join(" + "))
+            .any(|own| own.abs_diff(length.0) <= own / 10)
+    }
+
+    /// What one rank needs on the adapter that it uses most.
+    pub fn per_rank_and_adapter(&self) -> Amounts {
+        self.per_adapter.divided_by(self.ranks_per_adapter)
+    }
+
+    /// One kind of object in one line: `8 ranks x (2,040 peers x 4 RC QPs + 1) = 65,288 QPs a node`.
+    pub fn sum(&self, object: Object, job: &Job) -> String {
+        let of_a_rank = self.summands(Per::Rank, object).join(" + ");
+        let mut parts = self.summands(Per::Node, object);
+        if !of_a_rank.is_empty() {
+            parts.insert(0, format!("{} x ({of_a_rank})", counted(job.ppn, "rank")));
+        }
+        let equals = if parts.is_empty() { "" } else { " = " };
+        let total = counted(self.per_node.objects(object), object.short());
+        let mut sum = format!("{}{equals}{total} a node", parts.join(" + "));
+        if job.adapters > 1 {
+            let fullest = count(self.per_adapter.objects(object));
+            sum += &format!(", {fullest} on the fullest adapter");
+        }
+        sum
+    }
+
+    fn terms(&self, per: Per) -> impl Iterator<Item = &Term> {
+        self.arithmetic.iter().filter(move |term| term.per == per)
+    }
+
+    /// The largest term written out, and then all the others as one number.
+    fn summands(&self, per: Per, object: Object) -> Vec<String> {
+        let amount = |term: &Term| term.amounts.objects(object);
+        let all = self.terms(per).map(amount).fold(0, u64::saturating_add);
+        let largest = self.terms(per).max_by_key(|term| amount(term));
+        let Some(largest) = largest.filter(|_| all > 0) else {
+            return Vec::new();
+        };
+        match (largest.row.product_for(object), all - amount(largest)) {
+            (None, _) => vec![count(all)],
+            (Some(product), 0) => vec![product],
+            (Some(product), others) => vec![product, count(others)],
         }
     }
 }

@@ -1,45 +1,50 @@
-//! What a stack's model writes on: it names queues and buffer pools, and the driver's table prices
-//! them.
+//! What a stack's model writes on. The model names queues and buffer pools, and the driver's table
+//! says what each of them takes.
 
 use super::{
+    amounts::Amounts,
+    cache::{BufferCost, Cache},
     error::Error,
     job::Job,
-    needs::{Amounts, Cache, Needs, Per, Term},
+    needs::{Needs, Per, PinnedAtLeast, Term},
+    row::{Factor, Row},
+    settings::Settings,
 };
 use crate::{
     drivers::{Driver, Mtt, Queue},
-    evidence::Evidence,
+    evidence::{Evidence, Object},
     stack_id::{Stack, StackId},
-    units::{Bytes, count, counted},
+    units::{Bytes, count},
     version::Version,
 };
 
-/// Above any depth, count or buffer size that a library takes, and small enough to multiply safely.
-const MOST_SETTING: u64 = 1 << 30;
+/// The usual `max_cqe` of ConnectX cards.
+const LONGEST_CQ: u64 = (1 << 22) - 1;
 
 pub struct Sheet<'a> {
     pub job: &'a Job,
+    pub settings: Settings<'a>,
     pub site: &'a Evidence,
     pub driver: &'static Driver,
     pub version: Version,
     pub needs: Needs,
-    /// Who needs the terms that are added from now on.
+    /// Who needs the rows that are added from now on.
     pub per: Per,
+    /// The adapters that each rank opens. It is 1 unless the model says otherwise.
+    pub adapters: u64,
     /// Zero of each figure that is known.
     pub nothing: Amounts,
     mtt: Option<Mtt>,
 }
 
 impl<'a> Sheet<'a> {
-    pub(crate) fn new(
+    pub fn new(
         job: &'a Job,
         site: &'a Evidence,
         driver: &'static Driver,
         stack: Option<Stack>,
     ) -> Self {
-        let configured = driver
-            .mtt
-            .zip(site.device.as_ref())
+        let configured = (driver.mtt.zip(site.device.as_ref()))
             .and_then(|(mtt, device)| mtt(device, &site.node));
         let mtt = configured.or(driver.mtt_segment.map(|segment| Mtt {
             entries: 0,
@@ -57,49 +62,89 @@ impl<'a> Sheet<'a> {
             per_rank: nothing,
             per_node: nothing,
             per_adapter: nothing,
+            ranks_per_adapter: 0,
             arithmetic: Vec::new(),
             assumptions: Vec::new(),
             cache: Cache::default(),
+            buffer_cost: BufferCost::ONE_REGION,
+            pools_in_cache: nothing,
             probes: Amounts::default(),
+            pinned_at_least: None,
+            counted_again: Bytes(0),
         };
-        let version = stack
-            .and_then(|stack| stack.version)
-            .unwrap_or(Version::new(0, 0));
+        let version = stack.and_then(|stack| stack.version);
         Self {
             job,
+            settings: Settings(&job.settings),
             site,
             driver,
-            version,
+            version: version.unwrap_or(Version::new(0, 0)),
             needs,
             per: Per::Rank,
+            adapters: 1,
             nothing,
             mtt,
         }
     }
 
-    pub(crate) fn finish(mut self) -> Needs {
-        self.needs.total(self.job, self.nothing);
+    /// Adds the program's own buffers, and adds everything up.
+    pub fn finish(mut self) -> Needs {
+        self.per = Per::Rank;
+        self.add_user_buffers();
+        self.needs.ranks_per_adapter = (self.job.ppn * self.adapters).div_ceil(self.job.adapters);
+        self.needs.add_up(self.job, self.nothing);
         self.needs
     }
 
-    pub fn add(&mut self, what: impl Into<String>, amounts: Amounts) {
-        if amounts != self.nothing {
-            self.needs.arithmetic.push(Term {
-                what: what.into(),
-                per: self.per,
-                amounts,
-            });
+    pub fn add(&mut self, row: Row) {
+        if row.total() != self.nothing {
+            self.needs.arithmetic.push(Term::new(row, self.per));
         }
     }
 
-    /// A term that each port repeats.
-    pub fn add_for_each_port(&mut self, what: impl Into<String>, amounts: Amounts) {
-        match self.job.ports {
-            1 => self.add(what, amounts),
-            ports => self.add(
-                format!("{} x {ports} ports", what.into()),
-                amounts.times(ports),
-            ),
+    /// A row that is repeated on every port of every adapter that the rank opens.
+    pub fn add_for_each_port(&mut self, row: Row) {
+        self.add(
+            row.repeated(self.job.ports, "port")
+                .on_adapters(self.adapters),
+        );
+    }
+
+    pub fn add_for_each_adapter(&mut self, row: Row) {
+        self.add(row.on_adapters(self.adapters));
+    }
+
+    /// For a library that opens every adapter of the node, unless the list in `variable` names
+    /// fewer. Its entries are written `mlx5_0:1,mlx5_1:1`.
+    pub fn open_every_adapter(&mut self, variable: &str) {
+        let list = self
+            .settings
+            .text(variable)
+            .filter(|list| !matches!(*list, "" | "all"));
+        let all = self.job.adapters;
+        self.adapters = list.map_or(all, |list| {
+            let entries = list.trim_start_matches('^').split(',');
+            let mut names: Vec<_> = entries
+                .filter_map(|entry| entry.split(':').next())
+                .collect();
+            names.sort_unstable();
+            names.dedup();
+            let named = names.len() as u64;
+            (if list.starts_with('^') {
+                all.saturating_sub(named)
+            } else {
+                named
+            })
+            .clamp(1, all)
+        });
+        if self.adapters < all {
+            self.assume(format!(
+                "ranks have different values of {variable}, which spread them evenly over the adapters"
+            ));
+        } else if all > 1 {
+            self.assume(format!(
+                "every rank opens all {all} adapters, as it does unless {variable} names fewer"
+            ));
         }
     }
 
@@ -109,53 +154,78 @@ impl<'a> Sheet<'a> {
 
     /// Makes the pinned bytes unknown, and says why.
     pub fn leave_out_pools(&mut self, why: &str) {
-        self.nothing.pinned_bytes = None;
+        self.needs.pinned_at_least = Some(PinnedAtLeast::default());
         self.assume(why);
+    }
+
+    /// So many objects of one kind that pin nothing.
+    pub fn objects(&self, object: Object, count: u64) -> Amounts {
+        let mut amounts = self.nothing;
+        *amounts.objects_mut(object) = count;
+        amounts
+    }
+
+    /// An open device with a protection domain.
+    pub fn context(&self) -> Amounts {
+        Amounts {
+            doorbell_pages: self.driver.doorbell_pages_per_context,
+            other_objects: 1,
+            ..self.nothing
+        }
+    }
+
+    /// Address handles. ConnectX cards on InfiniBand make them without the kernel, which then counts none.
+    pub fn address_handles(&self, count: u64) -> Amounts {
+        let mut ports = self.site.device.iter().flat_map(|device| &device.ports);
+        let is_infiniband = self.driver.has_xrc && !ports.any(|port| port.link_layer == "Ethernet");
+        Amounts {
+            other_objects: if is_infiniband { 0 } else { count },
+            ..self.nothing
+        }
     }
 
     /// One queue, with its ring where the driver pins that.
     pub fn queue(&self, queue: Queue) -> Amounts {
-        let most = self
+        let longest = self
             .site
             .device
             .as_ref()
-            .and_then(|device| device.caps.max_cqe)
-            .unwrap_or((1 << 22) - 1);
-        let queue = if let Queue::Completion(entries) = queue {
-            Queue::Completion(entries.min(most))
-        } else {
-            queue
+            .and_then(|device| device.caps.max_cqe);
+        let queue = match queue {
+            Queue::Completion(entries) => {
+                Queue::Completion(entries.min(longest.unwrap_or(LONGEST_CQ)))
+            }
+            other => other,
         };
-        let mut amounts = self
-            .driver
-            .ring
-            .map_or(self.nothing, |ring| self.region(ring(queue)));
-        amounts.mr_count = self.driver.queues_take_regions.into();
-        *match queue {
-            Queue::Pair { .. } => &mut amounts.qp_count,
-            Queue::Completion(_) => &mut amounts.cq_count,
-            Queue::Shared(_) => &mut amounts.srq_count,
-        } = 1;
-        amounts
+        let ring = self.driver.ring.map(|ring| self.region(ring(queue)));
+        let ring = Amounts {
+            mr_count: self.driver.queues_take_regions.into(),
+            ..ring.unwrap_or(self.nothing)
+        };
+        ring.plus(self.objects(queue.object(), 1))
     }
 
     pub fn queues(&self, queues: &[Queue]) -> Amounts {
-        queues
-            .iter()
-            .fold(self.nothing, |sum, queue| sum.plus(self.queue(*queue)))
+        let each = queues.iter().map(|queue| self.queue(*queue));
+        each.fold(self.nothing, Amounts::plus)
+    }
+
+    /// Memory that a library pins through DEVX, for a queue that it lays out itself.
+    pub fn umem(&self, length: Bytes) -> Amounts {
+        Amounts {
+            mr_count: 0,
+            other_objects: 1,
+            ..self.region(length)
+        }
     }
 
     /// One registration that starts on a page boundary.
     pub fn region(&self, length: Bytes) -> Amounts {
         let pages = length.0.div_ceil(self.site.page().0.max(1));
-        let (mtt_entries, pinned) = (
-            self.mtt.map(|mtt| mtt.cost(pages)),
-            self.site.page().times(pages),
-        );
         Amounts {
             mr_count: 1,
-            mtt_entries,
-            pinned_bytes: Some(pinned),
+            mtt_entries: self.mtt.map(|mtt| mtt.cost(pages)),
+            pinned_bytes: Some(self.site.page().times(pages)),
             ..self.nothing
         }
     }
@@ -168,8 +238,24 @@ impl<'a> Sheet<'a> {
             .plus(self.region(buffer.times(step)).times(steps))
     }
 
+    /// Refuses a transport that the card does not have.
+    pub fn require(&self, is_present: bool, transport: &str) -> Result<(), Error> {
+        if is_present {
+            return Ok(());
+        }
+        let instead = self
+            .driver
+            .native
+            .map(|native| format!("; it is built for {}", native.name));
+        let driver = self.driver.name;
+        Err(Error(format!(
+            "{driver} has no {transport}{}",
+            instead.unwrap_or_default()
+        )))
+    }
+
     /// The program's own buffers, as far as the cache keeps them.
-    pub(crate) fn add_buffers(&mut self) {
+    fn add_user_buffers(&mut self) {
         let Some(buffers) = self.job.buffers else {
             return;
         };
@@ -180,93 +266,28 @@ impl<'a> Sheet<'a> {
         {
             return self.assume("PSM makes no regions for user buffers");
         }
-        let kept = self.needs.cache.keeps(buffers.count(), buffers.each);
-        let what = match buffers.count() {
-            all if all == kept => format!("{} of {}", counted(all, "user buffer"), buffers.each),
-            all => format!(
-                "{} cached of {} of {}",
-                count(kept),
-                counted(all, "user buffer"),
-                buffers.each
-            ),
+        let kept = self
+            .needs
+            .cache
+            .beside(self.needs.pools_in_cache)
+            .keeps(buffers.count(), buffers.each);
+        let label = match buffers.count() {
+            all if all == kept => "the program".into(),
+            all => format!("cached, of the program's {}", count(all)),
         };
-        self.per = Per::Rank;
         // A buffer from malloc does not start on a page boundary, so it touches one page more.
-        self.add(what, self.region(buffers.each + Bytes(16)).times(kept));
-        self.assume(
-            "every user buffer is sent without copying, lies apart from the others and is never freed",
+        let regions = self.region(buffers.each + Bytes(16)).times(kept);
+        let cost = self.needs.buffer_cost;
+        let row = Row::buffers(label, &[Factor::new(kept, "buffer")], buffers.each, regions);
+        self.add(
+            row.registered(cost.registrations)
+                .with_adapters(cost.adapters),
         );
-    }
-
-    pub fn setting(&self, name: &str) -> Option<&'a str> {
-        self.job.settings.get(name).map(|value| value.trim())
-    }
-
-    /// A count or size from the first of these variables that is set; `None` also for `inf` and
-    /// `auto`.
-    pub fn number(&self, names: &[impl AsRef<str>]) -> Result<Option<u64>, Error> {
-        let number = self.size(names)?;
-        match number
-            .filter(|number| number.0 > MOST_SETTING)
-            .and(self.first_set(names))
-        {
-            Some((name, value)) => Err(Error(format!(
-                "{name}={value} is over {}",
-                count(MOST_SETTING)
-            ))),
-            None => Ok(number.map(|number| number.0)),
-        }
-    }
-
-    /// The same for a bound, which may be of any size.
-    pub fn size(&self, names: &[impl AsRef<str>]) -> Result<Option<Bytes>, Error> {
-        let Some((name, value)) = self.first_set(names) else {
-            return Ok(None);
-        };
-        if ["inf", "auto", "-1"]
-            .iter()
-            .any(|word| word.eq_ignore_ascii_case(value))
-        {
-            return Ok(None);
-        }
-        // To these libraries `8kB` is 8,192.
-        let binary = value.strip_suffix(['b', 'B']).unwrap_or(value);
-        binary
-            .parse()
-            .map(Some)
-            .map_err(|_| Error(format!("{name}={value} is not a number")))
-    }
-
-    pub fn flag(&self, name: &str) -> Result<Option<bool>, Error> {
-        match self.setting(name).map(str::to_ascii_lowercase).as_deref() {
-            None | Some("-1" | "auto" | "try") => Ok(None),
-            Some("1" | "y" | "yes" | "true" | "on") => Ok(Some(true)),
-            Some("0" | "n" | "no" | "false" | "off") => Ok(Some(false)),
-            Some(value) => Err(Error(format!(
-                "{name}={value} is neither yes (1) nor no (0)"
-            ))),
-        }
-    }
-
-    fn first_set<'n>(&self, names: &'n [impl AsRef<str>]) -> Option<(&'n str, &'a str)> {
-        names
-            .iter()
-            .find_map(|name| Some((name.as_ref(), self.setting(name.as_ref())?)))
-    }
-
-    /// Refuses a transport that the card does not have.
-    pub fn require(&self, present: bool, transport: &str) -> Result<(), Error> {
-        let instead = self
-            .driver
-            .native
-            .map(|native| format!("; it is built for {}", native.name));
-        let lacks = || {
-            Error(format!(
-                "{} has no {transport}{}",
-                self.driver.name,
-                instead.unwrap_or_default()
-            ))
-        };
-        present.then_some(()).ok_or_else(lacks)
+        let keys = Row::new(
+            "their indirect keys",
+            self.objects(Object::Mr, cost.indirect_keys),
+        );
+        self.add(keys.times(kept, "buffer").on_adapters(cost.adapters));
+        self.assume("every user buffer is sent without copying, lies apart from the others and is never freed");
     }
 }

@@ -9,9 +9,9 @@ use crate::{
     evidence::{Device, Evidence},
     figure::Cap,
     finding::{Action, Remedy, Takes, Usage, Who},
-    model::{Amounts, Job},
+    model::{Amounts, Job, Settings},
     rules::Held,
-    stacks::{self, Budget, Stack, StackId, Version},
+    stacks::{self, Allowance, Stack, StackId, Version},
     units::{Bytes, counted},
 };
 
@@ -30,6 +30,8 @@ pub struct Alternative {
     pub per_node: Amounts,
     pub tightest: Option<Usage>,
     pub largest: Option<Largest>,
+    #[serde(skip)]
+    outcome: Outcome,
 }
 
 struct Candidate<'a> {
@@ -50,6 +52,17 @@ impl<'a> Candidate<'a> {
     }
 }
 
+/// How well an alternative leaves the job, the best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Outcome {
+    Clear,
+    NearALimit,
+    StillOver,
+}
+
+/// An alternative counts only if it brings a figure down to this share of what it was.
+const WORTHWHILE: f64 = 0.9;
+
 /// Those that ease a finding; or, for a job with none, those that save a tenth of its QPs or pinned
 /// memory.
 pub fn ranked(planner: &Planner, job: &Job, base: &Trial) -> Vec<Alternative> {
@@ -59,64 +72,69 @@ pub fn ranked(planner: &Planner, job: &Job, base: &Trial) -> Vec<Alternative> {
         .chain(fewer_ranks(planner, job, base))
         .chain(larger_tables(planner, job, base))
         .chain(lifted_memlock(planner, job, base));
-    let mut alternatives: Vec<(_, Alternative)> = Vec::new();
-    for Candidate {
-        title,
-        remedy,
-        job,
-        planner,
-    } in candidates
-    {
-        let Ok(trial) = planner.trial(&job) else {
-            continue;
+    let mut tried: Vec<Alternative> = candidates
+        .filter_map(|candidate| candidate.worthwhile(base))
+        .collect();
+    // Stable, so the milder stays before the harsher.
+    tried.sort_by_key(|alternative| (alternative.outcome, alternative.remedy.who));
+    let mut alternatives: Vec<Alternative> = Vec::new();
+    for next in tried {
+        let repeats = |known: &Alternative| {
+            known.remedy.action == next.remedy.action
+                || known.title == next.title
+                || known.per_node == next.per_node && next.per_node != base.needs.per_node
         };
-        let relieves: Vec<Cause> = base
-            .findings
-            .iter()
-            .map(|f| f.cause)
-            .filter(|cause| eases(*cause, base, &trial))
-            .collect();
-        let (before, after) = (base.needs.per_node, trial.needs.per_node);
-        let saves = |before: u64, after: u64| (after as f64) < 0.9 * before as f64;
-        let saves = saves(before.qp_count, after.qp_count)
-            || before
-                .pinned_bytes
-                .zip(after.pinned_bytes)
-                .is_some_and(|(before, after)| saves(before.0, after.0));
-        let worthwhile = match base.fits() {
-            true => trial.fits() && (saves || !relieves.is_empty()),
-            false => base.exhausted().any(|cause| relieves.contains(&cause)),
-        };
-        let repeats = alternatives.iter().any(|(_, known)| {
-            known.remedy.action == remedy.action || after != before && known.per_node == after
-        });
-        if worthwhile && !repeats {
-            let rank = (!trial.fits(), trial.is_pressed(), remedy.who);
-            alternatives.push((
-                rank,
-                Alternative {
-                    title,
-                    remedy,
-                    fits: trial.verdict(),
-                    relieves,
-                    nodes: job.nodes,
-                    ppn: job.ppn,
-                    per_rank: trial.needs.per_rank,
-                    per_node: after,
-                    tightest: trial.tightest(),
-                    largest: trial.tightest().map(|_| planner.largest(&job)),
-                },
-            ));
+        if !alternatives.iter().any(repeats) {
+            alternatives.push(next);
         }
     }
-    alternatives.sort_by_key(|(rank, _)| *rank);
     alternatives
-        .into_iter()
-        .map(|(_, alternative)| alternative)
-        .collect()
 }
 
+impl Candidate<'_> {
+    fn worthwhile(self, base: &Trial) -> Option<Alternative> {
+        let trial = self.planner.trial(&self.job).ok()?;
+        let causes = base.findings.iter().map(|finding| finding.cause);
+        let relieves: Vec<Cause> = causes.filter(|cause| eases(*cause, base, &trial)).collect();
+        let is_worthwhile = match base.fits() {
+            true => {
+                trial.fits()
+                    && (saves(base.needs.per_node, trial.needs.per_node) || !relieves.is_empty())
+            }
+            false => base.exhausted().any(|cause| relieves.contains(&cause)),
+        };
+        is_worthwhile.then(|| Alternative {
+            title: self.title,
+            remedy: self.remedy,
+            fits: trial.verdict(),
+            relieves,
+            nodes: self.job.nodes,
+            ppn: self.job.ppn,
+            per_rank: trial.needs.per_rank,
+            per_node: trial.needs.per_node,
+            tightest: trial.tightest(),
+            largest: trial.tightest().map(|_| self.planner.largest(&self.job)),
+            outcome: match trial.fits() {
+                false => Outcome::StillOver,
+                true if trial.is_near_a_limit() => Outcome::NearALimit,
+                true => Outcome::Clear,
+            },
+        })
+    }
+}
+
+fn saves(before: Amounts, after: Amounts) -> bool {
+    let is_less = |before: u64, after: u64| (after as f64) < WORTHWHILE * before as f64;
+    let pinned = before.pinned_bytes.zip(after.pinned_bytes);
+    is_less(before.qp_count, after.qp_count)
+        || pinned.is_some_and(|(before, after)| is_less(before.0, after.0))
+}
+
+/// A limit that the job would still be over is not eased, however much nearer it comes.
 fn eases(cause: Cause, base: &Trial, trial: &Trial) -> bool {
+    if trial.exhausted().any(|still| still == cause) {
+        return false;
+    }
     let severity = |trial: &Trial| {
         trial
             .findings
@@ -125,7 +143,8 @@ fn eases(cause: Cause, base: &Trial, trial: &Trial) -> bool {
             .map(|f| f.severity)
     };
     let shares = base.share(cause).zip(trial.share(cause));
-    severity(trial) < severity(base) || shares.is_some_and(|(before, after)| after < 0.9 * before)
+    severity(trial) < severity(base)
+        || shares.is_some_and(|(before, after)| after < WORTHWHILE * before)
 }
 
 /// With another stack, what traced runs showed of this one no longer holds.
@@ -182,7 +201,10 @@ fn settings<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Vec<Candidate
     let Some(stack) = base.needs.stack else {
         return Vec::new();
     };
-    let changes = (stack.id.model().changes)(stack.version.unwrap_or(Version::new(0, 0)));
+    let changes = (stack.id.model().changes)(
+        stack.version.unwrap_or(Version::new(0, 0)),
+        Settings(&job.settings),
+    );
     let suits = |id: Option<StackId>| {
         id.is_none()
             || base
@@ -221,14 +243,16 @@ fn bounded_caches<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Vec<Can
     let Ok(rooms) = library.map(|trial| trial.rooms(job)) else {
         return Vec::new();
     };
-    let budgets = [
-        rooms.regions.map(|room| Budget::regions(room.amount)),
-        rooms.bytes.map(|room| Budget::bytes(Bytes(room.amount))),
+    let allowances = [
+        rooms.regions.map(|room| Allowance::Buffers(room.amount)),
+        rooms
+            .bytes
+            .map(|room| Allowance::BufferBytes(Bytes(room.amount))),
     ];
-    let remedies = budgets
+    let remedies = allowances
         .into_iter()
         .flatten()
-        .flat_map(|budget| stacks::bound_cache(&base.evidence, Some(budget)));
+        .flat_map(|allowance| stacks::stay_within(&base.evidence, Some(allowance)));
     let each = remedies.map(|remedy| {
         let mut job = job.clone();
         job.settings
@@ -247,10 +271,12 @@ fn fewer_ranks<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Option<Can
     };
     let even = (1..job.ppn)
         .rev()
-        .filter(|ppn| base.is_pressed() && job.ranks().is_multiple_of(*ppn));
-    let job = even
-        .map(spread)
-        .find(|job| planner.trial(job).is_ok_and(|trial| !trial.is_pressed()))?;
+        .filter(|ppn| base.is_near_a_limit() && job.ranks().is_multiple_of(*ppn));
+    let job = even.map(spread).find(|job| {
+        planner
+            .trial(job)
+            .is_ok_and(|trial| !trial.is_near_a_limit())
+    })?;
     let remedy = Remedy::user(
         Action::FewerRanksPerNode(Some(job.ppn)),
         format!("takes {}", counted(job.nodes, "node")),
@@ -263,7 +289,7 @@ fn fewer_ranks<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Option<Can
     ))
 }
 
-/// Driver parameters that give each pressed table twice what the job needs.
+/// Driver parameters that give each table that is full, or nearly so, twice what the job needs.
 fn larger_tables<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Option<Candidate<'a>> {
     let (driver, mut device): (_, Device) = (base.evidence.driver()?, planner.site.device.clone()?);
     let (mut module, mut assignments) = (None, Vec::new());

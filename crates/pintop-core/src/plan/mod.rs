@@ -3,12 +3,16 @@
 
 mod alternatives;
 mod projection;
+mod runs;
 #[cfg(test)]
 mod tests;
 mod trial;
 
+use std::cmp::Ordering;
+
 pub use alternatives::Alternative;
-pub use projection::{Projection, Range, Run};
+pub use projection::{Projection, Range};
+pub use runs::Run;
 use schemars::JsonSchema;
 use serde::Serialize;
 use trial::Planner;
@@ -18,13 +22,7 @@ use crate::{
     evidence::Evidence,
     finding::{Finding, Usage},
     judge::{Planned, judge},
-};
-pub use crate::{
-    model::{
-        Amounts, Buffers, Cache, Change, Error, Flavour, Job, MOST_NODES, Model, Needs, Pattern,
-        Peers, Per, Sheet, Term,
-    },
-    stacks::{Choice, needs},
+    model::{Error, Job, Needs},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -64,11 +62,10 @@ pub fn plan(job: &Job, site: &Evidence, projection: Option<&Projection>) -> Resu
         (expected.modelled.remedies)
             .extend(eased.map(|cause| (*cause, alternative.remedy.clone())));
     }
-    let (range, most) = projection
-        .map(|runs| runs.range(job, site))
-        .transpose()?
-        .unzip();
-    let at_most = most.map(|needs| planner.judged(job, needs).evidence);
+    let range = projection.map(|runs| runs.range(job, site)).transpose()?;
+    let at_most = range
+        .as_ref()
+        .map(|range| planner.judged(job, range.high.clone()).evidence);
     let findings = judge(Planned {
         expected: &expected,
         at_most: at_most.as_ref(),
@@ -95,28 +92,22 @@ pub fn plan(job: &Job, site: &Evidence, projection: Option<&Projection>) -> Resu
     })
 }
 
-/// Of several sites, the one where the job comes nearest to a limit; the first, if it can run on
-/// none.
+/// Of several sites, the one where the job comes nearest to a limit; the first of equals.
 pub fn tightest<'a>(job: &Job, sites: &'a [Evidence]) -> Option<&'a Evidence> {
+    // `None` for a site where the job cannot run at all, which is chosen last.
     let share = |site: &Evidence| {
-        let trial = Planner {
+        let planner = Planner {
             site: site.clone(),
             projection: None,
-        }
-        .trial(job)
-        .ok()?;
+        };
+        let tightest = planner.trial(job).ok()?.tightest();
         Some(
-            trial
-                .tightest()
+            tightest
                 .and_then(|limit| limit.reading.gauge.share())
-                .unwrap_or(0.0),
+                .unwrap_or_default(),
         )
     };
-    let shares = sites
-        .iter()
-        .rev()
-        .map(|site| (share(site).unwrap_or(-1.0), site));
-    shares
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, site)| site)
+    let shares = sites.iter().rev().map(|site| (site, share(site)));
+    let tightest = shares.max_by(|(_, a), (_, b)| a.partial_cmp(b).unwrap_or(Ordering::Equal));
+    tightest.map(|(site, _)| site)
 }

@@ -1,38 +1,24 @@
-//! From small traced runs to a large job. The runs choose the pattern under which the stack's
-//! formulas give their QPs, and whatever they used beyond the formulas is carried on along its
-//! trend.
+//! From small traced runs to a large job. The stack's formulas give most of the large job's needs.
+//! What the runs used in addition, such as the program's own buffers, is called their excess here,
+//! and is extrapolated.
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::runs::{self, Patterns, Run};
 use crate::{
     drivers,
-    evidence::Evidence,
-    model::{Amounts, Error, Job, Needs, Pattern, Per, Sheet, Term},
+    evidence::{Evidence, Object},
+    model::{Amounts, Error, Job, Needs, Pattern, Per, Row, Sheet, Term},
     stacks::needs,
     units::Bytes,
 };
-
-/// Stencils and graphs with more neighbours than this are taken for all-to-all.
-const MOST_NEIGHBOURS: u64 = 256;
-
-/// One traced job.
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
-pub struct Run {
-    pub name: String,
-    pub job: Job,
-    /// The most that any one rank held.
-    pub peak: Amounts,
-    #[serde(skip)]
-    pub site: Evidence,
-}
 
 #[derive(Clone, Debug)]
 pub struct Projection {
     /// The smallest first; never empty.
     runs: Vec<Run>,
-    /// The least and the most demanding pattern that the runs allow.
-    patterns: [Pattern; 2],
+    patterns: Patterns,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -42,113 +28,82 @@ pub struct Range {
     pub per_rank_high: Amounts,
     pub per_node_low: Amounts,
     pub per_node_high: Amounts,
+    /// All the needs at the high end.
+    #[serde(skip)]
+    pub(super) high: Needs,
 }
 
-/// How use beyond the formulas goes on past the largest run.
-#[derive(Clone, Copy)]
+/// How the excess changes past the largest run.
+#[derive(Clone, Copy, PartialEq)]
 enum Trend {
     Flat,
-    /// With a rank's peers; or, if those stayed the same, with the logarithm of the job's size.
+    /// It grows with a rank's peers; or, if those stayed the same, with the logarithm of the job's
+    /// size.
     Expected,
     WithRanks,
 }
 
-/// QPs, CQs, SRQs, MRs and pinned bytes.
-type Figures = [f64; 5];
+/// What a rank uses in addition to the formulas' figures; negative where it uses less.
+struct Excess {
+    qps: f64,
+    cqs: f64,
+    srqs: f64,
+    regions: f64,
+    bytes: f64,
+}
 
-fn figures(amounts: Amounts) -> Figures {
-    let Amounts {
-        qp_count,
-        cq_count,
-        srq_count,
-        mr_count,
-        pinned_bytes,
-        ..
-    } = amounts;
-    [
-        qp_count,
-        cq_count,
-        srq_count,
-        mr_count,
-        pinned_bytes.unwrap_or_default().0,
-    ]
-    .map(|figure| figure as f64)
+impl Excess {
+    /// Its positive figures for a `sign` of 1, and its negative ones for -1.
+    fn part(&self, sign: f64, sheet: &Sheet) -> Amounts {
+        let whole = |figure: f64| (sign * figure).round() as u64;
+        let (regions, bytes) = (whole(self.regions), whole(self.bytes));
+        Amounts {
+            qp_count: whole(self.qps),
+            cq_count: whole(self.cqs),
+            srq_count: whole(self.srqs),
+            mr_count: regions,
+            mtt_entries: sheet
+                .region(Bytes(bytes / regions.max(1)))
+                .times(regions)
+                .mtt_entries,
+            pinned_bytes: Some(Bytes(bytes)),
+            ..Amounts::default()
+        }
+    }
+}
+
+/// One run's excess of one figure, at the size by which it is taken to grow.
+struct Point {
+    size: f64,
+    excess: f64,
 }
 
 impl Projection {
-    /// `pattern` is the user's word on the large job, if there is one.
+    /// `pattern` is that of the large job, if the user states it.
     pub fn new(mut runs: Vec<Run>, pattern: Option<Pattern>) -> Result<Self, Error> {
         runs.sort_by_key(|run| run.job.ranks());
+        runs.iter_mut().for_each(Run::recognise_product);
         let largest = runs
             .last()
-            .ok_or_else(|| Error("a projection needs at least one run".into()))?
-            .job
-            .clone();
-        if let Some(other) = runs
-            .iter()
-            .find(|run| run.job.stack.map(|s| s.id) != largest.stack.map(|s| s.id))
-        {
-            let name = |job: &Job| {
-                job.stack
+            .ok_or_else(|| Error("a projection needs at least one run".into()))?;
+        let stack = |run: &Run| run.job.stack.map(|stack| stack.id);
+        if let Some(other) = runs.iter().find(|run| stack(run) != stack(largest)) {
+            let name = |run: &Run| {
+                run.job
+                    .stack
                     .map_or("no known stack".into(), |stack| stack.to_string())
             };
             return Err(Error(format!(
                 "{} used {} and another run {}; give runs of one stack",
                 other.name,
-                name(&other.job),
-                name(&largest)
+                name(other),
+                name(largest)
             )));
         }
-        // A product's own settings are not in the records, but its shared receive queues give it
-        // away.
+        let patterns = runs::patterns(&runs, largest, pattern)?;
         for run in &mut runs {
-            let flavours = run
-                .job
-                .stack
-                .iter()
-                .flat_map(|stack| stack.id.model().flavours);
-            let jobs = [run.job.clone()]
-                .into_iter()
-                .chain(flavours.map(|flavour| flavour.apply(run.job.clone())));
-            let suits = |job: &Job| {
-                needs(job, &run.site)
-                    .is_ok_and(|needs| needs.per_rank.srq_count == run.peak.srq_count)
-            };
-            if let Some(job) = jobs.collect::<Vec<_>>().into_iter().find(suits) {
-                run.job = job;
-            }
+            run.job.pattern = patterns.heaviest;
         }
-        let neighbours = (0..largest.ranks().min(MOST_NEIGHBOURS + 1)).map(Pattern::Neighbours);
-        let candidates = neighbours
-            .chain([Pattern::Collectives, Pattern::AllToAll])
-            .chain(pattern);
-        let misfits: Vec<(Pattern, f64)> = candidates
-            .map(|pattern| Ok((pattern, misfit(&runs, pattern)?)))
-            .collect::<Result<_, Error>>()?;
-        // Without formulas, a QP that every rank has whatever its peers would count against the
-        // true pattern.
-        let slack = if largest.stack.is_some() {
-            0.0
-        } else {
-            runs.len() as f64
-        };
-        let best = misfits
-            .iter()
-            .map(|(_, misfit)| *misfit)
-            .fold(f64::INFINITY, f64::min)
-            + slack;
-        let mut allowed: Vec<Pattern> = misfits
-            .into_iter()
-            .filter(|(_, misfit)| *misfit <= best)
-            .map(|(pattern, _)| pattern)
-            .collect();
-        allowed.sort_by_key(|pattern| pattern.peers(1 << 20));
-        let patterns = match pattern.filter(|pattern| allowed.contains(pattern)) {
-            Some(pattern) => [pattern; 2],
-            None => [allowed[0], allowed[allowed.len() - 1]],
-        };
-        runs.iter_mut()
-            .for_each(|run| run.job.pattern = patterns[1]);
         Ok(Self { runs, patterns })
     }
 
@@ -158,54 +113,57 @@ impl Projection {
     }
 
     pub(super) fn needs(&self, job: &Job, site: &Evidence) -> Result<Needs, Error> {
-        let mut needs = self.project(job, site, self.patterns[1], Trend::Expected)?;
+        let Patterns { lightest, heaviest } = self.patterns;
+        let mut needs = self.project(job, site, heaviest, Trend::Expected)?;
+        let mut assume = |text: &str| needs.assumptions.push(text.into());
         if self.runs[0].job.ranks() == self.largest_run().job.ranks() {
-            needs.assumptions.push(
-                "runs of one size show no trend, so what the formulas miss is taken as fixed"
-                    .into(),
+            assume(
+                "the program's own use does not grow with the job; runs of two sizes would show that",
             );
         }
-        if let [least, most] = self.patterns
-            && least != most
-            && job.pattern == most
-        {
-            needs.assumptions.push(format!(
-                "runs this small do not tell {most} from {least}; the estimate takes the first"
+        if lightest != heaviest && job.pattern == heaviest {
+            assume(&format!(
+                "the pattern is {heaviest}; runs this small look the same with {lightest}"
             ));
         }
-        needs.assumptions.push(
-            "each rank's own buffers go on as in the runs, and the job runs no longer than they did".into(),
+        assume(
+            "the program uses its buffers as it did in the runs, and runs no longer than they did",
         );
         Ok(needs)
     }
 
-    /// The bounds, and the needs at the upper one.
-    pub(super) fn range(&self, job: &Job, site: &Evidence) -> Result<(Range, Needs), Error> {
-        let [least, most] = self.patterns;
-        let expected = self.project(job, site, most, Trend::Expected)?;
-        let lighter = Job {
-            pattern: if job.pattern == most {
-                least
-            } else {
-                job.pattern
-            },
-            ..job.clone()
+    pub(super) fn range(&self, job: &Job, site: &Evidence) -> Result<Range, Error> {
+        let Patterns { lightest, heaviest } = self.patterns;
+        let expected = self.project(job, site, heaviest, Trend::Expected)?;
+        let pattern = if job.pattern == heaviest {
+            lightest
+        } else {
+            job.pattern
         };
-        let low = self.project(&lighter, site, least, Trend::Flat)?;
-        let mut high = self.project(job, site, most, Trend::WithRanks)?;
+        let low = self.project(
+            &Job {
+                pattern,
+                ..job.clone()
+            },
+            site,
+            lightest,
+            Trend::Flat,
+        )?;
+        let mut high = self.project(job, site, heaviest, Trend::WithRanks)?;
         high.per_rank = high.per_rank.zip(expected.per_rank, u64::max);
         high.per_node = high.per_node.zip(expected.per_node, u64::max);
         high.per_adapter = high.per_adapter.zip(expected.per_adapter, u64::max);
-        let range = Range {
+        Ok(Range {
             runs: self.runs.clone(),
             per_rank_low: low.per_rank.zip(expected.per_rank, u64::min),
             per_rank_high: high.per_rank,
             per_node_low: low.per_node.zip(expected.per_node, u64::min),
             per_node_high: high.per_node,
-        };
-        Ok((range, high))
+            high,
+        })
     }
 
+    /// `pattern` is the one that the runs are taken to have had.
     fn project(
         &self,
         job: &Job,
@@ -214,134 +172,98 @@ impl Projection {
         trend: Trend,
     ) -> Result<Needs, Error> {
         let mut projected = needs(job, site)?;
-        let mut beyond = self.beyond(job.ranks(), pattern, trend)?;
-        // A cache that is bounded anew holds fewer of the regions that the formulas do not know.
-        let run = self.largest_run();
-        let [.., regions, bytes] = &mut beyond;
-        if *regions >= 1.0 && projected.cache != needs(&run.job, &run.site)?.cache {
-            let each = bytes.max(0.0) / *regions;
-            *regions = projected.cache.keeps(*regions as u64, Bytes(each as u64)) as f64;
-            *bytes = *regions * each;
+        let mut excess = self.excess(job.ranks(), pattern, trend)?;
+        // A cache that the runs did not bound so holds fewer of the program's regions.
+        if excess.regions >= 1.0 && projected.cache != self.largest_run().modelled(pattern)?.cache {
+            let cost = projected.buffer_cost;
+            let each = excess.bytes.max(0.0) / excess.regions;
+            let buffers = (excess.regions as u64).div_ceil(cost.charges());
+            let kept = projected.cache.keeps(buffers, Bytes(each as u64));
+            excess.regions = excess
+                .regions
+                .min(kept.saturating_mul(cost.charges()) as f64);
+            excess.bytes = excess.regions * each;
         }
         let sheet = Sheet::new(job, site, site.driver().unwrap_or(&drivers::UNKNOWN), None);
-        let [more, less] = [1.0, -1.0].map(|sign| {
-            let [qp_count, cq_count, srq_count, mr_count, bytes] =
-                beyond.map(|figure| (sign * figure).round() as u64);
-            let mtt_entries = sheet
-                .region(Bytes(bytes / mr_count.max(1)))
-                .times(mr_count)
-                .mtt_entries;
-            Amounts {
-                qp_count,
-                cq_count,
-                srq_count,
-                mr_count,
-                context_count: 0,
-                mtt_entries,
-                pinned_bytes: Some(Bytes(bytes)),
-            }
-        });
-        let totals = [
-            (&mut projected.per_rank, 1),
-            (&mut projected.per_node, job.ppn),
-            (&mut projected.per_adapter, job.ranks_on_adapter()),
+        let (more, less) = (excess.part(1.0, &sheet), excess.part(-1.0, &sheet));
+        let corrected = |total: Amounts, ranks: u64, adapters: u64| {
+            let share = |part: Amounts| part.times(ranks).divided_by(adapters);
+            let total = Amounts {
+                pinned_bytes: total.pinned_bytes.or(Some(Bytes(0))),
+                ..total
+            };
+            total
+                .plus(share(more))
+                .zip(share(less), u64::saturating_sub)
+        };
+        projected.per_rank = corrected(projected.per_rank, 1, 1);
+        projected.per_node = corrected(projected.per_node, job.ppn, 1);
+        projected.per_adapter = corrected(
+            projected.per_adapter,
+            projected.ranks_per_adapter,
+            projected.buffer_cost.adapters,
+        );
+        let rows = [
+            Row::new("plus the program's own, projected from the runs", more),
+            Row::new("minus what the runs did not use", less),
         ];
-        for (total, ranks) in totals {
-            total.pinned_bytes.get_or_insert_default();
-            *total = total
-                .plus(more.times(ranks))
-                .zip(less.times(ranks), u64::saturating_sub);
-        }
-        for (what, amounts) in [
-            ("plus what the runs used beyond this", more),
-            ("less what the runs did not use", less),
-        ] {
-            if amounts != sheet.nothing {
-                projected.arithmetic.push(Term {
-                    what: what.into(),
-                    per: Per::Rank,
-                    amounts,
-                });
-            }
-        }
+        let rows = rows.into_iter().filter(|row| row.total() != sheet.nothing);
+        projected
+            .arithmetic
+            .extend(rows.map(|row| Term::new(row, Per::Rank)));
         Ok(projected)
     }
 
-    /// What a rank of a job of this size uses beyond the formulas; negative where it uses less.
-    fn beyond(&self, ranks: u64, pattern: Pattern, trend: Trend) -> Result<Figures, Error> {
+    /// For a rank of a job of this size.
+    fn excess(&self, ranks: u64, pattern: Pattern, trend: Trend) -> Result<Excess, Error> {
         let (first, last) = (self.runs[0].job.ranks(), self.largest_run().job.ranks());
-        let scale = |ranks: u64| match trend {
+        let size = |ranks: u64| match trend {
             Trend::Flat => 0.0,
             Trend::Expected if pattern.peers(first) == pattern.peers(last) => (ranks as f64).log2(),
             Trend::Expected => pattern.peers(ranks) as f64,
             Trend::WithRanks => ranks as f64,
         };
-        let mut rows = Vec::new();
-        for run in &self.runs {
-            let needs = needs(
-                &Job {
-                    pattern,
-                    ..run.job.clone()
-                },
-                &run.site,
-            )?;
-            let [peak, modelled, probes] = [run.peak, needs.per_rank, needs.probes].map(figures);
-            // A peak that start-up alone explains counts only toward the high figure.
-            let is_probe =
-                |index: usize| peak[index] <= probes[index] && !matches!(trend, Trend::WithRanks);
-            let excess: Figures =
-                std::array::from_fn(|index| match peak[index] - modelled[index] {
-                    excess if is_probe(index) => excess.min(0.0),
-                    excess => excess,
-                });
-            rows.push((scale(run.job.ranks()), excess));
-        }
-        Ok(std::array::from_fn(|index| {
-            let (earliest, latest) = (rows[0].1[index], rows[rows.len() - 1].1[index]);
-            if latest <= earliest || matches!(trend, Trend::Flat) {
-                return latest;
-            }
-            // Pools that are still filling up to the formulas' size are no growth beyond it.
-            let points: Vec<(f64, f64)> = rows
-                .iter()
-                .map(|(x, excess)| (*x, excess[index].max(0.0)))
-                .collect();
-            (latest.max(0.0) + slope(&points).max(0.0) * (scale(ranks) - scale(last))).max(0.0)
-        }))
-    }
-}
-
-/// How far the QPs that a pattern gives are from those of the runs.
-fn misfit(runs: &[Run], pattern: Pattern) -> Result<f64, Error> {
-    let peers = |run: &Run| pattern.peers(run.job.ranks()) as f64;
-    let largest = &runs[runs.len() - 1];
-    let each = runs.iter().map(|run| {
-        let expected = match run.job.stack {
-            Some(_) => {
-                needs(
-                    &Job {
-                        pattern,
-                        ..run.job.clone()
-                    },
-                    &run.site,
-                )?
-                .per_rank
-                .qp_count as f64
-            }
-            None => largest.peak.qp_count as f64 * peers(run) / peers(largest).max(1.0),
+        let modelled = self.runs.iter().map(|run| run.modelled(pattern));
+        let modelled: Vec<Needs> = modelled.collect::<Result<_, _>>()?;
+        let of = |figure: &dyn Fn(Amounts) -> u64| {
+            let points = self.runs.iter().zip(&modelled).map(|(run, needs)| {
+                let excess = figure(run.peak) as f64 - figure(needs.per_rank) as f64;
+                // A peak that trying the device out explains counts only toward the high figure.
+                let is_probe =
+                    figure(run.peak) <= figure(needs.probes) && trend != Trend::WithRanks;
+                Point {
+                    size: size(run.job.ranks()),
+                    excess: if is_probe { excess.min(0.0) } else { excess },
+                }
+            });
+            extrapolate(&points.collect::<Vec<_>>(), size(ranks))
         };
-        Ok((expected - run.peak.qp_count as f64).abs())
-    });
-    each.sum()
+        let objects = |object: Object| of(&|amounts| amounts.objects(object));
+        Ok(Excess {
+            qps: objects(Object::Qp),
+            cqs: objects(Object::Cq),
+            srqs: objects(Object::Srq),
+            regions: objects(Object::Mr),
+            bytes: of(&|amounts| amounts.pinned_bytes.unwrap_or_default().0),
+        })
+    }
 }
 
-/// By least squares; 0 if the points lie above one another.
-fn slope(points: &[(f64, f64)]) -> f64 {
-    let middle = points.iter().map(|(x, _)| x).sum::<f64>() / points.len() as f64;
-    let spread: f64 = points.iter().map(|(x, _)| (x - middle).powi(2)).sum();
-    if spread > 1e-9 {
-        points.iter().map(|(x, y)| (x - middle) * y).sum::<f64>() / spread
-    } else {
-        0.0
+/// An excess that grew continues along its least-squares line; any other stays as in the last run.
+fn extrapolate(points: &[Point], size: f64) -> f64 {
+    let (first, last) = (&points[0], &points[points.len() - 1]);
+    let middle = points.iter().map(|point| point.size).sum::<f64>() / points.len() as f64;
+    let spread: f64 = points
+        .iter()
+        .map(|point| (point.size - middle).powi(2))
+        .sum();
+    if last.excess <= first.excess || spread < 1e-9 {
+        return last.excess;
     }
+    // Pools that are still filling up to the formulas' size are not growth.
+    let rise: f64 = points
+        .iter()
+        .map(|point| (point.size - middle) * point.excess.max(0.0))
+        .sum();
+    (last.excess.max(0.0) + (rise / spread).max(0.0) * (size - last.size)).max(0.0)
 }

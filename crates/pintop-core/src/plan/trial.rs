@@ -1,5 +1,7 @@
 //! One job put to the judge, and the search for the largest that passes.
 
+use std::cmp::Ordering;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -10,12 +12,16 @@ use crate::{
     figure::{Figure, Gauge},
     finding::{Finding, Note, Severity, Usage},
     judge,
-    model::{Error, Job, MOST_NODES, Needs, Per},
+    model::{Error, Job, MOST_NODES, Needs},
     rules::{Held, Scope},
     stacks::needs,
-    units::{Bytes, Unit},
+    units::{Bytes, Unit, counted},
     usage,
 };
+
+/// From here on doorbell pages are listed even though their limit is unknown. An MPI rank takes one
+/// or two, which no card runs out of.
+const MANY_DOORBELL_PAGES: u64 = 1000;
 
 #[derive(Clone)]
 pub struct Planner<'a> {
@@ -40,7 +46,7 @@ pub struct Largest {
     pub cause: Option<Cause>,
 }
 
-/// What is left for one rank, and under which limit.
+/// What one rank's own buffers may take, and the limit that decides it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Room {
     pub amount: u64,
@@ -68,6 +74,7 @@ impl Planner<'_> {
             let tables = [(Cause::MaxQp, Object::Qp), (Cause::MaxCq, Object::Cq)];
             let sum = |(cause, object)| (cause, Note::new("from", needs.sum(object, job)));
             evidence.modelled.sums = tables.map(sum).into();
+            evidence.modelled.sums.extend(doorbell_sum(&needs));
         }
         let findings = judge(&evidence).findings;
         let mut limits = usage(&evidence);
@@ -84,8 +91,8 @@ impl Planner<'_> {
             }));
         }
         limits.retain(|limit| limit.reading.gauge.used.is_some_and(|used| used.value > 0));
-        let share = |limit: &Usage| limit.reading.gauge.share().unwrap_or(-1.0);
-        limits.sort_by(|a, b| share(b).total_cmp(&share(a)));
+        let share = |limit: &Usage| limit.reading.gauge.share();
+        limits.sort_by(|a, b| share(b).partial_cmp(&share(a)).unwrap_or(Ordering::Equal));
         Trial {
             needs,
             evidence,
@@ -118,11 +125,10 @@ impl Planner<'_> {
         }
         while failing - fitting > 1 {
             let middle = fitting.midpoint(failing);
-            *if obstacle(middle).is_none() {
-                &mut fitting
-            } else {
-                &mut failing
-            } = middle;
+            match obstacle(middle) {
+                None => fitting = middle,
+                Some(_) => failing = middle,
+            }
         }
         Largest {
             nodes: fitting,
@@ -150,7 +156,7 @@ impl Trial {
     }
 
     /// Whether it is over a limit or near one.
-    pub fn is_pressed(&self) -> bool {
+    pub fn is_near_a_limit(&self) -> bool {
         self.findings
             .iter()
             .any(|finding| self.share(finding.cause).is_some())
@@ -172,71 +178,81 @@ impl Trial {
             .share()
     }
 
-    /// A rank's share of what the limits have left.
+    /// A rank's share of what the limits have left, at what the library makes of each buffer.
     pub fn rooms(&self, job: &Job) -> Rooms {
-        let rooms = self.limits.iter().filter_map(|&Usage { cause, reading }| {
-            let sharers = match cause.rule().scope {
-                Scope::Call | Scope::Process => 1,
-                Scope::Device | Scope::Cgroup => job.ranks_on_adapter(),
-                Scope::Node => job.ppn,
-            };
-            let left = reading.gauge.free()? / sharers;
-            let (unit, amount) = match (cause.rule().held, reading.unit) {
-                (Held::Shared(Object::Mr) | Held::Objects | Held::JobsObjects, _) => {
-                    (Unit::Count, left)
-                }
-                (Held::PinnedBytes, Unit::Bytes) => (Unit::Bytes, left),
-                // Translation entries, of which rounding wastes up to half.
-                (Held::PinnedBytes, Unit::Count) => {
-                    (Unit::Bytes, self.evidence.page().times(left / 2).0)
-                }
-                _ => return None,
-            };
-            Some((unit, Room { amount, cause }))
-        });
-        let least = |wanted| {
-            rooms
-                .clone()
-                .filter(|(unit, _)| *unit == wanted)
-                .map(|(_, room)| room)
-                .min_by_key(|room| room.amount)
+        let cost = self.needs.buffer_cost;
+        let mut rooms = Rooms {
+            regions: None,
+            bytes: None,
         };
-        Rooms {
-            regions: least(Unit::Count),
-            bytes: least(Unit::Bytes),
+        for &Usage { cause, reading } in &self.limits {
+            let Some(free) = reading.gauge.free() else {
+                continue;
+            };
+            let rule = cause.rule();
+            let (sharers, charges) = match rule.scope {
+                Scope::Call | Scope::Process => (1, cost.charges()),
+                Scope::Device | Scope::Cgroup => (self.needs.ranks_per_adapter, cost.registrations),
+                Scope::Node => (job.ppn, 1),
+            };
+            let left = free / sharers;
+            let (room, amount) = match (rule.held, reading.unit) {
+                (Held::Shared(Object::Mr) | Held::Objects | Held::JobsObjects, _) => {
+                    (&mut rooms.regions, left / cost.keys())
+                }
+                (Held::PinnedBytes, Unit::Bytes) => (&mut rooms.bytes, left / charges),
+                // Translation entries, of which rounding wastes up to half.
+                (Held::PinnedBytes, Unit::Count) => (
+                    &mut rooms.bytes,
+                    self.evidence.page().times(left / 2).0 / charges,
+                ),
+                _ => continue,
+            };
+            if room.is_none_or(|room| amount < room.amount) {
+                *room = Some(Room { amount, cause });
+            }
         }
+        rooms
     }
+}
+
+fn doorbell_sum(needs: &Needs) -> Option<(Cause, Note)> {
+    let each = needs.per_rank_and_adapter().doorbell_pages;
+    let ranks = counted(needs.ranks_per_adapter, "rank");
+    let sum = format!(
+        "{ranks} on an adapter x {} (UARs)",
+        counted(each, "doorbell page")
+    );
+    (each > 0).then(|| (Cause::HwContexts, Note::new("from", sum)))
 }
 
 /// The site's limits with the job's needs as their use. What is in use there now is left out.
 fn evidence(job: &Job, needs: &Needs, site: &Evidence) -> Evidence {
-    let of_each_rank = needs.arithmetic.iter().filter(|term| term.per == Per::Rank);
-    let known: Bytes = of_each_rank
-        .filter_map(|term| term.amounts.pinned_bytes)
-        .sum();
-    let pinned = |all: Option<Bytes>, ranks| {
-        all.map(Figure::modelled)
-            .or((known > Bytes(0)).then(|| Figure::modelled(known.times(ranks)).at_least()))
+    let at_least = needs.pinned_at_least.unwrap_or_default();
+    let pinned = |all: Option<Bytes>, known: Bytes| {
+        let bound = (known > Bytes(0)).then(|| Figure::modelled(known).at_least());
+        all.map(Figure::modelled).or(bound)
     };
+    let in_ram = needs
+        .per_node
+        .pinned_bytes
+        .map(|all| all - needs.counted_again);
     let adapter = needs.per_adapter;
     let mut device = site.device.clone().unwrap_or_default();
     device.used = PerObject::from_fn(|object| Some(Figure::modelled(adapter.objects(object))));
     device.mtt_entries = adapter.mtt_entries.map(Figure::modelled);
-    device.registered = pinned(adapter.pinned_bytes, job.ranks_on_adapter());
+    device.registered = pinned(adapter.pinned_bytes, at_least.per_adapter);
+    if device.doorbell_pages.cap.is_some() || adapter.doorbell_pages >= MANY_DOORBELL_PAGES {
+        device.doorbell_pages.used = Some(Figure::modelled(adapter.doorbell_pages));
+    }
 
     let mut rdma_cgroups = site.process.rdma_cgroups.clone();
     for cgroup in rdma_cgroups.iter_mut().flatten() {
-        // Each rank has a protection domain as well.
-        let objects = Object::ALL
-            .into_iter()
-            .fold(job.ranks_on_adapter(), |sum, object| {
-                sum.saturating_add(adapter.objects(object))
-            });
-        cgroup.objects.used = Some(Figure::modelled(objects));
-        cgroup.handles.used = Some(Figure::modelled(job.ranks_on_adapter()));
+        cgroup.objects.used = Some(Figure::modelled(adapter.cgroup_objects()));
+        cgroup.handles.used = Some(Figure::modelled(needs.ranks_per_adapter));
     }
     let process = Process {
-        pinned: pinned(needs.per_rank.pinned_bytes, 1),
+        pinned: pinned(needs.per_rank.pinned_bytes, at_least.per_rank),
         memlock: site.process.memlock,
         memlock_origin: site.process.memlock_origin.clone(),
         platform: site.process.platform,
@@ -251,8 +267,9 @@ fn evidence(job: &Job, needs: &Needs, site: &Evidence) -> Evidence {
     };
     let node = Node {
         page_size: site.node.page_size,
+        processor: site.node.processor,
         memory: Gauge {
-            used: pinned(needs.per_node.pinned_bytes, job.ppn),
+            used: pinned(in_ram, at_least.per_node),
             cap: site.node.memory.cap,
         },
         ranks: u32::try_from(job.ppn).ok(),

@@ -6,7 +6,7 @@ use crate::{
     figure::Gauge,
     finding::{Action, Part, Remedy},
     platform::{Container, Scheduler},
-    stacks::{self, Budget},
+    stacks::{self, Allowance},
     units::{Bytes, counted},
 };
 
@@ -147,7 +147,7 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
             .pinned
             .is_some_and(|pinned| pinned.value.times(2) > *share)
     }) {
-        let bound = stacks::bound_cache(evidence, Some(Budget::bytes(Bytes(share.0 / 2))));
+        let bound = stacks::stay_within(evidence, Some(Allowance::BufferBytes(Bytes(share.0 / 2))));
         remedies.extend(bound.into_iter().map(|r| Remedy {
             cost: format!("helps only with swap; {}", r.cost),
             ..r

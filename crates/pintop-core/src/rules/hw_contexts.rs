@@ -7,6 +7,7 @@ use super::{
 use crate::{
     cause::Cause,
     evidence::{CallKind, Errno, Evidence, FirmwareRefusal, Object},
+    figure::Gauge,
     finding::{Action, Claim, Part, Remedy, Takes},
     stacks,
 };
@@ -23,7 +24,7 @@ ranks on a node or with several libraries in each rank that each open every adap
 
 Run fewer ranks on a node, open only one adapter in each, or let PSM ranks share contexts.",
     subject: Part::device,
-    usage: |evidence| table::gauge(evidence, Object::Context).reading(),
+    usage: |evidence| gauge(evidence).reading(),
     test,
     remedies,
     decide: |_| "dmesg | grep -iE 'ALLOC_UAR|no free|context'    # as an admin".into(),
@@ -31,6 +32,14 @@ Run fewer ranks on a node, open only one adapter in each, or let PSM ranks share
 
 /// More open contexts than most nodes have ranks.
 const MANY: u64 = 64;
+
+/// Doorbell pages where they were counted, and else contexts.
+fn gauge(evidence: &Evidence) -> Gauge {
+    let pages = evidence.device.as_ref().map(|device| device.doorbell_pages);
+    pages
+        .filter(|pages| pages.used.is_some())
+        .unwrap_or_else(|| table::gauge(evidence, Object::Context))
+}
 
 fn test(evidence: &Evidence) -> Verdict {
     // PSM's users meet ENETDOWN both with a dead link and with no context free.

@@ -6,7 +6,7 @@ use crate::{
     evidence::{CallKind, Errno, Evidence},
     figure::{Basis, Cap, Gauge},
     finding::{Action, Part, Remedy},
-    stacks::{self, Budget, Stack, StackId},
+    stacks::{self, Allowance, Stack, StackId},
 };
 
 pub static RULE: Rule = Rule {
@@ -105,9 +105,9 @@ pub fn applies(stack: Stack, evidence: &Evidence) -> bool {
 
 /// The regions that one rank may keep if each adds two mappings, beside a process's usual thousand
 /// or two.
-pub fn budget(evidence: &Evidence) -> Option<Budget> {
+pub fn allowance(evidence: &Evidence) -> Option<Allowance> {
     let limit = evidence.node.max_map_count?.value;
-    Some(Budget::regions((limit - (limit / 2).min(4000)) / 2))
+    Some(Allowance::Buffers((limit - (limit / 2).min(4000)) / 2))
 }
 
 fn remedies(evidence: &Evidence) -> Vec<Remedy> {
@@ -125,7 +125,7 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
             }),
         );
         remedies.extend(stacks::remedies(Cause::MaxMapCount, evidence));
-        remedies.extend(stacks::bound_cache(evidence, budget(evidence)));
+        remedies.extend(stacks::stay_within(evidence, allowance(evidence)));
     }
     let limit = evidence
         .node

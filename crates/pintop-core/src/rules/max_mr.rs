@@ -7,7 +7,7 @@ use super::{
 use crate::{
     evidence::{Evidence, Object},
     finding::{Part, Remedy, Takes},
-    stacks::{self, Budget},
+    stacks::{self, Allowance},
     units::{Bytes, count},
 };
 
@@ -65,12 +65,12 @@ fn test(evidence: &Evidence) -> Verdict {
 }
 
 /// The regions that one rank may keep.
-pub fn budget(evidence: &Evidence) -> Option<Budget> {
-    table::share_of_each_rank(evidence, Object::Mr).map(Budget::regions)
+pub fn allowance(evidence: &Evidence) -> Option<Allowance> {
+    table::share_of_each_rank(evidence, Object::Mr).map(Allowance::Regions)
 }
 
 fn remedies(evidence: &Evidence) -> Vec<Remedy> {
-    let mut remedies = stacks::bound_cache(evidence, budget(evidence));
+    let mut remedies = stacks::stay_within(evidence, allowance(evidence));
     let fewer = Remedy::user(
         "send from fewer, larger buffers, and free those that are done with",
         "a change to the program",

@@ -9,9 +9,8 @@ use crate::{
     evidence::{CallKind, Errno, Evidence, Failure, IpcLock, ReadFrom, Rlimit, Source},
     figure::{Cap, Figure, Gauge},
     finding::{Action, Claim, Confidence, Fact, Part, Remedy},
-    model::{Job, Pattern},
     remedy::{Inherited, RaisedIn},
-    stacks::{self, Budget, Stack},
+    stacks::{self, Allowance},
     units::Bytes,
 };
 
@@ -177,6 +176,10 @@ fn against(limit: Bytes, failure: &Failure, evidence: &Evidence) -> Verdict {
     };
     case.note("in use", numbers)
         .note_if("of that", untraced(evidence))
+        .note_if(
+            "note",
+            stacks::no_setting_helps(evidence, Allowance::Pinned(limit)),
+        )
         .fails()
 }
 
@@ -266,33 +269,9 @@ fn by_itself(evidence: &Evidence) -> Verdict {
     }
 }
 
-/// The bytes that one rank's cache may keep; `None` also if the library's own buffers leave it
-/// nothing.
-pub fn budget(evidence: &Evidence) -> Option<Budget> {
-    let (limit, stack) = (
-        gauge(evidence).limit()?.value,
-        evidence.process.stacks.first(),
-    );
-    let pools = stack
-        .and_then(|stack| own_buffers(*stack, evidence))
-        .unwrap_or(LEAST_USEFUL);
-    let are_cached = stack.is_some_and(|stack| {
-        stack
-            .version
-            .is_some_and(stack.id.library().cache_holds_pools)
-    });
-    (limit > pools).then(|| Budget::bytes(if are_cached { limit } else { limit - pools }))
-}
-
-/// What the library pins in a small job, by its model. A budget's margin is for what a larger one
-/// adds.
-fn own_buffers(stack: Stack, evidence: &Evidence) -> Option<Bytes> {
-    let job = Job::new(stack, 2, evidence.local_ranks(), Pattern::Collectives);
-    let job = Job {
-        settings: evidence.process.settings.clone(),
-        ..job
-    };
-    stacks::needs(&job, evidence).ok()?.per_rank.pinned_bytes
+/// What one rank may pin.
+pub fn allowance(evidence: &Evidence) -> Option<Allowance> {
+    Some(Allowance::Pinned(gauge(evidence).limit()?.value))
 }
 
 /// What the failed call needed in all. No limit up to this can be enough.
@@ -335,16 +314,13 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
             ));
         }
     }
-    if hard != Some(Cap::Unlimited) && evidence.source != Source::Check {
-        match gauge(evidence).limit() {
-            Some(_) if let budget @ Some(_) = budget(evidence) => {
-                remedies.extend(stacks::bound_cache(evidence, budget))
-            }
-            Some(limit) if limit.value >= Bytes::mib(8) => {
-                remedies.extend(stacks::remedies(Cause::Memlock, evidence))
-            }
-            _ => {}
-        }
+    if hard != Some(Cap::Unlimited)
+        && evidence.source != Source::Check
+        && let Some(allowance) = allowance(evidence)
+        && !stacks::is_too_small(evidence, allowance)
+    {
+        remedies.extend(stacks::stay_within(evidence, Some(allowance)));
+        remedies.extend(stacks::remedies(Cause::Memlock, evidence));
     }
     remedies
 }

@@ -9,7 +9,7 @@ use crate::{
     evidence::{CallKind, Errno, Evidence, Object, Source},
     figure::{Bound, Cap, Figure, Gauge},
     finding::{Claim, Part, Remedy, Takes},
-    stacks::{self, Budget, StackId},
+    stacks::{self, Allowance, StackId},
     units::{Bytes, count, percent},
 };
 
@@ -162,8 +162,8 @@ fn against_ram(evidence: &Evidence) -> Verdict {
 }
 
 /// The bytes that one rank may keep registered, if rounding wastes half of the table.
-pub fn budget(evidence: &Evidence) -> Option<Budget> {
-    Some(Budget::bytes(
+pub fn allowance(evidence: &Evidence) -> Option<Allowance> {
+    Some(Allowance::Registered(
         evidence
             .page()
             .times(mtt(evidence)?.entries / 2 / evidence.local_ranks()),
@@ -171,7 +171,7 @@ pub fn budget(evidence: &Evidence) -> Option<Budget> {
 }
 
 fn remedies(evidence: &Evidence) -> Vec<Remedy> {
-    let mut remedies = stacks::bound_cache(evidence, budget(evidence));
+    let mut remedies = stacks::stay_within(evidence, allowance(evidence));
     let now = mtt(evidence).map_or(0, |mtt| mtt.entries);
     let for_ram = evidence
         .node

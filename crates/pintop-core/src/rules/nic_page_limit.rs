@@ -5,7 +5,7 @@ use crate::{
     evidence::{CallKind, Errno, Evidence, Source},
     figure::{Cap, Figure, Gauge},
     finding::{Claim, Part, Remedy, Takes},
-    stacks::{self, Budget},
+    stacks::{self, Allowance},
     units::Bytes,
 };
 
@@ -99,14 +99,14 @@ fn test(evidence: &Evidence) -> Verdict {
 fn remedies(evidence: &Evidence) -> Vec<Remedy> {
     let share = gauge(evidence)
         .limit()
-        .map(|limit| Budget::bytes(Bytes(limit.value.0 / evidence.local_ranks())));
+        .map(|limit| Allowance::Registered(Bytes(limit.value.0 / evidence.local_ranks())));
     let huge = Remedy::user(
         "put the large registered buffers in huge pages",
         "the node must have some reserved",
     );
     [
         vec![huge.takes(Takes::Rebuild)],
-        stacks::bound_cache(evidence, share),
+        stacks::stay_within(evidence, share),
     ]
     .concat()
 }

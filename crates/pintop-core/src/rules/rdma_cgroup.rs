@@ -6,7 +6,7 @@ use crate::{
     evidence::{CallKind, Errno, Evidence, RdmaCgroup},
     figure::{Cap, Gauge},
     finding::{Part, Remedy},
-    stacks::{self, Budget},
+    stacks::{self, Allowance},
     text::shell_word,
 };
 
@@ -109,28 +109,31 @@ fn test(evidence: &Evidence) -> Verdict {
             cgroup.path
         ),
     )
+    .note_if("note", only_an_admin(evidence))
     .fails()
 }
 
-/// The regions that one rank may keep, beside its queues.
-pub fn budget(evidence: &Evidence) -> Option<Budget> {
-    let share = cgroup(evidence)?.objects.limit()?.value / evidence.local_ranks();
-    let objects = &evidence.process.objects;
-    let queues = [objects.qp, objects.cq, objects.srq]
-        .into_iter()
-        .flatten()
-        .fold(0u64, |n, f| n.saturating_add(f.value));
-    Some(Budget::regions(share.saturating_sub(queues)))
+fn only_an_admin(evidence: &Evidence) -> Option<String> {
+    let allowance = allowance(evidence).filter(|_| !is_about_contexts(evidence))?;
+    stacks::no_setting_helps(evidence, allowance)
+}
+
+/// One rank's share of the objects.
+pub fn allowance(evidence: &Evidence) -> Option<Allowance> {
+    let most = cgroup(evidence)?.objects.limit()?.value;
+    Some(Allowance::Objects(most / evidence.local_ranks()))
 }
 
 fn remedies(evidence: &Evidence) -> Vec<Remedy> {
     let objects = &evidence.process.objects;
     let mut remedies = if is_about_contexts(evidence) {
         stacks::remedies(Cause::HwContexts, evidence)
-    } else if objects.qp.map(|f| f.value) > objects.mr.map(|f| f.value) {
+    } else if allowance(evidence).is_none()
+        && objects.qp.map(|f| f.value) > objects.mr.map(|f| f.value)
+    {
         stacks::remedies(Cause::MaxQp, evidence)
     } else {
-        stacks::bound_cache(evidence, budget(evidence))
+        stacks::stay_within(evidence, allowance(evidence))
     };
     let action = match cgroup(evidence) {
         Some(cgroup) => {

@@ -18,7 +18,7 @@ pub fn is_plumbing(file: &str, function: Option<&str>) -> bool {
     const FILES: &str = "libc.so libc- ld-linux libpthread libdl libasan libgomp libevent libibverbs librdmacm \
         libmlx libefa librxe libsiw libirdma libbnxt_re libmthca libhfi1verbs libipathverbs libmpi. libmpi_ \
         libmpifort libmpicxx libmpich libopen-pal libopen-rte libpmix libmca_ mca_ libhcoll libucc libsharp \
-        liboshmem libnvshmem memfd:pintop";
+        liboshmem memfd:pintop";
     const FUNCTIONS: &str =
         "MPI_ PMPI_ MPID MPIR_ pmpi_ ompi_ opal_ mca_ ucp_ uct_ ucs_ ofi_ ibv_ nccl";
     owner_of(file).is_some()

@@ -16,12 +16,12 @@ pub struct Library {
     pub version_in: Option<VersionIn>,
     /// Its variables that go into records, beside those that its model reads.
     pub settings: &'static [&'static str],
+    /// Versions to advise for where a process's own is unknown: one for each way to bound the cache.
+    pub usual_versions: &'static [Version],
     /// The variable that bounds this version's registration cache, if it has one.
-    pub cache_bound: fn(Version, Budget) -> Option<Setting>,
-    /// Whether that bound counts the library's own buffer pools.
-    pub cache_holds_pools: fn(Version) -> bool,
-    /// What to do about its cache where no such variable is known.
-    pub without_cache_bound: fn(Option<Version>, Option<Budget>) -> Vec<Remedy>,
+    pub cache_bound: fn(Version, Budget, &Evidence) -> Option<Setting>,
+    /// What to do about its cache where no such variable, or no budget, is known.
+    pub without_cache_bound: fn(Option<Version>, Option<Budget>, &Evidence) -> Vec<Remedy>,
     pub remedies: fn(Cause, Option<Version>, &Evidence) -> Vec<Remedy>,
     /// Says why, if these settings select a transport that the driver lacks.
     pub misfit: fn(&Environment, &Driver) -> Option<String>,
@@ -43,17 +43,20 @@ pub enum Budget {
     Bytes(Bytes),
 }
 
+/// A cache gets three quarters of its room, since it evicts only idle regions and only once it is
+/// over its bound. `pools` is what the bound counts of the library's own buffers.
 impl Budget {
-    /// Three quarters of a rank's share, since a cache evicts only idle regions and only once it is
-    /// over.
-    pub fn regions(share: u64) -> Self {
-        let most = share / 4 * 3;
-        let step = 10u64.pow(most.max(1).ilog10().saturating_sub(1));
-        Self::Regions((most / step * step).max(1))
+    /// Rounded down to two digits.
+    pub(super) fn regions(room: u64, pools: u64) -> Self {
+        let most = (room - room.div_ceil(4)).saturating_add(pools).max(1);
+        let step = 10u64.pow(most.ilog10().saturating_sub(1));
+        Self::Regions(most / step * step)
     }
 
-    pub fn bytes(share: Bytes) -> Self {
-        Self::Bytes(Bytes::mib(((share.0 / 4 * 3) >> 20).max(1)))
+    /// Rounded down to whole MiB.
+    pub(super) fn bytes(room: Bytes, pools: Bytes) -> Self {
+        let most = Bytes(room.0 / 4 * 3) + pools;
+        Self::Bytes(Bytes::mib((most.0 >> 20).max(1)))
     }
 }
 

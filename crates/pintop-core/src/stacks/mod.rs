@@ -2,16 +2,18 @@
 //! formulas.
 
 mod advice;
+mod budget;
 mod files;
 mod library;
 pub mod message;
 mod names;
 mod needs;
 
-pub use advice::{bound_cache, remedies};
+pub use advice::remedies;
+pub use budget::{Allowance, is_too_small, no_setting_helps, settings_within, stay_within};
 pub use files::{is_plumbing, owner_of};
-pub use library::{Budget, Library, Setting, TIGHT_CACHE, VersionIn, WITHOUT_FORK_PROTECTION};
-pub use names::{Choice, UnknownStack};
+pub use library::{Library, TIGHT_CACHE, VersionIn, WITHOUT_FORK_PROTECTION};
+pub use names::{Choice, Chosen, UnknownStack};
 pub use needs::needs;
 
 use crate::{model::Model, stack_id::with_stacks};

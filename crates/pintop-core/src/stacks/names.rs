@@ -3,8 +3,10 @@
 use std::{fmt, str::FromStr};
 
 use crate::{
-    model::{Error, Flavour},
+    drivers::{self, Driver},
+    model::{Error, Product},
     stack_id::{Stack, StackId},
+    version::Version,
 };
 
 impl fmt::Display for Stack {
@@ -16,67 +18,104 @@ impl fmt::Display for Stack {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("`{0}` is not a stack; write NAME or NAME@VERSION, where NAME is one of {names}", names = StackId::ALL.iter().map(|id| id.name()).collect::<Vec<_>>().join(", "))]
-pub struct UnknownStack(String);
+#[error("`{text}` is not a stack; write NAME or NAME@VERSION, where NAME is one of {}", names.join(", "))]
+pub struct UnknownStack {
+    text: String,
+    names: Vec<&'static str>,
+}
 
 /// `ucx@1.18`
 impl FromStr for Stack {
     type Err = UnknownStack;
     fn from_str(text: &str) -> Result<Self, UnknownStack> {
-        let unknown = || UnknownStack(text.to_owned());
-        let (name, version) = text
-            .split_once('@')
-            .map_or((text, None), |(name, version)| (name, Some(version)));
-        let id = *StackId::ALL
-            .iter()
-            .find(|id| id.name().eq_ignore_ascii_case(name))
-            .ok_or_else(unknown)?;
-        Ok(Self {
-            id,
-            version: version.map(str::parse).transpose().map_err(|_| unknown())?,
+        let stack = Choice::split(text).and_then(|choice| {
+            let id = *StackId::ALL.iter().find(|id| id.name() == choice.name)?;
+            Some(Self {
+                id,
+                version: choice.version,
+            })
+        });
+        stack.ok_or_else(|| UnknownStack {
+            text: text.into(),
+            names: StackId::ALL.iter().map(|id| id.name()).collect(),
         })
     }
 }
 
-/// A stack as a user names it: `ucx@1.18`, `intel-mpi`.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// A stack, or a product that runs on one: `ucx@1.18`, `intel-mpi`, `openmpi@5`.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Choice {
+    name: String,
+    version: Option<Version>,
+}
+
+/// The stack that a choice stands for.
+#[derive(Clone, Copy, Debug)]
+pub struct Chosen {
     pub stack: Stack,
-    pub flavour: Option<Flavour>,
+    pub product: Option<Product>,
+}
+
+impl Choice {
+    fn split(text: &str) -> Option<Self> {
+        let mut parts = text.trim().splitn(2, '@');
+        Some(Self {
+            name: parts.next()?.to_ascii_lowercase(),
+            version: parts.next().map(str::parse).transpose().ok()?,
+        })
+    }
+
+    /// Every stack that it stands for on one driver or another.
+    pub fn candidates(&self) -> impl Iterator<Item = Chosen> {
+        StackId::ALL.iter().filter_map(|&id| {
+            let mut products = id.model().products.iter().copied();
+            let product = products.find(|product| product.names.contains(&&*self.name));
+            let version = self
+                .version
+                .filter(|_| product.is_none_or(|it| it.shares_version));
+            let stack = Stack { id, version };
+            (product.is_some() || id.name() == self.name).then_some(Chosen { stack, product })
+        })
+    }
+
+    /// The stack that it takes by default on this driver.
+    pub fn on(&self, driver: Option<&Driver>) -> Result<Chosen, Error> {
+        let driver = driver.unwrap_or(&drivers::UNKNOWN);
+        let runs = |product: Product| (product.runs_on_it)(self.version, driver);
+        let chosen = self
+            .candidates()
+            .find(|chosen| chosen.product.is_none_or(runs));
+        chosen.ok_or_else(|| {
+            let driver = driver.name;
+            Error(format!(
+                "cannot tell which stack {self} uses on {driver}; name that stack"
+            ))
+        })
+    }
+}
+
+impl fmt::Display for Choice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)?;
+        self.version
+            .map_or(Ok(()), |version| write!(f, "@{version}"))
+    }
 }
 
 impl FromStr for Choice {
-    type Err = Error;
-    fn from_str(text: &str) -> Result<Self, Error> {
-        let name = text
-            .split('@')
-            .next()
-            .unwrap_or_default()
-            .to_ascii_lowercase();
-        let flavours = || {
-            StackId::ALL
-                .iter()
-                .flat_map(|id| id.model().flavours.iter().map(move |f| (*id, *f)))
-        };
-        // A product's version is not its stack's.
-        if let Some((id, flavour)) =
-            flavours().find(|(_, flavour)| flavour.names.contains(&name.as_str()))
-        {
-            return Ok(Self {
-                stack: Stack { id, version: None },
-                flavour: Some(flavour),
-            });
-        }
-        let others: Vec<&str> = flavours().map(|(_, flavour)| flavour.names[0]).collect();
-        let stack = text.parse().map_err(|error| {
-            Error(format!(
-                "{error}, {}; Open MPI is ucx from 4.0 on InfiniBand, and openib before",
-                others.join(", ")
-            ))
-        })?;
-        Ok(Self {
-            stack,
-            flavour: None,
+    type Err = UnknownStack;
+    fn from_str(text: &str) -> Result<Self, UnknownStack> {
+        let choice = Self::split(text).filter(|choice| choice.candidates().next().is_some());
+        choice.ok_or_else(|| {
+            let products = StackId::ALL.iter().flat_map(|id| id.model().products);
+            let mut names: Vec<_> = products.map(|product| product.names[0]).collect();
+            names.extend(StackId::ALL.iter().map(|id| id.name()));
+            names.sort_unstable();
+            names.dedup();
+            UnknownStack {
+                text: text.into(),
+                names,
+            }
         })
     }
 }

@@ -3,8 +3,8 @@
 use crate::{
     drivers::{self, Driver},
     evidence::Evidence,
-    model::{Error, Job, Needs, Sheet},
-    stack_id::Stack,
+    model::{Error, Job, Needs, Per, Row, Sheet},
+    stack_id::{Stack, StackId},
 };
 
 /// What a job needs on the device and node of `site`, by its stack's formulas. A device of which
@@ -27,7 +27,11 @@ pub fn needs(job: &Job, site: &Evidence) -> Result<Needs, Error> {
         }
         (stack.id.model().estimate)(&mut sheet)?;
     }
-    sheet.add_buffers();
+    // PSM drives the card without verbs.
+    if stack.is_none_or(|stack| stack.id != StackId::Psm) {
+        sheet.per = Per::Rank;
+        sheet.add_for_each_adapter(Row::new("device context", sheet.context()));
+    }
     let mut needs = sheet.finish();
     if needs.per_rank.qp_count > 0 && driver.pins_queues != Some(false) && driver.ring.is_none() {
         needs

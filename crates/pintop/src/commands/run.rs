@@ -72,11 +72,7 @@ pub fn run(args: Args) -> Result<super::Outcome> {
         identity,
         directory: directory.clone(),
         warn_after: args.warn_after.as_secs_f64(),
-        variables: fit
-            .settings
-            .into_iter()
-            .map(|setting| (setting.name.into(), setting.value))
-            .collect(),
+        variables: fit.settings.into_iter().collect(),
         memlock: fit.memlock.map(|cap| cap.finite()),
         symbolizer: SYMBOLIZER,
     };
@@ -132,6 +128,7 @@ fn fitted(identity: &Identity, program: &OsString, environment: &Environment) ->
     base.node.ranks = identity.local_ranks.or(Some(
         root.processors().min(identity.ranks.unwrap_or(u32::MAX)),
     ));
+    base.job.ranks = identity.ranks.map(u64::from);
     let names = root.device_names();
     let netlink = (!names.is_empty()).then(|| Netlink::open().ok()).flatten();
     // The drivers' usual sizes will do: asking takes a context, which every rank would want at

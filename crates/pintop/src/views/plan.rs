@@ -4,7 +4,8 @@ use pintop_core::{
     Cause,
     figure::{Basis, Bound, Cap, Figure},
     finding::{Diagnosis, Finding, Note, Usage, Who},
-    plan::{Alternative, Amounts, Largest, Per, Plan, Range},
+    model::{Amounts, Per},
+    plan::{Alternative, Largest, Plan, Range},
     rules::Scope,
     text::printable,
     units::{Bytes, count, counted, percent},
@@ -49,9 +50,9 @@ fn verdict(plan: &Plan) -> String {
         .limits
         .iter()
         .filter(|limit| !has_limit(limit))
-        .map(|limit| name(limit.cause))
+        .map(|limit| name(limit.cause, plan))
         .collect();
-    for of_bytes in [Cause::Memlock, Cause::HostOom].map(name) {
+    for of_bytes in [Cause::Memlock, Cause::HostOom].map(|cause| name(cause, plan)) {
         if needs.per_rank.pinned_bytes.is_none() && !open.contains(&of_bytes) {
             open.push(of_bytes);
         }
@@ -78,24 +79,29 @@ fn verdict(plan: &Plan) -> String {
             "projected from {}",
             counted(range.runs.len() as u64, "traced run")
         ),
-        (None, true) => "formulas that match real runs of this stack on this driver".into(),
+        (None, true) => {
+            "formulas that match runs of this stack on this driver, in pintop's lab".into()
+        }
         (None, false) => {
-            "formulas from the library's source, not checked against a run like this".into()
+            "formulas read from the library's source, not checked against a run like this".into()
         }
     };
     let mut notes = vec![Note::new("basis", basis)];
     notes.extend(
         plan.largest
-            .map(|largest| Note::new("largest", largest_job(largest, job.ppn))),
+            .map(|largest| Note::new("largest", largest_job(largest, plan))),
     );
-    let regions = plan
-        .budget
-        .regions
-        .map(|room| format!("{} ({})", counted(room.amount, "region"), name(room.cause)));
+    let regions = plan.budget.regions.map(|room| {
+        format!(
+            "{} ({})",
+            counted(room.amount, "region"),
+            name(room.cause, plan)
+        )
+    });
     let bytes = plan
         .budget
         .bytes
-        .map(|room| format!("{} ({})", Bytes(room.amount), name(room.cause)));
+        .map(|room| format!("{} ({})", Bytes(room.amount), name(room.cause, plan)));
     let rooms: Vec<String> = regions.into_iter().chain(bytes).collect();
     if !rooms.is_empty() && (plan.fits == Some(true) || job.buffers.is_some()) {
         let whose = if plan.range.is_some() {
@@ -122,28 +128,29 @@ fn verdict(plan: &Plan) -> String {
 }
 
 /// As `--limit` calls it.
-fn name(cause: Cause) -> &'static str {
-    if cause == Cause::HostOom {
-        "ram"
-    } else {
-        cause.id()
+fn name(cause: Cause, plan: &Plan) -> &'static str {
+    match cause {
+        Cause::HostOom => "ram",
+        Cause::HwContexts if plan.needs.per_node.doorbell_pages > 0 => "doorbell-pages",
+        _ => cause.id(),
     }
 }
 
-fn largest_job(largest: Largest, ppn: u64) -> String {
+fn largest_job(largest: Largest, plan: &Plan) -> String {
+    let ppn = plan.job.ppn;
     match (largest.nodes, largest.cause) {
         (nodes, None) => format!("no known limit is reached at {}", counted(nodes, "node")),
         (0, Some(cause)) => format!(
             "not even one node of {} fits ({})",
             counted(ppn, "rank"),
-            name(cause)
+            name(cause, plan)
         ),
         (nodes, Some(cause)) => {
             format!(
                 "{} x {ppn} = {}, then {}",
                 counted(nodes, "node"),
                 counted(largest.ranks, "rank"),
-                name(cause)
+                name(cause, plan)
             )
         }
     }
@@ -193,14 +200,14 @@ fn limits(plan: &Plan) -> String {
             .map(|used| format!("{}{}", hedge(used), reading.unit.show(used.value)))
             .unwrap_or_default();
         vec![
-            name(cause).into(),
+            name(cause, plan).into(),
             per.into(),
             needs,
             cap,
             gauge.share().map(percent).unwrap_or_default(),
         ]
     });
-    table(2, &["limit", "for each", ">needs", ">of", ">used"], rows)
+    table(2, &["limit", "per", ">needs", ">of", ">used"], rows)
 }
 
 fn pinned(amounts: Amounts) -> String {
@@ -209,78 +216,144 @@ fn pinned(amounts: Amounts) -> String {
         .map_or("unknown".into(), |bytes| bytes.to_string())
 }
 
-/// Rows of amounts, without the columns that are empty throughout.
-fn amounts(heading: &str, rows: Vec<(String, Amounts)>) -> String {
-    type Column = (&'static str, fn(&Amounts) -> u64);
-    let columns: [Column; 6] = [
-        (">QPs", |amounts| amounts.qp_count),
-        (">CQs", |amounts| amounts.cq_count),
-        (">SRQs", |amounts| amounts.srq_count),
-        (">MRs", |amounts| amounts.mr_count),
-        (">contexts", |amounts| amounts.context_count),
-        (">MTT", |amounts| amounts.mtt_entries.unwrap_or(0)),
-    ];
-    let columns: Vec<_> = columns
+struct Column {
+    heading: &'static str,
+    of: fn(&Amounts) -> u64,
+}
+
+const COLUMNS: [Column; 7] = [
+    Column {
+        heading: ">QPs",
+        of: |amounts| amounts.qp_count,
+    },
+    Column {
+        heading: ">CQs",
+        of: |amounts| amounts.cq_count,
+    },
+    Column {
+        heading: ">SRQs",
+        of: |amounts| amounts.srq_count,
+    },
+    Column {
+        heading: ">MRs",
+        of: |amounts| amounts.mr_count,
+    },
+    Column {
+        heading: ">contexts",
+        of: |amounts| amounts.context_count,
+    },
+    Column {
+        heading: ">MTT",
+        of: |amounts| amounts.mtt_entries.unwrap_or(0),
+    },
+    Column {
+        heading: ">UARs",
+        of: |amounts| amounts.doorbell_pages,
+    },
+];
+/// Shown only where the job has an rdma cgroup.
+const CGROUP_COLUMN: Column = Column {
+    heading: ">in cgroup",
+    of: Amounts::cgroup_objects,
+};
+
+/// One line of a table of amounts.
+struct Line {
+    labels: Vec<String>,
+    amounts: Amounts,
+}
+
+/// Leaves out the columns and lines that are empty throughout.
+fn amounts_table(headings: &[&str], lines: &[Line], with_cgroup: bool) -> String {
+    let columns = COLUMNS
         .into_iter()
-        .filter(|(_, of)| rows.iter().any(|(_, amounts)| of(amounts) > 0))
-        .collect();
-    let headings: Vec<&str> = [heading]
-        .into_iter()
-        .chain(columns.iter().map(|column| column.0))
-        .chain([">pinned"])
-        .collect();
-    let rows = rows.into_iter().map(|(what, amounts)| {
-        let counts = columns.iter().map(|(_, of)| {
-            if of(&amounts) == 0 {
-                String::new()
-            } else {
-                count(of(&amounts))
-            }
-        });
-        let bytes = if amounts.pinned_bytes == Some(Bytes(0)) {
-            String::new()
-        } else {
-            pinned(amounts)
-        };
-        [what].into_iter().chain(counts).chain([bytes]).collect()
+        .chain(with_cgroup.then_some(CGROUP_COLUMN));
+    let is_used = |column: &Column| lines.iter().any(|line| (column.of)(&line.amounts) > 0);
+    let columns: Vec<Column> = columns.filter(is_used).collect();
+    let mut headings = headings.to_vec();
+    headings.extend(
+        columns
+            .iter()
+            .map(|column| column.heading)
+            .chain([">pinned"]),
+    );
+    let rows = lines.iter().filter_map(|Line { labels, amounts }| {
+        let counts = columns
+            .iter()
+            .map(|column| Some((column.of)(amounts)).filter(|it| *it > 0).map(count));
+        let bytes = (amounts.pinned_bytes != Some(Bytes(0))).then(|| pinned(*amounts));
+        let cells: Vec<Option<String>> = counts.chain([bytes]).collect();
+        let has_any = cells.iter().any(Option::is_some);
+        let cells = cells.into_iter().map(Option::unwrap_or_default);
+        has_any.then(|| labels.iter().cloned().chain(cells).collect())
     });
     table(2, &headings, rows)
 }
 
 fn arithmetic(plan: &Plan) -> String {
-    let terms = plan.needs.arithmetic.iter().map(|term| match term.per {
-        Per::Rank => (term.what.clone(), term.amounts),
-        Per::Node => (format!("{} (a node)", term.what), term.amounts),
-    });
-    let node = format!("= each node of {}", counted(plan.job.ppn, "rank"));
-    amounts(
-        "arithmetic",
-        terms
-            .chain([
-                ("= each rank".into(), plan.needs.per_rank),
-                (node, plan.needs.per_node),
-            ])
-            .collect(),
-    )
+    let Plan { job, needs, .. } = plan;
+    let line = |what: &str, per: &str, amounts| Line {
+        labels: vec![what.into(), per.into()],
+        amounts,
+    };
+    let terms = |per: Per, word| {
+        let terms = needs.arithmetic.iter().filter(move |term| term.per == per);
+        terms.map(move |term| line(&term.what, word, term.amounts))
+    };
+    let mut lines: Vec<Line> = terms(Per::Rank, "rank")
+        .chain(terms(Per::Node, "node"))
+        .collect();
+    let ranks = counted(job.ppn, "rank");
+    let (of_a_rank, of_a_node) = match terms(Per::Node, "node").next() {
+        None => ("= total".into(), format!("= total x {ranks}")),
+        Some(_) => (
+            format!("= a rank's rows + 1/{} of the node's", job.ppn),
+            format!("= {ranks} x a rank's rows + the node's"),
+        ),
+    };
+    lines.push(line(&of_a_rank, "rank", needs.per_rank));
+    lines.push(line(&of_a_node, "node", needs.per_node));
+    if job.adapters > 1 {
+        lines.push(line(
+            &format!("= the fullest of {} adapters", job.adapters),
+            "adapter",
+            needs.per_adapter,
+        ));
+    }
+    let with_cgroup = plan
+        .limits
+        .iter()
+        .any(|limit| limit.cause == Cause::RdmaCgroup);
+    amounts_table(&["arithmetic", "per"], &lines, with_cgroup)
 }
 
 fn projection(plan: &Plan, range: &Range) -> String {
+    let line = |label: String, amounts| Line {
+        labels: vec![label],
+        amounts: Amounts {
+            doorbell_pages: 0,
+            ..amounts
+        },
+    };
     let runs = range
         .runs
         .iter()
-        .map(|run| (format!("measured at {}", run.job), run.peak));
-    let bounds = [
-        ("low", range.per_rank_low),
-        ("estimate", plan.needs.per_rank),
-        ("high", range.per_rank_high),
+        .map(|run| line(format!("measured at {}", run.job), run.peak));
+    let projected = [
+        line(format!("low for {}", plan.job), range.per_rank_low),
+        line(format!("estimate for {}", plan.job), plan.needs.per_rank),
+        line(format!("high for {}", plan.job), range.per_rank_high),
     ];
-    let bounds = bounds.map(|(which, amounts)| (format!("{which} for {}", plan.job), amounts));
-    amounts("the busiest rank", runs.chain(bounds).collect())
+    amounts_table(
+        &["the busiest rank"],
+        &runs.chain(projected).collect::<Vec<_>>(),
+        false,
+    )
 }
 
 fn alternatives(plan: &Plan) -> String {
     if plan.alternatives.is_empty() {
-        let none = "  No setting that pintop can compute eases this.\n";
+        let none = "  No setting that pintop can compute is enough.\n";
         return if plan.fits == Some(false) {
             none.into()
         } else {
@@ -302,7 +375,7 @@ fn alternatives(plan: &Plan) -> String {
             count(alternative.per_node.mr_count),
             pinned(alternative.per_node),
             tightest
-                .map(|(cause, share)| format!("{} {}", name(cause), percent(share)))
+                .map(|(cause, share)| format!("{} {}", name(cause, plan), percent(share)))
                 .unwrap_or_default(),
             alternative.largest.map_or(String::new(), |largest| {
                 largest.cause.map_or("any".into(), |_| count(largest.ranks))

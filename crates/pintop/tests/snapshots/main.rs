@@ -87,6 +87,9 @@ text! {
     plan_intel_mpi: "plan --stack intel-mpi --device mlx5 --nodes 32 --ppn 48",
     plan_psm2: "plan --stack psm2 --device hfi1 --nodes 16 --ppn 64",
     plan_nccl: "plan --stack nccl@2.21 --device mlx5 --nodes 64 --ppn 8 --adapters 8",
+    plan_nccl_efa: "plan --stack nccl --device efa --nodes 16 --ppn 8 --adapters 32 --communicators 3",
+    plan_nvshmem: "plan --stack nvshmem --device connectx-7 --nodes 16 --ppn 8 --adapters 8 --set NVSHMEM_IB_ENABLE_IBGDA=1 --set NVSHMEM_IBGDA_NUM_RC_PER_PE=24 --limit doorbell-pages=2048",
+    plan_two_adapters: "plan --stack openmpi@5 --device connectx-6 --nodes 8 --ppn 16 --adapters 2 --set UCX_IB_PCI_RELAXED_ORDERING=on --buffers 8GiB/1MiB --limit memlock=16GiB",
     plan_snapshot: "plan --stack ucx --device nodes/connectx.json --nodes 32 --ppn 16",
     plan_unknown_stack: "plan --stack nonsense --device mlx5 --nodes 2 --ppn 2",
 }

@@ -6,9 +6,9 @@ use crate::{
     drivers::{self, Queue},
     evidence::{Device, Object, ReadFrom, Rlimit},
     figure::{Cap, Figure},
-    finding::Who,
-    finding::{Confidence, Severity},
-    stacks::{StackId, openib::XRC_QUEUES},
+    finding::{Confidence, Severity, Who},
+    model::{Amounts, Buffers, MOST_NODES, Pattern, Sheet},
+    stacks::{StackId, needs, openib::XRC_QUEUES},
     units::Bytes,
 };
 
@@ -77,8 +77,10 @@ fn mib(amounts: Amounts) -> f64 {
     amounts.pinned_bytes.unwrap().0 as f64 / f64::from(1 << 20)
 }
 
+mod gpus;
 mod projections;
 mod published;
+mod rows;
 
 #[test]
 fn an_alternative_is_offered_only_where_the_version_and_the_card_have_it() {
@@ -174,10 +176,11 @@ fn a_cache_bound_counts_only_under_the_name_that_the_version_reads() {
     };
     assert_eq!(
         [
-            regions("ucx@1.13", "UCX_IB_RCACHE_MAX_REGIONS=9"),
-            regions("ucx@1.13", "UCX_RCACHE_MAX_REGIONS=9")
+            regions("ucx@1.13", "UCX_IB_RCACHE_MAX_REGIONS=16"),
+            regions("ucx@1.13", "UCX_RCACHE_MAX_REGIONS=16")
         ],
-        [9, 1024]
+        [9, 1024],
+        "until 1.16 the bound also counts seven chunks of UCX's own pools"
     );
     assert!(
         regions("ucx@1.14", "UCX_RCACHE_ENABLE=n") < regions("ucx@1.12", "UCX_RCACHE_ENABLE=n")
@@ -199,6 +202,56 @@ fn tables_are_shared_only_by_the_ranks_of_one_adapter() {
         errors(&planned(&Job { adapters: 8, ..job }, &on("mlx5"))),
         []
     );
+}
+
+#[test]
+fn ucx_ranks_open_every_adapter_unless_each_is_given_its_own() {
+    let job = Job {
+        adapters: 4,
+        ..job("ucx@1.22", 64, 8).with("UCX_TLS=rc,sm")
+    };
+    let qps = |job: &Job| {
+        let needs = needs(job, &on("mlx5")).unwrap();
+        [needs.per_rank.qp_count, needs.per_adapter.qp_count]
+    };
+    // 512 ranks on each of two rails, and two UD QPs on each adapter.
+    assert_eq!(qps(&job), [2 * 512 + 4 * 2, 8 * 514]);
+    assert_eq!(qps(&job.with("UCX_NET_DEVICES=mlx5_0:1")), [514, 2 * 514]);
+}
+
+#[test]
+fn memory_that_is_registered_twice_counts_twice_for_memlock_and_once_for_ram() {
+    let used = |settings| {
+        let job = Job {
+            buffers: "64G/1G".parse().ok(),
+            ..job("ucx@1.22", 2, 1).with(settings)
+        };
+        let limits = planned(&job, &on("mlx5")).limits;
+        [Cause::Memlock, Cause::HostOom].map(|cause| {
+            let limit = limits.iter().find(|limit| limit.cause == cause).unwrap();
+            limit.reading.gauge.used.unwrap().value >> 30
+        })
+    };
+    assert_eq!(
+        [used(""), used("UCX_IB_PCI_RELAXED_ORDERING=on")],
+        [[64, 64], [128, 64]]
+    );
+}
+
+#[test]
+fn an_alternative_that_cannot_be_enough_is_not_offered() {
+    let under = |mib| {
+        let mut site = on("mlx5");
+        let soft = Cap::measured(Some(Bytes::mib(mib)));
+        site.process.memlock = Some(Rlimit {
+            soft,
+            hard: None,
+            read_from: ReadFrom::Rank,
+        });
+        planned(&job("ucx@1.13", 4, 8), &site)
+    };
+    assert_eq!(titles(&under(2)), ["no memlock limit"]);
+    assert!(alternative(&under(16), "smaller pools").fits == Some(true));
 }
 
 #[test]

@@ -49,10 +49,15 @@ fn its_pools_and_queues_take_what_the_sources_give() {
 #[test]
 fn shared_queues_grow_fourfold_in_open_mpi_1_6_5() {
     for (stack, expected) in [("openib@1.6.4", 19.5), ("openib@1.6.5", 78.2)] {
-        let terms = needs(&job(stack, 2, 1), &on("qib")).unwrap().arithmetic;
+        let terms = needs(
+            &job(stack, 2, 1).with("OMPI_MCA_btl_openib_enable_srq_resize=0"),
+            &on("qib"),
+        )
+        .unwrap()
+        .arithmetic;
         let shared: f64 = terms
             .iter()
-            .filter(|term| term.what.starts_with("S queue"))
+            .filter(|term| term.what.starts_with("shared queue"))
             .map(|term| mib(term.amounts))
             .sum();
         assert!(
@@ -189,10 +194,10 @@ fn mvapich2_1_4_pins_a_few_mib_a_rank() {
 fn ucx_pools_have_their_published_sizes() {
     let pages = |length: u64| Some(Bytes(length.next_multiple_of(4096)));
     let pool = |stack, name| term(&job(stack, 2, 1), "mlx4", name).pinned_bytes;
-    assert_eq!(pool("ucx@1.2", "rc_verbs receive pool"), pages(37_193_392));
-    assert_eq!(pool("ucx@1.2", "ud_verbs receive pool"), pages(19_033_456));
-    assert_eq!(pool("ucx@1.2", "ud_verbs send pool"), pages(4_259_952));
-    assert_eq!(pool("ucx@1.16", "rc_verbs receive pool"), pages(39_845_864));
+    assert_eq!(pool("ucx@1.2", "rc_verbs receives"), pages(37_193_392));
+    assert_eq!(pool("ucx@1.2", "ud_verbs receives"), pages(19_033_456));
+    assert_eq!(pool("ucx@1.2", "ud_verbs sends"), pages(4_259_952));
+    assert_eq!(pool("ucx@1.16", "rc_verbs receives"), pages(39_845_864));
 }
 
 /// github.com/openucx/ucx, issues 2112 and 3097.
@@ -228,7 +233,10 @@ fn a_cache_bound_must_be_divided_among_the_ranks() {
 #[test]
 fn nccls_all_to_all_takes_two_cqs_a_peer_and_its_allreduce_does_not() {
     let job = job("nccl@2.20.3", 700, 8);
-    assert_eq!(term(&job, "mlx5", "5,592 peers").cq_count, 11_184);
+    assert_eq!(
+        term(&job, "mlx5", "send/recv: 5,592 peers").cq_count,
+        11_184
+    );
     let rings = |nodes| {
         node(
             &Job {
@@ -240,10 +248,9 @@ fn nccls_all_to_all_takes_two_cqs_a_peer_and_its_allreduce_does_not() {
         )
     };
     assert_eq!((rings(700), rings(700).cq_count), (rings(7), 256));
-    let ends = term(&job.with("NCCL_MAX_NCHANNELS=1"), "qib", "rings")
-        .pinned_bytes
-        .unwrap();
-    assert_eq!(ends, Bytes(2 * (9_633_792 + 136 * 1024) + 4096));
+    let one_ring = job.with("NCCL_MAX_NCHANNELS=1 NCCL_ALGO=Ring");
+    let ends = term(&one_ring, "qib", "ring and tree buffers");
+    assert_eq!(ends.pinned_bytes, Some(Bytes(2 * 9_633_792)));
 }
 
 /// github.com/ofiwg/libfabric, discussion 6724.

@@ -5,18 +5,50 @@ pub mod model;
 
 use super::library::{Budget, Library, Setting, TIGHT_CACHE, VersionIn, export};
 use crate::version::Version;
-use crate::{Cause, evidence::{Evidence, CallKind}, finding::Remedy, units::Bytes};
+use crate::{
+    Cause,
+    evidence::{CallKind, Evidence},
+    finding::Remedy,
+    units::Bytes,
+};
 
 pub static LIBRARY: Library = Library {
     title: "libfabric",
-    files: &["libfabric.", "libverbs-", "librxm-fi", "librxd-fi", "libefa-fi", "libmlx-fi", "libpsm3-fi"],
+    files: &[
+        "libfabric.",
+        "libverbs-",
+        "librxm-fi",
+        "librxd-fi",
+        "libefa-fi",
+        "libmlx-fi",
+        "libpsm3-fi",
+    ],
     version_in: Some(VersionIn::Strings("libfabric.", &[1, 2])),
-    settings: &["FI_VERBS_DEVICE_NAME", "FI_VERBS_GID_IDX", "FI_CXI_RX_MATCH_MODE", "FI_CXI_DEFAULT_CQ_SIZE"],
+    settings: &[
+        "FI_VERBS_DEVICE_NAME",
+        "FI_VERBS_GID_IDX",
+        "FI_CXI_RX_MATCH_MODE",
+        "FI_CXI_DEFAULT_CQ_SIZE",
+    ],
     cache_bound,
-    cache_holds_pools: |_| false,
-    without_cache_bound: |_, budget| match budget {
+    usual_versions: &[],
+    without_cache_bound: |version, budget, evidence| match budget {
+        _ if is_efa(evidence) && budget.is_none() => {
+            vec![export(
+                "FI_EFA_MR_CACHE_ENABLE=0",
+                "no cache; less bandwidth for large messages",
+            )]
+        }
+        Some(budget) if version.is_none() => {
+            let bound = cache_bound(FIRST_WITH_BOUNDS, budget, evidence);
+            let remedy = |Setting { name, value }| export(&format!("{name}={value}"), TIGHT_CACHE);
+            bound.map(remedy).into_iter().collect()
+        }
         Some(Budget::Regions(DEFAULT_REGIONS..)) => Vec::new(),
-        _ => vec![export("FI_MR_CACHE_MAX_COUNT=0", &format!("from 1.8; no cache; {TIGHT_CACHE}"))],
+        _ => vec![export(
+            "FI_MR_CACHE_MAX_COUNT=0",
+            &format!("from 1.8; no cache; {TIGHT_CACHE}"),
+        )],
     },
     remedies,
     misfit: |settings, driver| {
@@ -36,9 +68,25 @@ pub static LIBRARY: Library = Library {
 /// FI_MR_CACHE_MAX_COUNT's default; a larger budget would only enlarge the cache.
 const DEFAULT_REGIONS: u64 = 1024;
 
-fn cache_bound(version: Version, budget: Budget) -> Option<Setting> {
+const FIRST_WITH_BOUNDS: Version = Version::new(1, 8);
+
+/// That provider has variables of its own, and overwrites the common ones.
+fn is_efa(evidence: &Evidence) -> bool {
+    match evidence.process.settings.get("FI_PROVIDER") {
+        Some(provider) => provider == "efa",
+        None => evidence.driver().is_some_and(|driver| driver.name == "efa"),
+    }
+}
+
+fn cache_bound(version: Version, budget: Budget, evidence: &Evidence) -> Option<Setting> {
     match budget {
-        _ if !version.since(1, 8) => None,
+        _ if version < FIRST_WITH_BOUNDS => None,
+        Budget::Regions(most) if is_efa(evidence) => {
+            Some(Setting::new("FI_EFA_MR_MAX_CACHED_COUNT", most))
+        }
+        Budget::Bytes(most) if is_efa(evidence) => {
+            Some(Setting::new("FI_EFA_MR_MAX_CACHED_SIZE", most.0))
+        }
         Budget::Regions(most) => {
             (most < DEFAULT_REGIONS).then(|| Setting::new("FI_MR_CACHE_MAX_COUNT", most))
         }
@@ -53,8 +101,14 @@ fn remedies(cause: Cause, _: Option<Version>, evidence: &Evidence) -> Vec<Remedy
     let process = &evidence.process;
     // Intel MPI switches the shared queue on by itself.
     let shares_a_pool = process.objects.srq.is_some_and(|queues| queues.value > 0)
-        || process.settings.get("FI_OFI_RXM_USE_SRX").is_some_and(|value| value == "1");
-    let fits_a_pool = process.memlock.and_then(|limit| limit.soft.finite()).is_none_or(|limit| limit > Bytes::mib(64));
+        || process
+            .settings
+            .get("FI_OFI_RXM_USE_SRX")
+            .is_some_and(|value| value == "1");
+    let fits_a_pool = process
+        .memlock
+        .and_then(|limit| limit.soft.finite())
+        .is_none_or(|limit| limit > Bytes::mib(64));
     match cause {
         Cause::Memlock if on_verbs && !shares_a_pool && fits_a_pool => {
             vec![export(
@@ -68,11 +122,22 @@ fn remedies(cause: Cause, _: Option<Version>, evidence: &Evidence) -> Vec<Remedy
                 "verbs provider on ConnectX: QPs follow nodes, not ranks",
             )]
         }
-        Cause::QueueSize if evidence.failure.as_ref().is_none_or(|failure| failure.makes != CallKind::QueuePair) => {
-            vec![export("FI_UNIVERSE_SIZE=256", "a smaller CQ; set it to the number of peers")]
+        Cause::QueueSize
+            if evidence
+                .failure
+                .as_ref()
+                .is_none_or(|failure| failure.makes != CallKind::QueuePair) =>
+        {
+            vec![export(
+                "FI_UNIVERSE_SIZE=256",
+                "a smaller CQ; set it to the number of peers",
+            )]
         }
         Cause::Hugepages => {
-            vec![export("FI_EFA_USE_HUGE_PAGE=0", "efa provider: buffer pools in ordinary pages")]
+            vec![export(
+                "FI_EFA_USE_HUGE_PAGE=0",
+                "efa provider: buffer pools in ordinary pages",
+            )]
         }
         _ => Vec::new(),
     }

@@ -6,40 +6,53 @@ pub mod model;
 use super::library::{Budget, Library, Setting, TIGHT_CACHE, export};
 use crate::{Cause, evidence::CallKind};
 
-pub static LIBRARY: Library = Library {
-    title: "MVAPICH2",
-    // It is libmpi.so, like every MPI, and is told by its launcher's variables.
-    files: &[],
-    version_in: None,
-    settings: &["MV2_COMM_WORLD_SIZE"],
-    cache_bound: |_, budget| bound(budget),
-    cache_holds_pools: |_| false,
-    without_cache_bound: |_, budget| match budget.and_then(bound) {
-        Some(Setting { name, value }) => vec![export(&format!("{name}={value}"), TIGHT_CACHE)],
-        None => vec![export("MV2_USE_LAZY_MEM_UNREGISTER=0", "no cache; less bandwidth for large messages")],
-    },
-    remedies: |cause, version, evidence| match cause {
-        Cause::MaxQp => {
-            let xrc = evidence.driver().is_none_or(|driver| driver.has_xrc);
-            let xrc =
-                xrc.then(|| export("MV2_USE_XRC=1", "QPs follow nodes, not ranks; needs ConnectX or later"));
-            let ud = version.is_none_or(|version| version.since(2, 0));
-            xrc.into_iter()
-                .chain(ud.then(|| export("MV2_USE_ONLY_UD=1", "a fixed number of QPs; less bandwidth")))
-                .collect()
-        }
-        Cause::Memlock => {
-            vec![export("MV2_USE_RDMA_FAST_PATH=0", "no buffers for each peer; higher latency")]
-        }
-        Cause::QueueSize => match evidence.failure.as_ref().map(|failure| failure.makes) {
-            Some(CallKind::QueuePair) => vec![export("MV2_DEFAULT_MAX_SEND_WQE=16", "fewer messages in flight")],
-            Some(CallKind::CompletionQueue) => vec![export("MV2_DEFAULT_MAX_CQ_SIZE=8192", "too small a CQ overruns")],
+pub static LIBRARY: Library =
+    Library {
+        title: "MVAPICH2",
+        // It is libmpi.so, like every MPI, and is told by its launcher's variables.
+        files: &[],
+        version_in: None,
+        settings: &["MV2_COMM_WORLD_SIZE"],
+        cache_bound: |_, budget, _| bound(budget),
+        usual_versions: &[],
+        without_cache_bound: |_, budget, _| match budget.and_then(bound) {
+            Some(Setting { name, value }) => vec![export(&format!("{name}={value}"), TIGHT_CACHE)],
+            None => vec![export(
+                "MV2_USE_LAZY_MEM_UNREGISTER=0",
+                "no cache; less bandwidth for large messages",
+            )],
+        },
+        remedies: |cause, version, evidence| match cause {
+            Cause::MaxQp => {
+                let xrc = evidence.driver().is_none_or(|driver| driver.has_xrc);
+                let xrc = xrc.then(|| {
+                    export(
+                        "MV2_USE_XRC=1",
+                        "QPs follow nodes, not ranks; needs ConnectX or later",
+                    )
+                });
+                let ud = version.is_none_or(|version| version.since(2, 0));
+                xrc.into_iter()
+                    .chain(ud.then(|| {
+                        export("MV2_USE_ONLY_UD=1", "a fixed number of QPs; less bandwidth")
+                    }))
+                    .collect()
+            }
+            Cause::QueueSize => match evidence.failure.as_ref().map(|failure| failure.makes) {
+                Some(CallKind::QueuePair) => vec![export(
+                    "MV2_DEFAULT_MAX_SEND_WQE=16",
+                    "fewer messages in flight",
+                )],
+                Some(CallKind::CompletionQueue) => vec![export(
+                    "MV2_DEFAULT_MAX_CQ_SIZE=8192",
+                    "too small a CQ overruns",
+                )],
+                _ => Vec::new(),
+            },
             _ => Vec::new(),
         },
-        _ => Vec::new(),
-    },
-    misfit: |_, _| None,
-};
+        misfit: |_, _| None,
+    };
 
 fn bound(budget: Budget) -> Option<Setting> {
     match budget {

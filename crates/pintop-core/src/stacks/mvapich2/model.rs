@@ -2,24 +2,33 @@
 
 use crate::{
     drivers::Queue,
-    model::{Amounts, Cache, Change, Error, Job, Model, Pattern, Sheet},
-    stacks::Version,
-    units::{Bytes, count, counted},
+    evidence::Object,
+    model::{Cache, Change, Error, Factor, Job, Model, Pattern, Product, Row, Sheet},
+    units::Bytes,
+    version::Version,
 };
 
 pub static MODEL: Model = Model {
     newest: Some(Version::new(2, 3)),
     estimate,
-    changes: |_| {
+    changes: |_, _| {
         vec![
-            Change::new("XRC", "MV2_USE_XRC=1 MV2_USE_UD_HYBRID=0", "MVAPICH2 must be built with XRC"),
+            Change::new(
+                "XRC",
+                "MV2_USE_XRC=1 MV2_USE_UD_HYBRID=0",
+                "MVAPICH2 must be built with XRC",
+            ),
             Change::new(
                 "UD hybrid",
                 "MV2_USE_UD_HYBRID=1 MV2_HYBRID_ENABLE_THRESHOLD=1",
                 "less bandwidth to all but the busiest peers",
             ),
             Change::new("no fast path", "MV2_USE_RDMA_FAST_PATH=0", "higher latency"),
-            Change::new("a shorter SRQ", "MV2_SRQ_MAX_SIZE=1024", "stalls under many-to-one traffic"),
+            Change::new(
+                "a shorter SRQ",
+                "MV2_SRQ_MAX_SIZE=1024",
+                "stalls under many-to-one traffic",
+            ),
             Change::new("UD", "MV2_USE_ONLY_UD=1", "less bandwidth"),
         ]
     },
@@ -45,48 +54,98 @@ pub static MODEL: Model = Model {
         "MV2_DREG_CACHE_LIMIT",
         "MV2_USE_LAZY_MEM_UNREGISTER",
     ],
-    flavours: &[],
+    products: &[Product {
+        shares_version: true,
+        ..Product::named(&["mvapich"])
+    }],
 };
 
 fn estimate(sheet: &mut Sheet) -> Result<(), Error> {
     if sheet.version.since(3, 0) {
-        return Err(Error("MVAPICH 3 and later run on UCX or libfabric; plan for that stack".into()));
+        return Err(Error(
+            "MVAPICH 3 and later run on UCX or libfabric; plan for that stack".into(),
+        ));
     }
     sheet.require(sheet.driver.has_rc, "RC transport")?;
     let (newer, ranks) = (sheet.version.since(2, 0), sheet.job.ranks());
-    let xrc = sheet.flag("MV2_USE_XRC")? == Some(true);
+    let xrc = sheet.settings.is_on("MV2_USE_XRC")?;
     sheet.require(!xrc || sheet.driver.has_xrc, "XRC")?;
-    let only_ud = sheet.flag("MV2_USE_ONLY_UD")? == Some(true);
-    let wants_hybrid = sheet.flag("MV2_USE_UD_HYBRID")?;
+    let only_ud = sheet.settings.is_on("MV2_USE_ONLY_UD")?;
+    let wants_hybrid = sheet.settings.flag("MV2_USE_UD_HYBRID")?;
     if !newer && (only_ud || wants_hybrid == Some(true)) {
-        return Err(Error(format!("UD is modelled from MVAPICH2 2.0, not in {}", sheet.version)));
+        return Err(Error(format!(
+            "UD is modelled from MVAPICH2 2.0, not in {}",
+            sheet.version
+        )));
     }
-    let threshold = sheet.number(&["MV2_HYBRID_ENABLE_THRESHOLD"])?.unwrap_or(512);
+    let threshold = sheet
+        .settings
+        .number("MV2_HYBRID_ENABLE_THRESHOLD")?
+        .unwrap_or(512);
     let hybrid = only_ud || newer && wants_hybrid != Some(false) && ranks >= threshold;
 
-    let at_start = !xrc && !hybrid && ranks <= sheet.number(&["MV2_ON_DEMAND_THRESHOLD"])?.unwrap_or(64);
-    let pattern = if at_start { Pattern::AllToAll } else { sheet.job.pattern };
-    let peers = Job { pattern, ..sheet.job.clone() }.peers();
+    let at_start = !xrc
+        && !hybrid
+        && ranks
+            <= sheet
+                .settings
+                .number("MV2_ON_DEMAND_THRESHOLD")?
+                .unwrap_or(64);
+    let pattern = if at_start {
+        Pattern::AllToAll
+    } else {
+        sheet.job.pattern
+    };
+    let peers = Job {
+        pattern,
+        ..sheet.job.clone()
+    }
+    .peers();
     let connected = match hybrid {
         true if only_ud => 0,
-        true => peers.remote.min(sheet.number(&["MV2_HYBRID_MAX_RC_CONN"])?.unwrap_or(128)),
+        true => peers.remote.min(
+            sheet
+                .settings
+                .number("MV2_HYBRID_MAX_RC_CONN")?
+                .unwrap_or(128),
+        ),
         false => peers.remote,
     };
-    let rails = sheet.number(&["MV2_NUM_QP_PER_PORT"])?.unwrap_or(1);
-    let send = sheet.number(&["MV2_DEFAULT_MAX_SEND_WQE"])?.unwrap_or(64);
-    let pair = sheet.queue(Queue::Pair { send, recv: 0, inline: 128 });
+    let rails = sheet.settings.number("MV2_NUM_QP_PER_PORT")?.unwrap_or(1);
+    let send = sheet
+        .settings
+        .number("MV2_DEFAULT_MAX_SEND_WQE")?
+        .unwrap_or(64);
+    let pair = sheet.queue(Queue::Pair {
+        send,
+        recv: 0,
+        inline: 128,
+    });
     if xrc {
-        let (nodes, pair) = (peers.nodes.min(connected), pair.plus(Amounts { qp_count: 1, ..sheet.nothing }));
-        let what = format!("{} x {} XRC QPs", counted(nodes, "node"), count(2 * rails));
-        sheet.add_for_each_port(what, pair.times(rails).times(nodes));
+        let (nodes, pair) = (
+            peers.nodes.min(connected),
+            pair.plus(sheet.objects(Object::Qp, 1)),
+        );
+        sheet.add_for_each_port(Row::pairs("XRC QP", pair.times(rails)).times(nodes, "node"));
         sheet.assume("XRC takes a send and a receive QP for each remote node, as in Open MPI");
     } else {
-        let what = format!("{} x {}", counted(connected, "peer"), counted(rails, "RC QP"));
-        sheet.add_for_each_port(what, pair.times(rails).times(connected));
+        sheet.add_for_each_port(Row::pairs("RC QP", pair.times(rails)).times(connected, "peer"));
     }
-    let entries = sheet.number(&["MV2_DEFAULT_MAX_CQ_SIZE"])?.unwrap_or(40_000);
-    let set_up = sheet.queue(Queue::Pair { send: 64, recv: 512, inline: 0 }).times(newer.into());
-    sheet.add("completion queue and set-up", sheet.queue(Queue::Completion(entries)).plus(set_up));
+    let entries = sheet
+        .settings
+        .number("MV2_DEFAULT_MAX_CQ_SIZE")?
+        .unwrap_or(40_000);
+    let set_up = sheet
+        .queue(Queue::Pair {
+            send: 64,
+            recv: 512,
+            inline: 0,
+        })
+        .times(newer.into());
+    sheet.add(Row::new(
+        "completion queue and set-up",
+        sheet.queue(Queue::Completion(entries)).plus(set_up),
+    ));
     if hybrid {
         add_datagrams(sheet)?;
     }
@@ -101,52 +160,118 @@ fn estimate(sheet: &mut Sheet) -> Result<(), Error> {
     }
     .into();
 
-    let usual = if newer { ranks.saturating_mul(2).saturating_add(8192).min(16_384) } else { 1100 };
-    let off = sheet.flag("MV2_USE_LAZY_MEM_UNREGISTER")? == Some(false);
-    let regions = if off { 0 } else { sheet.number(&["MV2_NDREG_ENTRIES"])?.unwrap_or(usual) };
-    let pages = sheet.size(&["MV2_DREG_CACHE_LIMIT"])?.filter(|pages| pages.0 > 0);
-    sheet.needs.cache =
-        Cache { regions: Some(regions), bytes: pages.map(|pages| sheet.site.page().times(pages.0)) };
+    let usual = if newer {
+        ranks.saturating_mul(2).saturating_add(8192).min(16_384)
+    } else {
+        1100
+    };
+    let off = sheet.settings.is_off("MV2_USE_LAZY_MEM_UNREGISTER")?;
+    let regions = if off {
+        0
+    } else {
+        sheet.settings.number("MV2_NDREG_ENTRIES")?.unwrap_or(usual)
+    };
+    let pages = sheet
+        .settings
+        .size("MV2_DREG_CACHE_LIMIT")?
+        .filter(|pages| pages.0 > 0);
+    sheet.needs.cache = Cache {
+        regions: Some(regions),
+        bytes: pages.map(|pages| sheet.site.page().times(pages.0)),
+    };
     Ok(())
 }
 
 fn add_datagrams(sheet: &mut Sheet) -> Result<(), Error> {
-    let pairs = 1 + sheet.number(&["MV2_UD_NUM_ZCOPY_RNDV_QPS"])?.unwrap_or(64);
-    let each = sheet.queues(&[Queue::Pair { send: 64, recv: 4096, inline: 0 }, Queue::Completion(4096)]);
-    sheet.add(format!("{}, each with a CQ", counted(pairs, "UD QP")), each.times(pairs));
-    let (buffers, mtu) = (sheet.number(&["MV2_UD_VBUF_POOL_SIZE"])?.unwrap_or(8192), sheet.driver.mtu);
-    sheet.add(
-        format!("UD pool: {} x {} B", count(buffers), count(mtu)),
-        sheet.region(Bytes(mtu).times(buffers)),
+    let pairs = 1 + sheet
+        .settings
+        .number("MV2_UD_NUM_ZCOPY_RNDV_QPS")?
+        .unwrap_or(64);
+    let each = sheet.queues(&[
+        Queue::Pair {
+            send: 64,
+            recv: 4096,
+            inline: 0,
+        },
+        Queue::Completion(4096),
+    ]);
+    sheet.add(Row::new("UD", each).times(pairs, "endpoint"));
+    let (buffers, mtu) = (
+        sheet
+            .settings
+            .number("MV2_UD_VBUF_POOL_SIZE")?
+            .unwrap_or(8192),
+        sheet.driver.mtu,
     );
-    sheet.assume("UD queues hold 4,096 receives each, and RC goes to 128 peers at most (64 in smaller jobs)");
+    let pool = sheet.region(Bytes(mtu).times(buffers));
+    sheet.add(Row::buffers(
+        "UD pool",
+        &[Factor::new(buffers, "buffer")],
+        Bytes(mtu),
+        pool,
+    ));
+    sheet.assume(
+        "UD queues hold 4,096 receives each, and RC goes to 128 peers at most (64 in smaller jobs)",
+    );
     Ok(())
 }
 
 fn add_pools(sheet: &mut Sheet, connected: u64) -> Result<(), Error> {
     let newer = sheet.version.since(2, 0);
-    let vbuf =
-        Bytes(sheet.number(&["MV2_VBUF_TOTAL_SIZE"])?.unwrap_or(if newer { 16 << 10 } else { 9 << 10 }));
-    let (name, usual, first, step) =
-        if newer { ("MV2_SRQ_MAX_SIZE", 8192, 80, 16) } else { ("MV2_SRQ_SIZE", 512, 512, 128) };
-    let posted = sheet.number(&[name])?.unwrap_or(usual);
-    let pool = sheet.pool(posted + 1, vbuf, first, step).plus(sheet.queue(Queue::Shared(posted)));
-    sheet.add(format!("shared receive queue: {} x {vbuf}", count(posted)), pool);
+    let vbuf = Bytes(
+        sheet
+            .settings
+            .number("MV2_VBUF_TOTAL_SIZE")?
+            .unwrap_or(if newer { 16 << 10 } else { 9 << 10 }),
+    );
+    let (name, usual, first, step) = if newer {
+        ("MV2_SRQ_MAX_SIZE", 8192, 80, 16)
+    } else {
+        ("MV2_SRQ_SIZE", 512, 512, 128)
+    };
+    let posted = sheet.settings.number(name)?.unwrap_or(usual);
+    sheet.add(Row::new(
+        "shared receive queue",
+        sheet.queue(Queue::Shared(posted)),
+    ));
+    let pool = sheet.pool(posted + 1, vbuf, first, step);
+    sheet.add(Row::buffers(
+        "receives",
+        &[Factor::new(posted, "buffer")],
+        vbuf,
+        pool,
+    ));
     if newer {
-        let pools = [Bytes(256), Bytes(5120), vbuf].map(|size| sheet.region(size.times(80)));
-        sheet.add("three send pools", pools.into_iter().fold(sheet.nothing, Amounts::plus));
-        sheet.assume("the shared receive queue has grown to its full size; it starts with 80 buffers");
+        for size in [Bytes(256), Bytes(5120), vbuf] {
+            sheet.add(Row::buffers(
+                "sends",
+                &[Factor::new(80, "buffer")],
+                size,
+                sheet.region(size.times(80)),
+            ));
+        }
+        sheet.assume(
+            "the shared receive queue has grown to its full size; it starts with 80 buffers",
+        );
     }
-    if sheet.flag("MV2_USE_RDMA_FAST_PATH")? != Some(false) {
-        let peers = connected.min(sheet.number(&["MV2_POLLING_SET_LIMIT"])?.unwrap_or(if newer {
-            64
-        } else {
-            u64::MAX
-        }));
-        let (buffers, size) =
-            (sheet.number(&["MV2_NUM_RDMA_BUFFER"])?.unwrap_or(16), if newer { Bytes::kib(5) } else { vbuf });
-        let what = format!("fast path: {} x 2 x {buffers} x {size}", counted(peers, "peer"));
-        sheet.add(what, sheet.region(size.times(buffers)).times(2 * peers));
+    if !sheet.settings.is_off("MV2_USE_RDMA_FAST_PATH")? {
+        let peers = connected.min(
+            sheet
+                .settings
+                .number("MV2_POLLING_SET_LIMIT")?
+                .unwrap_or(if newer { 64 } else { u64::MAX }),
+        );
+        let (buffers, size) = (
+            sheet.settings.number("MV2_NUM_RDMA_BUFFER")?.unwrap_or(16),
+            if newer { Bytes::kib(5) } else { vbuf },
+        );
+        let ring = Row::buffers(
+            "fast path",
+            &[Factor::new(buffers, "buffer")],
+            size,
+            sheet.region(size.times(buffers)),
+        );
+        sheet.add(ring.times(2, "direction").times(peers, "peer"));
     }
     sheet.assume(format!(
         "buffers of {vbuf}; MVAPICH2 picks the size by CPU, adapter and job (MV2_VBUF_TOTAL_SIZE)"

@@ -4,37 +4,78 @@ pub mod messages;
 pub mod model;
 
 use super::library::{Library, VersionIn, export};
-use crate::{Cause, finding::Remedy};
+use crate::{cause::Cause, model::Settings, remedy::Remedy, version::Version};
+
+/// Advised for where the version is unknown: every setting exists in it, and none is its default.
+const USUAL: Version = Version::new(2, 19);
 
 pub static LIBRARY: Library = Library {
     title: "NCCL",
     files: &["libnccl", "librccl"],
     version_in: Some(VersionIn::FileName("libnccl.")),
-    settings: &["NCCL_IB_HCA", "NCCL_IB_GID_INDEX", "NCCL_IB_DISABLE", "NCCL_NET", "NCCL_SOCKET_IFNAME", "NCCL_CROSS_NIC", "NCCL_NET_GDR_LEVEL", "NCCL_DMABUF_ENABLE"],
-    cache_bound: |_, _| None,
-    cache_holds_pools: |_| false,
-    without_cache_bound: |_, _| {
-        vec![export("NCCL_MAX_NCHANNELS=4", "fewer connections and buffers; less bandwidth")]
+    settings: &[
+        "NCCL_IB_HCA",
+        "NCCL_IB_GID_INDEX",
+        "NCCL_IB_DISABLE",
+        "NCCL_NET",
+        "NCCL_SOCKET_IFNAME",
+        "NCCL_CROSS_NIC",
+        "NCCL_NET_GDR_LEVEL",
+        "NCCL_DMABUF_ENABLE",
+    ],
+    cache_bound: |_, _, _| None,
+    usual_versions: &[],
+    without_cache_bound: |_, _, _| {
+        vec![export(
+            "NCCL_MAX_NCHANNELS=4",
+            "fewer connections and buffers; less bandwidth",
+        )]
     },
-    remedies: |cause, _, evidence| match cause {
-        Cause::MaxQp | Cause::MaxCq => vec![export(
-            "NCCL_NCHANNELS_PER_NET_PEER=1 NCCL_IB_QPS_PER_CONNECTION=1",
-            "fewer connections for each peer; less send/recv bandwidth",
-        )],
+    remedies: |cause, version, evidence| match cause {
+        Cause::MaxQp | Cause::MaxCq => {
+            let changes = model::changes(
+                version.unwrap_or(USUAL),
+                Settings(&evidence.process.settings),
+            );
+            changes
+                .iter()
+                .map(|change| export(&change.settings, change.cost))
+                .collect()
+        }
         Cause::Shm => {
-            vec![export("NCCL_SHM_DISABLE=1", "GPUs of a node with no direct path use the network")]
+            vec![export(
+                "NCCL_SHM_DISABLE=1",
+                "GPUs of a node with no direct path use the network",
+            )]
         }
         Cause::GpuMemory | Cause::PciIsolation => {
-            let by_dmabuf = evidence.failure.as_ref().is_some_and(|failure| failure.request.dmabuf);
-            let narrow = by_dmabuf.then(|| export("NCCL_DMABUF_ENABLE=0", "keeps GPUDirect if the peer-memory module is loaded"));
-            let blunt = export("NCCL_NET_GDR_LEVEL=LOC", "no GPUDirect; buffers go through host memory");
+            let by_dmabuf = evidence
+                .failure
+                .as_ref()
+                .is_some_and(|failure| failure.request.dmabuf);
+            let narrow = by_dmabuf.then(|| {
+                export(
+                    "NCCL_DMABUF_ENABLE=0",
+                    "keeps GPUDirect if the peer-memory module is loaded",
+                )
+            });
+            let blunt = export(
+                "NCCL_NET_GDR_LEVEL=LOC",
+                "no GPUDirect; buffers go through host memory",
+            );
             narrow.into_iter().chain([blunt]).collect()
         }
         Cause::Addressing => {
-            vec![export("NCCL_CROSS_NIC=0", "if rails are not wired to each other: keeps each connection on one rail")]
+            vec![export(
+                "NCCL_CROSS_NIC=0",
+                "if rails are not wired to each other: keeps each connection on one rail",
+            )]
         }
         Cause::WrongTransport if evidence.driver().is_some_and(|driver| !driver.has_rc) => {
-            vec![Remedy::user("add the aws-ofi-nccl plugin to LD_LIBRARY_PATH", "its own transport needs RC, which this card lacks")]
+            vec![Remedy::user(
+                "add the aws-ofi-nccl plugin to LD_LIBRARY_PATH",
+                "its own transport needs RC, which this card lacks",
+            )]
         }
         _ => Vec::new(),
     },

@@ -1,115 +1,302 @@
-//! NCCL's network connections, from `transport/net_ib.cc`, `transport/net.cc` and `graph/paths.cc` at 2.27.7.
-//! A connection is one direction of one channel to one peer in one communicator.
+//! NCCL's network connections, from `transport/net_ib.cc`, `transport/net.cc`, `graph/paths.cc` and
+//! `graph/search.cc` at 2.27.7, and on EFA from aws-ofi-nccl 1.16. None of it was run.
+//!
+//! A connection is one direction of one channel to one peer in one communicator. A link here is
+//! the sending end of one connection and the receiving end of another.
 
 use crate::{
     drivers::Queue,
-    model::{Amounts, Change, Error, Model, Pattern, Per, Sheet},
-    stacks::Version,
+    evidence::Object,
+    model::{Amounts, Change, Error, Factor, Model, Pattern, Per, Product, Row, Settings, Sheet},
     units::{Bytes, counted},
+    version::Version,
 };
+
+const QPS_PER_CONNECTION: &str = "NCCL_IB_QPS_PER_CONNECTION";
+const CHANNELS_PER_PEER: &str = "NCCL_NCHANNELS_PER_NET_PEER";
+const SHARE_RESOURCES: &str = "NCCL_COMM_SPLIT_SHARE_RESOURCES";
 
 pub static MODEL: Model = Model {
     newest: Some(Version::new(2, 27)),
     estimate,
-    changes: |_| {
-        vec![
-            Change::new(
-                "one QP a connection",
-                "NCCL_IB_QPS_PER_CONNECTION=1",
-                "traffic spreads over fewer paths",
-            ),
-            Change::new(
-                "one channel a peer",
-                "NCCL_NCHANNELS_PER_NET_PEER=1 NCCL_IB_QPS_PER_CONNECTION=1",
-                "less send/recv bandwidth",
-            ),
-            Change::new("four channels", "NCCL_MAX_NCHANNELS=4", "less bandwidth in collectives"),
-        ]
-    },
+    changes,
     reads: &[
-        "NCCL_IB_QPS_PER_CONNECTION",
+        QPS_PER_CONNECTION,
+        CHANNELS_PER_PEER,
+        SHARE_RESOURCES,
         "NCCL_MAX_NCHANNELS",
         "NCCL_MAX_P2P_NCHANNELS",
-        "NCCL_NCHANNELS_PER_NET_PEER",
         "NCCL_BUFFSIZE",
-        "NCCL_NET_GDR_LEVEL",
+        "NCCL_P2P_NET_CHUNKSIZE",
+        "NCCL_GDR_FLUSH_DISABLE",
+        "NCCL_IB_MERGE_NICS",
+        "NCCL_PXN_DISABLE",
+        "NCCL_P2P_PXN_LEVEL",
         "NCCL_ALGO",
     ],
-    flavours: &[],
+    products: &[Product {
+        shares_version: true,
+        ..Product::named(&["rccl"])
+    }],
 };
 
 /// The buffers of the LL128 and LL protocols, beside NCCL_BUFFSIZE for Simple.
 const LOW_LATENCY: [Bytes; 2] = [Bytes(4_915_200), Bytes::kib(512)];
+/// The peers of one node that share a channel (NCCL_MAX_DEV_WORK_P2P_PER_BATCH).
+const PEERS_PER_BATCH: u64 = 8;
+
+/// Settings that only restore a default are listed only for a job that has left it.
+pub fn changes(version: Version, settings: Settings) -> Vec<Change> {
+    let is_raised = |name| settings.number(name).is_ok_and(|value| value > Some(1));
+    let changes = [
+        is_raised(QPS_PER_CONNECTION).then(|| {
+            Change::new("one QP a connection", format!("{QPS_PER_CONNECTION}=1"), "traffic spreads over fewer paths")
+        }),
+        settings.is_on("NCCL_PXN_DISABLE").is_ok_and(|is_on| is_on).then(|| {
+            Change::new("PXN", "NCCL_PXN_DISABLE=0", "a node's GPUs share connections; needs NVLink")
+        }),
+        // From 2.20 a large job has one channel a peer by itself.
+        (is_raised(CHANNELS_PER_PEER) || !version.since(2, 20)).then(|| {
+            Change::new("one channel a peer", format!("{CHANNELS_PER_PEER}=1"), "the default from 2.20 in large jobs; less send/recv bandwidth")
+        }),
+        version.since(2, 18).then(|| {
+            let cost = "communicators made by ncclCommSplit share connections, and must not run at the same time";
+            Change::new("shared connections", format!("{SHARE_RESOURCES}=1"), cost)
+        }),
+        Some(Change::new("four channels", "NCCL_MAX_NCHANNELS=4", "fewer rings and trees; less bandwidth in collectives")),
+    ];
+    changes.into_iter().flatten().collect()
+}
+
+/// What repeats every row of one communicator.
+#[derive(Clone, Copy)]
+struct Repeats {
+    communicators: u64,
+    /// The ports that are fused into one NIC. A connection has queues and regions on each.
+    ports: u64,
+}
+
+impl Repeats {
+    fn add(self, sheet: &mut Sheet, row: Row) {
+        sheet.add_for_each_adapter(
+            row.repeated(self.ports, "port")
+                .repeated(self.communicators, "communicator"),
+        );
+    }
+}
 
 fn estimate(sheet: &mut Sheet) -> Result<(), Error> {
-    if !sheet.driver.has_rc {
-        return Err(Error(format!(
-            "on {} NCCL runs through a plugin, which is not modelled",
-            sheet.driver.name
-        )));
-    }
-    sheet.needs.transport = "RC".into();
-    if sheet.job.nodes == 1 {
+    let (job, settings, is_efa) = (sheet.job, sheet.settings, !sheet.driver.has_rc);
+    sheet.needs.transport = if is_efa { "aws-ofi-nccl" } else { "RC" }.into();
+    if job.nodes == 1 {
         sheet.assume("the ranks of one node do not use the network");
         return Ok(());
     }
-    let both_ends = connection(sheet)?;
-    if sheet.job.pattern != Pattern::Collectives {
-        add_send_recv(sheet, both_ends)?;
+    let fuses = sheet.version.since(2, 20) && !settings.is_off("NCCL_IB_MERGE_NICS")?;
+    let repeats = Repeats {
+        communicators: if settings.is_on(SHARE_RESOURCES)? {
+            1
+        } else {
+            job.communicators
+        },
+        ports: if fuses { job.ports } else { 1 },
+    };
+    let channels = settings.number("NCCL_MAX_NCHANNELS")?.unwrap_or(32);
+    if is_efa {
+        add_efa_endpoints(sheet, repeats);
     }
-    let channels = sheet.number(&["NCCL_MAX_NCHANNELS"])?.unwrap_or(32);
-    let simple = Bytes(sheet.number(&["NCCL_BUFFSIZE"])?.unwrap_or(4 << 20));
-    let data = LOW_LATENCY.into_iter().fold(sheet.region(simple), |sum, size| sum.plus(sheet.region(size)));
-    let link = both_ends.plus(data.times(2)).times(channels);
-    sheet.per = Per::Node;
-    sheet.add_for_each_port(format!("rings: {} x 2 directions", counted(channels, "channel")), link);
-    if !sheet.setting("NCCL_ALGO").is_some_and(|algorithms| algorithms.eq_ignore_ascii_case("ring")) {
-        let links = (sheet.job.nodes - 1).min(3);
-        let what =
-            format!("trees: {} x {} x 2 directions", counted(channels, "channel"), counted(links, "link"));
-        sheet.add_for_each_port(what, link.times(links));
+    if job.pattern != Pattern::Collectives {
+        add_send_recv(sheet, repeats, channels)?;
     }
+    add_rings_and_trees(sheet, repeats, channels)?;
+    let communicators = match job.communicators {
+        1 => "one communicator (see --communicators)".into(),
+        several => format!("each of {several} communicators spans all ranks"),
+    };
     sheet.assume(format!(
-        "one communicator, with {}; NCCL picks the number by topology",
+        "{communicators}, with {}; NCCL picks the number by topology",
         counted(channels, "channel")
     ));
-    sheet.assume(
-        "buffers on the GPU count as pinned, as they do under a peer-memory module but not under dma-buf",
+    sheet.assume("buffers on the GPU count as pinned, as they do under a peer-memory module but not under dma-buf");
+    Ok(())
+}
+
+/// EFA is connectionless. Each communicator's thread opens, on each of the GPU's adapters, a CQ and
+/// an endpoint each for data and for control; and one more endpoint to set connections up.
+fn add_efa_endpoints(sheet: &mut Sheet, repeats: Repeats) {
+    sheet.adapters = (sheet.job.adapters / sheet.job.ppn).max(1);
+    let endpoint = sheet.objects(Object::Qp, 1);
+    let rail = endpoint.times(2).plus(sheet.objects(Object::Cq, 1));
+    repeats.add(sheet, Row::new("endpoints", rail));
+    sheet.add(
+        Row::new("connection manager", endpoint).repeated(repeats.communicators, "communicator"),
+    );
+    sheet.assume("the plugin uses its RDMA protocol, as on P5; SENDRECV has one endpoint fewer on each adapter");
+    sheet.leave_out_pools(
+        "the plugin's and libfabric's own buffers are left out, so MRs and bytes are lower bounds",
+    );
+}
+
+/// The queues and control buffers of links. `factors` says how many links there are.
+fn add_links(
+    sheet: &mut Sheet,
+    repeats: Repeats,
+    label: &str,
+    factors: &[Factor],
+) -> Result<(), Error> {
+    if !sheet.driver.has_rc {
+        return Ok(());
+    }
+    let version = sheet.version;
+    let qps = sheet
+        .settings
+        .number(QPS_PER_CONNECTION)?
+        .filter(|_| version.since(2, 10))
+        .unwrap_or(1);
+    let requests = if version.since(2, 12) && !version.since(2, 19) {
+        64
+    } else {
+        256
+    };
+    let pair = sheet.queue(Queue::Pair {
+        send: 2 * requests,
+        recv: requests,
+        inline: 0,
+    });
+    let fifo = sheet.region(Bytes::kib(if version.since(2, 19) { 128 } else { 32 }));
+    let sizes = sheet
+        .region(Bytes::kib(8))
+        .times(version.since(2, 20).into());
+    let end = pair
+        .times(qps)
+        .plus(sheet.queue(Queue::Completion(2 * requests * qps)))
+        .plus(fifo)
+        .plus(sizes);
+    let multiplied = |row: Row| {
+        factors
+            .iter()
+            .rfold(row, |row, factor| row.times(factor.count, factor.noun))
+    };
+    repeats.add(
+        sheet,
+        multiplied(Row::new(label, end).times(2, "direction")),
+    );
+    // Where GPUDirect is available, every receiving end has a loopback QP to flush the GPU's writes.
+    if !sheet.settings.is_on("NCCL_GDR_FLUSH_DISABLE")? {
+        let flush = pair.plus(sheet.region(Bytes(4)));
+        repeats.add(
+            sheet,
+            multiplied(Row::new(format!("{label}, flush"), flush)),
+        );
+    }
+    Ok(())
+}
+
+fn add_rings_and_trees(sheet: &mut Sheet, repeats: Repeats, channels: u64) -> Result<(), Error> {
+    // The plugin sets its own default.
+    let usual = if sheet.driver.has_rc {
+        4 << 20
+    } else {
+        8 << 20
+    };
+    let simple = Bytes(sheet.settings.number("NCCL_BUFFSIZE")?.unwrap_or(usual));
+    let protocols = [simple].into_iter().chain(LOW_LATENCY);
+    let buffers = protocols
+        .clone()
+        .map(|size| sheet.region(size))
+        .fold(sheet.nothing, Amounts::plus);
+    let is_rings_only = sheet
+        .settings
+        .text("NCCL_ALGO")
+        .is_some_and(|list| list.eq_ignore_ascii_case("ring"));
+    // A node has one link in a ring, and in a tree one to its parent and one to each of two children.
+    let (label, links) = match is_rings_only {
+        true => ("rings", 1),
+        false => ("rings and trees", 1 + (sheet.job.nodes - 1).min(3)),
+    };
+    let factors = [
+        Factor::new(channels, "channel"),
+        Factor::new(links, "link"),
+        Factor::new(2, "direction"),
+    ];
+    sheet.per = Per::Node;
+    add_links(sheet, repeats, label, &factors[..2])?;
+    let all = buffers.times(channels).times(2 * links);
+    repeats.add(
+        sheet,
+        Row::buffers("ring and tree buffers", &factors, protocols.sum(), all),
     );
     Ok(())
 }
 
-/// The sending end of one connection and the receiving end of another, without their data buffers.
-fn connection(sheet: &Sheet) -> Result<Amounts, Error> {
-    let qps =
-        sheet.number(&["NCCL_IB_QPS_PER_CONNECTION"])?.filter(|_| sheet.version.since(2, 10)).unwrap_or(1);
-    let flush = u64::from(!matches!(sheet.setting("NCCL_NET_GDR_LEVEL"), Some("0" | "LOC")));
-    let scale = if sheet.version.since(2, 12) && !sheet.version.since(2, 19) { 1 } else { 4 };
-    let pairs =
-        sheet.queue(Queue::Pair { send: 128 * scale, recv: 64 * scale, inline: 0 }).times(2 * qps + flush);
-    let fifo = sheet.region(Bytes::kib(32 * if sheet.version.since(2, 19) { 4 } else { 1 }));
-    let sizes = sheet.region(Bytes::kib(8)).times(sheet.version.since(2, 20).into());
-    let end = sheet.queue(Queue::Completion(128 * scale * qps)).plus(fifo).plus(sizes);
-    Ok(pairs.plus(end.times(2)).plus(sheet.region(Bytes(4)).times(flush)))
-}
-
-fn add_send_recv(sheet: &mut Sheet, both_ends: Amounts) -> Result<(), Error> {
-    if !sheet.version.since(2, 7) {
+fn add_send_recv(sheet: &mut Sheet, repeats: Repeats, channels: u64) -> Result<(), Error> {
+    let (job, settings, version) = (sheet.job, sheet.settings, sheet.version);
+    if !version.since(2, 7) {
         return Err(Error(format!(
-            "NCCL {} has no send and receive; its only pattern is collectives",
-            sheet.version
+            "NCCL {version} has no send and receive; its only pattern is collectives"
         )));
     }
-    let channels = sheet.number(&["NCCL_MAX_P2P_NCHANNELS"])?.unwrap_or(32);
-    let crowded = sheet.version.since(2, 20) && 2 * sheet.job.ranks() > 4 * channels;
-    let each = sheet.number(&["NCCL_NCHANNELS_PER_NET_PEER"])?.unwrap_or(if crowded { 1 } else { 2 });
-    let peers = sheet.job.peers().remote;
-    let what = format!("{} x {} x 2 directions", counted(peers, "peer"), counted(each, "channel"));
-    sheet.add_for_each_port(what, both_ends.times(peers).times(each));
-    let what = format!("shared buffers: 2 x {} x 2 MiB", counted(channels, "channel"));
-    sheet.add(what, sheet.region(Bytes::mib(2 * channels)).times(2));
-    if sheet.version.since(2, 12) && sheet.job.ppn > 1 {
-        sheet.assume("ranks do not share connections; with PXN they do, and need up to ppn times fewer");
-    }
+    let channels = settings
+        .number("NCCL_MAX_P2P_NCHANNELS")?
+        .unwrap_or(channels)
+        .min(channels);
+    let is_crowded = version.since(2, 20) && 2 * job.ranks() > 4 * channels;
+    let for_each_peer = settings
+        .number(CHANNELS_PER_PEER)?
+        .unwrap_or(if is_crowded { 1 } else { 2 });
+    let peers = match uses_pxn(sheet)? {
+        true if job.pattern == Pattern::AllToAll => Factor::new(
+            job.peers().nodes * job.ppn.div_ceil(PEERS_PER_BATCH),
+            "peer",
+        ),
+        _ => Factor::new(job.peers().remote, "peer"),
+    };
+    add_links(
+        sheet,
+        repeats,
+        "send/recv",
+        &[peers, Factor::new(for_each_peer, "channel")],
+    )?;
+    let usual = if sheet.driver.has_rc {
+        128 << 10
+    } else {
+        512 << 10
+    };
+    let chunk = Bytes(settings.number("NCCL_P2P_NET_CHUNKSIZE")?.unwrap_or(usual));
+    let counts = [
+        Factor::new(2, "direction"),
+        Factor::new(channels, "channel"),
+        Factor::new(16, "step"),
+    ];
+    let both = sheet.region(chunk.times(16 * channels)).times(2);
+    repeats.add(
+        sheet,
+        Row::buffers("send/recv buffers", &counts, chunk, both),
+    );
     Ok(())
+}
+
+/// Under PXN a GPU hands its sends to the local GPU on the receiver's rail, so each rank connects to
+/// one rank of every other node. NCCL uses it wherever the hardware allows, which a plan cannot
+/// see: it is taken to be on in nodes with several adapters.
+fn uses_pxn(sheet: &mut Sheet) -> Result<bool, Error> {
+    let (job, settings) = (sheet.job, sheet.settings);
+    let is_possible = sheet.version.since(2, 12)
+        && sheet.driver.has_rc
+        && job.pattern == Pattern::AllToAll
+        && job.ppn > 1;
+    let is_disabled = settings.flag("NCCL_PXN_DISABLE")?;
+    if !is_possible
+        || is_disabled == Some(true)
+        || settings.number("NCCL_P2P_PXN_LEVEL")? == Some(0)
+    {
+        return Ok(false);
+    }
+    let is_on = job.adapters > 1 || is_disabled == Some(false);
+    let factor = job.ppn.min(PEERS_PER_BATCH);
+    sheet.assume(match is_on {
+        true => format!("PXN is on, which needs NVLink; without it a rank has {factor} times the peers (NCCL_PXN_DISABLE=1)"),
+        false => format!("PXN is off; with NVLink it is on, and a rank has 1/{factor} of the peers (NCCL_PXN_DISABLE=0)"),
+    });
+    Ok(is_on)
 }

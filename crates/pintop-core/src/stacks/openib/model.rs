@@ -4,12 +4,18 @@
 use super::{TWO_QUEUES, XRC_QUEUES, has_xrc};
 use crate::{
     drivers::Queue,
-    model::{Amounts, Cache, Change, Error, Model, Sheet},
-    stacks::{StackId, Version},
-    units::{Bytes, count, counted},
+    evidence::Object,
+    model::{
+        Amounts, Cache, Change, Error, Factor, Job, Model, Pattern, Product, Row, Settings, Sheet,
+    },
+    stack_id::StackId,
+    units::Bytes,
+    version::Version,
 };
 
 const QUEUES: &str = "OMPI_MCA_btl_openib_receive_queues";
+const INCLUDE: &str = "OMPI_MCA_btl_openib_if_include";
+const RESIZE: &str = "OMPI_MCA_btl_openib_enable_srq_resize";
 
 pub static MODEL: Model = Model {
     newest: Some(Version::new(4, 1)),
@@ -18,22 +24,44 @@ pub static MODEL: Model = Model {
     reads: &[
         QUEUES,
         "OMPI_MCA_btl",
+        INCLUDE,
+        RESIZE,
         "OMPI_MCA_btl_openib_free_list_inc",
         "OMPI_MCA_btl_openib_use_eager_rdma",
         "OMPI_MCA_mpi_preconnect_mpi",
         "OMPI_MCA_mpi_leave_pinned",
         "OMPI_MCA_mpool_rdma_rcache_size_limit",
     ],
-    flavours: &[],
+    products: &[Product {
+        shares_version: true,
+        ..Product::open_mpi(|version, driver| {
+            driver.native.is_none() && version.is_some_and(|it| !it.since(4, 0))
+        })
+    }],
 };
 
-fn changes(version: Version) -> Vec<Change> {
+fn changes(version: Version, _: Settings) -> Vec<Change> {
     let queues = |title, list: &str, cost| Change::new(title, format!("{QUEUES}={list}"), cost);
-    let ucx = Change::new("UCX", "OMPI_MCA_pml=ucx OMPI_MCA_btl=^openib", "Open MPI must be built with it");
-    let ucx = version.since(3, 0).then_some(Change { stack: Some(StackId::Ucx), ..ucx });
+    let ucx = Change::new(
+        "UCX",
+        "OMPI_MCA_pml=ucx OMPI_MCA_btl=^openib",
+        "Open MPI must be built with it",
+    );
+    let ucx = version.since(3, 0).then_some(Change {
+        stack: Some(StackId::Ucx),
+        ..ucx
+    });
     let others = [
-        queues("XRC", XRC_QUEUES, "Open MPI must be built with XRC; it saves queue pairs, but little memory"),
-        queues("two queues", TWO_QUEUES, "small messages take large buffers; not with RoCE or iWARP"),
+        queues(
+            "XRC",
+            XRC_QUEUES,
+            "Open MPI must be built with XRC; it saves queue pairs, but little memory",
+        ),
+        queues(
+            "two queues",
+            TWO_QUEUES,
+            "small messages take large buffers; not with RoCE or iWARP",
+        ),
         queues(
             "one queue",
             "S,65536,256,192,64",
@@ -45,7 +73,9 @@ fn changes(version: Version) -> Vec<Change> {
 
 fn default_queues(version: Version) -> &'static str {
     match (version.major, version.minor, version.patch) {
-        (2.., ..) => "S,128,256,192,128:S,2048,1024,1008,64:S,12288,1024,1008,64:S,65536,1024,1008,64",
+        (2.., ..) => {
+            "S,128,256,192,128:S,2048,1024,1008,64:S,12288,1024,1008,64:S,65536,1024,1008,64"
+        }
         (_, ..6, _) | (_, 6, Some(..5)) | (_, 7, Some(..2)) => {
             "P,128,256,192,128:S,2048,256,128,32:S,12288,256,128,32:S,65536,256,128,32"
         }
@@ -53,37 +83,60 @@ fn default_queues(version: Version) -> &'static str {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    PerPeer,
+    Shared,
+    Xrc,
+}
+
 /// One entry of `btl_openib_receive_queues`.
 struct Receive {
-    /// `P`, `S` or `X`.
-    kind: char,
+    kind: Kind,
     size: u64,
     buffers: u64,
     /// Further receives that a `P` queue posts for flow control.
     reserve: u64,
     sends: u64,
+    /// What a shared queue posts at first. It doubles that whenever it runs low.
+    first_posted: u64,
 }
 
 impl Receive {
     fn parse(entry: &str) -> Option<Self> {
         let mut fields = entry.split(',').map(str::trim);
-        let kind = fields.next()?.to_ascii_uppercase().parse().ok().filter(|kind| "PSX".contains(*kind))?;
-        let numbers: Vec<u64> =
-            fields.map(|field| field.parse().ok().filter(|n| *n < 1 << 28)).collect::<Option<_>>()?;
-        let (size, buffers, given) =
-            (*numbers.first()?, *numbers.get(1)?, |index: usize| numbers.get(index).copied());
+        let kind = match fields.next()? {
+            "P" | "p" => Kind::PerPeer,
+            "S" | "s" => Kind::Shared,
+            "X" | "x" => Kind::Xrc,
+            _ => return None,
+        };
+        let numbers: Vec<u64> = fields
+            .map(|field| field.parse().ok().filter(|n| *n < 1 << 28))
+            .collect::<Option<_>>()?;
+        let (size, buffers, given) = (*numbers.first()?, *numbers.get(1)?, |index: usize| {
+            numbers.get(index).copied()
+        });
         let low = given(2).unwrap_or(buffers - buffers / 4);
         if buffers <= low || numbers.len() > 6 {
             return None;
         }
         let (reserve, sends) = match kind {
-            'P' => (
+            Kind::PerPeer => (
                 given(4).or((2 * buffers).checked_div(given(3).unwrap_or(2 * (buffers - low))))?,
                 buffers + 1,
             ),
             _ => (0, given(3).unwrap_or(low / 4)),
         };
-        Some(Self { kind, size, buffers, reserve, sends })
+        let first_posted = given(4).unwrap_or(buffers / 4).clamp(1, buffers);
+        Some(Self {
+            kind,
+            size,
+            buffers,
+            reserve,
+            sends,
+            first_posted,
+        })
     }
 
     fn buffer(&self) -> Bytes {
@@ -92,7 +145,10 @@ impl Receive {
 }
 
 fn receive_queues(sheet: &Sheet) -> Result<Vec<Receive>, Error> {
-    let list = sheet.setting(QUEUES).unwrap_or(default_queues(sheet.version));
+    let list = sheet
+        .settings
+        .text(QUEUES)
+        .unwrap_or(default_queues(sheet.version));
     let bad = |entry| {
         Error(format!(
             "`{entry}` in {QUEUES} is not a queue; write P, S or X, then size,buffers[,low,...] with low under buffers"
@@ -102,7 +158,10 @@ fn receive_queues(sheet: &Sheet) -> Result<Vec<Receive>, Error> {
         .split(':')
         .map(|entry| Receive::parse(entry).ok_or_else(|| bad(entry)))
         .collect::<Result<_, _>>()?;
-    let xrc = queues.iter().filter(|queue| queue.kind == 'X').count();
+    let xrc = queues
+        .iter()
+        .filter(|queue| queue.kind == Kind::Xrc)
+        .count();
     if xrc > 0 {
         if xrc < queues.len() {
             return Err(Error(format!("{QUEUES} cannot mix X queues with P or S")));
@@ -127,89 +186,207 @@ fn estimate(sheet: &mut Sheet) -> Result<(), Error> {
     }
     sheet.require(sheet.driver.has_rc, "RC transport")?;
     let queues = receive_queues(sheet)?;
-    let mut job = sheet.job.clone();
-    if sheet.flag("OMPI_MCA_mpi_preconnect_mpi")? == Some(true) {
-        job.pattern = crate::plan::Pattern::AllToAll;
-    }
-    let local = if has_shared_memory(sheet) { 0 } else { job.peers().local };
-    let peers = job.peers().remote + local;
-    let xrc = queues[0].kind == 'X';
-    sheet.needs.transport = if xrc { "XRC" } else { "RC" }.into();
-    if xrc {
-        let nodes = job.peers().nodes + local.min(1);
-        let send = (queues.iter().map(|queue| queue.sends).sum::<u64>() * job.ppn).min(16_351);
-        let pair = sheet
-            .queue(Queue::Pair { send, recv: 0, inline: 128 })
-            .plus(Amounts { qp_count: 1, ..sheet.nothing });
-        sheet.add_for_each_port(format!("{} x 2 XRC QPs", counted(nodes, "node")), pair.times(nodes));
+    sheet.open_every_adapter(INCLUDE);
+    sheet.needs.buffer_cost.adapters = sheet.adapters;
+    let preconnects = sheet.settings.is_on("OMPI_MCA_mpi_preconnect_mpi")?;
+    let pattern = if preconnects {
+        Pattern::AllToAll
     } else {
-        let pairs = queues.iter().enumerate().map(|(index, queue)| Queue::Pair {
-            send: queue.sends,
-            recv: if queue.kind == 'P' { queue.buffers + queue.reserve } else { 0 },
-            inline: if index == 0 || index + 1 == queues.len() { 128 } else { 0 },
-        });
-        let what = format!("{} x {}", counted(peers, "peer"), counted(queues.len() as u64, "RC QP"));
-        sheet.add_for_each_port(what, sheet.queues(&pairs.collect::<Vec<_>>()).times(peers));
+        sheet.job.pattern
+    };
+    let reach = Job {
+        pattern,
+        ..sheet.job.clone()
+    }
+    .peers();
+    let local = if has_shared_memory(sheet) {
+        0
+    } else {
+        reach.local
+    };
+    let peers = reach.remote + local;
+    if queues[0].kind == Kind::Xrc {
+        add_xrc(sheet, &queues, reach.nodes + local.min(1));
+    } else {
+        add_rc(sheet, &queues, peers);
     }
     add_pools(sheet, &queues, peers)?;
-
-    // Room is made for every peer that is known, connected or not.
-    let entries = queues.iter().map(|queue| match queue.kind {
-        'S' => queue.buffers + queue.sends,
-        _ => (queue.buffers + queue.reserve).saturating_mul(job.ranks()).min(1 << 30),
-    });
-    sheet.add("completion queues", sheet.queue(Queue::Completion(entries.sum::<u64>().max(1000))).times(2));
+    add_completion_queues(sheet, &queues);
     if sheet.version.since(2, 0) {
-        let udcm = sheet.queues(&[
-            Queue::Pair { send: 512, recv: 512, inline: 0 },
-            Queue::Completion(512),
-            Queue::Completion(512),
-        ]);
-        sheet.add_for_each_port("connection manager", udcm.plus(sheet.region(Bytes::kib(256))));
+        let datagrams = Queue::Datagram {
+            send: 1,
+            recv: 512,
+            inline: 0,
+        };
+        let udcm = sheet.queues(&[datagrams, Queue::Completion(512), Queue::Completion(512)]);
+        sheet.add_for_each_port(Row::new(
+            "connection manager",
+            udcm.plus(sheet.region(Bytes::kib(64))),
+        ));
     }
     let limit = sheet
-        .size(&["OMPI_MCA_mpool_rdma_rcache_size_limit"])?
-        .filter(|limit| limit.0 > 0 && !sheet.version.since(1, 7));
-    let off = sheet.flag("OMPI_MCA_mpi_leave_pinned")? == Some(false);
-    sheet.needs.cache = Cache { regions: off.then_some(0), bytes: limit };
-    sheet.assume("shared receive queues have grown to their full size; send pools stay at their first step");
-    if job.buffers.is_some() {
-        sheet.assume(
-            "openib evicts idle buffers when a registration fails, so a full table may only slow it down",
-        );
+        .settings
+        .size("OMPI_MCA_mpool_rdma_rcache_size_limit")?;
+    sheet.needs.cache = match sheet.settings.is_off("OMPI_MCA_mpi_leave_pinned")? {
+        true => Cache::OFF,
+        false => Cache {
+            regions: None,
+            bytes: limit.filter(|limit| limit.0 > 0 && !sheet.version.since(1, 7)),
+        },
+    };
+    sheet.needs.checked = sheet.driver.name == "mlx5"
+        && sheet.version.since(4, 1)
+        && sheet.settings.text(QUEUES).is_none();
+    if sheet.job.buffers.is_some() {
+        sheet.assume("openib evicts idle buffers when a registration fails, so a full table may only slow it down");
     }
     Ok(())
 }
 
-fn add_pools(sheet: &mut Sheet, queues: &[Receive], peers: u64) -> Result<(), Error> {
-    let step = sheet.number(&["OMPI_MCA_btl_openib_free_list_inc"])?.unwrap_or(32);
-    for queue in queues {
-        let (buffer, posted) = (queue.buffer(), queue.buffers + queue.reserve);
-        let each = format!("{} x {} B", count(posted), count(buffer.0));
-        if queue.kind == 'P' {
-            let pool = sheet.pool(posted * peers, buffer, 8, step);
-            sheet.add_for_each_port(format!("P queue: {} x {each}", counted(peers, "peer")), pool);
-        } else {
-            let pool = sheet
-                .pool(posted, buffer, 8, step)
-                .plus(sheet.queue(Queue::Shared(queue.buffers + queue.sends)));
-            sheet.add_for_each_port(format!("{} queue: {each}", queue.kind), pool);
+/// `max_inline_data` in `mca-btl-openib-device-params.ini`.
+fn inline(sheet: &Sheet) -> u64 {
+    if sheet.driver.has_dc { 256 } else { 128 }
+}
+
+fn add_xrc(sheet: &mut Sheet, queues: &[Receive], nodes: u64) {
+    sheet.needs.transport = "XRC".into();
+    let send = (queues.iter().map(|queue| queue.sends).sum::<u64>() * sheet.job.ppn).min(16_351);
+    let sender = sheet.queue(Queue::Pair {
+        send,
+        recv: 0,
+        inline: inline(sheet),
+    });
+    let both = sender.plus(sheet.objects(Object::Qp, 1));
+    sheet.add_for_each_port(Row::pairs("XRC QP", both).times(nodes, "node"));
+}
+
+fn add_rc(sheet: &mut Sheet, queues: &[Receive], peers: u64) {
+    sheet.needs.transport = "RC".into();
+    let all_are_shared = queues.iter().all(|queue| queue.kind == Kind::Shared);
+    let pairs = queues.iter().enumerate().map(|(index, queue)| {
+        let is_last = index + 1 == queues.len();
+        Queue::Pair {
+            // With no `P` queue, the last one also carries flow control.
+            send: queue.sends + u64::from(is_last && all_are_shared),
+            recv: if queue.kind == Kind::PerPeer {
+                queue.buffers + queue.reserve
+            } else {
+                0
+            },
+            inline: if index == 0 || is_last {
+                inline(sheet)
+            } else {
+                0
+            },
         }
+    });
+    let pairs = sheet.queues(&pairs.collect::<Vec<_>>());
+    sheet.add_for_each_port(Row::pairs("RC QP", pairs).times(peers, "peer"));
+    if sheet.version.since(2, 0) {
+        sheet.add_for_each_port(Row::new("loopback, for atomics", pairs));
     }
+}
+
+/// A `P` or `X` queue makes room for every peer that is known, connected or not.
+fn add_completion_queues(sheet: &mut Sheet, queues: &[Receive]) {
+    let entries = queues.iter().map(|queue| match queue.kind {
+        Kind::Shared => queue.buffers + queue.sends,
+        _ => (queue.buffers + queue.reserve)
+            .saturating_mul(sheet.job.ranks())
+            .min(1 << 30),
+    });
+    let least = if sheet.version.since(1, 6) {
+        8192
+    } else {
+        1000
+    };
+    let one = sheet.queue(Queue::Completion(entries.sum::<u64>().max(least)));
+    sheet.add_for_each_adapter(Row::new("completion queues", one.times(2)));
+}
+
+/// Every pool starts with so many buffers (`btl_openib_free_list_num`).
+const FIRST_BUFFERS: u64 = 8;
+/// The peers that get a ring of their own, and that ring's buffers.
+const EAGER_PEERS: u64 = 16;
+const EAGER_BUFFERS: u64 = 17;
+const EAGER_BUFFER: Bytes = Bytes(12_352);
+
+fn add_pools(sheet: &mut Sheet, queues: &[Receive], peers: u64) -> Result<(), Error> {
+    let step = sheet
+        .settings
+        .number("OMPI_MCA_btl_openib_free_list_inc")?
+        .unwrap_or(32);
+    let starts_small = sheet.version.since(1, 5) && !sheet.settings.is_off(RESIZE)?;
+    let (mut shared_queues, mut growth) = (sheet.nothing, Bytes(0));
+    for queue in queues {
+        let buffer = queue.buffer();
+        let row = if queue.kind == Kind::PerPeer {
+            let posted = queue.buffers + queue.reserve;
+            let counts = [Factor::new(peers, "peer"), Factor::new(posted, "buffer")];
+            Row::buffers(
+                "P queue",
+                &counts,
+                buffer,
+                sheet.pool(posted * peers, buffer, FIRST_BUFFERS, step),
+            )
+        } else {
+            let posted = if starts_small {
+                queue.first_posted
+            } else {
+                queue.buffers
+            };
+            growth += buffer
+                .times(queue.buffers - posted)
+                .times(sheet.adapters * sheet.job.ports);
+            shared_queues =
+                shared_queues.plus(sheet.queue(Queue::Shared(queue.buffers + queue.sends)));
+            let pool = sheet.pool(posted, buffer, FIRST_BUFFERS, step);
+            Row::buffers(
+                "shared queue",
+                &[Factor::new(posted, "buffer")],
+                buffer,
+                pool,
+            )
+        };
+        sheet.add_for_each_port(row);
+    }
+    sheet.add_for_each_port(Row::new("shared receive queues", shared_queues));
     let sends = queues
         .iter()
-        .fold(sheet.region(Bytes(1)), |sum, queue| sum.plus(sheet.region(queue.buffer().times(8))));
-    sheet.add("send and control pools", sends);
-    if sheet.flag("OMPI_MCA_btl_openib_use_eager_rdma")? != Some(false) {
-        let what = format!("eager RDMA: {} x 17 x 12,352 B", counted(peers.min(16), "peer"));
-        sheet.add_for_each_port(what, sheet.region(Bytes(17 * 12_352)).times(peers.min(16)));
+        .map(|queue| sheet.region(queue.buffer().times(FIRST_BUFFERS)));
+    let sends = sends.fold(sheet.region(Bytes(1)), Amounts::plus);
+    sheet.add_for_each_adapter(Row::new("send and control pools", sends));
+    // Small messages keep to one adapter.
+    if !sheet
+        .settings
+        .is_off("OMPI_MCA_btl_openib_use_eager_rdma")?
+    {
+        let ring = sheet.region(EAGER_BUFFER.times(EAGER_BUFFERS));
+        let row = Row::buffers(
+            "eager RDMA",
+            &[Factor::new(EAGER_BUFFERS, "buffer")],
+            EAGER_BUFFER,
+            ring,
+        );
+        sheet.add(row.times(peers.min(EAGER_PEERS), "peer"));
     }
+    if growth > Bytes(0) {
+        sheet.assume(format!(
+            "shared queues keep their first size; under load they add up to {growth} a rank \
+             (--set btl_openib_enable_srq_resize=0 plans for that)"
+        ));
+    }
+    sheet.assume("send pools keep their first size");
     Ok(())
 }
 
 fn has_shared_memory(sheet: &Sheet) -> bool {
-    let named = |list: &str| list.split(',').any(|btl| matches!(btl.trim(), "sm" | "vader" | "smcuda"));
-    sheet
-        .setting("OMPI_MCA_btl")
-        .is_none_or(|list| list.strip_prefix('^').map_or_else(|| named(list), |excluded| !named(excluded)))
+    let named = |list: &str| {
+        list.split(',')
+            .any(|btl| matches!(btl.trim(), "sm" | "vader" | "smcuda"))
+    };
+    sheet.settings.text("OMPI_MCA_btl").is_none_or(|list| {
+        list.strip_prefix('^')
+            .map_or_else(|| named(list), |excluded| !named(excluded))
+    })
 }

@@ -6,10 +6,28 @@ const NONE_FREE: &str = "every hardware context of the card is taken";
 
 pub static MESSAGES: &[Message] = &[
     fails("assign_context command failed", "assign_context"),
-    implies("PSM2 can't open hfi unit|PSM2 can't open unit|can't open /dev/ipath", "psm_ep_open"),
-    implies("PSM was unable to open an endpoint|PSM2 was unable to open an endpoint", "psm_ep_open").block(),
-    sign("No free contexts|No free InfiniPath contexts", Proves, HwContexts, NONE_FREE),
-    sign("assign_context command failed", Suggests, HwContexts, NONE_FREE).then(": Device or resource busy"),
+    implies(
+        "PSM2 can't open hfi unit|PSM2 can't open unit|can't open /dev/ipath",
+        "psm_ep_open",
+    ),
+    implies(
+        "PSM was unable to open an endpoint|PSM2 was unable to open an endpoint",
+        "psm_ep_open",
+    )
+    .block(),
+    sign(
+        "No free contexts|No free InfiniPath contexts",
+        Proves,
+        HwContexts,
+        NONE_FREE,
+    ),
+    sign(
+        "assign_context command failed",
+        Suggests,
+        HwContexts,
+        NONE_FREE,
+    )
+    .then(": Device or resource busy"),
     // These are mapped with MAP_LOCKED, for which EAGAIN means RLIMIT_MEMLOCK (mmap(2)).
     sign(
         "userinit: mmap of",
@@ -35,5 +53,8 @@ pub static MESSAGES: &[Message] = &[
         "PSM's device is missing: no such card, or its driver is not loaded",
     ),
     mention("hfi_userinit|hfi unit", Fact::Driver("hfi1")),
-    mention("ipath_userinit|/dev/ipath|InfiniPath contexts", Fact::Driver("qib")),
+    mention(
+        "ipath_userinit|/dev/ipath|InfiniPath contexts",
+        Fact::Driver("qib"),
+    ),
 ];

@@ -11,12 +11,16 @@ pub static LIBRARY: Library = Library {
     files: &["libpsm2.", "libpsm_infinipath.", "libinfinipath."],
     version_in: None,
     settings: &[],
-    cache_bound: |_, _| None,
-    cache_holds_pools: |_| false,
-    without_cache_bound: |_, _| Vec::new(),
+    cache_bound: |_, _, _| None,
+    usual_versions: &[],
+    without_cache_bound: |_, _, _| Vec::new(),
     remedies: |cause, _, evidence| match cause {
         Cause::HwContexts => {
-            let psm = if evidence.driver().is_some_and(|driver| driver.name == "qib") { "PSM" } else { "PSM2" };
+            let psm = if evidence.driver().is_some_and(|driver| driver.name == "qib") {
+                "PSM"
+            } else {
+                "PSM2"
+            };
             let sharing = format!("{psm}_SHAREDCONTEXTS=1 {psm}_RANKS_PER_CONTEXT=2");
             vec![export(&sharing, "ranks share contexts; lower message rate")]
         }

@@ -2,7 +2,7 @@
 
 use crate::{
     Cause::*,
-    evidence::{Errno, CallKind, Strength::*, ReadFrom},
+    evidence::{CallKind, Errno, ReadFrom, Strength::*},
     stacks::message::*,
 };
 
@@ -21,7 +21,12 @@ pub static MESSAGES: &[Message] = &[
         .after(r"(?:(?<call>\w+)(?:\([^)]*\))? ?(?:create )?failed(?: \([^)]*\))?: )?")
         .errno(Errno::EMFILE),
     implies(SHM_FULL, "shm_open"),
-    sign(SHM_FULL, Suggests, Shm, "UCX could not fill its file in /dev/shm"),
+    sign(
+        SHM_FULL,
+        Suggests,
+        Shm,
+        "UCX could not fill its file in /dev/shm",
+    ),
     implies(
         "failed to register address|failed to register user buffer|failed to register region",
         "ibv_reg_mr",
@@ -29,7 +34,8 @@ pub static MESSAGES: &[Message] = &[
     implies(POOL, "ibv_reg_mr").then(ADAPTER_POOL),
     implies(POOL, "shmget").then(r" \(name=mm_"),
     implies("Failed to create UCP worker", "ucp_worker_create"),
-    implies("ucp_ep_create(proc", "ucp_ep_create").then(r"=\d+\) failed: (?:Input/output|Out of mem)"),
+    implies("ucp_ep_create(proc", "ucp_ep_create")
+        .then(r"=\d+\) failed: (?:Input/output|Out of mem)"),
     // From 1.5 (uct_ib_md_print_mem_reg_err_msg) a finite limit is appended to this very line.
     sign(
         "reg_mr(address=",
@@ -39,7 +45,13 @@ pub static MESSAGES: &[Message] = &[
     )
     .then(r"[^)]*\) failed: Cannot allocate memory")
     .holds(Holds::WithoutLimit),
-    sign(POOL, Allows, Hugepages, "UCX tries huge pages first for its buffer pools").then(ADAPTER_POOL),
+    sign(
+        POOL,
+        Allows,
+        Hugepages,
+        "UCX tries huge pages first for its buffer pools",
+    )
+    .then(ADAPTER_POOL),
     sign(POOL, Excludes, BadAddress, "the buffer is UCX's own").then(ADAPTER_POOL),
     // SHM_HUGETLB is 0x800.
     sign(
@@ -56,11 +68,26 @@ pub static MESSAGES: &[Message] = &[
         Shm,
         "UCX found the System V limit reached",
     ),
-    sign("mlx5dv_devx_alloc_uar(", Suggests, HwContexts, "the firmware gave no doorbell page; PF_LOG_BAR_SIZE in mlxconfig sets their number")
-        .then(r"[^)]*\)[^:]{0,20} failed: Cannot allocate memory")
-        .holds(Holds::For(&[CallKind::Context])),
-    sign("= UCT_UD_MIN_INLINE", Hints, WrongTransport, "the card has less inline data than UCX's UD needs"),
-    sign("= UCT_UD_MIN_INLINE", Allows, QueueSize, "the card has less inline data than UCX's UD needs"),
+    sign(
+        "mlx5dv_devx_alloc_uar(",
+        Suggests,
+        HwContexts,
+        "the firmware gave no doorbell page; PF_LOG_BAR_SIZE in mlxconfig sets their number",
+    )
+    .then(r"[^)]*\)[^:]{0,20} failed: Cannot allocate memory")
+    .holds(Holds::For(&[CallKind::Context])),
+    sign(
+        "= UCT_UD_MIN_INLINE",
+        Hints,
+        WrongTransport,
+        "the card has less inline data than UCX's UD needs",
+    ),
+    sign(
+        "= UCT_UD_MIN_INLINE",
+        Allows,
+        QueueSize,
+        "the card has less inline data than UCX's UD needs",
+    ),
     sign(
         "no usable transports/devices",
         Hints,
@@ -82,7 +109,10 @@ pub static MESSAGES: &[Message] = &[
         "ucx send failed|ucx recv failed|ucx function returned with failed status",
         "MPI got an error from UCX",
     ),
-    lost_peer("Transport retry count exceeded", "retries to a peer ran out"),
+    lost_peer(
+        "Transport retry count exceeded",
+        "retries to a peer ran out",
+    ),
     unready_peer("RNR retry count exceeded"),
     lost_peer(
         "send completion with error|Endpoint timeout|Connection reset by remote peer",
@@ -106,6 +136,10 @@ pub static MESSAGES: &[Message] = &[
     ),
     mention("mlx5dv_devx_", Fact::Driver("mlx5")),
     version("UCX|UCT|UCP"),
-    fact("UCX INFO Version|# Library version:", Fact::Version, r" (?<value>1\.\d+\.\d+)"),
+    fact(
+        "UCX INFO Version|# Library version:",
+        Fact::Version,
+        r" (?<value>1\.\d+\.\d+)",
+    ),
     mention("]=ib/", Fact::VersionUpTo(1, 6)),
 ];

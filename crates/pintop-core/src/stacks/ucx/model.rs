@@ -1,27 +1,25 @@
-//! UCX's interfaces, queues and buffer pools, from `ib_iface.c`, `rc_iface.c`, `dc_mlx5.c` and `ud_iface.c`
-//! at 1.18.1, and its choice of transport from `ucp/wireup/select.c`.
+//! What a rank needs under UCX: the interfaces that it opens, and the one that carries its messages.
+//! The choice among them is from `ucp/wireup/select.c`.
 
+use super::{
+    cache::{self, RELAXED_ORDERING},
+    interface::{self, Interface, Pool},
+    transports::{Kind, List, Transport},
+};
 use crate::{
-    drivers::Queue,
-    model::{Amounts, Cache, Change, Error, Model, Sheet},
-    stacks::Version,
+    evidence::Object,
+    model::{Amounts, BufferCost, Change, Error, Factor, Model, Product, Row, Settings, Sheet},
     units::{Bytes, count, counted},
+    version::Version,
 };
 
 pub static MODEL: Model = Model {
     newest: Some(Version::new(1, 22)),
     estimate,
-    changes: |_| {
-        let pools =
-            "UCX_RC_RX_QUEUE_LEN=256 UCX_RC_RX_BUFS_GROW=256 UCX_UD_RX_QUEUE_LEN=256 UCX_UD_RX_BUFS_GROW=256";
-        vec![
-            Change::new("DC", "UCX_TLS=dc,sm,self", "slightly higher latency"),
-            Change::new("smaller pools", pools, "slower many-to-one traffic"),
-            Change::new("UD", "UCX_TLS=ud,sm,self", "less bandwidth for large messages"),
-        ]
-    },
+    changes,
     reads: &[
         "UCX_TLS",
+        "UCX_NET_DEVICES",
         "UCX_NUM_EPS",
         "UCX_*_MAX_NUM_EPS",
         "UCX_*_NUM_DCI",
@@ -29,198 +27,248 @@ pub static MODEL: Model = Model {
         "UCX_*X_BUFS_GROW",
         "UCX_*_SEG_SIZE",
         "UCX_IB_NUM_PATHS",
+        RELAXED_ORDERING,
         "UCX_MAX_RNDV_RAILS",
         "UCX_*RCACHE_MAX_REGIONS",
         "UCX_*RCACHE_MAX_SIZE",
         "UCX_RCACHE_ENABLE",
         "UCX_IB_REG_METHODS",
     ],
-    flavours: &[],
+    products: &[
+        Product::open_mpi(|version, driver| {
+            driver.native.is_none() && version.is_none_or(|it| it.since(4, 0))
+        }),
+        Product::named(&["hpcx", "hpc-x"]),
+    ],
 };
 
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    Rc,
-    Dc,
-    Ud,
+fn changes(version: Version, settings: Settings) -> Vec<Change> {
+    let mut changes = vec![
+        Change::new(
+            "smaller pools",
+            pools_of(256, settings),
+            "slower many-to-one traffic",
+        ),
+        Change::new(
+            "strict ordering",
+            format!("{RELAXED_ORDERING}=no"),
+            "one registration, not two; less bandwidth on AMD",
+        ),
+        Change::new(
+            "smaller pools",
+            pools_of(32, settings),
+            "much slower many-to-one traffic",
+        ),
+    ];
+    changes.extend(
+        [Kind::Dc, Kind::Ud]
+            .into_iter()
+            .filter_map(|kind| move_to(kind, Some(version), settings)),
+    );
+    changes
 }
 
-/// A worker opens one for each port and each transport that UCX_TLS allows.
-#[derive(Clone, Copy)]
-struct Interface {
-    name: &'static str,
-    kind: Kind,
-    /// The words of UCX_TLS that name it.
-    words: &'static [&'static str],
+/// To a transport whose queue pairs do not grow with the job; `None` if the job is on it already.
+pub fn move_to(kind: Kind, version: Option<Version>, settings: Settings) -> Option<Change> {
+    let setting = format!("UCX_TLS={}", List::of(settings).moved_to(kind, version)?);
+    Some(match kind {
+        Kind::Dc => Change::new(
+            "DC",
+            setting,
+            "DC, on mlx5: a fixed number of QPs; slightly higher latency",
+        ),
+        _ => Change::new(
+            "UD",
+            setting,
+            "UD: a fixed number of QPs; less bandwidth for large messages",
+        ),
+    })
 }
 
-/// The preferred one of each kind comes first.
-const INTERFACES: [Interface; 5] = [
-    Interface { name: "rc_mlx5", kind: Kind::Rc, words: &["rc_mlx5", "rc_x", "rc", "ib"] },
-    Interface { name: "rc_verbs", kind: Kind::Rc, words: &["rc_verbs", "rc_v", "rc", "ib"] },
-    Interface { name: "dc_mlx5", kind: Kind::Dc, words: &["dc_mlx5", "dc_x", "dc", "ib"] },
-    Interface { name: "ud_mlx5", kind: Kind::Ud, words: &["ud_mlx5", "ud_x", "ud", "ib"] },
-    Interface { name: "ud_verbs", kind: Kind::Ud, words: &["ud_verbs", "ud_v", "ud", "ib"] },
-];
-const SHARED_MEMORY: &[&str] = &["sm", "shm", "mm", "posix", "sysv", "xpmem"];
-const HUGE_PAGE: u64 = 2 << 20;
-
-fn allows(sheet: &Sheet, words: &[&str]) -> bool {
-    let list = sheet.setting("UCX_TLS").unwrap_or("all").to_ascii_lowercase();
-    let named = |list: &str| {
-        list.split(',')
-            .map(|word| word.trim().trim_start_matches('\\'))
-            .any(|word| word == "all" || words.contains(&word))
+/// Settings that give every pool so many buffers. They include any that the job has set for one
+/// transport, since those would win.
+fn pools_of(buffers: u64, settings: Settings) -> String {
+    let suffixes = ["_RX_QUEUE_LEN", "_RX_BUFS_GROW", "_TX_BUFS_GROW"];
+    let is_for_one = |name: &&String| {
+        ["UCX_RC_", "UCX_DC_", "UCX_UD_"]
+            .iter()
+            .any(|start| name.starts_with(start))
+            && suffixes.iter().any(|suffix| name.ends_with(suffix))
     };
-    list.strip_prefix('^').map_or_else(|| named(&list), |excluded| !named(excluded))
+    let for_all = suffixes.iter().map(|suffix| format!("UCX_IB{suffix}"));
+    let names = for_all.chain(settings.0.keys().filter(is_for_one).cloned());
+    names
+        .map(|name| format!("{name}={buffers}"))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
-impl Interface {
-    fn exists(self, sheet: &Sheet) -> bool {
-        (sheet.driver.has_dc || !self.name.ends_with("mlx5"))
-            && (sheet.driver.has_rc || self.kind == Kind::Ud)
-    }
+/// The ports over which something is repeated.
+#[derive(Clone, Copy)]
+struct Spread {
+    adapters: u64,
+    /// On each of them.
+    ports: u64,
+}
 
-    /// UCX reads a setting under the interface's name, its kind's, or that of all InfiniBand transports.
-    fn number(self, sheet: &Sheet, suffix: &str) -> Result<Option<u64>, Error> {
-        let kind = if self.kind == Kind::Ud { "UD" } else { "RC" };
-        let names = [&self.name.to_uppercase(), &self.name[..2].to_uppercase(), kind, "IB"];
-        sheet.number(&names.map(|name| format!("UCX_{name}_{suffix}")))
-    }
+impl Spread {
+    const ONE_PORT: Self = Self {
+        adapters: 1,
+        ports: 1,
+    };
 
-    fn receive_depth(self, sheet: &Sheet) -> Result<u64, Error> {
-        Ok(self.number(sheet, "RX_QUEUE_LEN")?.unwrap_or(if self.kind == Kind::Ud { 4096 } else { 4095 }))
-    }
-
-    fn pair(self, sheet: &Sheet) -> Result<Amounts, Error> {
-        let send =
-            self.number(sheet, "TX_QUEUE_LEN")?.unwrap_or(if self.kind == Kind::Dc { 128 } else { 256 });
-        let recv = if self.kind == Kind::Ud { self.receive_depth(sheet)? } else { 0 };
-        Ok(sheet.queue(Queue::Pair { send, recv, inline: 64 }))
-    }
-
-    /// What it takes by being open.
-    fn open(self, sheet: &mut Sheet) -> Result<(), Error> {
-        let depth = self.receive_depth(sheet)?;
-        let sends = if self.kind == Kind::Ud { 256 } else { 4096 };
-        let completions = sheet.queues(&[Queue::Completion(sends), Queue::Completion(depth)]);
-        let own = match self.kind {
-            Kind::Ud if sheet.version.since(1, 7) => {
-                self.pair(sheet)?.plus(chunk(sheet, 128, sheet.driver.mtu + 128))
-            }
-            Kind::Ud => self.pair(sheet)?,
-            Kind::Rc | Kind::Dc => sheet.queue(Queue::Shared(depth)),
-        };
-        sheet.add_for_each_port(format!("{} interface", self.name), completions.plus(own));
-        if self.kind == Kind::Dc {
-            let initiators =
-                self.number(sheet, "NUM_DCI")?.unwrap_or(if sheet.version.since(1, 18) { 32 } else { 8 });
-            let keepalive = u64::from(sheet.version.since(1, 12) && !sheet.version.since(1, 15));
-            let target = Amounts { qp_count: 1, ..sheet.nothing };
-            let what = format!("1 DC target + {}", counted(initiators + keepalive, "initiator"));
-            sheet.add_for_each_port(what, target.plus(self.pair(sheet)?.times(initiators + keepalive)));
+    /// So many of the rank's ports at most, on as many adapters as can be.
+    fn over(ports: u64, sheet: &Sheet) -> Self {
+        let adapters = ports.clamp(1, sheet.adapters);
+        Self {
+            adapters,
+            ports: (ports / adapters).clamp(1, sheet.job.ports),
         }
-        Ok(())
     }
 
-    /// The pools that it fills once it carries traffic.
-    fn activate(self, sheet: &mut Sheet) -> Result<(), Error> {
-        let segment = self.number(sheet, "SEG_SIZE")?.unwrap_or(8256);
-        let (receive, send) = match self.kind {
-            Kind::Ud => (sheet.driver.mtu.min(segment) + 128, sheet.driver.mtu.min(segment) + 64),
-            _ if sheet.version.since(1, 7) => (segment + 128, segment + 64),
-            _ => (segment, segment),
-        };
-        let depth = self.receive_depth(sheet)?;
-        let step = match self.number(sheet, "RX_BUFS_GROW")? {
-            Some(step @ 1..) => step,
-            _ if depth < 1024 => 1024,
-            _ => (depth * 11 + 5) / 10,
-        };
-        // RC posts a replacement while it still holds a buffer; UD has its first 128 to spare.
-        let steps = (depth + u64::from(self.kind != Kind::Ud)).div_ceil(step).max(1);
-        let what = format!("{} receive pool: {} x {} B", self.name, count(step * steps), count(receive));
-        sheet.add_for_each_port(what, chunk(sheet, step, receive).times(steps));
-        let step = self.number(sheet, "TX_BUFS_GROW")?.filter(|step| *step > 0).unwrap_or(1024);
-        let what = format!("{} send pool: {} x {} B", self.name, count(step), count(send));
-        sheet.add_for_each_port(what, chunk(sheet, step, send));
-        Ok(())
+    fn repeat(self, row: Row) -> Row {
+        row.repeated(self.ports, "port").on_adapters(self.adapters)
     }
 }
 
-fn chunk(sheet: &Sheet, buffers: u64, size: u64) -> Amounts {
-    sheet.region(chunk_length(sheet.version, buffers, size))
+/// The ports over which large messages are split, which UCX calls rails.
+#[derive(Clone, Copy)]
+struct Rails {
+    to_other_nodes: u64,
+    within_the_node: u64,
+    /// The larger of those that the job uses.
+    most: u64,
 }
 
-/// Huge pages are used unless they would double the chunk.
-fn chunk_length(version: Version, buffers: u64, size: u64) -> Bytes {
-    let length = buffers * size + 112;
-    let huge = length.next_multiple_of(HUGE_PAGE);
-    Bytes(if version.since(1, 7) && huge < 2 * length { huge } else { length })
+impl Rails {
+    /// Within a node UCX adds the adapter to shared memory, unless the adapter is much slower.
+    /// Until 1.16, shared memory takes one of the rails.
+    fn of(sheet: &Sheet, kind: Kind, has_shared_memory: bool) -> Result<Self, Error> {
+        let to_other_nodes = match kind {
+            Kind::Ud => 1,
+            Kind::Rc | Kind::Dc => sheet
+                .settings
+                .number("UCX_MAX_RNDV_RAILS")?
+                .unwrap_or(2)
+                .max(1),
+        };
+        let within_the_node = match has_shared_memory {
+            true if sheet.driver.is_software => 0,
+            true if !sheet.version.since(1, 16) => (to_other_nodes - 1).max(1),
+            _ => to_other_nodes,
+        };
+        let most = if sheet.job.nodes > 1 {
+            to_other_nodes
+        } else {
+            within_the_node
+        };
+        Ok(Self {
+            to_other_nodes,
+            within_the_node,
+            most,
+        })
+    }
 }
 
 fn estimate(sheet: &mut Sheet) -> Result<(), Error> {
-    if sheet.version.major != 1 {
-        return Err(Error(format!("there is no UCX {}; give the version that `ucx_info -v` prints, not Open MPI's", sheet.version)));
+    let (version, driver) = (sheet.version, sheet.driver);
+    if version.major != 1 {
+        return Err(Error(format!(
+            "there is no UCX {version}; give the version that `ucx_info -v` prints, not Open MPI's"
+        )));
     }
-    sheet.needs.cache = cache(sheet)?;
-    let present: Vec<Interface> =
-        INTERFACES.into_iter().filter(|interface| interface.exists(sheet)).collect();
-    let allowed: Vec<Interface> =
-        present.iter().copied().filter(|interface| allows(sheet, interface.words)).collect();
-    let data = choose(sheet, &allowed)?;
-    // RC and DC bring UD with them, to set connections up; `rc_x` and `rc_v` bring only their own kind of UD.
-    let serves =
-        |ud: &Interface, other: &Interface| other.kind == Kind::Dc || other.name[2..] == ud.name[2..];
-    let is_open = |one: &Interface| {
-        allowed.iter().any(|other| other.name == one.name || one.kind == Kind::Ud && serves(one, other))
-    };
-    let open: Vec<Interface> = present.into_iter().filter(is_open).collect();
+    let list = List::of(sheet.settings);
+    let data = choose(sheet, &list.allowed(version, driver))?;
+    let data = Interface::new(sheet, data)?;
+    let opened = list
+        .opened(version, driver)
+        .into_iter()
+        .map(|it| Interface::new(sheet, it));
+    let opened: Vec<Interface> = opened.collect::<Result<_, _>>()?;
 
-    if data.kind == Kind::Rc {
-        connect(sheet, data)?;
+    sheet.open_every_adapter("UCX_NET_DEVICES");
+    sheet.needs.cache = cache::bounds(sheet)?;
+    let has_shared_memory = list.allows_shared_memory();
+    let rails = Rails::of(sheet, data.transport.kind, has_shared_memory)?;
+    let is_relaxed = cache::has_relaxed_ordering(sheet)?;
+    sheet.needs.buffer_cost = BufferCost {
+        adapters: Spread::over(rails.most, sheet).adapters,
+        registrations: if is_relaxed { 2 } else { 1 },
+        indirect_keys: (is_relaxed && driver.has_dc).into(),
+    };
+
+    match data.transport.kind {
+        Kind::Rc => connect(sheet, &data, &opened, rails)?,
+        Kind::Dc => add_initiators_on_demand(sheet, &data, rails.most, has_shared_memory),
+        Kind::Ud => {}
     }
-    for interface in &open {
-        interface.open(sheet)?;
+    if sheet.job.nodes > 1 || !has_shared_memory {
+        if data.transport.kind == Kind::Ud {
+            add_pool(
+                sheet,
+                &data,
+                "receives",
+                data.receive_pool,
+                Spread::ONE_PORT,
+            );
+        }
+        add_pool(sheet, &data, "sends", data.send_pool, Spread::ONE_PORT);
+        sheet.add(
+            Row::new("peers' addresses", sheet.address_handles(1))
+                .times(sheet.job.peers().nodes + 1, "node"),
+        );
     }
-    if sheet.job.nodes > 1 || !allows(sheet, SHARED_MEMORY) {
-        let set_up =
-            open.iter().copied().find(|interface| interface.kind == Kind::Ud && data.kind != Kind::Ud);
-        [data].into_iter().chain(set_up).try_for_each(|interface| interface.activate(sheet))?;
-    }
-    sheet.needs.transport = data.name[..2].into();
-    let measured = [(1, 13), (1, 22)].contains(&(sheet.version.major, sheet.version.minor));
-    sheet.needs.checked = measured && sheet.driver.name == "rxe";
-    let mtu = count(sheet.driver.mtu);
+    opened.iter().for_each(|interface| open(sheet, interface));
+    add_memory_domain(sheet, &opened);
+
+    sheet.needs.transport = data.transport.kind.word().into();
+    let is_measured = [(1, 13), (1, 22)].contains(&(version.major, version.minor));
+    sheet.needs.checked = is_measured && matches!(driver.name, "rxe" | "mlx5");
+    let mtu = count(driver.mtu);
     sheet.assume(format!(
         "one worker a rank (one-sided and collective libraries add their own); an MTU of {mtu}"
     ));
     Ok(())
 }
 
-/// The interface that carries the messages.
-fn choose(sheet: &mut Sheet, allowed: &[Interface]) -> Result<Interface, Error> {
-    let [rc, dc, ud] =
-        [Kind::Rc, Kind::Dc, Kind::Ud].map(|kind| allowed.iter().copied().find(|one| one.kind == kind));
-    let (Some(rc), Some(scalable)) = (rc, dc.or(ud)) else {
-        let list = sheet.setting("UCX_TLS").unwrap_or_default();
-        let has = if std::ptr::eq(sheet.driver, &crate::drivers::UNKNOWN) { "is known to have" } else { "has" };
-        let none = || Error(format!("UCX_TLS={list} names no transport that {} {has}", sheet.driver.name));
-        return rc.or(dc).or(ud).ok_or_else(none);
+/// The transport that carries the messages.
+fn choose(sheet: &mut Sheet, allowed: &[Transport]) -> Result<Transport, Error> {
+    let best = |kind| {
+        allowed
+            .iter()
+            .copied()
+            .find(|transport| transport.kind == kind)
     };
-    let unbounded =
-        sheet.job.settings.keys().any(|name| name.starts_with("UCX_RC") && name.ends_with("_MAX_NUM_EPS"));
-    let most = rc
-        .number(sheet, "MAX_NUM_EPS")?
-        .or((!unbounded).then_some(256))
-        .filter(|_| sheet.version.since(1, 7));
-    let endpoints = sheet.number(&["UCX_NUM_EPS"])?.unwrap_or(sheet.job.ranks());
-    let other = scalable.name[..2].to_uppercase();
-    match most.filter(|most| endpoints > *most) {
+    let (Some(rc), Some(scalable)) = (best(Kind::Rc), best(Kind::Dc).or(best(Kind::Ud))) else {
+        let (list, driver) = (
+            sheet.settings.text("UCX_TLS").unwrap_or_default(),
+            sheet.driver.name,
+        );
+        let has = if sheet.site.driver().is_some() {
+            "has"
+        } else {
+            "is known to have"
+        };
+        let none = || {
+            Error(format!(
+                "UCX_TLS={list} names no transport that {driver} {has}"
+            ))
+        };
+        return allowed.first().copied().ok_or_else(none);
+    };
+    let mut names = sheet.settings.0.keys();
+    let is_set = names.any(|name| name.starts_with("UCX_RC") && name.ends_with("_MAX_NUM_EPS"));
+    let most = interface::setting(sheet, rc, "MAX_NUM_EPS")?.or((!is_set).then_some(256));
+    let endpoints = sheet
+        .settings
+        .number("UCX_NUM_EPS")?
+        .unwrap_or(sheet.job.ranks());
+    let other = scalable.kind.word().to_uppercase();
+    match most.filter(|most| sheet.version.since(1, 7) && endpoints > *most) {
         Some(most) => {
+            let ranks = counted(most, "rank");
             sheet.assume(format!(
-                "UCX chooses {other}, as it does above {} unless UCX_TLS allows only RC",
-                counted(most, "rank")
+                "UCX chooses {other}, as it does above {ranks} unless UCX_TLS allows only RC"
             ));
             Ok(scalable)
         }
@@ -233,51 +281,150 @@ fn choose(sheet: &mut Sheet, allowed: &[Interface]) -> Result<Interface, Error> 
     }
 }
 
-fn connect(sheet: &mut Sheet, rc: Interface) -> Result<(), Error> {
-    let peers = sheet.job.peers();
-    let paths = sheet.number(&["UCX_IB_NUM_PATHS"])?;
-    let lanes = (sheet.job.ports * paths.unwrap_or(1))
-        .min(sheet.number(&["UCX_MAX_RNDV_RAILS"])?.unwrap_or(2))
-        .max(1);
-    let qps = rc.pair(sheet)?.times(lanes);
-    let each = counted(lanes, "RC QP");
-    sheet.add(format!("{} x {each}", counted(peers.remote, "remote peer")), qps.times(peers.remote));
-    if !allows(sheet, SHARED_MEMORY) {
-        // Open MPI makes an endpoint to every rank of the node at start, the rank itself included.
-        sheet.add(format!("{} x {each}", counted(sheet.job.ppn, "local rank")), qps.times(sheet.job.ppn));
+/// What an interface takes whether or not it is used.
+fn open(sheet: &mut Sheet, interface: &Interface) {
+    let name = interface.transport.name;
+    let everywhere = Spread {
+        adapters: sheet.adapters,
+        ports: sheet.job.ports,
+    };
+    sheet.add_for_each_port(Row::new(
+        format!("{name} interface"),
+        interface.own_queues(sheet),
+    ));
+    if let Some(pool) = interface.idle_pool {
+        add_pool(sheet, interface, "while idle", pool, everywhere);
     }
-    if paths.is_none() && sheet.driver.has_dc {
-        sheet.assume(
-            "one path a port; NDR and bonded RoCE have two, and twice the RC QPs (UCX_IB_NUM_PATHS=2)",
+    if interface.transport.kind == Kind::Dc {
+        add_pool(
+            sheet,
+            interface,
+            "receives",
+            interface.receive_pool,
+            everywhere,
         );
+        if !sheet.version.since(1, 18) {
+            let initiators = interface.pair(sheet).times(interface.initiators);
+            sheet.add_for_each_port(Row::pairs("DC initiator", initiators));
+        }
+    }
+}
+
+/// From 1.18, DC makes an initiator only when all that it has are busy with other peers.
+fn add_initiators_on_demand(
+    sheet: &mut Sheet,
+    dc: &Interface,
+    rails: u64,
+    has_shared_memory: bool,
+) {
+    let peers = sheet.job.peers();
+    let busy = peers.remote + if has_shared_memory { 0 } else { peers.local };
+    if sheet.version.since(1, 18) {
+        let row = Row::pairs(
+            "DC initiator",
+            dc.pair(sheet).times(busy.min(dc.initiators)),
+        );
+        sheet.add(Spread::over(rails, sheet).repeat(row));
+    }
+}
+
+/// RC's queue pairs, and the pools that connecting fills.
+fn connect(
+    sheet: &mut Sheet,
+    rc: &Interface,
+    opened: &[Interface],
+    rails: Rails,
+) -> Result<(), Error> {
+    let remote = Factor::new(sheet.job.peers().remote, "remote peer");
+    // Open MPI connects to every rank of its node as it starts, itself included.
+    let local = Factor::new(sheet.job.ppn, "local rank");
+    let paths = paths(sheet)?;
+    for (peers, rails) in [
+        (remote, rails.to_other_nodes),
+        (local, rails.within_the_node),
+    ] {
+        let Spread { adapters, ports } = Spread::over(rails, sheet);
+        let lanes = (ports * paths).min(rails / adapters);
+        let row = Row::pairs("RC QP", rc.pair(sheet).times(lanes)).on_adapters(adapters);
+        sheet.add(row.times(peers.count, peers.noun));
+    }
+    if rails.most > 0 {
+        add_pool(
+            sheet,
+            rc,
+            "receives",
+            rc.receive_pool,
+            Spread::over(rails.most, sheet),
+        );
+        if let Some(ud) = opened
+            .iter()
+            .find(|interface| interface.transport.kind == Kind::Ud)
+        {
+            add_pool(sheet, ud, "receives", ud.receive_pool, Spread::ONE_PORT);
+            add_pool(sheet, ud, "sends", ud.send_pool, Spread::ONE_PORT);
+        }
     }
     Ok(())
 }
 
-/// Only the names that this version reads have any effect.
-fn cache(sheet: &mut Sheet) -> Result<Cache, Error> {
-    let direct = super::has_reg_methods(sheet.version)
-        && sheet.setting("UCX_IB_REG_METHODS").is_some_and(|methods| !methods.contains("rcache"));
-    if direct || super::has_rcache_enable(sheet.version) && sheet.flag("UCX_RCACHE_ENABLE")? == Some(false) {
-        return Ok(Cache { regions: Some(0), bytes: None });
+/// The QPs that it takes to fill one port.
+fn paths(sheet: &mut Sheet) -> Result<u64, Error> {
+    if let Some(paths) = sheet.settings.number("UCX_IB_NUM_PATHS")? {
+        return Ok(paths.max(1));
     }
-    let (job, names) = (sheet.job, super::bound_names(sheet.version));
-    for name in job.settings.keys().filter(|name| name.contains("RCACHE_MAX_")) {
-        if !names.is_some_and(|names| names.contains(&name.as_str())) {
-            sheet.assume(format!("{name} does nothing in UCX {}", sheet.version));
-        }
+    let ports = sheet.site.device.iter().flat_map(|device| &device.ports);
+    let mut rates = ports
+        .map(|port| &port.rate)
+        .filter(|rate| !rate.is_empty())
+        .peekable();
+    if rates.peek().is_none() && sheet.driver.has_dc {
+        sheet.assume("one path a port; NDR and bonded RoCE have two, and twice the RC QPs (UCX_IB_NUM_PATHS=2)");
     }
-    let Some([regions, size]) = names else { return Ok(Cache::default()) };
-    let regions = sheet.size(&[regions.to_owned()])?.map(|regions| regions.0);
-    Ok(Cache { regions, bytes: sheet.size(&[size.to_owned()])? })
+    if rates.any(|rate| rate.contains("NDR") || rate.contains("XDR")) && sheet.version.since(1, 13)
+    {
+        sheet.assume("two paths a port, as UCX chooses from NDR on (UCX_IB_NUM_PATHS)");
+        return Ok(2);
+    }
+    Ok(1)
 }
 
-/// github.com/openucx/ucx: pull request 733 and issue 9902.
-#[test]
-fn chunks_have_the_published_lengths() {
-    let old = Version::new(1, 2);
-    assert_eq!(chunk_length(old, 4505, 8256), Bytes(37_193_392));
-    assert_eq!(chunk_length(old, 4506, 4224), Bytes(19_033_456));
-    assert_eq!(chunk_length(old, 1024, 4160), Bytes(4_259_952));
-    assert_eq!(chunk_length(Version::new(1, 16), 4505, 8384), Bytes(39_845_864 + 24));
+fn add_pool(sheet: &mut Sheet, interface: &Interface, purpose: &str, pool: Pool, spread: Spread) {
+    let chunks = sheet
+        .region(pool.chunk_length(sheet.version))
+        .times(pool.chunks);
+    let cost = sheet.needs.buffer_cost;
+    if cache::is_per_adapter(sheet.version) && spread.adapters >= cost.adapters {
+        sheet.needs.pools_in_cache = sheet.needs.pools_in_cache.plus(chunks.times(spread.ports));
+    }
+    let label = format!("{} {purpose}", interface.transport.name);
+    let row = Row::buffers(
+        label,
+        &[Factor::new(pool.chunks * pool.buffers_per_chunk, "buffer")],
+        pool.buffer,
+        chunks,
+    );
+    sheet.add(spread.repeat(row.registered(cost.registrations)));
+}
+
+/// What UCX makes once on an mlx5 adapter: a page of zeros, pages of doorbell records, from 1.14 a
+/// region and a key that peers read to flush their writes, and from 1.18 a doorbell page.
+fn add_memory_domain(sheet: &mut Sheet, opened: &[Interface]) {
+    if !sheet.driver.has_dc || !sheet.version.since(1, 8) {
+        return;
+    }
+    let records = sheet
+        .umem(Bytes::kib(8))
+        .times(opened.iter().any(Interface::uses_devx).into());
+    let flush = sheet
+        .region(Bytes::kib(4))
+        .plus(sheet.objects(Object::Mr, 1));
+    let doorbell = Amounts {
+        doorbell_pages: sheet.version.since(1, 18).into(),
+        ..sheet.nothing
+    };
+    let all = sheet
+        .umem(Bytes::kib(4))
+        .plus(records)
+        .plus(flush.times(sheet.version.since(1, 14).into()));
+    sheet.add_for_each_adapter(Row::new("memory domain", all.plus(doorbell)));
 }

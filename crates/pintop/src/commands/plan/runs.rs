@@ -6,8 +6,9 @@ use anyhow::{Context, Result, bail, ensure};
 use pintop_core::{
     evidence::Evidence,
     finding::Confidence,
-    plan::{self, Amounts, Choice, Job, Pattern, Run},
-    stacks::Stack,
+    model::{Amounts, Job, Pattern},
+    plan::Run,
+    stacks::{self, Choice, Chosen, Stack},
     units::counted,
 };
 use pintop_record::{
@@ -21,7 +22,7 @@ use crate::output;
 /// one.
 pub fn load(
     paths: &[PathBuf],
-    choice: Option<Choice>,
+    choice: Option<&Choice>,
     notes: &mut Vec<String>,
 ) -> Result<Vec<Run>> {
     let mut runs: Vec<Run> = Vec::new();
@@ -128,8 +129,9 @@ fn reduce(name: &str, traced: &job::Run, notes: &mut Vec<String>) -> Option<Run>
         ppn,
         pattern: Pattern::AllToAll,
         settings: site.process.settings.clone(),
-        adapters: 1,
+        adapters: site.active_adapters().unwrap_or(1).max(1),
         ports: 1,
+        communicators: 1,
         buffers: None,
     };
     Some(Run {
@@ -140,10 +142,15 @@ fn reduce(name: &str, traced: &job::Run, notes: &mut Vec<String>) -> Option<Run>
     })
 }
 
-/// The user's word fills in what a record does not say. A stack that has no formulas for the run is
+/// The user's choice fills in what a record does not say. A stack that has no formulas for the run is
 /// set aside.
-fn with_stack(mut run: Run, choice: Option<Choice>, notes: &mut Vec<String>) -> Result<Run> {
-    if let Some(Choice { stack, flavour }) = choice {
+fn with_stack(mut run: Run, choice: Option<&Choice>, notes: &mut Vec<String>) -> Result<Run> {
+    if let Some(choice) = choice {
+        let is_recorded =
+            |chosen: &Chosen| run.job.stack.is_some_and(|it| it.id == chosen.stack.id);
+        let recorded = choice.candidates().find(is_recorded);
+        let Chosen { stack, product } =
+            recorded.map_or_else(|| choice.on(run.site.driver()), Ok)?;
         let recorded = run.job.stack.unwrap_or(stack);
         ensure!(
             recorded.id == stack.id,
@@ -154,11 +161,11 @@ fn with_stack(mut run: Run, choice: Option<Choice>, notes: &mut Vec<String>) -> 
             version: stack.version.or(recorded.version),
             ..stack
         });
-        run.job = flavour
+        run.job = product
             .into_iter()
-            .fold(run.job, |job, flavour| flavour.apply(job));
+            .fold(run.job, |job, product| product.apply(job));
     }
-    if let Err(error) = plan::needs(&run.job, &run.site) {
+    if let Err(error) = stacks::needs(&run.job, &run.site) {
         notes.push(format!("the runs are projected without formulas: {error}"));
         run.job.stack = None;
     }

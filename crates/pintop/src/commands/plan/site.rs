@@ -1,19 +1,25 @@
 //! The device, node and limits that a job is planned for.
 
-use std::{collections::BTreeSet, path::Path, str::FromStr};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+    str::FromStr,
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use pintop_core::{
-    drivers,
+    drivers::{self, Driver},
     evidence::{Device, Evidence, Object, ReadFrom, Rlimit, retain_usable},
     figure::{Cap, Figure},
     launch::{Environment, Identity},
-    plan::{self, Job},
+    model::Job,
+    plan,
     stacks::Version,
     units::{Bytes, Pid, counted},
 };
 use pintop_node::{Root, ucx::installed_ucx, verbs};
 
+use super::assignment::Assignment;
 use crate::output;
 
 /// One for each device of each node; never empty.
@@ -31,12 +37,13 @@ pub enum Limit {
     Memlock(Cap<Bytes>),
     Ram(Bytes),
     Table(Object, u64),
+    DoorbellPages(u64),
 }
 
 impl FromStr for Limit {
     type Err = anyhow::Error;
     fn from_str(text: &str) -> Result<Self> {
-        let (name, value) = super::assignment(text)?;
+        let Assignment { name, value } = text.parse()?;
         let size = || {
             let size: Bytes = value.parse()?;
             ensure!(
@@ -45,29 +52,29 @@ impl FromStr for Limit {
             );
             Ok(size)
         };
-        let object = match name.replace('_', "-").as_str() {
-            "memlock" if value == "unlimited" => return Ok(Self::Memlock(Cap::Unlimited)),
-            "memlock" => return Ok(Self::Memlock(Cap::Limit(Figure::quoted(size()?)))),
-            "ram" => return Ok(Self::Ram(size()?)),
-            "max-mr" => Object::Mr,
-            "max-qp" => Object::Qp,
-            "max-cq" => Object::Cq,
-            "max-srq" => Object::Srq,
-            "hw-contexts" => Object::Context,
-            _ => bail!(
-                "the limits are memlock, ram, max-mr, max-qp, max-cq, max-srq and hw-contexts"
-            ),
+        let count = || {
+            let most = value
+                .trim()
+                .replace(',', "")
+                .parse()
+                .ok()
+                .filter(|most| *most > 0);
+            most.with_context(|| format!("`{value}` is not a count above 0"))
         };
-        let most = value
-            .trim()
-            .replace(',', "")
-            .parse()
-            .ok()
-            .filter(|most| *most > 0);
-        Ok(Self::Table(
-            object,
-            most.with_context(|| format!("`{value}` is not a count above 0"))?,
-        ))
+        Ok(match name.replace('_', "-").as_str() {
+            "memlock" if value == "unlimited" => Self::Memlock(Cap::Unlimited),
+            "memlock" => Self::Memlock(Cap::Limit(Figure::quoted(size()?))),
+            "ram" => Self::Ram(size()?),
+            "max-mr" => Self::Table(Object::Mr, count()?),
+            "max-qp" => Self::Table(Object::Qp, count()?),
+            "max-cq" => Self::Table(Object::Cq, count()?),
+            "max-srq" => Self::Table(Object::Srq, count()?),
+            "hw-contexts" => Self::Table(Object::Context, count()?),
+            "doorbell-pages" => Self::DoorbellPages(count()?),
+            _ => bail!(
+                "the limits are memlock, ram, max-mr, max-qp, max-cq, max-srq, hw-contexts and doorbell-pages"
+            ),
+        })
     }
 }
 
@@ -93,6 +100,10 @@ impl Sites {
                 || driver.modules.contains(&name)
                 || stem.trim_end_matches('_') == driver.name
         });
+        let of_driver = driver.map(|driver| Device {
+            name: driver.name.into(),
+            ..Device::default()
+        });
         if name == "local" {
             ensure!(
                 !present.is_empty(),
@@ -102,11 +113,7 @@ impl Sites {
             Self::local(&root, &present)
         } else if present.iter().any(|device| device == name) {
             Self::local(&root, &[name.to_owned()])
-        } else if let Some(driver) = driver {
-            let device = Device {
-                name: driver.name.into(),
-                ..Device::default()
-            };
+        } else if let Some(device) = of_driver.or_else(|| drivers::device_of_card(name)) {
             Ok(Self::of(Evidence {
                 device: Some(device),
                 ..Evidence::default()
@@ -135,7 +142,7 @@ impl Sites {
             })
         } else {
             bail!(
-                "`{name}` is not a driver ({}), a device of this node, or a file",
+                "`{name}` is not a driver ({}), a card such as connectx-7, a device of this node, or a file",
                 drivers()
             )
         }
@@ -179,11 +186,24 @@ impl Sites {
         }
     }
 
-    pub fn amend(&mut self, parameters: &[(String, String)], limits: &[Limit]) -> Result<()> {
+    pub fn driver(&self) -> Option<&'static Driver> {
+        self.all[0].driver()
+    }
+
+    /// The most that any of the nodes has.
+    pub fn adapters(&self) -> u64 {
+        let mut counts = BTreeMap::new();
+        for site in &self.all {
+            *counts.entry(&site.node.host).or_default() += 1;
+        }
+        counts.into_values().max().unwrap_or(1)
+    }
+
+    pub fn amend(&mut self, parameters: &[Assignment], limits: &[Limit]) -> Result<()> {
         let mut unknown = BTreeSet::new();
         for site in &mut self.all {
             let device = site.device.get_or_insert_default();
-            for (name, value) in parameters {
+            for Assignment { name, value } in parameters {
                 ensure!(
                     value.parse::<u64>().is_ok(),
                     "--param {name}={value}: `{value}` is not a number"
@@ -217,6 +237,9 @@ impl Sites {
                         self.has_a_shells_memlock = false;
                     }
                     Limit::Ram(ram) => site.node.memory.cap = Some(Cap::Limit(Figure::quoted(ram))),
+                    Limit::DoorbellPages(most) => {
+                        device.doorbell_pages.cap = Some(Cap::Limit(Figure::quoted(most)))
+                    }
                     Limit::Table(object, most) => device.max[object] = Some(Figure::quoted(most)),
                 }
             }
@@ -237,16 +260,6 @@ impl Sites {
                 "the limits are those of {}, the tightest of {}",
                 site.which_device(),
                 counted(self.all.len() as u64, "device")
-            ));
-        }
-        let beside = self
-            .all
-            .iter()
-            .filter(|other| other.node.host == site.node.host)
-            .count();
-        if beside > 1 && job.adapters == 1 {
-            notes.push(format!(
-                "all ranks use one of the node's {beside} adapters; see --adapters"
             ));
         }
         if let Some(limit) = site

@@ -1,0 +1,292 @@
+//! The settings that keep a rank within its share of a limit. The library's own needs come first,
+//! and its registration cache gets what they leave, at what each cached buffer really costs.
+
+use super::{
+    advice::labelled,
+    library::{Budget, Setting, TIGHT_CACHE},
+    needs::needs,
+};
+use crate::{
+    evidence::{Evidence, Object},
+    model::{Change, Job, Needs, Pattern, Settings},
+    remedy::{Action, Remedy},
+    stack_id::Stack,
+    units::Bytes,
+    version::Version,
+};
+
+/// One rank's share of a limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Allowance {
+    /// Bytes charged to memlock, over all adapters.
+    Pinned(Bytes),
+    /// Bytes registered with one adapter.
+    Registered(Bytes),
+    /// Entries of one adapter's MR table.
+    Regions(u64),
+    /// What an rdma cgroup counts on one adapter.
+    Objects(u64),
+    /// The program's own buffers, whatever they cost.
+    Buffers(u64),
+    /// The same in bytes.
+    BufferBytes(Bytes),
+}
+
+/// Stands in for a library's own buffers where its model has no formula for them.
+const USUAL_POOLS: Bytes = Bytes::mib(64);
+/// One buffer to send from and one to receive into.
+const BUFFERS_IN_USE: u64 = 2;
+
+/// The mildest settings under which the process's library keeps within the allowance; `None` if no
+/// setting that pintop can compute is enough, or those in force already are.
+pub fn settings_within(evidence: &Evidence, allowance: Allowance) -> Option<Remedy> {
+    let stack = *evidence.process.stacks.first()?;
+    let remedy = mildest(stack, evidence, allowance)?.remedy(stack, evidence)?;
+    Some(labelled(stack, remedy))
+}
+
+/// The same, and what to do in versions that cannot bound their cache. Without an allowance, the
+/// advice has no figure.
+pub fn stay_within(evidence: &Evidence, allowance: Option<Allowance>) -> Vec<Remedy> {
+    let Some(&stack) = evidence.process.stacks.first() else {
+        return Vec::new();
+    };
+    let library = stack.id.library();
+    let remedies = match allowance.map(|allowance| mildest(stack, evidence, allowance)) {
+        None => (library.without_cache_bound)(stack.version, None, evidence),
+        Some(None) => Vec::new(),
+        Some(Some(saving)) => {
+            let unbounded = saving.caches.iter().filter(|cache| {
+                saving.change.is_none()
+                    && cache.is_too_large
+                    && cache.setting(stack, evidence).is_none()
+            });
+            let others = unbounded.flat_map(|cache| {
+                (library.without_cache_bound)(cache.version, Some(cache.budget), evidence)
+            });
+            saving
+                .remedy(stack, evidence)
+                .into_iter()
+                .chain(others)
+                .collect()
+        }
+    };
+    remedies
+        .into_iter()
+        .map(|remedy| labelled(stack, remedy))
+        .collect()
+}
+
+/// Whether the library's own needs leave its cache no room, whatever is set.
+pub fn is_too_small(evidence: &Evidence, allowance: Allowance) -> bool {
+    let stack = evidence.process.stacks.first();
+    stack.is_some_and(|stack| mildest(*stack, evidence, allowance).is_none())
+}
+
+/// Says so, if that is the case.
+pub fn no_setting_helps(evidence: &Evidence, allowance: Allowance) -> Option<String> {
+    let stack = evidence.process.stacks.first()?;
+    is_too_small(evidence, allowance).then(|| {
+        format!("no setting of {stack} that pintop knows is enough; the limit has to be raised")
+    })
+}
+
+/// A way to stay within an allowance.
+struct Saving {
+    /// What it takes to make the library's own needs fit.
+    change: Option<Change>,
+    /// One for each version that the process may be running.
+    caches: Vec<CacheBudget>,
+}
+
+struct CacheBudget {
+    version: Option<Version>,
+    budget: Budget,
+    /// Whether the bound in force, if there is one, is above the budget.
+    is_too_large: bool,
+    /// Whether the library's own needs leave a quarter of the allowance. Pools grow under load.
+    is_roomy: bool,
+}
+
+impl CacheBudget {
+    fn setting(&self, stack: Stack, evidence: &Evidence) -> Option<Setting> {
+        (stack.id.library().cache_bound)(self.version?, self.budget, evidence)
+    }
+}
+
+impl Saving {
+    fn remedy(&self, stack: Stack, evidence: &Evidence) -> Option<Remedy> {
+        let too_large = self.caches.iter().filter(|cache| cache.is_too_large);
+        let bounds: Vec<Setting> = too_large
+            .filter_map(|cache| cache.setting(stack, evidence))
+            .collect();
+        let (mut variables, mut costs) = (Vec::new(), Vec::new());
+        if let Some(change) = &self.change {
+            variables.extend_from_slice(Action::set(&change.settings).variables());
+            costs.push(change.cost);
+        }
+        costs.extend((bounds.len() > 1).then_some("each version reads one of the two bounds"));
+        costs.extend((!bounds.is_empty()).then_some(TIGHT_CACHE));
+        variables.extend(
+            bounds
+                .into_iter()
+                .map(|bound| (bound.name.into(), bound.value)),
+        );
+        (!variables.is_empty()).then(|| Remedy::user(Action::Set(variables), costs.join("; ")))
+    }
+}
+
+fn mildest(stack: Stack, evidence: &Evidence, allowance: Allowance) -> Option<Saving> {
+    let model = stack.id.model();
+    let versions: Vec<Option<Version>> = match (stack.version, stack.id.library().usual_versions) {
+        (None, usual @ [_, ..]) => usual.iter().copied().map(Some).collect(),
+        (version, _) => vec![version],
+    };
+    let job = running_job(stack, evidence);
+    // The call that failed must fit next time, unless it was for a pool that a change makes smaller.
+    let request = evidence
+        .failure
+        .as_ref()
+        .and_then(|failure| failure.request.length)
+        .unwrap_or_default();
+    let mut own = versions
+        .iter()
+        .filter_map(|&version| own_needs(&job, version, evidence));
+    let is_for_a_pool = own.any(|own| own.has_a_region_of(request));
+
+    let version = stack.version.or(model.newest).unwrap_or(Version::new(0, 0));
+    let changes = (model.changes)(version, Settings(&job.settings));
+    let changes = changes
+        .into_iter()
+        .filter(|change| change.stack.is_none())
+        .map(Some);
+    let savings = [None]
+        .into_iter()
+        .chain(changes)
+        .filter_map(|change: Option<Change>| {
+            let job = job
+                .clone()
+                .with(change.as_ref().map_or("", |change| &change.settings));
+            let caches = versions.iter().map(|&version| {
+                // A job that the model refuses as it is may still have a cache to bound.
+                let unchanged = || {
+                    change.is_none().then(|| {
+                        own_needs(
+                            &Job {
+                                stack: None,
+                                ..job.clone()
+                            },
+                            None,
+                            evidence,
+                        )
+                    })
+                };
+                let own = own_needs(&job, version, evidence).or_else(|| unchanged().flatten())?;
+                let is_gone = is_for_a_pool && change.is_some();
+                cache_budget(
+                    version,
+                    &own,
+                    allowance,
+                    if is_gone { Bytes(0) } else { request },
+                )
+            });
+            let caches: Vec<CacheBudget> = caches.collect::<Option<_>>()?;
+            let has_failed_so = evidence.failure.is_some()
+                && change.is_none()
+                && !caches.iter().any(|it| it.is_too_large);
+            (!has_failed_so).then_some(Saving { change, caches })
+        });
+    // The first that is roomy, or else the first.
+    savings.min_by_key(|saving| !saving.caches.iter().all(|cache| cache.is_roomy))
+}
+
+/// The job as far as the evidence shows it. Its pattern is unknown, so a light one stands in, and
+/// a budget's margin is for what a heavier one adds.
+fn running_job(stack: Stack, evidence: &Evidence) -> Job {
+    let ppn = evidence
+        .job
+        .ppn
+        .unwrap_or_default()
+        .max(evidence.local_ranks());
+    let nodes = evidence
+        .job
+        .nodes
+        .or(evidence.job.ranks.map(|ranks| ranks.div_ceil(ppn)));
+    let ports = evidence.device.iter().flat_map(|device| &device.ports);
+    let mut job = Job {
+        settings: evidence.process.settings.clone(),
+        adapters: evidence.active_adapters().unwrap_or(1).max(1),
+        ports: ports.filter(|port| port.is_active()).count().max(1) as u64,
+        ..Job::new(stack, nodes.unwrap_or(2).max(1), ppn, Pattern::Collectives)
+    };
+    let modelled = needs(&job, evidence).map_or(0, |needs| needs.per_rank.qp_count);
+    if let Some(measured) = evidence.process.objects[Object::Qp].filter(|qps| qps.value > modelled)
+    {
+        job.pattern = Pattern::Neighbours(measured.value);
+    }
+    job
+}
+
+fn own_needs(job: &Job, version: Option<Version>, evidence: &Evidence) -> Option<Needs> {
+    let stack = job.stack.map(|stack| Stack { version, ..stack });
+    needs(
+        &Job {
+            stack,
+            ..job.clone()
+        },
+        evidence,
+    )
+    .ok()
+}
+
+/// What the library's own needs leave of the allowance, in its unit.
+fn room(allowance: Allowance, own: &Needs) -> u64 {
+    let on_adapter = own.per_rank_and_adapter();
+    let pinned =
+        |bytes: Option<Bytes>| bytes.filter(|_| own.stack.is_some()).unwrap_or(USUAL_POOLS);
+    match allowance {
+        Allowance::Pinned(most) => (most - pinned(own.per_rank.pinned_bytes)).0,
+        Allowance::Registered(most) => (most - pinned(on_adapter.pinned_bytes)).0,
+        Allowance::Regions(most) => most.saturating_sub(on_adapter.mr_count),
+        Allowance::Objects(most) => most.saturating_sub(on_adapter.cgroup_objects()),
+        Allowance::Buffers(most) | Allowance::BufferBytes(Bytes(most)) => most,
+    }
+}
+
+/// `None` if there is no room for the buffers that are in use at any one time.
+fn cache_budget(
+    version: Option<Version>,
+    own: &Needs,
+    allowance: Allowance,
+    request: Bytes,
+) -> Option<CacheBudget> {
+    let (room, cost, pools) = (room(allowance, own), own.buffer_cost, own.pools_in_cache);
+    let by_count = |each: u64| {
+        let buffers = room / each;
+        (buffers >= BUFFERS_IN_USE).then(|| Budget::regions(buffers, pools.mr_count))
+    };
+    let by_size = |charges: u64| {
+        let bytes = Bytes(room / charges);
+        (bytes >= request.max(Bytes::mib(1)))
+            .then(|| Budget::bytes(bytes, pools.pinned_bytes.unwrap_or_default()))
+    };
+    let budget = match allowance {
+        Allowance::Pinned(_) => by_size(cost.charges()),
+        Allowance::Registered(_) => by_size(cost.registrations),
+        Allowance::BufferBytes(_) => by_size(1),
+        Allowance::Regions(_) | Allowance::Objects(_) => by_count(cost.keys()),
+        Allowance::Buffers(_) => by_count(1),
+    }?;
+    let is_too_large = match budget {
+        _ if own.cache.regions == Some(0) => false,
+        Budget::Regions(most) => own.cache.regions.is_none_or(|now| now > most),
+        Budget::Bytes(most) => own.cache.bytes.is_none_or(|now| now > most),
+    };
+    let is_roomy = !matches!(allowance, Allowance::Pinned(most) if room < most.0 / 4);
+    Some(CacheBudget {
+        version,
+        budget,
+        is_too_large,
+        is_roomy,
+    })
+}

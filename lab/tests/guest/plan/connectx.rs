@@ -1,0 +1,201 @@
+//! `plan` on the modelled ConnectX-5, against what its firmware and an rdma cgroup count.
+
+use pintop_lab::Scratch;
+use serde_json::Value;
+
+use super::figures::{Figures, compare};
+
+#[derive(Clone, Copy)]
+struct Mpi {
+    name: &'static str,
+    /// As `--stack` names it.
+    stack: &'static str,
+    /// Shell commands that select it.
+    set_up: &'static str,
+    program: &'static str,
+    /// The buffers of 1 MiB that it is given. UD registers only a buffer that it sends from, and
+    /// openib registers one anew that is first sent from and then received into.
+    buffers: u64,
+}
+
+const UCX_13: Mpi = Mpi {
+    name: "UCX 1.13",
+    stack: "ucx@1.13",
+    set_up: "",
+    program: "steady",
+    buffers: 1,
+};
+const UCX_22: Mpi = Mpi {
+    name: "UCX 1.22",
+    stack: "ucx@1.22",
+    set_up: "use_mpi openmpi5",
+    program: "steady.openmpi5",
+    buffers: 1,
+};
+const OPENIB: Mpi = Mpi {
+    name: "openib 4.1",
+    stack: "openib@4.1",
+    set_up: "export OMPI_MCA_pml=ob1 OMPI_MCA_btl_openib_allow_ib=1",
+    program: "steady",
+    buffers: 2,
+};
+
+const RC: &str = "UCX_TLS=rc,self";
+const DC: &str = "UCX_TLS=dc,self";
+const UD: &str = "UCX_TLS=ud,self";
+const DEFAULTS: &str = "";
+const OPENIB_ONLY: &str = "OMPI_MCA_btl=openib,self";
+
+/// What the job holds while every rank idles, which is what is gone once it has ended.
+struct Held {
+    figures: Figures,
+    /// On the fullest adapter.
+    cgroup_objects: u64,
+}
+
+fn measure(lab: &Scratch, mpi: Mpi, settings: &str, ranks: u64) -> Held {
+    let Mpi {
+        set_up,
+        program,
+        buffers,
+        ..
+    } = mpi;
+    // With a real adapter's speed UCX copies small messages by itself; here it has to be told.
+    let output = lab.ok(&format!(
+        r#"{set_up}
+        unset UCX_TLS; export UCX_ZCOPY_THRESH=16384 {settings}
+        in_cgroup rdma.max 'mlx5_0 hca_object=max'
+        rm -f done; : >pids
+        mpirun -n {ranks} {program} {buffers} done >pids & job=$!
+        until [ "$(grep -c '^pid' pids)" = {ranks} ]; do kill -0 $job || exit; sleep 0.2; done
+        firmware held
+        awk '/^VmPin/ {{ sum += $2 }} END {{ print sum }}' $(awk '/^pid/ {{ print "/proc/" $2 "/status" }}' pids)
+        sed 's/.*hca_object=//' "/sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/rdma.current" | sort -n | tail -1
+        touch done; wait $job && firmware held"#
+    ));
+    let values = serde_json::Deserializer::from_str(&output).into_iter();
+    let values: Vec<Value> = values.map(Result::unwrap).collect();
+    let [during, pinned_kib, cgroup_objects, after] = &values[..] else {
+        panic!("{output}")
+    };
+    let total = |held: &Value, kind: &str| -> u64 {
+        let devices = held.as_object().unwrap().values();
+        devices
+            .map(|device| device[kind].as_u64().unwrap_or(0))
+            .sum()
+    };
+    let count = |kind| total(during, kind) - total(after, kind);
+    let bytes = pinned_kib.as_u64().unwrap() * 1024;
+    Held {
+        figures: Figures {
+            qps: count("qp"),
+            cqs: count("cq"),
+            srqs: count("rmp"),
+            regions: count("mr"),
+            bytes,
+        },
+        cgroup_objects: cgroup_objects.as_u64().unwrap(),
+    }
+}
+
+/// `plan` is told the job, and finds the adapters by itself.
+fn predicts(lab: &Scratch, mpi: Mpi, settings: &str, ranks: u64) {
+    let options: String = settings
+        .split_whitespace()
+        .map(|it| format!(" --set {it}"))
+        .collect();
+    let Mpi {
+        name,
+        stack,
+        buffers,
+        ..
+    } = mpi;
+    let plan = lab.run(&format!(
+        "in_cgroup rdma.max 'mlx5_0 hca_object=9000'
+         pintop plan --stack {stack} --nodes 1 --ppn {ranks} --buffers {buffers}MiB/1MiB{options} --json"
+    ));
+    let plan = plan.json();
+    let held = measure(lab, mpi, settings, ranks);
+    let shown = if settings.is_empty() {
+        "none".into()
+    } else {
+        format!("`{settings}`")
+    };
+    let case = format!("{name} | {shown} | {} | {ranks}", plan["job"]["adapters"]);
+    compare(&case, Figures::of(&plan["per_node"]), held.figures);
+    let mut limits = plan["limits"].as_array().unwrap().iter();
+    let cgroup = limits
+        .find(|limit| limit["cause"] == "rdma-cgroup")
+        .unwrap();
+    assert_eq!(
+        cgroup["used"]["value"], held.cgroup_objects,
+        "{case}: the cgroup's objects"
+    );
+}
+
+fn predicts_every_transport(adapters: &str, mpi: Mpi, ranks: u64) {
+    let lab = Scratch::on(adapters);
+    for settings in [RC, DC, UD, DEFAULTS] {
+        predicts(&lab, mpi, settings, ranks);
+    }
+}
+
+#[test]
+fn on_one_adapter_openib() {
+    predicts(&Scratch::on("mlx5"), OPENIB, OPENIB_ONLY, 2);
+}
+
+#[test]
+fn on_one_adapter_ucx_13() {
+    predicts_every_transport("mlx5", UCX_13, 2);
+}
+
+#[test]
+fn on_one_adapter_ucx_22() {
+    predicts_every_transport("mlx5", UCX_22, 2);
+}
+
+#[test]
+fn on_two_adapters_openib() {
+    predicts(&Scratch::on("mlx5 adapters=2"), OPENIB, OPENIB_ONLY, 2);
+}
+
+#[test]
+fn on_two_adapters_ucx_13() {
+    predicts_every_transport("mlx5 adapters=2", UCX_13, 2);
+}
+
+#[test]
+fn on_two_adapters_ucx_22() {
+    predicts_every_transport("mlx5 adapters=2", UCX_22, 2);
+}
+
+#[test]
+#[ignore = "slow"]
+fn with_more_ranks_and_adapters() {
+    let lab = Scratch::on("mlx5 adapters=3");
+    predicts(&lab, UCX_13, RC, 4);
+    predicts(&lab, UCX_22, DC, 4);
+    predicts(&lab, UCX_22, "UCX_TLS=ib,self", 4);
+}
+
+#[test]
+#[ignore = "slow"]
+fn with_other_settings() {
+    let lab = Scratch::on("mlx5 adapters=2 relaxed_ordering_write=1");
+    for mpi in [UCX_13, UCX_22] {
+        predicts(
+            &lab,
+            mpi,
+            "UCX_TLS=rc,self UCX_IB_PCI_RELAXED_ORDERING=on",
+            2,
+        );
+        predicts(
+            &lab,
+            mpi,
+            "UCX_TLS=rc,self UCX_IB_RX_QUEUE_LEN=256 UCX_IB_RX_BUFS_GROW=256 UCX_IB_TX_BUFS_GROW=256",
+            2,
+        );
+        predicts(&lab, mpi, "UCX_TLS=^rc_mlx5,rc_verbs,sm,tcp", 2);
+    }
+}
