@@ -8,6 +8,7 @@
  *   regions growing COUNT      COUNT more each tenth of a second
  *   regions leaderless COUNT   as plain, and then the first thread exits
  *   regions hidden COUNT       as plain, but the last region's record is wiped
+ *   regions dmabuf COUNT       as plain, but the last region's record is rewritten as a dma-buf's would be
  *   regions forked COUNT       as plain, beside what `filled 16` makes
  *   regions filled MIB         no RDMA: numbers, pointers, pages shared with a child, and untouched pages */
 #include <fcntl.h>
@@ -169,6 +170,11 @@ int main(int argc, char **argv) {
     struct ibv_mr *last = NULL;
     for (int i = 0; i < count; i++) note(last = reg(pd, pool + (size_t)i * BLOCK % POOL, 4096));
     if (last && !strcmp(mode, "hidden")) memset(last, 0, sizeof *last);
+    if (last && !strcmp(mode, "dmabuf")) {
+      /* Soft-RoCE takes no dma-buf. The type follows the record in libibverbs' own struct verbs_mr. */
+      last->addr = (void *)0x2000;
+      *(int *)(last + 1) = 3;
+    }
     if (!strcmp(mode, "forked")) filled(16 << 20);
   }
   ready();

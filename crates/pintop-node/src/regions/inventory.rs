@@ -78,7 +78,9 @@ impl Tally {
         self.longest = self.longest.max(region.length);
         self.count += 1;
         self.charged += region.charged;
-        if let Some(address) = region.address {
+        if region.charged == Bytes(0) {
+            self.unique.get_or_insert_default();
+        } else if let Some(address) = region.address {
             let start = address.0 - address.0 % page.0;
             let end = start.saturating_add(region.charged.0);
             *self.unique.get_or_insert_default() += Bytes(end) - Bytes(start.max(self.reached));
@@ -88,7 +90,24 @@ impl Tally {
 }
 
 /// What a group of regions is, and what it lies in.
-pub type Place<'a> = (Kind, Option<MemoryKind>, Option<&'a str>);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Place<'a> {
+    pub kind: Kind,
+    pub is_dmabuf: bool,
+    pub mapping: Option<MemoryKind>,
+    pub path: Option<&'a str>,
+}
+
+impl<'a> From<&'a Region> for Place<'a> {
+    fn from(region: &'a Region) -> Self {
+        Self {
+            kind: region.kind,
+            is_dmabuf: region.dmabuf_offset.is_some(),
+            mapping: region.mapping,
+            path: region.path.as_deref(),
+        }
+    }
+}
 
 impl Inventory {
     /// What is charged to VmPin: regions and io_uring's buffers.
@@ -107,7 +126,7 @@ impl Inventory {
     }
 
     pub fn by_mapping(&self) -> Vec<(Place<'_>, Tally)> {
-        self.group(|region| Some((region.kind, region.mapping, region.path.as_deref())))
+        self.group(|region| Some(Place::from(region)))
     }
 
     /// By the power of two that their lengths round up to, from a page on; smallest first.

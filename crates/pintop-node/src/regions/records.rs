@@ -41,8 +41,36 @@ pub struct Record {
     pub key: u32,
     pub address: u64,
     pub length: u64,
+    pub backing: Backing,
     /// Whether the word before it is the size that glibc's allocator would have put there.
     pub has_chunk_header: bool,
+}
+
+/// What holds a region's memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backing {
+    Pinned,
+    OnDemand,
+    /// The record's address is then an offset into the buffer.
+    DmaBuf,
+}
+
+impl Backing {
+    /// From `mr_type` and `access`, which follow `struct ibv_mr` in rdma-core's `struct verbs_mr`
+    /// (`libibverbs/driver.h`). An old library has other data there, which is unlikely to match.
+    fn from(after: Word) -> Self {
+        const TYPE_MR: u32 = 0;
+        const TYPE_DMABUF_MR: u32 = 3;
+        const ACCESS_ON_DEMAND: u32 = 1 << 6;
+        /// The required flags, and the optional ones from relaxed ordering on.
+        const ANY_ACCESS: u32 = 0x3ff | 0x3ff << 20;
+        match halves(after) {
+            [_, access] if access & !ANY_ACCESS != 0 => Self::Pinned,
+            [TYPE_DMABUF_MR, _] => Self::DmaBuf,
+            [TYPE_MR, access] if access & ACCESS_ON_DEMAND != 0 => Self::OnDemand,
+            _ => Self::Pinned,
+        }
+    }
 }
 
 /// Every record whose context is open and whose PD belongs to that context, in order of where it
@@ -57,7 +85,8 @@ pub fn find(
     let mut records: Vec<Record> = Vec::new();
     memory.scan(progress, |base, words| {
         for index in candidates(words, stray_bits) {
-            let Some(&[context, pd, address, length, numbers]) = words[index..].first_chunk()
+            let Some(&[context, pd, address, length, numbers, _remote_key, after]) =
+                words[index..].first_chunk()
             else {
                 break;
             };
@@ -84,6 +113,7 @@ pub fn find(
                 key,
                 address,
                 length,
+                backing: Backing::from(after),
                 has_chunk_header,
             }));
         }

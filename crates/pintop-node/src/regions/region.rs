@@ -28,7 +28,10 @@ pub enum Kind {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Region {
     pub kind: Kind,
+    /// `None` where it is unknown, and in a dma-buf.
     pub address: Option<Address>,
+    /// Where it begins in a dma-buf, such as a GPU's memory; `None` for any other region.
+    pub dmabuf_offset: Option<Bytes>,
     pub length: Bytes,
     /// The pages that it touches; without an address, the fewest that it can.
     pub charged: Bytes,
@@ -44,12 +47,23 @@ impl Region {
         Self {
             kind,
             address,
+            dmabuf_offset: None,
             length,
             charged,
             device: None,
             mapping: None,
             path: None,
             site: None,
+        }
+    }
+
+    /// Such a region is not charged, and lies in no mapping of the process.
+    pub fn in_dmabuf(self, offset: Bytes) -> Self {
+        Self {
+            address: None,
+            dmabuf_offset: Some(offset),
+            charged: Bytes(0),
+            ..self
         }
     }
 

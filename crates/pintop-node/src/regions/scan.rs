@@ -3,13 +3,16 @@
 use std::io;
 
 use pintop_abi::uverbs::OBJECT_MR;
-use pintop_core::figure::{Bound, Figure};
+use pintop_core::{
+    figure::{Bound, Figure},
+    units::Bytes,
+};
 use rustc_hash::FxHashSet;
 
 use super::{
     jemalloc,
     memory::{Memory, Progress},
-    records::{self, Record},
+    records::{self, Backing, Record},
     region::Region,
 };
 use crate::{
@@ -62,7 +65,16 @@ pub fn regions(
     records.sort_unstable_by_key(identity);
     records.dedup_by_key(|record| identity(record));
     let region = |record: Record| {
-        Region::registered(record.address, record.length, &descriptors[record.context])
+        let region =
+            Region::registered(record.address, record.length, &descriptors[record.context]);
+        match record.backing {
+            Backing::Pinned => region,
+            Backing::OnDemand => Region {
+                charged: Bytes(0),
+                ..region
+            },
+            Backing::DmaBuf => region.in_dmabuf(Bytes(record.address)),
+        }
     };
     Ok(records.into_iter().map(region).collect())
 }

@@ -124,6 +124,8 @@ pub struct Answer<'a> {
 #[derive(Serialize, JsonSchema)]
 struct Region<'a> {
     address: Option<Address>,
+    /// Where it begins in a dma-buf; such a region has no address.
+    dmabuf_offset: Option<Bytes>,
     length: Bytes,
     kind: Kind,
     /// What it lies in.
@@ -153,6 +155,7 @@ impl<'a> Answer<'a> {
         let total = inventory.pinned_total();
         let region = |region: &'a regions::Region| Region {
             address: region.address,
+            dmabuf_offset: region.dmabuf_offset,
             length: region.length,
             kind: region.kind,
             mapping: region.mapping,

@@ -208,8 +208,16 @@ fn groups(title: &str, mut groups: Vec<(String, Tally)>, all: bool) -> String {
     )
 }
 
-fn place((kind, mapping, path): Place) -> String {
+fn place(
+    Place {
+        kind,
+        is_dmabuf,
+        mapping,
+        path,
+    }: Place,
+) -> String {
     let mapping = match mapping {
+        _ if is_dmabuf => "dma-buf (not charged)".into(),
         Some(pintop_core::evidence::MemoryKind::Unmapped) => "unmapped since".into(),
         Some(mapping) => mapping.to_string(),
         None => "?".into(),
@@ -238,12 +246,14 @@ fn site(inventory: &Inventory, index: usize) -> String {
 
 fn row(inventory: &Inventory, region: &Region) -> Vec<String> {
     vec![
-        region
-            .address
-            .map_or("?".into(), |address| address.to_string()),
+        match (region.address, region.dmabuf_offset) {
+            (Some(address), _) => address.to_string(),
+            (None, Some(offset)) => format!("offset {:#x}", offset.0),
+            (None, None) => "?".into(),
+        },
         count(region.length.0),
         region.device.as_deref().unwrap_or("-").into(),
-        place((region.kind, region.mapping, region.path.as_deref())),
+        place(region.into()),
         region
             .site
             .map(|index| site(inventory, index))

@@ -225,3 +225,21 @@ fn under_pintop_run_the_table_gives_call_sites() {
     );
     end(&lab, pid);
 }
+
+#[test]
+fn a_dmabuf_region_has_an_offset_and_no_address_or_charge() {
+    let lab = Scratch::new();
+    let pid = start(&lab, "as regions dmabuf 3");
+    let maps = json(&lab, &format!("as pintop maps {pid}"));
+    let text = lab.ok(&format!("as pintop maps {pid}"));
+    end(&lab, pid);
+    let offsets = list(&maps["regions"])
+        .iter()
+        .map(|it| (it["dmabuf_offset"].as_u64(), it["address"].is_null()));
+    assert_eq!(
+        offsets.collect::<Vec<_>>(),
+        [(Some(0x2000), true), (None, false), (None, false)]
+    );
+    assert_eq!(maps["charged_bytes"], 8192);
+    assert!(text.contains("offset 0x2000") && !text.contains("unmapped"));
+}
