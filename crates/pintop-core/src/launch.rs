@@ -178,6 +178,7 @@ const GENERAL: &[&str] = &[
     "NVSHMEM_HCA_LIST",
     "NVSHMEM_IB_GID_INDEX",
     "MC_GID_INDEX",
+    "MC_MTU",
 ];
 
 /// Whether a variable is for that stack alone, and so shows that it is in use.

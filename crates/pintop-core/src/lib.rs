@@ -2,7 +2,7 @@
 //! into findings. Nothing here does I/O.
 //!
 //! Each layer uses only those before it: ids and units; `remedy`; `evidence`; `drivers`; `model`;
-//! `stacks`; `finding`; `rules`; `judge`; `plan` and `fit`.
+//! `stacks`; `finding`; `rules`; `pairs`; `judge`; `plan` and `fit`.
 #![forbid(unsafe_code)]
 
 pub mod call_path;
@@ -17,6 +17,7 @@ pub mod judge;
 pub mod launch;
 pub mod model;
 mod note;
+pub mod pairs;
 pub mod plan;
 pub mod platform;
 pub mod remedy;

@@ -107,6 +107,11 @@ pub enum Action {
     WholeNodes(Option<Scheduler>),
     /// To this many, where that is known to be enough.
     FewerRanksPerNode(Option<u64>),
+    /// `hosts` is a list such as `node[01-04]`, where it is known.
+    AvoidHosts {
+        scheduler: Option<Scheduler>,
+        hosts: Option<String>,
+    },
     /// A command or an instruction that pintop only passes on.
     Text(String),
 }
@@ -183,6 +188,13 @@ impl fmt::Display for Action {
             Self::FewerRanksPerNode(Some(1)) => "run 1 rank on each node".into(),
             Self::FewerRanksPerNode(Some(ranks)) => format!("run {ranks} ranks on each node"),
             Self::FewerRanksPerNode(None) => "run fewer ranks on each node".into(),
+            Self::AvoidHosts { scheduler, hosts } => match (hosts, scheduler) {
+                (Some(hosts), Some(Scheduler::Slurm)) => {
+                    format!("#SBATCH --exclude={}", shell_word(hosts))
+                }
+                (Some(hosts), _) => format!("run without {hosts}"),
+                (None, _) => "run on other nodes".into(),
+            },
             Self::Text(text) => text.clone(),
         })
     }

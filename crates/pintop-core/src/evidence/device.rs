@@ -128,7 +128,50 @@ impl Device {
     }
 }
 
+impl Gid {
+    pub fn is_ipv4(&self) -> bool {
+        self.address.starts_with("::ffff:")
+    }
+
+    /// Larger for an entry that is likelier to have a route: RoCE v2, then an address that is not
+    /// link-local, then IPv4.
+    pub fn preference(&self) -> impl Ord + use<> {
+        (
+            self.roce_version,
+            !self.address.starts_with("fe80"),
+            self.is_ipv4(),
+        )
+    }
+}
+
+impl Iommu {
+    pub fn mode(self) -> &'static str {
+        match self {
+            Self::Off => "off",
+            Self::Passthrough => "passing through",
+            Self::Translating => "translating",
+        }
+    }
+}
+
 impl Port {
+    pub fn is_roce(&self) -> bool {
+        self.link_layer == "Ethernet"
+    }
+
+    pub fn gid(&self, index: u32) -> Option<&Gid> {
+        self.gids.iter().flatten().find(|gid| gid.index == index)
+    }
+
+    /// The first of those that are likeliest to have a route.
+    pub fn best_gid(&self) -> Option<&Gid> {
+        self.gids
+            .iter()
+            .flatten()
+            .rev()
+            .max_by_key(|gid| gid.preference())
+    }
+
     pub fn is_active(&self) -> bool {
         self.state == "ACTIVE"
     }

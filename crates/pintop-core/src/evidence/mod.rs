@@ -15,6 +15,7 @@ mod job;
 mod memory;
 mod node;
 mod object;
+mod origin;
 mod process;
 mod sign;
 mod snapshot;
@@ -33,9 +34,8 @@ pub use job::JobSize;
 pub use memory::{Memory, MemoryKind};
 pub use node::{Gpus, HugePages, Node, Processor};
 pub use object::{Object, PerObject};
-pub use process::{
-    Environment, IpcLock, MemoryCgroup, Origin, Process, RdmaCgroup, ReadFrom, Rlimit,
-};
+pub use origin::{Origin, OriginKind};
+pub use process::{Environment, IpcLock, MemoryCgroup, Process, RdmaCgroup, ReadFrom, Rlimit};
 pub use sign::{Sign, Strength};
 pub use snapshot::{Adapter, Loopback, LoopbackResult, OpenError, Probe, ProbeEnd, Snapshot};
 pub use status::{Completion, FirmwareRefusal};

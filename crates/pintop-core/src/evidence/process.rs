@@ -5,12 +5,10 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{fabric::Traffic, object::PerObject};
+use super::{fabric::Traffic, object::PerObject, origin::Origin};
 use crate::{
     figure::{Cap, Figure, Gauge, is_default},
-    note::Note,
     platform::Platform,
-    remedy::Remedy,
     stack_id::Stack,
     units::{Bytes, Pid},
 };
@@ -49,19 +47,6 @@ pub enum IpcLock {
     Held,
     /// Held only inside a user namespace, where the kernel ignores it for this.
     Void,
-}
-
-/// Who set the memlock limit, and so what changes it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Origin {
-    /// Such as `slurmd` or `pam-limits`.
-    pub kind: String,
-    pub description: String,
-    /// Reasoned from who holds which limit, rather than read from a line that sets it.
-    pub inferred: bool,
-    pub notes: Vec<Note>,
-    pub remedies: Vec<Remedy>,
 }
 
 /// The tightest rdma cgroup over a process, for one device.

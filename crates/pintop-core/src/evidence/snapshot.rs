@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     all::{Evidence, Source},
-    device::Device,
+    device::{Access, Device},
+    errno::Errno,
+    fabric::{Fabric, Interface},
     failure::Failure,
     holders::Holder,
     node::Node,
@@ -32,8 +34,12 @@ pub struct Snapshot {
     /// The UCX that a job would load, where that can be told.
     pub ucx: Option<Version>,
     pub adapters: Vec<Adapter>,
-    /// PCI addresses of InfiniBand cards, where the node has no RDMA device.
+    /// PCI addresses of InfiniBand cards, for which the kernel lists no RDMA device.
     pub cards_without_driver: Vec<String>,
+    /// Slingshot NICs, such as `cxi0`.
+    pub slingshot: Vec<String>,
+    pub has_libibverbs: Option<bool>,
+    pub interfaces: Option<Vec<Interface>>,
     /// The step that never returned; whatever comes after it is missing.
     pub stalled: Option<String>,
 }
@@ -116,19 +122,78 @@ impl Snapshot {
     /// One for each device, or one with no device. None has a failure: the tests' own are in
     /// [`Self::adapters`].
     pub fn evidence(&self) -> Vec<Evidence> {
-        let about = |adapter: Option<&Adapter>| Evidence {
+        let with_fabric = |adapter| Evidence {
+            fabric: self.fabric(),
+            ..self.adapter_evidence(adapter)
+        };
+        match self.adapters.is_empty() {
+            true => vec![self.node_evidence()],
+            false => self.adapters.iter().map(with_fabric).collect(),
+        }
+    }
+
+    /// With the node's ports, and about no device in particular.
+    pub fn node_evidence(&self) -> Evidence {
+        Evidence {
+            fabric: self.fabric(),
+            ..self.bare_evidence()
+        }
+    }
+
+    /// About one device's limits, without the node's other ports.
+    pub fn adapter_evidence(&self, adapter: &Adapter) -> Evidence {
+        Evidence {
+            device: Some(adapter.device.clone()),
+            holders: adapter.holders.clone(),
+            ..self.bare_evidence()
+        }
+    }
+
+    fn bare_evidence(&self) -> Evidence {
+        Evidence {
             source: Source::Check,
             process: self.process.clone(),
             node: self.node.clone(),
-            device: adapter.map(|adapter| adapter.device.clone()),
-            holders: adapter
-                .map(|adapter| adapter.holders.clone())
-                .unwrap_or_default(),
             ..Evidence::default()
-        };
-        if self.adapters.is_empty() {
-            return vec![about(None)];
         }
-        self.adapters.iter().map(Some).map(about).collect()
+    }
+
+    /// `None` if a step hung, since devices may then be missing.
+    fn fabric(&self) -> Option<Fabric> {
+        let device = |adapter: &Adapter| Device {
+            access: adapter
+                .device
+                .access
+                .clone()
+                .or_else(|| adapter.closed.as_ref()?.access()),
+            ..adapter.device.clone()
+        };
+        let lacks_library = self
+            .adapters
+            .iter()
+            .any(|it| it.closed == Some(OpenError::NoLibrary));
+        self.stalled.is_none().then(|| Fabric {
+            devices: self.adapters.iter().map(device).collect(),
+            adapters_without_device: self.cards_without_driver.clone(),
+            slingshot: self.slingshot.clone(),
+            has_libibverbs: self.has_libibverbs.or(lacks_library.then_some(false)),
+            interfaces: self.interfaces.clone(),
+        })
+    }
+}
+
+impl OpenError {
+    /// The first release's snapshots have only the error, and no `access` for a device.
+    fn access(&self) -> Option<Access> {
+        match self {
+            Self::NoUverbs => Some(Access::NoUverbs),
+            Self::NoFile(file) => Some(Access::FileMissing { file: file.clone() }),
+            Self::Denied(file) => Some(Access::FileRefused {
+                file: file.clone(),
+                errno: Errno::EACCES,
+            }),
+            Self::NoProvider => Some(Access::NoProvider),
+            Self::NoLibrary | Self::Failed(_) => None,
+        }
     }
 }

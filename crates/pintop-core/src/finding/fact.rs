@@ -1,6 +1,6 @@
 //! The facts under a finding's headline, and their wording.
 
-use super::subject::Part;
+use super::{difference::Difference, subject::Part};
 use crate::{
     call_path::call_path,
     evidence::{
@@ -61,6 +61,7 @@ pub enum Fact {
     /// The addresses of a port of this device.
     Gids(String, Port),
     PortChange(PortChange),
+    Differs(Box<Difference>),
     /// A rule's own explanation. No logic looks into it.
     Remark(Note),
 }
@@ -109,6 +110,10 @@ impl Fact {
             Self::Port(device, port) => ("port", port_words(device, port)),
             Self::Gids(device, port) => ("GIDs", gids(device, port)),
             Self::PortChange(change) => ("port", change_words(change)),
+            Self::Differs(it) => (
+                "differs",
+                format!("{}: {}, not {}", it.what, it.value, it.usual),
+            ),
             Self::Remark(note) => return note.clone(),
         };
         Note::new(label, text)

@@ -1,6 +1,7 @@
 //! What the judge says. It is data until a view, or the JSON writer, asks for its words.
 
 mod claim;
+mod difference;
 mod fact;
 mod grade;
 mod subject;
@@ -8,6 +9,7 @@ mod subject;
 use std::{borrow::Cow, fmt};
 
 pub use claim::{Claim, Value};
+pub use difference::Difference;
 pub use fact::{Fact, Holding};
 pub use grade::{Confidence, Severity};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -20,9 +22,10 @@ pub use crate::{
     remedy::{Action, Remedy, Takes, Who},
 };
 
+/// `check` has further ids, for what its tests and comparisons show.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Finding {
-    pub cause: Cause,
+pub struct Finding<Id = Cause> {
+    pub cause: Id,
     pub severity: Severity,
     pub confidence: Confidence,
     pub subject: Subject,
@@ -34,7 +37,20 @@ pub struct Finding {
     pub decide: Option<String>,
 }
 
-impl Finding {
+impl<Id: Copy + PartialEq> Finding<Id> {
+    pub fn map_cause<New>(self, new: impl FnOnce(Id) -> New) -> Finding<New> {
+        Finding {
+            cause: new(self.cause),
+            severity: self.severity,
+            confidence: self.confidence,
+            subject: self.subject,
+            claim: self.claim,
+            facts: self.facts,
+            remedies: self.remedies,
+            decide: self.decide,
+        }
+    }
+
     /// `mlx4_0 on node14 ran out of memory regions`
     pub fn summary(&self) -> String {
         self.claim.words(&self.subject, self.confidence)

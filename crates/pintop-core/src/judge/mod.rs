@@ -1,6 +1,7 @@
 //! The one judge. It asks the rules, weighs rival causes and orders the answers. Nothing after it
 //! changes a confidence or an order: whatever should make it doubt is part of the evidence.
 
+mod fleet;
 mod growth;
 pub mod job;
 mod planned;
@@ -10,6 +11,9 @@ mod remedies;
 mod scale;
 mod signs;
 
+pub use fleet::{
+    Check, Fleet, FleetDiagnosis, NodeVerdict, NodesFinding, PairSummary, RailSummary,
+};
 pub use growth::Growth;
 pub use planned::Planned;
 pub use process::usage;

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     cause::Cause,
-    evidence::{CallKind, Completion, Errno, Evidence, Failure, Gid, Port, Source},
+    evidence::{CallKind, Completion, Errno, Evidence, Failure, Port, Source},
     finding::{Action, Claim, Part, Remedy},
     platform::Launcher,
     stacks::{self, StackId},
@@ -40,12 +40,8 @@ fn test(evidence: &Evidence) -> Verdict {
         .or_else(|| doubtful_index(evidence))
 }
 
-fn gid(port: &Port, index: u32) -> Option<&Gid> {
-    port.gids.iter().flatten().find(|gid| gid.index == index)
-}
-
 fn lacks(port: &Port, index: u32) -> bool {
-    port.gids.is_some() && gid(port, index).is_none()
+    port.gids.is_some() && port.gid(index).is_none()
 }
 
 fn no_such_gid(port: DevicePort, index: u32) -> Case {
@@ -145,8 +141,14 @@ fn doubtful_index(evidence: &Evidence) -> Verdict {
                      ports,
                  }| {
         let case = ports.into_iter().find_map(|it: DevicePort| {
-            let is_v1 = gid(it.port, index).is_some_and(|gid| gid.roce_version == Some(1));
-            let has_v2 = best_gid(it.port).is_some_and(|gid| gid.roce_version == Some(2));
+            let is_v1 = it
+                .port
+                .gid(index)
+                .is_some_and(|gid| gid.roce_version == Some(1));
+            let has_v2 = it
+                .port
+                .best_gid()
+                .is_some_and(|gid| gid.roce_version == Some(2));
             let claim = Claim::new("GID {} of {subject} is RoCE v1, which does not cross routers");
             match lacks(it.port, index) {
                 true => Some(no_such_gid(it, index)),
@@ -160,18 +162,6 @@ fn doubtful_index(evidence: &Evidence) -> Verdict {
         Some(case) if evidence.source == Source::Check => case.warns(),
         _ => Verdict::Unknown,
     }
-}
-
-/// The one likeliest to have a route: RoCE v2, and then an address that is not link-local.
-fn best_gid(port: &Port) -> Option<&Gid> {
-    let gids = port.gids.iter().flatten().rev();
-    gids.max_by_key(|gid| {
-        (
-            gid.roce_version,
-            !gid.address.starts_with("fe80"),
-            gid.address.starts_with("::ffff:"),
-        )
-    })
 }
 
 fn remedies(evidence: &Evidence) -> Vec<Remedy> {
@@ -237,7 +227,7 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
 
 fn another_gid(port: Option<DevicePort>, used: Option<u32>, evidence: &Evidence) -> Vec<Remedy> {
     let variable = selection::to_set(GID_INDEXES, evidence);
-    let best = port.and_then(|it| best_gid(it.port));
+    let best = port.and_then(|it| it.port.best_gid());
     let remedy = match (best, variable) {
         (Some(best), _) if Some(best.index) == used => return Vec::new(),
         (Some(best), Some(variable)) => Remedy::user(

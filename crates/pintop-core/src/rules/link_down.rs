@@ -8,8 +8,6 @@ use super::{
 use crate::{
     evidence::{CallKind, Completion, Errno, Evidence, PortChange, Source},
     finding::{Action, Claim, Fact, Part, Remedy},
-    platform::Scheduler,
-    text::shell_word,
 };
 
 pub static RULE: Rule = Rule {
@@ -150,14 +148,14 @@ fn from_the_failure(evidence: &Evidence) -> Verdict {
 
 fn remedies(evidence: &Evidence) -> Vec<Remedy> {
     let mut remedies: Vec<Remedy> = fabric::use_working_ports(evidence).into_iter().collect();
-    let elsewhere: Action = match (&evidence.node.host, evidence.process.platform.scheduler) {
-        (Some(host), Some(Scheduler::Slurm)) => {
-            format!("#SBATCH --exclude={}", shell_word(host)).into()
-        }
-        (Some(host), _) => format!("run without {host}").into(),
-        (None, _) => "run on other nodes".into(),
+    let elsewhere = Action::AvoidHosts {
+        scheduler: evidence.process.platform.scheduler,
+        hosts: evidence.node.host.clone(),
     };
-    remedies.push(Remedy::user(elsewhere, "until the link is mended"));
+    // A spare port is often down on every node of a cluster.
+    if evidence.source != Source::Check || fault(evidence).is_some() {
+        remedies.push(Remedy::user(elsewhere, "until the link is mended"));
+    }
     let dead: Vec<DevicePort> = fabric::all_ports(evidence)
         .filter(|it| !it.port.is_active())
         .collect();

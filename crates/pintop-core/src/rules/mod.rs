@@ -1,14 +1,15 @@
 //! One file for each cause: its scope, its test, its wording, its remedies and its manual entry.
 //! The other files here hold what several rules share.
 
-mod fabric;
+pub(crate) mod fabric;
 pub(crate) mod holdings;
 mod places;
 mod rule;
-mod selection;
+pub(crate) mod selection;
 mod table;
 
 pub use rule::{Case, Fit, Held, Rule, Scope, Verdict};
+pub use selection::network_settings;
 
 use crate::cause::{Cause, with_causes};
 

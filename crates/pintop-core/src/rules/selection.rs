@@ -84,6 +84,15 @@ pub fn in_force<'a>(variables: &[Variable], evidence: &'a Evidence) -> Vec<Setti
         .collect()
 }
 
+/// The variables that select devices, GIDs and interfaces, each as `NAME=VALUE`.
+pub fn network_settings(evidence: &Evidence) -> Vec<String> {
+    let settings = in_force(&[DEVICES, GID_INDEXES, INTERFACES].concat(), evidence);
+    settings
+        .iter()
+        .map(|it| format!("{}={}", it.variable.name, it.value))
+        .collect()
+}
+
 /// The variable of the process's own library, to advise setting.
 pub fn to_set(variables: &[Variable], evidence: &Evidence) -> Option<Variable> {
     let set = in_force(variables, evidence)

@@ -2,12 +2,12 @@
 //! container's).
 
 use pintop_core::{
-    evidence::Origin,
+    evidence::{Origin, OriginKind},
     finding::{Remedy, Takes},
     units::Pid,
 };
 
-use super::{Building, Inquiry, Member, daemon, lines, origin};
+use super::{Ancestor, OriginBuilder, Search, daemon, lines, origin};
 
 const DOCKER_CONFIGURATION: &str = "/etc/docker/daemon.json";
 
@@ -20,7 +20,7 @@ enum Engine {
 
 impl Engine {
     /// The engine whose supervisor of one container this is.
-    fn of(member: &Member) -> Option<Self> {
+    fn of(member: &Ancestor) -> Option<Self> {
         match member.name.as_str() {
             "conmon" => Some(Self::Podman),
             "containerd-shim" if !member.words().iter().any(|word| word == "moby") => {
@@ -31,7 +31,15 @@ impl Engine {
         }
     }
 
-    fn kind(self) -> &'static str {
+    fn kind(self) -> OriginKind {
+        [
+            OriginKind::Docker,
+            OriginKind::Podman,
+            OriginKind::Containerd,
+        ][self as usize]
+    }
+
+    fn name(self) -> &'static str {
         ["docker", "podman", "containerd"][self as usize]
     }
 
@@ -42,14 +50,14 @@ impl Engine {
                 "in a pod that runs as root, if the cluster allows it; pods have no ulimit of their own",
             ),
             _ => Remedy::user(
-                format!("{} run --ulimit memlock=-1:-1 ...", self.kind()),
+                format!("{} run --ulimit memlock=-1:-1 ...", self.name()),
                 "start the container anew",
             ),
         }
     }
 
-    fn finish(self, inquiry: &Inquiry, found: Origin) -> Origin {
-        inquiry.despite_limits_conf(
+    fn finish(self, search: &Search, found: Origin) -> Origin {
+        search.despite_limits_conf(
             found.remedy(self.remedy()),
             "a container does not go through PAM",
         )
@@ -57,32 +65,32 @@ impl Engine {
 }
 
 /// The container has the limit of its supervisor, and so of the engine's daemon.
-pub fn inherited(inquiry: &Inquiry, supervisor: &Member) -> Option<Origin> {
+pub fn inherited(search: &Search, supervisor: &Ancestor) -> Option<Origin> {
     let engine = Engine::of(supervisor)?;
-    let found = match inquiry
+    let found = match search
         .running("containerd")
         .iter()
         .find(|daemon| daemon.limit == supervisor.limit)
     {
         Some(containerd) if engine != Engine::Podman => {
-            daemon::started(inquiry, engine.kind(), containerd)
+            daemon::started(search, engine.kind(), containerd)
         }
         _ => origin(
             engine.kind(),
-            format!("{}, as it was when it started the container", engine.kind()),
+            format!("{}, as it was when it started the container", engine.name()),
         ),
     };
     Some(if found.notes.is_empty() {
-        engine.finish(inquiry, found)
+        engine.finish(search, found)
     } else {
         found.remedy(engine.remedy())
     })
 }
 
 /// The container has another limit than its supervisor.
-pub fn set_by_engine(inquiry: &Inquiry, supervisor: &Member) -> Option<Origin> {
+pub fn set_by_engine(search: &Search, supervisor: &Ancestor) -> Option<Origin> {
     let engine = Engine::of(supervisor)?;
-    let places = lines(inquiry.root, DOCKER_CONFIGURATION)
+    let places = lines(search.root, DOCKER_CONFIGURATION)
         .filter(|_| engine == Engine::Docker)
         .unwrap_or_default();
     let found = match places
@@ -90,7 +98,7 @@ pub fn set_by_engine(inquiry: &Inquiry, supervisor: &Member) -> Option<Origin> {
         .find(|place| place.text.contains("\"memlock\""))
     {
         Some(place) => origin(
-            "docker",
+            OriginKind::Docker,
             format!("docker, from the container's --ulimit or default-ulimits at {place}"),
         )
         .remedy(
@@ -102,26 +110,26 @@ pub fn set_by_engine(inquiry: &Inquiry, supervisor: &Member) -> Option<Origin> {
         ),
         None => origin(
             engine.kind(),
-            format!("{}, from the container's own settings", engine.kind()),
+            format!("{}, from the container's own settings", engine.name()),
         ),
     };
-    Some(engine.finish(inquiry, found))
+    Some(engine.finish(search, found))
 }
 
 /// If we are inside a container, and the limit is the one that it started with.
-pub fn around(inquiry: &Inquiry) -> Option<Origin> {
-    let root = inquiry.root;
+pub fn around(search: &Search) -> Option<Origin> {
+    let root = search.root;
     // A marker can be left in a disk image; only the machine's own pid namespace has kernel
     // threads.
     let sees_the_machine = root
         .line("/proc/2/comm")
         .is_some_and(|name| name == "kthreadd");
-    let first = Member::read(root.process(Pid(1)));
-    if sees_the_machine || first.is_some_and(|first| first.limit != inquiry.limit()) {
+    let first = Ancestor::read(root.process(Pid(1)));
+    if sees_the_machine || first.is_some_and(|first| first.limit != search.limit()) {
         return None;
     }
     let engine = match () {
-        _ if inquiry.environment.contains_key("KUBERNETES_SERVICE_HOST") => Engine::Containerd,
+        _ if search.environment.contains_key("KUBERNETES_SERVICE_HOST") => Engine::Containerd,
         _ if root.path("/run/.containerenv").exists() => Engine::Podman,
         _ if root.path("/.dockerenv").exists() => Engine::Docker,
         _ => return None,
@@ -129,10 +137,10 @@ pub fn around(inquiry: &Inquiry) -> Option<Origin> {
     let who = if engine == Engine::Containerd {
         "the pod's runtime, usually containerd"
     } else {
-        engine.kind()
+        engine.name()
     };
     let found = engine.finish(
-        inquiry,
+        search,
         origin(
             engine.kind(),
             format!("{who}, when it started this container"),

@@ -1,15 +1,15 @@
 //! Daemons that pass their own limit on: a scheduler's, or any service.
 
 use pintop_core::{
-    evidence::Origin,
+    evidence::{Origin, OriginKind},
     figure::Cap,
     finding::{Remedy, Takes},
 };
 
-use super::{Building, Inquiry, Member, container, origin, systemd};
+use super::{Ancestor, OriginBuilder, Search, container, origin, systemd};
 
 pub struct Scheduler {
-    kind: &'static str,
+    kind: OriginKind,
     /// The daemon first, then the helpers that it starts jobs through.
     processes: &'static [&'static str],
     /// Variables that all of its jobs have.
@@ -20,13 +20,13 @@ pub struct Scheduler {
 
 const SCHEDULERS: &[Scheduler] = &[
     Scheduler {
-        kind: "pbs-mom",
+        kind: OriginKind::PbsMom,
         processes: &["pbs_mom"],
         variables: &["PBS_JOBID"],
         setting: None,
     },
     Scheduler {
-        kind: "sge-execd",
+        kind: OriginKind::SgeExecd,
         processes: &["sge_execd", "sge_shepherd"],
         variables: &["JOB_ID", "SGE_ROOT"],
         setting: Some([
@@ -35,7 +35,7 @@ const SCHEDULERS: &[Scheduler] = &[
         ]),
     },
     Scheduler {
-        kind: "lsf",
+        kind: OriginKind::Lsf,
         processes: &["sbatchd", "res"],
         variables: &["LSB_JOBID"],
         setting: None,
@@ -55,24 +55,24 @@ impl Scheduler {
 }
 
 /// `chain` begins at a process with this name and the limit in question.
-pub fn scheduled(inquiry: &Inquiry, name: &str, chain: &[Member]) -> Option<Origin> {
+pub fn scheduled(search: &Search, name: &str, chain: &[Ancestor]) -> Option<Origin> {
     let scheduler = scheduler(name)?;
     let eldest = chain
         .iter()
         .rfind(|member| scheduler.processes.contains(&member.name.as_str()))?;
-    if eldest.limit != inquiry.limit() {
-        return set_for_the_job(inquiry, eldest);
+    if eldest.limit != search.limit() {
+        return set_for_the_job(search, eldest);
     }
     Some(
         scheduler
             .own_remedy()
             .into_iter()
-            .fold(started(inquiry, scheduler.kind, eldest), Origin::remedy),
+            .fold(started(search, scheduler.kind, eldest), Origin::remedy),
     )
 }
 
 /// A scheduler's daemon has another limit than the job that it started.
-pub fn set_for_the_job(inquiry: &Inquiry, daemon: &Member) -> Option<Origin> {
+pub fn set_for_the_job(search: &Search, daemon: &Ancestor) -> Option<Origin> {
     let scheduler = scheduler(&daemon.name)?;
     let name = scheduler.processes[0];
     let found = match scheduler.own_remedy() {
@@ -84,52 +84,52 @@ pub fn set_for_the_job(inquiry: &Inquiry, daemon: &Member) -> Option<Origin> {
             format!("{name} as it started the job, or the job's script"),
         )
         .remedy(super::shell::raise(
-            inquiry,
+            search,
             daemon,
             "in the job's script, or where it is submitted",
         )),
     };
-    Some(inquiry.despite_limits_conf(
+    Some(search.despite_limits_conf(
         found.note(format!("{daemon} has {}", daemon.limit)),
         "jobs do not go through PAM",
     ))
 }
 
 /// The ancestors are hidden, but the environment tells whose job this is.
-pub fn by_environment(inquiry: &Inquiry) -> Option<Origin> {
-    let has = |name: &&str| inquiry.environment.contains_key(*name);
+pub fn by_environment(search: &Search) -> Option<Origin> {
+    let has = |name: &&str| search.environment.contains_key(*name);
     let scheduler = SCHEDULERS
         .iter()
         .find(|scheduler| scheduler.variables.iter().all(has))?;
     let name = scheduler.processes[0];
-    Some(match inquiry.running(name).first() {
-        Some(daemon) if daemon.limit == inquiry.limit() => started(inquiry, scheduler.kind, daemon),
-        Some(daemon) => set_for_the_job(inquiry, daemon)?,
-        None => unseen(inquiry, scheduler.kind, name),
+    Some(match search.running(name).first() {
+        Some(daemon) if daemon.limit == search.limit() => started(search, scheduler.kind, daemon),
+        Some(daemon) => set_for_the_job(search, daemon)?,
+        None => unseen(search, scheduler.kind, name),
     })
 }
 
-pub fn unseen(inquiry: &Inquiry, kind: &str, name: &str) -> Origin {
+pub fn unseen(search: &Search, kind: OriginKind, name: &str) -> Origin {
     let cost = format!("under [Service] in {name}'s unit (`systemctl edit`); then restart {name}");
     let found = origin(kind, format!("{name}, going by the job's environment"))
         .note(format!(
             "this user cannot see {name}; `pintop check --pid` on it, as root, says more"
         ))
         .remedy(Remedy::admin("LimitMEMLOCK=infinity", cost).takes(Takes::DaemonRestart));
-    inquiry.despite_limits_conf(found, &format!("{name} does not go through PAM"))
+    search.despite_limits_conf(found, &format!("{name} does not go through PAM"))
 }
 
 /// The setting that a unit would get if it started now.
-fn setting(inquiry: &Inquiry, unit: &str) -> Option<systemd::Setting> {
-    systemd::of_unit(inquiry.root, unit).or_else(|| systemd::default(inquiry.root))
+fn setting(search: &Search, unit: &str) -> Option<systemd::Setting> {
+    systemd::of_unit(search.root, unit).or_else(|| systemd::default(search.root))
 }
 
 /// Where a daemon has its own limit from.
-pub fn source(inquiry: &Inquiry, daemon: &Member) -> String {
+pub fn source(search: &Search, daemon: &Ancestor) -> String {
     let Some(unit) = systemd::unit_of(daemon) else {
         return "the shell or script that started it".into();
     };
-    match setting(inquiry, &unit) {
+    match setting(search, &unit) {
         Some(set) if set.limit == daemon.limit => format!("`{}` at {}", set.place.text, set.place),
         Some(set) if daemon.predates(&set.place.file) => {
             format!("{unit} as it was when it started")
@@ -140,24 +140,24 @@ pub fn source(inquiry: &Inquiry, daemon: &Member) -> String {
 }
 
 /// The limit is this daemon's own.
-pub fn started(inquiry: &Inquiry, kind: &str, daemon: &Member) -> Origin {
+pub fn started(search: &Search, kind: OriginKind, daemon: &Ancestor) -> Origin {
     let name = &daemon.name;
     let found = origin(
         kind,
-        format!("{name}, which has it from {}", source(inquiry, daemon)),
+        format!("{name}, which has it from {}", source(search, daemon)),
     );
-    let found = inquiry.despite_limits_conf(found, &format!("{name} does not go through PAM"));
+    let found = search.despite_limits_conf(found, &format!("{name} does not go through PAM"));
     let restarting =
         |action: &str, cost: String| Remedy::admin(action, cost).takes(Takes::DaemonRestart);
     let Some(unit) = systemd::unit_of(daemon) else {
-        if let Some(engine) = container::around(inquiry) {
+        if let Some(engine) = container::around(search) {
             return engine;
         }
         let cost = format!(
             "as root, in the shell or script that starts {name}; then restart {name} from it"
         );
         let found = found.remedy(restarting("ulimit -l unlimited", cost));
-        return match systemd::of_unit(inquiry.root, &format!("{name}.service")) {
+        return match systemd::of_unit(search.root, &format!("{name}.service")) {
             Some(set) if set.limit.soft.exceeds(daemon.limit.soft) => found.note(format!(
                 "{} says {}, but systemd did not start {daemon}",
                 set.place, set.limit.soft
@@ -173,7 +173,7 @@ pub fn started(inquiry: &Inquiry, kind: &str, daemon: &Member) -> Origin {
             "under [Service] in /etc/systemd/system/{unit}.d/memlock.conf"
         ))
     };
-    let Some(set) = setting(inquiry, &unit) else {
+    let Some(set) = setting(search, &unit) else {
         return found.remedy(drop_in());
     };
     let (place, is_default) = (&set.place, set.place.text.starts_with("Default"));

@@ -2,7 +2,7 @@
 
 use pintop_core::{figure::Cap, finding::Remedy, units::Bytes};
 
-use super::{Limit, Member, Place, files, lines};
+use super::{Ancestor, Limit, Place, files, lines};
 use crate::{Root, process::user_name};
 
 const MAIN: &str = "/etc/security/limits.conf";
@@ -37,7 +37,7 @@ pub struct Configured {
 }
 
 impl Configured {
-    pub fn read(root: &Root, user: &Member, only: Option<&str>) -> Self {
+    pub fn read(root: &Root, user: &Ancestor, only: Option<&str>) -> Self {
         let paths = match only {
             Some(file) => vec![file.to_owned()],
             None => [vec![MAIN.to_owned()], files(root, DIRECTORY, ".conf")].concat(),
@@ -143,7 +143,7 @@ fn kibibytes(value: &str) -> Option<Cap<Bytes>> {
     Some(Cap::measured(Some(Bytes::kib(digits.parse().ok()?))))
 }
 
-fn closeness(domain: &str, user: &Member) -> Option<Closeness> {
+fn closeness(domain: &str, user: &Ancestor) -> Option<Closeness> {
     let within =
         |range: (&str, &str), id: u32| match (range.0.parse::<u32>(), range.1.parse::<u32>()) {
             (Ok(least), Ok(most)) => (least..=most).contains(&id),

@@ -12,10 +12,11 @@ mod systemd;
 use std::{fmt, fs, iter, time::UNIX_EPOCH};
 
 use pintop_core::{
-    evidence::Origin,
+    evidence::{Origin, OriginKind},
     figure::Cap,
-    finding::{Note, Remedy},
+    finding::Note,
     launch::Environment,
+    remedy::{Action, RaisedIn, Remedy},
     units::{Bytes, Pid},
 };
 
@@ -33,20 +34,20 @@ impl Proc<'_> {
     /// Who set this process's memlock limit. It reads only what any user may, and starts no
     /// program. `None` if the process has gone.
     pub fn memlock_origin(&self) -> Option<Origin> {
-        let lineage = iter::successors(Member::read(*self), |child| {
-            Member::read(self.root.process(child.parent))
+        let ancestors = iter::successors(Ancestor::read(*self), |child| {
+            Ancestor::read(self.root.process(child.parent))
         });
-        let lineage: Vec<Member> = lineage.take(MOST_ANCESTORS).collect();
-        let configured = Configured::read(self.root, lineage.first()?, None);
+        let ancestors: Vec<Ancestor> = ancestors.take(MOST_ANCESTORS).collect();
+        let configured = Configured::read(self.root, ancestors.first()?, None);
         let environment = self.environment().unwrap_or_default();
-        let inquiry = Inquiry {
+        let search = Search {
             root: self.root,
-            lineage: &lineage,
+            ancestors: &ancestors,
             environment: &environment,
             configured: &configured,
         };
-        let mut origin = inquiry.origin();
-        if inquiry.limit().soft == Cap::Unlimited {
+        let mut origin = search.origin();
+        if search.limit().soft == Cap::Unlimited {
             (origin.notes, origin.remedies) = Default::default();
         }
         Some(origin)
@@ -75,9 +76,9 @@ impl fmt::Display for Limit {
     }
 }
 
-/// One process of a lineage.
+/// The process in question, or one of its ancestors.
 #[derive(Clone)]
-struct Member<'a> {
+struct Ancestor<'a> {
     process: Proc<'a>,
     name: String,
     parent: Pid,
@@ -87,7 +88,7 @@ struct Member<'a> {
     limit: Limit,
 }
 
-impl<'a> Member<'a> {
+impl<'a> Ancestor<'a> {
     fn read(process: Proc<'a>) -> Option<Self> {
         let (status, limit) = (process.text("status").ok()?, process.limits().ok()?.0?);
         let others = field(&status, "Groups")
@@ -134,7 +135,7 @@ impl<'a> Member<'a> {
 }
 
 /// `bash (pid 4242)`
-impl fmt::Display for Member<'_> {
+impl fmt::Display for Ancestor<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} (pid {})", self.name, self.process.pid)
     }
@@ -183,23 +184,23 @@ fn files(root: &Root, directory: &str, ending: &str) -> Vec<String> {
 }
 
 /// Descriptions hold no pid, so that nodes with the same fault fold into one finding.
-fn origin(kind: &str, description: impl Into<String>) -> Origin {
+fn origin(kind: OriginKind, description: impl Into<String>) -> Origin {
     Origin {
-        kind: kind.into(),
+        kind,
         description: description.into(),
         inferred: true,
         ..Origin::default()
     }
 }
 
-trait Building {
+trait OriginBuilder {
     fn note(self, text: impl Into<String>) -> Self;
     fn remedy(self, remedy: Remedy) -> Self;
     /// A line was found that sets this very value.
     fn read(self) -> Self;
 }
 
-impl Building for Origin {
+impl OriginBuilder for Origin {
     fn note(mut self, text: impl Into<String>) -> Self {
         self.notes.push(Note::new("note", text));
         self
@@ -225,27 +226,27 @@ impl Building for Origin {
 }
 
 #[derive(Clone, Copy)]
-struct Inquiry<'a> {
+struct Search<'a> {
     root: &'a Root,
     /// The process in question, then its ancestors as far as they can be seen.
-    lineage: &'a [Member<'a>],
+    ancestors: &'a [Ancestor<'a>],
     environment: &'a Environment,
     /// What limits.conf gives its user.
     configured: &'a Configured,
 }
 
-impl<'a> Inquiry<'a> {
+impl<'a> Search<'a> {
     fn limit(&self) -> Limit {
-        self.lineage[0].limit
+        self.ancestors[0].limit
     }
 
     fn origin(&self) -> Origin {
         let same = self
-            .lineage
+            .ancestors
             .iter()
             .take_while(|member| member.limit == self.limit())
             .count();
-        let (sharers, above) = self.lineage.split_at(same);
+        let (sharers, above) = self.ancestors.split_at(same);
         if let Some(origin) = (0..same).find_map(|index| self.held_by(index)) {
             return origin;
         }
@@ -267,31 +268,37 @@ impl<'a> Inquiry<'a> {
         }
         // Undoing the change would only bring the limit up to a hard one that somebody else set.
         let outer = Self {
-            lineage: above,
+            ancestors: above,
             ..*self
         }
         .origin();
         let changed = changed.note(format!("the hard limit comes from {}", outer.description));
-        outer.remedies.into_iter().fold(changed, Origin::remedy)
+        let lifts_it =
+            |remedy: &Remedy| !matches!(remedy.action, Action::Raise(_, RaisedIn::Shell(_)));
+        outer
+            .remedies
+            .into_iter()
+            .filter(lifts_it)
+            .fold(changed, Origin::remedy)
     }
 
     /// If this ancestor, which has the same limit, is one that decides it.
     fn held_by(&self, index: usize) -> Option<Origin> {
-        let member = &self.lineage[index];
+        let member = &self.ancestors[index];
         match member.name.as_str() {
             "slurmstepd" | "slurmd" => Some(slurm::inherited(self, Some(member))),
-            name if name.starts_with("sshd") => Some(pam::sshd(self, &self.lineage[index..])),
+            name if name.starts_with("sshd") => Some(pam::sshd(self, &self.ancestors[index..])),
             name if pam::is_service(name) => pam::service(self, member),
-            name => daemon::scheduled(self, name, &self.lineage[index..])
+            name => daemon::scheduled(self, name, &self.ancestors[index..])
                 .or_else(|| container::inherited(self, member)),
         }
     }
 
     /// If this ancestor, which has another limit, is one that sets its children's.
-    fn changed_by(&self, parent: &Member, child: &Member) -> Option<Origin> {
+    fn changed_by(&self, parent: &Ancestor, child: &Ancestor) -> Option<Origin> {
         match parent.name.as_str() {
             "slurmstepd" => slurm::propagated(self, parent),
-            "systemd" => Some(daemon::started(self, "systemd", child)),
+            "systemd" => Some(daemon::started(self, OriginKind::Systemd, child)),
             name if pam::is_service(name) => pam::service(self, parent),
             _ => daemon::set_for_the_job(self, parent)
                 .or_else(|| container::set_by_engine(self, parent)),
@@ -299,7 +306,7 @@ impl<'a> Inquiry<'a> {
     }
 
     /// No ancestor explains it: they are hidden, have ended, or lie outside a container.
-    fn at_the_top(&self, eldest: &Member) -> Origin {
+    fn at_the_top(&self, eldest: &Ancestor) -> Origin {
         let has = |name: &str| self.environment.contains_key(name);
         if let Some(engine) = container::around(self) {
             return engine;
@@ -311,7 +318,7 @@ impl<'a> Inquiry<'a> {
         } else if has("SLURM_JOB_ID") && has("SLURMD_NODENAME") {
             slurm::inherited(self, None)
         } else if unit.is_some() {
-            daemon::started(self, "systemd", eldest)
+            daemon::started(self, OriginKind::Systemd, eldest)
         } else if has("SSH_CONNECTION") {
             let origin = pam::sshd(self, &[]);
             match ["tmux: server", "screen"].contains(&eldest.name.as_str()) {
@@ -326,7 +333,7 @@ impl<'a> Inquiry<'a> {
     }
 
     /// Running processes of that name, for a daemon that is not among the ancestors.
-    fn running(&self, name: &str) -> Vec<Member<'a>> {
+    fn running(&self, name: &str) -> Vec<Ancestor<'a>> {
         let processes = self
             .root
             .pids()
@@ -337,7 +344,7 @@ impl<'a> Inquiry<'a> {
                 .text("comm")
                 .is_ok_and(|comm| comm.trim_end() == name)
         });
-        named.filter_map(Member::read).collect()
+        named.filter_map(Ancestor::read).collect()
     }
 
     /// Adds that limits.conf allows more, if it does, and why that has no effect.

@@ -1,11 +1,13 @@
 //! Logins: sshd, and the other services that may apply pam_limits.
 
 use pintop_core::{
-    evidence::Origin,
+    evidence::{Origin, OriginKind},
     finding::{Remedy, Takes},
 };
 
-use super::{Building, Configured, Inquiry, Member, Place, daemon, files, lines, origin, systemd};
+use super::{
+    Ancestor, Configured, OriginBuilder, Place, Search, daemon, files, lines, origin, systemd,
+};
 use crate::Root;
 
 const MOST_NESTED: usize = 8;
@@ -45,20 +47,20 @@ fn pam_limits(root: &Root, service: &str, depth: usize) -> Result<Option<Place>,
 }
 
 /// What the files that this pam_limits line reads give the user.
-fn configured(inquiry: &Inquiry, module: Option<&Place>) -> Configured {
+fn configured(search: &Search, module: Option<&Place>) -> Configured {
     let only = module.and_then(|place| {
         place
             .text
             .split(' ')
             .find_map(|word| word.strip_prefix("conf="))
     });
-    Configured::read(inquiry.root, &inquiry.lineage[0], only)
+    Configured::read(search.root, &search.ancestors[0], only)
 }
 
-fn by_a_line(inquiry: &Inquiry, service: &str, configured: &Configured) -> Option<Origin> {
-    let place = &configured.explains(inquiry.limit())?.place;
+fn by_a_line(search: &Search, service: &str, configured: &Configured) -> Option<Origin> {
+    let place = &configured.explains(search.limit())?.place;
     let mut found = origin(
-        "pam-limits",
+        OriginKind::PamLimits,
         format!("pam_limits, for {service}: `{}` at {place}", place.text),
     );
     if let Some(lost) = &configured.overridden {
@@ -77,10 +79,10 @@ fn by_a_line(inquiry: &Inquiry, service: &str, configured: &Configured) -> Optio
 }
 
 /// `None` if the service only passed the limit on.
-pub fn service(inquiry: &Inquiry, service: &Member) -> Option<Origin> {
-    let module = pam_limits(inquiry.root, &service.name, 0).ok()??;
-    let configured = configured(inquiry, Some(&module));
-    match by_a_line(inquiry, &service.name, &configured) {
+pub fn service(search: &Search, service: &Ancestor) -> Option<Origin> {
+    let module = pam_limits(search.root, &service.name, 0).ok()??;
+    let configured = configured(search, Some(&module));
+    match by_a_line(search, &service.name, &configured) {
         Some(found) => Some(found.read()),
         // su and its like are not where a limit begins.
         None if ["su", "sudo", "runuser"].contains(&service.name.as_str()) => None,
@@ -89,8 +91,12 @@ pub fn service(inquiry: &Inquiry, service: &Member) -> Option<Origin> {
 }
 
 /// pam_limits ran, or may have, and limits.conf does not give this limit.
-fn without_a_line(service: &str, session: Option<&Member>, configured: &Configured) -> Origin {
-    let kind = if service == "sshd" { "sshd" } else { "login" };
+fn without_a_line(service: &str, session: Option<&Ancestor>, configured: &Configured) -> Origin {
+    let kind = if service == "sshd" {
+        OriginKind::Sshd
+    } else {
+        OriginKind::Login
+    };
     let found = match (&configured.soft, &configured.hard) {
         (Some(line), _) if session.is_some_and(|session| session.predates(&line.place.file)) => {
             origin(
@@ -138,8 +144,8 @@ enum UsePam {
     Unreadable,
 }
 
-fn use_pam(root: &Root, listener: Option<&Member>) -> UsePam {
-    let words = listener.map(Member::words).unwrap_or_default();
+fn use_pam(root: &Root, listener: Option<&Ancestor>) -> UsePam {
+    let words = listener.map(Ancestor::words).unwrap_or_default();
     let command = words.join(" ").to_ascii_lowercase();
     if let Some((_, value)) = command.split_once("usepam") {
         return UsePam::Stated(
@@ -192,35 +198,35 @@ fn stated(root: &Root, file: &str, depth: usize) -> Option<UsePam> {
 }
 
 /// `chain` begins at the session's sshd; it is empty if that is no longer an ancestor.
-pub fn sshd(inquiry: &Inquiry, chain: &[Member]) -> Origin {
-    let (root, session) = (inquiry.root, chain.first());
-    let is_listener = |sshd: &Member| sshd.words().iter().any(|word| word.ends_with("/sshd"));
+pub fn sshd(search: &Search, chain: &[Ancestor]) -> Origin {
+    let (root, session) = (search.root, chain.first());
+    let is_listener = |sshd: &Ancestor| sshd.words().iter().any(|word| word.ends_with("/sshd"));
     let listener = chain
         .iter()
         .take_while(|member| member.name.starts_with("sshd"))
         .last()
         .cloned()
         .or_else(|| {
-            let listeners: Vec<Member> = inquiry
+            let listeners: Vec<Ancestor> = search
                 .running("sshd")
                 .into_iter()
                 .filter(is_listener)
                 .collect();
             // Of several, nothing tells which one this login came through.
-            <[Member; 1]>::try_from(listeners).ok().map(|[only]| only)
+            <[Ancestor; 1]>::try_from(listeners).ok().map(|[only]| only)
         });
     let (setting, stack) = (
         use_pam(root, listener.as_ref()),
         pam_limits(root, "sshd", 0),
     );
-    let configured = configured(inquiry, stack.as_ref().ok().and_then(Option::as_ref));
+    let configured = configured(search, stack.as_ref().ok().and_then(Option::as_ref));
     let restart = systemd::restart(listener.as_ref(), "sshd");
     let switch_on = |place: String| {
         Remedy::admin("UsePAM yes", format!("{place}; then {restart}")).takes(Takes::DaemonRestart)
     };
     let kept = listener
         .as_ref()
-        .filter(|listener| listener.limit == inquiry.limit());
+        .filter(|listener| listener.limit == search.limit());
     let (why, mut remedies) = match &setting {
         UsePam::Stated(false, Some(place)) => (
             format!("{place} says `UsePAM no`"),
@@ -243,7 +249,7 @@ pub fn sshd(inquiry: &Inquiry, chain: &[Member]) -> Origin {
         _ => {
             let certain =
                 matches!(setting, UsePam::Stated(..)) && stack.is_ok() && session.is_some();
-            if let Some(found) = by_a_line(inquiry, "sshd", &configured) {
+            if let Some(found) = by_a_line(search, "sshd", &configured) {
                 return if certain { found.read() } else { found };
             }
             let newer = configured
@@ -279,9 +285,9 @@ pub fn sshd(inquiry: &Inquiry, chain: &[Member]) -> Origin {
         ));
     }
     remedies.extend(configured.remedy());
-    let mut found = inquiry.despite_limits_conf(
+    let mut found = search.despite_limits_conf(
         origin(
-            "sshd",
+            OriginKind::Sshd,
             format!("sshd, which passes on its own limit: {why}"),
         ),
         "it takes PAM",
@@ -289,7 +295,7 @@ pub fn sshd(inquiry: &Inquiry, chain: &[Member]) -> Origin {
     if let Some(sshd) = kept {
         found = found.note(format!(
             "sshd's own comes from {}",
-            daemon::source(inquiry, sshd)
+            daemon::source(search, sshd)
         ));
     }
     remedies.into_iter().fold(found, Origin::remedy)

@@ -1,8 +1,13 @@
 //! A `ulimit` in a script, a start-up file or a command line.
 
-use pintop_core::{evidence::Origin, figure::Cap, finding::Remedy, units::Bytes};
+use pintop_core::{
+    evidence::{Origin, OriginKind},
+    figure::Cap,
+    remedy::{Action, Inherited, RaisedIn, Remedy},
+    units::Bytes,
+};
 
-use super::{Building, Inquiry, Member, Place, files, lines, origin};
+use super::{Ancestor, OriginBuilder, Place, Search, files, lines, origin};
 
 const SHELLS: [&str; 7] = ["sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh"];
 const OWN_FILES: [&str; 7] = [
@@ -38,7 +43,7 @@ fn sets(place: &Place) -> Option<Cap<Bytes>> {
 }
 
 /// The script that a shell runs.
-fn script(shell: &Member) -> Option<String> {
+fn script(shell: &Ancestor) -> Option<String> {
     let arguments = shell.process.arguments().ok()?;
     let program = arguments
         .first()?
@@ -62,10 +67,10 @@ fn script(shell: &Member) -> Option<String> {
 }
 
 /// A line that sets this very limit, in a file that one of `sharers` ran or may have run.
-pub fn line(inquiry: &Inquiry, sharers: &[Member], parent: &Member) -> Option<Origin> {
-    let (root, eldest) = (inquiry.root, sharers.last()?);
+pub fn line(search: &Search, sharers: &[Ancestor], parent: &Ancestor) -> Option<Origin> {
+    let (root, eldest) = (search.root, sharers.last()?);
     let ran = script(eldest);
-    let home = inquiry.environment.get("HOME");
+    let home = search.environment.get("HOME");
     let own = OWN_FILES
         .iter()
         .filter_map(|name| Some(format!("{}/{name}", home?)));
@@ -80,7 +85,7 @@ pub fn line(inquiry: &Inquiry, sharers: &[Member], parent: &Member) -> Option<Or
         .clone()
         .into_iter()
         .chain(own.chain(site).filter(|_| had_a_shell));
-    let matches = |place: &Place| sets(place) == Some(inquiry.limit().soft);
+    let matches = |place: &Place| sets(place) == Some(search.limit().soft);
     let place = candidates.find_map(|file| lines(root, &file)?.into_iter().rfind(matches))?;
     // The rest of the line may be a command with its secrets, and this goes into records and
     // snapshots.
@@ -94,7 +99,7 @@ pub fn line(inquiry: &Inquiry, sharers: &[Member], parent: &Member) -> Option<Or
     } else {
         "the line"
     };
-    let found = origin("shell", format!("`{command}` at {place}"));
+    let found = origin(OriginKind::Shell, format!("`{command}` at {place}"));
     let found = if ran.as_ref() == Some(&place.file) {
         found.read()
     } else {
@@ -106,17 +111,29 @@ pub fn line(inquiry: &Inquiry, sharers: &[Member], parent: &Member) -> Option<Or
     } else {
         Remedy::user
     };
-    let remedy = remedy(
-        format!("delete {what} at {place}"),
-        format!("the limit before it is {}", parent.limit),
+    let (now, before) = (search.limit(), parent.limit);
+    if before.soft.exceeds(now.soft) {
+        let delete = remedy(
+            format!("delete {what} at {place}"),
+            format!("the limit before it is {before}"),
+        );
+        return Some(search.despite_limits_conf(found.remedy(delete), "that line runs later"));
+    }
+    // The line raises the limit, so deleting it would make things worse.
+    if !before.hard.exceeds(now.soft) {
+        return Some(found.note("that line already raises it to the hard limit"));
+    }
+    let higher = remedy(
+        ulimit(before.hard).to_string(),
+        format!("in place of {what} at {place}"),
     );
-    Some(inquiry.despite_limits_conf(found.remedy(remedy), "that line runs later"))
+    Some(search.despite_limits_conf(found.remedy(higher), "that line runs later"))
 }
 
 /// The limit changed between `parent` and `child`, and no file shows how.
-pub fn guess(inquiry: &Inquiry, child: &Member, parent: &Member) -> Origin {
+pub fn guess(search: &Search, child: &Ancestor, parent: &Ancestor) -> Origin {
     let found = origin(
-        "shell",
+        OriginKind::Shell,
         format!(
             "a `ulimit -l`, or a wrapper such as prlimit, in a command that `{}` started",
             parent.name
@@ -126,14 +143,14 @@ pub fn guess(inquiry: &Inquiry, child: &Member, parent: &Member) -> Origin {
         "{parent} has {}, and its descendant {child} has {}",
         parent.limit, child.limit
     ))
-    .remedy(raise(inquiry, parent, "in that shell or script"));
-    inquiry.despite_limits_conf(found, "it is changed later")
+    .remedy(raise(search, parent, "in that shell or script"));
+    search.despite_limits_conf(found, "it is changed later")
 }
 
 /// Only root can take back a lowered hard limit.
-pub fn raise(inquiry: &Inquiry, parent: &Member, place: &str) -> Remedy {
-    match inquiry.limit().hard {
-        hard if parent.limit.hard.exceeds(hard) || hard == inquiry.limit().soft => Remedy::user(
+pub fn raise(search: &Search, parent: &Ancestor, place: &str) -> Remedy {
+    match search.limit().hard {
+        hard if parent.limit.hard.exceeds(hard) || hard == search.limit().soft => Remedy::user(
             "take out the `ulimit -l`",
             format!("{place}, and start it anew: a hard limit cannot be raised"),
         ),
@@ -141,31 +158,30 @@ pub fn raise(inquiry: &Inquiry, parent: &Member, place: &str) -> Remedy {
     }
 }
 
-fn ulimit(to: Cap<Bytes>) -> String {
-    format!(
-        "ulimit -l {}",
-        to.finite()
-            .map_or("unlimited".into(), |bytes| (bytes.0 / 1024).to_string())
+fn ulimit(to: Cap<Bytes>) -> Action {
+    Action::Raise(
+        Inherited::Memlock,
+        RaisedIn::Shell(to.finite().map(|bytes| bytes.0 / 1024)),
     )
 }
 
 /// Every ancestor that can be seen has the same limit.
-pub fn unexplained(inquiry: &Inquiry, eldest: &Member) -> Origin {
-    let (limit, configured) = (inquiry.limit(), inquiry.configured);
+pub fn unexplained(search: &Search, eldest: &Ancestor) -> Origin {
+    let (limit, configured) = (search.limit(), search.configured);
     let mut found = match configured.explains(limit) {
         Some(line) => origin(
-            "pam-limits",
+            OriginKind::PamLimits,
             format!("pam_limits: `{}` at {}", line.place.text, line.place),
         ),
         None => {
             let found = origin(
-                "unknown",
+                OriginKind::Unknown,
                 format!(
                     "whatever started {}, the oldest ancestor that has it",
                     eldest.name
                 ),
             );
-            inquiry.despite_limits_conf(found, "no login that read it is among the ancestors")
+            search.despite_limits_conf(found, "no login that read it is among the ancestors")
         }
     };
     if limit.hard.exceeds(limit.soft) {

@@ -2,12 +2,12 @@
 //! gives the task the submitting shell's soft limit unless slurm.conf says otherwise.
 
 use pintop_core::{
-    evidence::Origin,
+    evidence::{Origin, OriginKind},
     figure::Cap,
     finding::{Remedy, Takes},
 };
 
-use super::{Building, Inquiry, Member, Place, daemon, lines, origin};
+use super::{Ancestor, OriginBuilder, Place, Search, daemon, lines, origin};
 
 /// The last is where slurmd keeps its copy on a cluster without shared configuration.
 const USUAL: [&str; 4] = [
@@ -23,12 +23,12 @@ struct Configuration {
 }
 
 impl Configuration {
-    fn read(inquiry: &Inquiry) -> Option<Self> {
-        let named = inquiry.environment.get("SLURM_CONF").map(String::as_str);
+    fn read(search: &Search) -> Option<Self> {
+        let named = search.environment.get("SLURM_CONF").map(String::as_str);
         let (file, own) = named
             .into_iter()
             .chain(USUAL)
-            .find_map(|file| Some((file, lines(inquiry.root, file)?)))?;
+            .find_map(|file| Some((file, lines(search.root, file)?)))?;
         let directory = file.rsplit_once('/').map_or("", |(directory, _)| directory);
         let places = own
             .into_iter()
@@ -39,7 +39,7 @@ impl Configuration {
                     } else {
                         format!("{directory}/{other}")
                     };
-                    lines(inquiry.root, &other).unwrap_or_default()
+                    lines(search.root, &other).unwrap_or_default()
                 }
                 _ => vec![place],
             });
@@ -96,31 +96,31 @@ impl Configuration {
 }
 
 /// The task has slurmd's own limit. `holder` is its slurmstepd, or slurmd, if either can be seen.
-pub fn inherited(inquiry: &Inquiry, holder: Option<&Member>) -> Origin {
-    let mut daemons = inquiry.running("slurmd");
-    let node = inquiry.environment.get("SLURMD_NODENAME");
+pub fn inherited(search: &Search, holder: Option<&Ancestor>) -> Origin {
+    let mut daemons = search.running("slurmd");
+    let node = search.environment.get("SLURMD_NODENAME");
     daemons.sort_by_key(|slurmd| !node.is_some_and(|node| slurmd.words().contains(node)));
     let slurmd = holder
         .filter(|holder| holder.name == "slurmd")
         .or(daemons.first());
     let found = match slurmd {
-        Some(slurmd) if slurmd.limit == inquiry.limit() => {
-            daemon::started(inquiry, "slurmd", slurmd)
+        Some(slurmd) if slurmd.limit == search.limit() => {
+            daemon::started(search, OriginKind::Slurmd, slurmd)
         }
         Some(slurmd) if holder.is_none() => {
-            return propagated(inquiry, slurmd)
-                .unwrap_or_else(|| super::shell::guess(inquiry, &inquiry.lineage[0], slurmd));
+            return propagated(search, slurmd)
+                .unwrap_or_else(|| super::shell::guess(search, &search.ancestors[0], slurmd));
         }
-        Some(slurmd) => origin("slurmd", "slurmd, as it was when this step began")
+        Some(slurmd) => origin(OriginKind::Slurmd, "slurmd, as it was when this step began")
             .note(format!("{slurmd} has {} now", slurmd.limit))
             .remedy(Remedy::user(
                 "start the job again",
                 "a step keeps the limit that it began with",
             )),
-        None => daemon::unseen(inquiry, "slurmd", "slurmd"),
+        None => daemon::unseen(search, OriginKind::Slurmd, "slurmd"),
     };
     let Some(remedy) =
-        Configuration::read(inquiry).and_then(|configuration| configuration.stop_propagating())
+        Configuration::read(search).and_then(|configuration| configuration.stop_propagating())
     else {
         return found;
     };
@@ -134,19 +134,19 @@ pub fn inherited(inquiry: &Inquiry, holder: Option<&Member>) -> Origin {
 }
 
 /// The task has another limit than its slurmstepd. `None` if Slurm would not have done that.
-pub fn propagated(inquiry: &Inquiry, stepd: &Member) -> Option<Origin> {
-    let configuration = Configuration::read(inquiry);
+pub fn propagated(search: &Search, stepd: &Ancestor) -> Option<Origin> {
+    let configuration = Configuration::read(search);
     let uses_pam = configuration
         .as_ref()
         .and_then(|it| it.get("UsePAM"))
         .is_some_and(|(_, on)| on == "1" || on == "YES");
-    if let Some(line) = inquiry
+    if let Some(line) = search
         .configured
-        .explains(inquiry.limit())
+        .explains(search.limit())
         .filter(|_| uses_pam)
     {
         let found = origin(
-            "pam-limits",
+            OriginKind::PamLimits,
             format!(
                 "pam_limits, for Slurm: `{}` at {}",
                 line.place.text, line.place
@@ -157,7 +157,7 @@ pub fn propagated(inquiry: &Inquiry, stepd: &Member) -> Option<Origin> {
             ..remedy
         };
         return Some(
-            inquiry
+            search
                 .configured
                 .remedy()
                 .map(for_new_jobs)
@@ -165,7 +165,7 @@ pub fn propagated(inquiry: &Inquiry, stepd: &Member) -> Option<Origin> {
                 .fold(found, Origin::remedy),
         );
     }
-    if stepd.limit.hard != inquiry.limit().hard {
+    if stepd.limit.hard != search.limit().hard {
         return None;
     }
     let stop = match configuration {
@@ -182,7 +182,7 @@ pub fn propagated(inquiry: &Inquiry, stepd: &Member) -> Option<Origin> {
         stepd.limit.soft.to_string()
     };
     let found = origin(
-        "slurm-propagation",
+        OriginKind::SlurmPropagation,
         "the shell that submitted the job, whose limit Slurm propagates",
     )
     .note(format!("slurmd gives its tasks {gets} otherwise"))
@@ -191,5 +191,5 @@ pub fn propagated(inquiry: &Inquiry, stepd: &Member) -> Option<Origin> {
         "and the same for sbatch; your other limits, such as the stack's, stay behind too",
     ))
     .remedy(stop);
-    Some(inquiry.despite_limits_conf(found, "Slurm's tasks do not go through PAM"))
+    Some(search.despite_limits_conf(found, "Slurm's tasks do not go through PAM"))
 }

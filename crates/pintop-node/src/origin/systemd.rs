@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use pintop_core::{figure::Cap, units::Bytes};
 
-use super::{Limit, Member, Place, files, lines};
+use super::{Ancestor, Limit, Place, files, lines};
 use crate::Root;
 
 /// The first has the highest priority.
@@ -22,7 +22,7 @@ pub struct Setting {
 }
 
 /// The system service that a process belongs to.
-pub fn unit_of(member: &Member) -> Option<String> {
+pub fn unit_of(member: &Ancestor) -> Option<String> {
     let cgroups = member.process.text("cgroup").ok()?;
     let ours = cgroups
         .lines()
@@ -33,7 +33,7 @@ pub fn unit_of(member: &Member) -> Option<String> {
 }
 
 /// How to restart a daemon.
-pub fn restart(daemon: Option<&Member>, name: &str) -> String {
+pub fn restart(daemon: Option<&Ancestor>, name: &str) -> String {
     daemon.and_then(unit_of).map_or_else(
         || format!("restart {name}"),
         |unit| format!("systemctl restart {unit}"),

@@ -10,24 +10,27 @@ use std::{
 
 use pintop_core::{
     evidence::{
-        Adapter, CallKind, Errno, Failure, Holder, IpcLock, Loopback, LoopbackResult, Object,
-        OpenError, Port, Process, ReadFrom, Snapshot,
+        Access, Adapter, CallKind, Device, Errno, Failure, Holder, IpcLock, Loopback,
+        LoopbackResult, Object, OpenError, Port, Process, ReadFrom, Snapshot,
     },
     figure::Figure,
     stacks::{Stack, StackId, Version},
     units::{Bytes, Pid},
 };
-use rustix::fs::Access;
 
 use super::probe::probe;
 use crate::{
-    devices, holders, libraries,
+    devices,
+    fabric::DeviceReader,
+    holders, libraries,
     netlink::Netlink,
     process::Proc,
     root::{Result, Root, field},
     ucx::installed_ucx,
-    verbs::{Context, LoopbackError, Route},
+    verbs::{Context, Route},
 };
+
+const MOST_GIDS_TRIED: usize = 4;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -107,21 +110,17 @@ fn read_in_steps(
     snapshot.cpu = cpu(root);
     begin("looking up who set the memlock limit".into(), &snapshot);
     snapshot.process.memlock_origin = subject.memlock_origin();
-    let names = root.device_names();
+    begin("reading the network's interfaces".into(), &snapshot);
+    let fabric = subject.fabric_without_devices();
+    snapshot.cards_without_driver = fabric.adapters_without_device;
+    snapshot.slingshot = fabric.slingshot;
+    snapshot.interfaces = fabric.interfaces;
+    let reader = DeviceReader::new(subject);
+    let names = reader.names();
     if names.is_empty() {
-        let class = |address: &String| {
-            root.line(&format!("/sys/bus/pci/devices/{address}/class"))
-                .unwrap_or_default()
-        };
-        let is_infiniband =
-            |address: &String| ["0x020700", "0x0c0600"].contains(&class(address).as_str());
-        snapshot.cards_without_driver = root
-            .names("/sys/bus/pci/devices")
-            .into_iter()
-            .filter(is_infiniband)
-            .collect();
         return Ok(snapshot);
     }
+    snapshot.has_libibverbs = reader.has_libibverbs();
     begin("looking for UCX".into(), &snapshot);
     (snapshot.process.stacks, snapshot.ucx) = stacks(subject, &snapshot.process);
     let netlink = root.is_live().then(Netlink::open).and_then(io::Result::ok);
@@ -129,11 +128,15 @@ fn read_in_steps(
         begin(format!("reading {name}"), &snapshot);
         snapshot
             .adapters
-            .push(adapter(subject, name, netlink.as_ref()));
+            .push(adapter(subject, reader.read(name), netlink.as_ref()));
     }
     for (index, name) in names.iter().enumerate().filter(|_| root.is_live()) {
         begin(format!("opening {name}"), &snapshot);
-        let Some(context) = open(&mut snapshot.adapters[index]) else {
+        let context = open(&mut snapshot.adapters[index]);
+        if !snapshot.by_pid {
+            trust_the_attempt(&mut snapshot, index);
+        }
+        let Some(context) = context else {
             continue;
         };
         let ports = snapshot.adapters[index].device.ports.clone();
@@ -253,9 +256,8 @@ fn stacks(subject: Proc, process: &Process) -> (Vec<Stack>, Option<Version>) {
 }
 
 /// What can be told without opening it.
-fn adapter(subject: Proc, name: &str, netlink: Option<&Netlink>) -> Adapter {
-    let root = subject.root;
-    let mut device = root.device(name);
+fn adapter(subject: Proc, mut device: Device, netlink: Option<&Netlink>) -> Adapter {
+    let (root, name) = (subject.root, &device.name.clone());
     let modules = device.driver().map_or(&[][..], |driver| driver.modules);
     let driver_version = modules
         .iter()
@@ -289,11 +291,11 @@ fn adapter(subject: Proc, name: &str, netlink: Option<&Netlink>) -> Adapter {
         .filter_map(|it| Some(format!("pid {} ({})", it.pid?, it.description.as_ref()?)))
         .collect();
     Adapter {
+        closed: file_error(&device),
         device,
         driver_version,
         holders,
         left_behind,
-        closed: file_error(root, name),
         ..Adapter::default()
     }
 }
@@ -309,20 +311,26 @@ fn is_abandoned(process: Proc) -> bool {
     is_orphan && (!is_service || process.identity().job.is_some())
 }
 
-fn file_error(root: &Root, name: &str) -> Option<OpenError> {
-    const CLASS: &str = "/sys/class/infiniband_verbs";
-    let is_its = |entry: &String| {
-        root.line(&format!("{CLASS}/{entry}/ibdev"))
-            .is_some_and(|device| device == name)
-    };
-    let Some(entry) = root.names(CLASS).into_iter().find(is_its) else {
-        return Some(OpenError::NoUverbs);
-    };
-    let file = format!("/dev/infiniband/{entry}");
-    match rustix::fs::access(root.path(&file), Access::READ_OK | Access::WRITE_OK).err()? {
-        rustix::io::Errno::NOENT => Some(OpenError::NoFile(file)),
-        _ => Some(OpenError::Denied(file)),
+fn file_error(device: &Device) -> Option<OpenError> {
+    match device.access.clone()? {
+        Access::NoUverbs => Some(OpenError::NoUverbs),
+        Access::FileMissing { file } => Some(OpenError::NoFile(file)),
+        Access::FileRefused { file, .. } => Some(OpenError::Denied(file)),
+        Access::Usable | Access::NoProvider => None,
     }
+}
+
+/// What libibverbs did when pintop opened a device is surer than what its files suggest.
+fn trust_the_attempt(snapshot: &mut Snapshot, index: usize) {
+    let adapter = &mut snapshot.adapters[index];
+    let (has_libibverbs, access) = match adapter.closed {
+        None => (true, Access::Usable),
+        Some(OpenError::NoProvider) => (true, Access::NoProvider),
+        Some(OpenError::NoLibrary) => (false, Access::Usable),
+        Some(_) => return,
+    };
+    adapter.device.access = Some(access);
+    snapshot.has_libibverbs = Some(has_libibverbs);
 }
 
 fn open(adapter: &mut Adapter) -> Option<Context> {
@@ -344,6 +352,9 @@ fn open(adapter: &mut Adapter) -> Option<Context> {
     });
     let context = opened.ok()?;
     (adapter.device.max, adapter.device.caps) = context.maxima().unwrap_or_default();
+    for port in &mut adapter.device.ports {
+        port.mtu = context.active_mtu(port.number as u8).or(port.mtu);
+    }
     Some(context)
 }
 
@@ -363,30 +374,30 @@ fn loopback(root: &Root, context: &Context, adapter: &Adapter, port: &Port) -> L
             .register(Bytes::kib(16))
             .map_or_else(LoopbackResult::Refused, |_| LoopbackResult::RegisteredOnly);
     }
-    // On RoCE, a container sees only the GIDs of its own network, and not every kind of GID loops
-    // back.
-    let is_set = |index: &u8| {
-        let gid = root.line(&format!("{class}/ports/{}/gids/{index}", port.number));
-        gid.is_some_and(|gid| gid.contains(|c| c != '0' && c != ':'))
-    };
-    let mut routes: Box<dyn Iterator<Item = Option<u8>>> = match port.link_layer.as_str() {
-        "Ethernet" => Box::new((0..=u8::MAX).filter(is_set).take(4).map(Some)),
-        _ => Box::new([None].into_iter()),
-    };
-    let mut first = None;
-    let passed = routes.any(|gid_index| {
-        let sent = domain.send_to_self(Route {
+    let send = |gid_index| {
+        domain.send_to_self(Route {
             port: port.number as u8,
             gid_index,
-        });
-        sent.map_err(|error| _ = first.get_or_insert(error)).is_ok()
-    });
-    match first {
-        _ if passed => LoopbackResult::Passed,
-        Some(LoopbackError::Refused(failure)) => LoopbackResult::Refused(failure),
-        Some(LoopbackError::Undelivered(how)) => LoopbackResult::Undelivered(how),
+            mtu: None,
+        })
+    };
+    if !port.is_roce() {
+        return send(None);
+    }
+    // Not every kind of GID loops back.
+    let mut results = port
+        .gids
+        .iter()
+        .flatten()
+        .take(MOST_GIDS_TRIED)
+        .map(|gid| send(Some(gid.index as u8)));
+    match results.next() {
         None => LoopbackResult::Undelivered(
             "the port has no GID; its network interface needs an address".into(),
         ),
+        Some(first) if first == LoopbackResult::Passed => first,
+        Some(first) => results
+            .find(|it| *it == LoopbackResult::Passed)
+            .unwrap_or(first),
     }
 }

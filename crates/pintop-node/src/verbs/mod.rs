@@ -2,10 +2,12 @@
 #![allow(unsafe_code)]
 
 mod context;
+mod layouts;
 mod library;
 mod loopback;
 mod objects;
+mod queue_pair;
 
 pub use context::{Context, maxima};
-pub use loopback::{LoopbackError, Route};
 pub use objects::{Domain, Region};
+pub use queue_pair::{QpAddress, QueuePair, Route, Sent};

@@ -3,7 +3,7 @@
 use std::fs;
 
 /// Several times the largest machine.
-const MOST: usize = 200_000;
+pub const MOST: usize = 200_000;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum BadHosts {

@@ -41,6 +41,8 @@ pub struct Launch<'a> {
     /// The longest silence, outside the queue.
     pub timeout: Duration,
     pub queue_timeout: Duration,
+    /// Whether the command must run on every node at the same time.
+    pub needs_all_at_once: bool,
     pub interrupted: &'a AtomicBool,
 }
 
@@ -56,17 +58,20 @@ pub enum LauncherState {
 }
 
 impl Launch<'_> {
-    /// Tells `progress` about the replies several times a second.
+    /// Tells `progress` about the replies several times a second. If nodes have sent
+    /// invitations, calls `when_gathered` once no further node is worth waiting for.
     pub fn run(
         &self,
         replies: &mut Replies,
         mut progress: impl FnMut(&Replies),
+        when_gathered: impl FnOnce(&mut Replies),
     ) -> io::Result<LauncherState> {
         let mut child = self.spawn()?;
         let (sender, lines) = mpsc::sync_channel(4096);
         forward(child.stdout.take(), sender.clone());
         forward(child.stderr.take(), sender);
         let (mut news, mut told, mut ended) = (Instant::now(), Instant::now(), None);
+        let (mut when_gathered, mut timeout) = (Some(when_gathered), self.timeout);
         let state = loop {
             match lines.recv_timeout(TICK) {
                 Ok(line) if replies.read_line(&line) => news = Instant::now(),
@@ -93,13 +98,27 @@ impl Launch<'_> {
             if ended.is_none() {
                 ended = ending(&mut child)?.inspect(|_| news = Instant::now());
             }
+            let (quiet, is_complete) = (news.elapsed(), replies.is_complete());
+            let is_gathered =
+                is_complete || quiet > timeout || quiet > GRACE && replies.may_be_complete();
+            if is_gathered
+                && !replies.invitations.is_empty()
+                && let Some(call) = when_gathered.take()
+            {
+                call(replies);
+                // Nodes that were missing have had their time.
+                if quiet > timeout {
+                    timeout = timeout.min(GRACE);
+                }
+                news = Instant::now();
+            }
             match news.elapsed() {
                 _ if self.interrupted.load(Ordering::Relaxed) => break LauncherState::Interrupted,
                 quiet if replies.queued.is_some() && quiet > self.queue_timeout => {
                     break LauncherState::Queued;
                 }
                 _ if replies.queued.is_some() => {}
-                quiet if quiet > self.timeout => {
+                quiet if quiet > timeout => {
                     break ended.map_or(LauncherState::TimedOut, LauncherState::Ended);
                 }
                 quiet if quiet > GRACE && replies.is_complete() => break LauncherState::Lingered,
@@ -138,6 +157,10 @@ impl Launch<'_> {
             .arg(format!("{} \"$@\"", self.launcher.trim()))
             .arg("sh")
             .args(words);
+        if self.needs_all_at_once {
+            // pdsh runs only 32 commands at a time unless it is told otherwise.
+            shell.env("FANOUT", hosts::MOST.to_string());
+        }
         STEP_VARIABLES
             .iter()
             .for_each(|name| _ = shell.env_remove(name));

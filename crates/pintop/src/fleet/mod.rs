@@ -1,17 +1,13 @@
 //! Reaches many nodes through a launcher such as srun, and collects their answers.
 
-mod assess;
-mod compare;
-mod fold;
+mod gathered;
 pub mod hosts;
 mod launcher;
-mod problems;
+pub mod pairs;
 mod replies;
 mod wire;
 
-pub use compare::Difference;
-pub use fold::{Fold, On, Verdict, check_ids};
+pub use gathered::{Gathered, Launcher};
 pub use launcher::{Launch, LauncherState};
-pub use problems::Problem;
 pub use replies::{Absence, AbsenceKind, Replies};
 pub use wire::{Hello, Message};

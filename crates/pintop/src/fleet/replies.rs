@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::{
     hosts::{self, short},
+    pairs::Invitation,
     wire::{Hello, Line, Message, Receiver},
 };
 
@@ -53,6 +54,8 @@ const MOST_SAID: usize = 2000;
 #[derive(Default)]
 pub struct Replies {
     pub snapshots: Vec<Snapshot>,
+    /// From the nodes that wait for the test between pairs.
+    pub invitations: Vec<Invitation>,
     /// The launcher's own words, while it waits in a queue.
     pub queued: Option<String>,
     /// Its other lines.
@@ -128,6 +131,7 @@ impl Replies {
     fn receive(&mut self, message: Message, prefix: &str) {
         self.queued = None;
         match message {
+            Message::Invitation(invitation) => self.invitations.push(invitation),
             Message::Snapshot(snapshot) => {
                 self.answered.insert(snapshot.host().to_owned());
                 self.started
@@ -200,6 +204,13 @@ impl Replies {
                 .expected()
                 .is_some_and(|nodes| self.started.len() >= nodes);
         all_started && self.answered.len() >= self.started.len()
+    }
+
+    /// Whether every node that started has answered, where nothing tells how many there are.
+    pub fn may_be_complete(&self) -> bool {
+        self.ranks.is_none()
+            && self.expected.is_empty()
+            && self.answered.len() >= self.started.len()
     }
 
     pub fn absences(&self) -> Vec<Absence> {

@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use pintop_core::evidence::Snapshot;
 
+use super::pairs::Invitation;
+
 const MARK: &str = "@pintop1 ";
 /// With its head and a prefix, a line stays under the 1,024 bytes at which Slurm cuts.
 const PIECE: usize = 600;
@@ -22,6 +24,7 @@ pub enum Message {
     /// A rank has started, or is still at work.
     Hello(Hello),
     Snapshot(Box<Snapshot>),
+    Invitation(Invitation),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

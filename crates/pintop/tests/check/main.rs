@@ -6,6 +6,7 @@ mod launchers;
 mod machine;
 mod nodes;
 mod origins;
+mod pairs;
 #[path = "../../../pintop-node/tests/common/proc_files.rs"]
 mod proc_files;
 mod survey;

@@ -1,4 +1,4 @@
-use pintop_core::evidence::Origin;
+use pintop_core::{evidence::Origin, remedy::Who};
 
 use crate::machine::{LOW, Machine, NONE};
 
@@ -18,8 +18,8 @@ fn is(origin: Origin, kind: &str, inferred: bool, says: &[&str]) {
         .collect::<Vec<_>>()
         .join("\n");
     assert_eq!(
-        (origin.kind.as_str(), origin.inferred),
-        (kind, inferred),
+        (serde_json::json!(origin.kind), origin.inferred),
+        (serde_json::json!(kind), inferred),
         "{text}"
     );
     says.iter()
@@ -330,4 +330,25 @@ fn slurms_propagation_is_blamed_only_where_it_is_on() {
         true,
         &["the hard limit comes from slurmd", "LimitMEMLOCK=infinity"],
     );
+}
+
+#[test]
+fn a_ulimit_that_raises_the_limit_is_not_to_be_deleted() {
+    for (after, advice) in [
+        ("4194304 4194304", None),
+        ("1048576 4194304", Some("ulimit -l 4096")),
+    ] {
+        let mut machine = login("* soft memlock 64\n* hard memlock 4096\n", "65536 4194304");
+        let kib = after.split(' ').next().unwrap().parse::<u64>().unwrap() / 1024;
+        machine.file("/job.sh", &format!("ulimit -S -l {kib}\n"));
+        let remedies = machine
+            .child("bash /job.sh", after)
+            .child("app", after)
+            .origin()
+            .remedies;
+        let (own, admins): (Vec<_>, Vec<_>) = remedies.iter().partition(|it| it.who == Who::User);
+        let own: Vec<String> = own.iter().map(|it| it.action.to_string()).collect();
+        assert_eq!(own, Vec::from_iter(advice));
+        assert!(!admins.is_empty(), "only an admin can lift the hard limit");
+    }
 }

@@ -2,6 +2,7 @@
 //! namespaces.
 
 mod node;
+mod pairs;
 mod slurm;
 mod ssh;
 

@@ -133,7 +133,7 @@ fn what_keeps_a_job_from_the_adapter_is_named() {
     );
     assert_eq!(
         problem(&script, 1).0["summary"],
-        "node01 has no active port"
+        "port 1 of rxe0 on node01 is not active"
     );
 
     let (ignored, _) = problem("UCX_RCACHE_MAX_REGIONS=500 as pintop check --json", 0);
@@ -147,6 +147,45 @@ fn what_keeps_a_job_from_the_adapter_is_named() {
     assert_eq!(
         notes(&left),
         format!("pid {} (squatter of tester)\n", lab.read("pid").trim())
+    );
+}
+
+#[test]
+fn the_jobs_settings_are_judged_and_a_spare_port_fails_no_node() {
+    let lab = Scratch::new();
+    let first = |script: &str, status| {
+        answer(&lab, &format!("{script} pintop check --json"), status)["findings"][0].clone()
+    };
+    for (setting, cause) in [
+        ("UCX_IB_GID_INDEX=7", "addressing"),
+        ("UCX_NET_DEVICES=mlx5_0:1", "no-device"),
+        ("NCCL_SOCKET_IFNAME=ib0", "bootstrap"),
+    ] {
+        let finding = first(&format!("as env {setting}"), 1);
+        assert_eq!(finding["cause"], cause);
+        let remedy = text(&finding["remedies"][0]["action"]);
+        assert_eq!(
+            first(&format!("export {setting}; {remedy}; as"), 0),
+            json!(null)
+        );
+    }
+    let without_provider =
+        "unshare -m sh -c 'mount -t tmpfs none /etc/libibverbs.d; exec \"$@\"' -";
+    assert_eq!(first(without_provider, 1)["cause"], "provider");
+
+    lab.ok("ip link add spare type dummy; rdma link add rxe1 type rxe netdev spare; chmod 666 /dev/infiniband/*");
+    let [unnamed, left_out] = ["as", "as env UCX_NET_DEVICES=rxe0:1"]
+        .map(|start| lab.run(&format!("{start} pintop check")));
+    lab.ok("rdma link delete rxe1; ip link delete spare");
+    assert!(
+        unnamed.status == 0
+            && unnamed
+                .stdout
+                .contains("warning[link-down]: port 1 of rxe1")
+    );
+    assert!(left_out.stdout.starts_with("node01 is fit for RDMA jobs\n"));
+    assert!(
+        left_out.stdout.contains("MTU 1024") && left_out.stdout.contains("GID 0 (RoCE v2): fe80::")
     );
 }
 

@@ -8,16 +8,21 @@ use std::{
 
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
-use pintop_core::evidence::Snapshot;
 
-use super::{Args, Launcher, Outcome, take};
+use super::{args::Args, local};
 use crate::{
-    fleet::{Absence, AbsenceKind, Hello, Launch, LauncherState, Message, Replies, hosts},
+    fleet::{
+        AbsenceKind, Gathered, Hello, Launch, Launcher, LauncherState, Message, Replies, hosts,
+        pairs::{self, Agent},
+    },
     output,
 };
 
+/// The launcher's own lines that are kept.
+const MOST_SAID: usize = 20;
+
 /// The part on each node. It never fails for what it finds, or the launcher would end the others.
-pub fn answer(args: &Args, us: &Hello) -> Result<Outcome> {
+pub fn answer(args: &Args, us: &Hello) -> Result<()> {
     let send = |message: Message| {
         message
             .lines()
@@ -25,6 +30,9 @@ pub fn answer(args: &Args, us: &Hello) -> Result<Outcome> {
             .try_for_each(|line| output::print(line))
     };
     send(Message::Hello(us.clone()))?;
+    if !us.checks_node {
+        return Ok(());
+    }
     let mut told = Instant::now();
     let still_at_work = || {
         if told.elapsed() > args.timeout / 2 {
@@ -35,13 +43,24 @@ pub fn answer(args: &Args, us: &Hello) -> Result<Outcome> {
             told = Instant::now();
         }
     };
-    if us.checks_node {
-        send(Message::Snapshot(Box::new(take(args, still_at_work)?)))?;
+    let snapshot = local::snapshot(args, still_at_work)?;
+    let agent = (args.listen && pairs::takes_part(&snapshot)).then(|| Agent::listen(&snapshot));
+    let agent = agent.and_then(|it| {
+        it.inspect_err(|error| output::warn(&format!("cannot listen: {error}")))
+            .ok()
+    });
+    // The invitation goes first, so that a node which has answered has said everything.
+    if let Some(agent) = &agent {
+        send(Message::Invitation(agent.invitation.clone()))?;
     }
-    Ok(Outcome::Fine)
+    send(Message::Snapshot(Box::new(snapshot)))?;
+    // It ends with an error when the coordinator hangs up, and the coordinator reports any other.
+    let _ = agent.map(Agent::serve);
+    Ok(())
 }
 
-pub fn gather(args: &Args, via: &str) -> Result<(Vec<Snapshot>, Vec<Absence>, Option<Launcher>)> {
+/// What the launcher runs on each node.
+fn remote_command(args: &Args) -> Result<Vec<String>> {
     let program = match &args.remote_path {
         Some(path) => path.clone(),
         None => env::current_exe()
@@ -50,41 +69,38 @@ pub fn gather(args: &Args, via: &str) -> Result<(Vec<Snapshot>, Vec<Absence>, Op
             .to_string(),
     };
     // A node gives up on a step in time to say which one hung.
-    let patience = format!("--timeout={}ms", (args.timeout / 2).as_millis().max(1));
-    let mut command = vec![program, "check".into(), "--answer".into(), patience];
+    let step_timeout = format!("--timeout={}ms", (args.timeout / 2).as_millis().max(1));
+    let mut command = vec![program, "check".into(), "--answer".into(), step_timeout];
     command.extend(args.probe.map(|size| format!("--probe={}", size.0)));
-    command.extend(
-        args.ignore
-            .iter()
-            .find(|id| *id == "loopback")
-            .map(|id| format!("--ignore={id}")),
-    );
+    command.extend(args.skips_loopback().then(|| "--ignore=loopback".into()));
+    command.extend(args.pairs.then(|| "--listen".into()));
+    Ok(command)
+}
+
+pub fn gather(args: &Args, launcher: &str) -> Result<Gathered> {
     let interrupted = Arc::new(AtomicBool::new(false));
     for signal in [libc::SIGINT, libc::SIGTERM] {
         signal_hook::flag::register(signal, interrupted.clone())?;
     }
-    let (timeout, queue_timeout) = (args.timeout, args.queue_timeout);
     let launch = Launch {
-        launcher: via,
-        command: &command,
-        timeout,
-        queue_timeout,
+        launcher,
+        command: &remote_command(args)?,
+        timeout: args.timeout,
+        queue_timeout: args.queue_timeout,
+        needs_all_at_once: args.pairs,
         interrupted: &interrupted,
     };
-    let (mut replies, spinner, mut was_queued) = (
-        Replies::new(via, args.nodes.clone()),
+    let (mut replies, spinner) = (
+        Replies::new(launcher, args.nodes.clone()),
         ProgressBar::new_spinner(),
-        false,
     );
-    let state = launch.run(&mut replies, |replies| {
-        if let Some(words) = replies
-            .queued
-            .as_ref()
-            .filter(|_| !std::mem::replace(&mut was_queued, true))
-        {
-            let most = humantime::format_duration(queue_timeout);
+    let (mut was_queued, mut tested) = (false, None);
+    let progress = |replies: &Replies| {
+        if let Some(words) = replies.queued.as_ref().filter(|_| !was_queued) {
+            let most = humantime::format_duration(args.queue_timeout);
             spinner
                 .suspend(|| output::warn(&format!("waiting up to {most} in the queue ({words})")));
+            was_queued = true;
         }
         // Until a node answers, the launcher may be asking for a password on this line.
         if !replies.snapshots.is_empty() {
@@ -95,7 +111,19 @@ pub fn gather(args: &Args, via: &str) -> Result<(Vec<Snapshot>, Vec<Absence>, Op
             spinner.set_message(format!("{}{of} answered", replies.snapshots.len()));
             spinner.tick();
         }
-    });
+    };
+    let test_pairs = |replies: &mut Replies| {
+        replies.snapshots.sort_by(|a, b| a.host().cmp(b.host()));
+        let show = |round| spinner.set_message(format!("moving data between nodes, round {round}"));
+        tested = Some(pairs::test(
+            &replies.snapshots,
+            &replies.invitations,
+            args.timeout,
+            &interrupted,
+            show,
+        ));
+    };
+    let state = launch.run(&mut replies, progress, test_pairs);
     spinner.finish_and_clear();
     let state = state.context("cannot run the launcher")?;
     let mut absent = replies.absences();
@@ -108,19 +136,24 @@ pub fn gather(args: &Args, via: &str) -> Result<(Vec<Snapshot>, Vec<Absence>, Op
     {
         absence.kind = AbsenceKind::NotChecked;
     }
-    let said = replies
-        .queued
-        .into_iter()
-        .chain(replies.said)
-        .take(20)
-        .collect();
-    Ok((
-        replies.snapshots,
+    let mut tested = tested
+        .transpose()
+        .context("cannot test pairs")?
+        .unwrap_or_default();
+    tested.add_latecomers(&mut replies.snapshots);
+    Ok(Gathered {
+        snapshots: replies.snapshots,
         absent,
-        Some(Launcher {
-            name: hosts::launcher_in(via).to_owned(),
+        launcher: Some(Launcher {
+            name: hosts::launcher_in(launcher).to_owned(),
             state,
-            said,
+            said: replies
+                .queued
+                .into_iter()
+                .chain(replies.said)
+                .take(MOST_SAID)
+                .collect(),
         }),
-    ))
+        pairs: args.pairs.then_some(tested),
+    })
 }

@@ -2,34 +2,33 @@
 
 use pintop_core::{
     Cause,
-    evidence::{Adapter, IpcLock, LoopbackResult, Object, ProbeEnd, ReadFrom, Snapshot},
+    evidence::{Adapter, IpcLock, LoopbackResult, OriginKind, ReadFrom, Snapshot},
     finding::Severity,
+    judge::{Check, FleetDiagnosis},
+    rules::network_settings,
     text::abridged,
     units::{count, counted},
     usage,
 };
 
-use crate::{fleet::Fold, views::findings::line};
+use super::adapter::{self, joined};
+use crate::views::findings::line;
 
-pub fn verdict(snapshot: &Snapshot, fold: &Fold) -> String {
+const SLINGSHOT_LIMITS: &str = "these do not speak verbs, so pintop cannot test them, trace their registrations or count their queues; `pintop explain` reads their messages in a job's log";
+
+pub fn verdict(snapshot: &Snapshot, diagnosis: &FleetDiagnosis) -> String {
     let host = snapshot.host();
-    match fold.nodes.first().and_then(|node| node.severity) {
+    match diagnosis.nodes.first().and_then(|node| node.severity) {
         Some(Severity::Error) => format!("{host} is not fit for RDMA jobs"),
+        _ if snapshot.adapters.is_empty() && !snapshot.slingshot.is_empty() => {
+            format!("{host} has Slingshot NICs, which pintop cannot check")
+        }
         _ if snapshot.adapters.is_empty() => {
             format!("{host} has no RDMA device, so no limit on RDMA applies here")
         }
         Some(Severity::Warning) => format!("{host} is fit for RDMA jobs, with warnings"),
         None => format!("{host} is fit for RDMA jobs"),
     }
-}
-
-fn joined(parts: impl IntoIterator<Item = Option<String>>) -> String {
-    parts
-        .into_iter()
-        .flatten()
-        .filter(|part| !part.is_empty())
-        .collect::<Vec<_>>()
-        .join(", ")
 }
 
 /// `memlock unlimited, mlx5_0 loopback ok, 251 GiB, Linux 6.1.0`
@@ -60,6 +59,8 @@ pub fn in_short(snapshot: &Snapshot) -> String {
             .map(|limit| format!("memlock {}", limit.soft)),
         (snapshot.process.ipc_lock == Some(IpcLock::Held)).then(|| "lifted by CAP_IPC_LOCK".into()),
         Some(names),
+        (!snapshot.slingshot.is_empty())
+            .then(|| format!("Slingshot {} (not checked)", snapshot.slingshot.join(" "))),
         passed.then(|| "loopback passed".into()),
         probed.map(|size| format!("registered {size}")),
         snapshot.node.ram().map(|ram| format!("{ram} of RAM")),
@@ -72,13 +73,13 @@ pub fn in_short(snapshot: &Snapshot) -> String {
 }
 
 /// Leaves out what has a finding of its own.
-pub fn passing(snapshot: &Snapshot, fold: &Fold) -> String {
+pub fn passing(snapshot: &Snapshot, diagnosis: &FleetDiagnosis) -> String {
     let (node, process) = (&snapshot.node, &snapshot.process);
     let is_fine = |cause: Cause| {
-        !fold
+        diagnosis
             .findings
             .iter()
-            .any(|finding| finding.what.cause == cause)
+            .all(|it| it.finding.cause != Check::Cause(cause) || it.finding.difference().is_some())
     };
     let whose = process
         .pid
@@ -104,7 +105,7 @@ pub fn passing(snapshot: &Snapshot, fold: &Fold) -> String {
             let origin = process
                 .memlock_origin
                 .as_ref()
-                .filter(|origin| origin.kind != "unknown");
+                .filter(|origin| origin.kind != OriginKind::Unknown);
             let inferred = if origin.is_some_and(|origin| origin.inferred) {
                 " (inferred)"
             } else {
@@ -122,45 +123,34 @@ pub fn passing(snapshot: &Snapshot, fold: &Fold) -> String {
             format!("{}{from}{exempt}", limit.soft)
         });
     let mut lines = vec![("process", whose), ("memlock", memlock)];
+    if !snapshot.slingshot.is_empty() {
+        lines.extend([
+            ("Slingshot", Some(snapshot.slingshot.join(", "))),
+            ("", Some(SLINGSHOT_LIMITS.into())),
+        ]);
+    }
     if snapshot.adapters.is_empty() {
         let hint = "to check a cluster's nodes from here: pintop check --via 'srun -N 4'";
         lines.push((
             "note",
-            (fold.nodes[0].severity.is_none() && !snapshot.by_pid).then(|| hint.into()),
+            (diagnosis.nodes[0].severity.is_none() && !snapshot.by_pid).then(|| hint.into()),
         ));
         return lines
             .into_iter()
             .filter_map(|(label, text)| Some(line(label, &text?)))
             .collect();
     }
-    for (adapter, evidence) in snapshot.adapters.iter().zip(snapshot.evidence()) {
-        lines.extend([
-            (adapter.device.name.as_str(), Some(ports(adapter))),
-            ("", Some(tables(adapter))),
-        ]);
-        let of_device = |cause: &Cause| {
-            [Cause::Mtt, Cause::NicPageLimit, Cause::RdmaCgroup].contains(cause) && is_fine(*cause)
-        };
-        let others = usage(&evidence)
+    for adapter in &snapshot.adapters {
+        let labels = [adapter.device.name.as_str()]
             .into_iter()
-            .filter(|usage| of_device(&usage.cause));
-        let holders = adapter
-            .holders
-            .iter()
-            .filter(|holder| holder.pid.is_some())
-            .map(|holder| holder.name());
-        let holders = Some(abridged(holders, 2, ", "))
-            .filter(|list| !list.is_empty())
-            .map(|list| format!("also in use by {list}"));
-        lines.extend([
-            (
-                "",
-                Some(joined(
-                    others.map(|it| Some(format!("{} {}", it.cause, it.reading))),
-                )),
+            .chain(std::iter::repeat(""));
+        lines.extend(
+            labels.zip(
+                adapter_lines(snapshot, adapter, is_fine)
+                    .into_iter()
+                    .map(Some),
             ),
-            ("", holders),
-        ]);
+        );
     }
     let cgroup = process
         .memory_cgroup
@@ -208,6 +198,10 @@ pub fn passing(snapshot: &Snapshot, fold: &Fold) -> String {
         ("memory", Some(memory)),
         ("limits", Some(limits)),
         ("GPUs", gpus),
+        (
+            "settings",
+            Some(network_settings(&snapshot.node_evidence()).join(" ")),
+        ),
         ("software", Some(software)),
     ]);
     lines
@@ -216,59 +210,24 @@ pub fn passing(snapshot: &Snapshot, fold: &Fold) -> String {
         .collect()
 }
 
-fn ports(adapter: &Adapter) -> String {
-    let device = &adapter.device;
-    let ports = device.ports.iter().map(|port| {
-        let tested = adapter
-            .loopbacks
+/// The adapter's own lines, then its other limits and its other users.
+fn adapter_lines(
+    snapshot: &Snapshot,
+    adapter: &Adapter,
+    is_fine: impl Fn(Cause) -> bool,
+) -> Vec<String> {
+    let of_device = [Cause::Mtt, Cause::NicPageLimit, Cause::RdmaCgroup];
+    let mut limits = usage(&snapshot.adapter_evidence(adapter));
+    limits.retain(|it| of_device.contains(&it.cause) && is_fine(it.cause));
+    let holders = adapter.holders.iter().filter(|holder| holder.pid.is_some());
+    let holders = abridged(holders.map(|holder| holder.name()), 2, ", ");
+    let mut lines = adapter::lines(adapter);
+    lines.push(joined(
+        limits
             .iter()
-            .find(|test| test.port == port.number)
-            .and_then(|test| match test.result {
-                LoopbackResult::Passed => Some("loopback passed".into()),
-                LoopbackResult::RegisteredOnly => {
-                    Some("registers memory (no loopback on this kind of device)".into())
-                }
-                LoopbackResult::Refused(_) | LoopbackResult::Undelivered(_) => None,
-            });
-        let link = port
-            .is_active()
-            .then(|| format!("{} {}", port.link_layer, port.rate));
-        Some(joined([
-            Some(format!(
-                "port {} {}",
-                port.number,
-                port.state.to_lowercase()
-            )),
-            link,
-            tested,
-        ]))
-    });
-    let probe = adapter
-        .probe
-        .as_ref()
-        .filter(|probe| probe.stop == ProbeEnd::Reached);
-    joined(
-        ports.chain([
-            probe.map(|probe| format!("registered {}", probe.registered)),
-            device
-                .firmware
-                .as_ref()
-                .map(|version| format!("firmware {version}")),
-            device
-                .driver()
-                .and_then(|driver| driver.native)
-                .map(|native| format!("built for {}", native.name)),
-        ]),
-    )
-}
-
-fn tables(adapter: &Adapter) -> String {
-    let table = |object: Object| {
-        Some(format!(
-            "{}s {}",
-            object.short(),
-            adapter.device.table(object).reading()?
-        ))
-    };
-    joined([Object::Mr, Object::Qp, Object::Cq].map(table))
+            .map(|it| Some(format!("{} {}", it.cause, it.reading))),
+    ));
+    lines.extend((!holders.is_empty()).then(|| format!("also in use by {holders}")));
+    lines.retain(|text| !text.is_empty());
+    lines
 }

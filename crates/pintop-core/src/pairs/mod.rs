@@ -1,0 +1,16 @@
+//! The test of `check --pairs`: which ports send to which, in what order, and what the results
+//! show. Moving the data is left to the caller.
+//!
+//! A rail is the same port of every node. Ports that passed a trial are put in one group, so a
+//! sound rail ends as one group, a bad port as a group of its own, and a cut-off subnet as a
+//! second group. That takes a number of rounds that grows with the logarithm of the nodes.
+
+mod endpoint;
+mod groups;
+mod schedule;
+mod trial;
+
+pub use endpoint::{Endpoint, GidChoice, MTU_VARIABLES};
+pub use groups::{Group, Rail};
+pub use schedule::{MOST_TRIALS_A_PORT, run};
+pub use trial::{Attempt, AttemptEnd, MtuChoice, Outcome, PairTest, Setting, Trial, TrialResult};
