@@ -2,6 +2,8 @@
 // build commands:
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/ib_user_ioctl_verbs.h>
@@ -14,6 +16,9 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -53,7 +58,7 @@ static void dmabuf(unsigned handle, int descriptor, int error) {
 }
 
 static void devx(unsigned handle, int opcode, int status) {
-  unsigned char in[16] = {opcode >> 8, opcode & 0xff}, out[16] = {status};
+  unsigned char in[16] = {opcode >> 8, opcode & 0xff}, out[16] = {status, 0, 0, 0, 0x12, 0x34, 0x56, 0x78};
   SEND(MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_CREATE, status ? EREMOTEIO : 0, HANDLE(MLX5_IB_ATTR_DEVX_OBJ_CREATE_HANDLE, handle),
        BYTES(MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_IN, in), BYTES(MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_OUT, out));
 }
@@ -130,10 +135,43 @@ static void *blocked(void *pipe) {
   return NULL;
 }
 
+/* As a container's filter may. */
+static void die_of_process_vm_readv(void) {
+  struct sock_filter rules[] = {
+    BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 0, 1),
+    BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, rules})) abort();
+}
+
+/* The verbs ioctl's number on what is no RDMA device, with a pointer to nothing. */
+static void foreign_ioctls(void) {
+  int ends[2];
+  if (pipe(ends)) abort();
+  const int others[] = {ends[0], fd, open("/dev/urandom", O_RDONLY), open("/dev/ptmx", O_RDWR), -1};
+  for (int i = 0; i < 5; i++) {
+    int result = ioctl(others[i], RDMA_VERBS_IOCTL, (void *)0x10000);
+    printf("%d %d\n", result, errno);
+  }
+  exit(0);
+}
+
+/* The parent holds one region, and its child `count` others. */
+static void forked(void) {
+  one_region();
+  if (!fork()) {
+    for (long i = 0; i < count; i++) nth_region(i + 1);
+    _exit(0);
+  }
+  int status;
+  if (wait(&status) < 0 || status || wait(&status) != -1) abort();
+}
+
 int main(int argc, char **argv) {
   const char *what = argv[1];
   count = argc > 2 ? atol(argv[2]) : 0;
   fd = open("/dev/null", O_RDWR);
+  if (!strcmp(what, "foreign")) foreign_ioctls();
+  if (getenv("SECCOMP")) die_of_process_vm_readv();
   if (strcmp(what, "cancel")) SEND(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_GET_CONTEXT, 0, HANDLE(0, 0));
   if (getenv("AWAIT")) puts("ready"), fflush(stdout), getchar();
   pthread_t threads[16];
@@ -142,6 +180,9 @@ int main(int argc, char **argv) {
   if (!strcmp(what, "everything")) everything();
   else if (!strcmp(what, "firmware-limit")) devx(0, 0x500, 8), exit(1);
   else if (!strcmp(what, "no-dmabuf")) dmabuf(0, 9, EOPNOTSUPP), exit(1);
+  else if (!strcmp(what, "fall-back")) dmabuf(0, 9, EOPNOTSUPP), one_region(), devx(0, 0x500, 3), devx(1, 0x500, 0), exit(count);
+  else if (!strcmp(what, "endless")) for (alarm(60);;) devx(0, 0x500, 8), usleep(1000);
+  else if (!strcmp(what, "forked")) forked();
   else if (!strcmp(what, "retries")) for (long i = 0; i < count; i++) region(0, 1 << 30, 4096, 1, ENOMEM);
   else if (!strcmp(what, "coroutine")) on_a_stack_inside_the_stack();
   else if (!strcmp(what, "twins")) twins();
@@ -168,5 +209,6 @@ int main(int argc, char **argv) {
 
   printf("%.1f\n", (now() - started) / (count ? count : 1));
   if (getenv("AWAIT")) fflush(stdout), getchar();
+  if (getenv("REST")) fflush(stdout), pause();
   return 0;
 }

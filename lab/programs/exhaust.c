@@ -38,6 +38,10 @@ static void fill_and_flush(size_t size) {
   while (count) ibv_dereg_mr(held[--count]);
 }
 
+static void await_file(const char *name) {
+  while (access(name, F_OK)) usleep(100000);
+}
+
 /* Holds `count` regions and replaces them in turn, `rounds` times. */
 static void churn(long count, long rounds, long pause) {
   char *page = map_pages(4096, PROT_READ | PROT_WRITE);
@@ -64,6 +68,7 @@ int main(int argc, char **argv) {
   else if (!strcmp(what, "qps")) keep_queues(cq, count);
   else if (!strcmp(what, "churn")) churn(count, third, pause);
   else if (!strcmp(what, "flush")) fill_and_flush(size);
+  else if (!strcmp(what, "flush-later")) puts("opened"), fflush(stdout), await_file("go"), fill_and_flush(size);
   else if (!strcmp(what, "retry")) fail_and_retry(count, size);
   else if (!strcmp(what, "retry-then-read-only")) fail_and_retry(count, size), MUST(ibv_reg_mr(pd, read_only, 8192, IBV_ACCESS_LOCAL_WRITE));
   else if (!strcmp(what, "read-only")) MUST(ibv_reg_mr(pd, read_only, 8192, IBV_ACCESS_LOCAL_WRITE));

@@ -39,3 +39,8 @@ await() {
     sleep 0.1
   done
 }
+
+# collector_of DIRECTORY: the process id of the collector that writes a record there.
+collector_of() {
+  await "ls $1/*.pintop >/dev/null 2>&1" && grep -ohm1 '"collector":[0-9]*' "$1"/*.pintop | cut -d: -f2
+}

@@ -1,4 +1,4 @@
-//! What the library tells its parent.
+//! What the library tells the collector.
 
 macro_rules! coded {
     ($(#[$about:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident,)* }) => {
@@ -7,8 +7,10 @@ macro_rules! coded {
         pub enum $name { $($(#[$doc])* $variant,)* }
 
         impl $name {
+            #[inline]
             fn from_code(code: u8) -> Option<Self> {
-                [$(Self::$variant),*].get(usize::from(code)).copied()
+                const ALL: &[$name] = &[$($name::$variant),*];
+                ALL.get(usize::from(code)).copied()
             }
         }
     };
@@ -16,10 +18,8 @@ macro_rules! coded {
 
 coded! {
     What {
-        /// The library was loaded, so the process has just run `exec`.
-        Started,
         Made,
-        /// A region was registered anew under its old handle.
+        /// A region was registered again under its old handle.
         Changed,
         Destroyed,
         Failed,
@@ -27,6 +27,16 @@ coded! {
         Closed,
         /// The device said what it can take; see [`Action::maxima`].
         Queried,
+        /// libibverbs is listing the devices.
+        Looked,
+        /// A queue pair or an address handle got a peer; see [`Action::peer`].
+        Connected,
+        /// An rdma_cm id, which is in `handle`, was given its peer's address.
+        Addressed,
+        /// A TCP socket to another host is ending. `values[0]` is the bytes that it carried.
+        Carried,
+        /// The process is ending. `values[0]` is its exit status, `values[1]` a fatal signal or 0.
+        Ending,
     }
 }
 
@@ -45,15 +55,33 @@ coded! {
         CreateCompChannel,
         AllocPd,
         CreateAh,
+        ModifyQp,
         DevxUmem,
         DevxDmabufUmem,
         DevxMkey,
         DevxQp,
         DevxCq,
         DevxSrq,
+        DevxPd,
+        DevxModifyQp,
         AllocUar,
+        ResolveAddress,
+        ResolveRoute,
+        RdmaConnect,
+        TcpConnect,
         /// Any file, when descriptors ran out.
         Open,
+    }
+}
+
+coded! {
+    /// What the process waits for the collector to do.
+    Awaits {
+        Nothing,
+        /// Read the process from `/proc`.
+        Sample,
+        /// Also read the node, write the record and print what it finds.
+        Diagnosis,
     }
 }
 
@@ -67,9 +95,40 @@ pub struct Action {
     /// A region's access flags.
     pub access: u32,
     /// For a region: address, length, and for [`What::Changed`] the `IBV_REREG_MR_*` flags. For a
-    /// queue: depth, scatter entries, inline bytes. A failure ends with [`Self::failed_at`],
-    /// and for DEVX the firmware's status.
+    /// queue: depth, scatter entries, inline bytes, and a QP's number. Other uses have methods.
     pub values: [u64; 5],
+}
+
+/// The other end of a connection, and the way to it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Peer {
+    /// A GID, or an IP address in its IPv6 form; zeroes if the call gave neither.
+    pub address: [u8; 16],
+    /// An InfiniBand LID, or a TCP or rdma_cm port.
+    pub lid_or_port: u16,
+    /// The adapter's own port, or 0.
+    pub local_port: u8,
+    pub gid_index: u8,
+    /// `enum ibv_mtu`, or 0.
+    pub mtu: u8,
+    pub qp_number: u32,
+}
+
+/// What a ConnectX's firmware answered to a command that it refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub status: u8,
+    pub syndrome: u32,
+}
+
+/// The most that a device takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Maxima {
+    /// MRs, QPs, CQs and SRQs.
+    pub tables: [u32; 4],
+    /// `max_qp_wr`, `max_sge`, `max_cqe`, `max_srq_wr` and `max_srq_sge`.
+    pub queues: [u32; 5],
+    pub region_size: u64,
 }
 
 impl Action {
@@ -84,22 +143,60 @@ impl Action {
         }
     }
 
-    pub fn set_failed_at(&mut self, nanoseconds: u64) {
-        self.values[3] = nanoseconds;
+    pub const fn failure(call: Call, errno: u16) -> Self {
+        Self {
+            errno,
+            ..Self::new(What::Failed, call)
+        }
     }
 
-    /// On CLOCK_MONOTONIC, in nanoseconds. The call's [`PATIENCE`] runs from then.
-    pub fn failed_at(&self) -> u64 {
-        self.values[3]
+    pub fn maxima(&self) -> Maxima {
+        let [region_size, a, b, c, d] = self.values;
+        let ([mr, qp], [cq, srq]) = (halves(a), halves(b));
+        let ([wr, sge], [cqe, srq_wr]) = (halves(c), halves(d));
+        Maxima {
+            tables: [mr, qp, cq, srq],
+            queues: [wr, sge, cqe, srq_wr, self.access],
+            region_size,
+        }
     }
 
-    /// The tables (MR, QP, CQ, SRQ), the queue caps (`max_qp_wr`, `max_sge`, `max_cqe`,
-    /// `max_srq_wr`, `max_srq_sge`), and `max_mr_size`.
-    pub fn maxima(&self) -> ([u32; 4], [u32; 5], u64) {
-        let [size, a, b, c, d] = self.values;
-        let ([mr, qp], [cq, srq], [wr, sge], [cqe, srq_wr]) =
-            (halves(a), halves(b), halves(c), halves(d));
-        ([mr, qp, cq, srq], [wr, sge, cqe, srq_wr, self.access], size)
+    pub fn with_peer(mut self, peer: Peer) -> Self {
+        let address = u128::from_be_bytes(peer.address);
+        let way = u32::from_le_bytes([peer.local_port, peer.gid_index, peer.mtu, 0]);
+        self.values[0] = (address >> 64) as u64;
+        self.values[1] = address as u64;
+        self.values[2] = pair(way, peer.lid_or_port.into());
+        self.values[3] = peer.qp_number.into();
+        self
+    }
+
+    pub fn peer(&self) -> Peer {
+        let [high, low, way, qp_number, _] = self.values;
+        let [way, lid_or_port] = halves(way);
+        let [local_port, gid_index, mtu, _] = way.to_le_bytes();
+        Peer {
+            address: (u128::from(high) << 64 | u128::from(low)).to_be_bytes(),
+            lid_or_port: lid_or_port as u16,
+            local_port,
+            gid_index,
+            mtu,
+            qp_number: qp_number as u32,
+        }
+    }
+
+    pub fn with_refusal(mut self, refusal: Refusal) -> Self {
+        self.values[4] = pair(refusal.status.into(), refusal.syndrome);
+        self
+    }
+
+    /// Of a failed call.
+    pub fn refusal(&self) -> Option<Refusal> {
+        let [status, syndrome] = halves(self.values[4]);
+        (status != 0).then_some(Refusal {
+            status: status as u8,
+            syndrome,
+        })
     }
 }
 
@@ -112,86 +209,72 @@ pub struct Registers {
     pub link: u64,
 }
 
-/// Where in the ring's arena a copy of the stack's top lies; no words if it was dropped.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct StackCopy {
-    pub position: u64,
-    pub words: u32,
-}
-
-/// The longest that any one call waits for the parent, in nanoseconds.
-pub const PATIENCE: u64 = 2_000_000_000;
-
-/// What the process is waiting for its parent to do.
+/// Where an event's call stack is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Awaits {
-    Sample,
-    Diagnosis,
+pub enum Stack {
+    /// It has none, or there was no room for it.
+    Missing,
+    /// It is one that the collector has unwound before, by its number in [`crate::walks`].
+    Known(u16),
+    /// Its top is in this one of the ring's buffers.
+    Copied(u16),
 }
+
+/// The longest that any one call waits for the collector, in nanoseconds.
+pub const MAX_WAIT: u64 = 2_000_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Event {
     pub action: Action,
-    pub awaits: Option<Awaits>,
-    pub pid: u32,
+    pub awaits: Awaits,
     pub fd: i32,
     /// The descriptor's `st_rdev`.
     pub device: u32,
-    pub registers: Registers,
-    pub stack: StackCopy,
+    pub stack: Stack,
+    /// For a failure or an ending: when it was, in nanoseconds of CLOCK_MONOTONIC. For any other
+    /// call: how long it took, in ticks of the processor's counter.
+    pub time: u64,
 }
 
-pub(crate) const WORDS: usize = 14;
+pub(crate) const WORDS: usize = 9;
 
 pub(crate) fn pair(low: u32, high: u32) -> u64 {
     u64::from(low) | u64::from(high) << 32
 }
 
+#[inline]
 fn halves(word: u64) -> [u32; 2] {
     [word as u32, (word >> 32) as u32]
 }
 
 impl Event {
-    pub fn new(action: Action, pid: u32, fd: i32, device: u32) -> Self {
+    pub fn new(action: Action, fd: i32, device: u32) -> Self {
         Self {
             action,
-            awaits: None,
-            pid,
+            awaits: Awaits::Nothing,
             fd,
             device,
-            registers: Registers::default(),
-            stack: StackCopy::default(),
+            stack: Stack::Missing,
+            time: 0,
         }
     }
 
+    #[inline]
     pub(crate) fn to_words(self) -> [u64; WORDS] {
-        let Action {
-            what,
-            call,
-            errno,
-            handle,
-            access,
-            values: [a, b, c, d, e],
-        } = self.action;
-        let Registers { ip, sp, fp, link } = self.registers;
-        let codes = u32::from_le_bytes([
-            what as u8,
-            call as u8,
-            self.awaits.map_or(0, |awaits| awaits as u8 + 1),
-            0,
-        ]);
-        let (who, which) = (pair(self.pid, self.fd as u32), pair(self.device, handle));
-        let sizes = pair(access, self.stack.words);
+        let action = self.action;
+        let (kind, number) = match self.stack {
+            Stack::Missing => (0, 0),
+            Stack::Known(number) => (1, number),
+            Stack::Copied(number) => (2, number),
+        };
+        let codes = [action.what as u8, action.call as u8, self.awaits as u8, kind];
+        let small = u32::from(action.errno) | u32::from(number) << 16;
+        let [a, b, c, d, e] = action.values;
         [
-            pair(codes, errno.into()),
-            who,
-            which,
-            sizes,
-            self.stack.position,
-            ip,
-            sp,
-            fp,
-            link,
+            pair(u32::from_le_bytes(codes), small),
+            pair(self.fd as u32, self.device),
+            pair(action.handle, action.access),
+            self.time,
             a,
             b,
             c,
@@ -200,39 +283,31 @@ impl Event {
         ]
     }
 
+    #[inline]
     pub(crate) fn from_words(words: [u64; WORDS]) -> Option<Self> {
-        let [
-            codes,
-            who,
-            which,
-            sizes,
-            position,
-            ip,
-            sp,
-            fp,
-            link,
-            values @ ..,
-        ] = words;
-        let ([codes, errno], [pid, fd]) = (halves(codes), halves(who));
-        let ([device, handle], [access, words]) = (halves(which), halves(sizes));
-        let [what, call, awaits, _] = codes.to_le_bytes();
-        let (what, call) = (What::from_code(what)?, Call::from_code(call)?);
+        let [codes, descriptor, object, time, values @ ..] = words;
+        let [codes, small] = halves(codes);
+        let ([fd, device], [handle, access]) = (halves(descriptor), halves(object));
+        let [what, call, awaits, kind] = codes.to_le_bytes();
+        let number = (small >> 16) as u16;
         Some(Self {
             action: Action {
-                what,
-                call,
-                errno: errno as u16,
+                what: What::from_code(what)?,
+                call: Call::from_code(call)?,
+                errno: small as u16,
                 handle,
                 access,
                 values,
             },
-            awaits: *[None, Some(Awaits::Sample), Some(Awaits::Diagnosis)]
-                .get(usize::from(awaits))?,
-            pid,
+            awaits: Awaits::from_code(awaits)?,
             fd: fd as i32,
             device,
-            registers: Registers { ip, sp, fp, link },
-            stack: StackCopy { position, words },
+            stack: match kind {
+                1 => Stack::Known(number),
+                2 => Stack::Copied(number),
+                _ => Stack::Missing,
+            },
+            time,
         })
     }
 }

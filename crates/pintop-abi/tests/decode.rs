@@ -1,6 +1,6 @@
 //! The decoder against the kernel's headers, and against noise.
 
-use pintop_abi::decode::{self, Memory};
+use pintop_abi::{decode::{self, Memory}, event::Maxima};
 use proptest::{prelude::*, test_runner::RngSeed};
 
 /// Addresses from 1 are the bytes.
@@ -26,7 +26,7 @@ fn the_devices_answer_is_read_at_the_headers_offsets() {
     ]
     .concat();
     memory.extend((0..176u32).step_by(4).flat_map(u32::to_ne_bytes));
-    let (tables, queues, _) = decode::write(&Bytes(memory), 1, 16, 0).unwrap().maxima();
+    let Maxima { tables, queues, .. } = decode::write(&Bytes(memory), 1, 16, 0).unwrap().maxima();
     let fields = "mr qp cq srq qp_wr sge cqe srq_wr srq_sge"
         .split(' ')
         .zip(tables.into_iter().chain(queues));
@@ -34,6 +34,48 @@ fn the_devices_answer_is_read_at_the_headers_offsets() {
         format!("offsetof(struct ib_uverbs_query_device_resp, max_{name}) == {offset}")
     });
     assert_in_c(claims);
+}
+
+/// A plain `write` of that command, each of whose further bytes holds its offset in the body.
+fn numbered_body(command: u32, length: u8) -> Vec<u8> {
+    let header = [command.to_ne_bytes(), [0; 4]].concat();
+    header.into_iter().chain(0..length).collect()
+}
+
+#[test]
+fn a_peer_is_read_at_the_headers_offsets() {
+    let peer = |bytes: Vec<u8>| {
+        let count = bytes.len() as u64;
+        decode::write(&Bytes(bytes), 1, count, 0).unwrap().peer()
+    };
+    let mut modify = numbered_body(26, 112);
+    modify[8 + 68..][..4].fill(0xff);
+    let (qp, ah) = (peer(modify), peer(numbered_body(5, 56)));
+    let fields = [
+        ("modify_qp, dest.dgid", qp.address[0]),
+        ("modify_qp, dest.dlid", qp.lid_or_port as u8),
+        ("modify_qp, dest.port_num", qp.local_port),
+        ("modify_qp, dest.sgid_index", qp.gid_index),
+        ("modify_qp, path_mtu", qp.mtu),
+        ("modify_qp, dest_qp_num", qp.qp_number as u8),
+        ("modify_qp, attr_mask", 68),
+        ("modify_qp, port_num", 104),
+        ("create_ah, attr.grh.dgid", ah.address[0]),
+        ("create_ah, attr.dlid", ah.lid_or_port as u8),
+        ("create_ah, attr.port_num", ah.local_port),
+        ("create_ah, attr.grh.sgid_index", ah.gid_index),
+    ];
+    let verbs = fields.map(|(field, at)| format!("offsetof(struct ib_uverbs_{field}) == {at}"));
+    let cm = [
+        ("resolve_ip, dst_addr", 28),
+        ("resolve_ip, id", 56),
+        ("resolve_addr, dst_addr", 144),
+        ("event_resp, id", 8),
+        ("event_resp, event", 12),
+        ("event_resp, status", 16),
+    ];
+    let cm = cm.map(|(field, at)| format!("offsetof(struct rdma_ucm_{field}) == {at}"));
+    assert_in_c(verbs.into_iter().chain(cm));
 }
 
 #[test]
@@ -56,7 +98,7 @@ fn every_number_is_the_one_in_the_systems_headers() {
 
 fn assert_in_c(claims: impl Iterator<Item = String>) {
     let headers =
-        "ib_user_verbs ib_user_ioctl_cmds rdma_user_ioctl_cmds mlx5_user_ioctl_cmds".split(' ');
+        "ib_user_verbs ib_user_ioctl_cmds rdma_user_ioctl_cmds mlx5_user_ioctl_cmds rdma_user_cm".split(' ');
     let lines = headers
         .map(|name| format!("#include <rdma/{name}.h>\n"))
         .chain(claims.map(|claim| format!("_Static_assert({claim}, \"{claim}\");\n")));

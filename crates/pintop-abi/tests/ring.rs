@@ -1,10 +1,11 @@
-//! The ring under writers that race, stall and die.
+//! The ring under writers that race, and the table of known stacks.
 
 use std::{alloc, thread};
 
 use pintop_abi::{
-    event::{Action, Call, Event, What},
-    ring::{Next, Ring, SLOTS, STACK_WORDS},
+    event::{Action, Call, Event, Registers, Stack, What},
+    ring::{Next, Ring, SLOTS},
+    walks::Landmark,
 };
 
 #[allow(unsafe_code)]
@@ -13,17 +14,16 @@ fn empty_ring() -> Box<Ring> {
     unsafe { Box::from_raw(alloc::alloc_zeroed(alloc::Layout::new::<Ring>()).cast()) }
 }
 
-fn event(writer: u32, number: u32) -> Event {
-    Event::new(
-        Action {
-            handle: number,
-            values: [u64::MAX; 5],
-            ..Action::new(What::Made, Call::RegMr)
-        },
-        writer,
-        -1,
-        7,
-    )
+fn event(writer: i32, number: u32) -> Event {
+    let action = Action {
+        handle: number,
+        values: [u64::MAX; 5],
+        ..Action::new(What::Made, Call::RegMr)
+    };
+    Event {
+        stack: Stack::Known(number as u16),
+        ..Event::new(action, writer, 7)
+    }
 }
 
 #[test]
@@ -43,10 +43,10 @@ fn every_writers_events_arrive_once_and_in_order() {
         while expected != [10_000; 4] {
             match ring.pop() {
                 Next::Event(got) => {
-                    assert_eq!(got, event(got.pid, expected[got.pid as usize]));
-                    expected[got.pid as usize] += 1;
+                    assert_eq!(got, event(got.fd, expected[got.fd as usize]));
+                    expected[got.fd as usize] += 1;
                 }
-                next => assert_ne!(next, Next::Damaged),
+                next => assert_eq!(next, Next::Empty),
             }
         }
     });
@@ -55,37 +55,35 @@ fn every_writers_events_arrive_once_and_in_order() {
 #[test]
 fn a_full_ring_refuses_and_overwrites_nothing() {
     let ring = empty_ring();
-    assert_eq!(
-        (0..)
-            .take_while(|number| ring.push(&event(1, *number)).is_some())
-            .count() as u64,
-        SLOTS
-    );
+    let taken = (0..).take_while(|number| ring.push(&event(1, *number)).is_some());
+    assert_eq!(taken.count() as u64, SLOTS);
     assert_eq!(ring.pop(), Next::Event(event(1, 0)));
     assert_eq!(ring.push(&event(1, 0)), Some(SLOTS));
 }
 
 #[test]
-fn a_killed_writer_wedges_neither_the_events_nor_the_stacks() {
+fn a_stack_buffer_has_one_owner_until_it_is_given_back() {
     let ring = empty_ring();
-    while ring.reserve(STACK_WORDS).is_some() {}
-    assert_eq!(ring.claim(), Some(Some(0)));
-    ring.push(&event(2, 0));
-    assert_eq!(ring.pop(), Next::Unfinished);
-    ring.skip_unfinished();
-    assert_eq!(
-        (ring.pop(), ring.pop()),
-        (Next::Event(event(2, 0)), Next::Empty)
-    );
-    ring.release_all();
-    assert!(ring.reserve(STACK_WORDS).is_some());
+    let taken: Vec<u16> = std::iter::from_fn(|| ring.take_stack_buffer()).collect();
+    assert_eq!(taken, [0, 1, 2, 3]);
+    ring.stack_buffer(2).give_back();
+    assert_eq!(ring.take_stack_buffer(), Some(2));
 }
 
 #[test]
-fn a_stack_that_was_overwritten_is_not_trusted() {
+fn only_a_stack_with_the_same_landmarks_is_known_and_none_is_read_past_a_difference() {
     let ring = empty_ring();
-    let (first, _) = ring.reserve(100).unwrap();
-    assert!(ring.release(first));
-    while ring.reserve(100).is_some() {}
-    assert!(!ring.release(first));
+    let at = |sp, fp| Registers {
+        sp,
+        fp,
+        ..Registers::default()
+    };
+    let landmarks = [(1, 816), (2, 9100)].map(|(place, value)| Landmark { place, value });
+    assert_eq!(ring.walks.add(at(800, 1), &landmarks), Some(0));
+    let find = |start, stack: &[u64]| ring.walks.find(start, |place| stack[usize::from(place)]);
+    assert_eq!(find(at(800, 2), &[8, 816, 9100]), Some(0));
+    assert_eq!(find(at(800, 1), &[7, 816, 9200]), None);
+    assert_eq!(find(at(800, 1), &[7, 808]), None);
+    assert_eq!(find(at(800, 808), &[]), None);
+    assert_eq!(find(at(792, 1), &[]), None);
 }

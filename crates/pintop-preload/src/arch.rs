@@ -9,16 +9,37 @@ pub use this::*;
 mod this {
     use super::*;
 
+    pub const READ: usize = 0;
+    pub const WRITE: usize = 1;
     pub const CLOSE: usize = 3;
     pub const FSTAT: usize = 5;
     pub const MMAP: usize = 9;
     pub const MUNMAP: usize = 11;
+    pub const RT_SIGPROCMASK: usize = 14;
+    pub const IOCTL: usize = 16;
+    pub const MADVISE: usize = 28;
     pub const GETPID: usize = 39;
+    pub const SOCKET: usize = 41;
+    pub const CONNECT: usize = 42;
+    pub const SENDTO: usize = 44;
+    pub const RECVMSG: usize = 47;
+    pub const BIND: usize = 49;
+    pub const LISTEN: usize = 50;
+    pub const GETSOCKNAME: usize = 51;
+    pub const GETPEERNAME: usize = 52;
+    pub const GETSOCKOPT: usize = 55;
+    pub const EXECVE: usize = 59;
+    pub const WAIT4: usize = 61;
+    pub const FCNTL: usize = 72;
+    pub const GETEUID: usize = 107;
+    pub const SETSID: usize = 112;
+    pub const RT_SIGTIMEDWAIT: usize = 128;
     pub const FUTEX: usize = 202;
     pub const CLOCK_GETTIME: usize = 228;
     pub const OPENAT: usize = 257;
-    pub const READLINKAT: usize = 267;
-    pub const PROCESS_VM_READV: usize = 310;
+    pub const FACCESSAT: usize = 269;
+    pub const PPOLL: usize = 271;
+    pub const DUP3: usize = 292;
     /// Where `struct stat` has `st_rdev`, in words.
     pub const RDEV_WORD: usize = 5;
 
@@ -56,16 +77,37 @@ mod this {
 mod this {
     use super::*;
 
+    pub const DUP3: usize = 24;
+    pub const FCNTL: usize = 25;
+    pub const IOCTL: usize = 29;
+    pub const FACCESSAT: usize = 48;
     pub const OPENAT: usize = 56;
     pub const CLOSE: usize = 57;
-    pub const READLINKAT: usize = 78;
+    pub const READ: usize = 63;
+    pub const WRITE: usize = 64;
+    pub const PPOLL: usize = 73;
     pub const FSTAT: usize = 80;
     pub const FUTEX: usize = 98;
     pub const CLOCK_GETTIME: usize = 113;
+    pub const RT_SIGPROCMASK: usize = 135;
+    pub const RT_SIGTIMEDWAIT: usize = 137;
+    pub const SETSID: usize = 157;
     pub const GETPID: usize = 172;
+    pub const GETEUID: usize = 175;
+    pub const SOCKET: usize = 198;
+    pub const BIND: usize = 200;
+    pub const LISTEN: usize = 201;
+    pub const CONNECT: usize = 203;
+    pub const GETSOCKNAME: usize = 204;
+    pub const GETPEERNAME: usize = 205;
+    pub const SENDTO: usize = 206;
+    pub const GETSOCKOPT: usize = 209;
+    pub const RECVMSG: usize = 212;
     pub const MUNMAP: usize = 215;
+    pub const EXECVE: usize = 221;
     pub const MMAP: usize = 222;
-    pub const PROCESS_VM_READV: usize = 270;
+    pub const MADVISE: usize = 233;
+    pub const WAIT4: usize = 260;
     pub const RDEV_WORD: usize = 4;
 
     /// # Safety

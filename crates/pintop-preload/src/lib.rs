@@ -1,18 +1,27 @@
-//! The library that `pintop run` preloads. It wraps `ioctl` and `write` to see uverbs commands, and
-//! the `open` family and `close` to know which descriptors those can be on.
+//! The library that is preloaded into a traced job. It wraps `ioctl` and `write` to see RDMA
+//! commands, and the `open` family and `close` to know which descriptors those can be on. It also
+//! notes TCP connections and the process's exit, and keeps itself in the environment of the
+//! programs that the process starts.
 //!
-//! It does not allocate, start threads, handle signals or work at exit. Its own system calls bypass
-//! libc, so they never touch errno, are no cancellation points, and are invisible to sanitizers and
-//! to the memory hooks of MPI libraries. No frame here owns anything, so `pthread_cancel` may
-//! unwind through it.
+//! It does not allocate, start threads or handle signals. Its own system calls bypass libc, so they
+//! never touch errno, are no cancellation points, and are invisible to sanitizers and to the memory
+//! hooks of MPI libraries. No frame here owns anything, so `pthread_cancel` may unwind through it.
 #![no_std]
 #![allow(unsafe_code)]
 
 mod arch;
+mod attach;
+mod collector;
 mod descriptors;
+mod environment;
+mod mailbox;
+mod memory;
+mod settings;
 mod stack;
 mod system;
+mod tcp;
 mod tracer;
+mod waiting;
 mod wrappers;
 
 #[cfg(pintop_embedded)]

@@ -1,37 +1,62 @@
-//! Copies the top of the stack for the parent to unwind, as `perf` does, so that no unwinder runs
-//! in the job.
+//! Tells the collector where a call came from, with no unwinder in the job. A stack that the
+//! collector knows costs a few loads. Of any other the top is copied, as `perf` does.
+
+use core::sync::atomic::Ordering::Relaxed;
 
 use pintop_abi::{
-    event::Event,
-    ring::{Ring, STACK_WORDS},
+    event::{Registers, Stack},
+    ring::STACK_WORDS,
 };
 
-use crate::{arch, system};
+use crate::{
+    arch,
+    attach::Link,
+    memory::{PAGE, is_readable},
+    waiting,
+};
 
 unsafe extern "C" {
-    /// Where the main thread's stack began.
-    static __libc_stack_end: usize;
     safe fn pthread_self() -> usize;
 }
 
-/// The kernel does the copy, because a coroutine's stack can end at a guard page anywhere, even
-/// inside the main stack. It also keeps AddressSanitizer's `memcpy` from objecting to red zones.
+/// A process waits this often for room to copy a stack. After that, it drops the stacks of calls
+/// that succeed while the collector is behind.
+const MOST_WAITS: u32 = 2048;
+
 #[inline(never)]
-pub fn capture(ring: &Ring, own_pid: u32, event: &mut Event) {
-    event.registers = arch::registers();
-    let sp = event.registers.sp as usize;
-    // SAFETY: the loader sets it once, before any of our code runs.
-    let main_stack = unsafe { __libc_stack_end };
-    // glibc puts a thread's descriptor right above its stack.
-    let depth = main_stack
-        .wrapping_sub(sp)
-        .min(pthread_self().wrapping_sub(sp));
-    if let Some((mut copy, room)) = ring.reserve((depth / 8).min(STACK_WORDS)) {
-        // SAFETY: `room` has that many bytes.
-        let copied = unsafe {
-            system::copy_what_is_mapped(own_pid, sp, room.as_ptr() as usize, size_of_val(room))
-        };
-        copy.words = (copied / 8) as u32;
-        event.stack = copy;
+pub fn capture(link: Link, is_essential: bool) -> Stack {
+    let registers = arch::registers();
+    // SAFETY: `find` asks only for places in live frames of this stack.
+    let word = |place: u16| unsafe { (registers.sp as *const u64).add(place.into()).read_volatile() };
+    match link.ring.walks.find(registers, word) {
+        Some(number) => Stack::Known(number),
+        // `black_box` keeps this frame alive, with the registers that describe it.
+        None => core::hint::black_box(copy(link, registers, is_essential)),
     }
+}
+
+#[cold]
+#[inline(never)]
+fn copy(link: Link, registers: Registers, is_essential: bool) -> Stack {
+    let take = || link.ring.take_stack_buffer();
+    let may_wait = || {
+        let more = |waits| (waits < MOST_WAITS).then_some(waits + 1);
+        is_essential || link.state.stack_waits.fetch_update(Relaxed, Relaxed, more).is_ok()
+    };
+    let Some(number) = take().or_else(|| may_wait().then(|| waiting::until(link, take))?) else {
+        return Stack::Missing;
+    };
+    let sp = registers.sp as usize;
+    // glibc puts a thread's descriptor right above its stack.
+    let most = pthread_self().wrapping_sub(sp).min(STACK_WORDS * 8);
+    // The main stack just ends, and a coroutine's can end at a guard page anywhere.
+    let mut depth = PAGE - sp % PAGE;
+    while depth < most && is_readable(sp.wrapping_add(depth)) {
+        depth += PAGE;
+    }
+    // SAFETY: those pages are readable. Volatile reads keep a sanitizer's `memcpy` out of it.
+    let word = |place| unsafe { (sp as *const u64).add(place).read_volatile() };
+    let words = (0..depth.min(most) / 8).map(word);
+    link.ring.stack_buffer(number).fill(registers, words);
+    Stack::Copied(number)
 }

@@ -1,167 +1,120 @@
-//! The few system calls that the library makes for itself.
+//! The system calls that several parts of the library make. A failure is a negative errno.
 
 use core::{
     ffi::c_char,
-    sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
 };
 
-use pintop_abi::ring::Ring;
+use crate::arch;
 
-use crate::arch::{self, syscall};
+pub const AT_FDCWD: usize = -100isize as usize;
+pub const EINTR: isize = -4;
+pub const EAGAIN: isize = -11;
 
-const AT_FDCWD: usize = -100isize as usize;
+/// # Safety
+/// The arguments must suit the call.
+#[inline(always)]
+pub unsafe fn call<const N: usize>(number: usize, arguments: [usize; N]) -> isize {
+    let all = core::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
+    // SAFETY: the caller's.
+    unsafe { arch::syscall(number, all) }
+}
+
+/// As an argument of a system call that reads it.
+pub fn address<T: ?Sized>(value: &T) -> usize {
+    core::ptr::from_ref(value).cast::<u8>() as usize
+}
+
+/// As an argument of a system call that fills it in.
+pub fn address_mut<T: ?Sized>(value: &mut T) -> usize {
+    core::ptr::from_mut(value).cast::<u8>() as usize
+}
 
 pub fn pid() -> u32 {
     // SAFETY: takes no arguments.
-    unsafe { syscall(arch::GETPID, [0; 6]) as u32 }
-}
-
-/// The process's number in the `/proc` that it shares with our parent; another in a PID namespace.
-pub fn pid_in_proc(own_pid: u32) -> u32 {
-    static KNOWN: AtomicU64 = AtomicU64::new(0);
-    let known = KNOWN.load(Relaxed);
-    if (known >> 32) as u32 == own_pid {
-        return known as u32;
-    }
-    let mut link = [0u8; 12];
-    // SAFETY: the path is a C string, and `link` has that many bytes.
-    unsafe {
-        syscall(
-            arch::READLINKAT,
-            [
-                AT_FDCWD,
-                c"/proc/self".as_ptr() as usize,
-                link.as_mut_ptr() as usize,
-                link.len(),
-                0,
-                0,
-            ],
-        )
-    };
-    let digits = link.iter().take_while(|byte| byte.is_ascii_digit());
-    let found = digits.fold(0u32, |number, digit| {
-        number.wrapping_mul(10).wrapping_add(u32::from(digit & 15))
-    });
-    let found = if found == 0 { own_pid } else { found };
-    KNOWN.store(u64::from(own_pid) << 32 | u64::from(found), Relaxed);
-    found
+    unsafe { call(arch::GETPID, []) as u32 }
 }
 
 /// CLOCK_MONOTONIC, in nanoseconds.
 pub fn now() -> u64 {
     let mut time = [0u64; 2];
     // SAFETY: `time` is a `struct timespec`.
-    unsafe {
-        syscall(
-            arch::CLOCK_GETTIME,
-            [1, time.as_mut_ptr() as usize, 0, 0, 0, 0],
-        )
-    };
+    unsafe { call(arch::CLOCK_GETTIME, [1, address_mut(&mut time)]) };
     time[0].wrapping_mul(1_000_000_000).wrapping_add(time[1])
 }
 
-/// A descriptor's `st_rdev`, which is 0 unless it is a device, and its `st_size`.
-fn stat(fd: i32) -> (u32, u64) {
+/// `struct stat`; zeroes if the descriptor is not open.
+fn stat(fd: i32) -> [u64; 18] {
     let mut stat = [0u64; 18];
-    // SAFETY: `stat` is as large as `struct stat`, and stays zero if the call fails.
-    unsafe {
-        syscall(
-            arch::FSTAT,
-            [fd as usize, stat.as_mut_ptr() as usize, 0, 0, 0, 0],
-        )
-    };
-    (stat[arch::RDEV_WORD] as u32, stat[6])
+    // SAFETY: `stat` is as large as the struct.
+    unsafe { call(arch::FSTAT, [fd as usize, address_mut(&mut stat)]) };
+    stat
 }
 
+/// A descriptor's `st_rdev`, which is 0 unless it is a device.
 pub fn device_of(fd: i32) -> u32 {
-    stat(fd).0
+    stat(fd)[arch::RDEV_WORD] as u32
+}
+
+/// A number that tells one open file from another, made of its `st_dev` and `st_ino`.
+pub fn identity_of(fd: i32) -> u64 {
+    let [device, inode, ..] = stat(fd);
+    device.rotate_left(32) ^ inode
+}
+
+pub fn close(fd: i32) {
+    // SAFETY: touches no memory.
+    unsafe { call(arch::CLOSE, [fd as usize]) };
+}
+
+/// Whether the file is there, and we may read it.
+pub fn can_read(path: *const c_char) -> bool {
+    const R_OK: usize = 4;
+    // SAFETY: the kernel checks the pointer.
+    unsafe { call(arch::FACCESSAT, [AT_FDCWD, path as usize, R_OK]) == 0 }
 }
 
 /// Sleeps while `futex` holds `value`, for less than a second.
 pub fn wait(futex: &AtomicU32, value: u32, nanoseconds: u64) {
     let timeout = [0, nanoseconds];
     // SAFETY: FUTEX_WAIT reads the futex and a `struct timespec`.
-    unsafe {
-        syscall(
-            arch::FUTEX,
-            [
-                futex.as_ptr() as usize,
-                0,
-                value as usize,
-                timeout.as_ptr() as usize,
-                0,
-                0,
-            ],
-        )
-    };
+    unsafe { call(arch::FUTEX, [address(futex), 0, value as usize, address(&timeout)]) };
+}
+
+/// For less than a second.
+pub fn sleep(nanoseconds: u64) {
+    let futex = AtomicU32::new(0);
+    wait(&futex, futex.load(Relaxed), nanoseconds);
 }
 
 pub fn wake(futex: &AtomicU32) {
     // SAFETY: FUTEX_WAKE touches no memory.
-    unsafe { syscall(arch::FUTEX, [futex.as_ptr() as usize, 1, 1, 0, 0, 0]) };
+    unsafe { call(arch::FUTEX, [address(futex), 1, 1]) };
 }
 
-/// Copies as much of a range of our own memory as is readable, and returns how many bytes that was.
-///
-/// # Safety
-/// `to` must be writable for `bytes`.
-pub unsafe fn copy_what_is_mapped(pid: u32, from: usize, to: usize, bytes: usize) -> usize {
-    let (local, remote) = ([to, bytes], [from, bytes]);
-    // SAFETY: two `struct iovec`s; the kernel checks the source, and the caller vouches for the
-    // target.
-    let copied = unsafe {
-        syscall(
-            arch::PROCESS_VM_READV,
-            [
-                pid as usize,
-                local.as_ptr() as usize,
-                1,
-                remote.as_ptr() as usize,
-                1,
-                0,
-            ],
-        )
-    };
-    copied.max(0) as usize
+pub const POLLIN: u16 = 1;
+pub const POLLOUT: u16 = 4;
+
+/// Waits less than a second for one of `events`. Returns what happened, or 0.
+pub fn poll(fd: i32, events: u16, nanoseconds: u64) -> u16 {
+    #[repr(C)]
+    struct Pollfd(i32, u16, u16);
+    let (mut entry, mut timeout) = (Pollfd(fd, events, 0), [0, nanoseconds]);
+    // SAFETY: one `struct pollfd`, and a `struct timespec`.
+    unsafe { call(arch::PPOLL, [address_mut(&mut entry), 1, address_mut(&mut timeout)]) };
+    entry.2
 }
 
-/// Maps the ring for good, and keeps no descriptor that the job could close or trip over.
-///
-/// # Safety
-/// `path` must be a C string.
-pub unsafe fn map_ring(path: *const c_char) -> Option<&'static Ring> {
-    const RDWR_NOCTTY_NONBLOCK_CLOEXEC: usize = 0o2 | 0o400 | 0o4000 | 0o2000000;
-    const SIZE: usize = size_of::<Ring>();
-    // SAFETY: the arguments suit each call. The file is as long as a ring, which is all atomics, so
-    // any contents are valid; the parent has sealed its size, and the mapping is never removed
-    // once returned.
+/// Runs `work` with these signals blocked too. Signal N is bit N - 1.
+pub fn with_blocked<T>(signals: u64, work: impl FnOnce() -> T) -> T {
+    const SIG_BLOCK: usize = 0;
+    const SIG_SETMASK: usize = 2;
+    let mut before = 0u64;
+    // SAFETY: the kernel's signal sets have 8 bytes.
     unsafe {
-        let fd = syscall(
-            arch::OPENAT,
-            [
-                AT_FDCWD,
-                path as usize,
-                RDWR_NOCTTY_NONBLOCK_CLOEXEC,
-                0,
-                0,
-                0,
-            ],
-        );
-        if fd < 0 {
-            return None;
-        }
-        let fits = stat(fd as i32).1 == SIZE as u64;
-        let address = if fits {
-            syscall(arch::MMAP, [0, SIZE, 3, 1, fd as usize, 0])
-        } else {
-            -1
-        };
-        syscall(arch::CLOSE, [fd as usize, 0, 0, 0, 0, 0]);
-        let ring = (address > 0).then(|| &*(address as *const Ring))?;
-        if ring.magic.load(Relaxed) != pintop_abi::ring::MAGIC {
-            syscall(arch::MUNMAP, [address as usize, SIZE, 0, 0, 0, 0]);
-            return None;
-        }
-        Some(ring)
+        call(arch::RT_SIGPROCMASK, [SIG_BLOCK, address(&signals), address_mut(&mut before), 8]);
+        let result = work();
+        call(arch::RT_SIGPROCMASK, [SIG_SETMASK, address(&before), 0, 8]);
+        result
     }
 }

@@ -1,151 +1,161 @@
-//! Sends events to the parent, and decides when the job waits for it.
+//! Sends events to the collector, and decides when the job waits for it.
 
 use core::{
-    ffi::c_char,
+    ffi::{c_int, c_void},
     ptr,
-    sync::atomic::{AtomicI64, AtomicPtr, Ordering::*},
+    sync::atomic::{AtomicBool, Ordering::*},
 };
 
 use pintop_abi::{
-    RING_VARIABLE,
-    event::{Action, Awaits, Call, Event, PATIENCE, What},
-    ring::{Ring, reader},
+    event::{Action, Awaits, Call, Event, MAX_WAIT, Stack, What},
+    ring::{Doorbell, SLOTS},
 };
 
-use crate::{descriptors, stack, system};
-
-static RING: AtomicPtr<Ring> = AtomicPtr::new(ptr::null_mut());
-static LIVE: AtomicI64 = AtomicI64::new(0);
-/// The parent samples the process when it first holds this many objects. Growth can exhaust
-/// mappings in 70 ms, too soon for a timer; the steps grow, so that half a million objects cost 22
-/// samples.
-static NEXT_SAMPLE: AtomicI64 = AtomicI64::new(32);
+use crate::{
+    attach::{self, Link},
+    descriptors, mailbox,
+    settings::settings,
+    stack, system, tcp, waiting,
+};
 
 unsafe extern "C" {
-    fn getenv(name: *const c_char) -> *const c_char;
+    fn dlsym(handle: *mut c_void, name: *const core::ffi::c_char) -> *mut c_void;
 }
 
-/// Runs as the library is loaded, or earlier if another library's constructor opens a device.
-/// Attaching needs a descriptor, which a job that has run out of them could not spare later.
-pub extern "C" fn attach() {
-    if !RING.load(Acquire).is_null() {
-        return;
+/// The link to the collector, which is made now if the process has none.
+#[inline(always)]
+pub fn link() -> Option<Link> {
+    attach::current().or_else(first_link)
+}
+
+#[cold]
+fn first_link() -> Option<Link> {
+    // A forked child inherits the exit handler.
+    static HAS_HANDLER: AtomicBool = AtomicBool::new(false);
+    extern "C" fn exiting(status: c_int, _: *mut c_void) {
+        ending(status, 0);
     }
-    // SAFETY: the name is a C string, and so is a value that is not null.
-    let ring = unsafe {
-        Some(getenv(RING_VARIABLE.as_ptr()))
-            .filter(|path| !path.is_null())
-            .and_then(|path| system::map_ring(path))
-    };
-    if let Some(ring) = ring {
-        RING.store(ptr::from_ref(ring).cast_mut(), Release);
-        report(Action::new(What::Started, Call::Other), -1);
+    type OnExit = extern "C" fn(extern "C" fn(c_int, *mut c_void), *mut c_void) -> c_int;
+    if attach::attach() && !HAS_HANDLER.swap(true, Relaxed) {
+        // SAFETY: that is on_exit's type. It is looked up, since not every C library has it.
+        let on_exit = unsafe {
+            let found = dlsym(ptr::null_mut(), c"on_exit".as_ptr());
+            core::mem::transmute::<*mut c_void, Option<OnExit>>(found)
+        };
+        on_exit.map(|on_exit| on_exit(exiting, ptr::null_mut()));
+    }
+    attach::current()
+}
+
+/// For what is not RDMA. Where the site traces every job, that alone starts no collector.
+pub fn link_if_under_run() -> Option<Link> {
+    match settings()?.parent {
+        0 => attach::current(),
+        _ => link(),
     }
 }
 
-#[inline(never)]
-pub fn report(action: Action, fd: i32) {
-    // SAFETY: null, or a mapping that is never removed.
-    let Some(ring) =
-        (unsafe { RING.load(Acquire).as_ref() }).filter(|ring| ring.stopped.load(Relaxed) == 0)
-    else {
+/// The process is about to exit with `status`, or to die of `signal`.
+pub fn ending(status: c_int, signal: c_int) {
+    let Some(link) = attach::current().filter(|link| link.is_ours()) else {
         return;
     };
-    let pid = system::pid();
-    let device = match descriptors::device(fd) {
-        // Duplicated, inherited through `exec`, or opened behind our back.
-        0 if fd >= 0 => descriptors::mark(fd, pid),
-        device => device,
-    };
-    let mut event = Event::new(action, system::pid_in_proc(pid), fd, device);
-    event.awaits = awaits(ring, &action);
-    if action.what == What::Failed {
-        event.action.set_failed_at(system::now());
+    if descriptors::are_ours() {
+        for fd in descriptors::sockets() {
+            tcp::carried(fd).into_iter().for_each(|action| note(link, action));
+            descriptors::set(fd, descriptors::Mark::None);
+        }
     }
-    if matches!(action.what, What::Made | What::Changed | What::Failed) {
-        stack::capture(ring, pid, &mut event);
-    }
+    let values = [(status & 0xff) as u64, signal as u64, 0, 0, 0];
+    note(link, Action { values, ..Action::new(What::Ending, Call::Other) });
+}
 
-    let mut position = ring.push(&event);
-    if position.is_none() {
-        wait_for(ring, || {
-            position = ring.push(&event);
-            position.is_some() || {
-                system::wait(&ring.stopped, 0, 1_000_000);
-                false
-            }
-        });
+/// For an action that is on no device.
+pub fn note(link: Link, action: Action) {
+    report(link, Event::new(action, -1, 0));
+}
+
+#[inline(always)]
+pub fn report(link: Link, mut event: Event) {
+    let (ring, what) = (link.ring, event.action.what);
+    if ring.stopped.load(Relaxed) != 0 {
+        return;
     }
-    let Some(position) = position else {
+    event.awaits = awaits(link, &event.action);
+    if matches!(what, What::Failed | What::Ending) {
+        event.time = system::now();
+    }
+    if matches!(what, What::Made | What::Changed | What::Failed) {
+        event.stack = stack::capture(link, event.awaits == Awaits::Diagnosis);
+    }
+    let Some(position) = ring.push(&event).or_else(|| waiting::until(link, || ring.push(&event))) else {
         return ring.stopped.store(1, Relaxed);
     };
-
-    let Some(awaits) = event.awaits else {
-        let urgent = action.what == What::Failed && ring.backlog() == 1 || ring.is_filling();
-        if urgent || action.what != What::Started && ring.reader.load(SeqCst) == reader::ASLEEP {
-            wake(ring);
-        }
-        return;
-    };
-    let answered = ring.answered(awaits);
-    wait_for(ring, || {
-        let seen = answered.futex.load(Acquire);
-        answered.position.load(Acquire) > position || {
-            system::wait(&answered.futex, seen, 20_000_000);
-            false
-        }
-    });
-    // The parent cannot ration a wait that it never ends, as when its stderr is blocked.
-    if awaits == Awaits::Diagnosis && answered.position.load(Acquire) <= position {
-        ring.quiet_until
-            .fetch_max(system::now().saturating_add(20 * PATIENCE), Relaxed);
+    if event.awaits != Awaits::Nothing {
+        await_answer(link, event.awaits, position);
+    } else if position.wrapping_sub(ring.position()) >= SLOTS / 2
+        || matches!(event.stack, Stack::Copied(_))
+        || link.doorbell.state.load(SeqCst) == Doorbell::ASLEEP
+    {
+        waiting::wake(link.doorbell);
+    }
+    if ring.mailbox.length.load(Relaxed) != 0 {
+        mailbox::deliver(&ring.mailbox);
     }
 }
 
-fn awaits(ring: &Ring, action: &Action) -> Option<Awaits> {
+#[cold]
+fn await_answer(link: Link, awaits: Awaits, position: u64) {
+    let is_answered = || (link.ring.answered.load(Acquire) > position).then_some(());
+    waiting::wake(link.doorbell);
+    // The collector cannot ration a wait that it never ends, as when stderr is blocked.
+    if waiting::until(link, is_answered).is_none() && awaits == Awaits::Diagnosis {
+        let later = system::now().saturating_add(20 * MAX_WAIT);
+        link.ring.quiet_until.fetch_max(later, Relaxed);
+    }
+}
+
+#[inline(always)]
+fn awaits(link: Link, action: &Action) -> Awaits {
+    let Link { ring, state, .. } = link;
+    // Racing threads may lose a count here, which only moves a sample.
+    let step = |by: i64| {
+        let live = state.live.load(Relaxed).wrapping_add(by);
+        state.live.store(live, Relaxed);
+        live
+    };
     match action.what {
-        What::Made if action.call == Call::OpenDevice => Some(Awaits::Sample),
-        What::Made => {
-            let live = LIVE.fetch_add(1, Relaxed).saturating_add(1);
-            let due = live >= NEXT_SAMPLE.load(Relaxed);
-            due.then(|| NEXT_SAMPLE.store(live.saturating_add(live / 2 + 32), Relaxed))
-                .map(|()| Awaits::Sample)
-        }
+        What::Made if action.call == Call::OpenDevice => Awaits::Sample,
+        // Growth can exhaust mappings in 70 ms, too soon for a timer. The steps grow, so that half
+        // a million objects cost 22 samples.
+        What::Made => match step(1) {
+            live if live < state.next_sample.load(Relaxed) => Awaits::Nothing,
+            live => {
+                state.next_sample.store(live.saturating_add(live / 2 + 32), Relaxed);
+                Awaits::Sample
+            }
+        },
         What::Destroyed => {
-            LIVE.fetch_sub(1, Relaxed);
-            None
+            step(-1);
+            Awaits::Nothing
         }
-        // Some stacks fail and retry by design. The parent rations their waits, but a new kind
-        // always gets one.
+        What::Failed if action.call == Call::TcpConnect => Awaits::Nothing,
+        // Some stacks fail and retry by design. The collector rations their waits, but a new kind
+        // of failure always gets one.
         What::Failed => {
             let kind = 1 << ((action.call as u32 * 13 + u32::from(action.errno)) % 64);
             let is_new = ring.failures_seen.fetch_or(kind, Relaxed) & kind == 0;
             let is_due = is_new || system::now() >= ring.quiet_until.load(Relaxed);
-            (is_due && ring.unanswered.load(Relaxed) == 0).then_some(Awaits::Diagnosis)
+            match is_due && ring.unanswered.load(Relaxed) == 0 {
+                true => Awaits::Diagnosis,
+                false => Awaits::Nothing,
+            }
         }
-        _ => None,
-    }
-}
-
-fn wake(ring: &Ring) {
-    if ring.reader.load(SeqCst) != reader::AWAKE
-        && ring.reader.swap(reader::AWAKE, SeqCst) != reader::AWAKE
-    {
-        system::wake(&ring.reader);
-    }
-}
-
-/// Repeats `attempt`, which sleeps briefly when it fails, until it succeeds or patience ends.
-fn wait_for(ring: &Ring, mut attempt: impl FnMut() -> bool) {
-    let (mut waited, mut before) = (0u64, system::now());
-    wake(ring);
-    while ring.unanswered.load(Relaxed) == 0 && ring.stopped.load(Relaxed) == 0 && !attempt() {
-        let now = system::now();
-        // A longer gap means that the whole job was suspended, the parent included.
-        waited = waited.saturating_add(now.wrapping_sub(before).min(PATIENCE / 8));
-        before = now;
-        if waited >= PATIENCE {
-            ring.unanswered.store(1, Relaxed);
-        }
+        // With no parent to wait for the record, the process does. A scheduler may kill the
+        // collector as soon as the last process has gone.
+        What::Ending if settings().is_some_and(|it| it.parent == 0) => Awaits::Diagnosis,
+        // After a bad end, the collector reads the process's view of the network.
+        What::Ending if action.values != [0; 5] => Awaits::Sample,
+        _ => Awaits::Nothing,
     }
 }

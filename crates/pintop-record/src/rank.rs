@@ -96,10 +96,10 @@ impl Tracing {
         match self {
             Self::Whole => None,
             Self::Stopped => Some(
-                "tracing stopped because the parent fell behind; counts are lower bounds, and later failed calls were not seen",
+                "tracing stopped because the collector fell behind; counts are lower bounds, and later failed calls were not seen",
             ),
             Self::SamplesOnly => Some(
-                "the command did not load the tracer (a static or setuid binary, or a container?); there are samples only, with no calls or call sites",
+                "a process did not load the tracer (a static or setuid binary, or a container?); of it there are samples only, with no calls or call sites",
             ),
         }
     }
@@ -166,6 +166,19 @@ pub struct ProcessRecord {
     pub sites: Vec<SiteHistory>,
     pub sizes: Vec<SizeClass>,
     pub timeline: Vec<Series>,
+    /// `None` unless it was traced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub registrations: Option<Registrations>,
+}
+
+/// All that a process registered in its life.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Registrations {
+    pub count: u64,
+    pub bytes: Bytes,
+    /// What the kernel took to register and deregister, summed over the threads.
+    pub seconds: f64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -189,6 +202,9 @@ pub struct SiteHistory {
     pub peak: Site,
     /// How many objects it made in all.
     pub made: u64,
+    /// What the kernel took to register and deregister its regions.
+    #[serde(skip_serializing_if = "is_default")]
+    pub seconds: f64,
     /// It kept making objects for most of the process's life, and freed none meanwhile.
     pub only_grew: bool,
 }

@@ -25,8 +25,15 @@ pub struct CallSite {
     /// When it first and last made something, in seconds.
     active: (f64, f64),
     has_reused: bool,
+    /// The time that its registrations and their release took, on the processor's counter.
+    pub ticks: u64,
     pub last_address: Option<Address>,
     pub memory: Option<MemoryKind>,
+}
+
+struct Split<'a> {
+ top: Vec<&'a CallSite>,
+ rest: Vec<&'a CallSite>,
 }
 
 #[derive(Default)]
@@ -68,6 +75,7 @@ impl CallSites {
                 lengths: (u64::MAX, 0),
                 active: (f64::MAX, 0.0),
                 has_reused: false,
+ ticks: 0,
                 last_address: None,
                 memory: None,
             });
@@ -75,6 +83,7 @@ impl CallSites {
         })
     }
 
+    #[inline]
     pub fn add(
         &mut self,
         index: u16,
@@ -103,7 +112,7 @@ impl CallSites {
 
     /// The largest holders now. The rest are summed under an empty stack, so that shares stay true.
     pub fn live(&self, most: usize) -> Vec<Site> {
-        let (top, rest) = self.largest(most, |site| (site.count, site.bytes));
+        let Split { top, rest } = self.largest(most, |site| (site.count, site.bytes));
         let others = Object::ALL.into_iter().map(|object| {
             let of_kind = || rest.iter().filter(move |site| site.object == object);
             Site {
@@ -121,20 +130,21 @@ impl CallSites {
     }
 
     /// The largest holders ever, each at its own peak.
-    pub fn history(&self, most: usize, lifetime: f64) -> Vec<SiteHistory> {
+    pub fn history(&self, most: usize, lifetime: f64, seconds_per_tick: f64) -> Vec<SiteHistory> {
         let history = |site: &CallSite| SiteHistory {
             peak: site.holding(site.peak_count, site.peak_bytes),
             made: site.made,
+ seconds: site.ticks as f64 * seconds_per_tick,
             // Start-up also allocates without freeing, but is soon over.
             only_grew: !site.has_reused
                 && site.made >= 100
                 && site.active.1 - site.active.0 > (lifetime / 2.0).max(1.0),
         };
-        self.largest(most, |site| (site.peak_count, site.peak_bytes))
-            .0
-            .into_iter()
-            .map(history)
-            .collect()
+        let Split { mut top, mut rest } = self.largest(most, |site| (site.peak_count, site.peak_bytes));
+        // A site that holds little may still be where the time goes.
+        rest.sort_by_key(|site| Reverse(site.ticks));
+        top.extend(rest.into_iter().take(2).filter(|site| site.has_reused && site.ticks > 0));
+        top.into_iter().map(history).collect()
     }
 
     /// The `most` largest by bytes, and by count of each kind of object; then all others.
@@ -142,7 +152,7 @@ impl CallSites {
         &self,
         most: usize,
         held: impl Fn(&CallSite) -> (u64, Bytes),
-    ) -> (Vec<&CallSite>, Vec<&CallSite>) {
+    ) -> Split<'_> {
         let mut rest: Vec<&CallSite> = self.all.iter().filter(|site| held(site).0 > 0).collect();
         rest.sort_by_key(|site| Reverse(held(site).1));
         let mut top: Vec<_> = rest
@@ -161,7 +171,7 @@ impl CallSites {
                     .take(most / 2),
             );
         }
-        (top, rest)
+        Split { top, rest }
     }
 }
 

@@ -1,45 +1,26 @@
-//! The parent of a traced job.
+//! A running job to records.
 //!
-//! `parent` starts the command and stands in for it. A `watcher` thread takes events from the ring
-//! into each process's `ledger` and samples it. A `scribe` prints, and has the record written.
+//! A [`parent`] starts each rank's command and stands in for it. One [`collector`] for the job on
+//! each node takes the events of every traced process, samples the node, and has its `reporter`
+//! write the record and print diagnoses. [`live`] asks a collector about a running process.
 
 mod call_sites;
-mod failures;
-mod growth;
+mod clock;
+pub mod collector;
+mod identity;
 mod ledger;
+pub mod library;
 pub mod live;
-mod neighbours;
+mod notice;
 pub mod parent;
-mod scribe;
-mod series;
+mod process;
+mod protocol;
+mod reporter;
 mod shared;
 pub mod symbols;
-mod traced;
-mod untraced;
+mod threads;
 mod unwind;
-mod walks;
-mod watcher;
 
-pub use scribe::Notice;
-
-/// Seconds since 1970.
-fn wall_clock() -> f64 {
-    std::time::UNIX_EPOCH
-        .elapsed()
-        .unwrap_or_default()
-        .as_secs_f64()
-}
-
-/// A thread of ours that panicked leaves its data as usable as it ever was.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex
-        .lock()
-        .unwrap_or_else(std::sync::PoisonError::into_inner)
-}
-
-fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
-    std::thread::Builder::new()
-        .name(name.into())
-        .spawn(work)
-        .map(drop)
-}
+pub use identity::identify;
+pub use notice::{Notice, Place};
+pub use protocol::{Settings, await_record};

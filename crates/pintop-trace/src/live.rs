@@ -1,46 +1,74 @@
-//! The parent's table of regions, and its call sites, for `pintop maps` and `top` on a process that
-//! runs under it.
+//! Asks the collector about a running process, for `ps`, `top`, `export` and `maps`.
+//!
+//! Each function gives `None` if the process is not traced, or its collector does not answer. Only
+//! the process's owner and root are answered.
 
 use std::{
-    io::{self, BufReader, BufWriter, Read, Write},
-    os::{
-        linux::net::SocketAddrExt,
-        unix::net::{SocketAddr, UnixListener, UnixStream},
-    },
-    sync::Mutex,
+    collections::BTreeMap,
+    io::{BufReader, Write},
+    os::unix::net::UnixStream,
     time::Duration,
 };
 
+use pintop_abi::link::{VARIABLE, client};
 use pintop_core::{
-    evidence::{Frame, Site},
+    evidence::{Frame, PerObject, Site},
     units::{Address, Bytes, Pid},
 };
 use pintop_node::Root;
-use rustix::net::sockopt::socket_peercred;
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt::socket_peercred};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{lock, symbols::Symbols, watcher::Watcher};
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Topic {
+    Counts,
+    Sites,
+    Regions,
+}
 
-const PATIENCE: Option<Duration> = Some(Duration::from_secs(20));
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Query {
+    pub pid: Pid,
+    pub topic: Topic,
+}
 
-const SITES_SENT: usize = 16;
+/// What a process holds now, and all that it has registered so far.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Counts {
+    /// By the device's name.
+    pub devices: BTreeMap<String, DeviceCounts>,
+    pub registrations: u64,
+    pub registration_seconds: f64,
+    /// False if events were lost.
+    pub complete: bool,
+}
 
-/// What is asked about a process: the byte after its pid.
-const REGIONS: u8 = 0;
-const SITES: u8 = 1;
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DeviceCounts {
+    /// DEVX objects are included, and a DEVX mkey counts as a region.
+    pub objects: PerObject<u64>,
+    /// Those among them that netlink does not count.
+    pub devx: PerObject<u64>,
+    pub umems: u64,
+    pub doorbell_pages: u64,
+    pub pds: u64,
+    /// What its regions and umems are charged.
+    pub pinned: Bytes,
+}
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Region {
     pub address: Address,
     pub length: Bytes,
     /// 0 for on-demand and dma-buf regions.
     pub charged: Bytes,
+    pub is_dmabuf: bool,
     pub device: Option<String>,
     /// An index into [`Table::sites`].
     pub site: usize,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Table {
     pub regions: Vec<Region>,
     pub sites: Vec<Vec<Frame>>,
@@ -48,137 +76,37 @@ pub struct Table {
     pub complete: bool,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Wire {
-    regions: Vec<(u32, u64, u64, u64, u16)>,
-    devices: Vec<(u32, String)>,
-    sites: Vec<Vec<Frame>>,
-    complete: bool,
-}
-
-fn address(parent: &str) -> io::Result<SocketAddr> {
-    SocketAddr::from_abstract_name(format!("pintop-1/{parent}"))
-}
-
-/// `None` if the process is not under `pintop run`, or its parent does not answer.
-fn ask<T: DeserializeOwned>(pid: Pid, question: u8) -> Option<T> {
-    let environment = Root::live().process(pid).environment().ok()?;
-    let parent = environment
-        .get(pintop_abi::RING_VARIABLE.to_str().ok()?)?
-        .split('/')
-        .nth(2)?;
-    let mut socket = UnixStream::connect_addr(&address(parent).ok()?).ok()?;
-    // Anybody can take an abstract name.
-    socket_peercred(&socket)
-        .ok()
-        .filter(|peer| peer.pid.as_raw_nonzero().to_string() == parent)?;
-    let [a, b, c, d] = pid.0.to_ne_bytes();
-    socket
-        .set_read_timeout(PATIENCE)
-        .and_then(|()| socket.write_all(&[a, b, c, d, question]))
-        .ok()?;
-    serde_json::from_reader(BufReader::new(socket)).ok()
+pub fn counts(pid: Pid) -> Option<Counts> {
+    ask(pid, Topic::Counts, Duration::from_millis(500))
 }
 
 /// The call sites that hold most now.
 pub fn sites(pid: Pid) -> Option<Vec<Site>> {
-    ask(pid, SITES)
+    ask(pid, Topic::Sites, Duration::from_secs(20))
 }
 
 pub fn regions(pid: Pid) -> Option<Table> {
-    let Wire {
-        regions,
-        devices,
-        sites,
-        complete,
-    } = ask(pid, REGIONS)?;
-    let region = |(rdev, address, length, charged, site): (u32, u64, u64, u64, u16)| Region {
-        address: Address(address),
-        length: Bytes(length),
-        charged: Bytes(charged),
-        device: devices
-            .iter()
-            .find(|(known, name)| *known == rdev && !name.is_empty())
-            .map(|(_, name)| name.clone()),
-        site: site.into(),
-    };
-    Some(Table {
-        regions: regions.into_iter().map(region).collect(),
-        sites,
-        complete,
-    })
+    ask(pid, Topic::Regions, Duration::from_secs(20))
 }
 
-pub(crate) fn serve(watcher: &Mutex<Watcher>, symbols: &Symbols) {
-    let Ok(listener) = address(&std::process::id().to_string())
-        .and_then(|address| UnixListener::bind_addr(&address))
-    else {
-        return;
-    };
-    for socket in listener.incoming() {
-        match socket {
-            Ok(socket) => _ = answer(socket, watcher, symbols),
-            Err(_) => std::thread::sleep(Duration::from_secs(1)),
-        }
+fn ask<T: DeserializeOwned>(pid: Pid, topic: Topic, longest: Duration) -> Option<T> {
+    let root = Root::live();
+    let process = root.process(pid);
+    let environment = process.environment().ok()?;
+    let (name, _) = environment.get(VARIABLE.to_str().ok()?)?.split_once(' ')?;
+    let name = format!("{}{name}", pintop_abi::link::SOCKET_PREFIX);
+    // A collector that is stopped lets its queue fill, and connecting must not block then.
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None).ok()?;
+    rustix::net::connect(&socket, &SocketAddrUnix::new_abstract_name(name.as_bytes()).ok()?).ok()?;
+    // Anybody can take an abstract name.
+    if socket_peercred(&socket).ok()?.uid.as_raw() != process.status().ok()?.uid {
+        return None;
     }
-}
-
-fn answer(mut socket: UnixStream, watcher: &Mutex<Watcher>, symbols: &Symbols) -> Option<()> {
-    socket_peercred(&socket)
-        .ok()
-        .filter(|peer| peer.uid.is_root() || peer.uid == rustix::process::geteuid())?;
-    let mut request = [0; 5];
-    socket
-        .set_read_timeout(PATIENCE)
-        .and(socket.set_write_timeout(PATIENCE))
-        .and_then(|()| socket.read_exact(&mut request))
-        .ok()?;
-    let [pid @ .., question] = request;
-    let mut watcher = lock(watcher);
-    watcher.drain();
-    let process = watcher.processes.get(&Pid(u32::from_ne_bytes(pid)));
-    let ledger = &process
-        .filter(|process| !process.ledger.holdings.is_empty())?
-        .ledger;
-    // Naming is slow, so the watcher is let go before it.
-    let name = |stacks: Vec<&mut Vec<Frame>>| {
-        symbols.learn(symbols.unknown(stacks.iter().map(|stack| &**stack)));
-        stacks.into_iter().for_each(|stack| symbols.name(stack));
-    };
-    if question == SITES {
-        let mut sites = ledger.sites.live(SITES_SENT);
-        drop(watcher);
-        name(sites.iter_mut().map(|site| &mut site.stack).collect());
-        return send(socket, &sites);
-    }
-    let regions = ledger
-        .regions()
-        .map(|(device, address, length, charged, site)| {
-            (device, address.0, length.0, charged.0, site)
-        });
-    let mut wire = Wire {
-        regions: regions.collect(),
-        devices: watcher
-            .devices
-            .iter()
-            .map(|(rdev, device)| (*rdev, device.name.clone()))
-            .collect(),
-        sites: ledger
-            .sites
-            .all
-            .iter()
-            .map(|site| site.stack.clone())
-            .collect(),
-        complete: watcher.is_whole(),
-    };
-    drop(watcher);
-    name(wire.sites.iter_mut().collect());
-    send(socket, &wire)
-}
-
-fn send(socket: UnixStream, answer: &impl Serialize) -> Option<()> {
-    let mut out = BufWriter::new(socket);
-    serde_json::to_writer(&mut out, answer)
-        .ok()
-        .and_then(|()| out.flush().ok())
+    let mut socket = UnixStream::from(socket);
+    socket.set_nonblocking(false).ok()?;
+    socket.set_read_timeout(Some(longest)).ok()?;
+    let query = serde_json::to_vec(&Query { pid, topic }).ok()?;
+    socket.write_all(&[&[client::VIEWER], &query[..], b"\n"].concat()).ok()?;
+    serde_json::from_reader(BufReader::new(socket)).ok()
 }

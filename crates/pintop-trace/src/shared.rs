@@ -1,135 +1,141 @@
-//! The library and the ring, as sealed files in memory.
-//!
-//! Traced processes reach them through `/proc/PARENT/fd`. So nothing is left on the node, a full or
-//! `noexec` temporary directory does not matter, and nobody can swap the library: other users
-//! cannot open that directory, and the seals stop even its owner.
+//! The collector's side of the shared memory: one file in memory, with a doorbell and a ring for
+//! each process. It has no name, so nothing is left on the node.
 #![allow(unsafe_code)]
 
 use std::{
-    fs::{self, File},
-    io::{self, Write},
-    os::fd::{AsRawFd, OwnedFd},
-    sync::atomic::Ordering::*,
+    fs::File,
+    io::{self, IoSlice},
+    mem::MaybeUninit,
+    ops::Deref,
+    os::{fd::AsFd, unix::net::UnixStream},
+    ptr::NonNull,
+    sync::{Arc, atomic::Ordering::*},
     time::Duration,
 };
 
-use pintop_abi::{
-    event::Awaits,
-    ring::{MAGIC, Ring},
-};
+use pintop_abi::ring::{Doorbell, PART, Ring};
 use rustix::{
     fs::{MemfdFlags, SealFlags},
-    mm::{MapFlags, ProtFlags},
-    process::Resource,
+    mm::{Advice, MapFlags, ProtFlags},
+    net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags},
     thread::futex,
 };
 
-pub const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libpintop_preload.so"));
-
-pub struct Shared {
-    pub ring: &'static Ring,
-    pub ring_path: String,
-    pub library_path: String,
-    _files: [OwnedFd; 2],
+pub struct SharedFile {
+    file: File,
+    length: u64,
+    pub bell: Bell,
 }
 
-impl Shared {
+/// Lets the collector's main thread sleep until a process, or another thread, has work for it.
+#[derive(Clone, Copy)]
+pub struct Bell(&'static Doorbell);
+
+pub struct SharedRing(NonNull<Ring>);
+
+// SAFETY: a ring is all atomics.
+unsafe impl Send for SharedRing {}
+// SAFETY: as above.
+unsafe impl Sync for SharedRing {}
+
+fn map<T>(file: &File, offset: u64) -> io::Result<NonNull<T>> {
+    let protection = ProtFlags::READ | ProtFlags::WRITE;
+    // SAFETY: a new mapping, where the kernel chooses.
+    let address = unsafe {
+        rustix::mm::mmap(std::ptr::null_mut(), PART, protection, MapFlags::SHARED, file, offset)?
+    };
+    NonNull::new(address.cast()).ok_or(io::ErrorKind::OutOfMemory.into())
+}
+
+impl SharedFile {
     pub fn new() -> io::Result<Self> {
-        // Past that limit the kernel would also send a signal, which the command would inherit.
-        if rustix::process::getrlimit(Resource::Fsize)
-            .current
-            .is_some_and(|most| most < size_of::<Ring>() as u64)
-        {
-            return Err(io::Error::other(
-                "`ulimit -f` is under the 3 MiB that the tracer needs",
-            ));
+        let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+        let file = File::from(rustix::fs::memfd_create("pintop-rings", flags)?);
+        file.set_len(PART as u64)?;
+        rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::SEAL)?;
+        // SAFETY: the file cannot shrink, the mapping is never removed, and any contents are valid.
+        let bell = Bell(unsafe { map(&file, 0)?.as_ref() });
+        Ok(Self { file, length: PART as u64, bell })
+    }
+
+    /// Makes a ring, and sends it to the process at the other end of `socket`.
+    pub fn welcome(&mut self, socket: &UnixStream) -> io::Result<Arc<SharedRing>> {
+        let offset = self.length;
+        self.file.set_len(offset + PART as u64)?;
+        self.length += PART as u64;
+        let ring = Arc::new(SharedRing(map(&self.file, offset)?));
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let (mut control, descriptors) = (SendAncillaryBuffer::new(&mut space), [self.file.as_fd()]);
+        control.push(SendAncillaryMessage::ScmRights(&descriptors));
+        let offset = offset.to_ne_bytes();
+        rustix::net::sendmsg(socket, &[IoSlice::new(&offset)], &mut control, SendFlags::NOSIGNAL)?;
+        Ok(ring)
+    }
+}
+
+impl Bell {
+    /// `how` is one of [`Doorbell`]'s states. It does not sleep if `has_work` by the time that
+    /// others can see that state.
+    pub fn sleep(self, how: u32, longest: Duration, has_work: impl FnOnce() -> bool) {
+        let state = &self.0.state;
+        state.store(how, SeqCst);
+        if !has_work() {
+            let timeout = longest.try_into().ok();
+            let _ = futex::wait(state, futex::Flags::empty(), how, timeout.as_ref());
         }
-        let fixed = SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL;
-        let mut library = memory_file(crate::unwind::OWN_LIBRARY)?;
-        library.write_all(LIBRARY)?;
-        rustix::fs::fcntl_add_seals(&library, fixed | SealFlags::WRITE)?;
-        let file = memory_file("pintop-ring")?;
-        file.set_len(size_of::<Ring>() as u64)?;
-        rustix::fs::fcntl_add_seals(&file, fixed)?;
-        // SAFETY: a new mapping of a file that cannot shrink, never removed. A ring is all atomics,
-        // so any contents are valid, and other processes may change them at any time.
-        let ring: &Ring = unsafe {
-            let protection = ProtFlags::READ | ProtFlags::WRITE;
-            &*rustix::mm::mmap(
-                std::ptr::null_mut(),
-                size_of::<Ring>(),
-                protection,
-                MapFlags::SHARED,
-                &file,
-                0,
-            )?
-            .cast()
-        };
-        ring.magic.store(MAGIC, Release);
-        let (ring_path, library_path) = (path_for_others(&file)?, path_for_others(&library)?);
-        File::open(&library_path)?;
-        Ok(Self {
-            ring,
-            ring_path,
-            library_path,
-            _files: [file.into(), library.into()],
-        })
+        state.store(Doorbell::AWAKE, SeqCst);
+    }
+
+    pub fn ring(self) {
+        self.0.state.store(Doorbell::AWAKE, SeqCst);
+        let _ = futex::wake(&self.0.state, futex::Flags::empty(), 1);
+    }
+
+    pub fn close(self) {
+        self.0.is_closed.store(1, Relaxed);
     }
 }
 
-/// It gets a high descriptor, so that its path names nothing on another node that a launcher copies
-/// the environment to.
-fn memory_file(name: &str) -> io::Result<File> {
-    let file = rustix::fs::memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
-    let high = rustix::process::getrlimit(Resource::Nofile)
-        .current
-        .unwrap_or(u64::MAX)
-        .min(1000)
-        .saturating_sub(7);
-    Ok(rustix::io::fcntl_dupfd_cloexec(&file, high as i32)
-        .unwrap_or(file)
-        .into())
-}
-
-/// The path at which our descendants can open one of our files.
-pub fn path_for_others(file: &File) -> io::Result<String> {
-    Ok(format!(
-        "/proc/{}/fd/{}",
-        fs::read_link("/proc/self")?.display(),
-        file.as_raw_fd()
-    ))
-}
-
-/// Sleeps until a writer or [`wake`] ends it, unless `has_work` by the time that writers can see we
-/// sleep.
-pub fn sleep(ring: &Ring, how: u32, longest: Duration, has_work: impl Fn() -> bool) {
-    ring.reader.store(how, SeqCst);
-    if !has_work() {
-        let timeout = futex::Timespec {
-            tv_sec: longest.as_secs() as _,
-            tv_nsec: longest.subsec_nanos().into(),
-        };
-        let _ = futex::wait(&ring.reader, futex::Flags::empty(), how, Some(&timeout));
+impl SharedRing {
+    /// Wakes the threads that wait for room, or for an answer.
+    pub fn announce_progress(&self) {
+        self.progress.fetch_add(1, SeqCst);
+        if self.waiters.load(SeqCst) != 0 {
+            let _ = futex::wake(&self.progress, futex::Flags::empty(), i32::MAX as u32);
+        }
     }
-    ring.reader.store(pintop_abi::ring::reader::AWAKE, SeqCst);
+
+    /// Releases the threads that wait on an event before `position`.
+    pub fn answer(&self, position: u64) {
+        self.answered.fetch_max(position, Release);
+        self.announce_progress();
+    }
+
+    /// Lets a process that lives on run at full speed.
+    pub fn stop(&self) {
+        self.stopped.store(1, Relaxed);
+        self.announce_progress();
+    }
+
+    /// Gives the memory back. Only for a process that has gone.
+    pub fn erase(&self) {
+        // SAFETY: the mapping stays, and reads as an empty ring.
+        let _ = unsafe { rustix::mm::madvise(self.0.as_ptr().cast(), PART, Advice::LinuxRemove) };
+    }
 }
 
-pub fn wake(ring: &Ring) {
-    ring.reader.store(pintop_abi::ring::reader::AWAKE, SeqCst);
-    let _ = futex::wake(&ring.reader, futex::Flags::empty(), 1);
+impl Deref for SharedRing {
+    type Target = Ring;
+    fn deref(&self) -> &Ring {
+        // SAFETY: the mapping lives as long as `self`, its file cannot shrink, and any contents are
+        // valid.
+        unsafe { self.0.as_ref() }
+    }
 }
 
-/// Releases every process that waits on an event before `position`.
-pub fn answer(ring: &Ring, awaits: Awaits, position: u64) {
-    let answered = ring.answered(awaits);
-    answered.position.store(position, Release);
-    answered.futex.fetch_add(1, Release);
-    let _ = futex::wake(&answered.futex, futex::Flags::empty(), i32::MAX as u32);
-}
-
-/// CLOCK_MONOTONIC, as the library reads it.
-pub fn monotonic() -> Duration {
-    rustix::time::clock_gettime(rustix::time::ClockId::Monotonic)
-        .try_into()
-        .unwrap_or_default()
+impl Drop for SharedRing {
+    fn drop(&mut self) {
+        // SAFETY: nothing borrows the ring any more.
+        let _ = unsafe { rustix::mm::munmap(self.0.as_ptr().cast(), PART) };
+    }
 }

@@ -1,5 +1,5 @@
 //! Names for frames. A short-lived process of our own reads the debug information, which can be
-//! huge or broken, so that the job's parent stays small and cannot die of it.
+//! huge or broken, so that the collector stays small and cannot die of it.
 
 use std::{
     collections::BTreeMap,
@@ -14,7 +14,7 @@ use object::{Object, ObjectSymbol, ReadCache};
 use pintop_core::{evidence::Frame, stacks};
 use rustc_hash::FxHashMap;
 
-use crate::lock;
+use crate::threads::lock;
 
 /// Frames as [`crate::unwind`] made them, and what they are: several, where calls were inlined.
 pub(crate) struct Symbols {

@@ -16,14 +16,14 @@ use framehop::{
     UnwindRegsNative, Unwinder as _, UnwinderNative,
 };
 use object::{Object, ObjectSection, ObjectSegment, ReadCache};
-use pintop_abi::event::Registers;
+use pintop_abi::{event::Registers, walks::{Landmark, is_on_stack}};
 use pintop_core::{
     evidence::Frame,
     units::{Address, Pid},
 };
 use pintop_node::mappings::Mapping;
 
-use crate::walks::{Start, Walks};
+use crate::library;
 
 const MOST_FRAMES: usize = 48;
 /// Addresses have 48 bits; on Arm the rest may hold a pointer's signature.
@@ -32,7 +32,7 @@ const ADDRESS_BITS: u64 = u64::MAX >> 16;
 type Section = Option<(Range<u64>, Arc<[u8]>)>;
 
 /// What unwinding needs of one file. It is read, not mapped: a file that is rebuilt under a running
-/// job would otherwise kill us with SIGBUS, and the job with us.
+/// job would otherwise kill the collector with SIGBUS.
 struct Binary {
     /// Where the symbolizer finds this very file, whatever has happened to its name.
     path: Arc<str>,
@@ -54,7 +54,9 @@ impl Binaries {
     fn get(&mut self, pid: Pid, mapping: &Mapping) -> Option<Arc<Binary>> {
         let read = || {
             let file = File::open(format!("/proc/{pid}/root{}", mapping.name))
-                .or_else(|_| File::open(&mapping.name));
+                .or_else(|_| File::open(&mapping.name))
+                // Our own library may have no name in the file system.
+                .or_else(|error| if library::is_mapped_by(mapping) { library::in_memory() } else { Err(error) });
             Binary::read(file.ok()?).map(Arc::new)
         };
         self.files
@@ -62,23 +64,7 @@ impl Binaries {
             .or_insert_with(read)
             .clone()
     }
-
-    /// Our own library has no name in the file system.
-    pub fn with_library(path: &str) -> Self {
-        let mut binaries = Self::default();
-        let library = File::open(path).ok().and_then(|file| {
-            let inode = rustix::fs::fstat(&file).ok()?.st_ino;
-            Some((
-                (format!("/memfd:{OWN_LIBRARY} (deleted)"), inode),
-                Binary::read(file).map(Arc::new),
-            ))
-        });
-        binaries.files.extend(library);
-        binaries
-    }
 }
-
-pub const OWN_LIBRARY: &str = "pintop-preload";
 
 impl Binary {
     fn read(file: File) -> Option<Self> {
@@ -98,7 +84,7 @@ impl Binary {
             .map(|segment| (range(segment.file_range()), segment.address()))
             .collect();
         Some(Self {
-            path: crate::shared::path_for_others(&file).ok()?.into(),
+            path: library::path_for_others(&file).ok()?.into(),
             segments,
             eh_frame,
             eh_frame_hdr,
@@ -134,12 +120,18 @@ struct Code {
     loaded: Option<Option<(Arc<Binary>, u64)>>,
 }
 
+pub struct Walk {
+    /// Innermost first, each inside its call instruction.
+    pub addresses: Vec<u64>,
+    /// The words that steered it; `None` if it led into unknown code, as after a `dlopen`.
+    pub landmarks: Option<Vec<Landmark>>,
+}
+
 /// One process's code.
 #[derive(Default)]
 pub struct Unwinder {
     code: Vec<Code>,
     modules: UnwinderNative<Arc<[u8]>, MayAllocateDuringUnwind>,
-    walks: Walks,
 }
 
 impl Unwinder {
@@ -204,28 +196,19 @@ impl Unwinder {
         code.loaded = Some(loaded.map(|(bias, binary)| (binary, bias)));
     }
 
-    /// Fills `addresses`, innermost first, each inside its call instruction. False if the stack
-    /// leads into code that is not known, as after a `dlopen`.
     pub fn unwind(
         &mut self,
         pid: Pid,
         start: Registers,
         stack: &[AtomicU64],
         binaries: &mut Binaries,
-        addresses: &mut Vec<u64>,
-    ) -> bool {
+    ) -> Walk {
         let word = |place: usize| stack.get(place).map(|word| word.load(Ordering::Relaxed));
-        let key = Start::new(start, stack.len());
-        addresses.clear();
-        if let Some(known) = self.walks.find(key, word) {
-            addresses.extend(known);
-            return true;
-        }
-        let mut seen = Vec::new();
+        let (mut addresses, mut seen) = (Vec::new(), Vec::new());
         let mut read = |address: u64| {
             let place = address.wrapping_sub(start.sp) as usize / 8;
             word(place)
-                .inspect(|value| seen.push((place, *value)))
+                .inspect(|value| seen.push(Landmark { place: place as u16, value: *value }))
                 .ok_or(())
         };
         let (mut registers, mut frame) =
@@ -233,7 +216,7 @@ impl Unwinder {
         while addresses.len() < MOST_FRAMES {
             let address = frame.address_for_lookup();
             let Some(index) = self.index_of(address) else {
-                return false;
+                return Walk { addresses, landmarks: None };
             };
             if self.code[index].loaded.is_none() {
                 self.load(index, pid, binaries);
@@ -252,8 +235,10 @@ impl Unwinder {
             }
         }
         let is_return = |value: u64| addresses.contains(&(value & ADDRESS_BITS).wrapping_sub(1));
-        self.walks.add(key, seen, is_return, addresses);
-        true
+        seen.retain(|word| is_on_stack(word.value, start.sp) || is_return(word.value));
+        seen.sort_unstable();
+        seen.dedup();
+        Walk { addresses, landmarks: Some(seen) }
     }
 
     /// Frames without names, and without our own. Until [`crate::symbols`] has seen one, its `file`
@@ -261,6 +246,9 @@ impl Unwinder {
     pub fn frames(&self, addresses: &[u64]) -> Vec<Frame> {
         let frame = |address: &u64| {
             let Code { mapping, loaded } = &self.code[self.index_of(*address)?];
+            if library::is_mapped_by(mapping) {
+                return None;
+            }
             let loaded = loaded.as_ref().and_then(Option::as_ref);
             let bias = loaded.map_or(mapping.start.wrapping_sub(mapping.offset), |(_, bias)| {
                 *bias
@@ -279,7 +267,6 @@ impl Unwinder {
         addresses
             .iter()
             .filter_map(frame)
-            .filter(|frame| !frame.module.ends_with(OWN_LIBRARY))
             .collect()
     }
 }

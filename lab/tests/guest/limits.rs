@@ -306,9 +306,9 @@ fn survived_failures_are_a_warning_and_hide_no_later_fatal_one() {
 #[test]
 fn a_crash_gets_an_account_and_no_finding() {
     let lab = Scratch::new();
-    let ran = lab.run("ulimit -l 8192; as pintop run --out out -- exhaust crash 40 64");
+    let ran = lab.run("ulimit -l 4096; as pintop run --out out -- exhaust crash 40 64");
     assert!(
-        ran.stderr.contains("was killed by SIGABRT") && ran.stderr.contains("2.5 MiB of 8 MiB")
+        ran.stderr.contains("was killed by SIGABRT") && ran.stderr.contains("2.5 MiB of 4 MiB")
     );
     assert_eq!(
         lab.run("pintop report out --json").json()["findings"],

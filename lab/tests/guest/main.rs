@@ -12,5 +12,6 @@ mod manual;
 mod mlx4;
 mod plan;
 mod report;
+mod site;
 mod stress;
 mod tracer;

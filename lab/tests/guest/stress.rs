@@ -57,7 +57,7 @@ fn kills_at_random_moments_leave_no_process_no_broken_record_and_no_wrong_findin
               setsid setpriv --reuid tester --regid tester --clear-groups pintop run --out out -- exhaust churn 200 100000000 2>/dev/null &
               parent=$!; await 'pgrep -x exhaust >/dev/null'; sleep $((RANDOM % 3)).$((RANDOM % 1000))
               case $((round % 3)) in 0) kill -9 $parent ;; 1) kill -9 -- -$parent ;; 2) kill -9 $(pgrep -x exhaust) ;; esac
-              wait $parent; await '! pgrep -r R,S,D,T -x \"exhaust|pintop|signal-witness\" >/dev/null' || exit
+              wait $parent; await '! pgrep -r R,S,D,T -x \"exhaust|pintop|pintop-collect|signal-witness\" >/dev/null' || exit
               await '! pgrep -x exhaust >/dev/null' || exit
             done 2>/dev/null");
     for run in 1..=report(&lab)["runs"].as_array().unwrap().len() {
@@ -67,8 +67,8 @@ fn kills_at_random_moments_leave_no_process_no_broken_record_and_no_wrong_findin
         assert_eq!([&report["findings"], &report["skipped"]], [&json!([]); 2]);
     }
     assert_eq!(
-        lab.ok("as pintop run --out other -- true; ls /dev/shm/pintop-4242"),
-        "turn\n"
+        lab.ok("as pintop run --out other -- true; ls /dev/shm/pintop-4242 | grep -vc libpintop || true"),
+        "0\n"
     );
 }
 

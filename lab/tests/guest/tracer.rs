@@ -108,12 +108,12 @@ fn a_full_disk_an_unwritable_directory_and_noexec_temporary_space_cost_one_warni
 }
 
 #[test]
-fn a_parent_starved_on_the_ranks_own_core_loses_no_object_or_says_so() {
+fn a_collector_starved_on_the_ranks_own_core_loses_no_object_or_says_so() {
     let lab = Scratch::new();
     lab.ok("mkfifo in
-            as taskset -c 0 pintop run --out out -- sh -c 'echo $PPID; read go; exec exhaust one-buffer 30000' <in >parent & exec 9>in
-            await 'test -s parent && test $(ls /proc/$(cat parent)/task | wc -l) = 5'
-            chrt -a -i -p 0 $(cat parent); echo >&9; wait $!");
+            as taskset -c 0 pintop run --out out -- sh -c 'read go; exec exhaust one-buffer 30000' <in & exec 9>in
+            collector=$(collector_of out); chrt -a -i -p 0 $collector; echo >&9; wait $!
+            await '! grep -qs collect /proc/$collector/cmdline'");
     let report = report(&lab);
     assert!(
         report["processes"][0]["peak_mr_count"] == 30000
@@ -125,9 +125,9 @@ fn a_parent_starved_on_the_ranks_own_core_loses_no_object_or_says_so() {
 fn a_reading_taken_after_the_rank_has_released_its_regions_rules_nothing_out() {
     let lab = Scratch::new();
     lab.ok("ulimit -l 1024
-            as env HOLD=1 pintop run --out out -- sh -c 'echo $PPID; until test -e go; do sleep .1; done; exec exhaust flush 1 128' >said 2>errors &
-            await 'test -s said'; kill -STOP $(head -1 said); touch go
-            await 'grep -q holding said'; kill -CONT $(head -1 said); await 'grep -q \"whole job\" errors'");
+            as env HOLD=1 pintop run --out out -- exhaust flush-later 1 128 >said 2>errors &
+            await 'grep -q opened said'; collector=$(collector_of out); kill -STOP $collector; touch go
+            await 'grep -q holding said'; kill -CONT $collector; await 'grep -q \"whole job\" errors'");
     let said = lab.read("errors");
     assert!(
         said.contains("error[memlock]") && said.contains("at least 1 MiB pinned"),
@@ -147,7 +147,42 @@ fn a_job_runs_however_few_tasks_its_cgroup_has_left() {
 }
 
 #[test]
-fn another_user_can_reach_neither_the_library_nor_the_nodes_table() {
+fn a_job_that_needs_every_task_of_its_ulimit_still_gets_them() {
+    let lab = Scratch::new();
+    let job = "sh -c 'for n in 1 2 3 4 5 6 7; do sleep 2 & done; wait; echo all'";
+    for wrapper in ["", "pintop run --out out --"] {
+        let user = "setpriv --reuid 4243 --regid 4243 --clear-groups";
+        assert_eq!(lab.ok(&format!("prlimit --nproc=8 {user} {wrapper} {job}")), "all\n");
+    }
+}
+
+#[test]
+fn a_process_that_escapes_the_tracer_is_sampled_and_said_to_be() {
+    let lab = Scratch::new();
+    lab.ok("as env HOLD=1 pintop run --out out -- sh -c 'PINTOP_COLLECTOR= exhaust regions 10 128; true' >said 2>errors &
+            await 'grep -q \"samples only\" errors'; await 'pintop report out --json | grep -q 1310720'");
+    assert_eq!(report(&lab)["processes"][0]["peak_mr_count"], json!(null));
+}
+
+#[test]
+fn devx_objects_are_counted_as_the_firmware_counts_them() {
+    let lab = Scratch::on("mlx5");
+    let before = lab.firmware("held")["mlx5_0"].clone();
+    lab.ok("(as mpirun -n 2 pintop run --out out -- resting) >log 2>&1 & await 'test -e resting.0 -a -e resting.1'");
+    let during = lab.firmware("held")["mlx5_0"].clone();
+    let mut counted = std::collections::BTreeMap::<&str, u64>::new();
+    for pid in lab.ok("pgrep -x resting").lines() {
+        let counts = pintop_trace::live::counts(pintop_core::units::Pid(pid.parse().unwrap())).unwrap();
+        let held = counts.devices["mlx5_0"];
+        let all = [("qp", held.objects.qp), ("cq", held.objects.cq), ("mr", held.objects.mr), ("umem", held.umems), ("uar", held.doorbell_pages), ("pd", held.pds)];
+        all.into_iter().for_each(|(name, count)| *counted.entry(name).or_default() += count);
+    }
+    let grown = |name: &str| during[name].as_u64().unwrap() - before[name].as_u64().unwrap();
+    assert_eq!(counted, counted.keys().map(|name| (*name, grown(name))).collect());
+}
+
+#[test]
+fn another_user_can_reach_neither_the_library_nor_its_directory() {
     let lab = Scratch::new();
     lab.ok("other() { setpriv --reuid 65534 --regid 65534 --clear-groups \"$@\"; }
             rm -rf /dev/shm/pintop-4242; other mkdir -m 777 /dev/shm/pintop-4242; trap 'rm -rf /dev/shm/pintop-4242' EXIT
@@ -156,20 +191,20 @@ fn another_user_can_reach_neither_the_library_nor_the_nodes_table() {
 }
 
 #[test]
-fn one_parent_reads_the_devices_for_the_whole_node() {
+fn one_collector_reads_the_devices_for_the_whole_node() {
     let lab = Scratch::new();
     let sockets = lab.ok(
         "for rank in $(seq 0 7); do as env HOLD=1 PMI_RANK=$rank PMI_SIZE=8 pintop run --warn-after 8 --out out -- exhaust regions 9 >>said & done
          await 'test $(grep -c holding said) = 8'
-         strace -f -e trace=socket,openat -o calls $(pgrep -x pintop | sed 's/^/-p /') 2>/dev/null &
-         await 'test -s calls && test $(grep -c /proc/meminfo calls) -ge 48'; kill $!
-         grep -c NETLINK_RDMA calls; grep -c /proc/meminfo calls",
+         strace -f -e trace=socket,openat -o calls -p $(collector_of out) 2>/dev/null &
+         await 'test -s calls && test $(grep -c /limits calls) -ge 48'; kill $!
+         grep -c NETLINK_RDMA calls; grep -c /limits calls",
     );
     let [readings, samples] =
         [0, 1].map(|line| sockets.lines().nth(line).unwrap().parse::<u32>().unwrap());
     assert!(
         readings >= 1 && readings * 4 <= samples,
-        "{readings} readings for {samples} samples by 8 parents"
+        "{readings} readings for {samples} samples of 8 ranks"
     );
 }
 

@@ -1,15 +1,16 @@
 //! The objects that one process holds. Its size follows what is alive, not what has happened.
 
+mod holding;
+
 use std::collections::BTreeMap;
 
+pub use holding::{Holding, Kind};
 use pintop_abi::event::{Action, Call};
 use pintop_core::{
-    drivers::Mtt,
     evidence::{Object, PerObject, Request},
     units::{Address, Bytes},
 };
 use pintop_record::SizeClass;
-use serde::{Deserialize, Serialize};
 
 use crate::call_sites::CallSites;
 
@@ -20,9 +21,11 @@ const NEW_RANGE: u64 = 1;
 
 #[derive(Clone, Copy)]
 struct Held {
+    /// For a queue pair, its number.
     address: Address,
     length: Bytes,
-    site: u16,
+    /// `None` for the lesser objects.
+    site: Option<u16>,
     call: Call,
     is_charged: bool,
 }
@@ -43,56 +46,28 @@ struct Context {
     slots: Vec<Slot>,
 }
 
-/// What a process or a job holds on one device.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Holding {
-    pub objects: PerObject<u64>,
-    /// Those among them that netlink does not count.
-    pub devx: PerObject<u64>,
-    pub charged: Bytes,
-    /// How many buffers have each number of pages, rounded up to a power of two, by its exponent.
-    orders: Vec<u64>,
+/// A registered range.
+#[derive(Clone, Copy, Debug)]
+pub struct Region {
+    /// The device's `st_rdev`.
+    pub device: u32,
+    pub address: Address,
+    pub length: Bytes,
+    pub charge: Bytes,
+    pub is_dmabuf: bool,
+    pub site: u16,
 }
 
-impl Holding {
-    pub fn add(&mut self, other: &Self) {
-        for object in Object::ALL {
-            self.objects[object] += other.objects[object];
-            self.devx[object] += other.devx[object];
-        }
-        self.charged += other.charged;
-        self.orders
-            .resize(self.orders.len().max(other.orders.len()), 0);
-        self.orders
-            .iter_mut()
-            .zip(&other.orders)
-            .for_each(|(sum, count)| *sum += count);
-    }
-
-    /// Queues count as one segment each, since their buffers' sizes are the driver's secret.
-    pub fn mtt_entries(&self, mtt: Mtt) -> u64 {
-        let regions = self
-            .orders
-            .iter()
-            .enumerate()
-            .map(|(order, count)| mtt.cost(1 << order).saturating_mul(*count));
-        regions.fold(
-            (self.objects.qp + self.objects.cq + self.objects.srq) * mtt.segment,
-            u64::saturating_add,
-        )
-    }
+/// An open uverbs descriptor, with its `st_rdev`.
+pub struct Descriptor {
+    pub fd: i32,
+    pub device: u32,
 }
 
-/// The kind that a call's object is listed under, and whether it takes an entry in that table.
-pub fn object_of(call: Call) -> (Object, bool) {
-    match call {
-        Call::CreateQp | Call::DevxQp => (Object::Qp, true),
-        Call::CreateCq | Call::DevxCq => (Object::Cq, true),
-        Call::CreateSrq | Call::DevxSrq => (Object::Srq, true),
-        Call::OpenDevice => (Object::Context, true),
-        Call::DevxUmem | Call::DevxDmabufUmem => (Object::Mr, false),
-        _ => (Object::Mr, true),
-    }
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    live: u64,
+    peak: u64,
 }
 
 pub struct Ledger {
@@ -110,7 +85,7 @@ pub struct Ledger {
     pub recent_total: u64,
     /// Live and peak numbers of regions, by the exponent of their length rounded up to a power of
     /// two.
-    sizes: BTreeMap<u32, (u64, u64)>,
+    sizes: [Tally; 64],
 }
 
 impl Ledger {
@@ -125,15 +100,13 @@ impl Ledger {
             peak_objects: PerObject::default(),
             recent_charged: Bytes(0),
             recent_total: 0,
-            sizes: BTreeMap::new(),
+            sizes: [Tally::default(); 64],
         }
     }
 
     pub fn total(&self) -> u64 {
-        Object::ALL
-            .into_iter()
-            .map(|object| self.objects[object])
-            .sum()
+        let PerObject { mr, qp, cq, srq, context } = self.objects;
+        mr + qp + cq + srq + context
     }
 
     fn context(&self, fd: i32) -> Option<usize> {
@@ -158,14 +131,14 @@ impl Ledger {
         Held {
             address: Address(0),
             length: Bytes(0),
-            site,
+            site: Some(site),
             call: Call::OpenDevice,
             is_charged: false,
         }
     }
 
-    pub fn made(&mut self, fd: i32, device: u32, action: &Action, site: u16, now: f64) {
-        if action.call == Call::OpenDevice {
+    pub fn made(&mut self, fd: i32, device: u32, action: &Action, site: Option<u16>, now: f64) {
+        if let (Call::OpenDevice, Some(site)) = (action.call, site) {
             self.open(fd, device, site, now);
             return;
         }
@@ -177,8 +150,11 @@ impl Ledger {
             let site = self.sites.find(Object::Context, &[], Vec::new);
             self.open(fd, device, site, now)
         });
-        let is_memory = object_of(action.call).0 == Object::Mr;
-        let [address, length, ..] = if is_memory { action.values } else { [0; 5] };
+        let [address, length] = match Kind::of(action.call).listed_as() {
+            Some(Object::Mr) if action.call != Call::DevxMkey => [action.values[0], action.values[1]],
+            Some(Object::Qp) => [action.values[3], 0],
+            _ => [0, 0],
+        };
         let pins = matches!(action.call, Call::RegMr | Call::DevxUmem)
             && action.access & Request::ON_DEMAND == 0;
         let held = Held {
@@ -199,7 +175,7 @@ impl Ledger {
         self.count(device, held, Some(now));
     }
 
-    pub fn changed(&mut self, fd: i32, action: &Action, site: u16, now: f64) {
+    pub fn changed(&mut self, fd: i32, action: &Action, site: Option<u16>, now: f64) {
         let [address, length, flags, ..] = action.values;
         let Some((device, slot)) = self
             .slot(fd, action.handle)
@@ -218,15 +194,21 @@ impl Ledger {
         self.count(device, new, Some(now));
     }
 
-    pub fn destroyed(&mut self, fd: i32, handle: u32) {
-        let Some((device, slot)) = self.slot(fd, handle) else {
-            return;
-        };
+    /// Returns the object if it was a registered range.
+    pub fn destroyed(&mut self, fd: i32, handle: u32) -> Option<Region> {
+        let (device, slot) = self.slot(fd, handle)?;
         if slot.late_destroys > 0 {
             slot.late_destroys -= 1;
-        } else if let Some(held) = slot.held.take() {
-            self.count(device, held, None);
+            return None;
         }
+        let held = slot.held.take()?;
+        self.count(device, held, None);
+        held.region(device, self.page)
+    }
+
+    pub fn qp_number(&mut self, fd: i32, handle: u32) -> Option<u32> {
+        let held = self.slot(fd, handle)?.1.held?;
+        (Kind::of(held.call) == Kind::Entry(Object::Qp)).then_some(held.address.0 as u32)
     }
 
     fn slot(&mut self, fd: i32, handle: u32) -> Option<(u32, &mut Slot)> {
@@ -246,16 +228,16 @@ impl Ledger {
         self.contexts[index].fd = None;
         if !self.contexts[index]
             .held()
-            .any(|held| object_of(held.call).0 != Object::Mr)
+            .any(|held| !matches!(Kind::of(held.call).listed_as(), None | Some(Object::Mr)))
         {
             self.release(index);
         }
     }
 
-    pub fn descriptors(&self) -> Vec<(i32, u32)> {
+    pub fn descriptors(&self) -> Vec<Descriptor> {
         self.contexts
             .iter()
-            .filter_map(|context| Some((context.fd?, context.device)))
+            .filter_map(|context| Some(Descriptor { fd: context.fd?, device: context.device }))
             .collect()
     }
 
@@ -286,6 +268,7 @@ impl Ledger {
     }
 
     /// Counts an object in at that time, or else out.
+    #[inline(always)]
     fn count(&mut self, device: u32, held: Held, made_at: Option<f64>) {
         let step = |number: &mut u64, by: u64| {
             *number = if made_at.is_some() {
@@ -294,76 +277,75 @@ impl Ledger {
                 number.saturating_sub(by)
             }
         };
-        let (object, takes_entry) = object_of(held.call);
         let charge = held.charge(self.page);
         let holding = self.holdings.entry(device).or_default();
-        let is_devx = matches!(
-            held.call,
-            Call::DevxMkey | Call::DevxQp | Call::DevxCq | Call::DevxSrq
-        );
-        step(&mut holding.objects[object], takes_entry.into());
-        step(&mut holding.devx[object], is_devx.into());
+        match Kind::of(held.call) {
+            Kind::Entry(object) => {
+                let is_devx = matches!(
+                    held.call,
+                    Call::DevxMkey | Call::DevxQp | Call::DevxCq | Call::DevxSrq
+                );
+                step(&mut holding.objects[object], 1);
+                step(&mut holding.devx[object], is_devx.into());
+                step(&mut self.objects[object], 1);
+                self.peak_objects[object] = self.peak_objects[object].max(self.objects[object]);
+            }
+            Kind::Umem => step(&mut holding.umems, 1),
+            Kind::DoorbellPage => step(&mut holding.doorbell_pages, 1),
+            Kind::Pd => step(&mut holding.pds, 1),
+        }
         step(&mut holding.charged.0, charge.0);
-        step(&mut self.objects[object], takes_entry.into());
         step(&mut self.charged.0, charge.0);
         if held.is_charged {
-            let order = exponent(held.length.pages(held.address, self.page)) as usize;
+            let order = exponent(charge.0 >> self.page.0.trailing_zeros()) as usize;
             holding
                 .orders
                 .resize(holding.orders.len().max(order + 1), 0);
             step(&mut holding.orders[order], 1);
         }
         if held.length.0 > 0 {
-            let (live, peak) = self.sizes.entry(exponent(held.length.0)).or_default();
+            let Tally { live, peak } = &mut self.sizes[exponent(held.length.0) as usize];
             step(live, 1);
             *peak = (*peak).max(*live);
         }
-        match made_at {
-            Some(now) => self.sites.add(
-                held.site,
+        match (held.site, made_at) {
+            (None, _) => {}
+            (Some(site), Some(now)) => self.sites.add(
+                site,
                 held.is_charged.then_some(held.address),
                 held.length,
                 charge,
                 now,
             ),
-            None => self.sites.remove(held.site, charge),
+            (Some(site), None) => self.sites.remove(site, charge),
         }
-        self.peak_objects[object] = self.peak_objects[object].max(self.objects[object]);
-        self.recent_charged = self.recent_charged.max(self.charged);
-        self.recent_total = self.recent_total.max(self.total());
+        if made_at.is_some() {
+            self.recent_charged = self.recent_charged.max(self.charged);
+            self.recent_total = self.recent_total.max(self.total());
+        }
     }
 
     pub fn sizes(&self) -> Vec<SizeClass> {
         self.sizes
             .iter()
-            .map(|(exponent, (_, peak))| SizeClass {
+            .enumerate()
+            .filter(|(_, tally)| tally.peak > 0)
+            .map(|(exponent, tally)| SizeClass {
                 up_to: Bytes(1 << exponent),
-                peak_count: *peak,
+                peak_count: tally.peak,
             })
             .collect()
     }
 
-    /// Each registered range: its device, address, length, charge and call site.
-    pub fn regions(&self) -> impl Iterator<Item = (u32, Address, Bytes, Bytes, u16)> {
+    pub fn regions(&self) -> impl Iterator<Item = Region> {
         self.contexts.iter().flat_map(move |context| {
-            let regions = context.held().filter(|held| held.length.0 > 0);
-            regions.map(move |held| {
-                (
-                    context.device,
-                    held.address,
-                    held.length,
-                    held.charge(self.page),
-                    held.site,
-                )
-            })
+            (context.held()).filter_map(move |held| held.region(context.device, self.page))
         })
     }
 
     /// The pinned pages, each counted once however often it is registered.
     pub fn unique(&self) -> Bytes {
-        let pages = |(_, address, _, charge, _): (u32, Address, Bytes, Bytes, u16)| {
-            (address.0 - address.0 % self.page.0, charge.0)
-        };
+        let pages = |Region { address, charge, .. }| (address.0 - address.0 % self.page.0, charge.0);
         let mut ranges: Vec<(u64, u64)> = self.regions().map(pages).collect();
         ranges.sort_unstable();
         let mut reached = 0;
@@ -381,12 +363,22 @@ fn exponent(n: u64) -> u32 {
 }
 
 impl Held {
+    fn region(&self, device: u32, page: Bytes) -> Option<Region> {
+        Some(Region {
+            device,
+            address: self.address,
+            length: Some(self.length).filter(|length| length.0 > 0)?,
+            charge: self.charge(page),
+            is_dmabuf: matches!(self.call, Call::RegDmabufMr | Call::DevxDmabufUmem),
+            site: self.site?,
+        })
+    }
+
+    /// As [`Bytes::charge`], without a division: that would be a tenth of an event's cost.
     fn charge(&self, page: Bytes) -> Bytes {
-        if self.is_charged {
-            self.length.charge(self.address, page)
-        } else {
-            Bytes(0)
-        }
+        let mask = page.0 - 1;
+        let span = (self.address.0 & mask).saturating_add(self.length.0);
+        Bytes(if self.is_charged { span.saturating_add(mask) & !mask } else { 0 })
     }
 }
 

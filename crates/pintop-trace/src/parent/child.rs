@@ -49,7 +49,7 @@ static REMEMBER: extern "C" fn() = {
 
 /// Gives a command the signal mask, ignored signals and closed descriptors that we were started
 /// with.
-pub fn restore_inherited(command: &mut Command) {
+fn restore_inherited(command: &mut Command) {
     let Some(&Inherited {
         mask,
         handlers,
@@ -99,17 +99,35 @@ pub fn spawn(command: &mut Command) -> io::Result<Child> {
         });
     }
     restore_inherited(command);
-    let child = command.spawn()?;
-    // A limit that is too tight for the job must not be too tight for its diagnosis.
-    let files = process::getrlimit(Resource::Nofile);
-    let _ = process::setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: files.maximum,
-            ..files
-        },
-    );
-    Ok(child)
+    command.spawn()
+}
+
+/// Starts a program that is nobody's child, in a session of its own.
+pub fn spawn_detached(command: &mut Command) -> io::Result<()> {
+    // SAFETY: the closure makes only async-signal-safe calls.
+    unsafe {
+        command.pre_exec(|| match libc::fork() {
+            0 => process::setsid().map(drop).map_err(Into::into),
+            ..0 => Err(io::Error::last_os_error()),
+            _ => libc::_exit(0),
+        });
+    }
+    command.spawn()?.wait().map(drop)
+}
+
+/// Gives the kernel back the memory that reading the command line took.
+pub fn trim_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it touches only memory that is free.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
+/// Closes descriptors that nothing in this program owns.
+pub fn close_all(descriptors: &[i32]) {
+    // SAFETY: as the caller promises.
+    descriptors.iter().for_each(|fd| _ = unsafe { libc::close(*fd) });
 }
 
 /// Replaces this process with the command; returns only if that fails.

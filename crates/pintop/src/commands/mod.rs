@@ -10,6 +10,7 @@ pub mod plan;
 pub mod ps;
 pub mod report;
 pub mod run;
+pub mod site;
 pub mod top;
 
 use std::{io::IsTerminal, process::ExitCode, time::Duration};
@@ -42,7 +43,11 @@ enum Command {
     Check(check::Args),
     Plan(plan::Args),
     Export(export::Args),
+    Site(site::Args),
     Help(help::Args),
+    /// What `run` starts to serve a job on a node
+    #[command(hide = true)]
+    Collect,
     /// What `run` starts to read debug information
     #[command(name = run::SYMBOLIZER, hide = true)]
     Symbolizer,
@@ -90,6 +95,8 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Report(args) => report::run(args),
         Command::Jobs(args) => jobs::run(args),
+        Command::Site(args) => site::run(args),
+        Command::Collect => run::collect(),
         Command::Help(args) => help::run(args),
         Command::Symbolizer => pintop_trace::symbols::serve()
             .map(|()| Outcome::Fine)

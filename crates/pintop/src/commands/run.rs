@@ -1,24 +1,17 @@
 //! `pintop run`
 
-use std::{
-    ffi::OsString,
-    io::{self, Write},
-    path::PathBuf,
-    process::{Command, Stdio},
-    sync::atomic::{AtomicBool, Ordering},
-};
+use std::{ffi::OsString, os::unix::ffi::{OsStrExt, OsStringExt}, path::{Path, PathBuf}};
 
 use anyhow::Result;
 use pintop_core::{
     evidence::{Evidence, Holder},
-    finding::Finding,
     fit::{Fit, fit},
     launch::{Environment, Identity},
     stacks::{Stack, StackId},
     units::Pid,
 };
 use pintop_node::{Root, devices, netlink::Netlink, ucx::installed_ucx};
-use pintop_trace::{Notice, parent};
+use pintop_trace::{Settings, parent};
 
 use crate::{output, views};
 
@@ -29,9 +22,9 @@ use crate::{output, views};
 /// It ends as the command did, and leaves a record for `pintop report`.
 #[derive(clap::Args)]
 pub struct Args {
-    /// The directory for the job's records [default: pintop-<job id>]
-    #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
+    /// The directory for the job's records; %j is the job's id and %u the user's name
+    #[arg(long, value_name = "DIR", default_value = "pintop-%j")]
+    out: PathBuf,
     /// First raise the soft memlock limit, and bound the registration cache to this rank's share
     #[arg(long)]
     fit: bool,
@@ -42,6 +35,13 @@ pub struct Args {
     /// PINTOP_MESSAGE
     #[arg(long, value_name = "COMMAND")]
     on_warning: Option<OsString>,
+    /// A shell command to run when an error is diagnosed, once for each cause on each node; it gets
+    /// the same variables
+    #[arg(long, value_name = "COMMAND")]
+    on_error: Option<OsString>,
+    /// End a rank whose calls have failed for 5 s on a confirmed limit, instead of letting it retry
+    #[arg(long)]
+    abort_on_error: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -54,8 +54,8 @@ pub fn run(args: Args) -> Result<super::Outcome> {
     let environment: Environment = std::env::vars_os()
         .map(|(name, value)| (lossy(name), lossy(value)))
         .collect();
-    let identity = parent::identify(&environment);
-    let directory = args.out.unwrap_or_else(|| default_directory(&identity));
+    let identity = pintop_trace::identify(Pid(std::process::id()), &environment);
+    let directory = expanded(&args.out, &identity);
     let fit = if args.fit {
         fitted(&identity, &args.command[0], &environment)
     } else {
@@ -67,46 +67,62 @@ pub fn run(args: Args) -> Result<super::Outcome> {
             .for_each(|line| output::warn(&format!("--fit: {line}")));
     }
 
+    if Path::new(&args.command[0]).file_name().is_some_and(|name| name == "srun") {
+        output::warn("the ranks that srun starts are not traced; write `srun pintop run -- PROGRAM`");
+    }
+
     let options = parent::Options {
         command: args.command,
         identity,
-        directory: directory.clone(),
-        warn_after: args.warn_after.as_secs_f64(),
+        settings: Settings {
+            directory: Some(directory.into()),
+            is_spooled: super::site::is_tracing(&environment),
+            warn_after: args.warn_after,
+            on_warning: args.on_warning,
+            on_error: args.on_error,
+            aborts_on_error: args.abort_on_error,
+        },
         variables: fit.settings.into_iter().collect(),
         memlock: fit.memlock.map(|cap| cap.finite()),
-        symbolizer: SYMBOLIZER,
+        is_coloured: anstream::stderr().current_choice() != anstream::ColorChoice::Never,
     };
-    let has_record = AtomicBool::new(true);
-    let announce = move |notice: Notice| {
-        let is_saved =
-            has_record.fetch_and(!matches!(notice, Notice::Unsaved(_)), Ordering::Relaxed);
-        let text = views::notice::notice(&notice, is_saved.then_some(&directory));
-        // One write, so that other ranks' lines cannot come between ours.
-        let plain = anstream::adapter::strip_str(&text).to_string();
-        let is_coloured = anstream::stderr().current_choice() != anstream::ColorChoice::Never;
-        let _ = io::stderr().write_all(if is_coloured {
-            text.as_bytes()
-        } else {
-            plain.as_bytes()
-        });
-        if let (Notice::Forecast(finding), Some(command)) = (&notice, &args.on_warning) {
-            on_warning(command, finding);
-        }
-    };
-    parent::end_as(parent::run(options, announce))
+    parent::end_as(parent::run(&options, output::warn))
 }
 
-fn default_directory(identity: &Identity) -> PathBuf {
-    let id = identity
-        .job
-        .clone()
-        .or(identity.launch.clone())
-        .unwrap_or_else(|| std::process::id().to_string());
-    format!(
-        "pintop-{}",
-        id.replace(|c: char| !c.is_alphanumeric() && !"._-".contains(c), "-")
-    )
-    .into()
+/// The collector, which a parent or a site's library starts.
+pub fn collect() -> Result<super::Outcome> {
+    pintop_trace::collector::serve(SYMBOLIZER, |notice, place, is_coloured| {
+        let text = views::notice::notice(notice, place);
+        match is_coloured {
+            true => text,
+            false => anstream::adapter::strip_str(&text).to_string(),
+        }
+    })?;
+    Ok(super::Outcome::Fine)
+}
+
+/// The job's id as part of a file name.
+fn job_name(identity: &Identity) -> String {
+    let id = identity.job.clone().or(identity.launch.clone());
+    let id = id.unwrap_or_else(|| std::process::id().to_string());
+    id.replace(|c: char| !c.is_alphanumeric() && !"._-".contains(c), "-")
+}
+
+/// Fills in `%j`, `%u` and `%%`. Any other `%` stays as it is.
+fn expanded(pattern: &Path, identity: &Identity) -> PathBuf {
+    let user = || pintop_node::process::user_name(rustix::process::getuid().as_raw());
+    let (mut path, mut rest) = (Vec::new(), pattern.as_os_str().as_bytes());
+    while let [first, after @ ..] = rest {
+        let (piece, length) = match (first, after.first()) {
+            (b'%', Some(b'j')) => (job_name(identity).into_bytes(), 2),
+            (b'%', Some(b'u')) => (user().into_bytes(), 2),
+            (b'%', Some(b'%')) => (vec![b'%'], 2),
+            _ => (vec![*first], 1),
+        };
+        path.extend(piece);
+        rest = &rest[length..];
+    }
+    OsString::from_vec(path).into()
 }
 
 fn fitted(identity: &Identity, program: &OsString, environment: &Environment) -> Fit {
@@ -128,7 +144,6 @@ fn fitted(identity: &Identity, program: &OsString, environment: &Environment) ->
     base.node.ranks = identity.local_ranks.or(Some(
         root.processors().min(identity.ranks.unwrap_or(u32::MAX)),
     ));
-    base.job.ranks = identity.ranks.map(u64::from);
     let names = root.device_names();
     let netlink = (!names.is_empty()).then(|| Netlink::open().ok()).flatten();
     // The drivers' usual sizes will do: asking takes a context, which every rank would want at
@@ -150,23 +165,4 @@ fn fitted(identity: &Identity, program: &OsString, environment: &Environment) ->
     } else {
         names.iter().map(on_device).collect()
     })
-}
-
-fn on_warning(script: &OsString, finding: &Finding) {
-    let mut command = Command::new("/bin/sh");
-    command
-        .arg("-c")
-        .arg(script)
-        .env("PINTOP_CAUSE", finding.cause.id())
-        .env("PINTOP_MESSAGE", finding.summary());
-    parent::restore_inherited(command.stdin(Stdio::null()));
-    let waited = std::thread::Builder::new().spawn(move || match command.status() {
-        Ok(status) if status.success() => {}
-        Ok(status) => output::warn(&format!("the --on-warning command ended with {status}")),
-        Err(error) => output::warn(&format!("cannot run the --on-warning command: {error}")),
-    });
-    waited
-        .err()
-        .iter()
-        .for_each(|error| output::warn(&format!("cannot run the --on-warning command: {error}")));
 }

@@ -1,7 +1,5 @@
 //! What `pintop run` says on the job's stderr.
 
-use std::path::Path;
-
 use pintop_core::{
     call_path::call_path,
     evidence::{Ending, Evidence},
@@ -12,14 +10,16 @@ use pintop_core::{
     usage,
 };
 use pintop_record::Record;
-use pintop_trace::Notice;
+use pintop_trace::{Notice, Place};
 
 use super::findings::{self, BOLD, line};
 
-/// `directory` is where the record is, if there is one.
-pub fn notice(notice: &Notice, directory: Option<&Path>) -> String {
-    let report = directory
-        .map(|directory| format!("pintop report {}", shell_word(&directory.to_string_lossy())));
+pub fn notice(notice: &Notice, place: &Place) -> String {
+    let report = match place {
+        Place::Directory(path) => Some(format!("pintop report {}", shell_word(&path.to_string_lossy()))),
+        Place::Spool(job) => Some(format!("pintop report --job {}", shell_word(job))),
+        Place::Nowhere => None,
+    };
     let see = report
         .as_ref()
         .map(|report| format!("; see `{report}`"))
@@ -31,7 +31,6 @@ pub fn notice(notice: &Notice, directory: Option<&Path>) -> String {
     let one_line = |text: &str| format!("pintop: {}\n", printable(text));
     match notice {
         Notice::Failed(evidence, diagnosis) => block(account(evidence, diagnosis)),
-        Notice::Died(died) => block(account(&died.evidence, &died.diagnosis)),
         Notice::Forecast(finding) => {
             block(findings::diagnosis(&Diagnosis::of(vec![*finding.clone()])))
         }
@@ -54,8 +53,7 @@ pub fn notice(notice: &Notice, directory: Option<&Path>) -> String {
                 warnings => block(findings::diagnosis(&warnings)),
             }
         }
-        Notice::Trouble(trouble) | Notice::Unsaved(Some(trouble)) => one_line(trouble),
-        Notice::Unsaved(None) => String::new(),
+        Notice::Remark(remark) => one_line(remark),
     }
 }
 

@@ -1,8 +1,10 @@
 //! `pintop run` and `report` on this machine, with a stand-in where the kernel's RDMA layer would
 //! be.
 
+mod as_bare;
 mod devices;
 mod records;
+mod site;
 mod unharmed;
 
 use std::{
@@ -47,6 +49,17 @@ fn commands() -> String {
     program("commands", "commands", &[]).display().to_string()
 }
 
+fn stand_in() -> PathBuf {
+    program("stand-in", "stand-in.so", &["-shared", "-fPIC"])
+}
+
+/// The collector that writes a record.
+fn collector_of(job: &Job) -> rustix::process::Pid {
+    eventually("a record", || !job.record_files().is_empty());
+    let record = pintop_record::NodeRecord::load(&job.record_files()[0]).unwrap();
+    rustix::process::Pid::from_raw(record.collector.0 as i32).unwrap()
+}
+
 struct Job(TempDir);
 
 impl Job {
@@ -84,10 +97,7 @@ impl Job {
 
     fn run_on_stand_in(&self, program: &[&str]) -> Command {
         let mut command = self.run(program);
-        command.env(
-            "LD_PRELOAD",
-            self::program("stand-in", "stand-in.so", &["-shared", "-fPIC"]),
-        );
+        command.env("LD_PRELOAD", stand_in());
         command
     }
 

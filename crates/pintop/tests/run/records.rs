@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use pintop_record::Record;
+use pintop_record::NodeRecord;
 use serde_json::json;
 
 use crate::{Job, commands, stderr, stdout};
@@ -84,25 +84,25 @@ fn a_record_holds_no_arguments_or_foreign_variables_and_opens_when_cut_off_anywh
     );
     let text = fs::read_to_string(&job.record_files()[0]).unwrap();
     assert!(!text.contains("hunter2"));
-    let whole = Record::parse(&text).unwrap();
+    let whole = NodeRecord::parse(&text).unwrap();
     let ends: Vec<usize> = text.match_indices('\n').map(|(end, _)| end).collect();
     for cut in (0..text.len() - 1).step_by(61).chain(
         ends[..ends.len() - 1]
             .iter()
             .flat_map(|end| [end - 1, *end, end + 1]),
     ) {
-        match Record::parse(&text[..cut]) {
+        match NodeRecord::parse(&text[..cut]) {
             Ok(part) => {
                 assert!(
-                    part.is_cut_off && (cut < ends[1] || part.incidents == whole.incidents),
+                    part.ranks.iter().all(|rank| rank.is_cut_off) && (cut < ends[2] || part.ranks[0].incidents == whole.ranks[0].incidents),
                     "{cut}"
                 )
             }
-            Err(_) => assert!(cut < ends[0], "{cut}"),
+            Err(_) => assert!(cut < ends[1], "{cut}"),
         }
     }
     assert_eq!(
-        Record::parse(&format!("\u{feff}{}", text.replace('\n', "\r\n"))).unwrap(),
+        NodeRecord::parse(&format!("\u{feff}{}", text.replace('\n', "\r\n"))).unwrap(),
         whole
     );
 }
@@ -112,7 +112,7 @@ fn damaged_cut_off_foreign_and_newer_files_are_named_and_the_rest_is_reported() 
     let job = Job::new();
     launch(&job, &[0, 1, 2, 3], 4, &[&commands(), "hold", "2"]);
     let changes: [fn(String) -> String; 3] = [
-        |text| text.replace("\"version\":1", "\"version\":99"),
+        |text| text.replace("\"version\":2", "\"version\":99"),
         |text| text.replace("\"peaks\":", "\"peaks\"#"),
         |text| text[..text.len() - 5].into(),
     ];
@@ -129,7 +129,7 @@ fn damaged_cut_off_foreign_and_newer_files_are_named_and_the_rest_is_reported() 
         .collect();
     for reason in [
         "format version 99",
-        "line 2 is damaged",
+        "line 3 is damaged",
         "its whole lines were used",
         "not a pintop record",
     ] {

@@ -8,10 +8,10 @@ use std::{
 };
 
 use pintop_core::{evidence::Evidence, figure::Bound};
-use pintop_record::Record;
+use pintop_record::NodeRecord;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
-use crate::{Job, PINTOP, commands, eventually, program, stderr, stdout};
+use crate::{Job, PINTOP, collector_of, commands, eventually, program, stderr, stdout};
 
 /// A job in a process group of its own, which is killed when the test ends.
 struct Running {
@@ -167,6 +167,46 @@ fn each_signal_arrives_once_whether_the_parent_or_the_whole_group_gets_it() {
 }
 
 #[test]
+fn a_signal_to_the_parents_children_does_not_swallow_the_next_one_to_the_parent() {
+    let job = Job::new();
+    let (mut running, _) = Running::signals(&job);
+    let parent = running.pid().as_raw_pid();
+    let children = fs::read_to_string(format!("/proc/{parent}/task/{parent}/children")).unwrap();
+    for child in children.split_whitespace() {
+        kill_process(Pid::from_raw(child.parse().unwrap()).unwrap(), Signal::USR1).unwrap();
+    }
+    assert_eq!(running.line(), Signal::USR1.as_raw().to_string());
+    // The parent has dealt with that one by the time that it passes this one on.
+    for signal in [Signal::USR2, Signal::HUP, Signal::USR1] {
+        kill_process(running.pid(), signal).unwrap();
+        assert_eq!(running.line(), signal.as_raw().to_string());
+    }
+}
+
+#[test]
+fn killing_or_stopping_the_collector_at_any_moment_never_changes_how_a_job_ends() {
+    std::thread::scope(|scope| {
+        for round in 0..8 {
+            scope.spawn(move || {
+                let job = Job::new();
+                let script = format!("read go; {0} threads 300; {0} retries 50; exit 7", commands());
+                let mut running = Running::start(job.run_on_stand_in(&["sh", "-c", &script]));
+                let collector = collector_of(&job);
+                running.proceed();
+                std::thread::sleep(std::time::Duration::from_millis(round * round));
+                let stops = round % 2 == 0;
+                let _ = kill_process(collector, if stops { Signal::STOP } else { Signal::KILL });
+                let status = running.parent.wait().unwrap();
+                if stops {
+                    let _ = kill_process(collector, Signal::CONT);
+                }
+                assert_eq!((status.code(), running.lines.by_ref().count()), (Some(7), 2));
+            });
+        }
+    });
+}
+
+#[test]
 fn the_witness_does_not_answer_to_our_name_or_arguments() {
     let job = Job::new();
     let (running, rank) = Running::signals(&job);
@@ -188,7 +228,7 @@ fn the_witness_does_not_answer_to_our_name_or_arguments() {
 }
 
 #[test]
-fn the_parent_stops_and_continues_with_the_job_but_not_with_a_rank_stopped_alone() {
+fn the_parent_stops_and_continues_with_the_job_and_with_a_rank_alone() {
     let job = Job::new();
     let (mut running, rank) = Running::signals(&job);
     for send in [kill_process, kill_process_group] {
@@ -202,6 +242,11 @@ fn the_parent_stops_and_continues_with_the_job_but_not_with_a_rank_stopped_alone
         kill_process(running.pid(), Signal::USR2).unwrap();
         assert_eq!(running.line(), Signal::USR2.as_raw().to_string());
     }
+    kill_process(rank, Signal::STOP).unwrap();
+    eventually("the parent stops too", || state(running.pid()) == 'T');
+    kill_process(rank, Signal::CONT).unwrap();
+    assert_eq!(running.line(), Signal::CONT.as_raw().to_string());
+    eventually("the parent goes on", || state(running.pid()) != 'T');
     kill_process(rank, Signal::STOP).unwrap();
     eventually("the rank stops", || state(rank) == 'T');
     kill_process(rank, Signal::KILL).unwrap();
@@ -219,6 +264,7 @@ fn killing_the_parent_or_both_ends_the_rank_and_is_never_called_oom() {
         send(running.pid(), Signal::KILL).unwrap();
         running.parent.wait().unwrap();
         eventually("the rank dies", || state(rank) == 'Z');
+        eventually("the collector notices", || job.report()["state"] != "open");
         let report = job.report();
         assert_eq!(
             (
@@ -230,36 +276,39 @@ fn killing_the_parent_or_both_ends_the_rank_and_is_never_called_oom() {
     }
 }
 
-/// Has the program do its work while its parent is stopped, and then lets the parent go on.
-fn with_the_parent_stopped(job: &Job, work: &str, amount: &str) -> Running {
+/// Has the program do its work while its collector is stopped, and then lets the collector go on.
+fn with_the_collector_stopped(job: &Job, work: &str, amount: &str) -> Running {
     let mut command = job.run_on_stand_in(&[&commands(), work, amount]);
     command.env("AWAIT", "1");
     let mut running = Running::start(command);
     running.line();
-    kill_process(running.pid(), Signal::STOP).unwrap();
-    eventually("the parent stops", || state(running.pid()) == 'T');
+    let collector = collector_of(job);
+    kill_process(collector, Signal::STOP).unwrap();
+    eventually("the collector stops", || state(collector) == 'T');
     running.proceed();
     running.line();
-    kill_process(running.pid(), Signal::CONT).unwrap();
+    kill_process(collector, Signal::CONT).unwrap();
     running
 }
 
 #[test]
-fn a_stopped_parent_costs_one_wait_and_turns_counts_into_lower_bounds() {
+fn a_stopped_collector_costs_one_wait_and_turns_counts_into_lower_bounds() {
     let job = Job::new();
-    let mut running = with_the_parent_stopped(&job, "hold", "50000");
+    let mut running = with_the_collector_stopped(&job, "hold", "50000");
     running.proceed();
     assert!(running.parent.wait().unwrap().success());
     assert_eq!(job.report()["processes"][0]["lower_bound"], true);
 }
 
 #[test]
-fn a_parent_that_comes_to_a_failed_call_after_it_has_returned_reads_only_lower_bounds() {
+fn a_collector_that_comes_to_a_failed_call_after_it_has_returned_reads_only_lower_bounds() {
     let job = Job::new();
-    let _running = with_the_parent_stopped(&job, "retries", "1");
+    let _running = with_the_collector_stopped(&job, "retries", "1");
     let incident = || {
-        Record::load(job.record_files().first()?)
+        NodeRecord::load(job.record_files().first()?)
             .unwrap()
+            .ranks
+            .pop()?
             .incidents
             .pop()
     };
@@ -333,11 +382,11 @@ fn children_are_followed_through_shells_closed_descriptors_and_another_pintop() 
 }
 
 #[test]
-fn the_library_is_sealed_and_needs_no_versioned_symbol() {
+fn the_library_is_the_users_own_and_needs_no_versioned_symbol() {
     let job = Job::new();
-    let script = "library=${LD_PRELOAD%%:*}; cp $library copy.so; echo x 1<>$library";
+    let script = "library=${LD_PRELOAD%%:*}; cp $library copy.so; test $(stat -c %a ${library%/*}) = 700";
     assert!(
-        !job.run(&["sh", "-c", script])
+        job.run(&["sh", "-c", script])
             .output()
             .unwrap()
             .status
@@ -412,7 +461,7 @@ fn a_file_system_that_hangs_neither_stalls_each_failed_call_nor_loses_the_diagno
     });
     parent.stdin.as_ref().unwrap().write_all(b"\n").unwrap();
     assert_eq!(
-        BufReader::new(parent.stdout.take().unwrap())
+        BufReader::new(parent.stdout.as_mut().unwrap())
             .lines()
             .take(2)
             .count(),
@@ -423,8 +472,10 @@ fn a_file_system_that_hangs_neither_stalls_each_failed_call_nor_loses_the_diagno
             .unwrap()
             .contains("ibv_reg_mr of 4 KiB failed")
     });
-    parent.kill().unwrap();
+    // The exit waits a second for the record, and not for good.
+    drop(parent.stdin.take());
     parent.wait().unwrap();
+    kill_process(collector_of(&job), Signal::KILL).unwrap();
 }
 
 #[test]
@@ -438,6 +489,7 @@ fn a_wrapper_that_hands_over_to_an_untraced_program_is_not_taken_for_traced() {
         "env",
         "-u",
         "LD_PRELOAD",
+        "PINTOP_COLLECTOR=",
         "cat",
     ]);
     let said = job.0.path().join("stderr");

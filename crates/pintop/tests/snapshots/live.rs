@@ -174,11 +174,9 @@ fn run() {
                 record: Box::new(record),
                 warned: false,
             },
-            _ => Notice::Died(Box::new(
-                pintop_core::judge(record.history()).best().unwrap().clone(),
-            )),
+            _ => { let event = pintop_core::judge(record.history()).best().unwrap().clone(); Notice::Failed(Box::new(event.evidence), event.diagnosis) }
         };
-        let text = views::notice::notice(&notice, Some(Path::new(name)));
+        let text = views::notice::notice(&notice, &pintop_trace::Place::Directory(name.into()));
         compare_text(&format!("run_{}", name.replace('-', "_")), &text);
     }
 }

@@ -12,6 +12,8 @@ mod tracer;
 /// `single` processor, or in one whose clock has also `counted` that processor's instructions.
 const PARTS: &[(&str, &str, fn())] = &[
     ("tracer", "host", tracer::host),
+    ("tracer", "host", tracer::full_node),
+    ("tracer", "host", tracer::start_up),
     ("tracer", "guest", tracer::beside_its_peers),
     ("tracer", "counted", || tracer::mpi_job("in instructions")),
     ("tracer", "single", || {

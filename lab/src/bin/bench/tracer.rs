@@ -38,6 +38,83 @@ fn commands(records: Option<&Path>, what: &str, count: u64) -> Command {
     command
 }
 
+fn files_in(directory: &Path) -> Vec<std::path::PathBuf> {
+    let entries = fs::read_dir(directory).into_iter().flatten();
+    let paths = entries.map(|entry| entry.unwrap().path());
+    paths.filter(|path| path.extension().is_some_and(|end| end == "pintop")).collect()
+}
+
+fn collector_of(records: &Path) -> Pid {
+    pintop_record::NodeRecord::load(&files_in(records)[0]).unwrap().collector
+}
+
+/// A process's share of the memory that it maps, or of those mappings whose names hold `named`.
+fn proportional_size(pid: Pid, named: &str) -> Bytes {
+    let (mut counts, mut kib) = (false, 0);
+    for line in Root::live().process(pid).text("smaps").unwrap().lines() {
+        match line.split_whitespace().collect::<Vec<_>>()[..] {
+            ["Pss:", size, _] if counts => kib += size.parse::<u64>().unwrap(),
+            [first, ..] if !first.ends_with(':') => counts = line.contains(named),
+            _ => {}
+        }
+    }
+    Bytes::kib(kib)
+}
+
+/// 128 ranks under Open MPI's mpirun, each with 200 regions.
+pub fn full_node() {
+    const RANKS: usize = 128;
+    let (root, scratch) = (Root::live(), tempfile::tempdir().unwrap());
+    let (records, stand_in) = (scratch.path().join("records"), std::env::current_exe().unwrap().with_file_name("stand-in.so"));
+    let mut mpirun = Command::new("mpirun")
+        .args(["--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", &RANKS.to_string()])
+        .args(["-x", &format!("LD_PRELOAD={}", stand_in.display()), "-x", "REST=1", "pintop", "run", "--out"])
+        .arg(&records)
+        .args(["--", "commands", "hold", "200"])
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    assert_eq!(BufReader::new(mpirun.stdout.as_mut().unwrap()).lines().take(RANKS).count(), RANKS);
+    sleep(Duration::from_secs(10));
+    let children_of = |parent: Pid| -> Vec<Pid> {
+        let is_child = |pid: &Pid| root.process(*pid).status().is_ok_and(|it| it.parent == parent);
+        root.pids().into_iter().filter(is_child).collect()
+    };
+    let parents = children_of(Pid(mpirun.id()));
+    let is_rank = |pid: &Pid| root.process(*pid).status().unwrap().name == "commands";
+    let (ranks, witnesses): (Vec<Pid>, Vec<Pid>) = parents.iter().flat_map(|it| children_of(*it)).partition(is_rank);
+    let ours = [parents, witnesses, vec![collector_of(&records)]].concat();
+    let tasks: usize = ours.iter().map(|pid| root.names(&root.process(*pid).file("task")).len()).sum();
+    let in_ranks = ranks.iter().map(|pid| proportional_size(*pid, "pintop"));
+    let memory: Bytes = ours.iter().map(|pid| proportional_size(*pid, "")).chain(in_ranks).sum();
+    let files = files_in(&records).len();
+    row("A node with 128 ranks: tasks added", tasks, "136", tasks <= RANKS + 8);
+    row("A node with 128 ranks: files", files, "1", files == 1);
+    row("A node with 128 ranks: memory added (PSS)", memory, "40 MB", memory.0 <= 40_000_000);
+    rustix::process::kill_process(rustix::process::Pid::from_child(&mpirun), rustix::process::Signal::TERM).unwrap();
+    mpirun.wait().unwrap();
+}
+
+/// A process that never uses RDMA, where the site traces every job.
+pub fn start_up() {
+    const STARTS: u32 = 300;
+    let scratch = tempfile::tempdir().unwrap();
+    let library = scratch.path().join("libpintop.so");
+    fs::write(&library, pintop_trace::library::BYTES).unwrap();
+    let each = |is_traced: bool| {
+        let mut command = Command::new("/bin/true");
+        if is_traced {
+            command.env("LD_PRELOAD", &library);
+        }
+        command.env("PINTOP_COLLECTOR", "bench /usr/bin/pintop");
+        seconds(|| (0..STARTS).for_each(|_| assert!(command.status().unwrap().success()))) * 1000.0 / f64::from(STARTS)
+    };
+    let added: Spread = (0..7).map(|_| each(true) - each(false)).collect();
+    row("Site mode: ms added to the start of a process that uses no RDMA", format!("{added:.2}"), "0.5", added.median < 0.5);
+}
+
 pub fn host() {
     let records = tempfile::tempdir().unwrap();
     let nanoseconds = |traced: bool, what: &str, count: u64| -> f64 {
@@ -51,16 +128,16 @@ pub fn host() {
     };
     let cases = [
         (
-            "a register and deregister pair, parent on the same core",
+            "a register and deregister pair, collector on the same core",
             "pairs",
-            200_000,
-            3000.0,
+            1_000_000,
+            300.0,
         ),
         (
             "the same on another thread than the first",
             "thread",
-            200_000,
-            3000.0,
+            1_000_000,
+            300.0,
         ),
         ("any other `ioctl`", "other-ioctl", 50_000_000, 10.0),
         ("any other `write`", "other-write", 50_000_000, 10.0),
@@ -72,12 +149,13 @@ pub fn host() {
         row(
             &format!("Tracer: ns added to {title}"),
             format!("{added:.1}"),
-            &format!("{most} a call"),
+            &most.to_string(),
             added.median <= most,
         );
     }
 
     for objects in [10, 1_000_000] {
+        let records = tempfile::tempdir().unwrap();
         let mut command = commands(Some(records.path()), "hold", objects);
         let mut parent = command
             .env("AWAIT", "1")
@@ -95,7 +173,7 @@ pub fn host() {
         );
         sleep(Duration::from_secs(8));
         let root = Root::live();
-        let process = root.process(Pid(parent.id()));
+        let process = root.process(collector_of(records.path()));
         let status = process.text("status").unwrap();
         let kib = status.lines().find_map(|line| {
             line.strip_prefix("VmHWM:")?
@@ -106,10 +184,10 @@ pub fn host() {
         });
         let (peak, most) = (
             Bytes::kib(kib.unwrap()),
-            Bytes::mib(10) + Bytes(100 * objects),
+            Bytes::mib(16) + Bytes(100 * objects),
         );
         row(
-            &format!("Parent: peak memory with {objects} live objects"),
+            &format!("Collector: peak memory with {objects} live objects"),
             peak,
             &most.to_string(),
             peak <= most,
@@ -133,7 +211,7 @@ pub fn host() {
         let waited = seconds(|| sleep(Duration::from_secs(20)));
         let percent = (on_cpu() - before) / 1e7 / waited;
         row(
-            &format!("Parent: share of a core while {objects} objects lie idle"),
+            &format!("Collector: share of a core while {objects} objects lie idle"),
             format!("{percent:.3}%"),
             "0.1%",
             percent < 0.1,
@@ -163,7 +241,7 @@ pub fn host() {
 }
 
 /// Two emulated processors take turns at timer ticks, which would be all that is measured, so there
-/// is one. The ranks and their parents share it.
+/// is one. The ranks and their collector share it.
 pub fn mpi_job(clock: &str) {
     let lab = Scratch::new();
     // With the cache off, UCX registers and deregisters a buffer for every message.
@@ -179,7 +257,7 @@ pub fn mpi_job(clock: &str) {
             .unwrap()
     };
     job("pintop run --", 10);
-    // The parent's one-off work, such as reading unwind tables and debug information, weighs on a
+    // The collector's one-off work, such as reading unwind tables and debug information, weighs on a
     // short job.
     for (blocks, pairs) in [(4000, 3), (400, 5)] {
         let ratio: Spread = (0..pairs)
@@ -188,7 +266,7 @@ pub fn mpi_job(clock: &str) {
         let what = format!(
             "Lab: an MPI job that registers for each of {blocks} messages, traced / untraced, {clock}"
         );
-        row(&what, ratio, "1.05", ratio.median <= 1.05);
+        row(&what, ratio, "1.02", ratio.median <= 1.02);
     }
 }
 
@@ -218,7 +296,7 @@ pub fn beside_its_peers() {
     row(
         "Lab: 10,000 registrations and nothing else, traced / untraced, start-up included",
         figure,
-        "beside its peers",
-        ours.median < strace.median,
+        "1.25, and under bpftrace",
+        ours.median <= 1.25 && ours.median < bpftrace.median,
     );
 }

@@ -19,7 +19,11 @@ impl Incident {
     /// from a real mistake.
     pub fn may_be_a_probe(&self, diagnosis: &Diagnosis) -> bool {
         let failure = self.evidence.failure.as_ref();
-        let is_invalid = failure.is_some_and(|failure| failure.errno == Some(Errno::EINVAL));
+        // The firmware's "limits exceeded" and "no resources" are no answer to a probe.
+        let is_invalid = failure.is_some_and(|failure| match failure.firmware {
+            Some(refusal) => !matches!(refusal.status, 0x8 | 0xf),
+            None => failure.errno == Some(Errno::EINVAL),
+        });
         let has_a_cause = diagnosis.findings.first().is_some_and(|best| {
             let is_known = match best.confidence {
                 Confidence::Confirmed => true,

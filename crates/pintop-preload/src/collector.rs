@@ -1,0 +1,180 @@
+//! Reaches the collector through its socket. Where the site traces every job, the first process to
+//! come here starts it.
+
+use core::{
+    ffi::{c_char, c_int, c_void},
+    ptr,
+};
+
+use pintop_abi::{
+    event::MAX_WAIT,
+    link::{COLLECT, Greeting, SOCKET_PREFIX},
+};
+
+use crate::{
+    arch,
+    memory::Text,
+    settings::{Settings, environ},
+    system::{self, EAGAIN, EINTR, POLLIN, address, address_mut, call},
+};
+
+unsafe extern "C" {
+    fn clone(run: extern "C" fn(*mut c_void) -> c_int, stack: *mut c_void, flags: c_int, argument: *mut c_void, ...) -> c_int;
+}
+
+const SOL_SOCKET: usize = 1;
+/// A collector may have to start first, beside ranks that are all starting too.
+const GREETING_WAIT: u64 = 2 * MAX_WAIT;
+
+/// The collector's shared memory, and where in it this process's ring is.
+pub struct Welcome {
+    pub fd: i32,
+    pub offset: usize,
+}
+
+/// `struct sockaddr_un` with an abstract name.
+type SocketAddress = Text<108>;
+
+pub fn greet(settings: &Settings) -> Option<Welcome> {
+    const AF_UNIX: u16 = 1;
+    let mut name = SocketAddress::new();
+    name.push(&AF_UNIX.to_ne_bytes())?;
+    name.push(b"\0")?;
+    name.push(SOCKET_PREFIX.as_bytes())?;
+    name.push(settings.name.bytes())?;
+    let deadline = system::now().saturating_add(GREETING_WAIT);
+    // A collector that has just lost its last process hangs up, and a new one is needed.
+    for _ in 0..if settings.parent == 0 { 20 } else { 1 } {
+        if settings.parent == 0 {
+            start_unless_running(&name, settings);
+        }
+        let socket = new_socket()?;
+        let welcome = talk(socket, &name, settings, deadline);
+        system::close(socket);
+        if welcome.is_some() || system::now() >= deadline {
+            return welcome;
+        }
+        system::sleep(5_000_000);
+    }
+    None
+}
+
+fn new_socket() -> Option<i32> {
+    const STREAM_NONBLOCK_CLOEXEC: usize = 1 | 0o4000 | 0o2000000;
+    // SAFETY: touches no memory.
+    let fd = unsafe { call(arch::SOCKET, [1, STREAM_NONBLOCK_CLOEXEC, 0]) };
+    (fd >= 0).then_some(fd as i32)
+}
+
+fn talk(socket: i32, name: &SocketAddress, settings: &Settings, deadline: u64) -> Option<Welcome> {
+    const SO_PEERCRED: usize = 17;
+    const MSG_NOSIGNAL: usize = 0x4000;
+    let fd = socket as usize;
+    // SAFETY: each pointer is to as many bytes as the call is told.
+    unsafe {
+        loop {
+            match call(arch::CONNECT, [fd, address(name.bytes()), name.bytes().len()]) {
+                0 => break,
+                EAGAIN | EINTR if system::now() < deadline => system::sleep(2_000_000),
+                _ => return None,
+            }
+        }
+        // Anybody can take an abstract name.
+        let (mut credentials, mut length) = ([u32::MAX; 3], 12u32);
+        let (to, size) = (address_mut(&mut credentials), address_mut(&mut length));
+        call(arch::GETSOCKOPT, [fd, SOL_SOCKET, SO_PEERCRED, to, size]);
+        let [_, uid, _] = credentials;
+        if uid != call(arch::GETEUID, []) as u32 {
+            return None;
+        }
+        let greeting = Greeting { parent: settings.parent }.to_bytes();
+        call(arch::SENDTO, [fd, address(&greeting), greeting.len(), MSG_NOSIGNAL]);
+    }
+    while system::poll(socket, POLLIN, 100_000_000) == 0 {
+        if system::now() >= deadline {
+            return None;
+        }
+    }
+    receive(socket)
+}
+
+fn receive(socket: i32) -> Option<Welcome> {
+    const MSG_CMSG_CLOEXEC: usize = 0x4000_0000;
+    /// `struct cmsghdr` with one descriptor.
+    #[repr(C)]
+    #[derive(Default)]
+    struct Control {
+        length: usize,
+        level: i32,
+        kind: i32,
+        fd: i32,
+    }
+    let (mut offset, mut control) = (0usize, Control::default());
+    let iovec = [address_mut(&mut offset), 8];
+    let mut msghdr = [0, 0, address(&iovec), 1, address_mut(&mut control), size_of::<Control>(), 0];
+    // SAFETY: `msghdr` is that struct, and describes live buffers.
+    let received = unsafe {
+        call(arch::RECVMSG, [socket as usize, address_mut(&mut msghdr), MSG_CMSG_CLOEXEC])
+    };
+    (received == 8 && control.length >= 20).then_some(Welcome { fd: control.fd, offset })
+}
+
+/// Whoever gets the name starts the collector, and hands it the listening socket. Others can
+/// connect at once, and wait in its queue.
+fn start_unless_running(name: &SocketAddress, settings: &Settings) {
+    let Some(listener) = new_socket() else { return };
+    let fd = listener as usize;
+    // SAFETY: the name has that many bytes.
+    let is_ours = unsafe {
+        call(arch::BIND, [fd, address(name.bytes()), name.bytes().len()]) == 0
+            && call(arch::LISTEN, [fd, 4096]) == 0
+    };
+    if is_ours {
+        let mut launch = Launch { listener, program: settings.program.as_ptr() };
+        system::with_blocked(u64::MAX, || {
+            const WCLONE: usize = 0x8000_0000;
+            if let child @ 1.. = run_in_child(start_orphan, &raw mut launch, 0) {
+                // SAFETY: touches no memory.
+                unsafe { call(arch::WAIT4, [child as usize, 0, WCLONE, 0]) };
+            }
+        });
+    }
+    system::close(listener);
+}
+
+struct Launch {
+    listener: i32,
+    program: *const c_char,
+}
+
+/// Runs `work` in a child that shares our memory, and returns when that has exited or become another
+/// program. The child sends no SIGCHLD, and the job's own `wait` does not see it.
+fn run_in_child(work: extern "C" fn(*mut c_void) -> c_int, launch: *mut Launch, depth: usize) -> c_int {
+    const CLONE_VM_VFORK: c_int = 0x100 | 0x4000;
+    static mut STACKS: [[u128; 1024]; 2] = [[0; 1024]; 2];
+    // SAFETY: only the one thread that is attaching comes here, and each depth has its own stack.
+    unsafe {
+        let top = ptr::addr_of_mut!(STACKS).cast::<[u128; 1024]>().add(depth + 1);
+        clone(work, top.cast(), CLONE_VM_VFORK, launch.cast())
+    }
+}
+
+/// The collector is this one's child, and so nobody's once this has exited.
+extern "C" fn start_orphan(launch: *mut c_void) -> c_int {
+    run_in_child(become_collector, launch.cast(), 1);
+    0
+}
+
+extern "C" fn become_collector(launch: *mut c_void) -> c_int {
+    const F_SETFD: usize = 2;
+    // SAFETY: `run_in_child` passes a `Launch`, and the lists end with null.
+    unsafe {
+        let Launch { listener, program } = *launch.cast::<Launch>();
+        call(arch::SETSID, []);
+        call(arch::DUP3, [listener as usize, 0, 0]);
+        call(arch::FCNTL, [0, F_SETFD, 0]);
+        let arguments = [c"pintop".as_ptr(), COLLECT.as_ptr(), ptr::null()];
+        call(arch::EXECVE, [program as usize, address(&arguments), environ as usize]);
+    }
+    127
+}

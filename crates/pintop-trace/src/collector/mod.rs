@@ -1,0 +1,17 @@
+//! The one process that serves a job on a node. It is nobody's parent and holds none of the job's
+//! descriptors, so whatever happens to it, the job runs on.
+
+mod clients;
+mod devices;
+mod evidence;
+mod failed;
+mod oom;
+mod ranks;
+mod records;
+mod sampling;
+mod setup;
+mod state;
+mod viewers;
+mod work;
+
+pub use work::serve;

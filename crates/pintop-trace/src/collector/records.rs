@@ -1,0 +1,94 @@
+//! A rank's record as it stands, for the reporter.
+
+use pintop_core::{
+    evidence::{Ending, Evidence},
+    units::Pid,
+};
+use pintop_node::Root;
+use pintop_record::{Header, ProcessRecord, Record, Tracing};
+
+use super::{
+    oom::OomKills,
+    state::{Collector, Rank},
+};
+use crate::{
+    clock::wall_clock,
+    process::Traced,
+    reporter::{Audience, Message, Reason, Request, Waiter},
+};
+
+impl Collector {
+    pub fn send(&mut self, number: usize, reason: Reason, waiter: Option<Waiter>) {
+        let Some(rank) = self.ranks.get(&number) else { return };
+        let now = wall_clock();
+        let live = self.processes.values().filter(|it| it.rank == number);
+        let all: Vec<&Traced> = live.chain(&rank.ended).collect();
+        let shown = shown(&all);
+        let record_of = |traced: &&Traced| {
+            let mut last = self.evidence(traced, traced.main_device(), None);
+            if rank.header.ending.is_some_and(Ending::is_bad) {
+                add_oom_kills(&mut last, rank);
+            }
+            ProcessRecord {
+                is_command: rank.command == Some(traced.pid),
+                last,
+                ..traced.record(now)
+            }
+        };
+        let tracing = match (shown.iter().any(|it| it.is_unseen), all.iter().all(|it| it.is_whole())) {
+            (true, _) => Tracing::SamplesOnly,
+            (false, true) => Tracing::Whole,
+            (false, false) => Tracing::Stopped,
+        };
+        let record = Record {
+            header: Header { updated: now, tracing, ..rank.header.clone() },
+            incidents: all.iter().flat_map(|it| it.failures.incidents()).cloned().collect(),
+            processes: shown.iter().map(record_of).collect(),
+            is_cut_off: false,
+        };
+        let ring = waiter.as_ref().map(|it| it.ring.clone());
+        let ring = ring.or_else(|| all.iter().find_map(|it| it.ring.clone()));
+        let request = Request {
+            rank: number,
+            record,
+            files: all.iter().map(|it| (it.pid, it.files())).collect(),
+            reason,
+            audience: (rank.parent.clone().or(ring.map(Audience::Process))).unwrap_or(Audience::Nobody),
+            waiter,
+        };
+        let _ = self.reporter.send(Message::Request(Box::new(request)));
+        self.ranks.entry(number).and_modify(|rank| rank.is_unsaved = false);
+    }
+}
+
+/// The processes that used RDMA; or else those that looked for a device, or used TCP; or else all.
+fn shown<'a>(all: &[&'a Traced]) -> Vec<&'a Traced> {
+    let tests: [fn(&Traced) -> bool; 3] = [
+        Traced::takes_part,
+        |it| it.network.has_looked,
+        |it| it.network.tcp_bytes.0 > 0,
+    ];
+    let passing = |test: fn(&Traced) -> bool| -> Vec<_> { all.iter().copied().filter(|it| test(it)).collect() };
+    let first = tests.into_iter().map(passing).find(|some| !some.is_empty());
+    first.unwrap_or_else(|| all.to_vec())
+}
+
+/// The process has gone, so its cgroup is read through its parent or the collector.
+pub fn witness_of(rank: &Rank) -> Pid {
+    let parent = rank.header.parent;
+    match parent != Pid(0) && Root::live().process(parent).has_memory() {
+        true => parent,
+        false => Pid(std::process::id()),
+    }
+}
+
+fn add_oom_kills(last: &mut Evidence, rank: &Rank) {
+    let witness = witness_of(rank);
+    let kills = OomKills::now(witness).since(rank.oom_kills[0]);
+    last.node.oom_kills = kills.node;
+    let Some(seen) = Root::live().process(witness).memory_cgroup() else { return };
+    let cgroup = last.process.memory_cgroup.get_or_insert(seen.clone());
+    if cgroup.path == seen.path {
+        (cgroup.oom_kills, cgroup.peak) = (kills.cgroup, seen.peak);
+    }
+}

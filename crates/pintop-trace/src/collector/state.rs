@@ -1,0 +1,118 @@
+//! All that the collector's main thread knows.
+
+use std::{collections::BTreeMap, sync::mpsc::Sender, time::Duration};
+
+use pintop_core::{
+    evidence::{Fabric, Node, PortChange},
+    units::{Bytes, Pid},
+};
+use pintop_node::Root;
+use pintop_record::Header;
+
+use super::{devices::Reading, oom::OomKills};
+use crate::{
+    process::{DeviceNames, Traced},
+    protocol::Settings,
+    reporter::{Audience, Message},
+    shared::SharedFile,
+    unwind::Binaries,
+};
+
+/// A command and its descendants.
+pub struct Rank {
+    pub header: Header,
+    /// `None` until the parent has started it.
+    pub command: Option<Pid>,
+    /// `None` where the site traces every job.
+    pub parent: Option<Audience>,
+    pub lacks_library: bool,
+    /// Its processes that have ended.
+    pub ended: Vec<Traced>,
+    /// The counts at the sample before last and at the last, so that only a recent kill explains a
+    /// death.
+    pub oom_kills: [OomKills; 2],
+    pub is_unsaved: bool,
+}
+
+/// A reading of the network, which processes with the same view of it share for a moment.
+pub struct SeenFabric {
+    /// The namespaces, and the variables that say where libibverbs finds its providers.
+    pub view: Vec<Option<String>>,
+    pub taken: Duration,
+    pub fabric: Fabric,
+}
+
+pub struct Collector {
+    pub settings: Settings,
+    pub shared: SharedFile,
+    pub reporter: Sender<Message>,
+    /// Those that have not ended, by our own numbers.
+    pub ranks: BTreeMap<usize, Rank>,
+    pub ranks_so_far: usize,
+    pub processes: BTreeMap<Pid, Traced>,
+    pub binaries: Binaries,
+    /// With their maxima, if a process was told them.
+    pub devices: DeviceNames,
+    pub node: Node,
+    pub reading: Reading,
+    pub fabric: Option<SeenFabric>,
+    /// The state of each port by its device and number, when it was last read.
+    pub port_states: BTreeMap<(String, u32), String>,
+    /// `after` is in seconds since 1970 here.
+    pub port_changes: Vec<PortChange>,
+    /// On the monotonic clock.
+    pub last_sample: Duration,
+    pub sample_cost: Duration,
+    /// Seconds since 1970.
+    pub started: f64,
+    pub last_save: f64,
+}
+
+impl Collector {
+    pub fn new(settings: Settings, shared: SharedFile, reporter: Sender<Message>, now: f64) -> Self {
+        Self {
+            settings,
+            shared,
+            reporter,
+            ranks: BTreeMap::new(),
+            ranks_so_far: 0,
+            processes: BTreeMap::new(),
+            binaries: Binaries::default(),
+            devices: DeviceNames::new(),
+            node: Root::live().node(),
+            reading: Reading::default(),
+            fabric: None,
+            port_states: BTreeMap::new(),
+            port_changes: Vec::new(),
+            last_sample: Duration::ZERO,
+            sample_cost: Duration::ZERO,
+            started: now,
+            last_save: 0.0,
+        }
+    }
+
+    pub fn page(&self) -> Bytes {
+        self.node.page_size.unwrap_or(Bytes(4096))
+    }
+
+    pub fn pids(&self) -> Vec<Pid> {
+        self.processes.keys().copied().collect()
+    }
+
+    /// The live processes of a rank.
+    pub fn pids_of(&self, rank: usize) -> Vec<Pid> {
+        let of_rank = self.processes.values().filter(|it| it.rank == rank);
+        of_rank.map(|process| process.pid).collect()
+    }
+
+    /// Brings every ledger up to date, as far as that needs nothing else of the collector.
+    pub fn catch_up(&mut self, now: f64) {
+        for process in self.processes.values_mut() {
+            process.drain(&mut self.devices, &mut self.binaries, now);
+        }
+    }
+
+    pub fn mark_unsaved(&mut self, rank: usize) {
+        self.ranks.entry(rank).and_modify(|rank| rank.is_unsaved = true);
+    }
+}

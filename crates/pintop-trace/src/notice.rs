@@ -1,0 +1,32 @@
+//! What the collector has to say on a job's stderr. The program that runs it chooses the words.
+
+use std::path::PathBuf;
+
+use pintop_core::{
+    Cause,
+    evidence::Evidence,
+    finding::{Diagnosis, Finding, Subject},
+};
+use pintop_record::Record;
+
+pub enum Notice {
+    /// A call has just failed, or the command has ended badly.
+    Failed(Box<Evidence>, Diagnosis),
+    /// The command ended well; `warned` if a diagnosis was printed for it.
+    Finished { record: Box<Record>, warned: bool },
+    Forecast(Box<Finding>),
+    /// A forecast no longer holds.
+    Levelled { cause: Cause, subject: Subject },
+    /// Something that pintop did, or could not do.
+    Remark(String),
+}
+
+/// Where `pintop report` finds the record.
+#[derive(Clone, Debug)]
+pub enum Place {
+    Directory(PathBuf),
+    /// In the site's spool, under this job id.
+    Spool(String),
+    /// It could not be written.
+    Nowhere,
+}

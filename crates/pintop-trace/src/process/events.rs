@@ -1,0 +1,251 @@
+//! Takes one process's events from its ring into its ledger.
+
+use std::sync::atomic::Ordering;
+
+use pintop_abi::{
+    event::{Awaits, Call, Event, Stack, What},
+    ring::{Next, Ring, SLOTS},
+};
+use pintop_core::{
+    evidence::{Frame, Object},
+    units::Bytes,
+};
+use pintop_node::Root;
+
+use super::{
+    network::{DeviceNames, is_own_port},
+    stacks::Known,
+    traced::Traced,
+};
+use crate::{ledger::Kind, unwind::Binaries};
+
+/// What is known of the device of the last event, which is mostly that of the next.
+#[derive(Default)]
+struct LastDevice {
+    rdev: Option<u32>,
+    pins_queues: Option<bool>,
+}
+
+impl LastDevice {
+    #[inline]
+    fn pins_queues(&mut self, rdev: u32, devices: &mut DeviceNames) -> Option<bool> {
+        if self.rdev.replace(rdev) != Some(rdev) {
+            let device = devices.entry(rdev).or_insert_with(|| {
+                let (major, minor) = (rustix::fs::major(rdev.into()), rustix::fs::minor(rdev.into()));
+                let name = Root::live().device_of(major, minor);
+                name.map(|name| Root::live().device(&name)).unwrap_or_default()
+            });
+            self.pins_queues = device.driver().and_then(|driver| driver.pins_queues);
+        }
+        self.pins_queues
+    }
+}
+
+impl Traced {
+    /// Takes events until one needs more than this process, which is kept for [`Self::take_pending`].
+    /// It takes a ring's worth at most, so that a busy process cannot starve the others.
+    pub fn drain(&mut self, devices: &mut DeviceNames, binaries: &mut Binaries, now: f64) {
+        let Some(ring) = self.ring.clone().filter(|_| self.pending.is_none()) else {
+            return;
+        };
+        if ring.unanswered.load(Ordering::Relaxed) != 0 {
+            ring.unanswered.store(0, Ordering::Relaxed);
+        }
+        if ring.backlog() == 0 {
+            return;
+        }
+        let mut last = LastDevice::default();
+        for _ in 0..SLOTS {
+            let event = match ring.pop() {
+                Next::Event(event) => event,
+                Next::Empty => break,
+                Next::Damaged => {
+                    self.has_lost_events = true;
+                    continue;
+                }
+            };
+            let pins_queues = (event.device != 0).then(|| last.pins_queues(event.device, devices));
+            let is_settled = self.apply(&event, &ring, pins_queues.flatten(), devices, binaries, now);
+            if !is_settled || event.awaits != Awaits::Nothing {
+                self.pending = Some(event);
+                break;
+            }
+        }
+        self.is_active = true;
+        ring.announce_progress();
+    }
+
+    pub fn take_pending(&mut self) -> Option<Event> {
+        self.pending.take()
+    }
+
+    /// False if the collector has to act on the event too.
+    #[inline]
+    fn apply(
+        &mut self,
+        event: &Event,
+        ring: &Ring,
+        pins_queues: Option<bool>,
+        devices: &DeviceNames,
+        binaries: &mut Binaries,
+        now: f64,
+    ) -> bool {
+        let (action, charged) = (&event.action, self.ledger.charged);
+        match action.what {
+            What::Made | What::Changed => {
+                let site = self.site_of(event, ring, binaries, now);
+                match action.what {
+                    What::Made => self.ledger.made(event.fd, event.device, action, site, now),
+                    _ => self.ledger.changed(event.fd, action, site, now),
+                }
+                if Kind::of(action.call).listed_as() == Some(Object::Mr) && action.call != Call::DevxMkey {
+                    self.registered.count += 1;
+                    self.registered.bytes += self.ledger.charged - charged;
+                    self.spend(site, event.time);
+                }
+                self.failures.succeeded(action.call);
+            }
+            What::Destroyed => {
+                if let Some(region) = self.ledger.destroyed(event.fd, action.handle) {
+                    self.spend(Some(region.site), event.time);
+                }
+            }
+            What::Closed => self.ledger.close(event.fd),
+            _ => return self.apply_to_network(event, ring, devices),
+        }
+        let may_pin_queues = pins_queues != Some(false) && self.ledger.charged == charged;
+        let added: Bytes = self.ledger.charged - charged;
+        self.untraced.event(added, may_pin_queues || action.call == Call::OpenDevice);
+        self.is_sample_current = false;
+        if action.what == What::Closed {
+            self.settle_closed(pins_queues == Some(true));
+        }
+        true
+    }
+
+    fn apply_to_network(&mut self, event: &Event, ring: &Ring, devices: &DeviceNames) -> bool {
+        let action = &event.action;
+        match action.what {
+            What::Connected => {
+                let peer = action.peer();
+                // UCX connects a queue pair to itself, to register memory with it.
+                let is_to_itself = action.call != Call::CreateAh
+                    && self.ledger.qp_number(event.fd, action.handle) == Some(peer.qp_number)
+                    && (devices.get(&event.device)).is_some_and(|it| is_own_port(&it.name, peer));
+                if event.device != 0 && !is_to_itself {
+                    self.network.connect(event.device, peer.local_port);
+                }
+                self.failures.succeeded(action.call);
+            }
+            What::Addressed => self.network.address(action),
+            What::Failed if action.call == Call::TcpConnect => {
+                self.network.fail_tcp(action);
+                give_back(event, ring);
+            }
+            What::Looked => return std::mem::replace(&mut self.network.has_looked, true),
+            What::Carried => {
+                self.network.carry(action.values[0]);
+                return self.fabric.is_some() || self.network.has_connected();
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    /// A thread that moves to another processor can see the counter go back.
+    #[inline]
+    fn spend(&mut self, site: Option<u16>, ticks: u64) {
+        let ticks = if ticks < 1 << 48 { ticks } else { 0 };
+        self.registered.ticks = self.registered.ticks.saturating_add(ticks);
+        if let Some(site) = site.and_then(|site| self.ledger.sites.all.get_mut(usize::from(site))) {
+            site.ticks = site.ticks.saturating_add(ticks);
+        }
+    }
+
+    /// A closed context lives on while anything of it is mapped. Beside an open one the mappings
+    /// cannot be told apart, and the driver decides: only queues in the kernel's memory stay
+    /// mapped after `ibv_close_device`.
+    fn settle_closed(&mut self, pins_queues: bool) {
+        if pins_queues && !self.ledger.descriptors().is_empty() {
+            self.ledger.release_closed();
+        } else if self.ledger.has_closed() {
+            self.read_code();
+        }
+    }
+
+    #[inline]
+    fn site_of(&mut self, event: &Event, ring: &Ring, binaries: &mut Binaries, now: f64) -> Option<u16> {
+        let call = event.action.call;
+        let number = match event.stack {
+            Stack::Known(number) => Some(usize::from(number)),
+            Stack::Copied(_) | Stack::Missing => None,
+        };
+        let known = number.and_then(|number| self.stacks.known.get(number));
+        if let Some((_, site)) = known.and_then(|it| it.site).filter(|(its, _)| *its == call) {
+            return Some(site);
+        }
+        let addresses = self.addresses_of(event, ring, binaries, now);
+        let (object, unwinder) = (Kind::of(call).listed_as()?, &self.stacks.unwinder);
+        let site = (self.ledger.sites).find(object, &addresses, || unwinder.frames(&addresses));
+        if let Some(known) = number.and_then(|number| self.stacks.known.get_mut(number)) {
+            known.site = Some((call, site));
+        }
+        Some(site)
+    }
+
+    /// Unwinds a copy of a stack, and tells the library how to know that stack again.
+    #[cold]
+    fn addresses_of(&mut self, event: &Event, ring: &Ring, binaries: &mut Binaries, now: f64) -> Vec<u64> {
+        let of_known = |this: &Self, number: u16| {
+            let known = this.stacks.known.get(usize::from(number));
+            known.map(|it| it.addresses.clone()).unwrap_or_default()
+        };
+        let buffer = match event.stack {
+            Stack::Missing => return Vec::new(),
+            Stack::Known(number) => return of_known(self, number),
+            Stack::Copied(number) => ring.stack_buffer(number),
+        };
+        let (registers, words) = (buffer.registers(), buffer.words());
+        let word = |place: u16| words.get(usize::from(place)).map_or(0, |it| it.load(Ordering::Relaxed));
+        // The process copies a stack until it has heard that we know it.
+        if let Some(number) = ring.walks.find(registers, word) {
+            buffer.give_back();
+            return of_known(self, number);
+        }
+        let mut walk = self.stacks.unwinder.unwind(self.pid, registers, words, binaries);
+        if walk.landmarks.is_none() && (now >= self.next_reading || event.awaits != Awaits::Nothing) {
+            // Code made at run time is in no file, and must not cost a reading for every call.
+            self.next_reading = if self.read_code() { now } else { now + 5.0 };
+            walk = self.stacks.unwinder.unwind(self.pid, registers, words, binaries);
+        }
+        buffer.give_back();
+        let added = walk.landmarks.and_then(|landmarks| ring.walks.add(registers, &landmarks));
+        if added.is_some() {
+            self.stacks.known.push(Known {
+                addresses: walk.addresses.clone(),
+                site: None,
+            });
+        }
+        walk.addresses
+    }
+
+    /// The stack of a failed call. Call this or [`Self::skip_stack`] once for each.
+    pub fn stack_of(&mut self, event: &Event, binaries: &mut Binaries, now: f64) -> Vec<Frame> {
+        let Some(ring) = self.ring.clone() else {
+            return Vec::new();
+        };
+        let addresses = self.addresses_of(event, &ring, binaries, now);
+        ring.announce_progress();
+        self.stacks.unwinder.frames(&addresses)
+    }
+
+    pub fn skip_stack(&self, event: &Event) {
+        self.ring.iter().for_each(|ring| give_back(event, ring));
+    }
+}
+
+fn give_back(event: &Event, ring: &Ring) {
+    if let Stack::Copied(number) = event.stack {
+        ring.stack_buffer(number).give_back();
+    }
+}

@@ -1,0 +1,15 @@
+//! What the collector knows of one process.
+
+mod events;
+pub mod failures;
+mod growth;
+mod network;
+mod sampling;
+mod series;
+mod stacks;
+mod traced;
+mod untraced;
+
+pub use network::DeviceNames;
+pub use series::Change;
+pub use traced::Traced;

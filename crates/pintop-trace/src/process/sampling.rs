@@ -1,0 +1,133 @@
+//! Reads one process from `/proc`.
+
+use std::os::unix::fs::MetadataExt;
+
+use pintop_core::{
+    evidence::{Memory, Process},
+    figure::Figure,
+    units::{Address, Bytes},
+};
+use pintop_node::{
+    Root,
+    mappings::{Mapping, memory_at},
+};
+use pintop_record::Overlap;
+
+use super::traced::Traced;
+use crate::{ledger::Descriptor, library};
+
+/// What one pass over the mappings found.
+struct Mappings {
+    count: u64,
+    /// Those that the range of interest touches.
+    around: Vec<Mapping>,
+    has_new_code: bool,
+}
+
+impl Traced {
+    /// Returns whether the process's code has changed.
+    pub(super) fn read_code(&mut self) -> bool {
+        self.read_mappings(None).is_some_and(|found| found.has_new_code)
+    }
+
+    /// One pass that keeps nothing it does not need.
+    fn read_mappings(&mut self, range: Option<(Address, Bytes)>) -> Option<Mappings> {
+        let sites = &mut self.ledger.sites.all;
+        let numbered = sites.iter().enumerate();
+        let mut probes: Vec<(u64, usize)> = numbered
+            .filter_map(|(index, site)| Some((site.last_address?.0, index)))
+            .collect();
+        probes.sort_unstable();
+        let mut probes = probes.into_iter().peekable();
+        let (mut code, mut around, mut maps_device) = (Vec::new(), Vec::new(), false);
+        let visit = |mapping: Mapping| {
+            while let Some((address, index)) = probes.next_if(|(address, _)| *address < mapping.end) {
+                if address >= mapping.start && sites[index].memory.is_none() {
+                    sites[index].memory = Some(mapping.kind());
+                }
+            }
+            maps_device |= mapping.name.starts_with("/dev/infiniband/") || mapping.name.starts_with("/dev/char/");
+            let touches = |(start, length): (Address, Bytes)| {
+                mapping.end > start.0 && mapping.start < start.0.saturating_add(length.0.max(1))
+            };
+            if range.is_some_and(touches) {
+                around.push(mapping.clone());
+            }
+            if mapping.is_code() {
+                code.push(mapping);
+            }
+        };
+        let count = Root::live().process(self.pid).each_mapping(visit).ok()?;
+        self.samples_without_library = match code.iter().any(library::is_mapped_by) {
+            true => 0,
+            false => self.samples_without_library + 1,
+        };
+        if !maps_device {
+            self.ledger.release_closed();
+        }
+        Some(Mappings {
+            count,
+            around,
+            has_new_code: self.stacks.unwinder.set_code(code),
+        })
+    }
+
+    /// Reads the process, and says what `range` lies in. It is marked as ended if it has gone.
+    pub fn sample(&mut self, range: Option<(Address, Bytes)>, now: f64) -> Option<Memory> {
+        let was_at_rest = !self.has_work();
+        let fresh = match Root::live().process(self.pid).evidence() {
+            Ok(fresh) => fresh,
+            Err(error) => {
+                self.ended = self.ended.or(error.is_gone().then_some(now));
+                return None;
+            }
+        };
+        self.note_peak();
+        self.sampled = Process {
+            mappings: self.sampled.mappings,
+            ..fresh
+        };
+        let pinned = self.sampled.pinned.map_or(Bytes(0), |pinned| pinned.value);
+        self.peak_pinned = self.peak_pinned.max(pinned);
+        self.is_sample_current = true;
+        let may_have_changed = self.is_active
+            || self.is_unseen
+            || self.ledger.holdings.is_empty() && now - self.started < 10.0
+            || range.is_some()
+            || self.ledger.has_closed()
+            || now >= self.next_reading + 60.0;
+        let mappings = may_have_changed.then(|| self.read_mappings(range)).flatten();
+        if let Some(Mappings { count, .. }) = mappings {
+            let (objects, backlog) = (self.ledger.total(), self.backlog());
+            self.next_reading = self.next_reading.max(now - 5.0);
+            self.growth.sample(objects + backlog, count, backlog == 0);
+            self.ledger.recent_total = objects;
+            self.sampled.mappings = Some(Figure::measured(count));
+        }
+        if was_at_rest && !self.has_work() {
+            self.forget_lost_descriptors();
+            self.untraced.sample(pinned, self.ledger.charged);
+        }
+        let charged = self.ledger.charged;
+        if charged.0 > self.overlap.map_or(0, |overlap| overlap.charged.0 / 4 * 5) {
+            let unique = self.ledger.unique();
+            self.overlap = Some(Overlap { charged, unique });
+        }
+        self.is_active = false;
+        let ((address, length), mappings) = range.zip(mappings)?;
+        Some(memory_at(&mappings.around, address, length))
+    }
+
+    /// `exec`, `close_range` and `dup2` close descriptors without a word to us.
+    fn forget_lost_descriptors(&mut self) {
+        for Descriptor { fd, device } in self.ledger.descriptors() {
+            let is_lost = match std::fs::metadata(format!("/proc/{}/fd/{fd}", self.pid)) {
+                Ok(about) => about.rdev() as u32 != device,
+                Err(error) => error.kind() == std::io::ErrorKind::NotFound,
+            };
+            if is_lost && Root::live().process(self.pid).has_memory() {
+                self.ledger.close(fd);
+            }
+        }
+    }
+}
