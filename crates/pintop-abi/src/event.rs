@@ -267,7 +267,12 @@ impl Event {
             Stack::Known(number) => (1, number),
             Stack::Copied(number) => (2, number),
         };
-        let codes = [action.what as u8, action.call as u8, self.awaits as u8, kind];
+        let codes = [
+            action.what as u8,
+            action.call as u8,
+            self.awaits as u8,
+            kind,
+        ];
         let small = u32::from(action.errno) | u32::from(number) << 16;
         let [a, b, c, d, e] = action.values;
         [

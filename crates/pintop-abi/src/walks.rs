@@ -95,7 +95,10 @@ impl Walks {
         let first = self.landmarks_used.load(Relaxed) as usize;
         let range = first..first + landmarks.len();
         let walk = self.walks.get(number)?;
-        let (places, values) = (self.places.get(range.clone())?, self.values.get(range.clone())?);
+        let (places, values) = (
+            self.places.get(range.clone())?,
+            self.values.get(range.clone())?,
+        );
         for ((place, value), landmark) in places.iter().zip(values).zip(landmarks) {
             place.store(landmark.place, Relaxed);
             value.store(landmark.value, Relaxed);

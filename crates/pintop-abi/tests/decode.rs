@@ -1,6 +1,9 @@
 //! The decoder against the kernel's headers, and against noise.
 
-use pintop_abi::{decode::{self, Memory}, event::Maxima};
+use pintop_abi::{
+    decode::{self, Memory},
+    event::Maxima,
+};
 use proptest::{prelude::*, test_runner::RngSeed};
 
 /// Addresses from 1 are the bytes.
@@ -98,7 +101,8 @@ fn every_number_is_the_one_in_the_systems_headers() {
 
 fn assert_in_c(claims: impl Iterator<Item = String>) {
     let headers =
-        "ib_user_verbs ib_user_ioctl_cmds rdma_user_ioctl_cmds mlx5_user_ioctl_cmds rdma_user_cm".split(' ');
+        "ib_user_verbs ib_user_ioctl_cmds rdma_user_ioctl_cmds mlx5_user_ioctl_cmds rdma_user_cm"
+            .split(' ');
     let lines = headers
         .map(|name| format!("#include <rdma/{name}.h>\n"))
         .chain(claims.map(|claim| format!("_Static_assert({claim}, \"{claim}\");\n")));

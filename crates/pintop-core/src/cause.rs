@@ -37,6 +37,7 @@ macro_rules! with_causes {
             Bootstrap "bootstrap" bootstrap,
             PeerDied "peer-died" peer_died,
             TcpFallback "tcp-fallback" tcp_fallback,
+            ReRegistration "re-registration" re_registration,
         }
     };
 }

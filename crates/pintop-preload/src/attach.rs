@@ -126,6 +126,11 @@ fn map(length: usize, fd: i32, offset: usize) -> *mut u8 {
     const PRIVATE_ANONYMOUS: usize = 0x22;
     let flags = if fd < 0 { PRIVATE_ANONYMOUS } else { SHARED };
     // SAFETY: a new mapping, where the kernel chooses.
-    let address = unsafe { call(arch::MMAP, [0, length, READ_WRITE, flags, fd as usize, offset]) };
+    let address = unsafe {
+        call(
+            arch::MMAP,
+            [0, length, READ_WRITE, flags, fd as usize, offset],
+        )
+    };
     address.max(0) as *mut u8
 }

@@ -19,7 +19,13 @@ use crate::{
 };
 
 unsafe extern "C" {
-    fn clone(run: extern "C" fn(*mut c_void) -> c_int, stack: *mut c_void, flags: c_int, argument: *mut c_void, ...) -> c_int;
+    fn clone(
+        run: extern "C" fn(*mut c_void) -> c_int,
+        stack: *mut c_void,
+        flags: c_int,
+        argument: *mut c_void,
+        ...
+    ) -> c_int;
 }
 
 const SOL_SOCKET: usize = 1;
@@ -73,7 +79,10 @@ fn talk(socket: i32, name: &SocketAddress, settings: &Settings, deadline: u64) -
     // SAFETY: each pointer is to as many bytes as the call is told.
     unsafe {
         loop {
-            match call(arch::CONNECT, [fd, address(name.bytes()), name.bytes().len()]) {
+            match call(
+                arch::CONNECT,
+                [fd, address(name.bytes()), name.bytes().len()],
+            ) {
                 0 => break,
                 EAGAIN | EINTR if system::now() < deadline => system::sleep(2_000_000),
                 _ => return None,
@@ -87,8 +96,14 @@ fn talk(socket: i32, name: &SocketAddress, settings: &Settings, deadline: u64) -
         if uid != call(arch::GETEUID, []) as u32 {
             return None;
         }
-        let greeting = Greeting { parent: settings.parent }.to_bytes();
-        call(arch::SENDTO, [fd, address(&greeting), greeting.len(), MSG_NOSIGNAL]);
+        let greeting = Greeting {
+            parent: settings.parent,
+        }
+        .to_bytes();
+        call(
+            arch::SENDTO,
+            [fd, address(&greeting), greeting.len(), MSG_NOSIGNAL],
+        );
     }
     while system::poll(socket, POLLIN, 100_000_000) == 0 {
         if system::now() >= deadline {
@@ -111,12 +126,26 @@ fn receive(socket: i32) -> Option<Welcome> {
     }
     let (mut offset, mut control) = (0usize, Control::default());
     let iovec = [address_mut(&mut offset), 8];
-    let mut msghdr = [0, 0, address(&iovec), 1, address_mut(&mut control), size_of::<Control>(), 0];
+    let mut msghdr = [
+        0,
+        0,
+        address(&iovec),
+        1,
+        address_mut(&mut control),
+        size_of::<Control>(),
+        0,
+    ];
     // SAFETY: `msghdr` is that struct, and describes live buffers.
     let received = unsafe {
-        call(arch::RECVMSG, [socket as usize, address_mut(&mut msghdr), MSG_CMSG_CLOEXEC])
+        call(
+            arch::RECVMSG,
+            [socket as usize, address_mut(&mut msghdr), MSG_CMSG_CLOEXEC],
+        )
     };
-    (received == 8 && control.length >= 20).then_some(Welcome { fd: control.fd, offset })
+    (received == 8 && control.length >= 20).then_some(Welcome {
+        fd: control.fd,
+        offset,
+    })
 }
 
 /// Whoever gets the name starts the collector, and hands it the listening socket. Others can
@@ -130,7 +159,10 @@ fn start_unless_running(name: &SocketAddress, settings: &Settings) {
             && call(arch::LISTEN, [fd, 4096]) == 0
     };
     if is_ours {
-        let mut launch = Launch { listener, program: settings.program.as_ptr() };
+        let mut launch = Launch {
+            listener,
+            program: settings.program.as_ptr(),
+        };
         system::with_blocked(u64::MAX, || {
             const WCLONE: usize = 0x8000_0000;
             if let child @ 1.. = run_in_child(start_orphan, &raw mut launch, 0) {
@@ -149,12 +181,18 @@ struct Launch {
 
 /// Runs `work` in a child that shares our memory, and returns when that has exited or become another
 /// program. The child sends no SIGCHLD, and the job's own `wait` does not see it.
-fn run_in_child(work: extern "C" fn(*mut c_void) -> c_int, launch: *mut Launch, depth: usize) -> c_int {
+fn run_in_child(
+    work: extern "C" fn(*mut c_void) -> c_int,
+    launch: *mut Launch,
+    depth: usize,
+) -> c_int {
     const CLONE_VM_VFORK: c_int = 0x100 | 0x4000;
     static mut STACKS: [[u128; 1024]; 2] = [[0; 1024]; 2];
     // SAFETY: only the one thread that is attaching comes here, and each depth has its own stack.
     unsafe {
-        let top = ptr::addr_of_mut!(STACKS).cast::<[u128; 1024]>().add(depth + 1);
+        let top = ptr::addr_of_mut!(STACKS)
+            .cast::<[u128; 1024]>()
+            .add(depth + 1);
         clone(work, top.cast(), CLONE_VM_VFORK, launch.cast())
     }
 }
@@ -174,7 +212,10 @@ extern "C" fn become_collector(launch: *mut c_void) -> c_int {
         call(arch::DUP3, [listener as usize, 0, 0]);
         call(arch::FCNTL, [0, F_SETFD, 0]);
         let arguments = [c"pintop".as_ptr(), COLLECT.as_ptr(), ptr::null()];
-        call(arch::EXECVE, [program as usize, address(&arguments), environ as usize]);
+        call(
+            arch::EXECVE,
+            [program as usize, address(&arguments), environ as usize],
+        );
     }
     127
 }

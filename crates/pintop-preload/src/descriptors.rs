@@ -42,11 +42,16 @@ pub fn get(fd: i32) -> Mark {
 /// Whether a `write` to it may be a command.
 #[inline(always)]
 pub fn is_device(fd: i32) -> bool {
-    !matches!(MARKS.get(fd as usize).map_or(0, |mark| mark.load(Relaxed)), 0 | SOCKET)
+    !matches!(
+        MARKS.get(fd as usize).map_or(0, |mark| mark.load(Relaxed)),
+        0 | SOCKET
+    )
 }
 
 pub fn set(fd: i32, mark: Mark) {
-    let Some(place) = MARKS.get(fd as usize) else { return };
+    let Some(place) = MARKS.get(fd as usize) else {
+        return;
+    };
     let pid = system::pid();
     let value = match mark {
         Mark::None if OWNER.load(Relaxed) != pid => return,

@@ -22,17 +22,32 @@ const EXPORTERS: &[&[u8]] = &[
 ];
 /// The same, where even a site's copy of the library is of no use.
 const STARTERS_OF_OTHER_WORLDS: &[&[u8]] = &[
-    b"sbatch", b"salloc", b"qsub", b"bsub", b"apptainer", b"singularity",
+    b"sbatch",
+    b"salloc",
+    b"qsub",
+    b"bsub",
+    b"apptainer",
+    b"singularity",
 ];
 
 type Preload = Text<2048>;
 
 /// `LD_PRELOAD=...` with our library first or not at all, and then the others.
-fn preload_entry(entry: &mut Preload, variables: Variables, settings: &Settings, is_wanted: bool) -> Option<()> {
+fn preload_entry(
+    entry: &mut Preload,
+    variables: Variables,
+    settings: &Settings,
+    is_wanted: bool,
+) -> Option<()> {
     let ours = settings.library.bytes();
     let others = libraries(variables.get(PRELOAD).unwrap_or_default()).filter(|it| *it != ours);
     entry.push(b"LD_PRELOAD=")?;
-    for (index, library) in is_wanted.then_some(ours).into_iter().chain(others).enumerate() {
+    for (index, library) in is_wanted
+        .then_some(ours)
+        .into_iter()
+        .chain(others)
+        .enumerate()
+    {
         entry.push(if index == 0 { b"" } else { b":" })?;
         entry.push(library)?;
     }
@@ -43,7 +58,9 @@ fn preload_entry(entry: &mut Preload, variables: Variables, settings: &Settings,
 pub fn hide_from_launchers() {
     static mut ENTRY: Preload = Text::new();
     let Some(settings) = settings() else { return };
-    let name = settings::program_name().split(|byte| matches!(byte, b'.' | b'_')).next();
+    let name = settings::program_name()
+        .split(|byte| matches!(byte, b'.' | b'_'))
+        .next();
     let is_among = |names: &[&[u8]]| names.iter().any(|known| Some(*known) == name);
     if !(is_among(STARTERS_OF_OTHER_WORLDS) || settings.parent != 0 && is_among(EXPORTERS)) {
         return;
@@ -136,7 +153,10 @@ fn can_take_library(path: *const c_char) -> bool {
     let mut start = [0u8; 5];
     // SAFETY: the kernel checks the path, and `start` has that many bytes.
     unsafe {
-        let fd = system::call(arch::OPENAT, [AT_FDCWD, path as usize, RDONLY_NONBLOCK_NOCTTY_CLOEXEC]);
+        let fd = system::call(
+            arch::OPENAT,
+            [AT_FDCWD, path as usize, RDONLY_NONBLOCK_NOCTTY_CLOEXEC],
+        );
         if fd >= 0 {
             system::call(arch::READ, [fd as usize, address_mut(&mut start), 5]);
             system::close(fd as i32);

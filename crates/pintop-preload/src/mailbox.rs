@@ -50,7 +50,10 @@ fn write(mailbox: &Mailbox) {
                 _ => continue,
             };
             // The job must not get the signal that our write has raised.
-            call(arch::RT_SIGTIMEDWAIT, [address(&raised), 0, address(&[0u64; 2]), 8]);
+            call(
+                arch::RT_SIGTIMEDWAIT,
+                [address(&raised), 0, address(&[0u64; 2]), 8],
+            );
             return;
         }
     }
@@ -58,7 +61,12 @@ fn write(mailbox: &Mailbox) {
     while system::now() < deadline {
         let mut unread = 0i32;
         // SAFETY: FIONREAD writes an int.
-        unsafe { call(arch::IOCTL, [STDERR as usize, FIONREAD, address_mut(&mut unread)]) };
+        unsafe {
+            call(
+                arch::IOCTL,
+                [STDERR as usize, FIONREAD, address_mut(&mut unread)],
+            )
+        };
         if unread <= 0 {
             break;
         }

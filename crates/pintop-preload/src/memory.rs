@@ -74,8 +74,13 @@ impl<const N: usize> Text<N> {
 
     /// `None` if it does not fit.
     pub fn push(&mut self, piece: &[u8]) -> Option<()> {
-        let room = self.bytes.get_mut(self.length..N - 1)?.get_mut(..piece.len())?;
-        room.iter_mut().zip(piece).for_each(|(to, from)| *to = *from);
+        let room = self
+            .bytes
+            .get_mut(self.length..N - 1)?
+            .get_mut(..piece.len())?;
+        room.iter_mut()
+            .zip(piece)
+            .for_each(|(to, from)| *to = *from);
         self.length += piece.len();
         Some(())
     }

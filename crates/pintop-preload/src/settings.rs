@@ -55,7 +55,8 @@ static STATE: AtomicU8 = AtomicU8::new(UNREAD);
 /// `None` if the library is to do nothing. The first call reads them: that is when the library is
 /// loaded, or earlier if another library's constructor opens a device.
 pub fn settings() -> Option<&'static Settings> {
-    if STATE.load(Relaxed) == UNREAD && STATE.compare_exchange(UNREAD, OFF, AcqRel, Acquire).is_ok() {
+    if STATE.load(Relaxed) == UNREAD && STATE.compare_exchange(UNREAD, OFF, AcqRel, Acquire).is_ok()
+    {
         // SAFETY: only this thread got here, and nobody reads it before the state is `ON`.
         if read(unsafe { &mut *SETTINGS.0.get() }).is_some() {
             STATE.store(ON, Release);
@@ -78,14 +79,16 @@ fn read(settings: &mut Settings) -> Option<()> {
         settings.program.push(rest)?;
         settings.stderr = system::identity_of(2);
     } else {
-        let append = |number: u32, digit: &u8| number.wrapping_mul(10).wrapping_add((digit & 15).into());
+        let append =
+            |number: u32, digit: &u8| number.wrapping_mul(10).wrapping_add((digit & 15).into());
         settings.parent = rest.iter().fold(0, append);
     }
     // pintop's own commands look at devices too, and are not part of a job.
     if program_name() == b"pintop" {
         return None;
     }
-    let library = libraries(variables.get(b"LD_PRELOAD").unwrap_or_default()).find(|it| is_library(it));
+    let library =
+        libraries(variables.get(b"LD_PRELOAD").unwrap_or_default()).find(|it| is_library(it));
     settings.library.push(library.unwrap_or_default())?;
     settings.name.push(name)?;
     settings.entry.push(VARIABLE.to_bytes())?;
@@ -108,7 +111,6 @@ pub fn libraries(list: &[u8]) -> impl Iterator<Item = &[u8]> {
     list.split(|byte| matches!(byte, b':' | b' '))
         .filter(|library| !library.is_empty())
 }
-
 
 /// An environment as `execve` takes it.
 #[derive(Clone, Copy)]

@@ -27,7 +27,11 @@ const MOST_WAITS: u32 = 2048;
 pub fn capture(link: Link, is_essential: bool) -> Stack {
     let registers = arch::registers();
     // SAFETY: `find` asks only for places in live frames of this stack.
-    let word = |place: u16| unsafe { (registers.sp as *const u64).add(place.into()).read_volatile() };
+    let word = |place: u16| unsafe {
+        (registers.sp as *const u64)
+            .add(place.into())
+            .read_volatile()
+    };
     match link.ring.walks.find(registers, word) {
         Some(number) => Stack::Known(number),
         // `black_box` keeps this frame alive, with the registers that describe it.
@@ -41,7 +45,12 @@ fn copy(link: Link, registers: Registers, is_essential: bool) -> Stack {
     let take = || link.ring.take_stack_buffer();
     let may_wait = || {
         let more = |waits| (waits < MOST_WAITS).then_some(waits + 1);
-        is_essential || link.state.stack_waits.fetch_update(Relaxed, Relaxed, more).is_ok()
+        is_essential
+            || link
+                .state
+                .stack_waits
+                .fetch_update(Relaxed, Relaxed, more)
+                .is_ok()
     };
     let Some(number) = take().or_else(|| may_wait().then(|| waiting::until(link, take))?) else {
         return Stack::Missing;

@@ -78,7 +78,12 @@ pub fn can_read(path: *const c_char) -> bool {
 pub fn wait(futex: &AtomicU32, value: u32, nanoseconds: u64) {
     let timeout = [0, nanoseconds];
     // SAFETY: FUTEX_WAIT reads the futex and a `struct timespec`.
-    unsafe { call(arch::FUTEX, [address(futex), 0, value as usize, address(&timeout)]) };
+    unsafe {
+        call(
+            arch::FUTEX,
+            [address(futex), 0, value as usize, address(&timeout)],
+        )
+    };
 }
 
 /// For less than a second.
@@ -101,7 +106,12 @@ pub fn poll(fd: i32, events: u16, nanoseconds: u64) -> u16 {
     struct Pollfd(i32, u16, u16);
     let (mut entry, mut timeout) = (Pollfd(fd, events, 0), [0, nanoseconds]);
     // SAFETY: one `struct pollfd`, and a `struct timespec`.
-    unsafe { call(arch::PPOLL, [address_mut(&mut entry), 1, address_mut(&mut timeout)]) };
+    unsafe {
+        call(
+            arch::PPOLL,
+            [address_mut(&mut entry), 1, address_mut(&mut timeout)],
+        )
+    };
     entry.2
 }
 
@@ -112,7 +122,10 @@ pub fn with_blocked<T>(signals: u64, work: impl FnOnce() -> T) -> T {
     let mut before = 0u64;
     // SAFETY: the kernel's signal sets have 8 bytes.
     unsafe {
-        call(arch::RT_SIGPROCMASK, [SIG_BLOCK, address(&signals), address_mut(&mut before), 8]);
+        call(
+            arch::RT_SIGPROCMASK,
+            [SIG_BLOCK, address(&signals), address_mut(&mut before), 8],
+        );
         let result = work();
         call(arch::RT_SIGPROCMASK, [SIG_SETMASK, address(&before), 0, 8]);
         result

@@ -24,7 +24,16 @@ pub fn is_loopback(peer: Peer) -> bool {
 fn end_of(fd: i32, number: usize) -> Option<Peer> {
     let (mut name, mut length) = ([0u32; 7], 28u32);
     // SAFETY: `name` is as large as `length` says.
-    let result = unsafe { call(number, [fd as usize, address_mut(&mut name), address_mut(&mut length)]) };
+    let result = unsafe {
+        call(
+            number,
+            [
+                fd as usize,
+                address_mut(&mut name),
+                address_mut(&mut length),
+            ],
+        )
+    };
     (result == 0).then(|| socket_address(&Trusted, address(&name) as u64, 28))?
 }
 
@@ -33,7 +42,12 @@ fn information(fd: i32) -> Option<[u64; 17]> {
     let (mut words, mut length) = ([0u64; 17], 17 * 8u32);
     let (to, size) = (address_mut(&mut words), address_mut(&mut length));
     // SAFETY: `words` is as large as `length` says.
-    let result = unsafe { call(arch::GETSOCKOPT, [fd as usize, IPPROTO_TCP, TCP_INFO, to, size]) };
+    let result = unsafe {
+        call(
+            arch::GETSOCKOPT,
+            [fd as usize, IPPROTO_TCP, TCP_INFO, to, size],
+        )
+    };
     (result == 0).then_some(words)
 }
 
@@ -47,7 +61,8 @@ pub fn is_own_address(fd: i32, peer: Peer) -> bool {
 
 /// Whether the socket is connected to another host.
 pub fn leaves_host(fd: i32) -> bool {
-    end_of(fd, arch::GETPEERNAME).is_some_and(|peer| !is_loopback(peer) && !is_own_address(fd, peer))
+    end_of(fd, arch::GETPEERNAME)
+        .is_some_and(|peer| !is_loopback(peer) && !is_own_address(fd, peer))
 }
 
 pub fn carried(fd: i32) -> Option<Action> {

@@ -62,12 +62,20 @@ pub fn ending(status: c_int, signal: c_int) {
     };
     if descriptors::are_ours() {
         for fd in descriptors::sockets() {
-            tcp::carried(fd).into_iter().for_each(|action| note(link, action));
+            tcp::carried(fd)
+                .into_iter()
+                .for_each(|action| note(link, action));
             descriptors::set(fd, descriptors::Mark::None);
         }
     }
     let values = [(status & 0xff) as u64, signal as u64, 0, 0, 0];
-    note(link, Action { values, ..Action::new(What::Ending, Call::Other) });
+    note(
+        link,
+        Action {
+            values,
+            ..Action::new(What::Ending, Call::Other)
+        },
+    );
 }
 
 /// For an action that is on no device.
@@ -88,7 +96,10 @@ pub fn report(link: Link, mut event: Event) {
     if matches!(what, What::Made | What::Changed | What::Failed) {
         event.stack = stack::capture(link, event.awaits == Awaits::Diagnosis);
     }
-    let Some(position) = ring.push(&event).or_else(|| waiting::until(link, || ring.push(&event))) else {
+    let Some(position) = ring
+        .push(&event)
+        .or_else(|| waiting::until(link, || ring.push(&event)))
+    else {
         return ring.stopped.store(1, Relaxed);
     };
     if event.awaits != Awaits::Nothing {
@@ -131,7 +142,9 @@ fn awaits(link: Link, action: &Action) -> Awaits {
         What::Made => match step(1) {
             live if live < state.next_sample.load(Relaxed) => Awaits::Nothing,
             live => {
-                state.next_sample.store(live.saturating_add(live / 2 + 32), Relaxed);
+                state
+                    .next_sample
+                    .store(live.saturating_add(live / 2 + 32), Relaxed);
                 Awaits::Sample
             }
         },

@@ -32,8 +32,8 @@ pub struct CallSite {
 }
 
 struct Split<'a> {
- top: Vec<&'a CallSite>,
- rest: Vec<&'a CallSite>,
+    top: Vec<&'a CallSite>,
+    rest: Vec<&'a CallSite>,
 }
 
 #[derive(Default)]
@@ -75,7 +75,7 @@ impl CallSites {
                 lengths: (u64::MAX, 0),
                 active: (f64::MAX, 0.0),
                 has_reused: false,
- ticks: 0,
+                ticks: 0,
                 last_address: None,
                 memory: None,
             });
@@ -134,25 +134,26 @@ impl CallSites {
         let history = |site: &CallSite| SiteHistory {
             peak: site.holding(site.peak_count, site.peak_bytes),
             made: site.made,
- seconds: site.ticks as f64 * seconds_per_tick,
+            seconds: site.ticks as f64 * seconds_per_tick,
             // Start-up also allocates without freeing, but is soon over.
             only_grew: !site.has_reused
                 && site.made >= 100
                 && site.active.1 - site.active.0 > (lifetime / 2.0).max(1.0),
         };
-        let Split { mut top, mut rest } = self.largest(most, |site| (site.peak_count, site.peak_bytes));
+        let Split { mut top, mut rest } =
+            self.largest(most, |site| (site.peak_count, site.peak_bytes));
         // A site that holds little may still be where the time goes.
         rest.sort_by_key(|site| Reverse(site.ticks));
-        top.extend(rest.into_iter().take(2).filter(|site| site.has_reused && site.ticks > 0));
+        top.extend(
+            rest.into_iter()
+                .take(2)
+                .filter(|site| site.has_reused && site.ticks > 0),
+        );
         top.into_iter().map(history).collect()
     }
 
     /// The `most` largest by bytes, and by count of each kind of object; then all others.
-    fn largest(
-        &self,
-        most: usize,
-        held: impl Fn(&CallSite) -> (u64, Bytes),
-    ) -> Split<'_> {
+    fn largest(&self, most: usize, held: impl Fn(&CallSite) -> (u64, Bytes)) -> Split<'_> {
         let mut rest: Vec<&CallSite> = self.all.iter().filter(|site| held(site).0 > 0).collect();
         rest.sort_by_key(|site| Reverse(held(site).1));
         let mut top: Vec<_> = rest

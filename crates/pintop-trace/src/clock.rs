@@ -13,11 +13,15 @@ pub fn wall_clock() -> f64 {
 
 /// CLOCK_MONOTONIC, as the library reads it.
 pub fn monotonic() -> Duration {
-    clock_gettime(ClockId::Monotonic).try_into().unwrap_or_default()
+    clock_gettime(ClockId::Monotonic)
+        .try_into()
+        .unwrap_or_default()
 }
 
 pub fn thread_time() -> Duration {
-    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+    clock_gettime(ClockId::ThreadCPUTime)
+        .try_into()
+        .unwrap_or_default()
 }
 
 /// The rate of the processor's counter, as measured since the first call.

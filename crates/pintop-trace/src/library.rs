@@ -28,9 +28,15 @@ pub(crate) struct Installed {
 /// the job may start another program at any later time.
 pub(crate) fn install() -> io::Result<Installed> {
     if let Some(path) = ["/dev/shm", "/tmp"].into_iter().find_map(as_file_under) {
-        return Ok(Installed { path, descriptor: None });
+        return Ok(Installed {
+            path,
+            descriptor: None,
+        });
     }
-    let file = File::from(rustix::io::fcntl_dupfd_cloexec(in_memory()?, LIBRARY_DESCRIPTOR)?);
+    let file = File::from(rustix::io::fcntl_dupfd_cloexec(
+        in_memory()?,
+        LIBRARY_DESCRIPTOR,
+    )?);
     Ok(Installed {
         path: path_for_others(&file)?.into(),
         descriptor: Some(file.into()),
@@ -50,7 +56,11 @@ fn as_file_under(base: &str) -> Option<PathBuf> {
         return Some(path);
     }
     let draft = directory.join(format!("draft-{}", std::process::id()));
-    let file = File::options().write(true).create_new(true).mode(0o400).open(&draft);
+    let file = File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o400)
+        .open(&draft);
     let written = file.and_then(|mut file| file.write_all(BYTES));
     let renamed = written.and_then(|()| fs::rename(&draft, &path));
     renamed.inspect_err(|_| _ = fs::remove_file(&draft)).ok()?;

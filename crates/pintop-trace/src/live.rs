@@ -16,7 +16,9 @@ use pintop_core::{
     units::{Address, Bytes, Pid},
 };
 use pintop_node::Root;
-use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt::socket_peercred};
+use rustix::net::{
+    AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt::socket_peercred,
+};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -97,8 +99,13 @@ fn ask<T: DeserializeOwned>(pid: Pid, topic: Topic, longest: Duration) -> Option
     let name = format!("{}{name}", pintop_abi::link::SOCKET_PREFIX);
     // A collector that is stopped lets its queue fill, and connecting must not block then.
     let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-    let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None).ok()?;
-    rustix::net::connect(&socket, &SocketAddrUnix::new_abstract_name(name.as_bytes()).ok()?).ok()?;
+    let socket =
+        rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None).ok()?;
+    rustix::net::connect(
+        &socket,
+        &SocketAddrUnix::new_abstract_name(name.as_bytes()).ok()?,
+    )
+    .ok()?;
     // Anybody can take an abstract name.
     if socket_peercred(&socket).ok()?.uid.as_raw() != process.status().ok()?.uid {
         return None;
@@ -107,6 +114,8 @@ fn ask<T: DeserializeOwned>(pid: Pid, topic: Topic, longest: Duration) -> Option
     socket.set_nonblocking(false).ok()?;
     socket.set_read_timeout(Some(longest)).ok()?;
     let query = serde_json::to_vec(&Query { pid, topic }).ok()?;
-    socket.write_all(&[&[client::VIEWER], &query[..], b"\n"].concat()).ok()?;
+    socket
+        .write_all(&[&[client::VIEWER], &query[..], b"\n"].concat())
+        .ok()?;
     serde_json::from_reader(BufReader::new(socket)).ok()
 }

@@ -13,10 +13,16 @@ pub enum Notice {
     /// A call has just failed, or the command has ended badly.
     Failed(Box<Evidence>, Diagnosis),
     /// The command ended well; `warned` if a diagnosis was printed for it.
-    Finished { record: Box<Record>, warned: bool },
+    Finished {
+        record: Box<Record>,
+        warned: bool,
+    },
     Forecast(Box<Finding>),
     /// A forecast no longer holds.
-    Levelled { cause: Cause, subject: Subject },
+    Levelled {
+        cause: Cause,
+        subject: Subject,
+    },
     /// Something that pintop did, or could not do.
     Remark(String),
 }

@@ -40,14 +40,16 @@ impl Settings {
     /// Those that a parent gave, or else those of a site that traces every job.
     pub(crate) fn from_environment() -> Self {
         let given = std::env::var(Self::VARIABLE).ok();
-        given.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or(Self {
-            directory: None,
-            is_spooled: true,
-            warn_after: Duration::from_secs(60),
-            on_warning: None,
-            on_error: None,
-            aborts_on_error: false,
-        })
+        given
+            .and_then(|json| serde_json::from_str(&json).ok())
+            .unwrap_or(Self {
+                directory: None,
+                is_spooled: true,
+                warn_after: Duration::from_secs(60),
+                on_warning: None,
+                on_error: None,
+                aborts_on_error: false,
+            })
     }
 
     pub fn directory(&self) -> Option<PathBuf> {

@@ -42,7 +42,14 @@ fn map<T>(file: &File, offset: u64) -> io::Result<NonNull<T>> {
     let protection = ProtFlags::READ | ProtFlags::WRITE;
     // SAFETY: a new mapping, where the kernel chooses.
     let address = unsafe {
-        rustix::mm::mmap(std::ptr::null_mut(), PART, protection, MapFlags::SHARED, file, offset)?
+        rustix::mm::mmap(
+            std::ptr::null_mut(),
+            PART,
+            protection,
+            MapFlags::SHARED,
+            file,
+            offset,
+        )?
     };
     NonNull::new(address.cast()).ok_or(io::ErrorKind::OutOfMemory.into())
 }
@@ -55,7 +62,11 @@ impl SharedFile {
         rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::SEAL)?;
         // SAFETY: the file cannot shrink, the mapping is never removed, and any contents are valid.
         let bell = Bell(unsafe { map(&file, 0)?.as_ref() });
-        Ok(Self { file, length: PART as u64, bell })
+        Ok(Self {
+            file,
+            length: PART as u64,
+            bell,
+        })
     }
 
     /// Makes a ring, and sends it to the process at the other end of `socket`.
@@ -65,10 +76,16 @@ impl SharedFile {
         self.length += PART as u64;
         let ring = Arc::new(SharedRing(map(&self.file, offset)?));
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let (mut control, descriptors) = (SendAncillaryBuffer::new(&mut space), [self.file.as_fd()]);
+        let (mut control, descriptors) =
+            (SendAncillaryBuffer::new(&mut space), [self.file.as_fd()]);
         control.push(SendAncillaryMessage::ScmRights(&descriptors));
         let offset = offset.to_ne_bytes();
-        rustix::net::sendmsg(socket, &[IoSlice::new(&offset)], &mut control, SendFlags::NOSIGNAL)?;
+        rustix::net::sendmsg(
+            socket,
+            &[IoSlice::new(&offset)],
+            &mut control,
+            SendFlags::NOSIGNAL,
+        )?;
         Ok(ring)
     }
 }

@@ -16,7 +16,10 @@ use framehop::{
     UnwindRegsNative, Unwinder as _, UnwinderNative,
 };
 use object::{Object, ObjectSection, ObjectSegment, ReadCache};
-use pintop_abi::{event::Registers, walks::{Landmark, is_on_stack}};
+use pintop_abi::{
+    event::Registers,
+    walks::{Landmark, is_on_stack},
+};
 use pintop_core::{
     evidence::Frame,
     units::{Address, Pid},
@@ -56,7 +59,13 @@ impl Binaries {
             let file = File::open(format!("/proc/{pid}/root{}", mapping.name))
                 .or_else(|_| File::open(&mapping.name))
                 // Our own library may have no name in the file system.
-                .or_else(|error| if library::is_mapped_by(mapping) { library::in_memory() } else { Err(error) });
+                .or_else(|error| {
+                    if library::is_mapped_by(mapping) {
+                        library::in_memory()
+                    } else {
+                        Err(error)
+                    }
+                });
             Binary::read(file.ok()?).map(Arc::new)
         };
         self.files
@@ -208,7 +217,12 @@ impl Unwinder {
         let mut read = |address: u64| {
             let place = address.wrapping_sub(start.sp) as usize / 8;
             word(place)
-                .inspect(|value| seen.push(Landmark { place: place as u16, value: *value }))
+                .inspect(|value| {
+                    seen.push(Landmark {
+                        place: place as u16,
+                        value: *value,
+                    })
+                })
                 .ok_or(())
         };
         let (mut registers, mut frame) =
@@ -216,7 +230,10 @@ impl Unwinder {
         while addresses.len() < MOST_FRAMES {
             let address = frame.address_for_lookup();
             let Some(index) = self.index_of(address) else {
-                return Walk { addresses, landmarks: None };
+                return Walk {
+                    addresses,
+                    landmarks: None,
+                };
             };
             if self.code[index].loaded.is_none() {
                 self.load(index, pid, binaries);
@@ -238,7 +255,10 @@ impl Unwinder {
         seen.retain(|word| is_on_stack(word.value, start.sp) || is_return(word.value));
         seen.sort_unstable();
         seen.dedup();
-        Walk { addresses, landmarks: Some(seen) }
+        Walk {
+            addresses,
+            landmarks: Some(seen),
+        }
     }
 
     /// Frames without names, and without our own. Until [`crate::symbols`] has seen one, its `file`
@@ -264,10 +284,7 @@ impl Unwinder {
                 ..Frame::default()
             })
         };
-        addresses
-            .iter()
-            .filter_map(frame)
-            .collect()
+        addresses.iter().filter_map(frame).collect()
     }
 }
 

@@ -23,8 +23,14 @@ const SET_UP: &str = r#"
 
 /// Submits a script for two nodes, and returns the job's id and its output.
 fn submit(lab: &Scratch, before: &str, script: &str) -> (String, String) {
-    std::fs::write(lab.path("script"), format!("#!/bin/sh\n{script}\necho over\n")).unwrap();
-    let id = lab.ok(&format!("{before}\nas sbatch --parsable -N2 -o out.%j script"));
+    std::fs::write(
+        lab.path("script"),
+        format!("#!/bin/sh\n{script}\necho over\n"),
+    )
+    .unwrap();
+    let id = lab.ok(&format!(
+        "{before}\nas sbatch --parsable -N2 -o out.%j script"
+    ));
     let id = id.trim().to_owned();
     lab.ok(&format!("until grep -qs ^over out.{id}; do sleep .5; done"));
     (id.clone(), lab.ok(&format!("cat out.{id}")))
@@ -33,16 +39,33 @@ fn submit(lab: &Scratch, before: &str, script: &str) -> (String, String) {
 #[test]
 fn an_unchanged_batch_script_is_diagnosed_in_its_output_and_later_by_its_id() {
     let lab = Scratch::new();
-    std::fs::write(lab.path("task-prolog"), include_str!("../../../packaging/slurm/task-prolog")).unwrap();
-    std::fs::write(lab.path("task-epilog"), include_str!("../../../packaging/slurm/task-epilog")).unwrap();
+    std::fs::write(
+        lab.path("task-prolog"),
+        include_str!("../../../packaging/slurm/task-prolog"),
+    )
+    .unwrap();
+    std::fs::write(
+        lab.path("task-epilog"),
+        include_str!("../../../packaging/slurm/task-epilog"),
+    )
+    .unwrap();
     lab.ok(SET_UP);
 
     let failing = "srun -K --mpi=pmix blocks 400 128; srun hostname";
     let (id, output) = submit(&lab, "ulimit -l 102400", failing);
-    assert!(output.contains("error[memlock]") && output.contains(&format!("pintop report --job {id}")), "{output}");
+    assert!(
+        output.contains("error[memlock]") && output.contains(&format!("pintop report --job {id}")),
+        "{output}"
+    );
     let report = lab.run(&format!("as pintop report --job {id} --json"));
-    assert_eq!((report.status, &report.json()["findings"][0]["cause"]), (1, &"memlock".into()));
-    assert_eq!(lab.ok(&format!("ls /var/spool/pintop/*/{id} | cut -d- -f1")), "n1\nn2\n");
+    assert_eq!(
+        (report.status, &report.json()["findings"][0]["cause"]),
+        (1, &"memlock".into())
+    );
+    assert_eq!(
+        lab.ok(&format!("ls /var/spool/pintop/*/{id} | cut -d- -f1")),
+        "n1\nn2\n"
+    );
 
     // Under `pintop run`, with no witness, a signal to the step still reaches each rank once.
     let others = "srun exhaust regions 3; PINTOP=off srun exhaust regions 5
@@ -52,12 +75,25 @@ fn an_unchanged_batch_script_is_diagnosed_in_its_output_and_later_by_its_id() {
         scancel -s USR2 $step; until grep -qx 12 heard; do sleep .2; done
         pgrep signal-witness; scancel -s TERM $step; wait 2>/dev/null";
     let (id, output) = submit(&lab, "", others);
-    assert_eq!(output.lines().filter(|line| !line.starts_with("srun")).collect::<Vec<_>>(), ["over"]);
+    assert_eq!(
+        output
+            .lines()
+            .filter(|line| !line.starts_with("srun"))
+            .collect::<Vec<_>>(),
+        ["over"]
+    );
     assert_eq!(lab.ok("tail -n +3 heard"), "10\n12\n");
-    let healthy = lab.run(&format!("as pintop report --job {id} --run 1 --json")).json();
-    assert_eq!((&healthy["state"], &healthy["processes"][1]["peak_mr_count"]), (&"finished".into(), &3.into()));
+    let healthy = lab
+        .run(&format!("as pintop report --job {id} --run 1 --json"))
+        .json();
+    assert_eq!(
+        (&healthy["state"], &healthy["processes"][1]["peak_mr_count"]),
+        (&"finished".into(), &3.into())
+    );
 
     let (id, output) = submit(&lab, "", "srun true");
     assert_eq!(output, "over\n");
-    lab.ok(&format!("! ls -d /var/spool/pintop/*/{id} && await '! pgrep -x pintop-collect'"));
+    lab.ok(&format!(
+        "! ls -d /var/spool/pintop/*/{id} && await '! pgrep -x pintop-collect'"
+    ));
 }

@@ -152,7 +152,10 @@ fn a_job_that_needs_every_task_of_its_ulimit_still_gets_them() {
     let job = "sh -c 'for n in 1 2 3 4 5 6 7; do sleep 2 & done; wait; echo all'";
     for wrapper in ["", "pintop run --out out --"] {
         let user = "setpriv --reuid 4243 --regid 4243 --clear-groups";
-        assert_eq!(lab.ok(&format!("prlimit --nproc=8 {user} {wrapper} {job}")), "all\n");
+        assert_eq!(
+            lab.ok(&format!("prlimit --nproc=8 {user} {wrapper} {job}")),
+            "all\n"
+        );
     }
 }
 
@@ -172,13 +175,25 @@ fn devx_objects_are_counted_as_the_firmware_counts_them() {
     let during = lab.firmware("held")["mlx5_0"].clone();
     let mut counted = std::collections::BTreeMap::<&str, u64>::new();
     for pid in lab.ok("pgrep -x resting").lines() {
-        let counts = pintop_trace::live::counts(pintop_core::units::Pid(pid.parse().unwrap())).unwrap();
+        let counts =
+            pintop_trace::live::counts(pintop_core::units::Pid(pid.parse().unwrap())).unwrap();
         let held = counts.devices["mlx5_0"];
-        let all = [("qp", held.objects.qp), ("cq", held.objects.cq), ("mr", held.objects.mr), ("umem", held.umems), ("uar", held.doorbell_pages), ("pd", held.pds)];
-        all.into_iter().for_each(|(name, count)| *counted.entry(name).or_default() += count);
+        let all = [
+            ("qp", held.objects.qp),
+            ("cq", held.objects.cq),
+            ("mr", held.objects.mr),
+            ("umem", held.umems),
+            ("uar", held.doorbell_pages),
+            ("pd", held.pds),
+        ];
+        all.into_iter()
+            .for_each(|(name, count)| *counted.entry(name).or_default() += count);
     }
     let grown = |name: &str| during[name].as_u64().unwrap() - before[name].as_u64().unwrap();
-    assert_eq!(counted, counted.keys().map(|name| (*name, grown(name))).collect());
+    assert_eq!(
+        counted,
+        counted.keys().map(|name| (*name, grown(name))).collect()
+    );
 }
 
 #[test]
@@ -212,4 +227,35 @@ fn one_collector_reads_the_devices_for_the_whole_node() {
 fn a_process_in_a_pid_namespace_is_not_taken_for_the_hosts_process_of_that_number() {
     let ran = Scratch::new().run("ulimit -l 1024; pintop run --out out -- unshare -pf setpriv --bounding-set -ipc_lock exhaust regions 100 128");
     assert!(ran.stderr.contains("error[memlock]") && ran.stderr.contains("(confirmed)"));
+}
+
+#[test]
+fn a_cache_that_is_too_small_or_off_is_told_from_fresh_buffers_and_the_advice_ends_it() {
+    let lab = Scratch::on("mlx5");
+    let run = |settings: &str, words: &str| {
+        let job = format!("mpirun -n 2 pintop run --out out -- rounds 8 30 4096 {words}");
+        lab.ok(&format!("rm -rf out; {settings}; as {job}"));
+        report(&lab)
+    };
+    let registrations = |report: &Value| report["processes"][0]["registrations"].as_u64().unwrap();
+    for (setting, words, because) in [
+        ("UCX_IB_RCACHE_MAX_REGIONS=4", "", "too small"),
+        ("UCX_IB_REG_METHODS=direct", "", "turns the cache off"),
+        ("MALLOC_MMAP_THRESHOLD_=65536", "fresh", "frees its buffers"),
+    ] {
+        let slow = run(&format!("export {setting}"), words);
+        let finding = &slow["findings"][0];
+        assert_eq!(finding["cause"], "re-registration");
+        assert!(
+            finding["evidence"].to_string().contains(because),
+            "{finding}"
+        );
+        let advice = finding["remedies"][0]["action"].as_str().unwrap();
+        let fast = run(&format!("export {setting}; {advice}"), words);
+        assert_eq!(fast["findings"], json!([]));
+        assert!(
+            registrations(&slow) - registrations(&fast) >= 8 * 28,
+            "{advice}"
+        );
+    }
 }

@@ -27,7 +27,13 @@ pub fn cm_write(memory: &impl Memory, buffer: u64, count: u64, errno: u16) -> Op
         _ => Action::failure(Call::ResolveAddress, errno),
     };
     let peer = peer(&address).unwrap_or_default();
-    Some(Action { handle: id, ..action }.with_peer(peer))
+    Some(
+        Action {
+            handle: id,
+            ..action
+        }
+        .with_peer(peer),
+    )
 }
 
 /// `struct rdma_ucm_event_resp`, with the numbers of `enum rdma_cm_event_type`.

@@ -58,7 +58,10 @@ pub fn ioctl<M: Memory>(command: &Span<M>, object: u16, method: u16, errno: u16)
             };
             let answer = command.payload(ATTR_DEVX_OBJ_CREATE_CMD_OUT, false)?;
             let action = made(call, 0, [0; 3], handle, errno)?;
-            Some(with_refusal(numbered(action, || low_24_bits(&answer, 8)), &answer))
+            Some(with_refusal(
+                numbered(action, || low_24_bits(&answer, 8)),
+                &answer,
+            ))
         }
         (OBJECT_DEVX_OBJ, METHOD_DEVX_OBJ_MODIFY) => {
             let request = command.payload(ATTR_DEVX_OBJ_MODIFY_CMD_IN, true)?;

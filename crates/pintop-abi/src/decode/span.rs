@@ -17,7 +17,11 @@ pub(super) struct Span<'a, M> {
 
 impl<'a, M: Memory> Span<'a, M> {
     pub fn new(memory: &'a M, start: u64, length: u64) -> Self {
-        Self { memory, start, length }
+        Self {
+            memory,
+            start,
+            length,
+        }
     }
 
     pub fn u8(&self, offset: u64) -> Option<u8> {
@@ -85,4 +89,3 @@ impl<'a, M: Memory> Span<'a, M> {
         payload.u64(0).or_else(|| payload.u32(0).map(u64::from))
     }
 }
-

@@ -14,8 +14,7 @@ use crate::{
 /// probes.
 #[inline]
 pub fn ioctl(memory: &impl Memory, header: u64, errno: u16) -> Option<Action> {
-    let length = Span::new(memory, header, 2)
-    .u16(0)?;
+    let length = Span::new(memory, header, 2).u16(0)?;
     let command = Span::new(memory, header, length.into());
     let (object, method) = (command.u16(2)?, command.u16(4)?);
     if object >= 0x1000 {
@@ -52,7 +51,10 @@ pub fn ioctl(memory: &impl Memory, header: u64, errno: u16) -> Option<Action> {
         (OBJECT_QP, METHOD_QP_CREATE) => {
             let caps = qp_caps(&command.payload(ATTR_CREATE_QP_CAP, true)?)?;
             let number = || command.payload(ATTR_CREATE_QP_RESP_QP_NUM, false)?.u32(0);
-            return Some(numbered(made(Call::CreateQp, 0, caps, handle, errno)?, number));
+            return Some(numbered(
+                made(Call::CreateQp, 0, caps, handle, errno)?,
+                number,
+            ));
         }
         (OBJECT_SRQ, METHOD_SRQ_CREATE) => (
             Call::CreateSrq,
@@ -102,8 +104,7 @@ pub fn ioctl(memory: &impl Memory, header: u64, errno: u16) -> Option<Action> {
 
 /// Whether a `write` could be a command that [`write`] decodes. It reads only the buffer itself.
 pub fn is_tracked_write(memory: &impl Memory, buffer: u64, count: u64) -> bool {
-    let number = Span::new(memory, buffer, count)
-    .u32(0);
+    let number = Span::new(memory, buffer, count).u32(0);
     // rxe and siw ring their doorbells with these, for every message.
     number.is_some_and(|number| {
         number & !EXTENDED <= u32::from(CMD_CREATE_XSRQ)
@@ -166,7 +167,10 @@ fn written<M: Memory>(
         CMD_CREATE_CQ => made(Call::CreateCq, 0, [wide(8)?, 0, 0], handle, errno),
         CMD_CREATE_QP => {
             let caps = qp_caps(&fields.after(24))?;
-            Some(numbered(made(Call::CreateQp, 0, caps, handle, errno)?, || response.u32(4)))
+            Some(numbered(
+                made(Call::CreateQp, 0, caps, handle, errno)?,
+                || response.u32(4),
+            ))
         }
         CMD_MODIFY_QP => modified_qp(body, errno),
         CMD_CREATE_SRQ => made(Call::CreateSrq, 0, [wide(12)?, wide(16)?, 0], handle, errno),

@@ -106,6 +106,9 @@ pub struct Process {
     /// `None` unless it was traced.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub traffic: Option<Traffic>,
+    /// `None` unless it was traced, and registered some memory twice.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reuse: Option<super::reuse::Reuse>,
 }
 
 impl Process {

@@ -42,7 +42,13 @@ unsafe fn verbs_ioctl(fd: c_int, request: c_ulong, header: *mut c_void) -> c_int
     match (descriptors::get(fd), attach::current()) {
         (Mark::Uverbs(device), Some(link)) if result >= 0 => {
             if let Some(action) = decode::ioctl(&Trusted, header as u64, 0) {
-                tracer::report(link, Event { time: took, ..Event::new(action, fd, device) });
+                tracer::report(
+                    link,
+                    Event {
+                        time: took,
+                        ..Event::new(action, fd, device)
+                    },
+                );
             }
         }
         _ => after_unusual_ioctl(fd, header as u64, errno_of(result as isize), took),
@@ -70,7 +76,13 @@ fn after_unusual_ioctl(fd: c_int, header: u64, errno: u16, took: u64) {
 fn send(action: Action, fd: c_int, device: u32, took: u64) {
     keeping_errno(|| {
         if let Some(link) = tracer::link() {
-            tracer::report(link, Event { time: took, ..Event::new(action, fd, device) });
+            tracer::report(
+                link,
+                Event {
+                    time: took,
+                    ..Event::new(action, fd, device)
+                },
+            );
         }
     });
 }
@@ -102,7 +114,9 @@ unsafe fn device_write(fd: c_int, buffer: *const c_void, count: usize) -> isize 
             (decode::write(&Checked, buffer, count, errno), device)
         }
         Mark::Uverbs(device)
-            if is_whole && decode::is_tracked_write(&Trusted, buffer, count) && is_still(device) =>
+            if is_whole
+                && decode::is_tracked_write(&Trusted, buffer, count)
+                && is_still(device) =>
         {
             (decode::write(&Trusted, buffer, count, 0), device)
         }

@@ -32,7 +32,9 @@ fn closing(fd: c_int) {
         let closed = Action::new(What::Closed, Call::Other);
         match descriptors::get(fd) {
             Mark::Uverbs(device) => tracer::report(link, Event::new(closed, fd, device)),
-            Mark::Socket => tcp::carried(fd).into_iter().for_each(|it| tracer::note(link, it)),
+            Mark::Socket => tcp::carried(fd)
+                .into_iter()
+                .for_each(|it| tracer::note(link, it)),
             Mark::ConnectionManager(_) | Mark::None => {}
         }
     }
@@ -55,7 +57,8 @@ unsafe fn after_open(path: *const c_char, fd: c_int) {
     }
     // SAFETY: the kernel has read the path.
     let path = unsafe { bytes_of(path) };
-    let is_rdma = path.starts_with(b"/dev/infiniband/") || path.starts_with(b"/sys/class/infiniband_verbs/abi");
+    let is_rdma = path.starts_with(b"/dev/infiniband/")
+        || path.starts_with(b"/sys/class/infiniband_verbs/abi");
     if is_rdma || errno == EMFILE {
         keeping_errno(|| after_rdma_open(path, fd, errno));
     }
@@ -73,9 +76,16 @@ fn after_rdma_open(path: &[u8], fd: c_int, errno: u16) {
         Some(_) if fd >= 0 => descriptors::set(fd, Mark::Uverbs(system::device_of(fd))),
         Some(digits) => {
             // The collector finds the device by the number of its file, plus one.
-            let append = |number: u32, digit: &u8| number.wrapping_mul(10).wrapping_add((digit & 15).into());
+            let append =
+                |number: u32, digit: &u8| number.wrapping_mul(10).wrapping_add((digit & 15).into());
             let handle = digits.iter().fold(0, append).wrapping_add(1);
-            tracer::note(link, Action { handle, ..Action::failure(Call::OpenDevice, errno) });
+            tracer::note(
+                link,
+                Action {
+                    handle,
+                    ..Action::failure(Call::OpenDevice, errno)
+                },
+            );
         }
         None if errno == EMFILE => tracer::note(link, Action::failure(Call::Open, errno)),
         None if fd >= 0 && path.ends_with(b"/rdma_cm") => {

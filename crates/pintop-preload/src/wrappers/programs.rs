@@ -7,8 +7,14 @@ use crate::{environment::for_program, settings::environ, tracer};
 
 type List = *const *const c_char;
 type Exec = unsafe extern "C" fn(*const c_char, List, List) -> c_int;
-type Spawn =
-    unsafe extern "C" fn(*mut c_int, *const c_char, *const c_void, *const c_void, List, List) -> c_int;
+type Spawn = unsafe extern "C" fn(
+    *mut c_int,
+    *const c_char,
+    *const c_void,
+    *const c_void,
+    List,
+    List,
+) -> c_int;
 
 macro_rules! execs {
     ($($name:ident $short:ident $next:ident;)*) => {$(

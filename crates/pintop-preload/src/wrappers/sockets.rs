@@ -29,7 +29,11 @@ pub unsafe extern "C" fn socket(family: c_int, kind: c_int, protocol: c_int) -> 
         });
     }
     // SAFETY: that is socket's type.
-    unsafe { next::SOCKET.get::<unsafe extern "C" fn(c_int, c_int, c_int) -> c_int>()(family, kind, protocol) }
+    unsafe {
+        next::SOCKET.get::<unsafe extern "C" fn(c_int, c_int, c_int) -> c_int>()(
+            family, kind, protocol,
+        )
+    }
 }
 
 /// # Safety
@@ -51,7 +55,10 @@ pub unsafe extern "C" fn connect(fd: c_int, address: *const c_void, length: u32)
     if let Some(peer) = peer.filter(|peer| !tcp::is_loopback(*peer) && tcp::is_tcp(fd)) {
         keeping_errno(|| match has_failed {
             true => tracer::link_if_under_run().into_iter().for_each(|link| {
-                tracer::note(link, Action::failure(Call::TcpConnect, errno).with_peer(peer));
+                tracer::note(
+                    link,
+                    Action::failure(Call::TcpConnect, errno).with_peer(peer),
+                );
             }),
             false if tcp::is_own_address(fd, peer) => {}
             false => watch(fd),
@@ -84,7 +91,12 @@ pub unsafe extern "C" fn accept(fd: c_int, address: *mut c_void, length: *mut u3
 /// # Safety
 /// As accept4(2).
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn accept4(fd: c_int, address: *mut c_void, length: *mut u32, flags: c_int) -> c_int {
+pub unsafe extern "C" fn accept4(
+    fd: c_int,
+    address: *mut c_void,
+    length: *mut u32,
+    flags: c_int,
+) -> c_int {
     type Accept4 = unsafe extern "C" fn(c_int, *mut c_void, *mut u32, c_int) -> c_int;
     // SAFETY: that is accept4's type, and the arguments are the caller's.
     accepted(unsafe { next::ACCEPT4.get::<Accept4>()(fd, address, length, flags) })

@@ -42,11 +42,17 @@ impl Reading {
                 job.entry(*rdev).or_default().add(holding);
             }
         }
-        let mut named = opened.iter().filter(|(_, it)| !it.name.is_empty()).peekable();
+        let mut named = opened
+            .iter()
+            .filter(|(_, it)| !it.name.is_empty())
+            .peekable();
         let netlink = named.peek().and_then(|_| Netlink::open().ok());
         for (rdev, own) in named {
             let held = job.remove(rdev).unwrap_or_default();
-            let device = self.devices.entry(own.name.clone()).or_insert_with(|| own.clone());
+            let device = self
+                .devices
+                .entry(own.name.clone())
+                .or_insert_with(|| own.clone());
             if after_failure {
                 device.ports = Root::live().device(&own.name).ports;
             }
@@ -54,11 +60,15 @@ impl Reading {
                 (device.max, device.caps) = (own.max, own.caps);
             }
             // Asking takes a context, which the job may still need while it starts.
-            if device.max.qp.is_none() && (after_failure || held.objects.mr + held.objects.qp > 4096) {
+            if device.max.qp.is_none()
+                && (after_failure || held.objects.mr + held.objects.qp > 4096)
+            {
                 let maxima = verbs::Context::open(&own.name).and_then(|context| context.maxima());
                 (device.max, device.caps) = maxima.unwrap_or_default();
             }
-            let counted = netlink.as_ref().map(|netlink| devices::count(netlink, device));
+            let counted = netlink
+                .as_ref()
+                .map(|netlink| devices::count(netlink, device));
             add_use(device, counted.unwrap_or_default(), &held, node);
         }
         self.cost = monotonic() - self.taken;
@@ -71,7 +81,8 @@ fn add_use(device: &mut Device, counted: PerObject<Option<Figure>>, held: &Holdi
         let with_devx = counted[object].map(|figure| figure.map(|count| count + held.devx[object]));
         with_devx.or(Some(Figure::measured(held.objects[object]).at_least()))
     });
-    let is_alone = counted[Object::Mr].is_some_and(|all| held.objects.mr + 64 >= all.value / 10 * 9);
+    let is_alone =
+        counted[Object::Mr].is_some_and(|all| held.objects.mr + 64 >= all.value / 10 * 9);
     let mtt = device.driver().and_then(|driver| driver.mtt?(device, node));
     let entries = mtt.map(|mtt| Figure::modelled(held.mtt_entries(mtt)));
     device.mtt_entries = entries.map(|it| if is_alone { it } else { it.at_least() });

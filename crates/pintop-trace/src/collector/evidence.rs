@@ -24,16 +24,24 @@ const FABRIC_LIFE: Duration = Duration::from_millis(500);
 
 impl Collector {
     /// `rdev` is the device in question.
-    pub fn evidence(&self, traced: &Traced, rdev: Option<u32>, mut failure: Option<Failure>) -> Evidence {
+    pub fn evidence(
+        &self,
+        traced: &Traced,
+        rdev: Option<u32>,
+        mut failure: Option<Failure>,
+    ) -> Evidence {
         let rank = self.ranks.get(&traced.rank);
-        let identity = rank.map(|it| it.header.identity.clone()).unwrap_or_default();
+        let identity = rank
+            .map(|it| it.header.identity.clone())
+            .unwrap_or_default();
         let mut process = traced.process(self.node.max_map_count.map(|limit| limit.value));
         process.stacks = traced.stacks(failure.as_ref().map_or(&[], |failure| &failure.stack));
         if rank.is_some_and(|rank| rank.command == Some(traced.pid)) {
             process.rank = process.rank.or(identity.rank);
         }
         let opened = traced.ledger.holdings.keys().copied();
-        process.traffic = (!traced.is_unseen).then(|| traced.network.traffic(opened, &self.devices));
+        process.traffic =
+            (!traced.is_unseen).then(|| traced.network.traffic(opened, &self.devices));
         // The count is since the cgroup was made. Only at a rank's end is a kill known to be its.
         if let Some(cgroup) = &mut process.memory_cgroup {
             cgroup.oom_kills = None;
@@ -41,11 +49,19 @@ impl Collector {
         if let Some(failure) = &mut failure {
             failure.rank = process.rank;
         }
-        let own = rdev.and_then(|rdev| self.devices.get(&rdev)).filter(|it| !it.name.is_empty());
+        let own = rdev
+            .and_then(|rdev| self.devices.get(&rdev))
+            .filter(|it| !it.name.is_empty());
         let sharing = Some(self.reading.processes).filter(|count| *count > 0);
         let since_start = |change: &PortChange| {
-            let after = change.after.map(|time| time - traced.started).filter(|it| *it >= 0.0);
-            after.map(|after| PortChange { after: Some(after), ..change.clone() })
+            let after = change
+                .after
+                .map(|time| time - traced.started)
+                .filter(|it| *it >= 0.0);
+            after.map(|after| PortChange {
+                after: Some(after),
+                ..change.clone()
+            })
         };
         Evidence {
             failure,
@@ -72,9 +88,13 @@ impl Collector {
             return;
         };
         let processes = self.processes.values();
-        let mut members: Vec<(&Traced, &Holding)> =
-            processes.filter_map(|it| Some((it, it.ledger.holdings.get(&rdev)?))).collect();
-        let object = evidence.failure.as_ref().and_then(|failure| failure.makes.object());
+        let mut members: Vec<(&Traced, &Holding)> = processes
+            .filter_map(|it| Some((it, it.ledger.holdings.get(&rdev)?)))
+            .collect();
+        let object = evidence
+            .failure
+            .as_ref()
+            .and_then(|failure| failure.makes.object());
         members.sort_by_key(|(_, held)| Reverse(held.objects[object.unwrap_or_default()]));
         let holder = |(process, held): &(&Traced, &Holding)| Holder {
             pid: Some(process.pid),
@@ -86,11 +106,22 @@ impl Collector {
         evidence.holders = members.iter().take(MOST_HOLDERS).map(holder).collect();
         let Some(object) = object else { return };
         let ours: u64 = members.iter().map(|(_, held)| held.objects[object]).sum();
-        let all = evidence.device.as_ref().and_then(|device| device.used[object]);
+        let all = evidence
+            .device
+            .as_ref()
+            .and_then(|device| device.used[object]);
         let all = all.map_or(0, |all| all.value);
-        if all.saturating_sub(ours) > all / 20 + 8 && let Ok(netlink) = Netlink::open() {
+        if all.saturating_sub(ours) > all / 20 + 8
+            && let Ok(netlink) = Netlink::open()
+        {
             let is_ours = |pid| self.processes.contains_key(&pid);
-            (evidence.holders).extend(holders::others(&Root::live(), &netlink, &device, object, is_ours));
+            (evidence.holders).extend(holders::others(
+                &Root::live(),
+                &netlink,
+                &device,
+                object,
+                is_ours,
+            ));
         }
     }
 
@@ -101,16 +132,19 @@ impl Collector {
         let process = root.process(through);
         let environment = process.environment().unwrap_or_default();
         let namespaces = ["ns/mnt", "ns/net"].map(|name| root.link(&process.file(name)));
-        let variables = ["LD_LIBRARY_PATH", "RDMAV_DRIVERS", "IBV_DRIVERS"].map(|it| environment.get(it).cloned());
+        let variables = ["LD_LIBRARY_PATH", "RDMAV_DRIVERS", "IBV_DRIVERS"]
+            .map(|it| environment.get(it).cloned());
         let view: Vec<Option<String>> = namespaces.into_iter().chain(variables).collect();
-        self.fabric.take_if(|seen| seen.view != view || monotonic() - seen.taken > FABRIC_LIFE);
+        self.fabric
+            .take_if(|seen| seen.view != view || monotonic() - seen.taken > FABRIC_LIFE);
         let seen = self.fabric.get_or_insert_with(|| SeenFabric {
             view,
             fabric: process.fabric(),
             taken: monotonic(),
         });
         // A process that has opened a device had one, even where sysfs hides them all.
-        let is_credible = |it: &&mut Traced| it.ledger.holdings.is_empty() || !seen.fabric.devices.is_empty();
+        let is_credible =
+            |it: &&mut Traced| it.ledger.holdings.is_empty() || !seen.fabric.devices.is_empty();
         if let Some(process) = self.processes.get_mut(&pid).filter(is_credible) {
             process.fabric = Some(seen.fabric.clone());
         }
@@ -122,7 +156,9 @@ impl Collector {
             return;
         }
         for now in Root::live().port_states() {
-            let before = self.port_states.insert((now.device.clone(), now.port), now.state.clone());
+            let before = self
+                .port_states
+                .insert((now.device.clone(), now.port), now.state.clone());
             if before.is_some_and(|state| state != now.state) {
                 if self.port_changes.len() == MOST_PORT_CHANGES {
                     self.port_changes.remove(0);
@@ -134,7 +170,9 @@ impl Collector {
                     after: Some(wall_clock()),
                 });
                 self.fabric = None;
-                self.ranks.values_mut().for_each(|rank| rank.is_unsaved = true);
+                self.ranks
+                    .values_mut()
+                    .for_each(|rank| rank.is_unsaved = true);
             }
         }
     }

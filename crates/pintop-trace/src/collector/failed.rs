@@ -50,7 +50,8 @@ impl Collector {
         };
         process.is_active = true;
         process.network.has_looked |= action.call != Call::Open;
-        failure.request.memory = process.sample(failure.request.address.zip(failure.request.length), now);
+        failure.request.memory =
+            process.sample(failure.request.address.zip(failure.request.length), now);
         failure.stack = process.stack_of(event, &mut self.binaries, now);
         let rdev = match event.device {
             0 if action.call == Call::OpenDevice => None,
@@ -70,12 +71,18 @@ impl Collector {
         if self.reading.taken < since {
             self.catch_up(now);
             self.node = Root::live().node();
-            self.reading.renew(&self.devices, self.processes.values(), &self.node, true);
+            self.reading
+                .renew(&self.devices, self.processes.values(), &self.node, true);
         }
         let mut evidence = self.evidence(self.processes.get(&pid)?, rdev, Some(failure));
         if action.call == Call::OpenDevice && rdev.is_none() {
-            let file = format!("/sys/class/infiniband_verbs/uverbs{}/ibdev", action.handle.wrapping_sub(1));
-            evidence.device = Root::live().line(&file).map(|name| Root::live().device(&name));
+            let file = format!(
+                "/sys/class/infiniband_verbs/uverbs{}/ibdev",
+                action.handle.wrapping_sub(1)
+            );
+            evidence.device = Root::live()
+                .line(&file)
+                .map(|name| Root::live().device(&name));
         }
         if waiter.is_none() || monotonic() - since >= Duration::from_nanos(MAX_WAIT) {
             lower_to_bounds(&mut evidence);

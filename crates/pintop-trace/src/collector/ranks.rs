@@ -2,11 +2,7 @@
 
 use std::{io::Write, os::unix::net::UnixStream, sync::Arc};
 
-use pintop_core::{
-    evidence::Ending,
-    launch::Identity,
-    units::Pid,
-};
+use pintop_core::{evidence::Ending, launch::Identity, units::Pid};
 use pintop_node::Root;
 use pintop_record::Header;
 
@@ -29,8 +25,17 @@ use crate::{
 const MOST_ENDED: usize = 48;
 
 impl Collector {
-    fn add_rank(&mut self, program: &std::ffi::OsStr, identity: &Identity, parent: Pid, started: f64) -> &mut Rank {
-        let header = Header { parent, ..Header::new(program, identity, &self.node, started) };
+    fn add_rank(
+        &mut self,
+        program: &std::ffi::OsStr,
+        identity: &Identity,
+        parent: Pid,
+        started: f64,
+    ) -> &mut Rank {
+        let header = Header {
+            parent,
+            ..Header::new(program, identity, &self.node, started)
+        };
         let mut rank = Rank {
             header,
             command: None,
@@ -50,11 +55,15 @@ impl Collector {
         let rank = self.add_rank(&hello.program, &hello.identity, pid, wall_clock());
         let _ = (&*socket).write_all(&[&[WELCOME][..], &std::process::id().to_ne_bytes()].concat());
         rank.lacks_library = hello.lacks_library;
-        rank.parent = Some(Audience::Parent { socket, is_coloured: hello.is_coloured });
+        rank.parent = Some(Audience::Parent {
+            socket,
+            is_coloured: hello.is_coloured,
+        });
     }
 
     pub fn rank_under(&self, parent: Pid) -> Option<usize> {
-        let is_it = |(_, rank): &(&usize, &Rank)| rank.parent.is_some() && rank.header.parent == parent;
+        let is_it =
+            |(_, rank): &(&usize, &Rank)| rank.parent.is_some() && rank.header.parent == parent;
         self.ranks.iter().find(is_it).map(|(number, _)| *number)
     }
 
@@ -83,7 +92,10 @@ impl Collector {
         }
         share_processors(pid);
         let (page, ring) = (self.page(), self.shared.welcome(socket).ok());
-        let process = self.processes.entry(pid).or_insert_with(|| Traced::new(pid, number, page, started));
+        let process = self
+            .processes
+            .entry(pid)
+            .or_insert_with(|| Traced::new(pid, number, page, started));
         process.is_unseen = ring.is_none();
         process.attach(ring);
         self.mark_unsaved(number);
@@ -98,12 +110,17 @@ impl Collector {
         let parent_of = |pid: &Pid| Some(root.process(*pid).status().ok()?.parent);
         let mut ancestors = std::iter::successors(Some(pid), parent_of).skip(1).take(16);
         let inherited = ancestors.find_map(|pid| Some(self.processes.get(&pid)?.rank));
-        let is_alike = |number: &usize| self.ranks.get(number).is_some_and(|it| it.header.identity == identity);
+        let is_alike = |number: &usize| {
+            self.ranks
+                .get(number)
+                .is_some_and(|it| it.header.identity == identity)
+        };
         if let Some(number) = inherited.filter(is_alike) {
             return Some(number);
         }
         let program = root.process(pid).arguments().ok()?.into_iter().next()?;
-        self.add_rank(program.as_ref(), &identity, Pid(0), started).command = Some(pid);
+        self.add_rank(program.as_ref(), &identity, Pid(0), started)
+            .command = Some(pid);
         Some(self.ranks_so_far)
     }
 
@@ -121,7 +138,10 @@ impl Collector {
         if rank.ended.len() > MOST_ENDED {
             let worth = |index: &usize| {
                 let process = &rank.ended[*index];
-                (process.failures.incidents().next().is_some(), process.ledger.peak_objects.mr)
+                (
+                    process.failures.incidents().next().is_some(),
+                    process.ledger.peak_objects.mr,
+                )
             };
             rank.ended.remove((0..MOST_ENDED).min_by_key(worth)?);
             rank.header.omitted_processes += 1;
@@ -131,7 +151,12 @@ impl Collector {
     }
 
     /// `ending` is `None` if nobody saw it. `waiter` is the command, if it waits inside `exit`.
-    pub fn end_rank(&mut self, number: usize, ending: Option<Ending>, waiter: Option<Waiter>) -> Option<()> {
+    pub fn end_rank(
+        &mut self,
+        number: usize,
+        ending: Option<Ending>,
+        waiter: Option<Waiter>,
+    ) -> Option<()> {
         let rank = self.ranks.get_mut(&number)?;
         (rank.header.ending, rank.header.ended_unseen) = (ending, ending.is_none());
         let witness = witness_of(rank);
@@ -161,7 +186,9 @@ impl Collector {
 pub fn start_of(pid: Pid) -> Option<f64> {
     let ticks = Root::live().process(pid).life()?.started;
     let since_boot = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
-    let since_boot = std::time::Duration::try_from(since_boot).ok()?.as_secs_f64();
+    let since_boot = std::time::Duration::try_from(since_boot)
+        .ok()?
+        .as_secs_f64();
     let age = since_boot - ticks as f64 / rustix::param::clock_ticks_per_second() as f64;
     Some(wall_clock() - age.max(0.0))
 }

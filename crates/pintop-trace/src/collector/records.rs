@@ -19,7 +19,9 @@ use crate::{
 
 impl Collector {
     pub fn send(&mut self, number: usize, reason: Reason, waiter: Option<Waiter>) {
-        let Some(rank) = self.ranks.get(&number) else { return };
+        let Some(rank) = self.ranks.get(&number) else {
+            return;
+        };
         let now = wall_clock();
         let live = self.processes.values().filter(|it| it.rank == number);
         let all: Vec<&Traced> = live.chain(&rank.ended).collect();
@@ -35,14 +37,25 @@ impl Collector {
                 ..traced.record(now)
             }
         };
-        let tracing = match (shown.iter().any(|it| it.is_unseen), all.iter().all(|it| it.is_whole())) {
+        let tracing = match (
+            shown.iter().any(|it| it.is_unseen),
+            all.iter().all(|it| it.is_whole()),
+        ) {
             (true, _) => Tracing::SamplesOnly,
             (false, true) => Tracing::Whole,
             (false, false) => Tracing::Stopped,
         };
         let record = Record {
-            header: Header { updated: now, tracing, ..rank.header.clone() },
-            incidents: all.iter().flat_map(|it| it.failures.incidents()).cloned().collect(),
+            header: Header {
+                updated: now,
+                tracing,
+                ..rank.header.clone()
+            },
+            incidents: all
+                .iter()
+                .flat_map(|it| it.failures.incidents())
+                .cloned()
+                .collect(),
             processes: shown.iter().map(record_of).collect(),
             is_cut_off: false,
         };
@@ -53,11 +66,14 @@ impl Collector {
             record,
             files: all.iter().map(|it| (it.pid, it.files())).collect(),
             reason,
-            audience: (rank.parent.clone().or(ring.map(Audience::Process))).unwrap_or(Audience::Nobody),
+            audience: (rank.parent.clone().or(ring.map(Audience::Process)))
+                .unwrap_or(Audience::Nobody),
             waiter,
         };
         let _ = self.reporter.send(Message::Request(Box::new(request)));
-        self.ranks.entry(number).and_modify(|rank| rank.is_unsaved = false);
+        self.ranks
+            .entry(number)
+            .and_modify(|rank| rank.is_unsaved = false);
     }
 }
 
@@ -68,7 +84,9 @@ fn shown<'a>(all: &[&'a Traced]) -> Vec<&'a Traced> {
         |it| it.network.has_looked,
         |it| it.network.tcp_bytes.0 > 0,
     ];
-    let passing = |test: fn(&Traced) -> bool| -> Vec<_> { all.iter().copied().filter(|it| test(it)).collect() };
+    let passing = |test: fn(&Traced) -> bool| -> Vec<_> {
+        all.iter().copied().filter(|it| test(it)).collect()
+    };
     let first = tests.into_iter().map(passing).find(|some| !some.is_empty());
     first.unwrap_or_else(|| all.to_vec())
 }
@@ -86,7 +104,9 @@ fn add_oom_kills(last: &mut Evidence, rank: &Rank) {
     let witness = witness_of(rank);
     let kills = OomKills::now(witness).since(rank.oom_kills[0]);
     last.node.oom_kills = kills.node;
-    let Some(seen) = Root::live().process(witness).memory_cgroup() else { return };
+    let Some(seen) = Root::live().process(witness).memory_cgroup() else {
+        return;
+    };
     let cgroup = last.process.memory_cgroup.get_or_insert(seen.clone());
     if cgroup.path == seen.path {
         (cgroup.oom_kills, cgroup.peak) = (kills.cgroup, seen.peak);

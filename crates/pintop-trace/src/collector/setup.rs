@@ -4,7 +4,10 @@
 use std::{
     fs::File,
     io,
-    os::{fd::{AsFd, AsRawFd}, unix::net::UnixListener},
+    os::{
+        fd::{AsFd, AsRawFd},
+        unix::net::UnixListener,
+    },
 };
 
 use pintop_core::units::Pid;
@@ -20,7 +23,9 @@ pub fn detach() -> io::Result<UnixListener> {
     let inherited = inherited.iter().filter_map(|name| name.parse::<i32>().ok());
     // SAFETY: nothing in this program owns a descriptor yet, and the rest are plain calls.
     unsafe {
-        inherited.filter(|fd| *fd > 2).for_each(|fd| _ = libc::close(fd));
+        inherited
+            .filter(|fd| *fd > 2)
+            .for_each(|fd| _ = libc::close(fd));
         // Signals to the whole job must leave us to record how it ended.
         let mut all = std::mem::zeroed();
         libc::sigfillset(&mut all);
@@ -31,17 +36,40 @@ pub fn detach() -> io::Result<UnixListener> {
         libc::mallopt(libc::M_ARENA_MAX, 1);
     }
     // A limit that is too tight for the job must not be too tight for its diagnosis.
-    for resource in [Resource::Nofile, Resource::As, Resource::Data, Resource::Fsize, Resource::Cpu, Resource::Nproc] {
+    for resource in [
+        Resource::Nofile,
+        Resource::As,
+        Resource::Data,
+        Resource::Fsize,
+        Resource::Cpu,
+        Resource::Nproc,
+    ] {
         let maximum = getrlimit(resource).maximum;
-        let _ = setrlimit(resource, Rlimit { current: maximum, maximum });
+        let _ = setrlimit(
+            resource,
+            Rlimit {
+                current: maximum,
+                maximum,
+            },
+        );
     }
-    let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), ..getrlimit(Resource::Core) });
+    let _ = setrlimit(
+        Resource::Core,
+        Rlimit {
+            current: Some(0),
+            ..getrlimit(Resource::Core)
+        },
+    );
     let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
-    listener.local_addr().map_err(|_| io::Error::other("only pintop itself starts a collector"))?;
+    listener
+        .local_addr()
+        .map_err(|_| io::Error::other("only pintop itself starts a collector"))?;
     listener.set_nonblocking(true)?;
     let null = File::options().read(true).write(true).open("/dev/null")?;
-    // SAFETY: the standard descriptors stay open, on another file.
-    (0..3).for_each(|fd| _ = unsafe { libc::dup2(null.as_raw_fd(), fd) });
+    for fd in 0..3 {
+        // SAFETY: the standard descriptors stay open, on another file.
+        unsafe { libc::dup2(null.as_raw_fd(), fd) };
+    }
     let _ = rustix::thread::set_name(c"pintop-collect");
     Ok(listener)
 }
@@ -50,9 +78,14 @@ pub fn detach() -> io::Result<UnixListener> {
 /// its own processor free, while the others may all be polling.
 pub fn share_processors(pid: Pid) -> Option<()> {
     let as_raw = |pid: u32| rustix::process::Pid::from_raw(pid as i32);
-    let (theirs, mut ours) = (sched_getaffinity(as_raw(pid.0)).ok()?, sched_getaffinity(None).ok()?);
+    let (theirs, mut ours) = (
+        sched_getaffinity(as_raw(pid.0)).ok()?,
+        sched_getaffinity(None).ok()?,
+    );
     let before = ours.count();
-    (0..CpuSet::MAX_CPU).filter(|cpu| theirs.is_set(*cpu)).for_each(|cpu| ours.set(cpu));
+    (0..CpuSet::MAX_CPU)
+        .filter(|cpu| theirs.is_set(*cpu))
+        .for_each(|cpu| ours.set(cpu));
     if ours.count() > before {
         for thread in Root::live().names("/proc/self/task") {
             let _ = sched_setaffinity(as_raw(thread.parse().ok()?), &ours);

@@ -69,7 +69,12 @@ pub struct Collector {
 }
 
 impl Collector {
-    pub fn new(settings: Settings, shared: SharedFile, reporter: Sender<Message>, now: f64) -> Self {
+    pub fn new(
+        settings: Settings,
+        shared: SharedFile,
+        reporter: Sender<Message>,
+        now: f64,
+    ) -> Self {
         Self {
             settings,
             shared,
@@ -113,6 +118,8 @@ impl Collector {
     }
 
     pub fn mark_unsaved(&mut self, rank: usize) {
-        self.ranks.entry(rank).and_modify(|rank| rank.is_unsaved = true);
+        self.ranks
+            .entry(rank)
+            .and_modify(|rank| rank.is_unsaved = true);
     }
 }

@@ -34,7 +34,10 @@ pub struct Reply {
 
 impl Collector {
     pub fn answer(&self, Query { pid, topic }: Query) -> Option<Answer> {
-        let process = self.processes.get(&pid).filter(|it| !it.ledger.holdings.is_empty())?;
+        let process = self
+            .processes
+            .get(&pid)
+            .filter(|it| !it.ledger.holdings.is_empty())?;
         let (ledger, complete) = (&process.ledger, process.is_whole());
         let name = |rdev| Some(self.devices.get(&rdev)?.name.clone()).filter(|it| !it.is_empty());
         let counts = |held: &Holding| DeviceCounts {
@@ -65,7 +68,12 @@ impl Collector {
             Topic::Sites => Answer::Sites(ledger.sites.live(SITES_SENT)),
             Topic::Regions => Answer::Regions(Table {
                 regions: ledger.regions().map(region).collect(),
-                sites: ledger.sites.all.iter().map(|site| site.stack.clone()).collect(),
+                sites: ledger
+                    .sites
+                    .all
+                    .iter()
+                    .map(|site| site.stack.clone())
+                    .collect(),
                 complete,
             }),
         })

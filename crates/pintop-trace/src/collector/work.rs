@@ -49,18 +49,24 @@ pub fn serve(symbolizer: &'static str, draw: Draw) -> io::Result<()> {
     let (listener, settings) = (setup::detach()?, Settings::from_environment());
     std::panic::set_hook(Box::new(|panic| {
         let text = format!("pintop: the collector {panic}\n");
-        lock(&LATEST_PARENT).iter().for_each(|it| _ = it.tell(&text));
+        lock(&LATEST_PARENT)
+            .iter()
+            .for_each(|it| _ = it.tell(&text));
         std::process::abort();
     }));
     seconds_per_tick();
-    let environment = pintop_node::Root::live().process(Pid(std::process::id())).environment();
+    let environment = pintop_node::Root::live()
+        .process(Pid(std::process::id()))
+        .environment();
     let job = Identity::from_environment(&environment.unwrap_or_default()).job;
     let (symbols, shared) = (Arc::new(Symbols::new(symbolizer)), SharedFile::new()?);
     let reporter = reporter::start(settings.clone(), job, symbols.clone(), draw)?;
     let ((to_main, news), (to_viewers, replies)) = (mpsc::channel(), mpsc::channel());
     let (bell, to_shut_down) = (shared.bell, listener.try_clone()?);
     threads::spawn("pintop-view", move || viewers::reply(&replies, &symbols))?;
-    threads::spawn("pintop-listen", move || clients::listen(listener, &to_main, bell))?;
+    threads::spawn("pintop-listen", move || {
+        clients::listen(listener, &to_main, bell)
+    })?;
 
     let mut collector = Collector::new(settings, shared, reporter.clone(), wall_clock());
     collector.work(&news, &to_viewers);
@@ -81,7 +87,9 @@ impl Collector {
             let was_busy = self.take_events();
             let hear_all = |this: &mut Self, first: Option<News>| {
                 let mut all = first.into_iter().chain(news.try_iter());
-                while !this.is_over() && let Some(news) = all.next() {
+                while !this.is_over()
+                    && let Some(news) = all.next()
+                {
                     this.hear(news, to_viewers);
                 }
             };
@@ -119,7 +127,12 @@ impl Collector {
 
     /// True if there were any.
     fn take_events(&mut self) -> bool {
-        let busy: Vec<Pid> = self.processes.values().filter(|it| it.has_work()).map(|it| it.pid).collect();
+        let busy: Vec<Pid> = self
+            .processes
+            .values()
+            .filter(|it| it.has_work())
+            .map(|it| it.pid)
+            .collect();
         busy.iter().for_each(|pid| _ = self.take_events_of(*pid));
         !busy.is_empty()
     }
@@ -144,7 +157,9 @@ impl Collector {
         for _ in 0..SLOTS {
             self.take_events_of(pid);
             match self.processes.get(&pid).filter(|it| it.has_work()) {
-                Some(process) if !process.has_ready_event() => process.ring.iter().for_each(|it| it.skip_unfinished()),
+                Some(process) if !process.has_ready_event() => {
+                    process.ring.iter().for_each(|it| it.skip_unfinished())
+                }
                 Some(_) => {}
                 None => return,
             }
@@ -161,7 +176,8 @@ impl Collector {
             }
             What::Queried => {
                 let (told, device) = (event.action.maxima(), self.devices.get_mut(&event.device)?);
-                (device.max, device.caps) = verbs::maxima(told.tables, told.queues, told.region_size);
+                (device.max, device.caps) =
+                    verbs::maxima(told.tables, told.queues, told.region_size);
                 return None;
             }
             What::Carried => {
@@ -202,7 +218,11 @@ impl Collector {
                 self.add_parent(pid, &hello, socket);
                 *lock(&LATEST_PARENT) = self.ranks.get(&self.rank_under(pid)?)?.parent.clone();
             }
-            News::Process { pid, parent, socket } => {
+            News::Process {
+                pid,
+                parent,
+                socket,
+            } => {
                 self.take_last_events_of(pid);
                 self.add_process(pid, parent, &socket);
             }
@@ -212,7 +232,9 @@ impl Collector {
                     Word::Started(pid) => self.add_command(rank, pid)?,
                     Word::Printed => self.reporter.send(Message::Printed { rank }).ok()?,
                     Word::Ended(ending) => {
-                        self.pids_of(rank).into_iter().for_each(|pid| self.take_last_events_of(pid));
+                        self.pids_of(rank)
+                            .into_iter()
+                            .for_each(|pid| self.take_last_events_of(pid));
                         self.end_rank(rank, Some(ending), None)?;
                     }
                 }
@@ -220,7 +242,12 @@ impl Collector {
             News::Gone { pid, ending } => self.has_gone(pid, ending)?,
             News::Viewer { query, socket } => {
                 self.take_events_of(query.pid);
-                to_viewers.send(Reply { answer: self.answer(query)?, socket }).ok()?;
+                to_viewers
+                    .send(Reply {
+                        answer: self.answer(query)?,
+                        socket,
+                    })
+                    .ok()?;
             }
             News::Epilog(socket) => {
                 for process in self.processes.values_mut() {

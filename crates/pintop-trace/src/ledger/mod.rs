@@ -105,7 +105,13 @@ impl Ledger {
     }
 
     pub fn total(&self) -> u64 {
-        let PerObject { mr, qp, cq, srq, context } = self.objects;
+        let PerObject {
+            mr,
+            qp,
+            cq,
+            srq,
+            context,
+        } = self.objects;
         mr + qp + cq + srq + context
     }
 
@@ -151,7 +157,9 @@ impl Ledger {
             self.open(fd, device, site, now)
         });
         let [address, length] = match Kind::of(action.call).listed_as() {
-            Some(Object::Mr) if action.call != Call::DevxMkey => [action.values[0], action.values[1]],
+            Some(Object::Mr) if action.call != Call::DevxMkey => {
+                [action.values[0], action.values[1]]
+            }
             Some(Object::Qp) => [action.values[3], 0],
             _ => [0, 0],
         };
@@ -237,7 +245,12 @@ impl Ledger {
     pub fn descriptors(&self) -> Vec<Descriptor> {
         self.contexts
             .iter()
-            .filter_map(|context| Some(Descriptor { fd: context.fd?, device: context.device }))
+            .filter_map(|context| {
+                Some(Descriptor {
+                    fd: context.fd?,
+                    device: context.device,
+                })
+            })
             .collect()
     }
 
@@ -345,7 +358,9 @@ impl Ledger {
 
     /// The pinned pages, each counted once however often it is registered.
     pub fn unique(&self) -> Bytes {
-        let pages = |Region { address, charge, .. }| (address.0 - address.0 % self.page.0, charge.0);
+        let pages = |Region {
+                         address, charge, ..
+                     }| (address.0 - address.0 % self.page.0, charge.0);
         let mut ranges: Vec<(u64, u64)> = self.regions().map(pages).collect();
         ranges.sort_unstable();
         let mut reached = 0;
@@ -378,7 +393,11 @@ impl Held {
     fn charge(&self, page: Bytes) -> Bytes {
         let mask = page.0 - 1;
         let span = (self.address.0 & mask).saturating_add(self.length.0);
-        Bytes(if self.is_charged { span.saturating_add(mask) & !mask } else { 0 })
+        Bytes(if self.is_charged {
+            span.saturating_add(mask) & !mask
+        } else {
+            0
+        })
     }
 }
 

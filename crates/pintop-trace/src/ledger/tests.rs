@@ -4,7 +4,9 @@ use pintop_core::drivers::Mtt;
 use super::*;
 
 fn make(ledger: &mut Ledger, call: Call, handle: u32, access: u32, address: u64, length: u64) {
-    let site = Kind::of(call).listed_as().map(|object| ledger.sites.find(object, &[], Vec::new));
+    let site = Kind::of(call)
+        .listed_as()
+        .map(|object| ledger.sites.find(object, &[], Vec::new));
     let action = Action {
         handle,
         access,

@@ -126,8 +126,10 @@ pub fn trim_heap() {
 
 /// Closes descriptors that nothing in this program owns.
 pub fn close_all(descriptors: &[i32]) {
-    // SAFETY: as the caller promises.
-    descriptors.iter().for_each(|fd| _ = unsafe { libc::close(*fd) });
+    for fd in descriptors {
+        // SAFETY: as the caller promises.
+        unsafe { libc::close(*fd) };
+    }
 }
 
 /// Replaces this process with the command; returns only if that fails.

@@ -60,7 +60,13 @@ impl Connection {
             match greet(&name, &greeting) {
                 Ok((socket, collector)) => {
                     let socket = Some(socket);
-                    return Ok(Self { name, socket, collector, is_starter, is_done: false });
+                    return Ok(Self {
+                        name,
+                        socket,
+                        collector,
+                        is_starter,
+                        is_done: false,
+                    });
                 }
                 // Another user has the name, so this rank gets a collector of its own.
                 Err(error) if error.kind() == ErrorKind::PermissionDenied => {
@@ -70,7 +76,9 @@ impl Connection {
                 Err(_) => std::thread::sleep(Duration::from_millis(5)),
             }
         }
-        Err(io::Error::other("the collector did not start; are the limits on memory or tasks very low?"))
+        Err(io::Error::other(
+            "the collector did not start; are the limits on memory or tasks very low?",
+        ))
     }
 
     pub fn name(&self) -> &str {
@@ -82,13 +90,19 @@ impl Connection {
     }
 
     pub fn send(&self, word: Word) {
-        self.socket.iter().for_each(|mut socket| _ = socket.write(&word.to_bytes()));
+        self.socket
+            .iter()
+            .for_each(|mut socket| _ = socket.write(&word.to_bytes()));
     }
 
     /// Prints what the collector has sent. It does not wait for more.
     pub fn pass_on(&mut self, stderr: &mut Stderr) {
         let mut buffer = [0; 16 << 10];
-        let length = match self.socket.as_ref().map(|mut socket| socket.read(&mut buffer)) {
+        let length = match self
+            .socket
+            .as_ref()
+            .map(|mut socket| socket.read(&mut buffer))
+        {
             None => return,
             Some(Ok(length)) => length,
             Some(Err(error)) if error.kind() == ErrorKind::WouldBlock => return,
@@ -121,9 +135,13 @@ impl Connection {
     pub fn finish(&mut self, ending: Ending, stderr: &mut Stderr) {
         self.send(Word::Ended(ending));
         let deadline = Instant::now() + END_WAIT;
-        while !self.is_done && Instant::now() < deadline && let Some(socket) = &self.socket {
+        while !self.is_done
+            && Instant::now() < deadline
+            && let Some(socket) = &self.socket
+        {
             let timeout = Duration::from_millis(200).try_into().ok();
-            let is_silent = poll(&mut [PollFd::new(socket, PollFlags::IN)], timeout.as_ref()) == Ok(0);
+            let is_silent =
+                poll(&mut [PollFd::new(socket, PollFlags::IN)], timeout.as_ref()) == Ok(0);
             if is_silent && self.collector.is_some_and(is_stopped) {
                 return;
             }
@@ -135,9 +153,18 @@ impl Connection {
 /// The same for all ranks of one launch on this node.
 fn shared_name(settings: &Settings, hello: &Hello) -> String {
     let (root, identity, mut key) = (Root::live(), &hello.identity, DefaultHasher::new());
-    let directory = settings.directory().and_then(|it| std::path::absolute(it).ok());
+    let directory = settings
+        .directory()
+        .and_then(|it| std::path::absolute(it).ok());
     let namespaces = ["pid", "mnt", "user"].map(|it| root.link(&format!("/proc/self/ns/{it}")));
-    (settings, directory, &identity.job, &identity.launch, identity.ranks).hash(&mut key);
+    (
+        settings,
+        directory,
+        &identity.job,
+        &identity.launch,
+        identity.ranks,
+    )
+        .hash(&mut key);
     (root.host(), namespaces, library::BYTES).hash(&mut key);
     format!("{}.{:016x}", geteuid().as_raw(), key.finish())
 }
@@ -165,7 +192,9 @@ fn greet(name: &str, greeting: &[u8]) -> io::Result<(UnixStream, Option<Pid>)> {
     socket.set_read_timeout(Some(WELCOME_WAIT))?;
     let mut welcome = [0; 5];
     let collector = match socket.read_exact(&mut welcome) {
-        Ok(()) => welcome.last_chunk().map(|pid| Pid(u32::from_ne_bytes(*pid))),
+        Ok(()) => welcome
+            .last_chunk()
+            .map(|pid| Pid(u32::from_ne_bytes(*pid))),
         Err(error) if error.kind() == ErrorKind::WouldBlock => None,
         Err(error) => return Err(error),
     };

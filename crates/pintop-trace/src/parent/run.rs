@@ -1,11 +1,6 @@
 //! Starts the command, and waits for it.
 
-use std::{
-    ffi::OsString,
-    io,
-    os::fd::AsFd,
-    process::Command,
-};
+use std::{ffi::OsString, io, os::fd::AsFd, process::Command};
 
 use pintop_core::{
     evidence::Ending,
@@ -44,25 +39,38 @@ pub fn run(options: &Options, warn: impl Fn(&str)) -> Ending {
     let program = &options.command[0];
     let plain = || {
         let mut command = Command::new(program);
-        command.args(&options.command[1..]).envs(options.variables.iter().cloned());
+        command
+            .args(&options.command[1..])
+            .envs(options.variables.iter().cloned());
         child::limit_memlock(&mut command, options.memlock);
         command
     };
     let unstarted = |error: io::Error| {
         warn(&format!("cannot run {}: {error}", program.display()));
         // As a shell does.
-        Ending::Exit(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
+        Ending::Exit(if error.kind() == io::ErrorKind::NotFound {
+            127
+        } else {
+            126
+        })
     };
     let step_aside = |error: io::Error| {
         warn(&format!("running untraced: {error}"));
         unstarted(child::become_command(plain()))
     };
     let root = Root::live();
-    let inherited = root.names("/proc/self/fd").into_iter().filter_map(|name| name.parse().ok());
+    let inherited = root
+        .names("/proc/self/fd")
+        .into_iter()
+        .filter_map(|name| name.parse().ok());
     // The listing had a descriptor of its own, whose number will be used again.
     let is_open = |fd: &i32| root.link(&format!("/proc/self/fd/{fd}")).is_some();
     let inherited: Vec<i32> = inherited.filter(|fd| *fd != 2).filter(is_open).collect();
-    let Tracer { mut relay, library, mut connection } = match start_tracer(options, &inherited) {
+    let Tracer {
+        mut relay,
+        library,
+        mut connection,
+    } = match start_tracer(options, &inherited) {
         Ok(tracer) => tracer,
         Err(error) => return step_aside(error),
     };
@@ -79,7 +87,12 @@ pub fn run(options: &Options, warn: impl Fn(&str)) -> Ending {
             wait(pid, &mut relay, &mut connection, &mut stderr)
         }
         // We may have taken what the command needed to start.
-        Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::OutOfMemory) => {
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::WouldBlock | io::ErrorKind::OutOfMemory
+            ) =>
+        {
             drop((relay, connection));
             return step_aside(error);
         }
@@ -113,8 +126,13 @@ fn wait(child: Pid, relay: &mut Relay, connection: &mut Connection, stderr: &mut
             return ending;
         }
         let signals = relay.signals();
-        let all = [Some(signals), relay.witness(), connection.socket().map(AsFd::as_fd)];
-        let mut entries = all.map(|fd| PollFd::from_borrowed_fd(fd.unwrap_or(signals), PollFlags::IN));
+        let all = [
+            Some(signals),
+            relay.witness(),
+            connection.socket().map(AsFd::as_fd),
+        ];
+        let mut entries =
+            all.map(|fd| PollFd::from_borrowed_fd(fd.unwrap_or(signals), PollFlags::IN));
         let timeout = stderr.until_check().and_then(|it| it.try_into().ok());
         let _ = poll(&mut entries, timeout.as_ref());
         connection.pass_on(stderr);

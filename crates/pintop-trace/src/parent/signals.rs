@@ -19,7 +19,15 @@ const WITNESS_WAIT: Duration = Duration::from_secs(2);
 
 /// These launchers signal a rank's whole process group, or all of its processes. Under them the
 /// sender tells all that a witness would, and a node is spared a task for each rank.
-const SIGNAL_EVERYBODY: &[&str] = &["slurmstepd", "orted", "orterun", "prted", "prterun", "prte", "hydra_pmi_proxy"];
+const SIGNAL_EVERYBODY: &[&str] = &[
+    "slurmstepd",
+    "orted",
+    "orterun",
+    "prted",
+    "prterun",
+    "prte",
+    "hydra_pmi_proxy",
+];
 
 pub struct Relay {
     signals: Signals,
@@ -38,13 +46,27 @@ impl Relay {
     /// `inherited` are the job's descriptors.
     pub fn start(inherited: &[i32]) -> io::Result<Self> {
         let signals = Signals::block_all()?;
-        let launcher = rustix::process::getppid().map(|pid| pid.as_raw_pid()).filter(|pid| {
-            let root = Root::live();
-            let program = root.link(&format!("/proc/{pid}/exe")).or(root.line(&format!("/proc/{pid}/comm")));
-            program.is_some_and(|path| SIGNAL_EVERYBODY.contains(&path.rsplit('/').next().unwrap_or_default()))
-        });
-        let witness = launcher.is_none().then(|| Witness::start(&signals, inherited)).transpose()?;
-        Ok(Self { signals, witness, launcher, witnessed: 0 })
+        let launcher = rustix::process::getppid()
+            .map(|pid| pid.as_raw_pid())
+            .filter(|pid| {
+                let root = Root::live();
+                let program = root
+                    .link(&format!("/proc/{pid}/exe"))
+                    .or(root.line(&format!("/proc/{pid}/comm")));
+                program.is_some_and(|path| {
+                    SIGNAL_EVERYBODY.contains(&path.rsplit('/').next().unwrap_or_default())
+                })
+            });
+        let witness = launcher
+            .is_none()
+            .then(|| Witness::start(&signals, inherited))
+            .transpose()?;
+        Ok(Self {
+            signals,
+            witness,
+            launcher,
+            witnessed: 0,
+        })
     }
 
     pub fn signals(&self) -> BorrowedFd<'_> {
@@ -59,7 +81,8 @@ impl Relay {
     pub fn work(&mut self, child: Pid) -> Option<Ending> {
         loop {
             self.hear_witness(false);
-            let witnessed = (self.witnessed != 0).then(|| self.witnessed.trailing_zeros() as c_int + 1);
+            let witnessed =
+                (self.witnessed != 0).then(|| self.witnessed.trailing_zeros() as c_int + 1);
             let received = match witnessed {
                 Some(signal) => self.signals.take(signal, STRAGGLERS),
                 None => self.signals.next(),
@@ -72,10 +95,16 @@ impl Relay {
             }
             let mut status = 0;
             // SAFETY: `status` is a live int.
-            let changed = unsafe { libc::waitpid(child.0 as i32, &mut status, libc::WNOHANG | libc::WUNTRACED) };
+            let changed = unsafe {
+                libc::waitpid(child.0 as i32, &mut status, libc::WNOHANG | libc::WUNTRACED)
+            };
             match changed {
-                1.. if libc::WIFEXITED(status) => return Some(Ending::Exit(libc::WEXITSTATUS(status))),
-                1.. if libc::WIFSIGNALED(status) => return Some(Ending::Signal(libc::WTERMSIG(status))),
+                1.. if libc::WIFEXITED(status) => {
+                    return Some(Ending::Exit(libc::WEXITSTATUS(status)));
+                }
+                1.. if libc::WIFSIGNALED(status) => {
+                    return Some(Ending::Signal(libc::WTERMSIG(status)));
+                }
                 1.. => self.stop_with(child),
                 _ if received.is_none() && witnessed.is_none() => return None,
                 _ => {}
@@ -100,7 +129,11 @@ impl Relay {
     }
 
     fn hear_witness(&mut self, until_answer: bool) {
-        let longest = if until_answer { WITNESS_WAIT } else { Duration::ZERO };
+        let longest = if until_answer {
+            WITNESS_WAIT
+        } else {
+            Duration::ZERO
+        };
         while let Some(witness) = &self.witness {
             match witness.next(longest) {
                 Ok(None) => return,
@@ -135,7 +168,10 @@ impl Relay {
         let (Received { signal, sender }, child) = (received, child.0 as libc::pid_t);
         // We cause some ourselves, as by writing to a closed pipe.
         let is_our_own = sender == std::process::id() as libc::pid_t
-            || self.witness.as_ref().is_some_and(|witness| witness.pid == sender);
+            || self
+                .witness
+                .as_ref()
+                .is_some_and(|witness| witness.pid == sender);
         if signal == libc::SIGCHLD || is_our_own {
             self.witnessed &= !bit(signal);
             return;
@@ -144,7 +180,8 @@ impl Relay {
         // SAFETY: plain calls. The child is not reaped yet, so its id is still its own.
         unsafe {
             // In our place as the group's leader, the command could not have left the group.
-            let has_left = libc::getpgid(child) != libc::getpgrp() && libc::getpgrp() == libc::getpid();
+            let has_left =
+                libc::getpgid(child) != libc::getpgrp() && libc::getpgrp() == libc::getpid();
             match (reached_everybody, sender == child) {
                 (false, true) => libc::kill(libc::getppid(), signal),
                 (false, false) => libc::kill(child, signal),

@@ -30,7 +30,12 @@ pub struct Stderr {
 
 impl Stderr {
     pub fn new() -> Self {
-        let has_reader = |about: &Stat| matches!(FileType::from_raw_mode(about.st_mode), FileType::Fifo | FileType::Socket);
+        let has_reader = |about: &Stat| {
+            matches!(
+                FileType::from_raw_mode(about.st_mode),
+                FileType::Fifo | FileType::Socket
+            )
+        };
         Self {
             is_open: true,
             pipe: rustix::fs::fstat(io::stderr()).ok().filter(has_reader),
@@ -43,7 +48,11 @@ impl Stderr {
     pub fn print(&mut self, text: &[u8]) {
         let (mut stderr, timeout) = (io::stderr(), LONGEST_WAIT.try_into().ok());
         for piece in text.chunks(PIPE_BUF).filter(|_| self.is_open) {
-            if poll(&mut [PollFd::new(&stderr, PollFlags::OUT)], timeout.as_ref()) != Ok(1) {
+            if poll(
+                &mut [PollFd::new(&stderr, PollFlags::OUT)],
+                timeout.as_ref(),
+            ) != Ok(1)
+            {
                 return;
             }
             let _ = stderr.write_all(piece);
@@ -53,7 +62,9 @@ impl Stderr {
     /// Waits briefly until the launcher has taken what is in the pipe.
     pub fn await_reader(&self) {
         let deadline = Instant::now() + LONGEST_WAIT;
-        let is_pipe = self.pipe.is_some_and(|it| FileType::from_raw_mode(it.st_mode) == FileType::Fifo);
+        let is_pipe = self
+            .pipe
+            .is_some_and(|it| FileType::from_raw_mode(it.st_mode) == FileType::Fifo);
         let is_unread = || rustix::io::ioctl_fionread(io::stderr()).is_ok_and(|bytes| bytes > 0);
         while is_pipe && is_unread() && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(2));
@@ -61,7 +72,8 @@ impl Stderr {
     }
 
     pub fn until_check(&self) -> Option<Duration> {
-        self.pipe.map(|_| self.next_check.saturating_duration_since(Instant::now()))
+        self.pipe
+            .map(|_| self.next_check.saturating_duration_since(Instant::now()))
     }
 
     /// Closes the pipe if the command has. The checks thin out as the job ages.
@@ -82,7 +94,8 @@ impl Stderr {
 fn holds(pid: Pid, pipe: &Stat) -> Option<bool> {
     let mut path = [0; 48];
     let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
-    let directory = rustix::fs::open(path_in_proc(&mut path, pid, "fd")?, flags, Mode::empty()).ok()?;
+    let directory =
+        rustix::fs::open(path_in_proc(&mut path, pid, "fd")?, flags, Mode::empty()).ok()?;
     let is_pipe = |name: &std::ffi::CStr| {
         let about = rustix::fs::statat(&directory, name, rustix::fs::AtFlags::empty());
         about.is_ok_and(|it| (it.st_dev, it.st_ino) == (pipe.st_dev, pipe.st_ino))

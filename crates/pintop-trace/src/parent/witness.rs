@@ -59,24 +59,39 @@ impl Signals {
         // SAFETY: the struct is all integers, and the kernel fills it whole or not at all.
         unsafe {
             let mut info: libc::signalfd_siginfo = mem::zeroed();
-            let read = libc::read(self.0.as_raw_fd(), (&raw mut info).cast(), size_of_val(&info));
+            let read = libc::read(
+                self.0.as_raw_fd(),
+                (&raw mut info).cast(),
+                size_of_val(&info),
+            );
             (read > 0).then_some(Received {
                 signal: info.ssi_signo as c_int,
-                sender: if info.ssi_code <= libc::SI_USER { info.ssi_pid as libc::pid_t } else { 0 },
+                sender: if info.ssi_code <= libc::SI_USER {
+                    info.ssi_pid as libc::pid_t
+                } else {
+                    0
+                },
             })
         }
     }
 
     /// Takes that signal if it is pending, or comes within `longest`.
     pub fn take(&self, signal: c_int, longest: Duration) -> Option<Received> {
-        let timeout = libc::timespec { tv_sec: 0, tv_nsec: longest.subsec_nanos().into() };
+        let timeout = libc::timespec {
+            tv_sec: 0,
+            tv_nsec: longest.subsec_nanos().into(),
+        };
         // SAFETY: the pointers are to live C structs.
         unsafe {
             let (mut only, mut info) = (mem::zeroed(), mem::zeroed::<libc::siginfo_t>());
             libc::sigaddset(&mut only, signal);
             (libc::sigtimedwait(&only, &mut info, &timeout) == signal).then(|| Received {
                 signal,
-                sender: if info.si_code <= libc::SI_USER { info.si_pid() } else { 0 },
+                sender: if info.si_code <= libc::SI_USER {
+                    info.si_pid()
+                } else {
+                    0
+                },
             })
         }
     }
@@ -99,8 +114,12 @@ pub struct Witness {
 impl Witness {
     /// `inherited` are the job's descriptors, which it closes.
     pub fn start(signals: &Signals, inherited: &[i32]) -> io::Result<Self> {
-        let (socket, theirs) =
-            rustix::net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
+        let (socket, theirs) = rustix::net::socketpair(
+            AddressFamily::UNIX,
+            SocketType::SEQPACKET,
+            SocketFlags::CLOEXEC,
+            None,
+        )?;
         let line: usize = std::env::args_os().map(|word| word.len() + 1).sum();
         // SAFETY: this process has one thread. The kernel lays the arguments out back to back,
         // `line` bytes in all, and the child has no further use for its copy of them.
@@ -111,7 +130,8 @@ impl Witness {
                     // alone.
                     libc::prctl(libc::PR_SET_NAME, NAME.as_ptr());
                     program_invocation_name.write_bytes(0, line);
-                    program_invocation_name.copy_from(NAME.as_ptr(), NAME.count_bytes().min(line - 1));
+                    program_invocation_name
+                        .copy_from(NAME.as_ptr(), NAME.count_bytes().min(line - 1));
                     child::close_all(inherited);
                     child::close_all(&[2, socket.as_raw_fd()]);
                     watch(signals, &theirs);
@@ -152,7 +172,11 @@ impl Drop for Witness {
 }
 
 fn send(socket: &OwnedFd, number: c_int) {
-    let _ = rustix::net::send(socket, &number.to_ne_bytes(), SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+    let _ = rustix::net::send(
+        socket,
+        &number.to_ne_bytes(),
+        SendFlags::DONTWAIT | SendFlags::NOSIGNAL,
+    );
 }
 
 fn receive(socket: &OwnedFd, longest: Option<Duration>) -> io::Result<Option<c_int>> {
@@ -171,9 +195,14 @@ fn watch(signals: &Signals, socket: &OwnedFd) {
     let mut stopped = None;
     loop {
         let timeout = stopped.and_then(|_| Duration::from_millis(100).try_into().ok());
-        let mut entries = [PollFd::new(signals, PollFlags::IN), PollFd::new(socket, PollFlags::IN)];
+        let mut entries = [
+            PollFd::new(signals, PollFlags::IN),
+            PollFd::new(socket, PollFlags::IN),
+        ];
         let _ = poll(&mut entries, timeout.as_ref());
-        let Ok(question) = receive(socket, Some(Duration::ZERO)) else { return };
+        let Ok(question) = receive(socket, Some(Duration::ZERO)) else {
+            return;
+        };
         while let Some(received) = signals.next() {
             send(socket, received.signal);
         }
@@ -183,7 +212,8 @@ fn watch(signals: &Signals, socket: &OwnedFd) {
         }
         let parent = rustix::process::getppid();
         let is_left_stopped = |parent: &rustix::process::Pid| {
-            stopped.is_some_and(|pid| !is_stopped(pid)) && is_stopped(Pid(parent.as_raw_pid() as u32))
+            stopped.is_some_and(|pid| !is_stopped(pid))
+                && is_stopped(Pid(parent.as_raw_pid() as u32))
         };
         if let Some(parent) = parent.filter(is_left_stopped) {
             let _ = rustix::process::kill_process(parent, rustix::process::Signal::CONT);
@@ -200,7 +230,12 @@ pub fn path_in_proc<'a>(buffer: &'a mut [u8; 48], pid: Pid, file: &str) -> Optio
 pub fn is_stopped(pid: Pid) -> bool {
     let state = || {
         let (mut path, mut stat) = ([0; 48], [0; 128]);
-        let file = rustix::fs::open(path_in_proc(&mut path, pid, "stat")?, OFlags::CLOEXEC, Mode::empty()).ok()?;
+        let file = rustix::fs::open(
+            path_in_proc(&mut path, pid, "stat")?,
+            OFlags::CLOEXEC,
+            Mode::empty(),
+        )
+        .ok()?;
         rustix::io::read(file, &mut stat).ok()?;
         stat.get(memchr::memrchr(b')', &stat)? + 2).copied()
     };

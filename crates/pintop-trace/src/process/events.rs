@@ -14,6 +14,7 @@ use pintop_node::Root;
 
 use super::{
     network::{DeviceNames, is_own_port},
+    reuse::Amount,
     stacks::Known,
     traced::Traced,
 };
@@ -31,9 +32,13 @@ impl LastDevice {
     fn pins_queues(&mut self, rdev: u32, devices: &mut DeviceNames) -> Option<bool> {
         if self.rdev.replace(rdev) != Some(rdev) {
             let device = devices.entry(rdev).or_insert_with(|| {
-                let (major, minor) = (rustix::fs::major(rdev.into()), rustix::fs::minor(rdev.into()));
+                let (major, minor) = (
+                    rustix::fs::major(rdev.into()),
+                    rustix::fs::minor(rdev.into()),
+                );
                 let name = Root::live().device_of(major, minor);
-                name.map(|name| Root::live().device(&name)).unwrap_or_default()
+                name.map(|name| Root::live().device(&name))
+                    .unwrap_or_default()
             });
             self.pins_queues = device.driver().and_then(|driver| driver.pins_queues);
         }
@@ -65,7 +70,8 @@ impl Traced {
                 }
             };
             let pins_queues = (event.device != 0).then(|| last.pins_queues(event.device, devices));
-            let is_settled = self.apply(&event, &ring, pins_queues.flatten(), devices, binaries, now);
+            let is_settled =
+                self.apply(&event, &ring, pins_queues.flatten(), devices, binaries, now);
             if !is_settled || event.awaits != Awaits::Nothing {
                 self.pending = Some(event);
                 break;
@@ -98,16 +104,27 @@ impl Traced {
                     What::Made => self.ledger.made(event.fd, event.device, action, site, now),
                     _ => self.ledger.changed(event.fd, action, site, now),
                 }
-                if Kind::of(action.call).listed_as() == Some(Object::Mr) && action.call != Call::DevxMkey {
+                if Kind::of(action.call).listed_as() == Some(Object::Mr)
+                    && action.call != Call::DevxMkey
+                {
                     self.registered.count += 1;
-                    self.registered.bytes += self.ledger.charged - charged;
-                    self.spend(site, event.time);
+                    let ([address, length, ..], charge) =
+                        (action.values, self.ledger.charged - charged);
+                    let held = Amount {
+                        regions: self.ledger.objects.mr,
+                        bytes: self.ledger.charged,
+                    };
+                    self.registered.bytes += charge;
+                    let ticks = self.spend(site, event.time);
+                    self.repeats
+                        .registered(address, length, charge, ticks, held);
                 }
                 self.failures.succeeded(action.call);
             }
             What::Destroyed => {
                 if let Some(region) = self.ledger.destroyed(event.fd, action.handle) {
-                    self.spend(Some(region.site), event.time);
+                    let ticks = self.spend(Some(region.site), event.time);
+                    self.repeats.released(&region, ticks);
                 }
             }
             What::Closed => self.ledger.close(event.fd),
@@ -115,7 +132,8 @@ impl Traced {
         }
         let may_pin_queues = pins_queues != Some(false) && self.ledger.charged == charged;
         let added: Bytes = self.ledger.charged - charged;
-        self.untraced.event(added, may_pin_queues || action.call == Call::OpenDevice);
+        self.untraced
+            .event(added, may_pin_queues || action.call == Call::OpenDevice);
         self.is_sample_current = false;
         if action.what == What::Closed {
             self.settle_closed(pins_queues == Some(true));
@@ -152,14 +170,15 @@ impl Traced {
         true
     }
 
-    /// A thread that moves to another processor can see the counter go back.
+    /// Returns the ticks that it believes: a thread that moves to another processor can see the counter go back.
     #[inline]
-    fn spend(&mut self, site: Option<u16>, ticks: u64) {
+    fn spend(&mut self, site: Option<u16>, ticks: u64) -> u64 {
         let ticks = if ticks < 1 << 48 { ticks } else { 0 };
         self.registered.ticks = self.registered.ticks.saturating_add(ticks);
         if let Some(site) = site.and_then(|site| self.ledger.sites.all.get_mut(usize::from(site))) {
             site.ticks = site.ticks.saturating_add(ticks);
         }
+        ticks
     }
 
     /// A closed context lives on while anything of it is mapped. Beside an open one the mappings
@@ -174,7 +193,13 @@ impl Traced {
     }
 
     #[inline]
-    fn site_of(&mut self, event: &Event, ring: &Ring, binaries: &mut Binaries, now: f64) -> Option<u16> {
+    fn site_of(
+        &mut self,
+        event: &Event,
+        ring: &Ring,
+        binaries: &mut Binaries,
+        now: f64,
+    ) -> Option<u16> {
         let call = event.action.call;
         let number = match event.stack {
             Stack::Known(number) => Some(usize::from(number)),
@@ -195,7 +220,13 @@ impl Traced {
 
     /// Unwinds a copy of a stack, and tells the library how to know that stack again.
     #[cold]
-    fn addresses_of(&mut self, event: &Event, ring: &Ring, binaries: &mut Binaries, now: f64) -> Vec<u64> {
+    fn addresses_of(
+        &mut self,
+        event: &Event,
+        ring: &Ring,
+        binaries: &mut Binaries,
+        now: f64,
+    ) -> Vec<u64> {
         let of_known = |this: &Self, number: u16| {
             let known = this.stacks.known.get(usize::from(number));
             known.map(|it| it.addresses.clone()).unwrap_or_default()
@@ -206,20 +237,33 @@ impl Traced {
             Stack::Copied(number) => ring.stack_buffer(number),
         };
         let (registers, words) = (buffer.registers(), buffer.words());
-        let word = |place: u16| words.get(usize::from(place)).map_or(0, |it| it.load(Ordering::Relaxed));
+        let word = |place: u16| {
+            words
+                .get(usize::from(place))
+                .map_or(0, |it| it.load(Ordering::Relaxed))
+        };
         // The process copies a stack until it has heard that we know it.
         if let Some(number) = ring.walks.find(registers, word) {
             buffer.give_back();
             return of_known(self, number);
         }
-        let mut walk = self.stacks.unwinder.unwind(self.pid, registers, words, binaries);
-        if walk.landmarks.is_none() && (now >= self.next_reading || event.awaits != Awaits::Nothing) {
+        let mut walk = self
+            .stacks
+            .unwinder
+            .unwind(self.pid, registers, words, binaries);
+        if walk.landmarks.is_none() && (now >= self.next_reading || event.awaits != Awaits::Nothing)
+        {
             // Code made at run time is in no file, and must not cost a reading for every call.
             self.next_reading = if self.read_code() { now } else { now + 5.0 };
-            walk = self.stacks.unwinder.unwind(self.pid, registers, words, binaries);
+            walk = self
+                .stacks
+                .unwinder
+                .unwind(self.pid, registers, words, binaries);
         }
         buffer.give_back();
-        let added = walk.landmarks.and_then(|landmarks| ring.walks.add(registers, &landmarks));
+        let added = walk
+            .landmarks
+            .and_then(|landmarks| ring.walks.add(registers, &landmarks));
         if added.is_some() {
             self.stacks.known.push(Known {
                 addresses: walk.addresses.clone(),

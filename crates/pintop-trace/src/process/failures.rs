@@ -27,7 +27,12 @@ impl Failures {
             .0
             .iter_mut()
             .find(|kind| (kind.call, kind.errno) == (action.call, action.errno));
-        let Some(Kind { incident, failing_since, .. }) = kind else {
+        let Some(Kind {
+            incident,
+            failing_since,
+            ..
+        }) = kind
+        else {
             return false;
         };
         if incident.carried_on {
@@ -47,7 +52,9 @@ impl Failures {
             .0
             .iter()
             .position(|kind| (kind.call, kind.errno) == (action.call, action.errno));
-        let unbroken = same.map(|index| &self.0[index]).filter(|kind| !kind.incident.carried_on);
+        let unbroken = same
+            .map(|index| &self.0[index])
+            .filter(|kind| !kind.incident.carried_on);
         let failing_since = unbroken.map_or(now, |kind| kind.failing_since);
         let replaced = same
             .or((self.0.len() >= MOST_KINDS).then_some(0))
@@ -82,18 +89,22 @@ impl Failures {
         self.0.retain(|kind| !kind.falls_back_to(call));
         // Successes of these two are not traced, so any success stands in.
         let is_untraced = |call| matches!(call, Call::Open | Call::CreateCompChannel);
-        let outlived = (self.0.iter_mut()).filter(|kind| kind.call == call || is_untraced(kind.call));
+        let outlived =
+            (self.0.iter_mut()).filter(|kind| kind.call == call || is_untraced(kind.call));
         outlived.for_each(|kind| kind.incident.carried_on = true);
     }
 
     /// For how many seconds the latest kind of call has failed with no success between.
     pub fn failing_for(&self) -> f64 {
-        self.0.last().map_or(0.0, |kind| kind.incident.last - kind.failing_since)
+        self.0
+            .last()
+            .map_or(0.0, |kind| kind.incident.last - kind.failing_since)
     }
 
     /// Whether the latest failure is of a kind that libraries provoke, and have another way around.
     pub fn may_fall_back(&self) -> bool {
-        let is_tentative = |kind: &Kind| kind.call == Call::ResolveAddress || kind.falls_back_to(Call::RegMr);
+        let is_tentative =
+            |kind: &Kind| kind.call == Call::ResolveAddress || kind.falls_back_to(Call::RegMr);
         self.0.last().is_some_and(is_tentative)
     }
 
@@ -109,10 +120,15 @@ impl Kind {
         let Some(failure) = &self.incident.evidence.failure else {
             return false;
         };
-        let is_on_demand = failure.request.access.is_some_and(|bits| bits & Request::ON_DEMAND != 0);
+        let is_on_demand = failure
+            .request
+            .access
+            .is_some_and(|bits| bits & Request::ON_DEMAND != 0);
         let is_memory = matches!(other, Call::RegMr | Call::DevxUmem);
         // The firmware's "limits exceeded" and "no resources" are never what a library hoped for.
-        let is_unsupported = failure.firmware.is_some_and(|it| !matches!(it.status, 0x8 | 0xf));
+        let is_unsupported = failure
+            .firmware
+            .is_some_and(|it| !matches!(it.status, 0x8 | 0xf));
         match self.call {
             Call::RegDmabufMr | Call::DevxDmabufUmem | Call::RegDmMr => is_memory,
             Call::RegMr if is_on_demand => is_memory,

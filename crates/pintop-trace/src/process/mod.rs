@@ -4,6 +4,7 @@ mod events;
 pub mod failures;
 mod growth;
 mod network;
+mod reuse;
 mod sampling;
 mod series;
 mod stacks;

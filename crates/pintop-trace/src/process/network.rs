@@ -58,7 +58,10 @@ impl Network {
     /// The way that a failed connection asked for.
     pub fn path(&self, action: &Action, device: Option<&str>) -> Path {
         let mut peer = action.peer();
-        if matches!(action.call, Call::ResolveAddress | Call::ResolveRoute | Call::RdmaConnect) {
+        if matches!(
+            action.call,
+            Call::ResolveAddress | Call::ResolveRoute | Call::RdmaConnect
+        ) {
             if peer.address == [0; 16] {
                 let given = self.ids.iter().find(|(id, _)| *id == action.handle);
                 peer = given.map_or(peer, |(_, peer)| *peer);
@@ -70,7 +73,9 @@ impl Network {
             };
         }
         let has_gid = peer.address != [0; 16];
-        let local = device.filter(|_| has_gid).and_then(|device| own_gid(device, peer));
+        let local = device
+            .filter(|_| has_gid)
+            .and_then(|device| own_gid(device, peer));
         Path {
             port: (peer.local_port > 0).then_some(peer.local_port.into()),
             gid_index: has_gid.then_some(peer.gid_index.into()),
@@ -103,21 +108,28 @@ impl Network {
 
 fn port_file(device: &str, peer: Peer, file: &str) -> Option<String> {
     let port = peer.local_port.max(1);
-    Root::live().line(&format!("/sys/class/infiniband/{device}/ports/{port}/{file}"))
+    Root::live().line(&format!(
+        "/sys/class/infiniband/{device}/ports/{port}/{file}"
+    ))
 }
 
 /// The GID from which a connection to that peer starts, if the table has that entry.
 fn own_gid(device: &str, peer: Peer) -> Option<Ipv6Addr> {
     let gid = port_file(device, peer, &format!("gids/{}", peer.gid_index))?;
-    gid.parse().ok().filter(|gid: &Ipv6Addr| !gid.is_unspecified())
+    gid.parse()
+        .ok()
+        .filter(|gid: &Ipv6Addr| !gid.is_unspecified())
 }
 
 /// Whether the peer's address is that of the port itself.
 pub fn is_own_port(device: &str, peer: Peer) -> bool {
-    if peer.address != [0; 16] && own_gid(device, peer).is_some_and(|gid| gid.octets() == peer.address) {
+    if peer.address != [0; 16]
+        && own_gid(device, peer).is_some_and(|gid| gid.octets() == peer.address)
+    {
         return true;
     }
     let lid = port_file(device, peer, "lid");
     let lid = lid.and_then(|lid| u16::from_str_radix(lid.trim_start_matches("0x"), 16).ok());
-    lid.is_some_and(|lid| lid == peer.lid_or_port) && (peer.lid_or_port != 0 || peer.address == [0; 16])
+    lid.is_some_and(|lid| lid == peer.lid_or_port)
+        && (peer.lid_or_port != 0 || peer.address == [0; 16])
 }

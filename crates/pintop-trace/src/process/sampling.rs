@@ -27,7 +27,8 @@ struct Mappings {
 impl Traced {
     /// Returns whether the process's code has changed.
     pub(super) fn read_code(&mut self) -> bool {
-        self.read_mappings(None).is_some_and(|found| found.has_new_code)
+        self.read_mappings(None)
+            .is_some_and(|found| found.has_new_code)
     }
 
     /// One pass that keeps nothing it does not need.
@@ -41,12 +42,14 @@ impl Traced {
         let mut probes = probes.into_iter().peekable();
         let (mut code, mut around, mut maps_device) = (Vec::new(), Vec::new(), false);
         let visit = |mapping: Mapping| {
-            while let Some((address, index)) = probes.next_if(|(address, _)| *address < mapping.end) {
+            while let Some((address, index)) = probes.next_if(|(address, _)| *address < mapping.end)
+            {
                 if address >= mapping.start && sites[index].memory.is_none() {
                     sites[index].memory = Some(mapping.kind());
                 }
             }
-            maps_device |= mapping.name.starts_with("/dev/infiniband/") || mapping.name.starts_with("/dev/char/");
+            maps_device |= mapping.name.starts_with("/dev/infiniband/")
+                || mapping.name.starts_with("/dev/char/");
             let touches = |(start, length): (Address, Bytes)| {
                 mapping.end > start.0 && mapping.start < start.0.saturating_add(length.0.max(1))
             };
@@ -96,7 +99,9 @@ impl Traced {
             || range.is_some()
             || self.ledger.has_closed()
             || now >= self.next_reading + 60.0;
-        let mappings = may_have_changed.then(|| self.read_mappings(range)).flatten();
+        let mappings = may_have_changed
+            .then(|| self.read_mappings(range))
+            .flatten();
         if let Some(Mappings { count, .. }) = mappings {
             let (objects, backlog) = (self.ledger.total(), self.backlog());
             self.next_reading = self.next_reading.max(now - 5.0);

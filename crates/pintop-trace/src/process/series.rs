@@ -23,12 +23,7 @@ pub struct Change {
 pub struct Timeline(Vec<(Series, History)>);
 
 impl Timeline {
-    pub fn sample(
-        &mut self,
-        evidence: &Evidence,
-        seconds: f64,
-        warn_after: f64,
-    ) -> Vec<Change> {
+    pub fn sample(&mut self, evidence: &Evidence, seconds: f64, warn_after: f64) -> Vec<Change> {
         let mut changes = Vec::new();
         for usage in usage(evidence) {
             let Some((series, history)) = self.add(usage, evidence, seconds) else {
@@ -43,7 +38,10 @@ impl Timeline {
                 capacity.and_then(|capacity| history.forecast(capacity.value, warn_after));
             series.warned = series.warned.or(forecast.map(|_| seconds));
             if std::mem::replace(&mut series.forecast, forecast).is_some() != forecast.is_some() {
-                changes.push(Change { cause: usage.cause, forecast });
+                changes.push(Change {
+                    cause: usage.cause,
+                    forecast,
+                });
             }
         }
         changes

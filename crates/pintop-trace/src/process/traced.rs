@@ -16,10 +16,14 @@ use pintop_core::{
 use pintop_record::{Overlap, Peaks, ProcessRecord, Registrations};
 
 use super::{
-    failures::Failures, growth::MappingGrowth, network::Network, series::Timeline, stacks::Stacks,
-    untraced::Untraced,
+    failures::Failures, growth::MappingGrowth, network::Network, reuse::Repeats, series::Timeline,
+    stacks::Stacks, untraced::Untraced,
 };
-use crate::{clock::seconds_per_tick, ledger::Ledger, shared::SharedRing};
+use crate::{
+    clock::{seconds_per_tick, wall_clock},
+    ledger::Ledger,
+    shared::SharedRing,
+};
 
 /// All that a process has registered.
 #[derive(Default)]
@@ -53,6 +57,7 @@ pub struct Traced {
     pub is_unseen: bool,
     /// How many samples in a row have not found our library in the program that it runs now.
     pub samples_without_library: u32,
+    pub(super) repeats: Repeats,
     pub(super) has_lost_events: bool,
     /// An event that was taken from the ring, and that the collector has yet to act on.
     pub(super) pending: Option<Event>,
@@ -86,6 +91,7 @@ impl Traced {
             is_active: true,
             is_unseen: false,
             samples_without_library: 0,
+            repeats: Repeats::default(),
             has_lost_events: false,
             pending: None,
             sampled: Process {
@@ -154,6 +160,7 @@ impl Traced {
         self.has_lost_events = !self.is_whole();
         self.ended.get_or_insert(now);
         self.ledger.forget_objects();
+        self.repeats.forget_ranges();
         self.stacks.forget_walks();
         match self.ring.take() {
             Some(ring) if has_gone => ring.erase(),
@@ -175,15 +182,20 @@ impl Traced {
             process.pinned = Some(Figure::modelled(self.ledger.charged + self.untraced.bytes));
         }
         if !self.is_sample_current || self.ended.is_some() {
-            process.mappings = self.growth.estimate(self.ledger.recent_total, max_map_count);
+            process.mappings = self
+                .growth
+                .estimate(self.ledger.recent_total, max_map_count);
         }
         if !self.is_unseen {
             let counted = |number: u64| match self.is_whole() {
                 true => Figure::measured(number),
                 false => Figure::measured(number).at_least(),
             };
+            let lifetime = self.ended.unwrap_or_else(wall_clock) - self.started;
+            process.reuse = self.repeats.reuse(lifetime, seconds_per_tick());
             process.traced = Some(counted(self.ledger.charged.0).map(Bytes));
-            process.objects = PerObject::from_fn(|object| Some(counted(self.ledger.objects[object])));
+            process.objects =
+                PerObject::from_fn(|object| Some(counted(self.ledger.objects[object])));
         }
         process
     }

@@ -17,7 +17,13 @@ use crate::threads;
 const MOST_OUTPUT: u64 = 4096;
 
 /// It runs beside the job, which does not wait for it.
-pub fn run(flag: &'static str, script: &OsStr, finding: &Finding, audience: &Audience, results: &Sender<Message>) {
+pub fn run(
+    flag: &'static str,
+    script: &OsStr,
+    finding: &Finding,
+    audience: &Audience,
+    results: &Sender<Message>,
+) {
     let mut command = Command::new("/bin/sh");
     command
         .arg("-c")
@@ -32,11 +38,20 @@ pub fn run(flag: &'static str, script: &OsStr, finding: &Finding, audience: &Aud
     // It is started here, since the collector may end before another thread has had its turn.
     let started = start(command);
     let _ = threads::spawn("pintop-hook", move || {
-        let finish = |Started { mut child, mut output }| {
+        let finish = |Started {
+                          mut child,
+                          mut output,
+                      }| {
             let mut printed = Vec::new();
-            output.by_ref().take(MOST_OUTPUT).read_to_end(&mut printed)?;
+            output
+                .by_ref()
+                .take(MOST_OUTPUT)
+                .read_to_end(&mut printed)?;
             io::copy(&mut output, &mut io::sink())?;
-            let (status, mut text) = (child.wait()?, String::from_utf8_lossy(&printed).into_owned());
+            let (status, mut text) = (
+                child.wait()?,
+                String::from_utf8_lossy(&printed).into_owned(),
+            );
             if !status.success() {
                 text += &format!("pintop: the {flag} command ended with {status}\n");
             }

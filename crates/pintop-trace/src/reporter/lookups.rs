@@ -53,10 +53,14 @@ impl Lookups {
         record: &mut Record,
         files: &BTreeMap<Pid, Vec<PathBuf>>,
     ) -> Option<Missing> {
-        let frames = self.symbols.unknown(record.stacks_mut().map(|stack| &*stack));
+        let frames = self
+            .symbols
+            .unknown(record.stacks_mut().map(|stack| &*stack));
         let (mut versions, mut origins) = (Vec::new(), Vec::new());
         for evidence in all_evidence(record) {
-            let Some(pid) = evidence.process.pid else { continue };
+            let Some(pid) = evidence.process.pid else {
+                continue;
+            };
             for stack in &evidence.process.stacks {
                 if !lock(&self.versions).contains_key(&(pid, stack.id)) {
                     versions.push((pid, stack.id, files.get(&pid).cloned().unwrap_or_default()));
@@ -67,17 +71,30 @@ impl Lookups {
             }
         }
         let is_complete = frames.is_empty() && versions.is_empty() && origins.is_empty();
-        (!is_complete).then_some(Missing { rank, number, frames, versions, origins })
+        (!is_complete).then_some(Missing {
+            rank,
+            number,
+            frames,
+            versions,
+            origins,
+        })
     }
 
     /// The record with all that is known by now.
     pub fn complete(&self, mut record: Record) -> Record {
-        record.stacks_mut().for_each(|stack| self.symbols.name(stack));
+        record
+            .stacks_mut()
+            .for_each(|stack| self.symbols.name(stack));
         for evidence in all_evidence(&mut record) {
             evidence.failure.iter_mut().for_each(name_doorbell_call);
-            let Some(pid) = evidence.process.pid else { continue };
+            let Some(pid) = evidence.process.pid else {
+                continue;
+            };
             for stack in &mut evidence.process.stacks {
-                stack.version = lock(&self.versions).get(&(pid, stack.id)).copied().flatten();
+                stack.version = lock(&self.versions)
+                    .get(&(pid, stack.id))
+                    .copied()
+                    .flatten();
             }
             if may_have_met_memlock(evidence) {
                 evidence.process.memlock_origin = lock(&self.origins).get(&pid).cloned().flatten();
@@ -101,7 +118,13 @@ impl Lookups {
             }
             let frames = batch.iter().map(|missing| &missing.frames);
             self.symbols.learn(self.symbols.unknown(frames));
-            for Missing { rank, number, versions, .. } in batch {
+            for Missing {
+                rank,
+                number,
+                versions,
+                ..
+            } in batch
+            {
                 for (pid, id, mut files) in versions {
                     files.sort();
                     let version = *(by_files.entry((id, files)))
@@ -130,7 +153,10 @@ fn name_doorbell_call(failure: &mut Failure) {
     if failure.makes != CallKind::DoorbellPage {
         return;
     }
-    let functions = failure.stack.iter().filter_map(|frame| frame.function.as_deref());
+    let functions = failure
+        .stack
+        .iter()
+        .filter_map(|frame| frame.function.as_deref());
     let is_public = |name: &&str| name.starts_with("ibv_") || name.starts_with("mlx5dv_");
     if let Some(name) = functions.rev().find(is_public) {
         failure.call = name.replace("ibv_cmd_", "ibv_");

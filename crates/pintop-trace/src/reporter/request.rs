@@ -17,11 +17,19 @@ use crate::{process::Change, protocol::CONFIRM, shared::SharedRing};
 pub enum Message {
     Request(Box<Request>),
     /// The lookups for a rank's requests up to this number are done.
-    LookedUp { rank: usize, number: u64 },
+    LookedUp {
+        rank: usize,
+        number: u64,
+    },
     /// The saves up to this number are done, or have failed.
-    Saved { number: u64, result: io::Result<()> },
+    Saved {
+        number: u64,
+        result: io::Result<()>,
+    },
     /// A rank's parent has printed what it was sent.
-    Printed { rank: usize },
+    Printed {
+        rank: usize,
+    },
     /// Closes the socket once everything so far is saved.
     Epilog(Arc<UnixStream>),
     /// What a user's command has printed.
@@ -52,7 +60,9 @@ pub enum Reason {
     },
     Forecast(Change, Box<Evidence>),
     /// The rank has ended; `is_last` if no other is left on the node.
-    End { is_last: bool },
+    End {
+        is_last: bool,
+    },
 }
 
 /// A process that waits inside a call.
@@ -66,7 +76,10 @@ pub struct Waiter {
 /// The way to a rank's stderr.
 #[derive(Clone)]
 pub enum Audience {
-    Parent { socket: Arc<UnixStream>, is_coloured: bool },
+    Parent {
+        socket: Arc<UnixStream>,
+        is_coloured: bool,
+    },
     /// The process prints at its next call.
     Process(Arc<SharedRing>),
     Nobody,
@@ -74,7 +87,13 @@ pub enum Audience {
 
 impl Audience {
     pub fn is_coloured(&self) -> bool {
-        matches!(self, Self::Parent { is_coloured: true, .. })
+        matches!(
+            self,
+            Self::Parent {
+                is_coloured: true,
+                ..
+            }
+        )
     }
 
     /// False if it cannot be told now. It never blocks.

@@ -103,7 +103,12 @@ struct Reporter {
 }
 
 /// `job` is the scheduler's id of the job.
-pub fn start(settings: Settings, job: Option<String>, symbols: Arc<Symbols>, draw: Draw) -> io::Result<Sender<Message>> {
+pub fn start(
+    settings: Settings,
+    job: Option<String>,
+    symbols: Arc<Symbols>,
+    draw: Draw,
+) -> io::Result<Sender<Message>> {
     let (to_self, inbox) = mpsc::channel();
     let ((to_lookups, orders), (to_saver, saves)) = (mpsc::channel(), mpsc::channel());
     let (directory, spooled_as) = (settings.directory(), job.filter(|_| settings.is_spooled));
@@ -116,7 +121,9 @@ pub fn start(settings: Settings, job: Option<String>, symbols: Arc<Symbols>, dra
     let (its_lookups, results) = (lookups.clone(), to_self.clone());
     threads::spawn("pintop-lookup", move || its_lookups.work(&orders, &results))?;
     let results = to_self.clone();
-    threads::spawn("pintop-save", move || saver::work(directory, spooled_as, &saves, &results))?;
+    threads::spawn("pintop-save", move || {
+        saver::work(directory, spooled_as, &saves, &results)
+    })?;
     let reporter = Reporter {
         settings,
         place,
@@ -147,7 +154,9 @@ impl Reporter {
         let mut finish = None;
         loop {
             let next = self.tasks.iter().map(|task| task.deadline).min();
-            let longest = next.map_or(Duration::from_secs(3600), |it| it.saturating_sub(monotonic()));
+            let longest = next.map_or(Duration::from_secs(3600), |it| {
+                it.saturating_sub(monotonic())
+            });
             match inbox.recv_timeout(longest) {
                 Ok(Message::Request(request)) => self.take(*request),
                 Ok(Message::LookedUp { rank, number }) => self.looked_up(rank, number),
@@ -158,7 +167,9 @@ impl Reporter {
                     printing.for_each(|task| task.step = Step::Printed);
                 }
                 Ok(Message::Epilog(socket)) => self.epilogs.push(socket),
-                Ok(Message::HookOutput(audience, text)) => _ = text.is_empty() || audience.tell(&text),
+                Ok(Message::HookOutput(audience, text)) => {
+                    _ = text.is_empty() || audience.tell(&text)
+                }
                 Ok(Message::Finish(done)) => finish = Some(done),
                 Err(_) => {}
             }
@@ -173,9 +184,18 @@ impl Reporter {
     }
 
     fn take(&mut self, request: Request) {
-        let Request { rank, mut record, files, reason, audience, waiter } = request;
+        let Request {
+            rank,
+            mut record,
+            files,
+            reason,
+            audience,
+            waiter,
+        } = request;
         self.last_number += 1;
-        let missing = self.lookups.missing(rank, self.last_number, &mut record, &files);
+        let missing = self
+            .lookups
+            .missing(rank, self.last_number, &mut record, &files);
         // A rank that has ended well and has nothing to say need not wait for the record.
         let is_quiet = matches!(reason, Reason::End { is_last: false })
             && record.header.ending == Some(Ending::Exit(0))
@@ -203,7 +223,14 @@ impl Reporter {
             }
         };
         let step = if is_urgent { step } else { Step::Ready };
-        self.tasks.push(Task { rank, reason, audience, waiter, step, deadline });
+        self.tasks.push(Task {
+            rank,
+            reason,
+            audience,
+            waiter,
+            step,
+            deadline,
+        });
     }
 
     /// Returns the save's number.
@@ -211,7 +238,11 @@ impl Reporter {
         if let Some(record) = self.records.get(&rank) {
             self.last_save += 1;
             let record = self.lookups.complete(record.clone());
-            let _ = self.to_saver.send(Save { number: self.last_save, rank, record });
+            let _ = self.to_saver.send(Save {
+                number: self.last_save,
+                rank,
+                record,
+            });
         }
         self.last_save
     }
@@ -221,7 +252,11 @@ impl Reporter {
         if self.looking_up.get(&rank) == Some(&number) {
             self.looking_up.remove(&rank);
         }
-        for task in self.tasks.iter_mut().filter(|it| it.step == Step::LookingUp(number)) {
+        for task in self
+            .tasks
+            .iter_mut()
+            .filter(|it| it.step == Step::LookingUp(number))
+        {
             task.step = Step::Saving(save);
             task.deadline = task.deadline.min(monotonic() + SAVE_DEADLINE);
         }
@@ -252,7 +287,11 @@ impl Reporter {
                 let must_confirm = self.print(&mut task)
                     && task.waiter.is_some()
                     && matches!(task.audience, Audience::Parent { .. });
-                task.step = if must_confirm { Step::Printing } else { Step::Printed };
+                task.step = if must_confirm {
+                    Step::Printing
+                } else {
+                    Step::Printed
+                };
                 task.deadline = monotonic() + CONFIRM_DEADLINE;
             }
             match task.step {
@@ -262,7 +301,9 @@ impl Reporter {
             }
         }
         let (tasks, looking_up) = (&self.tasks, &self.looking_up);
-        (self.records).retain(|rank, _| looking_up.contains_key(rank) || tasks.iter().any(|it| it.rank == *rank));
+        (self.records).retain(|rank, _| {
+            looking_up.contains_key(rank) || tasks.iter().any(|it| it.rank == *rank)
+        });
     }
 
     /// True if anything was sent.
@@ -277,8 +318,14 @@ impl Reporter {
         }
         let named = || self.lookups.complete(record.clone());
         match &mut task.reason {
-            Reason::Save | Reason::Failure { may_fall_back: true, .. } => {}
-            &mut Reason::Failure { pid, failing_for, .. } => {
+            Reason::Save
+            | Reason::Failure {
+                may_fall_back: true,
+                ..
+            } => {}
+            &mut Reason::Failure {
+                pid, failing_for, ..
+            } => {
                 let record = named();
                 notices.extend(self.speech.failure(task.rank, &record, pid));
                 notices.extend(self.abort_if_hopeless(&record, pid, failing_for));
@@ -293,7 +340,9 @@ impl Reporter {
         let draw = |notice| (self.draw)(notice, &self.place, is_coloured);
         let text: String = notices.iter().map(draw).collect();
         let was_sent = !text.is_empty() && task.audience.tell(&text);
-        notices.iter().for_each(|notice| self.run_hook(notice, &task.audience));
+        notices
+            .iter()
+            .for_each(|notice| self.run_hook(notice, &task.audience));
         was_sent
     }
 
@@ -303,7 +352,10 @@ impl Reporter {
                 hooks::run("--on-warning", script, finding, audience, &self.to_self);
             }
             (Notice::Failed(_, diagnosis), _, Some(script)) => {
-                let error = diagnosis.findings.iter().find(|it| it.severity == Severity::Error);
+                let error = diagnosis
+                    .findings
+                    .iter()
+                    .find(|it| it.severity == Severity::Error);
                 if let Some(error) = error.filter(|it| self.hooked_errors.insert(it.cause)) {
                     hooks::run("--on-error", script, error, audience, &self.to_self);
                 }
@@ -321,12 +373,15 @@ impl Reporter {
         let diagnosis = judge(evidence);
         let best = diagnosis.findings.first()?;
         let is_a_limit = best.cause.rule().is_limit();
-        if (best.severity, best.confidence) != (Severity::Error, Confidence::Confirmed) || !is_a_limit {
+        if (best.severity, best.confidence) != (Severity::Error, Confidence::Confirmed)
+            || !is_a_limit
+        {
             return None;
         }
         let is_first = self.aborted.insert(pid);
         let signal = if is_first { Signal::TERM } else { Signal::KILL };
-        rustix::process::kill_process(rustix::process::Pid::from_raw(pid.0 as i32)?, signal).ok()?;
+        rustix::process::kill_process(rustix::process::Pid::from_raw(pid.0 as i32)?, signal)
+            .ok()?;
         is_first.then(|| {
             Notice::Remark(format!(
                 "--abort-on-error: ending {}, whose calls have failed on {} for {}",
@@ -338,7 +393,12 @@ impl Reporter {
     }
 
     fn release(&mut self, task: Task) {
-        if let Some(Waiter { ring, position, since }) = task.waiter {
+        if let Some(Waiter {
+            ring,
+            position,
+            since,
+        }) = task.waiter
+        {
             let waited = (monotonic() - since).min(Duration::from_nanos(MAX_WAIT));
             let earned = self.waiting_earned.entry(task.rank).or_default();
             *earned = (*earned).max(since) + waited * 20;
@@ -346,7 +406,8 @@ impl Reporter {
             ring.quiet_until.store(quiet_until, Ordering::Relaxed);
             ring.answer(position);
         }
-        if let (Reason::End { .. }, Audience::Parent { socket, .. }) = (task.reason, task.audience) {
+        if let (Reason::End { .. }, Audience::Parent { socket, .. }) = (task.reason, task.audience)
+        {
             let _ = (&*socket).write_all(&[DONE]);
         }
     }

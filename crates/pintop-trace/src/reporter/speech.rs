@@ -41,7 +41,10 @@ pub struct Speech {
 impl Speech {
     /// How long ago each diagnosis of that cause, or with `None` of any, was given.
     fn ages(&self, cause: Option<Cause>) -> Vec<Duration> {
-        let of_cause = self.errors.iter().filter(|said| cause.is_none() || said.cause == cause);
+        let of_cause = self
+            .errors
+            .iter()
+            .filter(|said| cause.is_none() || said.cause == cause);
         of_cause.map(|said| monotonic() - said.when).collect()
     }
 
@@ -63,17 +66,30 @@ impl Speech {
         let ages = self.ages(cause.filter(|_| is_sure));
         // The pause grows only for a process that keeps failing; another's first failure may be the
         // fatal one.
-        let pauses = if incident.last > incident.first { ages.len().min(8) } else { 1 };
+        let pauses = if incident.last > incident.first {
+            ages.len().min(8)
+        } else {
+            1
+        };
         let pause = Duration::from_secs(15 << (2 * pauses));
         if ages.iter().any(|age| *age <= pause) || incident.may_be_a_probe(&diagnosis) {
             return None;
         }
-        self.errors.push(Said { cause, when: monotonic() });
+        self.errors.push(Said {
+            cause,
+            when: monotonic(),
+        });
         self.warned.insert(rank);
         Some(Notice::Failed(Box::new(evidence), diagnosis))
     }
 
-    pub fn forecast(&mut self, rank: usize, record: &Record, change: Change, evidence: Evidence) -> Option<Notice> {
+    pub fn forecast(
+        &mut self,
+        rank: usize,
+        record: &Record,
+        change: Change,
+        evidence: Evidence,
+    ) -> Option<Notice> {
         let Change { cause, forecast } = change;
         // The record has the same process with its frames named and its stacks' versions.
         let mut states = record.processes.iter().map(|process| &process.last);
@@ -89,7 +105,11 @@ impl Speech {
         match (forecast, self.forecasts.get(&cause)) {
             (Some(forecast), None) => {
                 self.forecasts.insert(cause, rank);
-                let finding = judge(judge::Growth { cause, forecast, evidence });
+                let finding = judge(judge::Growth {
+                    cause,
+                    forecast,
+                    evidence,
+                });
                 Some(Notice::Forecast(Box::new(finding)))
             }
             (None, Some(speaker)) if *speaker == rank => {
@@ -110,14 +130,18 @@ impl Speech {
         let is_new = |cause| !self.at_finish.contains(&cause);
         self.warned.contains(&rank)
             || is_under_run && is_first && header.tracing != Tracing::SamplesOnly
-            || is_under_run && judge(record.history()).warnings().any(|it| is_new(it.cause))
+            || is_under_run
+                && judge(record.history())
+                    .warnings()
+                    .any(|it| is_new(it.cause))
     }
 
     pub fn end(&mut self, rank: usize, record: Record) -> Option<Notice> {
         let ending = record.header.ending?;
         if !ending.is_bad() {
             return self.speaks_at_finish(rank, &record).then(|| {
-                self.at_finish.extend(judge(record.history()).warnings().map(|it| it.cause));
+                self.at_finish
+                    .extend(judge(record.history()).warnings().map(|it| it.cause));
                 Notice::Finished {
                     record: Box::new(record),
                     warned: self.warned.contains(&rank),
@@ -134,7 +158,10 @@ impl Speech {
         {
             return None;
         }
-        self.errors.push(Said { cause, when: monotonic() });
+        self.errors.push(Said {
+            cause,
+            when: monotonic(),
+        });
         Some(Notice::Failed(Box::new(event.evidence), event.diagnosis))
     }
 }

@@ -1,6 +1,10 @@
 //! `pintop run`
 
-use std::{ffi::OsString, os::unix::ffi::{OsStrExt, OsStringExt}, path::{Path, PathBuf}};
+use std::{
+    ffi::OsString,
+    os::unix::ffi::{OsStrExt, OsStringExt},
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 use pintop_core::{
@@ -67,8 +71,13 @@ pub fn run(args: Args) -> Result<super::Outcome> {
             .for_each(|line| output::warn(&format!("--fit: {line}")));
     }
 
-    if Path::new(&args.command[0]).file_name().is_some_and(|name| name == "srun") {
-        output::warn("the ranks that srun starts are not traced; write `srun pintop run -- PROGRAM`");
+    if Path::new(&args.command[0])
+        .file_name()
+        .is_some_and(|name| name == "srun")
+    {
+        output::warn(
+            "the ranks that srun starts are not traced; write `srun pintop run -- PROGRAM`",
+        );
     }
 
     let options = parent::Options {

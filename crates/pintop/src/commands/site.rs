@@ -32,10 +32,14 @@ pub fn run(args: Args) -> Result<super::Outcome> {
     match args.task {
         Task::Library { file } => {
             let is_named_well = pintop_abi::link::is_library(file.as_os_str().as_encoded_bytes());
-            anyhow::ensure!(is_named_well, "the library's file name must begin with libpintop");
+            anyhow::ensure!(
+                is_named_well,
+                "the library's file name must begin with libpintop"
+            );
             // Running jobs have the old file mapped, so it is replaced and never overwritten.
             let draft = file.with_extension("new");
-            let written = fs::write(&draft, pintop_trace::library::BYTES).and_then(|()| fs::rename(&draft, &file));
+            let written = fs::write(&draft, pintop_trace::library::BYTES)
+                .and_then(|()| fs::rename(&draft, &file));
             written.with_context(|| format!("cannot write {}", file.display()))?;
         }
         Task::Flush { name } => pintop_trace::await_record(&name),

@@ -16,7 +16,10 @@ use super::findings::{self, BOLD, line};
 
 pub fn notice(notice: &Notice, place: &Place) -> String {
     let report = match place {
-        Place::Directory(path) => Some(format!("pintop report {}", shell_word(&path.to_string_lossy()))),
+        Place::Directory(path) => Some(format!(
+            "pintop report {}",
+            shell_word(&path.to_string_lossy())
+        )),
         Place::Spool(job) => Some(format!("pintop report --job {}", shell_word(job))),
         Place::Nowhere => None,
     };

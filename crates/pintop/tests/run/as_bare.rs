@@ -12,7 +12,10 @@ fn shell(job: &Job, script: &str) -> Output {
         .args(["-s", "KILL", "60", "bash", "-c", script])
         .current_dir(job.0.path())
         .env_clear()
-        .envs([("PATH", std::env::var("PATH").unwrap()), ("COMMANDS", commands())])
+        .envs([
+            ("PATH", std::env::var("PATH").unwrap()),
+            ("COMMANDS", commands()),
+        ])
         .env("STAND_IN", stand_in())
         .output()
         .unwrap()
@@ -23,8 +26,15 @@ fn same_as_bare(script: &str) -> (Job, Output) {
     let bare = shell(&Job::new(), &script.replace("RUN", ""));
     assert!(bare.status.success() && !bare.stdout.is_empty(), "{bare:?}");
     let job = Job::new();
-    let traced = shell(&job, &script.replace("RUN", &format!("{PINTOP} run --out records --")));
-    assert_eq!((traced.status, stdout(&traced)), (bare.status, stdout(&bare)), "{traced:?}");
+    let traced = shell(
+        &job,
+        &script.replace("RUN", &format!("{PINTOP} run --out records --")),
+    );
+    assert_eq!(
+        (traced.status, stdout(&traced)),
+        (bare.status, stdout(&bare)),
+        "{traced:?}"
+    );
     assert!(!stderr(&traced).contains("ld.so"), "{traced:?}");
     (job, traced)
 }
@@ -32,24 +42,38 @@ fn same_as_bare(script: &str) -> (Job, Output) {
 #[test]
 fn a_pipe_ends_when_the_command_closes_it() {
     same_as_bare("mkfifo f; RUN sh -c 'echo a; exec >&-; read x <f' | { cat; echo b >f; }");
-    same_as_bare("mkfifo f; RUN sh -c 'echo a; exec >&- 2>&-; read x <f' 2>&1 | { cat; echo b >f; }");
+    same_as_bare(
+        "mkfifo f; RUN sh -c 'echo a; exec >&- 2>&-; read x <f' 2>&1 | { cat; echo b >f; }",
+    );
     same_as_bare("mkfifo f; { yes; echo b >f; } | RUN sh -c 'exec <&-; read x <f; echo $x'");
-    same_as_bare("mkfifo f; RUN sh -c 'echo a >&7; exec 7>&-; read x <f' 7>&1 >/dev/null | { cat; echo b >f; }");
+    same_as_bare(
+        "mkfifo f; RUN sh -c 'echo a >&7; exec 7>&-; read x <f' 7>&1 >/dev/null | { cat; echo b >f; }",
+    );
 }
 
 #[test]
 fn a_tight_limit_on_address_space_costs_at_most_the_tracing() {
     // From the least under which this build of pintop can start at all.
-    let starts = |kib: &u32| shell(&Job::new(), &format!("ulimit -v {kib}; {PINTOP} run --help")).status.success();
+    let starts = |kib: &u32| {
+        shell(
+            &Job::new(),
+            &format!("ulimit -v {kib}; {PINTOP} run --help"),
+        )
+        .status
+        .success()
+    };
     let least = (10_000..200_000).step_by(2000).find(starts).unwrap();
     for kib in [least + 1000, least + 6000, least + 12_000] {
-        same_as_bare(&format!("ulimit -v {kib}; LD_PRELOAD=$STAND_IN RUN $COMMANDS hold 20000 >/dev/null; echo $?"));
+        same_as_bare(&format!(
+            "ulimit -v {kib}; LD_PRELOAD=$STAND_IN RUN $COMMANDS hold 20000 >/dev/null; echo $?"
+        ));
     }
 }
 
 #[test]
 fn a_seccomp_filter_that_kills_on_process_vm_readv_changes_nothing_and_call_sites_are_kept() {
-    let (job, _) = same_as_bare("SECCOMP=1 LD_PRELOAD=$STAND_IN RUN $COMMANDS pairs 3 >/dev/null; echo $?");
+    let (job, _) =
+        same_as_bare("SECCOMP=1 LD_PRELOAD=$STAND_IN RUN $COMMANDS pairs 3 >/dev/null; echo $?");
     assert!(job.report()["sites"].to_string().contains("\"pairs\""));
 }
 
@@ -61,7 +85,9 @@ fn the_verbs_ioctl_with_a_bad_pointer_on_another_descriptor_gives_its_own_error(
 #[test]
 fn a_command_that_stops_itself_gives_an_interactive_shell_its_prompt_back() {
     for signal in ["TSTP", "STOP"] {
-        let job = format!("RUN sh -c 'kill -{signal} \\$\\$; echo resumed'; echo stopped; fg; echo status \\$?");
+        let job = format!(
+            "RUN sh -c 'kill -{signal} \\$\\$; echo resumed'; echo stopped; fg; echo status \\$?"
+        );
         let (_, traced) = same_as_bare(&format!(
             "echo \"set -m; {job}\" >job; script -qec 'bash job' /dev/null </dev/null | grep -E '^(stopped|resumed|status)'"
         ));
@@ -71,9 +97,7 @@ fn a_command_that_stops_itself_gives_an_interactive_shell_its_prompt_back() {
 
 #[test]
 fn a_process_that_outlives_the_command_starts_programs_without_a_word_from_the_loader() {
-    same_as_bare(
-        "mkfifo f; { RUN sh -c '(read x <f; /bin/echo late) &'; echo >f; } | cat",
-    );
+    same_as_bare("mkfifo f; { RUN sh -c '(read x <f; /bin/echo late) &'; echo >f; } | cat");
 }
 
 #[test]
@@ -95,7 +119,11 @@ fn a_wrapper_that_sets_or_clears_the_environment_does_not_end_the_tracing() {
         let (job, _) = same_as_bare(&format!(
             "cp $(which env) mpirun; RUN {wrapper} $COMMANDS hold 5 >/dev/null; echo $?"
         ));
-        assert_eq!(job.report()["processes"][0]["peak_mr_count"], 5, "{wrapper}");
+        assert_eq!(
+            job.report()["processes"][0]["peak_mr_count"],
+            5,
+            "{wrapper}"
+        );
     }
 }
 
@@ -104,7 +132,9 @@ fn a_forked_child_is_counted_apart_from_its_parent() {
     let (job, _) = same_as_bare("LD_PRELOAD=$STAND_IN RUN $COMMANDS forked 4 >/dev/null; echo $?");
     let report = job.report();
     let processes = report["processes"].as_array().unwrap().iter();
-    let mut counts: Vec<_> = processes.map(|it| it["peak_mr_count"].as_u64().unwrap()).collect();
+    let mut counts: Vec<_> = processes
+        .map(|it| it["peak_mr_count"].as_u64().unwrap())
+        .collect();
     counts.sort_unstable();
     assert_eq!(counts, [1, 4]);
 }
@@ -119,15 +149,24 @@ fn ranks_that_run_together_share_one_file_and_one_diagnosis() {
          done
          until test \"$(cat ready 2>/dev/null | wc -l)\" = 6; do sleep .05; done; seq 6 >&9; wait"
     ));
-    assert_eq!(stderr(&output).matches("error[max-qp]").count(), 1, "{output:?}");
-    eventually("all ranks", || job.report()["processes"].as_array().unwrap().len() == 6);
+    assert_eq!(
+        stderr(&output).matches("error[max-qp]").count(),
+        1,
+        "{output:?}"
+    );
+    eventually("all ranks", || {
+        job.report()["processes"].as_array().unwrap().len() == 6
+    });
     assert_eq!(job.record_files().len(), 1);
 }
 
 #[test]
 fn the_directory_may_be_named_after_the_job_and_the_user() {
     let job = Job::new();
-    let output = shell(&job, &format!("SLURM_JOB_ID=77 {PINTOP} run --out '%u/%j-%%j-%x' -- true; ls $(id -un)"));
+    let output = shell(
+        &job,
+        &format!("SLURM_JOB_ID=77 {PINTOP} run --out '%u/%j-%%j-%x' -- true; ls $(id -un)"),
+    );
     assert_eq!(stdout(&output), "77-%j-%x\n");
     assert_eq!(fs::read_dir(job.0.path()).unwrap().count(), 1);
 }

@@ -62,10 +62,16 @@ fn a_dmabuf_that_the_driver_refuses_is_gpu_memory() {
 fn what_a_library_tries_and_falls_back_from_is_no_finding_however_the_job_ends() {
     for status in ["0", "1"] {
         let job = Job::new();
-        let output = job.run_on_stand_in(&[&commands(), "fall-back", status]).output().unwrap();
+        let output = job
+            .run_on_stand_in(&[&commands(), "fall-back", status])
+            .output()
+            .unwrap();
         assert_eq!(stderr(&output).matches("pintop: ").count(), 1, "{output:?}");
         let report = job.report();
-        assert_eq!((&report["findings"], &report["first_failure"]), (&json!([]), &json!(null)));
+        assert_eq!(
+            (&report["findings"], &report["first_failure"]),
+            (&json!([]), &json!(null))
+        );
     }
 }
 
@@ -73,12 +79,32 @@ fn what_a_library_tries_and_falls_back_from_is_no_finding_however_the_job_ends()
 fn a_rank_that_retries_for_ever_is_ended_only_on_request_and_the_hook_runs_once() {
     let job = Job::new();
     let hook = "echo $PINTOP_CAUSE >>causes";
-    let flags = ["run", "--out", "records", "--abort-on-error", "--on-error", hook, "--"];
+    let flags = [
+        "run",
+        "--out",
+        "records",
+        "--abort-on-error",
+        "--on-error",
+        hook,
+        "--",
+    ];
     let mut command = job.pintop(&[&flags[..], &[&commands(), "endless"]].concat());
-    let output = command.env("LD_PRELOAD", crate::stand_in()).output().unwrap();
-    assert_eq!(std::os::unix::process::ExitStatusExt::signal(&output.status), Some(15));
-    assert!(stderr(&output).contains("--abort-on-error: ending"), "{output:?}");
-    assert_eq!(std::fs::read_to_string(job.0.path().join("causes")).unwrap(), "max-qp\n");
+    let output = command
+        .env("LD_PRELOAD", crate::stand_in())
+        .output()
+        .unwrap();
+    assert_eq!(
+        std::os::unix::process::ExitStatusExt::signal(&output.status),
+        Some(15)
+    );
+    assert!(
+        stderr(&output).contains("--abort-on-error: ending"),
+        "{output:?}"
+    );
+    assert_eq!(
+        std::fs::read_to_string(job.0.path().join("causes")).unwrap(),
+        "max-qp\n"
+    );
     assert_eq!(job.report()["findings"][0]["cause"], "max-qp");
 }
 

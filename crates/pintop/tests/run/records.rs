@@ -94,7 +94,8 @@ fn a_record_holds_no_arguments_or_foreign_variables_and_opens_when_cut_off_anywh
         match NodeRecord::parse(&text[..cut]) {
             Ok(part) => {
                 assert!(
-                    part.ranks.iter().all(|rank| rank.is_cut_off) && (cut < ends[2] || part.ranks[0].incidents == whole.ranks[0].incidents),
+                    part.ranks.iter().all(|rank| rank.is_cut_off)
+                        && (cut < ends[2] || part.ranks[0].incidents == whole.ranks[0].incidents),
                     "{cut}"
                 )
             }
@@ -114,7 +115,7 @@ fn damaged_cut_off_foreign_and_newer_files_are_named_and_the_rest_is_reported() 
     let changes: [fn(String) -> String; 3] = [
         |text| text.replace("\"version\":2", "\"version\":99"),
         |text| text.replace("\"peaks\":", "\"peaks\"#"),
-        |text| text[..text.len() - 5].into(),
+        |text| text[..text.find("\n{\"points\"").unwrap() + 3].into(),
     ];
     for (file, change) in job.record_files().iter().zip(changes) {
         fs::write(file, change(fs::read_to_string(file).unwrap())).unwrap();

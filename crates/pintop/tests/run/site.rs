@@ -20,7 +20,9 @@ impl Site {
         let (library, spool) = (site.path("libpintop.so"), site.path("spool"));
         let written = site.0.pintop(&["site", "library", &library]).status();
         assert!(written.unwrap().success());
-        let prolog = PROLOG.replace("/usr/bin/pintop", PINTOP).replace("/usr/lib/pintop/libpintop.so", &library);
+        let prolog = PROLOG
+            .replace("/usr/bin/pintop", PINTOP)
+            .replace("/usr/lib/pintop/libpintop.so", &library);
         fs::write(site.path("prolog"), prolog).unwrap();
         fs::create_dir(&spool).unwrap();
         fs::set_permissions(&spool, fs::Permissions::from_mode(0o1777)).unwrap();
@@ -36,8 +38,14 @@ impl Site {
         // The node's name keeps the collectors of these tests apart.
         let node = self.0.0.path().file_name().unwrap();
         (command.current_dir(self.0.0.path()).env_clear())
-            .envs([("PATH", std::env::var("PATH").unwrap()), ("COMMANDS", commands())])
-            .envs([("PINTOP_SPOOL", self.path("spool")), ("SLURM_JOB_ID", "42".into())])
+            .envs([
+                ("PATH", std::env::var("PATH").unwrap()),
+                ("COMMANDS", commands()),
+            ])
+            .envs([
+                ("PINTOP_SPOOL", self.path("spool")),
+                ("SLURM_JOB_ID", "42".into()),
+            ])
             .env("SLURMD_NODENAME", node)
             .env("LD_PRELOAD", stand_in());
         command
@@ -45,12 +53,25 @@ impl Site {
 
     fn task(&self, script: &str) -> Output {
         let added = stdout(&self.command("sh").arg("prolog").output().unwrap());
-        let variables = added.lines().map(|line| line.strip_prefix("export ").unwrap().split_once('=').unwrap());
-        self.command("sh").args(["-c", script]).envs(variables).output().unwrap()
+        let variables = added.lines().map(|line| {
+            line.strip_prefix("export ")
+                .unwrap()
+                .split_once('=')
+                .unwrap()
+        });
+        self.command("sh")
+            .args(["-c", script])
+            .envs(variables)
+            .output()
+            .unwrap()
     }
 
     fn report(&self) -> Value {
-        let output = self.command(PINTOP).args(["report", "--job", "42", "--json"]).output().unwrap();
+        let output = self
+            .command(PINTOP)
+            .args(["report", "--job", "42", "--json"])
+            .output()
+            .unwrap();
         serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"))
     }
 
@@ -63,9 +84,16 @@ impl Site {
 fn a_job_without_rdma_or_one_that_opts_out_leaves_nothing() {
     let site = Site::new();
     let output = site.task("ls / >/dev/null; PINTOP=off $COMMANDS firmware-limit; exit 3");
-    assert_eq!((output.status.code(), stderr(&output).as_str()), (Some(3), ""));
+    assert_eq!(
+        (output.status.code(), stderr(&output).as_str()),
+        (Some(3), "")
+    );
     assert!(site.is_spool_empty());
-    let opted_out = site.command("sh").arg("prolog").env("PINTOP", "off").output();
+    let opted_out = site
+        .command("sh")
+        .arg("prolog")
+        .env("PINTOP", "off")
+        .output();
     assert_eq!(stdout(&opted_out.unwrap()), "");
 }
 
@@ -73,7 +101,10 @@ fn a_job_without_rdma_or_one_that_opts_out_leaves_nothing() {
 fn a_healthy_job_prints_nothing_and_is_on_record() {
     let site = Site::new();
     let output = site.task("$COMMANDS forked 4");
-    assert_eq!((output.status.code(), stderr(&output).as_str()), (Some(0), ""));
+    assert_eq!(
+        (output.status.code(), stderr(&output).as_str()),
+        (Some(0), "")
+    );
     let report = site.report();
     assert_eq!(report["state"], "finished");
     assert_eq!(report["processes"].as_array().unwrap().len(), 2);
@@ -90,7 +121,8 @@ fn a_failing_job_gets_its_diagnosis_in_its_own_output_and_later_by_its_id() {
 
 #[test]
 fn a_diagnosis_that_nobody_reads_does_not_kill_the_job() {
-    let output = Site::new().task("{ sleep .2; $COMMANDS firmware-limit; echo $? >&3; } 3>&2 2>&1 | true");
+    let output =
+        Site::new().task("{ sleep .2; $COMMANDS firmware-limit; echo $? >&3; } 3>&2 2>&1 | true");
     assert_eq!(stderr(&output), "1\n");
 }
 
@@ -100,6 +132,9 @@ fn pintop_run_inside_such_a_job_traces_once_and_the_site_keeps_the_record_too() 
     site.task(&format!("{PINTOP} run --out records -- $COMMANDS hold 5"));
     for report in [site.0.report(), site.report()] {
         let processes = report["processes"].as_array().unwrap();
-        assert_eq!((processes.len(), &processes[0]["peak_mr_count"]), (1, &5.into()));
+        assert_eq!(
+            (processes.len(), &processes[0]["peak_mr_count"]),
+            (1, &5.into())
+        );
     }
 }

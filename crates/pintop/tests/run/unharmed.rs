@@ -189,7 +189,10 @@ fn killing_or_stopping_the_collector_at_any_moment_never_changes_how_a_job_ends(
         for round in 0..8 {
             scope.spawn(move || {
                 let job = Job::new();
-                let script = format!("read go; {0} threads 300; {0} retries 50; exit 7", commands());
+                let script = format!(
+                    "read go; {0} threads 300; {0} retries 50; exit 7",
+                    commands()
+                );
                 let mut running = Running::start(job.run_on_stand_in(&["sh", "-c", &script]));
                 let collector = collector_of(&job);
                 running.proceed();
@@ -200,7 +203,10 @@ fn killing_or_stopping_the_collector_at_any_moment_never_changes_how_a_job_ends(
                 if stops {
                     let _ = kill_process(collector, Signal::CONT);
                 }
-                assert_eq!((status.code(), running.lines.by_ref().count()), (Some(7), 2));
+                assert_eq!(
+                    (status.code(), running.lines.by_ref().count()),
+                    (Some(7), 2)
+                );
             });
         }
     });
@@ -384,7 +390,8 @@ fn children_are_followed_through_shells_closed_descriptors_and_another_pintop() 
 #[test]
 fn the_library_is_the_users_own_and_needs_no_versioned_symbol() {
     let job = Job::new();
-    let script = "library=${LD_PRELOAD%%:*}; cp $library copy.so; test $(stat -c %a ${library%/*}) = 700";
+    let script =
+        "library=${LD_PRELOAD%%:*}; cp $library copy.so; test $(stat -c %a ${library%/*}) = 700";
     assert!(
         job.run(&["sh", "-c", script])
             .output()

@@ -3,7 +3,6 @@
 
 use std::{
     fs,
-    path::Path,
     time::{Duration, Instant},
 };
 
@@ -174,7 +173,10 @@ fn run() {
                 record: Box::new(record),
                 warned: false,
             },
-            _ => { let event = pintop_core::judge(record.history()).best().unwrap().clone(); Notice::Failed(Box::new(event.evidence), event.diagnosis) }
+            _ => {
+                let event = pintop_core::judge(record.history()).best().unwrap().clone();
+                Notice::Failed(Box::new(event.evidence), event.diagnosis)
+            }
         };
         let text = views::notice::notice(&notice, &pintop_trace::Place::Directory(name.into()));
         compare_text(&format!("run_{}", name.replace('-', "_")), &text);

@@ -41,11 +41,15 @@ fn commands(records: Option<&Path>, what: &str, count: u64) -> Command {
 fn files_in(directory: &Path) -> Vec<std::path::PathBuf> {
     let entries = fs::read_dir(directory).into_iter().flatten();
     let paths = entries.map(|entry| entry.unwrap().path());
-    paths.filter(|path| path.extension().is_some_and(|end| end == "pintop")).collect()
+    paths
+        .filter(|path| path.extension().is_some_and(|end| end == "pintop"))
+        .collect()
 }
 
 fn collector_of(records: &Path) -> Pid {
-    pintop_record::NodeRecord::load(&files_in(records)[0]).unwrap().collector
+    pintop_record::NodeRecord::load(&files_in(records)[0])
+        .unwrap()
+        .collector
 }
 
 /// A process's share of the memory that it maps, or of those mappings whose names hold `named`.
@@ -65,10 +69,30 @@ fn proportional_size(pid: Pid, named: &str) -> Bytes {
 pub fn full_node() {
     const RANKS: usize = 128;
     let (root, scratch) = (Root::live(), tempfile::tempdir().unwrap());
-    let (records, stand_in) = (scratch.path().join("records"), std::env::current_exe().unwrap().with_file_name("stand-in.so"));
+    let (records, stand_in) = (
+        scratch.path().join("records"),
+        std::env::current_exe()
+            .unwrap()
+            .with_file_name("stand-in.so"),
+    );
     let mut mpirun = Command::new("mpirun")
-        .args(["--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", &RANKS.to_string()])
-        .args(["-x", &format!("LD_PRELOAD={}", stand_in.display()), "-x", "REST=1", "pintop", "run", "--out"])
+        .args([
+            "--allow-run-as-root",
+            "--oversubscribe",
+            "--bind-to",
+            "none",
+            "-n",
+            &RANKS.to_string(),
+        ])
+        .args([
+            "-x",
+            &format!("LD_PRELOAD={}", stand_in.display()),
+            "-x",
+            "REST=1",
+            "pintop",
+            "run",
+            "--out",
+        ])
         .arg(&records)
         .args(["--", "commands", "hold", "200"])
         .stdin(Stdio::null())
@@ -76,24 +100,58 @@ pub fn full_node() {
         .stderr(Stdio::null())
         .spawn()
         .unwrap();
-    assert_eq!(BufReader::new(mpirun.stdout.as_mut().unwrap()).lines().take(RANKS).count(), RANKS);
+    assert_eq!(
+        BufReader::new(mpirun.stdout.as_mut().unwrap())
+            .lines()
+            .take(RANKS)
+            .count(),
+        RANKS
+    );
     sleep(Duration::from_secs(10));
     let children_of = |parent: Pid| -> Vec<Pid> {
-        let is_child = |pid: &Pid| root.process(*pid).status().is_ok_and(|it| it.parent == parent);
+        let is_child = |pid: &Pid| {
+            root.process(*pid)
+                .status()
+                .is_ok_and(|it| it.parent == parent)
+        };
         root.pids().into_iter().filter(is_child).collect()
     };
     let parents = children_of(Pid(mpirun.id()));
     let is_rank = |pid: &Pid| root.process(*pid).status().unwrap().name == "commands";
-    let (ranks, witnesses): (Vec<Pid>, Vec<Pid>) = parents.iter().flat_map(|it| children_of(*it)).partition(is_rank);
+    let (ranks, witnesses): (Vec<Pid>, Vec<Pid>) = parents
+        .iter()
+        .flat_map(|it| children_of(*it))
+        .partition(is_rank);
     let ours = [parents, witnesses, vec![collector_of(&records)]].concat();
-    let tasks: usize = ours.iter().map(|pid| root.names(&root.process(*pid).file("task")).len()).sum();
+    let tasks: usize = ours
+        .iter()
+        .map(|pid| root.names(&root.process(*pid).file("task")).len())
+        .sum();
     let in_ranks = ranks.iter().map(|pid| proportional_size(*pid, "pintop"));
-    let memory: Bytes = ours.iter().map(|pid| proportional_size(*pid, "")).chain(in_ranks).sum();
+    let memory: Bytes = ours
+        .iter()
+        .map(|pid| proportional_size(*pid, ""))
+        .chain(in_ranks)
+        .sum();
     let files = files_in(&records).len();
-    row("A node with 128 ranks: tasks added", tasks, "136", tasks <= RANKS + 8);
+    row(
+        "A node with 128 ranks: tasks added",
+        tasks,
+        "136",
+        tasks <= RANKS + 8,
+    );
     row("A node with 128 ranks: files", files, "1", files == 1);
-    row("A node with 128 ranks: memory added (PSS)", memory, "40 MB", memory.0 <= 40_000_000);
-    rustix::process::kill_process(rustix::process::Pid::from_child(&mpirun), rustix::process::Signal::TERM).unwrap();
+    row(
+        "A node with 128 ranks: memory added (PSS)",
+        memory,
+        "40 MB",
+        memory.0 <= 40_000_000,
+    );
+    rustix::process::kill_process(
+        rustix::process::Pid::from_child(&mpirun),
+        rustix::process::Signal::TERM,
+    )
+    .unwrap();
     mpirun.wait().unwrap();
 }
 
@@ -109,10 +167,16 @@ pub fn start_up() {
             command.env("LD_PRELOAD", &library);
         }
         command.env("PINTOP_COLLECTOR", "bench /usr/bin/pintop");
-        seconds(|| (0..STARTS).for_each(|_| assert!(command.status().unwrap().success()))) * 1000.0 / f64::from(STARTS)
+        seconds(|| (0..STARTS).for_each(|_| assert!(command.status().unwrap().success()))) * 1000.0
+            / f64::from(STARTS)
     };
     let added: Spread = (0..7).map(|_| each(true) - each(false)).collect();
-    row("Site mode: ms added to the start of a process that uses no RDMA", format!("{added:.2}"), "0.5", added.median < 0.5);
+    row(
+        "Site mode: ms added to the start of a process that uses no RDMA",
+        format!("{added:.2}"),
+        "0.5",
+        added.median < 0.5,
+    );
 }
 
 pub fn host() {

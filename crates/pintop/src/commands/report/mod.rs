@@ -113,7 +113,11 @@ pub fn run(args: Args) -> Result<Outcome> {
 fn is_pintop(pid: Pid) -> Option<bool> {
     let root = Root::live();
     match root.process(pid).arguments() {
-        Ok(words) => Some(words.get(1).is_some_and(|word| word == "run" || word == "collect")),
+        Ok(words) => Some(
+            words
+                .get(1)
+                .is_some_and(|word| word == "run" || word == "collect"),
+        ),
         // Under hidepid, another user's process is there and cannot be read.
         Err(_) => (!process::exists(&root, pid)).then_some(false),
     }
