@@ -3,6 +3,12 @@
 use pintop_lab::Scratch;
 use serde_json::{Value, json};
 
+/// The guest starts without random addresses, which unwinding and the library must not rely on.
+fn randomised(lab: Scratch) -> Scratch {
+    std::fs::write("/proc/sys/kernel/randomize_va_space", "2").unwrap();
+    lab
+}
+
 fn report(lab: &Scratch) -> Value {
     lab.run("pintop report out --json").json()
 }
@@ -10,7 +16,7 @@ fn report(lab: &Scratch) -> Value {
 #[test]
 fn counts_and_bytes_equal_the_kernels_in_every_encoding_on_both_kernels() {
     for preload in ["", "/run/lab/bin/no-ioctl.so"] {
-        let lab = Scratch::new();
+        let lab = randomised(Scratch::new());
         let kernel = lab.ok(&format!(
             "mkfifo in; rdma -j resource >before
              as env LD_PRELOAD={preload} pintop run --out out -- census <in >pid & exec 9>in; await 'test -s pid'
@@ -40,7 +46,7 @@ fn healthy_mpi_jobs_print_one_line_and_have_no_finding() {
         ("intel", "IMB-MPI1 alltoallv -msglog 0:4 -iter 2"),
     ];
     for (mpi, job) in jobs {
-        let lab = Scratch::new();
+        let lab = randomised(Scratch::new());
         let ran = lab.run(&format!(
             "[ -z '{mpi}' ] || use_mpi {mpi}; as mpirun -n 2 pintop run --out out -- {job}"
         ));
@@ -67,14 +73,14 @@ fn healthy_mpi_jobs_print_one_line_and_have_no_finding() {
 
 #[test]
 fn an_address_sanitizer_binary_runs_and_is_traced() {
-    let lab = Scratch::new();
+    let lab = randomised(Scratch::new());
     lab.ok("as pintop run --out out -- exhaust-asan regions 50");
     assert_eq!(report(&lab)["processes"][0]["peak_mr_count"], 50);
 }
 
 #[test]
 fn a_static_binary_gets_samples_only_and_is_told_so() {
-    let lab = Scratch::new();
+    let lab = randomised(Scratch::new());
     let ran = lab.run("as pintop run --out out -- signals-static done");
     assert!(ran.status == 0 && ran.stdout.contains("done") && ran.stderr.contains("samples only"));
     assert_eq!(report(&lab)["processes"][0]["peak_mr_count"], json!(null));
@@ -92,7 +98,7 @@ fn a_full_disk_an_unwritable_directory_and_noexec_temporary_space_cost_one_warni
             0,
         ),
     ] {
-        let lab = Scratch::new();
+        let lab = randomised(Scratch::new());
         let job = "ulimit -l 1024; setpriv --reuid tester --regid tester --clear-groups pintop run --out out -- exhaust regions 100 128";
         let ran = lab.run(&format!("unshare -m bash -c '{setup}; {job}'"));
         assert_eq!(
@@ -109,7 +115,7 @@ fn a_full_disk_an_unwritable_directory_and_noexec_temporary_space_cost_one_warni
 
 #[test]
 fn a_collector_starved_on_the_ranks_own_core_loses_no_object_or_says_so() {
-    let lab = Scratch::new();
+    let lab = randomised(Scratch::new());
     lab.ok("mkfifo in
             as taskset -c 0 pintop run --out out -- sh -c 'read go; exec exhaust one-buffer 30000' <in & exec 9>in
             collector=$(collector_of out); chrt -a -i -p 0 $collector; echo >&9; wait $!
@@ -123,7 +129,7 @@ fn a_collector_starved_on_the_ranks_own_core_loses_no_object_or_says_so() {
 
 #[test]
 fn a_reading_taken_after_the_rank_has_released_its_regions_rules_nothing_out() {
-    let lab = Scratch::new();
+    let lab = randomised(Scratch::new());
     lab.ok("ulimit -l 1024
             as env HOLD=1 pintop run --out out -- exhaust flush-later 1 128 >said 2>errors &
             await 'grep -q opened said'; collector=$(collector_of out); kill -STOP $collector; touch go
@@ -137,7 +143,7 @@ fn a_reading_taken_after_the_rank_has_released_its_regions_rules_nothing_out() {
 
 #[test]
 fn a_job_runs_however_few_tasks_its_cgroup_has_left() {
-    let lab = Scratch::new();
+    let lab = randomised(Scratch::new());
     for most in 1..=8 {
         let ran = lab.run(&format!(
             "in_cgroup pids.max {most}; exec pintop run --out out -- sh -c 'exit 7'"
@@ -148,7 +154,7 @@ fn a_job_runs_however_few_tasks_its_cgroup_has_left() {
 
 #[test]
 fn a_job_that_needs_every_task_of_its_ulimit_still_gets_them() {
-    let lab = Scratch::new();
+    let lab = randomised(Scratch::new());
     let job = "sh -c 'for n in 1 2 3 4 5 6 7; do sleep 2 & done; wait; echo all'";
     for wrapper in ["", "pintop run --out out --"] {
         let user = "setpriv --reuid 4243 --regid 4243 --clear-groups";
@@ -161,7 +167,7 @@ fn a_job_that_needs_every_task_of_its_ulimit_still_gets_them() {
 
 #[test]
 fn a_process_that_escapes_the_tracer_is_sampled_and_said_to_be() {
-    let lab = Scratch::new();
+    let lab = randomised(Scratch::new());
     lab.ok("as env HOLD=1 pintop run --out out -- sh -c 'PINTOP_COLLECTOR= exhaust regions 10 128; true' >said 2>errors &
             await 'grep -q \"samples only\" errors'; await 'pintop report out --json | grep -q 1310720'");
     assert_eq!(report(&lab)["processes"][0]["peak_mr_count"], json!(null));
@@ -169,7 +175,7 @@ fn a_process_that_escapes_the_tracer_is_sampled_and_said_to_be() {
 
 #[test]
 fn devx_objects_are_counted_as_the_firmware_counts_them() {
-    let lab = Scratch::on("mlx5");
+    let lab = randomised(Scratch::on("mlx5"));
     let before = lab.firmware("held")["mlx5_0"].clone();
     lab.ok("(as mpirun -n 2 pintop run --out out -- resting) >log 2>&1 & await 'test -e resting.0 -a -e resting.1'");
     let during = lab.firmware("held")["mlx5_0"].clone();
@@ -198,7 +204,7 @@ fn devx_objects_are_counted_as_the_firmware_counts_them() {
 
 #[test]
 fn another_user_can_reach_neither_the_library_nor_its_directory() {
-    let lab = Scratch::new();
+    let lab = randomised(Scratch::new());
     lab.ok("other() { setpriv --reuid 65534 --regid 65534 --clear-groups \"$@\"; }
             rm -rf /dev/shm/pintop-4242; other mkdir -m 777 /dev/shm/pintop-4242; trap 'rm -rf /dev/shm/pintop-4242' EXIT
             as env HOLD=1 pintop run --out out -- sh -c 'echo $LD_PRELOAD; exec exhaust regions 40' >said & await 'grep -q holding said'
@@ -207,7 +213,7 @@ fn another_user_can_reach_neither_the_library_nor_its_directory() {
 
 #[test]
 fn one_collector_reads_the_devices_for_the_whole_node() {
-    let lab = Scratch::new();
+    let lab = randomised(Scratch::new());
     let sockets = lab.ok(
         "for rank in $(seq 0 7); do as env HOLD=1 PMI_RANK=$rank PMI_SIZE=8 pintop run --warn-after 8 --out out -- exhaust regions 9 >>said & done
          await 'test $(grep -c holding said) = 8'
@@ -225,13 +231,13 @@ fn one_collector_reads_the_devices_for_the_whole_node() {
 
 #[test]
 fn a_process_in_a_pid_namespace_is_not_taken_for_the_hosts_process_of_that_number() {
-    let ran = Scratch::new().run("ulimit -l 1024; pintop run --out out -- unshare -pf setpriv --bounding-set -ipc_lock exhaust regions 100 128");
+    let ran = randomised(Scratch::new()).run("ulimit -l 1024; pintop run --out out -- unshare -pf setpriv --bounding-set -ipc_lock exhaust regions 100 128");
     assert!(ran.stderr.contains("error[memlock]") && ran.stderr.contains("(confirmed)"));
 }
 
 #[test]
 fn a_cache_that_is_too_small_or_off_is_told_from_fresh_buffers_and_the_advice_ends_it() {
-    let lab = Scratch::on("mlx5");
+    let lab = randomised(Scratch::on("mlx5"));
     let run = |settings: &str, words: &str| {
         let job = format!("mpirun -n 2 pintop run --out out -- rounds 8 30 4096 {words}");
         lab.ok(&format!("rm -rf out; {settings}; as {job}"));

@@ -86,5 +86,8 @@ fn add_use(device: &mut Device, counted: PerObject<Option<Figure>>, held: &Holdi
     let mtt = device.driver().and_then(|driver| driver.mtt?(device, node));
     let entries = mtt.map(|mtt| Figure::modelled(held.mtt_entries(mtt)));
     device.mtt_entries = entries.map(|it| if is_alone { it } else { it.at_least() });
+    // The kernel and other jobs hold pages too, which nothing counts.
+    let pages = Some(held.doorbell_pages).filter(|pages| *pages > 0);
+    device.doorbell_pages.used = pages.map(|pages| Figure::measured(pages).at_least());
     device.registered = Some(Figure::measured(held.charged));
 }

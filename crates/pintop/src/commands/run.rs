@@ -153,6 +153,7 @@ fn fitted(identity: &Identity, program: &OsString, environment: &Environment) ->
     base.node.ranks = identity.local_ranks.or(Some(
         root.processors().min(identity.ranks.unwrap_or(u32::MAX)),
     ));
+    base.job.ranks = identity.ranks.map(u64::from);
     let names = root.device_names();
     let netlink = (!names.is_empty()).then(|| Netlink::open().ok()).flatten();
     // The drivers' usual sizes will do: asking takes a context, which every rank would want at
