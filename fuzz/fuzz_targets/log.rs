@@ -6,8 +6,11 @@ use pintop_logs::{Given, Logs};
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut logs = Logs::default();
     // A damaged archive is an error, and what came before the damage is still explained.
-    let _ = logs.read("log", bytes);
-    for finding in logs.account(&Given::default()).diagnosis.findings {
+    logs.read("log", bytes);
+    for finding in pintop_core::judge(&logs.finish(&Given::default()))
+        .diagnosis
+        .findings
+    {
         assert!(!finding.summary().is_empty());
     }
 });

@@ -15,6 +15,7 @@ pub mod fit;
 pub mod forecast;
 pub mod judge;
 pub mod launch;
+pub mod log;
 pub mod model;
 mod note;
 pub mod pairs;

@@ -99,6 +99,12 @@ impl Platform {
         }
     }
 
+    /// The words by which a user would name it.
+    pub fn names(self) -> Vec<&'static str> {
+        let parts = NAMES.iter().filter(|(_, part)| part.or(self) == self);
+        parts.map(|(name, _)| *name).collect()
+    }
+
     /// The container, if it is of a kind that sets its own limits and devices.
     pub fn isolating_container(self) -> Option<Container> {
         self.container

@@ -56,7 +56,6 @@ const CALLS: &[(CallKind, &[&str])] = &[
         &[
             "ibv_open_device",
             "mlx5dv_open_device",
-            "mlx5dv_devx_alloc_uar",
             "assign_context",
             "psm_ep_open",
             "fi_domain",
@@ -66,7 +65,6 @@ const CALLS: &[(CallKind, &[&str])] = &[
         Handle,
         &[
             "ibv_alloc_pd",
-            "ibv_create_ah",
             "ibv_alloc_mw",
             "ibv_open_xrcd",
             "mlx5dv_devx_obj_create",
@@ -95,7 +93,23 @@ const CALLS: &[(CallKind, &[&str])] = &[
         SharedMemory,
         &["shmget", "shmat", "shm_open", "posix_fallocate"],
     ),
-    (Mapping, &["mmap", "madvise"]),
+    (Mapping, &["mmap", "mremap", "madvise"]),
+    (DoorbellPage, &["mlx5dv_devx_alloc_uar"]),
+    (
+        Connection,
+        &[
+            "ibv_modify_qp",
+            "ibv_exp_modify_qp",
+            "ibv_create_ah",
+            "rdma_resolve_",
+            "rdma_connect",
+            "rdma_bind_",
+            "fi_av_insert",
+        ],
+    ),
+    (Transfer, &["ibv_poll_cq"]),
+    (DeviceList, &["ibv_get_device_list", "fi_getinfo"]),
+    (Socket, &["connect"]),
     (
         Other,
         &[
@@ -104,7 +118,7 @@ const CALLS: &[(CallKind, &[&str])] = &[
             "ibv_post_",
             "ibv_poll_",
             "ibv_query_",
-            "ibv_get_device_list",
+            "ibv_exp_query_",
             "ibv_fork_init",
             "ibv_dereg_",
             "ibv_destroy_",
@@ -117,6 +131,12 @@ const CALLS: &[(CallKind, &[&str])] = &[
         ],
     ),
 ];
+
+/// How the names of RDMA calls begin.
+pub fn beginnings() -> impl Iterator<Item = &'static str> {
+    let all = CALLS.iter().flat_map(|(_, starts)| starts.iter().copied());
+    all.filter(|start| start.contains('_'))
+}
 
 /// `None` for a word that is no call, such as `ibv_devinfo`.
 pub fn makes(call: &str) -> Option<CallKind> {

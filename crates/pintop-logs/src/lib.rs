@@ -1,22 +1,33 @@
 //! Text from a failed job to evidence.
 //!
-//! `scan` reads a stream in chunks, `clean` undoes what launchers and mail did to it, `recognise`
-//! finds the messages of `catalog`, `tally` folds their repeats, and `reason` turns the tally into
-//! evidence.
+//! `input` unpacks files, and `scan` reads each stream in chunks, passing over what `filter` finds
+//! nothing in. `text` undoes what launchers, loggers and mail did to the lines. `recognise` finds
+//! the messages of `catalog`, and `tally` folds their repeats. `gather` turns the tally into a
+//! [`pintop_core::log::Log`] for the judge.
 #![forbid(unsafe_code)]
 
 mod calls;
 mod catalog;
-mod clean;
+mod chunks;
+mod completion;
+mod filter;
+mod gather;
 mod input;
+mod logs;
+mod matched;
+mod mention;
 mod prefix;
-mod reason;
 mod recognise;
+mod request;
 mod scan;
 mod statement;
 mod tables;
 mod tally;
+mod text;
 mod texts;
+mod triggers;
+mod words;
 
-pub use input::{Error, Logs, files};
-pub use reason::{Account, Bearing, Given, Quote, Seen, Shape};
+pub use gather::Given;
+pub use input::{Error, files};
+pub use logs::{Logs, read};

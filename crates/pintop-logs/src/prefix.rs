@@ -1,131 +1,24 @@
-//! Who printed a message, from what launchers and libraries put before it.
+//! Who printed a message, from what libraries put before it.
 
-use pintop_core::{drivers, stacks::StackId};
+use pintop_core::{log::Speaker, stacks::StackId};
 
-use crate::clean::Text;
+use crate::{
+    text::{Text, tags},
+    words::{
+        is_clock, leading_number, looks_like_a_host, may_be_a_host, name_at, number, short_host,
+        split,
+    },
+};
 
-pub fn number<T: TryFrom<u64>>(digits: &[u8]) -> Option<T> {
-    let add = |sum: u64, byte: &u8| {
-        byte.is_ascii_digit()
-            .then(|| sum * 10 + u64::from(byte - b'0'))
-    };
-    (1..=19)
-        .contains(&digits.len())
-        .then(|| digits.iter().try_fold(0, add))??
-        .try_into()
-        .ok()
-}
-
-fn split(bytes: &[u8], at: u8) -> Option<(&[u8], &[u8])> {
-    bytes
-        .iter()
-        .position(|byte| *byte == at)
-        .map(|index| (&bytes[..index], &bytes[index + 1..]))
-}
-
-/// The number that these bytes begin with.
-fn leading<T: TryFrom<u64>>(bytes: &[u8]) -> Option<T> {
-    number(
-        &bytes[..bytes
-            .iter()
-            .take_while(|byte| byte.is_ascii_digit())
-            .count()],
-    )
-}
-
-fn is_host(name: &[u8]) -> bool {
-    let ending = name
-        .iter()
-        .rposition(|byte| *byte == b'.')
-        .map(|dot| &name[dot + 1..]);
-    (1..=253).contains(&name.len())
-        && !matches!(
-            ending,
-            Some(b"c" | b"cc" | b"cpp" | b"h" | b"cu" | b"py" | b"inl")
-        )
-        && name
-            .iter()
-            .all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'_'))
-}
-
-pub enum Tag<'a> {
-    Rank(u32),
-    Host(&'a [u8]),
-    Other,
-}
-
-/// The prefix that a launcher, or a tool that collects logs, put at the start of a line, and its
-/// length.
-pub fn launcher_tag(line: &[u8]) -> Option<(usize, Tag<'_>)> {
-    let word = split(&line[..line.len().min(80)], b' ')
-        .map_or(&line[..line.len().min(80)], |(word, _)| word);
-    if let Some(inner) = word.strip_prefix(b"[") {
-        let (inner, rest) = split(inner, b']')?;
-        let length = inner.len() + 2;
-        if let Some(stream) = rest.strip_prefix(b"<std") {
-            // `[1,3]<stdout>:`, and Open MPI 5's `[prterun-n1-77@1,3]<stdout>:`
-            let tag = split(inner, b',')
-                .and_then(|(_, rank)| leading(rank))
-                .map_or(Tag::Other, Tag::Rank);
-            return Some((length + 5 + split(stream, b':')?.0.len(), tag));
-        }
-        return match (
-            number(inner),
-            inner.strip_prefix(b"rank").and_then(number),
-            rest.first(),
-        ) {
-            (Some(rank), _, None) => Some((length, Tag::Rank(rank))),
-            (_, Some(rank), Some(b':')) => Some((length + 1, Tag::Rank(rank))),
-            // torchrun's `[default0]:` has the local rank.
-            (None, None, Some(b':')) if inner.iter().all(u8::is_ascii_alphanumeric) => {
-                Some((length + 1, Tag::Other))
-            }
-            (None, None, None) if is_clock(inner) => Some((length, Tag::Other)),
-            _ => None,
-        };
-    }
-    // `Mon Jul 2 19:35:38 2018[1,0]<stdout>:`
-    if let [
-        b'A'..=b'Z',
-        _,
-        _,
-        b' ',
-        b'A'..=b'Z',
-        _,
-        _,
-        b' ',
-        b'0'..=b'9',
-        ..,
-    ] = line
-    {
-        let date = line.iter().take(26).position(|byte| *byte == b'[')?;
-        return (line[date - 1].is_ascii_digit() && date >= 22).then_some((date, Tag::Other));
-    }
-    if word == b"|" || is_clock(word) {
-        return Some((word.len(), Tag::Other));
-    }
-    let name = word.strip_suffix(b":")?;
-    if let Some(rank) = number(name) {
-        return Some((word.len(), Tag::Rank(rank)));
-    }
-    // pdsh's `node7:`, which only its digit tells from any other word with a colon.
-    let is_node = name.last()?.is_ascii_digit() && is_host(name) && !name.contains(&b'_');
-    (is_node && drivers::find(str::from_utf8(name).ok()?).is_none())
-        .then_some((word.len(), Tag::Host(name)))
-}
-
-/// `2024-05-01`, `12:00:01.5` or `2024-05-01T12:00:01Z`
-fn is_clock(word: &[u8]) -> bool {
-    matches!(
-        word,
-        [b'1' | b'2', _, _, _, b'-', _, _, b'-', _, _, ..] | [_, _, b':', _, _, b':', _, _, ..]
-    ) && word
-        .iter()
-        .all(|byte| byte.is_ascii_digit() || b"-:.,+TZ".contains(byte))
-}
+/// The words of a message's own that may stand between its prefix and the text that was found.
+const MOST_OWN_WORDS: usize = 9;
+/// A line up to this length is one message, however far from its prefix the text is.
+const ONE_MESSAGE: usize = 600;
+/// Seconds since 1970 are above this, and the kernel's seconds since boot below.
+const EPOCH_SECONDS: u64 = 1_000_000_000;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Speaker<'a> {
+pub struct Prefix<'a> {
     /// Empty if unknown.
     pub host: &'a [u8],
     pub pid: Option<u32>,
@@ -133,193 +26,256 @@ pub struct Speaker<'a> {
     /// Seconds since 1970.
     pub time: Option<f64>,
     pub stack: Option<StackId>,
-    /// It is debugging output, where libraries also log the calls that they only try.
-    pub quiet: bool,
+    /// It is a library's debugging output, which also has the calls that the library only tries.
+    pub is_debugging: bool,
     /// Where the message's own words begin.
     pub start: usize,
 }
 
-impl<'a> Speaker<'a> {
+impl<'a> Prefix<'a> {
     /// Reads the words before `at`, which is on `line`, from right to left and no further back than
     /// `floor`. It passes the start of a line only over words that belong to a prefix, as they
     /// do in a wrapped line.
-    pub fn before(text: &'a Text, mut line: usize, at: usize, floor: usize) -> Self {
-        let mut speaker = Self {
+    pub fn before(text: &'a Text, own: usize, at: usize, floor: usize) -> Self {
+        let mut prefix = Self {
             start: at,
             ..Self::default()
         };
-        let (own, mut end, mut in_prefix, mut named, mut words) = (line, at, false, false, 0);
-        let mut tagged = &text.lines[line];
-        for _ in 0..20 {
+        let is_one_message = text.range_of(own).len() < ONE_MESSAGE;
+        let floor = floor.max(at.saturating_sub(ONE_MESSAGE));
+        let (mut line, mut end, mut words) = (own, at, 0);
+        let (mut in_prefix, mut is_named, mut tagged) = (false, false, &text.lines[own]);
+        loop {
             end -= usize::from(end > 0 && text.bytes[end - 1] == b' ');
-            if end <= floor.max(at.saturating_sub(400)) {
+            if end <= floor {
                 break;
             }
             if end <= text.lines[line].start {
-                if line == 0 || tagged.rank.is_some() || speaker.time.is_some() {
+                let is_whole = tagged.rank.is_some()
+                    || prefix.time.is_some()
+                    || prefix.pid.is_some() && prefix.stack != Some(StackId::Ucx);
+                if line == 0 || is_whole || own - line > 2 {
                     break;
                 }
                 line -= 1;
             }
-            let reach = end.saturating_sub(300);
-            let start = text.bytes[reach..end]
+            let gap = text.bytes[floor..end]
                 .iter()
-                .rposition(|byte| *byte == b' ')
-                .map_or(reach, |gap| reach + gap + 1);
-            let word = &text.bytes[start..end];
-            if speaker.identify(word, line == own || in_prefix, &text.bytes[..start]) {
-                (in_prefix, named, tagged) = (true, true, &text.lines[line]);
-            } else if named {
+                .rposition(|byte| *byte == b' ');
+            let start = gap.map_or(floor, |gap| floor + gap + 1);
+            let (word, earlier) = (&text.bytes[start..end], &text.bytes[..start]);
+            // What ends the line before is that line's, unless it has nothing else or a level
+            // shows that it was wrapped.
+            let may_name = line == own || in_prefix || start == text.lines[line].start;
+            if may_name && prefix.identify(word, earlier, &text.bytes[end..]) {
+                (in_prefix, is_named, tagged) = (true, true, &text.lines[line]);
+            } else if is_named {
                 break;
-            } else if speaker.level(word) {
+            } else if prefix.level(word, earlier, &text.bytes[end..]) {
                 in_prefix = true;
             } else if !is_padding(word) {
                 words += 1;
-                if line != own || words > 9 {
+                if line != own || words > MOST_OWN_WORDS && !is_one_message {
                     break;
                 }
-                speaker.start = if in_prefix { speaker.start } else { start };
+                prefix.start = if in_prefix { prefix.start } else { start };
             } else if line == own && !in_prefix {
-                speaker.start = start;
+                prefix.start = start;
             }
             end = start;
         }
-        speaker.rank = speaker.rank.or(tagged.rank);
-        speaker.host = if speaker.host.is_empty() {
-            text.host(tagged)
-        } else {
-            speaker.host
-        };
-        speaker
-    }
-
-    fn level(&mut self, word: &[u8]) -> bool {
-        match word {
-            b"UCX" => self.stack = Some(StackId::Ucx),
-            b"NCCL" | b"RCCL" => self.stack = Some(StackId::Nccl),
-            b"DEBUG" | b"TRACE" | b"INFO" | b"REQ" | b"DATA" => self.quiet = true,
-            b"ERROR" | b"WARN" | b"DIAG" | b"FATAL" => {}
-            _ => return false,
+        prefix.rank = prefix.rank.or(tagged.rank);
+        if prefix.host.is_empty() {
+            prefix.host = text.host(tagged);
         }
-        true
+        prefix
     }
 
-    /// Takes what a word says of the speaker, unless an earlier one has said it: then it is another
+    pub fn is_anonymous(&self) -> bool {
+        self.host.is_empty() && self.pid.or(self.rank).is_none()
+    }
+
+    pub fn speaker(&self) -> Speaker {
+        Speaker {
+            host: (!self.host.is_empty()).then(|| short_host(self.host)),
+            pid: self.pid,
+            rank: self.rank,
+            time: self.time,
+        }
+    }
+
+    /// Only a library's own level counts. A script may log anything as `INFO`.
+    fn level(&mut self, word: &[u8], earlier: &[u8], following: &[u8]) -> bool {
+        const DEBUGGING: &[&[u8]] = &[
+            b"DEBUG", b"TRACE", b"INFO", b"REQ", b"DATA", b"ASYNC", b"FUNC", b"POLL",
+        ];
+        const SERIOUS: &[&[u8]] = &[b"ERROR", b"WARN", b"DIAG", b"FATAL"];
+        let stack = match word {
+            b"UCX" => StackId::Ucx,
+            b"NCCL" | b"RCCL" => StackId::Nccl,
+            _ => {
+                let is_a_librarys = earlier.ends_with(b"UCX ") || earlier.ends_with(b"CCL ");
+                return SERIOUS.contains(&word) || is_a_librarys && DEBUGGING.contains(&word);
+            }
+        };
+        let level = name_at(following.trim_ascii_start()).as_bytes();
+        let is_debugging = DEBUGGING.contains(&level);
+        let is_a_prefix = is_debugging || SERIOUS.contains(&level);
+        // Of two messages on a line, the nearer one's level counts.
+        if is_a_prefix && self.stack.is_none() {
+            (self.stack, self.is_debugging) = (Some(stack), is_debugging);
+        }
+        is_a_prefix
+    }
+
+    /// Takes what a word says of the speaker, unless a later one has said it: then it is another
     /// message's.
-    fn identify(&mut self, word: &'a [u8], labels: bool, before: &[u8]) -> bool {
+    fn identify(&mut self, word: &'a [u8], earlier: &[u8], following: &[u8]) -> bool {
         if !word.iter().any(|byte| matches!(byte, b':' | b']')) {
             return false;
         }
         // A launcher's tag in the middle of a line, perhaps with a date before it.
-        if let Some(tag) = word
-            .iter()
-            .position(|byte| *byte == b'<')
-            .filter(|at| word[*at..].starts_with(b"<std"))
-        {
-            let open = word[..tag]
+        if let Some(stream) = word.windows(4).position(|it| it == b"<std") {
+            let open = word[..stream]
                 .iter()
                 .rposition(|byte| *byte == b'[')
                 .unwrap_or(0);
-            let Some((length, Tag::Rank(rank))) = launcher_tag(&word[open..]) else {
+            let Some(tag) = tags::of_open_mpi(&word[open..]) else {
                 return false;
             };
-            self.library_prefix(&word[open + length..]);
-            self.rank.get_or_insert(rank);
+            self.library_prefix(&word[open + tag.length..], following);
+            self.rank = self.rank.or(tag.rank);
             return true;
         }
-        if self.library_prefix(word) {
-            return true;
+        // NCCL's bracketed number, after its pid, is the GPU's.
+        let in_brackets = word.strip_prefix(b"[").and_then(|it| it.strip_suffix(b"]"));
+        if in_brackets.and_then(number::<u32>).is_some() {
+            return self.stack == Some(StackId::Nccl) && self.pid.is_none();
         }
-        match launcher_tag(word) {
-            // NCCL's bracketed number, after its pid, is the GPU's.
-            Some((_, Tag::Rank(_)))
-                if word[0] == b'[' && self.stack == Some(StackId::Nccl) && self.pid.is_none() =>
-            {
-                true
-            }
-            Some((_, Tag::Rank(rank)))
-                if labels && self.rank.is_none() && !before.ends_with(b"line ") =>
-            {
-                self.rank = Some(rank);
-                true
-            }
-            _ => false,
-        }
+        self.library_prefix(word, following) || self.spelt_rank(word, earlier)
     }
 
-    fn library_prefix(&mut self, word: &'a [u8]) -> bool {
-        if let Some(rest) = word
+    /// `rank 3:` or `[Rank 3]`, but not a peer's: `from rank 3:`.
+    fn spelt_rank(&mut self, word: &[u8], earlier: &[u8]) -> bool {
+        let digits = word.strip_suffix(b":").unwrap_or(word);
+        let rank = number(digits.strip_suffix(b"]").unwrap_or(digits));
+        let mut words = earlier.rsplit(|byte| *byte == b' ').skip(1);
+        let is_one_of = |word: Option<&[u8]>, list: &[&str]| {
+            word.is_some_and(|word| {
+                list.iter()
+                    .any(|it| word.eq_ignore_ascii_case(it.as_bytes()))
+            })
+        };
+        let others = [
+            "from", "to", "for", "with", "peer", "remote", "local", "lora",
+        ];
+        let is_own = rank.is_some()
+            && self.rank.is_none()
+            && is_one_of(words.next(), &["rank", "[rank"])
+            && !is_one_of(words.next(), &others);
+        self.rank = self.rank.or(rank.filter(|_| is_own));
+        is_own
+    }
+
+    fn library_prefix(&mut self, word: &'a [u8], following: &[u8]) -> bool {
+        self.of_libfabric(word)
+            || self.of_a_clock(word)
+            || self.of_open_mpi(word)
+            || self.of_intel_mpi(word)
+            || self.of_a_host(word, following)
+    }
+
+    /// `libfabric:PID:TIME::verbs:domain:function():LINE<warn>`
+    fn of_libfabric(&mut self, word: &[u8]) -> bool {
+        let Some(rest) = word
             .strip_prefix(b"libfabric:")
             .filter(|_| self.pid.is_none())
-        {
-            let seconds = split(rest, b':').and_then(|(_, rest)| leading::<u64>(rest));
-            (self.pid, self.time, self.stack) = (
-                leading(rest),
-                seconds.map(|s| s as f64),
-                Some(StackId::Libfabric),
-            );
-            self.quiet = word.ends_with(b"<info>") || word.ends_with(b"<debug>");
-            return true;
-        }
-        let inner = word.strip_prefix(b"[").unwrap_or(word);
-        if let Some((seconds, fraction)) = inner
-            .strip_suffix(b"]")
-            .and_then(|inner| split(inner, b'.'))
-            && let (Some(seconds), Some(part)) = (number::<u64>(seconds), number::<u32>(fraction))
-        {
-            // The kernel's seconds count from boot, and cannot be set beside a library's.
-            let time = seconds as f64 + f64::from(part) / 10f64.powi(fraction.len() as i32);
-            self.time = self.time.or((seconds > 1_000_000_000).then_some(time));
-            return true;
-        }
-        // Open MPI's `[[40339,1],6]`, after `[host]` or alone. Job 0 is the daemons, which have no
-        // ranks.
-        if let Some(open) = word.windows(2).take(80).position(|pair| pair == b"[[") {
-            let Some((job, rank)) =
-                split(&word[open..], b',').and_then(|(_, rest)| split(rest, b','))
-            else {
-                return false;
-            };
-            self.rank = self.rank.or(leading(rank).filter(|_| job != b"0]"));
-            if let Some((host, _)) =
-                split(inner, b']').filter(|(host, _)| open > 0 && is_host(host))
-            {
-                self.host = host;
-            }
-            return true;
-        }
-        // Intel MPI's `[4011:node7]`.
-        if let Some((rank, host)) = word
-            .strip_prefix(b"[")
-            .and_then(|inner| split(split(inner, b']')?.0, b':'))
-            && let Some(rank) = number(rank)
-            && host.first().is_some_and(u8::is_ascii_alphabetic)
-            && is_host(host)
-            && self.host.is_empty()
-        {
-            (self.rank, self.host) = (Some(rank), host);
-            return true;
-        }
-        let Some((host, rest)) = split(inner, b':')
-            .filter(|(host, _)| self.host.is_empty() && is_host(host) && *host != b"proxy")
         else {
             return false;
         };
-        let bracketed = inner.len() < word.len();
-        let with_thread = || {
-            split(rest, b':').is_some_and(|(pid, thread)| {
-                pid.len() > 2 && number::<u32>(thread).is_some() || self.stack.is_some()
-            })
+        let seconds = split(rest, b':').and_then(|(_, rest)| leading_number::<u64>(rest));
+        self.pid = leading_number(rest);
+        self.time = seconds.map(|it| it as f64);
+        self.stack = Some(StackId::Libfabric);
+        self.is_debugging = [&b"<info>"[..], b"<debug>", b"<trace>"]
+            .iter()
+            .any(|it| word.ends_with(it));
+        true
+    }
+
+    /// UCX's `[1700000000.123456]`
+    fn of_a_clock(&mut self, word: &[u8]) -> bool {
+        let time = || {
+            let (seconds, fraction) = split(word.strip_prefix(b"[")?.strip_suffix(b"]")?, b'.')?;
+            let seconds = number::<u64>(seconds).filter(|it| *it > EPOCH_SECONDS)?;
+            let part = f64::from(number::<u32>(fraction)?) / 10f64.powi(fraction.len() as i32);
+            Some(seconds as f64 + part)
         };
-        if let Some(rank) = rest.strip_prefix(b"mpi_rank_").and_then(leading) {
+        let time = time();
+        self.time = self.time.or(time);
+        time.is_some()
+    }
+
+    /// `[[40339,1],6]`, after `[host]` or alone. Job 0 is the daemons, which have no ranks.
+    fn of_open_mpi(&mut self, word: &'a [u8]) -> bool {
+        let Some(open) = word.windows(2).take(80).position(|pair| pair == b"[[") else {
+            return false;
+        };
+        let Some((job, rank)) = split(&word[open..], b',').and_then(|(_, rest)| split(rest, b','))
+        else {
+            return false;
+        };
+        self.rank = self.rank.or(leading_number(rank).filter(|_| job != b"0]"));
+        let host = word[..open]
+            .strip_prefix(b"[")
+            .and_then(|it| it.strip_suffix(b"]"));
+        self.host = host.filter(|host| may_be_a_host(host)).unwrap_or(self.host);
+        true
+    }
+
+    /// `[4011:node7]`
+    fn of_intel_mpi(&mut self, word: &'a [u8]) -> bool {
+        let inner = word.strip_prefix(b"[").and_then(|it| split(it, b']'));
+        let Some((rank, host)) = inner.and_then(|(inner, _)| split(inner, b':')) else {
+            return false;
+        };
+        let has_a_source = word.windows(2).any(|pair| pair == b"][");
+        let is_a_host = || has_a_source && may_be_a_host(host) || looks_like_a_host(host);
+        let Some(rank) = number(rank).filter(|_| self.host.is_empty() && is_a_host()) else {
+            return false;
+        };
+        (self.rank, self.host) = (Some(rank), host);
+        true
+    }
+
+    /// `[host:pid]`, `[host:pid:thread]`, `host:pid:thread`, `host:rank3` and `[host:mpi_rank_3]`
+    fn of_a_host(&mut self, word: &'a [u8], following: &[u8]) -> bool {
+        let inner = word.strip_prefix(b"[").unwrap_or(word);
+        let Some((host, rest)) = split(inner, b':').filter(|_| self.host.is_empty()) else {
+            return false;
+        };
+        if host == b"proxy" || !may_be_a_host(host) {
+            return false;
+        }
+        let after = |label: &[u8]| rest.strip_prefix(label).and_then(leading_number);
+        let digits = rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let is_bracketed = inner.len() < word.len();
+        let has_a_thread = rest.get(digits) == Some(&b':') || following.starts_with(b" :");
+        // `[epoch:12]` has the same form. Open MPI pads its pids to five digits.
+        let is_a_pid = || match (is_bracketed, has_a_thread) {
+            (_, true) if self.stack.is_some() => true,
+            (true, true) => digits >= 3 || looks_like_a_host(host),
+            (true, false) => digits >= 5 && !is_a_counter(host) || looks_like_a_host(host),
+            (false, true) => looks_like_a_host(host),
+            (false, false) => false,
+        };
+        if let Some(rank) = after(b"mpi_rank_") {
             (self.rank, self.stack) = (Some(rank), Some(StackId::Mvapich2));
-        } else if let Some(rank) = rest.strip_prefix(b"rank").and_then(leading) {
+        } else if let Some(rank) = after(b"rank") {
             self.rank = Some(rank);
-        } else if let Some(pid) = rest.strip_prefix(b"pid").and_then(leading) {
+        } else if let Some(pid) = after(b"pid") {
             self.pid = Some(pid);
-        } else if let Some(pid) =
-            leading(rest).filter(|_| number::<u64>(host).is_none() && (bracketed || with_thread()))
-        {
+        } else if let Some(pid) = after(b"").filter(|_| is_a_pid()) {
             self.pid = Some(pid);
         } else if !rest.starts_with(b"mpispawn_") {
             return false;
@@ -327,6 +283,29 @@ impl<'a> Speaker<'a> {
         self.host = host;
         true
     }
+}
+
+fn is_a_counter(name: &[u8]) -> bool {
+    let names = [
+        "pid",
+        "tid",
+        "thread",
+        "step",
+        "iter",
+        "iteration",
+        "epoch",
+        "batch",
+        "line",
+        "job",
+        "port",
+        "main",
+        "rank",
+        "python",
+        "python3",
+    ];
+    names
+        .iter()
+        .any(|it| name.eq_ignore_ascii_case(it.as_bytes()))
 }
 
 /// What stands between a prefix and a message: a place in the source, a device, an address, a stock
@@ -342,7 +321,12 @@ fn is_padding(word: &[u8]) -> bool {
 
 /// Whether a word begins another message.
 pub fn opens_message(word: &[u8]) -> bool {
+    // Before a library's level, any name is taken for a host's.
+    let of_any_host = || Prefix {
+        stack: Some(StackId::Ucx),
+        ..Prefix::default()
+    };
     word.starts_with(b"-----")
         || is_clock(word)
-        || word.len() > 5 && Speaker::default().identify(word, false, b"")
+        || word.len() > 5 && of_any_host().identify(word, b"", b"")
 }

@@ -1,18 +1,8 @@
-//! The rest of an error message: how far it goes, its errno, and what the call had asked for.
+//! The rest of an error message: how far it goes, and its errno.
 
-use std::sync::LazyLock;
+use pintop_core::evidence::Errno;
 
-use pintop_core::{
-    evidence::{CallKind, Errno, Memory, MemoryKind, Request},
-    units::{Address, Bytes},
-};
-use regex::bytes::Regex;
-
-use crate::{
-    catalog::regex,
-    clean::Text,
-    prefix::{number, opens_message},
-};
+use crate::{prefix::opens_message, text::Text, words::number};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Rest {
@@ -31,7 +21,7 @@ const JOINING: &[&str] = &[
     "failed", "fails", "failure", "with", "error", "err", "errno", "says", "reason", "on", "of",
     "for", "in", "to", "at", "size", "length", "len", "bytes", "device", "rank", "rc", "ret",
     "returned", "null", "status", "code", "syndrome", "datatype", "mem_type", "bit", "address",
-    "chunk", "tx", "rx", "qp", "create", "memory", "page", "",
+    "chunk", "tx", "rx", "qp", "create", "memory", "page", "ud", "dc", "verbs", "connect", "",
 ];
 
 impl Rest {
@@ -45,7 +35,8 @@ impl Rest {
             end: at,
             ..Self::default()
         };
-        let (mut start, mut depth, mut others, mut keyed) = (at, 0usize, 0, None);
+        let (mut start, mut depth, mut others) = (at, 0usize, 0);
+        let mut previous: &[u8] = b"";
         while start < bytes.len() {
             let end = bytes[start..]
                 .iter()
@@ -59,6 +50,10 @@ impl Rest {
                     || word.first() == Some(&b'['))
                 && opens_message(word)
             {
+                break;
+            }
+            // The second is how NVSHMEM's next message begins.
+            if wrapped && rest.errno.is_some() || word == b"non-zero" {
                 break;
             }
             let adds_the_errno = || {
@@ -80,9 +75,12 @@ impl Rest {
             for part in
                 word.split(|byte| !byte.is_ascii_alphanumeric() && !matches!(byte, b'_' | b'%'))
             {
-                if let Some((errno, length)) = errno_at(&bytes[from..]).filter(|_| {
-                    !wrapped || from == start || !plain || is_joining(&bytes[start..from])
-                }) {
+                if let Some(SpeltErrno { errno, length }) = errno_at(&bytes[from..])
+                    .or_else(|| in_lower_case(bytes, from))
+                    .filter(|_| {
+                        !wrapped || from == start || !plain || is_joining(&bytes[start..from])
+                    })
+                {
                     return Self {
                         end: from + length,
                         errno: Some(errno),
@@ -95,32 +93,22 @@ impl Rest {
                     [b'%', b's' | b'm' | b'd' | b'p' | b'z', ..] => rest.is_source = true,
                     [b'0'..=b'9', ..] => {
                         plain = false;
-                        // The next line of a log may begin `ERROR 12-05 10:00:00`.
-                        let is_date = matches!(
-                            bytes[from - 1..],
-                            [b'-' | b':' | b'/' | b'.', b'0'..=b'9', ..]
-                        );
-                        let value = number::<i32>(part).filter(|value| {
-                            !is_date && keyed.is_some_and(|least| (least..134).contains(value))
-                        });
-                        rest.errno = rest.errno.or(value.map(Errno));
+                        let (earlier, following) =
+                            (&bytes[..from - part.len() - 1], &bytes[from - 1..]);
+                        let errno = numbered_errno(previous, part, earlier, following)
+                            .filter(|_| depth == 0 || rest.failed);
+                        // Old UCX prints the call's return value, and then a stale errno's text.
+                        if errno.is_some() && previous == b"returned" {
+                            return Self { end, errno, ..rest };
+                        }
+                        rest.errno = rest.errno.or(errno);
                     }
                     _ => plain &= !part.iter().any(u8::is_ascii_digit),
                 }
-                let is = |names: &[&str]| {
-                    names
-                        .iter()
-                        .any(|name| part.eq_ignore_ascii_case(name.as_bytes()))
-                };
                 rest.failed |= depth == 0
                     && others < 2
-                    && is(&["failed", "fails", "failure", "fail", "error", "null"]);
-                // A plain -1 is no errno.
-                keyed = if is(&["errno"]) {
-                    Some(1)
-                } else {
-                    is(&["error", "err", "ret", "rc"]).then_some(2)
-                };
+                    && says_failed(previous, part, &bytes[from - 1..], others == 0);
+                previous = part;
             }
             if plain
                 && !bytes[..start].ends_with(b" for ")
@@ -143,18 +131,90 @@ impl Rest {
     }
 }
 
+fn is_one_of(word: &[u8], list: &[&str]) -> bool {
+    list.iter()
+        .any(|it| word.eq_ignore_ascii_case(it.as_bytes()))
+}
+
+/// Whether a word says that a call failed, as `failed=0` and `no error` do not.
+fn says_failed(previous: &[u8], word: &[u8], following: &[u8], is_next: bool) -> bool {
+    // After other words, the nouns are about something else: `latency error bars`.
+    let is_word = is_one_of(word, &["failed", "fails", "fail"])
+        || is_next && is_one_of(word, &["failure", "error"])
+        || is_one_of(word, &["null"]) && is_one_of(previous, &["returned", "returns", "is"]);
+    let separators = following
+        .iter()
+        .take(3)
+        .take_while(|byte| b"=: ".contains(byte));
+    let value = following[separators.count()..]
+        .split(|byte| b" ,;)".contains(byte))
+        .next();
+    let is_none = value.is_some_and(|it| {
+        is_one_of(
+            it,
+            &[
+                "0",
+                "none",
+                "false",
+                "success",
+                "handling",
+                "handler",
+                "injection",
+            ],
+        )
+    });
+    let returned_minus_one = word == b"returned" && following.starts_with(b" -1 ");
+    returned_minus_one
+        || is_word && !is_none && !is_one_of(previous, &["0", "no", "without", "never", "not"])
+}
+
+/// The errno in `errno=12`, `ret -12`, `status: 110` or `failed [110]`.
+fn numbered_errno(
+    previous: &[u8],
+    digits: &[u8],
+    earlier: &[u8],
+    following: &[u8],
+) -> Option<Errno> {
+    const HIGHEST: i32 = 133;
+    // The next line of a log may begin `ERROR 12-05 10:00:00`.
+    let is_a_date = matches!(following, [b'-' | b':' | b'/' | b'.', b'0'..=b'9', ..]);
+    let errno = number::<i32>(digits)
+        .filter(|it| (1..=HIGHEST).contains(it) && !is_a_date)
+        .map(Errno)?;
+    // Small numbers are more often a library's own codes.
+    let is_known = errno.0 >= Errno::EAGAIN.0 && Errno::KNOWN.iter().any(|(it, ..)| *it == errno);
+    let is_bracketed = matches!(
+        (earlier.last(), following.first()),
+        (Some(b'['), Some(b']')) | (Some(b'('), Some(b')'))
+    );
+    let is_an_errno = match () {
+        _ if is_one_of(previous, &["errno"]) => true,
+        // A plain -1 is no errno.
+        _ if is_one_of(previous, &["error", "err", "ret", "rc"]) => errno.0 > 1,
+        _ if is_one_of(previous, &["status", "returned", "code"]) => is_known,
+        _ if is_one_of(previous, &["failed"]) => {
+            is_known && (is_bracketed || earlier.ends_with(b": ") || earlier.ends_with(b"-"))
+        }
+        _ => is_known && is_bracketed && earlier.ends_with(b" ["),
+    };
+    is_an_errno.then_some(errno)
+}
+
 fn is_joining(word: &[u8]) -> bool {
     let word = &word[..word
         .iter()
         .rposition(|byte| !b":,.=-()".contains(byte))
         .map_or(0, |last| last + 1)];
-    JOINING
-        .iter()
-        .any(|joining| word.eq_ignore_ascii_case(joining.as_bytes()))
+    is_one_of(word, JOINING)
 }
 
-/// The errno whose text or name these bytes begin with, and that text's length.
-fn errno_at(bytes: &[u8]) -> Option<(Errno, usize)> {
+struct SpeltErrno {
+    errno: Errno,
+    length: usize,
+}
+
+/// The errno whose text or name these bytes begin with.
+fn errno_at(bytes: &[u8]) -> Option<SpeltErrno> {
     let first = *bytes.first().filter(|first| first.is_ascii_uppercase())?;
     // musl's wording comes last.
     let each = Errno::KNOWN
@@ -164,14 +224,27 @@ fn errno_at(bytes: &[u8]) -> Option<(Errno, usize)> {
         .map(|(errno, name, text)| (*errno, if first == b'E' { name } else { text }.as_bytes()));
     texts
         .find(|(_, text)| text[0] == first && bytes.starts_with(text))
-        .map(|(errno, text)| (errno, text.len()))
+        .map(|(errno, text)| SpeltErrno {
+            errno,
+            length: text.len(),
+        })
 }
 
-/// The errno in a field such as `Cannot allocate memory (errno=12)` or `errno=12`.
+/// Go writes `failed: cannot allocate memory`.
+fn in_lower_case(bytes: &[u8], at: usize) -> Option<SpeltErrno> {
+    let rest = Some(&bytes[at..]).filter(|_| bytes[..at].ends_with(b": "))?;
+    Errno::KNOWN.iter().find_map(|(errno, _, text)| {
+        let (errno, length) = (*errno, text.len());
+        let is_it = rest.get(..length)?.eq_ignore_ascii_case(text.as_bytes());
+        is_it.then_some(SpeltErrno { errno, length })
+    })
+}
+
+/// The errno in a field such as `Cannot allocate memory (errno=12)`, `errno=12` or `12`.
 pub fn errno_in(field: &[u8]) -> Option<Errno> {
     errno_at(field)
-        .map(|(errno, _)| errno)
-        .or_else(|| number(field.strip_prefix(b"errno=")?).map(Errno))
+        .map(|spelt| spelt.errno)
+        .or_else(|| number(field.strip_prefix(b"errno=").unwrap_or(field)).map(Errno))
 }
 
 /// The value of a field of a help block: all that follows its label.
@@ -182,92 +255,4 @@ pub fn field<'a>(block: &'a [u8], labels: &[&str]) -> Option<&'a [u8]> {
         .find_map(|label| {
             Some(&block[memchr::memmem::find(block, label.as_bytes())? + label.len()..])
         })
-}
-
-/// The name that these bytes begin with.
-pub fn name_at(bytes: &[u8]) -> &str {
-    let length = bytes
-        .iter()
-        .take(64)
-        .take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_')
-        .count();
-    str::from_utf8(&bytes[..length]).unwrap_or_default()
-}
-
-/// Whether a word names a device, as `mlx5_0` does and `mlx5_core` does not.
-pub fn is_device(name: &str) -> bool {
-    let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
-    let stems = [
-        "mlx4_",
-        "mlx5_",
-        "mlx5_bond_",
-        "mlx5_ib",
-        "mthca",
-        "qib",
-        "hfi1_",
-        "irdma",
-        "bnxt_re",
-        "rxe",
-        "siw",
-        "efa_",
-    ];
-    stem.len() < name.len()
-        && (stems.contains(&stem) || stem.starts_with("rdmap") && stem.ends_with('s'))
-}
-
-pub fn device_in(statement: &[u8]) -> Option<String> {
-    let mut words = statement
-        .split(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_')
-        .map(name_at);
-    words.find(|word| is_device(word)).map(str::to_owned)
-}
-
-static ARGUMENT: LazyLock<Regex> = LazyLock::new(|| {
-    regex(
-        r"\b(address|addr|ptr|buf|memory|length|len|size|MR of|access|exp_access|cqe|wr|sge|inl|mem_type bit|type)(?: = |[=:] ?| )(0x[0-9a-f]+|\d+)\b(?: \((\w+))?",
-    )
-});
-
-/// The arguments that a message states for a call that makes this.
-pub fn request(statement: &[u8], makes: CallKind) -> Request {
-    let mut request = Request::default();
-    let memory = |kind| {
-        Some(Memory {
-            kind,
-            permissions: None,
-            path: None,
-        })
-    };
-    for found in ARGUMENT.captures_iter(statement) {
-        let value = match name_at(&found[2]).strip_prefix("0x") {
-            Some(hex) => u64::from_str_radix(hex, 16).ok(),
-            None => number(&found[2]),
-        };
-        let Some(value) = value else { continue };
-        match (&found[1].to_ascii_lowercase()[..], makes.is_queue()) {
-            (b"address" | b"addr" | b"ptr" | b"buf" | b"memory", false)
-                if found[2].starts_with(b"0x") =>
-            {
-                request.address.get_or_insert(Address(value));
-            }
-            (b"length" | b"len" | b"size" | b"mr of", false) => {
-                request.length = request.length.or(Some(Bytes(value)))
-            }
-            (b"access", false) => request.access = u32::try_from(value).ok(),
-            // UCX's bit 0 and NCCL's type 1 are host memory.
-            (b"mem_type bit", false) if value > 1 => request.memory = memory(MemoryKind::Gpu),
-            (b"type", false) if value == 2 => request.memory = memory(MemoryKind::Gpu),
-            (b"cqe" | b"wr" | b"size", true) => request.depth = request.depth.max(Some(value)),
-            (b"sge", true) => request.sge = request.sge.max(Some(value)),
-            (b"inl", true) => request.inline = Some(value),
-            _ => {}
-        }
-        if found
-            .get(3)
-            .is_some_and(|kind| [&b"cuda"[..], b"rocm", b"ze"].contains(&kind.as_bytes()))
-        {
-            request.memory = memory(MemoryKind::Gpu);
-        }
-    }
-    request
 }

@@ -75,20 +75,20 @@ fn scripts_get_the_promised_fields_from_standard_input() {
 }
 
 #[test]
-fn a_directory_gives_ranks_by_its_names_and_its_core_dump_is_skipped() {
+fn a_directory_gives_ranks_by_its_names_and_its_core_dump_is_named_as_unread() {
     let error = b"ibv_create_qp: Cannot allocate memory\n";
     let files: [(&str, &[u8]); 3] = [
         ("out/1/rank.07/stderr", error),
         ("out/1/rank.08/stderr", error),
         ("out/core", b"\x7fELF Too many open files"),
     ];
-    let (status, stdout, stderr) = explain(&files, "out out/1/rank.07/stderr --json");
+    let (status, stdout, _) = explain(&files, "out out/1/rank.07/stderr --json");
     let errors = &serde_json::from_str::<Value>(&stdout).unwrap()["errors"];
     assert_eq!(
         (status, &errors[0]["ranks"], &errors[0]["count"], &errors[1]),
         (1, &json!([7, 8]), &json!(2), &Value::Null)
     );
-    assert!(stderr.contains("out/core is a program or a core dump"));
+    assert!(stdout.contains("out/core is a program or a core dump"));
 }
 
 #[test]
@@ -115,6 +115,25 @@ fn a_log_with_no_error_ends_with_status_0() {
 }
 
 #[test]
+fn unread_input_is_named_in_the_answer_and_never_gives_status_0() {
+    let files: [(&str, &[u8]); 2] = [("job/out", b"step 1\n"), ("job/err.xz", b"\xfd7zXZ\0")];
+    let (status, stdout, _) = explain(&files, "job");
+    assert!(
+        status == 2 && stdout.contains("cannot read job/err.xz"),
+        "{stdout}"
+    );
+}
+
+#[test]
+fn the_setting_words_the_remedy() {
+    let (_, stdout, _) = explain(&[("log", example().0)], "--setting docker");
+    assert!(
+        stdout.contains("docker run --ulimit memlock=-1") && !stdout.contains("systemd"),
+        "{stdout}"
+    );
+}
+
+#[test]
 fn bad_input_is_named() {
     let files: [(&str, &[u8]); 4] = [
         ("empty", b""),
@@ -125,7 +144,8 @@ fn bad_input_is_named() {
     let cases = [
         ("", "no text"),
         ("absent", "cannot read absent"),
-        ("log.xz", "xzcat"),
+        ("log.xz", "cannot read log.xz"),
+        ("--setting cloud", "kubernetes"),
         ("record", "pintop report"),
         ("node", "--snapshot"),
         ("--device eth0", "mlx5"),

@@ -159,16 +159,77 @@ fn an_oom_kill_from_the_kernels_log() {
     );
 }
 
+/// A name, and a script whose output looks alarming.
+const HEALTHY: &[(&str, &str)] = &[
+    (
+        "ucx",
+        "UCX_LOG_LEVEL=debug as mpirun -n 2 blocks 4 128; ibv_devinfo -v",
+    ),
+    (
+        "tools",
+        "ompi_info --all; ucx_info -f; ucx_info -d; ucx_info -b; ulimit -a; env; rdma link",
+    ),
+    (
+        "verbose",
+        "as mpirun --mca btl_base_verbose 100 --mca pml_base_verbose 100 --mca mtl_base_verbose 100 -n 2 blocks 4 128",
+    ),
+    (
+        "openmpi5",
+        "use_mpi openmpi5; UCX_LOG_LEVEL=debug as mpirun --output tag -n 2 blocks.openmpi5 4 128; ucx_info -f",
+    ),
+    (
+        "intel",
+        "use_mpi intel; I_MPI_DEBUG=30 FI_LOG_LEVEL=debug as mpirun -l -n 2 blocks.mpich 4 128",
+    ),
+    (
+        "lammps",
+        "printf 'lattice fcc 0.8\\nregion box block 0 3 0 3 0 3\\ncreate_box 1 box\\ncreate_atoms 1 box\\nmass 1 1\\npair_style lj/cut 2.5\\npair_coeff 1 1 1 1\\nfix 1 all nve\\nrun 20\\n' >melt; as mpirun -n 2 lmp -in melt -log none",
+    ),
+    (
+        "script",
+        "set -x; trap 'echo got SIGSEGV' SEGV; ulimit -l; as mpirun -n 2 pintop run -- blocks 4 128 >out; grep -c 'ibv_reg_mr failed' out || true",
+    ),
+];
+
 #[test]
-fn a_healthy_jobs_debugging_output_is_no_error() {
+fn the_output_of_healthy_jobs_raises_nothing() {
     let scratch = Scratch::new();
-    scratch.ok(
-        "UCX_LOG_LEVEL=debug as mpirun -n 2 blocks 4 128 >job.log 2>&1; ibv_devinfo -v >>job.log",
+    for (name, script) in HEALTHY {
+        scratch.ok(&format!("({script}) >{name}.log 2>&1; test -s {name}.log"));
+        let ran = scratch.run(&format!("pintop explain --json {name}.log"));
+        assert_eq!(
+            (ran.status, &ran.json()["findings"]),
+            (0, &serde_json::json!([])),
+            "{name}"
+        );
+        let has_facts = ran.stdout.contains("UCX 1.13") && ran.stdout.contains("max_qp 1,048,560");
+        assert!(has_facts || *name != "ucx");
+    }
+}
+
+#[test]
+fn a_device_that_the_node_does_not_have() {
+    names(
+        "no-device",
+        "UCX_NET_DEVICES=mlx5_7:1 until_error mpirun -n 2 blocks 4 128",
     );
-    let ran = scratch.run("pintop explain --json job.log");
-    assert_eq!(
-        (ran.status, &ran.json()["findings"]),
-        (0, &serde_json::json!([]))
+}
+
+#[test]
+fn a_device_file_that_may_not_be_opened_is_among_the_causes_of_its_line() {
+    let job = "chmod 600 /dev/infiniband/uverbs*; as ib_write_bw; chmod 666 /dev/infiniband/uverbs*; false";
+    suspects("device-access", job);
+}
+
+#[test]
+fn pintops_own_verdict_in_a_jobs_log_is_used() {
+    let job = "in_cgroup rdma.max 'rxe0 hca_object=20'; mkdir -m 777 records; as pintop run --out records -- refused regions";
+    let answer = names("rdma-cgroup", job);
+    assert_eq!(answer["findings"][0]["confidence"], "confirmed");
+    assert!(
+        answer["next"][0]
+            .as_str()
+            .unwrap()
+            .starts_with("pintop report ")
     );
-    assert!(ran.stdout.contains("UCX 1.13") && ran.stdout.contains("max_qp 1,048,560"));
 }

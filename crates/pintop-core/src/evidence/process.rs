@@ -26,6 +26,8 @@ pub enum ReadFrom {
     Rank,
     /// A daemon that starts ranks, such as slurmd.
     Daemon,
+    /// Another rank of the job, which may be on another node.
+    OtherRank,
     Shell,
     /// A file such as limits.conf.
     Configuration,

@@ -4,6 +4,7 @@
 mod fleet;
 mod growth;
 pub mod job;
+pub mod log;
 mod planned;
 mod process;
 mod question;

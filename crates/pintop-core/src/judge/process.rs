@@ -180,7 +180,7 @@ fn by_share(cause: Cause, evidence: &Evidence) -> Verdict {
 
 impl Finding {
     /// Makes it only `possible`.
-    pub fn doubt(&mut self, evidence: &Evidence) {
+    pub(super) fn doubt(&mut self, evidence: &Evidence) {
         self.confidence = Confidence::Possible;
         self.decide = Some((self.cause.rule().decide)(evidence));
     }

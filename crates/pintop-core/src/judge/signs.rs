@@ -32,9 +32,11 @@ pub fn weigh(verdict: Verdict, sign: &Sign) -> Verdict {
     if fails {
         return case.fails();
     }
-    // The rule's usual headline says that something failed.
-    case.claim
-        .get_or_insert_with(|| Claim::new("{}").with(sign.meaning.as_str()));
+    // A limit's usual headline says that it ran out.
+    if sign.cause.rule().is_limit() {
+        case.claim
+            .get_or_insert_with(|| Claim::new("{}").with(sign.meaning.as_str()));
+    }
     case.warns()
 }
 

@@ -250,7 +250,7 @@ fn another_gid(port: Option<DevicePort>, used: Option<u32>, evidence: &Evidence)
         ),
         (None, None) => Remedy::user(
             "use the GID index of a RoCE v2 entry with an IP address",
-            "on RoCE; `pintop check` lists each port's GIDs",
+            "on RoCE: MC_GID_INDEX, NVSHMEM_IB_GID_INDEX or perftest's -x; `pintop check` lists the GIDs",
         ),
     };
     vec![remedy]

@@ -8,6 +8,7 @@ use super::{
 use crate::{
     evidence::{CallKind, Errno, Evidence, Interface, Source},
     finding::{Action, Claim, Confidence, Part, Remedy},
+    platform::Launcher,
     stacks::StackId,
     text::abridged,
 };
@@ -115,9 +116,16 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
     let cost = "an interface through which all nodes reach each other; `ip -br address` lists them";
     let set = |variable, cost: String| Remedy::user(Action::set_one(variable, name), cost);
     let stack = evidence.process.stacks.first().map(|stack| stack.id);
+    let is_open_mpi = match stack {
+        Some(stack) => matches!(stack, StackId::Ucx | StackId::Openib),
+        None => {
+            evidence.source == Source::Log
+                && evidence.process.platform.launcher == Some(Launcher::Mpirun)
+        }
+    };
     let mut remedies = match (selection::to_set(INTERFACES, evidence), stack) {
         (Some(variable), _) => vec![set(variable.name, cost.into())],
-        (None, Some(StackId::Ucx | StackId::Openib)) => vec![set(
+        _ if is_open_mpi => vec![set(
             "OMPI_MCA_btl_tcp_if_include",
             format!("Open MPI; {cost}"),
         )],

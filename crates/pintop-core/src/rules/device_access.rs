@@ -40,10 +40,10 @@ fn test(evidence: &Evidence) -> Verdict {
     let failure = fabric::fatal(evidence, &[CallKind::Context, CallKind::DeviceList]);
     let case = match failure.map(|failure| (failure.makes, failure.errno)) {
         Some((CallKind::Context, Some(Errno::EACCES | Errno::EPERM))) => Case::likely(Fit::Strong),
-        // libibverbs tries a second path, whose ENOENT replaces the first errno.
-        Some((CallKind::Context, Some(Errno::ENOENT | Errno::ENODEV) | None)) => {
-            Case::possible(Fit::Leading)
-        }
+        // The device was listed, so the kernel has it. libibverbs tries a second path, whose ENOENT
+        // replaces the first errno.
+        Some((CallKind::Context, Some(Errno::ENOENT))) => Case::likely(Fit::Leading),
+        Some((CallKind::Context, Some(Errno::ENODEV) | None)) => Case::possible(Fit::Leading),
         Some((CallKind::DeviceList, _)) => Case::possible(Fit::Common),
         _ => return Verdict::Unknown,
     };

@@ -60,8 +60,9 @@ fn test(evidence: &Evidence) -> Verdict {
         return verdict;
     }
     let needs_memory = |failure: &Failure| match failure.makes {
-        CallKind::Descriptor | CallKind::Other => failure.errno == Some(Errno::ENOMEM),
-        _ => failure.gave(&[Errno::ENOMEM]),
+        CallKind::SharedMemory | CallKind::Mapping => failure.gave(&[Errno::ENOMEM]),
+        makes if makes.is_rdma() => failure.gave(&[Errno::ENOMEM]),
+        _ => failure.errno == Some(Errno::ENOMEM),
     };
     if !evidence.failure.as_ref().is_some_and(needs_memory) {
         return Verdict::Unknown;

@@ -86,6 +86,7 @@ fn test(evidence: &Evidence) -> Verdict {
         }
         _ => Case::possible(match (failure.makes, failure.errno) {
             (CallKind::Mapping, _) | (CallKind::Region, Some(Errno::EAGAIN)) => Fit::Common,
+            (_, None) => Fit::Rare,
             _ => Fit::Unusual,
         }),
     };

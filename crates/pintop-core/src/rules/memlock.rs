@@ -223,6 +223,7 @@ fn described(limit: Rlimit<Bytes>) -> String {
         (ReadFrom::Daemon, _) => {
             format!("{soft} in the daemon that starts the ranks, which inherit it")
         }
+        (ReadFrom::OtherRank, _) => format!("{soft} in another rank; this one may get another"),
         (ReadFrom::Shell, _) => format!("{soft} in a shell; ranks may get another"),
         (ReadFrom::Configuration, _) => {
             format!("{soft} in a configuration file, which may not reach the ranks")

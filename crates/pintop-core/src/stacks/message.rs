@@ -2,8 +2,9 @@
 //! matching.
 
 use crate::{
-    Cause,
+    cause::Cause,
     evidence::{CallKind, Errno, ReadFrom, Strength},
+    platform::Platform,
 };
 
 /// Text is matched in any case, and with each run of white space, line breaks included, as one
@@ -13,8 +14,8 @@ pub struct Message {
     /// Literal alternatives, separated by `|`. Each must begin a word.
     pub text: &'static str,
     /// A regular expression that must match from where the text ends. The groups `host`, `rank`,
-    /// `device`, `call` and `more` (further processes that said the same) add to an error; a
-    /// fact takes `name` and `value`.
+    /// `device`, `call`, `errno` and `more` (further processes that said the same) add to an
+    /// error; a fact takes `name` and `value`.
     pub then: Option<&'static str>,
     /// A regular expression that must match up to where the text begins, with the same groups.
     pub after: Option<&'static str>,
@@ -23,6 +24,11 @@ pub struct Message {
     pub errno: Option<Errno>,
     /// It opens a block of Open MPI's help, whose fields (`Local host:`) come further down.
     pub block: bool,
+    /// Libraries print it only among their debugging output, and it counts there too.
+    pub counts_in_debugging: bool,
+    /// The text names a signal, as healthy programs do when they set handlers. It counts only where
+    /// the words around it say that a process got the signal.
+    pub is_a_signal: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -34,12 +40,21 @@ pub enum Role {
     /// A later error of the same process, which betrays the call that failed. Its error text is the
     /// library's own status and no errno.
     Implies(&'static str),
+    /// A transfer failed. The words that follow may give its completion's status.
+    Transfer,
     Sign(Meaning),
-    /// What follows from a failure elsewhere; `alone` is what it points to when the log shows none.
+    /// What follows from a failure elsewhere. Its symptom is all there is to go on when the log
+    /// does not show that failure.
     Follows {
         what: &'static str,
-        alone: Option<&'static str>,
+        symptom: Option<Symptom>,
     },
+    /// A headline of pintop's own. Its `name` is the cause, and its `value` the confidence.
+    Verdict {
+        is_warning: bool,
+    },
+    /// A word of failure. It counts on a line that is about RDMA and has no other message.
+    Unknown,
     /// A fault that no limit causes.
     Fault(&'static str),
     /// It looks alarming, and healthy jobs print it too.
@@ -47,14 +62,40 @@ pub enum Role {
     Fact(Fact),
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Symptom {
+    Crash,
+    /// The peer's end closed the connection.
+    PeerLeft,
+    /// The peer did not answer, which a fault of the fabric also causes.
+    PeerSilent,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Meaning {
     pub cause: Cause,
+    /// Causes that print the same line less often.
+    pub rivals: &'static [Cause],
     pub strength: Strength,
     pub clause: &'static str,
     pub advisory: bool,
     pub holds: Holds,
+    /// The remedy that this very message calls for, where the cause has several.
+    pub fix: Option<Fix>,
 }
+
+#[derive(Clone, Copy, Debug)]
+pub struct Fix {
+    /// `NAME=VALUE NAME=VALUE` for a setting, and else an instruction.
+    pub action: &'static str,
+    pub is_a_setting: bool,
+    pub cost: &'static str,
+}
+
+/// What else leaves a library with no device to use, beside there being none.
+pub const HIDES_A_DEVICE: &[Cause] = &[Cause::DeviceAccess, Cause::Provider, Cause::LinkDown];
+/// The errnos of a device that may not be opened. libibverbs' second try turns the others to ENOENT.
+pub const REFUSALS: &[Errno] = &[Errno::EACCES, Errno::EPERM, Errno::ENOENT];
 
 /// When a sign counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,6 +108,13 @@ pub enum Holds {
     For(&'static [CallKind]),
     /// Only if the log does not state a rank's memlock limit.
     WithoutLimit,
+    /// Only if the first error is a call of one of these kinds.
+    Beside(&'static [CallKind]),
+    /// Only if no call failed with an errno other than these.
+    WithErrno(&'static [Errno]),
+    /// Jobs print it harmlessly on one node, or on nodes with no adapter. In full only if the log
+    /// shows an adapter or several nodes.
+    WhereRdmaIsNeeded,
 }
 
 /// What the `value` of a fact is.
@@ -107,11 +155,27 @@ pub enum Fact {
     Launch,
     /// The job uses this vendor's GPUs.
     Gpu(&'static str),
+    /// The address of a buffer on a GPU.
+    GpuAddress,
     /// A peer-memory module is loaded.
     PeerMemory,
+    /// The job runs in this container, under this scheduler, or by this launcher.
+    Platform(Platform),
+    /// Where `pintop run` left its records.
+    Records,
+    /// The state of a port, whose number is the `name`.
+    PortState,
+    /// How many nodes a communicator spans.
+    Nodes,
+    /// The nodes are set up for RDMA, or the job spans several.
+    NeedsRdma,
+    /// The library found an adapter that works.
+    UsesRdma,
+    /// The library's warnings are switched on.
+    Warnings,
 }
 
-const fn message(text: &'static str, role: Role) -> Message {
+pub const fn message(text: &'static str, role: Role) -> Message {
     Message {
         text,
         then: None,
@@ -119,6 +183,8 @@ const fn message(text: &'static str, role: Role) -> Message {
         role,
         errno: None,
         block: false,
+        counts_in_debugging: false,
+        is_a_signal: false,
     }
 }
 
@@ -144,38 +210,36 @@ pub const fn sign(
         text,
         Role::Sign(Meaning {
             cause,
+            rivals: &[],
             strength,
             clause,
             advisory: false,
             holds: Holds::Always,
+            fix: None,
         }),
     )
 }
 
-pub const fn follows(text: &'static str, what: &'static str) -> Message {
-    message(text, Role::Follows { what, alone: None })
+pub const fn transfer(text: &'static str) -> Message {
+    message(text, Role::Transfer)
 }
 
-/// What a process sees when its peer has died, and also when the fabric is at fault.
-pub const fn lost_peer(text: &'static str, what: &'static str) -> Message {
-    let alone =
-        "a peer stopped answering: it died first, or the fabric or its settings are at fault";
+pub const fn follows(text: &'static str, what: &'static str) -> Message {
     message(
         text,
         Role::Follows {
             what,
-            alone: Some(alone),
+            symptom: None,
         },
     )
 }
 
-pub const fn unready_peer(text: &'static str) -> Message {
-    let alone = "a peer that was alive had no receive posted: it fell behind, or could not make more buffers";
+pub const fn symptom(text: &'static str, symptom: Symptom, what: &'static str) -> Message {
     message(
         text,
         Role::Follows {
-            what: "a peer was not ready to receive",
-            alone: Some(alone),
+            what,
+            symptom: Some(symptom),
         },
     )
 }
@@ -185,14 +249,11 @@ pub const fn dead_firmware(text: &'static str) -> Message {
 }
 
 pub const fn crash(text: &'static str) -> Message {
-    let alone = "a process crashed, with no failed call before it";
-    message(
-        text,
-        Role::Follows {
-            what: "a process crashed",
-            alone: Some(alone),
-        },
-    )
+    symptom(text, Symptom::Crash, "a process crashed")
+}
+
+pub const fn platform(text: &'static str, platform: Platform) -> Message {
+    mention(text, Fact::Platform(platform))
 }
 
 pub const fn fault(text: &'static str, what: &'static str) -> Message {
@@ -246,6 +307,50 @@ impl Message {
             block: true,
             ..self
         }
+    }
+
+    pub const fn even_in_debugging(self) -> Self {
+        Self {
+            counts_in_debugging: true,
+            ..self
+        }
+    }
+
+    pub const fn signal(self) -> Self {
+        Self {
+            is_a_signal: true,
+            ..self
+        }
+    }
+
+    pub const fn or(mut self, rivals: &'static [Cause]) -> Self {
+        if let Role::Sign(meaning) = &mut self.role {
+            meaning.rivals = rivals;
+        }
+        self
+    }
+
+    pub const fn fix(self, action: &'static str, cost: &'static str) -> Self {
+        self.with_fix(Fix {
+            action,
+            is_a_setting: true,
+            cost,
+        })
+    }
+
+    pub const fn instruction(self, action: &'static str, cost: &'static str) -> Self {
+        self.with_fix(Fix {
+            action,
+            is_a_setting: false,
+            cost,
+        })
+    }
+
+    const fn with_fix(mut self, fix: Fix) -> Self {
+        if let Role::Sign(meaning) = &mut self.role {
+            meaning.fix = Some(fix);
+        }
+        self
     }
 
     /// Open MPI's count of the further processes that sent one help message.

@@ -21,8 +21,8 @@ const OPEN: &str =
 
 pub static MESSAGES: &[Message] = &[
     names("ibv_|mlx5dv_|efadv_|rdma_create_|rdma_reg_|rdma_resolve_|rdma_connect|rdma_accept|rdma_bind_"),
-    names("fi_mr_reg|fi_endpoint|fi_enable|fi_cq_open|fi_domain|fi_av_insert|fi_scalable_ep"),
-    names("mmap|madvise|mlock|shmget|shmat|shm_open|posix_fallocate"),
+    names("fi_mr_reg|fi_endpoint|fi_enable|fi_cq_open|fi_domain|fi_av_insert|fi_scalable_ep|fi_getinfo"),
+    names("mmap|mremap|madvise|mlock|shmget|shmat|shm_open|posix_fallocate"),
     fails(CREATE, "ibv_create_qp").then(r"(?:ate)? (?:[a-z]+ ){0,2}?(?:qps?|qpair|queue ?pairs?)\b"),
     fails(CREATE, "ibv_create_cq").then(r"(?:ate)? (?:[a-z]+ ){0,2}?(?:[sr]?cqs?|completion queues?)\b"),
     fails(CREATE, "ibv_create_srq").then(r"(?:ate)? (?:[a-z]+ ){0,2}?(?:srqs?|shared receive queues?)\b"),
@@ -31,7 +31,8 @@ pub static MESSAGES: &[Message] = &[
     fails(CREATE, "ibv_create_ah").then(r"(?:ate)? (?:[a-z]+ ){0,2}?(?:ah|address handler?)\b"),
     fails(CREATE, "ibv_create_comp_channel").then(r"(?:ate)? (?:[a-z]+ ){0,2}?completion channel"),
     fails(CREATE, "shm_open").then(r"(?:ate)? (?:[a-z]+ ){0,2}?shared memory"),
-    fails(REGISTER, "ibv_reg_mr").then(r"(?:ister(?:ing)?)? (?:[a-z]+ ){0,2}?(?:mrs?|mem|memory|buffers?)\b"),
+    fails(CREATE, "mlx5dv_devx_alloc_uar").then(r"(?:ate)? (?:[a-z]+ ){0,2}?uars?\b"),
+    fails(REGISTER, "ibv_reg_mr").then(r"(?:_mr|(?:ister(?:ing)?)? (?:[a-z]+ ){0,2}?(?:mrs?|mem|memory|buffers?))\b"),
     fails("error pinning|could not pin|couldn't pin|unable to pin|cannot pin", "ibv_reg_mr")
         .then(r" (?:[a-z-]+ ){0,2}?(?:memory|regions?|buffers?|pages)\b"),
     fails(OPEN, "ibv_open_device")
@@ -40,10 +41,13 @@ pub static MESSAGES: &[Message] = &[
     fails("cq creation failed|create cq failed|create_cq failed", "ibv_create_cq"),
     fails("srq creation failed|create srq failed|create_srq failed", "ibv_create_srq"),
     fails(
-        "mem registration failed|memory registration failed|reg_mr failed|reg mr failed|register memory failed",
+        "reg_mr failed|reg mr failed|register memory failed",
         "ibv_reg_mr",
     ),
-    fails("failed to modify QP|unable to modify QP|couldn't modify QP|failed to change QP state", "ibv_modify_qp"),
+    fails("failed to modify|unable to modify|couldn't modify|could not modify|failed to change|failed to move", "ibv_modify_qp")
+        .then(r" (?:[a-z]+ ){0,2}?(?:qps?|queue ?pairs?)\b"),
+    fails("registration failed|registration error", "ibv_reg_mr").after(r"\b(?:mem|memory|mr|region|rdma buffer) "),
+    fails("modify qp failed|modify_qp failed", "ibv_modify_qp"),
     // Of the messages with one text, the first that matches counts.
     noise(NO_DESCRIPTOR, "advice about an error that has not happened")
         .after(r"\b(?:(?:can|may|might|could) (?:cause|lead to|result in)|to (?:avoid|prevent)) (?:[^.\[]|\[Errno){0,60}"),
@@ -66,18 +70,20 @@ pub static MESSAGES: &[Message] = &[
     )
     .after(r"(?:fail|insufficient|unable|cannot)[^$#]*"),
     sign(
-        "std::bad_alloc|MemoryError|insufficient virtual memory",
+        "std::bad_alloc|insufficient virtual memory",
         Hints,
         HostOom,
         "an ordinary allocation failed",
     )
     .holds(Holds::Alone),
+    sign("MemoryError", Hints, HostOom, "an ordinary allocation failed").after(r"(?:^|[ .]|_Array)").then(r"(?::| |$)").holds(Holds::Alone),
     sign(
         "failed to allocate huge|unable to allocate huge|failed to allocate hugetlb|cannot allocate huge|couldn't allocate huge|failed to map huge|huge page allocation failed|hugepage allocation failed",
         Hints,
         Hugepages,
         "huge pages were asked for and refused",
-    ),
+    )
+    .advisory(),
     sign(NO_SPACE, Suggests, Shm, SHM_FULL).after(r"(?:/dev/shm|</torch_)[^\[]{0,80}").holds(Holds::Alone),
     sign(NO_SPACE, Suggests, Shm, SHM_FULL).then(r"[^\[]{0,12}/dev/shm").holds(Holds::Alone),
     sign("exceeds", Suggests, QueueSize, "the program found its queue larger than the device takes")
@@ -88,14 +94,10 @@ pub static MESSAGES: &[Message] = &[
         "the GPU's own memory is full, which has nothing to do with registration",
     ),
     fault("an illegal memory access was", "a GPU kernel made an illegal access"),
-    fault(
-        "local protection error|remote access error|local length error",
-        "a transfer used a wrong key, address or length",
-    ),
     // Python's resource tracker raises `KeyError: '/psm_...'` after any crash.
     fault("KeyError:|IndexError:|NameError:|ModuleNotFoundError:", "the program raised an exception of its own").then(r" (?:[^']|'[^/])"),
     fault("Disk quota exceeded", "a disk quota is used up"),
-    lost_peer("retry counter exceeded|work item failed|Completion with error", "a send to a peer failed"),
-    lost_peer("Connection reset by peer", "a TCP connection was reset"),
-    crash("Segmentation fault|SIGSEGV|Floating point exception|Illegal instruction"),
+    crash("Segmentation fault|SIGSEGV|Floating point exception|Illegal instruction").signal(),
+    message("failed|failure", Role::Unknown).then(r"(?: ?$|[:(,.!]| (?:to|with|on|for|in|while|due|because|at)\b| [(\[]| (?-i:[A-Z]))"),
+    message("unable to |cannot |could not |couldn't |fatal: |error: |error -|UCX ERROR ", Role::Unknown),
 ];

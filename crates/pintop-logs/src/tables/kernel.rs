@@ -36,6 +36,7 @@ pub static MESSAGES: &[Message] = &[
         HwContexts,
         &[
             CallKind::Context,
+            CallKind::DoorbellPage,
             CallKind::QueuePair,
             CallKind::CompletionQueue,
         ],
@@ -106,8 +107,8 @@ pub static MESSAGES: &[Message] = &[
     )
     .holds(Holds::For(&[])),
     fault(
-        "swiotlb buffer is full|DMAR: DRHD: handling fault|IO_PAGE_FAULT",
-        "the IOMMU or its bounce buffers refused the adapter",
+        "swiotlb buffer is full",
+        "the kernel's bounce buffers for devices ran out",
     ),
     dead_firmware(
         "Internal error detected|firmware internal error|health compromised|command timed out",

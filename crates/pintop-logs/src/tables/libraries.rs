@@ -3,9 +3,11 @@
 
 use pintop_core::{
     Cause::*,
-    evidence::{ReadFrom, Strength::*},
+    evidence::{CallKind, ReadFrom, Strength::*},
     stacks::message::*,
 };
+
+const NO_DOORBELL: &str = "cannot allocate mlx5dv_devx_uar";
 
 pub static MESSAGES: &[Message] = &[
     // libibverbs
@@ -13,10 +15,6 @@ pub static MESSAGES: &[Message] = &[
         "RLIMIT_MEMLOCK is",
         Fact::Memlock(1, Some(ReadFrom::Rank)),
         r" (?<value>\d+) bytes",
-    ),
-    fault(
-        "no userspace device-specific driver found|Failed to get IB devices list|No IB devices found|No IB device found",
-        "libibverbs found no usable adapter",
     ),
     // libhugetlbfs, which goes on with ordinary pages
     sign(
@@ -40,7 +38,8 @@ pub static MESSAGES: &[Message] = &[
         Proves,
         Memlock,
         "Intel MPI read the rank's own limit, and found it too low to start",
-    ),
+    )
+    .after(r"(?:startup(?:\(\))?|DAPL\w*): "),
     fails("DAPL ERR reg_mr|dapls_ib_mr_register", "ibv_reg_mr"),
     fails("DAPL ERR create_qp", "ibv_create_qp"),
     fails("DAPL ERR create_cq", "ibv_create_cq"),
@@ -53,8 +52,9 @@ pub static MESSAGES: &[Message] = &[
         "the fabric that I_MPI_FABRICS names does not work here",
     )
     .holds(Holds::Alone),
-    lost_peer(
+    symptom(
         "unexpected DAPL event|unexpected DAPL connection event|unexpected disconnect completion",
+        Symptom::PeerSilent,
         "a peer was lost",
     ),
     // ARMCI
@@ -66,7 +66,36 @@ pub static MESSAGES: &[Message] = &[
     )
     .after(r"(?:\((?<errno>errno=\d+)\) )?"),
     implies("Probe of max pinnable memory", "ibv_reg_mr").then(r" has yielded"),
+    sign(
+        "failed in firehose_",
+        Suggests,
+        BadAddress,
+        "GASNet's firehose pins only host memory, so no GPU is involved",
+    )
+    .then(r"\w+ errno=14\b"),
+    sign(
+        "when binding segment",
+        Hints,
+        GpuMemory,
+        "GASNet binds a further segment mostly for a GPU's memory",
+    ),
     // NVSHMEM
+    fails(NO_DOORBELL, "mlx5dv_devx_alloc_uar"),
+    sign(
+        NO_DOORBELL,
+        Hints,
+        HwContexts,
+        "NVSHMEM takes a doorbell page for each queue pair",
+    )
+    .or(&[DeviceAccess]),
+    sign(
+        "ibgda_alloc_and_map_qp_uar failed",
+        Suggests,
+        HwContexts,
+        "the firmware had given doorbell pages to earlier queue pairs, and then refused",
+    )
+    .then(r".{0,200} failed on \w+ #[1-9]")
+    .block(),
     sign(
         "neither nv_peer_mem",
         Suggests,
@@ -78,7 +107,7 @@ pub static MESSAGES: &[Message] = &[
         "NVSHMEM could not start",
     ),
     mention(
-        "nvshmem|cudaMalloc|cuda_copy|--use_cuda|nvidia_peermem|nv_peer_mem",
+        "nvshmem|cudaMalloc|cuda_copy|--use_cuda|MPI-CUDA|nvidia_peermem|nv_peer_mem",
         Fact::Gpu("nvidia"),
     ),
     mention("(rocm)|hipMalloc|--use_rocm", Fact::Gpu("amd")),
@@ -86,10 +115,15 @@ pub static MESSAGES: &[Message] = &[
     implies("Mooncake memory registration failed", "ibv_reg_mr"),
     sign(
         "exceeds device max_mr_size",
-        Hints,
+        Suggests,
         NicPageLimit,
         "the buffer is larger than the device's largest region",
     )
+    .instruction(
+        "split the buffer into smaller segments",
+        "each below the device's max_mr_size",
+    )
+    .holds(Holds::For(&[CallKind::Region]))
     .advisory(),
     follows("Disable device mlx", "Mooncake gave the device up"),
     // NIXL
@@ -118,6 +152,6 @@ pub static MESSAGES: &[Message] = &[
         "perftest's buffer is on the GPU",
     )
     .after(r"allocated GPU buffer [^$#]*"),
-    fails("Couldn't get context for", "ibv_open_device"),
+    implies("Couldn't get context for", "ibv_open_device"),
     follows("Couldn't create IB resources", "perftest gave up"),
 ];

@@ -1,11 +1,13 @@
 //! The messages of everything that is not one of the stacks. Those have their tables in
 //! pintop-core.
 
+mod faults;
 mod general;
 mod kernel;
 mod launchers;
 mod libraries;
 mod pasted;
+mod settings;
 
 use pintop_core::stacks::message::Message;
 
@@ -14,6 +16,8 @@ pub static ALL: &[&[Message]] = &[
     kernel::MESSAGES,
     launchers::MESSAGES,
     libraries::MESSAGES,
+    faults::MESSAGES,
     general::MESSAGES,
     pasted::MESSAGES,
+    settings::MESSAGES,
 ];

@@ -64,6 +64,11 @@ pub static MESSAGES: &[Message] = &[
         r"\w+ hca_object=(?<value>\d+|max)",
     )
     .after(r"(?<device>\w+) "),
+    fact(
+        "cuda allocation|cuda buffer|GPU buffer|GPU memory at|device pointer|device buffer",
+        Fact::GpuAddress,
+        r"[a-z :=]{1,20}(?<value>0x[0-9a-f]{10,16})\b",
+    ),
     fact("MemTotal:", Fact::Ram(1024), r" (?<value>\d+) kB"),
     fact(
         "log_num_|log_mtts_per_seg|lkey_table_size|max_qps|max_cqs|max_srqs|num_mtt",
@@ -81,14 +86,28 @@ pub static MESSAGES: &[Message] = &[
         r"(?<value>\d+(?: (?:cq|qp|cm_id|mr|ctx|srq) \d+)+)",
     )
     .after(r"(?<device>\w+)"),
+    fact("state: PORT_", Fact::PortState, r"(?<value>[A-Z]+) \(\d\)"),
+    fact(
+        "State: ",
+        Fact::PortState,
+        r"(?<value>Down|Active|Init)\w* Physical state",
+    ),
+    fact(
+        "state ",
+        Fact::PortState,
+        r"(?<value>DOWN|ACTIVE|INIT|ARMED) physical_state",
+    )
+    .after(r"link (?<device>\w+)/(?<name>\d+) (?:subnet_prefix \S+ lid \d+ sm_lid \d+ lmc \d+ )?"),
+    fact("==> ", Fact::PortState, r"\S+ \((?<value>Up|Down)\)")
+        .after(r"(?<device>\w+) port (?<name>\d+) "),
     mention(
         "mlx4_|mlx5_|mthca|qib|hfi1_|irdma|bnxt_re|rxe|siw|efa_|rdmap",
         Fact::Device,
     ),
     fact(
-        "UCX_|NCCL_|FI_|I_MPI_|MV2_|PSM2_|OMPI_MCA_|RDMAV_|IBV_FORK",
+        "UCX_|NCCL_|FI_|I_MPI_|MV2_|PSM2_|OMPI_MCA_|NVSHMEM_|MC_GID|GLOO_|RDMAV_|IBV_FORK",
         Fact::Variable,
-        r#"(?<name>\w+)(?:=| set by environment to )["']?(?<value>[^\s"']*[^\s"'.])"#,
+        r#"(?<name>\w+)(?:=| set by environment to )["']?(?<value>[^\s"'\[<$.]|[^\s"'\[<$][^\s"']*[^\s"'.])(?:\.?(?:[\s"']|$))"#,
     ),
     fact(
         "-mca ",

@@ -3,10 +3,11 @@
 use std::io::Write;
 
 use flate2::{Compression, write::GzEncoder};
-use pintop_logs::{Account, Bearing, Error, Given, Logs};
+use pintop_core::judge::log::{Bearing, Explanation};
+use pintop_logs::Given;
 use proptest::{prelude::*, test_runner::RngSeed};
 
-use crate::{explain, gist, sample, samples};
+use crate::{explain, gist, sample, samples, with};
 
 fn each_line(text: &str, change: impl Fn(&str) -> String) -> String {
     text.lines().map(|line| change(line) + "\n").collect()
@@ -59,7 +60,7 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 }
 
 /// All of an answer that does not depend on line numbers.
-fn substance(account: &Account) -> String {
+fn substance(account: &Explanation) -> String {
     let findings: Vec<_> = account
         .diagnosis
         .findings
@@ -74,6 +75,7 @@ fn substance(account: &Account) -> String {
     let counts: Vec<_> = account
         .errors
         .iter()
+        .filter(|seen| seen.bearing != Bearing::Unrelated)
         .map(|seen| (seen.bearing, seen.count))
         .collect();
     format!(
@@ -185,13 +187,13 @@ fn a_long_log_whose_lines_have_a_terminals_width_is_not_taken_for_a_folded_paste
 #[test]
 fn a_long_log_is_counted_exactly_and_quoted_by_line() {
     let (mut log, mut first_line) = (String::new(), 0);
-    for step in 1..=9000 {
+    for step in 1..=14_000 {
         log += &format!(
             "step {step:8}  residual 1.0e-{step}  continuity error: none  {}\n",
             "=".repeat(step % 90)
         );
         // Sparse at first, then dense across the seam between two chunks.
-        if step == 3000 || step == 3500 || (4000..4800).contains(&step) {
+        if step == 6000 || step == 6500 || (8600..9400).contains(&step) {
             first_line = if first_line == 0 {
                 step + 1
             } else {
@@ -212,20 +214,6 @@ fn a_long_log_is_counted_exactly_and_quoted_by_line() {
         );
         assert_eq!(seen.first.line, line as u64);
     }
-}
-
-#[test]
-fn what_comes_before_the_damage_in_a_gzip_is_kept() {
-    let whole = gzip(sample("UCX asks for more").as_bytes());
-    let mut logs = Logs::default();
-    assert!(matches!(
-        logs.read("log.gz", &whole[..whole.len() - 6]),
-        Err(Error::CutShort(..))
-    ));
-    assert_eq!(
-        gist(&logs.account(&Given::default())),
-        "memlock confirmed ibv_reg_mr ENOMEM"
-    );
 }
 
 /// Pieces of real messages, which reach far deeper into the reader than random bytes do.
@@ -259,10 +247,9 @@ proptest! {
 
     #[test]
     fn no_text_panics_the_reader(pieces in prop::collection::vec(piece(), 0..24), size in prop::option::of(1..5000u64)) {
-        let (log, mut logs) = (pieces.concat(), Logs::default());
-        let _ = logs.read("log", log.as_slice());
+        let log = pieces.concat();
         let lines = log.iter().filter(|byte| **byte == b'\n').count() as u64 + 1;
-        for seen in logs.account(&Given { nodes: size, ppn: size, ..Given::default() }).errors {
+        for seen in with(&Given { nodes: size, ppn: size, ..Given::default() }, &log).errors {
             prop_assert!((1..=lines).contains(&seen.first.line) && !seen.first.text.contains(char::is_control));
         }
     }

@@ -1,10 +1,15 @@
 //! Logs to answers: what the samples mean, and that no form of a log changes its answer.
 
+mod advice;
+mod archives;
+mod attribution;
 mod forms;
 mod reasoning;
+mod wolves;
+mod wrapping;
 
-use pintop_core::Cause;
-use pintop_logs::{Account, Given, Logs};
+use pintop_core::{Cause, judge, judge::log::Explanation};
+use pintop_logs::{Given, Logs};
 
 struct Sample {
     heading: &'static str,
@@ -26,18 +31,18 @@ fn sample(about: &str) -> &'static str {
         .text
 }
 
-fn with(given: &Given, log: impl AsRef<[u8]>) -> Account {
+fn with(given: &Given, log: impl AsRef<[u8]>) -> Explanation {
     let mut logs = Logs::default();
-    logs.read("log", log.as_ref()).unwrap();
-    logs.account(given)
+    logs.read("log", log.as_ref());
+    judge(&logs.finish(given))
 }
 
-fn explain(log: impl AsRef<[u8]>) -> Account {
+fn explain(log: impl AsRef<[u8]>) -> Explanation {
     with(&Given::default(), log)
 }
 
 /// In the form of a sample's heading.
-fn gist(account: &Account) -> String {
+fn gist(account: &Explanation) -> String {
     let best = account
         .diagnosis
         .findings
@@ -68,7 +73,7 @@ fn each_sample_gets_its_answer() {
 
 #[test]
 fn every_cause_has_a_sample() {
-    for cause in &Cause::ALL[..Cause::NicQueues as usize] {
+    for cause in Cause::ALL {
         assert!(
             samples()
                 .iter()

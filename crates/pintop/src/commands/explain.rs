@@ -1,7 +1,7 @@
 //! `pintop explain`
 
 use std::{
-    fs::{self, File},
+    fs,
     io::{self, IsTerminal},
     path::{Path, PathBuf},
 };
@@ -12,9 +12,13 @@ use pintop_core::{
     drivers,
     evidence::FirstFailure,
     finding::{Diagnosis, Note},
+    judge,
+    judge::log::{Seen, Step, Verdict},
+    log::Unread,
+    platform::Platform,
     stacks::{Stack, StackId},
 };
-use pintop_logs::{Bearing, Error, Given, Logs, Seen};
+use pintop_logs::{Error, Given, Logs};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -27,7 +31,7 @@ use crate::{output, views};
 /// `ibv_devinfo -v`, in any order. It needs no RDMA device, so it runs on any machine.
 #[derive(clap::Args)]
 pub struct Args {
-    /// Logs, plain or gzipped, or directories of them; `-` or none for standard input
+    /// Logs, or directories or archives of them; `-` or none for standard input
     files: Vec<PathBuf>,
     /// The job's nodes
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=1_000_000))]
@@ -41,6 +45,10 @@ pub struct Args {
     /// The adapter or its driver, such as mlx5_0 or mlx4
     #[arg(long, value_name = "NAME", value_parser = device)]
     device: Option<String>,
+    /// Where it ran, if the log does not show it: shell, slurm, pbs, lsf, docker, podman,
+    /// kubernetes, apptainer, mpirun, srun, torchrun or ray; several with commas between
+    #[arg(long, value_name = "NAMES")]
+    setting: Option<Platform>,
     /// What `pintop check` saved on the job's nodes; may be repeated
     #[arg(long, value_name = "FILE")]
     snapshot: Vec<PathBuf>,
@@ -65,7 +73,8 @@ fn device(name: &str) -> Result<String, String> {
 #[derive(Serialize, JsonSchema)]
 pub struct Answer {
     /// The answer in words, where no finding is an error that is likely or confirmed.
-    pub verdict: Option<String>,
+    #[schemars(with = "Option<String>")]
+    pub verdict: Option<Verdict>,
     #[serde(flatten)]
     pub diagnosis: Diagnosis,
     pub first_failure: Option<FirstFailure>,
@@ -74,7 +83,10 @@ pub struct Answer {
     /// What was learnt about the job and its nodes, and from where.
     pub facts: Vec<Note>,
     /// Commands to run, where no finding has one.
-    pub next: Vec<String>,
+    #[schemars(with = "Vec<String>")]
+    pub next: Vec<Step>,
+    /// Input that was not read, or only in part.
+    pub unread: Vec<Unread>,
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
@@ -95,29 +107,54 @@ pub fn run(args: Args) -> Result<Outcome> {
         ppn: args.ppn,
         stack: args.stack,
         device: args.device,
+        platform: args.setting.unwrap_or_default(),
         snapshots,
     };
-    let account = read(&args.files)?.account(&given);
+    let logs = read(&args.files)?;
+    // A file that the user named must be read; one that only lay in a directory need not.
+    let is_named = |error: &&Error| {
+        let is_refused = !matches!(error, Error::CutShort(..));
+        is_refused
+            && args
+                .files
+                .iter()
+                .any(|path| path == Path::new(error.file()))
+    };
+    let refused = logs.unread().iter().find(is_named).map(Error::to_string);
+    if logs.bytes() == 0 {
+        match logs.unread().first() {
+            Some(error) => bail!("{error}"),
+            None => bail!(
+                "there is no text to explain; for a job that leaves none, use `mpirun pintop run -- ./app`"
+            ),
+        }
+    }
+    let log = logs.finish(&given);
+    let explanation = judge(&log);
+    let has_error = explanation.has_error();
     let answer = Answer {
-        verdict: account.verdict,
-        diagnosis: account.diagnosis,
-        first_failure: account.evidence.failure.as_ref().map(FirstFailure::from),
-        errors: account.errors,
-        facts: account.facts,
-        next: account.next,
+        verdict: explanation.verdict,
+        diagnosis: explanation.diagnosis,
+        first_failure: explanation
+            .evidence
+            .failure
+            .as_ref()
+            .map(FirstFailure::from),
+        errors: explanation.errors,
+        facts: explanation.notes,
+        next: explanation.next,
+        unread: log.unread,
     };
     if args.json {
         output::print_json(&answer)
     } else {
         output::print(&views::explain::answer(&answer))
     }?;
-    let any_error = answer
-        .errors
-        .iter()
-        .any(|seen| seen.bearing != Bearing::Unrelated);
-    Ok(Outcome::problem_if(
-        any_error || answer.diagnosis.has_error(),
-    ))
+    match (refused, answer.unread.first()) {
+        (Some(error), _) => bail!("{error}"),
+        (None, Some(unread)) if !has_error => bail!("{}", unread.why),
+        _ => Ok(Outcome::problem_if(has_error)),
+    }
 }
 
 fn read(named: &[PathBuf]) -> Result<Logs> {
@@ -125,56 +162,35 @@ fn read(named: &[PathBuf]) -> Result<Logs> {
     if named.is_empty() && io::stdin().is_terminal() {
         output::warn("paste the log, then press Ctrl-D; or name its file");
     }
-    let mut files = if named.is_empty() {
-        vec![stdin.to_owned()]
-    } else {
-        Vec::new()
-    };
+    let mut logs = Logs::default();
+    let mut files = Vec::from_iter(named.is_empty().then(|| stdin.to_owned()));
     for path in named {
-        files.extend(if path == stdin {
-            vec![path.clone()]
-        } else {
-            pintop_logs::files(path)?
-        });
+        let found = match path == stdin {
+            true => vec![Ok(path.clone())],
+            false => pintop_logs::files(path)?,
+        };
+        for file in found {
+            match file {
+                Ok(file) => files.push(file),
+                Err(error) => logs.note_unread(error),
+            }
+        }
     }
     // A file that is named twice would double every count.
     let mut seen = std::collections::HashSet::new();
     files.retain(|path| seen.insert(path.clone()));
     let size = |path: &PathBuf| {
-        fs::metadata(path)
-            .ok()
-            .filter(|about| about.is_file() && path != stdin)
-            .map(|about| about.len())
+        let about = fs::metadata(path).ok();
+        about
+            .filter(|it| it.is_file() && path != stdin)
+            .map(|it| it.len())
     };
-    let (progress, mut logs) = (progress(files.iter().map(size).sum()), Logs::default());
+    let progress = progress(files.iter().map(size).sum());
     for path in &files {
-        let name = if path == stdin {
-            "stdin".into()
-        } else {
-            path.display().to_string()
-        };
-        let outcome = match path == stdin {
-            true => logs.read(&name, progress.wrap_read(io::stdin())),
-            false => File::open(path)
-                .map_err(|error| Error::Unreadable(name.clone(), error))
-                .and_then(|file| logs.read(&name, progress.wrap_read(file))),
-        };
-        match outcome {
-            Ok(()) => {}
-            Err(error @ Error::CutShort(..)) => {
-                progress.suspend(|| output::warn(&error.to_string()))
-            }
-            // A job's directory also holds its program and its core dumps.
-            Err(error) if path != stdin && !named.contains(path) => {
-                progress.suspend(|| output::warn(&format!("skipped: {error}")))
-            }
-            Err(error) => return Err(error.into()),
+        match path == stdin {
+            true => logs.read("stdin", progress.wrap_read(io::stdin())),
+            false => logs.read_file(path, |file| progress.wrap_read(file)),
         }
-    }
-    if logs.bytes() == 0 {
-        bail!(
-            "there is no text to explain; for a job that leaves none, use `mpirun pintop run -- ./app`"
-        );
     }
     Ok(logs)
 }

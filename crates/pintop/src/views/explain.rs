@@ -1,7 +1,11 @@
 //! What a log comes to: the verdict, then the errors by their bearing, then what else was learnt.
 
-use pintop_core::{finding::Note, text::printable, units::count};
-use pintop_logs::Bearing;
+use pintop_core::{
+    finding::{Diagnosis, Note},
+    judge::log::{Bearing, Verdict},
+    text::printable,
+    units::count,
+};
 
 use super::{
     findings::{self, BOLD},
@@ -11,29 +15,38 @@ use crate::commands::explain::Answer;
 
 /// Kinds of error past this many are left to `--json`.
 const MOST_ERRORS: usize = 12;
+const MOST_UNREAD: usize = 5;
 
 pub fn answer(answer: &Answer) -> String {
-    let mut blocks = Vec::new();
-    if let Some(verdict) = &answer.verdict {
-        let mut block = format!("{BOLD}{}{BOLD:#}\n", printable(verdict));
-        if answer.diagnosis.findings.is_empty() {
-            let first = answer
-                .errors
-                .first()
-                .filter(|seen| seen.bearing != Bearing::Unrelated);
-            block.extend(first.map(|seen| findings::line("log", &seen.first.to_string())));
-            block += &findings::ruled_out(&answer.diagnosis.ruled_out);
+    let steps = answer
+        .next
+        .iter()
+        .map(|step| Note::new("next", step.to_string()));
+    let next = findings::notes(&steps.collect::<Vec<_>>());
+    let diagnosis = match answer.verdict {
+        Some(Verdict::SeveralCauses(_)) => rivals(&answer.diagnosis),
+        _ => findings::diagnosis(&answer.diagnosis),
+    };
+    let mut blocks = match &answer.verdict {
+        Some(verdict) => {
+            let mut block = format!("{BOLD}{}{BOLD:#}\n", printable(&verdict.to_string()));
+            if !answer.diagnosis.has_error() {
+                let first = answer
+                    .errors
+                    .first()
+                    .filter(|seen| seen.bearing != Bearing::Unrelated);
+                block.extend(first.map(|seen| findings::line("log", &seen.first.to_string())));
+            }
+            if answer.diagnosis.findings.is_empty() {
+                block += &findings::ruled_out(&answer.diagnosis.ruled_out);
+            }
+            vec![block + &next, diagnosis]
         }
-        block += &findings::notes(
-            &answer
-                .next
-                .iter()
-                .map(|command| Note::new("next", command))
-                .collect::<Vec<_>>(),
-        );
-        blocks.push(block);
+        None => vec![diagnosis + &next],
+    };
+    if !answer.unread.is_empty() {
+        blocks.push(unread(answer));
     }
-    blocks.push(findings::diagnosis(&answer.diagnosis));
     if answer.errors.len() > 1 {
         blocks.push(errors(answer));
     }
@@ -45,6 +58,32 @@ pub fn answer(answer: &Answer) -> String {
     }
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n")
+}
+
+/// Causes that one command tells apart: the facts once, and each with only its first remedy.
+fn rivals(diagnosis: &Diagnosis) -> String {
+    let mut text = String::new();
+    for (index, finding) in diagnosis.findings.iter().enumerate() {
+        text += &(findings::headline(finding) + "\n");
+        if index == 0 {
+            text += &findings::notes(&finding.notes());
+            text += &findings::ruled_out(&diagnosis.ruled_out);
+        }
+        text += &findings::remedies(&finding.remedies[..finding.remedies.len().min(1)]);
+    }
+    text
+}
+
+fn unread(answer: &Answer) -> String {
+    let mut text = format!("{BOLD}Not read{BOLD:#}\n");
+    for unread in answer.unread.iter().take(MOST_UNREAD) {
+        text += &format!("  {}\n", printable(&unread.why));
+    }
+    if answer.unread.len() > MOST_UNREAD {
+        let more = count((answer.unread.len() - MOST_UNREAD) as u64);
+        text += &format!("  and {more} more, which --json lists\n");
+    }
+    text
 }
 
 fn errors(answer: &Answer) -> String {
@@ -59,7 +98,7 @@ fn errors(answer: &Answer) -> String {
         vec![
             format!("{bearing:<9}"),
             count(seen.count),
-            seen.what.clone(),
+            seen.what.to_string(),
             format!("{file}:{}", seen.first.line),
             seen.whereabouts(),
         ]

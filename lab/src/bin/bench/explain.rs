@@ -11,11 +11,17 @@ use pintop_lab::measure::{Spread, row, seconds};
 
 const RUNS: usize = 5;
 
-/// A solver's output, with some words that errors have too, and a failure near the end.
+/// Gives a log's text for one step.
+type Line = fn(u64) -> String;
+
+const GIGABYTE: usize = 1_000_000_000;
+/// Each large log has this many lines of errors, four fifths of the way in.
+const ERRORS: u64 = 64;
+
+/// A solver's output, with some words that errors have too.
 fn ordinary(step: u64) -> String {
     let residual = step.wrapping_mul(2_654_435_761) % 1_000_000;
     match step {
-        12_000_000..12_000_064 => error(step),
         _ if step.is_multiple_of(50_000) => {
             format!("WARNING: step {step} failed to converge; the time step is halved\n")
         }
@@ -33,6 +39,55 @@ fn ordinary(step: u64) -> String {
             step % 9
         ),
     }
+}
+
+/// A training job's, whose every line has such words.
+fn alarming(step: u64) -> String {
+    let loss = step.wrapping_mul(2_654_435_761) % 1_000_000;
+    match step % 4 {
+        0 => {
+            format!("step {step} loss 0.{loss:06} memory 812 MB of limit 4096 MB, page faults 12\n")
+        }
+        1 => format!(
+            "WARNING step {step}: error norm 0.{loss:06}, signal to noise 3.2, memory 812 MB\n"
+        ),
+        2 => format!("step {step} requests={loss} failed=0 killed=0 max_len=2048 memory 812 MB\n"),
+        _ => format!(
+            "INFO step {step} default allocator has locked memory 812 MB, cannot shrink yet\n"
+        ),
+    }
+}
+
+/// In the formats of `NCCL_DEBUG=INFO`. NCCL needs a GPU, so the lab has no real output of it.
+fn nccl(step: u64) -> String {
+    let (rank, address) = (step % 4096, 0x7f00_0000_0000 + step * 4096);
+    let (channel, peer, gpu) = (step % 32, (rank + 8) % 4096, rank % 8);
+    let message = match step % 8 {
+        0 => format!(
+            "Channel {channel:02}/0 : {rank}[{gpu}] -> {peer}[{gpu}] [send] via NET/IB/{gpu}/GDRDMA"
+        ),
+        1 => format!("Channel {channel:02}/0 : {rank}[{gpu}] -> {peer}[{gpu}] via P2P/CUMEM"),
+        2 => format!(
+            "NET/IB: NCCL Dev {gpu} IbDev {gpu} Port 1 qpn {step} mtu 5 query_ece={{supported=1, vendor_id=0x15b3}} GID 3"
+        ),
+        3 => "NET/IB : Using [0]mlx5_0:1/IB [1]mlx5_1:1/IB [RO]; OOB eth0:192.0.2.4<0>".into(),
+        4 => "NET/Plugin: Failed to find ncclCollNetPlugin_v8 symbol.".into(),
+        5 => format!("Allocated shareable buffer {address:#x} size 10485760 ipcDesc {address:#x}"),
+        _ => format!(
+            "AllReduce: opCount {step:x} sendbuff {address:#x} recvbuff {address:#x} count 1048576 datatype 7 op 0 root 0 comm 0x55d0c0de0000 [nranks=4096] stream 0x55d0c0df0000"
+        ),
+    };
+    format!(
+        "gpu{:03}:{}:{} [{gpu}] NCCL INFO {message}\n",
+        rank / 8,
+        9000 + gpu,
+        9100 + gpu
+    )
+}
+
+/// What two ranks of Open MPI printed in the lab with `UCX_LOG_LEVEL=debug`.
+fn ucx(_: u64) -> String {
+    include_str!("ucx-debug.log").into()
 }
 
 /// What 4,096 ranks print when their registrations fail.
@@ -59,10 +114,15 @@ fn error(step: u64) -> String {
 
 fn write(path: &Path, size: usize, line: impl Fn(u64) -> String) {
     let (mut file, mut written) = (BufWriter::new(File::create(path).unwrap()), 0);
+    let mut errors = Some((0..ERRORS).map(error).collect::<String>());
     for text in (0..).map(line) {
         if written >= size {
             break;
         }
+        let text = text
+            + &errors
+                .take_if(|_| written > size / 5 * 4)
+                .unwrap_or_default();
         written += text.len();
         file.write_all(text.as_bytes()).unwrap();
     }
@@ -113,39 +173,40 @@ pub fn host() {
     };
     let mut peak = 0f64;
 
-    write(log, 1_000_000_000, ordinary);
-    let pairs: Vec<(Run, Run)> = (0..RUNS)
-        .map(|_| {
-            (
-                explain(),
-                run(&["rg", "-c", "ibv_|UCX +ERROR|NCCL WARN"], log, "64"),
-            )
-        })
-        .collect();
-    let ratio: Spread = pairs
-        .iter()
-        .map(|(ours, theirs)| ours.wall / theirs.wall)
-        .collect();
-    let cpu: Spread = pairs
-        .iter()
-        .map(|(ours, theirs)| ours.cpu / theirs.cpu)
-        .collect();
-    let time: Spread = pairs.iter().map(|(ours, _)| ours.wall).collect();
-    let figure = format!(
-        "{ratio:.2}x; in CPU time {:.2}x; {:.2} s",
-        cpu.median, time.median
-    );
-    row(
-        "`explain` on a 1 GB log, against `rg -c`",
-        figure,
-        "2x",
-        ratio.median <= 2.0,
-    );
-    peak = pairs
-        .iter()
-        .fold(peak, |peak, (ours, _)| peak.max(ours.megabytes));
+    let logs: [(&str, Line); 4] = [
+        ("a solver's log", ordinary),
+        ("a log with alarming words on every line", alarming),
+        ("`NCCL_DEBUG=INFO`", nccl),
+        ("UCX's debugging output", ucx),
+    ];
+    for (what, line) in logs {
+        write(log, GIGABYTE, line);
+        let ripgrep = || run(&["rg", "-c", "ibv_|UCX +ERROR|NCCL WARN"], log, "\n");
+        let pairs: Vec<[Run; 2]> = (0..RUNS).map(|_| [explain(), ripgrep()]).collect();
+        let ratio: Spread = pairs
+            .iter()
+            .map(|[ours, theirs]| ours.wall / theirs.wall)
+            .collect();
+        let cpu: Spread = pairs
+            .iter()
+            .map(|[ours, theirs]| ours.cpu / theirs.cpu)
+            .collect();
+        let time: Spread = pairs.iter().map(|[ours, _]| ours.wall).collect();
+        row(
+            &format!("`explain` on 1 GB of {what}, against `rg -c`"),
+            format!(
+                "{ratio:.2}x; in CPU time {:.2}x; {:.2} s",
+                cpu.median, time.median
+            ),
+            "1.2x",
+            ratio.median <= 1.2,
+        );
+        peak = pairs
+            .iter()
+            .fold(peak, |peak, [ours, _]| peak.max(ours.megabytes));
+    }
 
-    write(log, 1_000_000_000, |step| ordinary(step).replace('\n', " "));
+    write(log, GIGABYTE, |step| ordinary(step).replace('\n', " "));
     peak = peak.max(explain().megabytes);
 
     for (what, end) in [
@@ -171,7 +232,7 @@ pub fn host() {
     row(
         "`explain`'s peak memory on those, and on the 1 GB as one line",
         format!("{peak:.0} MB"),
-        "100 MB",
-        peak < 100.0,
+        "50 MB",
+        peak < 50.0,
     );
 }

@@ -1,0 +1,188 @@
+//! What a log comes to when no cause stands out.
+
+use std::fmt;
+
+use serde::{Serialize, Serializer};
+
+use super::errors::{Bearing, ErrorKind, Seen};
+use crate::{
+    cause::Cause,
+    evidence::{Errno, Evidence, Failure},
+    finding::{Confidence, Diagnosis, Finding, Severity},
+    log::{Log, Printed},
+    stacks::message::Symptom,
+};
+
+/// In JSON it is its wording.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    /// `also` is a fault that the log has beside its candidates.
+    FitsBest {
+        cause: Cause,
+        also: Option<&'static str>,
+    },
+    /// These faults all print what the log has.
+    SeveralCauses(Vec<Cause>),
+    /// The candidates are only what such a call usually runs into.
+    OddErrno(Box<Failure>),
+    /// The errno speaks for itself.
+    NotALimit(Box<Failure>, &'static str),
+    Unexplained {
+        failure: Box<Failure>,
+        also: Option<&'static str>,
+    },
+    Fault(&'static str),
+    UnknownFailure,
+    Crash,
+    OnlyFollowOn,
+    NoError,
+    /// There is no error in what could be read.
+    PartlyUnread,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let beside = |also: &Option<&str>| {
+            also.map_or(String::new(), |it| format!(". The log also says: {it}"))
+        };
+        f.write_str(&match self {
+            Self::FitsBest { cause, also } => {
+                format!("cannot tell from the log alone; {cause} fits it best{}", beside(also))
+            }
+            Self::SeveralCauses(causes) => {
+                let ids: Vec<&str> = causes.iter().map(|cause| cause.id()).collect();
+                format!("cannot tell from the log alone; each of these prints the same: {}", ids.join(", "))
+            }
+            Self::OddErrno(failure) => format!(
+                "cannot tell: {failure}. No limit is known to give that errno; below is what this call usually runs into"
+            ),
+            Self::NotALimit(failure, meaning) => format!("{failure}; {meaning}"),
+            Self::Unexplained { failure, also } => match failure.completion {
+                Some(status) => format!("a transfer failed with status {status}{}", beside(also)),
+                None => format!("{failure}; no cause that pintop knows fits that{}", beside(also)),
+            },
+            Self::Fault(what) => format!("{what}; the log shows no RDMA limit running out"),
+            Self::UnknownFailure => "cannot tell: this line reports an RDMA failure that pintop does not know".into(),
+            Self::Crash => "cannot tell: a process crashed, with no failed call before it".into(),
+            Self::OnlyFollowOn => {
+                "cannot tell: the log has only what follows from a failure, and not the failure itself".into()
+            }
+            Self::NoError => "cannot tell: the log has no error that pintop knows".into(),
+            Self::PartlyUnread => {
+                "cannot tell: some input could not be read, and the rest has no error that pintop knows".into()
+            }
+        })
+    }
+}
+
+impl Serialize for Verdict {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// What an errno that no limit gives points to.
+fn meaning(errno: Errno) -> Option<&'static str> {
+    Some(match errno {
+        Errno::ENETDOWN => "the link is down or, under PSM, no hardware context may be free",
+        Errno::ENETUNREACH
+        | Errno::EHOSTUNREACH
+        | Errno::ETIMEDOUT
+        | Errno::EADDRNOTAVAIL
+        | Errno::ECONNREFUSED => {
+            "the peer cannot be reached: check the link, the route and, on RoCE, the GID index"
+        }
+        Errno::ENODATA => "no device or address fits what was asked for",
+        Errno::EOPNOTSUPP | Errno::ENOSYS | Errno::EPROTONOSUPPORT | Errno::ENOTTY => {
+            "the driver or firmware lacks this feature, or does not match the libraries"
+        }
+        Errno::ENODEV | Errno::ENOENT => "the device or file is not there",
+        Errno::EACCES | Errno::EPERM => "the process is not allowed to do this",
+        _ => return None,
+    })
+}
+
+/// Wrappers and drivers pass on errnos that fit no limit and do not speak for themselves.
+pub fn has_odd_errno(failure: &Failure, log: &Log) -> bool {
+    failure.makes.is_rdma()
+        && !failure.survived
+        && failure.errno.is_some_and(|errno| meaning(errno).is_none())
+        && log.messages.iter().all(|printed| printed.fault().is_none())
+}
+
+/// `None` where the findings give the answer.
+pub fn find(
+    evidence: &Evidence,
+    diagnosis: &Diagnosis,
+    errors: &[Seen],
+    is_a_guess: bool,
+    log: &Log,
+) -> Option<Verdict> {
+    let also = log.messages.iter().find_map(Printed::fault);
+    let failure = evidence
+        .failure
+        .clone()
+        .filter(|it| !it.survived)
+        .map(Box::new);
+    let is_error = |finding: &&Finding| finding.severity == Severity::Error;
+    let candidates: Vec<&Finding> = diagnosis.findings.iter().filter(is_error).collect();
+    let Some(best) = candidates.first() else {
+        return match failure {
+            Some(failure) => Some(match failure.errno.and_then(meaning) {
+                Some(meaning) => Verdict::NotALimit(failure, meaning),
+                None => Verdict::Unexplained { failure, also },
+            }),
+            None => without_a_failure(diagnosis, errors, log),
+        };
+    };
+    if best.confidence > Confidence::Possible {
+        return None;
+    }
+    let told = failure.as_ref().and_then(|failure| meaning(failure.errno?));
+    Some(match (failure, told) {
+        (Some(failure), _) if is_a_guess => Verdict::OddErrno(failure),
+        (Some(failure), Some(meaning)) if best.cause.rule().is_limit() => {
+            Verdict::NotALimit(failure, meaning)
+        }
+        _ => several(&candidates)
+            .filter(|_| also.is_none())
+            .unwrap_or(Verdict::FitsBest {
+                cause: best.cause,
+                also,
+            }),
+    })
+}
+
+/// If there are several, and all are faults of the fabric or of the way to it.
+fn several(candidates: &[&Finding]) -> Option<Verdict> {
+    let is_a_fault = |cause: &Cause| *cause == Cause::WrongTransport || !cause.rule().is_limit();
+    let causes: Vec<Cause> = candidates.iter().map(|finding| finding.cause).collect();
+    (causes.len() > 1 && causes.iter().all(is_a_fault)).then_some(Verdict::SeveralCauses(causes))
+}
+
+fn without_a_failure(diagnosis: &Diagnosis, errors: &[Seen], log: &Log) -> Option<Verdict> {
+    let has_crashed = log
+        .messages
+        .iter()
+        .any(|it| it.symptom() == Some(Symptom::Crash));
+    let warnings: Vec<&Finding> = diagnosis.findings.iter().collect();
+    Some(
+        match errors.first().map(|seen| (seen.bearing, &seen.what)) {
+            Some((Bearing::Cause, ErrorKind::Unknown)) => Verdict::UnknownFailure,
+            _ if let Some(what) = log.messages.iter().find_map(Printed::fault) => {
+                Verdict::Fault(what)
+            }
+            _ if has_crashed => Verdict::Crash,
+            Some((Bearing::Other | Bearing::FollowOn, _)) => Verdict::OnlyFollowOn,
+            _ if warnings
+                .iter()
+                .any(|it| it.confidence > Confidence::Possible) =>
+            {
+                return None;
+            }
+            _ if let Some(verdict) = several(&warnings) => verdict,
+            _ if !log.unread.is_empty() => Verdict::PartlyUnread,
+            _ => Verdict::NoError,
+        },
+    )
+}

@@ -1,0 +1,207 @@
+//! What a job's logs hold, with repeats folded. pintop-logs fills it, and the judge weighs it.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::{
+    cause::Cause,
+    evidence::{CallKind, Completion, Errno, Evidence, ReadFrom, Request, Strength},
+    note::Note,
+    stack_id::StackId,
+    stacks::message::{Fact, Holds, Meaning, Message, Role, Symptom},
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct Log {
+    /// The first failure, and what is stated of its process, node and device. It has no signs yet.
+    pub evidence: Evidence,
+    /// In the order of the files.
+    pub messages: Vec<Printed>,
+    /// Which of them is the first failure.
+    pub first: Option<usize>,
+    pub files: Vec<String>,
+    /// What was learnt about the job and its nodes, and from where.
+    pub notes: Vec<Note>,
+    pub unread: Vec<Unread>,
+}
+
+impl Log {
+    pub fn first_failure(&self) -> Option<&Printed> {
+        self.messages.get(self.first?)
+    }
+
+    pub fn stating(&self, fact: Fact) -> impl Iterator<Item = &Printed> {
+        (self.messages.iter()).filter(move |printed| printed.fact() == Some(fact))
+    }
+
+    pub fn states(&self, fact: Fact) -> bool {
+        self.stating(fact).next().is_some()
+    }
+
+    pub fn quote(&self, printed: &Printed) -> Quote {
+        let place = printed.first.place;
+        Quote {
+            file: self.files[place.file].clone(),
+            line: place.line,
+            text: printed.first.quote.clone(),
+        }
+    }
+}
+
+/// Input that was not read, or only in part.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct Unread {
+    pub file: String,
+    /// A sentence that names the file.
+    pub why: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct Quote {
+    pub file: String,
+    pub line: u64,
+    /// The message without its prefixes.
+    pub text: String,
+}
+
+impl fmt::Display for Quote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}: {}", self.file, self.line, self.text)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    /// In `Log::files`.
+    pub file: usize,
+    pub line: u64,
+    /// Orders what is on one line.
+    pub offset: u64,
+}
+
+/// One process, as far as a line names it.
+#[derive(Clone, Debug, Default)]
+pub struct Speaker {
+    pub host: Option<String>,
+    pub pid: Option<u32>,
+    pub rank: Option<u32>,
+    /// Of its first such message, in seconds since 1970.
+    pub time: Option<f64>,
+}
+
+/// A message as one line has it.
+#[derive(Clone, Debug, Default)]
+pub struct Sighting {
+    pub place: Place,
+    pub quote: String,
+    pub speaker: Speaker,
+    pub stack: Option<StackId>,
+    pub device: Option<String>,
+    /// A call's, or a fact's.
+    pub name: String,
+    /// What the call makes.
+    pub makes: CallKind,
+    pub request: Request,
+    pub completion: Option<Completion>,
+    /// The line says that the program goes on another way.
+    pub survived: bool,
+    pub value: String,
+    /// A limit's hard value.
+    pub hard: Option<String>,
+    pub read_from: ReadFrom,
+    pub verdict: Option<OwnVerdict>,
+}
+
+/// What a headline of pintop's own says.
+#[derive(Clone, Copy, Debug)]
+pub struct OwnVerdict {
+    pub cause: Cause,
+    pub strength: Strength,
+}
+
+/// All the lines that have one message, with one call and errno or with one value.
+#[derive(Clone, Debug)]
+pub struct Printed {
+    pub message: &'static Message,
+    pub errno: Option<Errno>,
+    /// It is a library's debugging output, which also has the calls that the library only tries.
+    pub is_debugging: bool,
+    pub first: Sighting,
+    pub last: Place,
+    pub count: u64,
+    /// Processes that a launcher only counted.
+    pub more: u64,
+    pub speakers: Vec<Speaker>,
+    /// There were more speakers than were kept.
+    pub has_more_speakers: bool,
+}
+
+impl Printed {
+    pub fn role(&self) -> Role {
+        self.message.role
+    }
+
+    pub fn fact(&self) -> Option<Fact> {
+        match self.role() {
+            Role::Fact(fact) => Some(fact),
+            _ => None,
+        }
+    }
+
+    /// A library's message by its table, and a headline of pintop's own by what it says.
+    pub fn meaning(&self) -> Option<Meaning> {
+        match self.role() {
+            Role::Sign(meaning) if !self.is_debugging => Some(meaning),
+            Role::Verdict { is_warning } => self.first.verdict.map(|verdict| Meaning {
+                cause: verdict.cause,
+                rivals: &[],
+                strength: verdict.strength,
+                clause: match is_warning {
+                    true => "pintop warned of this on the node",
+                    false => "pintop found this on the node, where it could measure",
+                },
+                advisory: is_warning,
+                holds: Holds::Always,
+                fix: None,
+            }),
+            _ => None,
+        }
+    }
+
+    pub fn fault(&self) -> Option<&'static str> {
+        match self.role() {
+            Role::Fault(what) if !self.is_debugging => Some(what),
+            _ => None,
+        }
+    }
+
+    pub fn symptom(&self) -> Option<Symptom> {
+        match self.role() {
+            Role::Follows { symptom, .. } if !self.is_debugging => symptom,
+            _ => None,
+        }
+    }
+
+    /// Whether it says itself that a call or a transfer failed.
+    pub fn states_a_failure(&self) -> bool {
+        matches!(self.role(), Role::Fails(_) | Role::Names | Role::Transfer)
+    }
+
+    pub fn names_a_call(&self) -> bool {
+        self.states_a_failure() || matches!(self.role(), Role::Implies(_))
+    }
+
+    /// Whether it tells of the same failed call as `first` does, in any process.
+    pub fn is_like(&self, first: &Self) -> bool {
+        let status = |printed: &Self| printed.first.completion.map(|it| it.status);
+        std::ptr::eq(self, first)
+            || self.states_a_failure()
+                && !self.is_debugging
+                && self.first.makes == first.first.makes
+                && (self.first.makes != CallKind::Other || self.first.name == first.first.name)
+                && self.errno.is_none_or(|_| self.errno == first.errno)
+                && status(self).is_none_or(|_| status(self) == status(first))
+    }
+}

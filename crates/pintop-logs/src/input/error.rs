@@ -1,0 +1,36 @@
+//! Why some input was not read, and the limits that input must keep within.
+
+use std::io;
+
+/// In a directory or an archive: two for each rank of the largest jobs.
+pub const MOST_FILES: usize = 500_000;
+/// Archives and compression within each other. A zip of a `.tar.gz` of gzipped logs has four.
+pub const MOST_LAYERS: usize = 6;
+/// What one compressed file or archive may unpack to.
+pub const MOST_UNPACKED_GB: u64 = 100;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot read {0}: {1}")]
+    Unreadable(String, io::Error),
+    #[error("{0} is {1}")]
+    NotText(String, &'static str),
+    /// What came before the damage has been read.
+    #[error("{0} could be read only in part: {1}")]
+    CutShort(String, io::Error),
+    #[error("{0} holds more than {MOST_FILES} files; name the job's own")]
+    TooMany(String),
+    #[error("{0} is packed more than {MOST_LAYERS} times over; unpack it first")]
+    TooDeep(String),
+    #[error("{0} unpacks to more than {MOST_UNPACKED_GB} GB; the rest was not read")]
+    TooLarge(String),
+}
+
+impl Error {
+    pub fn file(&self) -> &str {
+        match self {
+            Self::Unreadable(file, _) | Self::CutShort(file, _) | Self::NotText(file, _) => file,
+            Self::TooMany(file) | Self::TooDeep(file) | Self::TooLarge(file) => file,
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! Tells an event from a mention of one: in a comment, a command, advice, source code, a variable's
+//! value or a counter that stands at zero.
+
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+use crate::words::regex;
+
+/// Words that show a line to be about RDMA.
+pub const RDMA_WORDS: &str = r"rdma|infiniband|\broce|verbs|ibv_|mlx[45]|efadv|\bfi_[a-z]|queue ?pair|\b(?:qps?|srq|hca|gid|dmabuf|ibgda|ibrc)\b|NET/IB|NET/OFI|\bOFI\b|\bib (?:device|port)";
+
+/// Past this, a line is many messages that lost their line breaks, and its start says nothing.
+const LONGEST_COMMAND: usize = 300;
+const NEAR: usize = 120;
+
+/// The words of one line, on either side of a message.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub before: &'a [u8],
+    pub following: &'a [u8],
+}
+
+impl Context<'_> {
+    fn just_before(&self) -> &[u8] {
+        &self.before[self.before.len().saturating_sub(NEAR)..]
+    }
+
+    /// Whether the line is a script's or a program's own text.
+    pub fn is_a_script(&self) -> bool {
+        static OPENING: LazyLock<Regex> = LazyLock::new(|| {
+            let comment = r"#(?:[^#]|$)|//|/\*";
+            let command =
+                r"\++ |(?:export|declare|alias|trap|elif|while|until|case) |if (?:\[|!|\(|[\x22'])";
+            let advice = "you can |an admin |to decide ";
+            let test =
+                r"\[ ?(?:RUN|OK|PASSED|SKIPPED) ?\]|PASS|ok \d|-- (?:Looking|Performing)|checking ";
+            let variable = r"[A-Z][A-Z0-9_]+ ?= ?\S*$";
+            Regex::new(&format!(
+                "(?-u)^(?:{comment}|{command}|{advice}|{test}|{variable})"
+            ))
+            .expect("the pattern is fixed")
+        });
+        self.before.len() < LONGEST_COMMAND && OPENING.is_match(self.before)
+    }
+
+    /// Whether the words around an error only speak of it.
+    pub fn only_speaks_of_it(&self) -> bool {
+        static BEFORE: LazyLock<Regex> = LazyLock::new(|| {
+            let sentence = r"(?:[^.,!?\[]|[.,][^ ]|\[Errno){0,80}";
+            let supposing = [
+                r"\b(?:if|when|whenever|should|unless) (?:you|it|this|that|an?|any|the (?:job|log|run|output|program)s?)\b",
+                r"\bin case\b|\bto (?:avoid|prevent|detect|catch|fix)\b|\b(?:avoids|prevents|fixes|fixed)\b",
+                r"\b(?:can|may|might|could|will|would) (?:cause|lead to|result in|see|get|fail with|be killed|be sent|receive|print)\b",
+                r"\b(?:watch|check|look|scan|search|wait)(?:ing|ed)? (?:\w+ ){0,2}for\b|\bwork-?around for\b|\bretry(?:ing)? (?:on|after)\b",
+                r"\bexpected (?:exception|error|failure)\b|\bsuch as\b|\bfor example\b|\be\.g\.",
+            ];
+            let forms = [
+                format!("(?:{}){sentence}", supposing.join("|")),
+                " # .*".into(),
+                r"\b(?:will|can|may|might|could|would|should) be (?:\w+ )?".into(),
+                r"(?:^|[ (`])(?:[ezf]?grep|rg|awk|sed|echo|printf) (?:-\S+ )*(?:'[^']*|\x22[^\x22]*)?".into(),
+                r"(?:printf|perror|puts|print|\braise \w+|\blog\w*(?:\.\w+)?) ?\((?:\w+, )?f?(?:'[^']*|\x22[^\x22]*)".into(),
+                r"<< ?\x22[^\x22]*".into(),
+                r"\b(?:no|without|never|except|catch) (?:[a-z]+ )?".into(),
+            ];
+            regex(&format!("(?:{})$", forms.join("|")))
+        });
+        BEFORE.is_match(self.just_before())
+    }
+
+    /// `when ibv_reg_mr fails`
+    pub fn is_a_condition(&self) -> bool {
+        let last = self
+            .before
+            .trim_ascii_end()
+            .rsplit(|byte| *byte == b' ')
+            .next();
+        let words = ["when", "if", "whether", "unless", "until"];
+        last.is_some_and(|last| {
+            words
+                .iter()
+                .any(|it| last.eq_ignore_ascii_case(it.as_bytes()))
+        })
+    }
+
+    /// Whether what follows shows a count of none, a test that passed, or a quotation's end.
+    pub fn did_not_happen(&self) -> bool {
+        static FOLLOWING: LazyLock<Regex> = LazyLock::new(|| {
+            let counter = r"\w*(?: count| events?| errors?)?\x22? ?[=:] ?(?:0|false|no|none)(?: ?$|[,;)]| \w+[=:])";
+            let test = r".{0,80}(?:\.\.\. ?ok|\bpassed|\(expected\)|as expected\.?) ?$";
+            let explained = r"[^\x22]{0,40}\x22 (?:usually|often|means|is|are|errors?|messages?|can|may|happens|occurs)\b";
+            regex(&format!("^(?:{counter}|{test}|{explained})"))
+        });
+        FOLLOWING.is_match(self.following)
+    }
+
+    /// Whether the words around a signal's name say that a process got it. `earlier` also has the
+    /// line before.
+    pub fn reports_a_signal(&self, earlier: &[u8]) -> bool {
+        static WRAPPED: LazyLock<Regex> =
+            LazyLock::new(|| regex(r"\b(?:exited on|killed by|terminated with|caught) $"));
+        static GOT: LazyLock<Regex> = LazyLock::new(|| {
+            let verb = r"caught|received|got|exited|exiting|terminated|killed|died|failed|ended|crashed|aborted|stopped|unexpected|fatal|error|severe|bad termination";
+            let forms = [
+                format!(r"\b(?:{verb})\b[^.]{{0,60}}(?:Signals\.)?"),
+                r"(?:signal|exit string): ?\w* ?\(?".into(),
+                r"\btasks? [\d,-]+: ".into(),
+                r"line \d+: \d+ ".into(),
+                r"^\[\d+\][+-]? (?:\d+ )?".into(),
+            ];
+            regex(&format!("(?:{})$", forms.join("|")))
+        });
+        static PLANNED: LazyLock<Regex> = LazyLock::new(|| {
+            regex(r"handler|handling|\btrap|\bwill\b|install|regist|\w_signals?\b|\bsending\b")
+        });
+        static ITS_OWN: LazyLock<Regex> =
+            LazyLock::new(|| regex(r"^(?:.{0,14}\breceived\b|.{0,14}core dumped| \(0x\w+\) at )"));
+        let is_alone = self.before.is_empty() && self.following.trim_ascii().is_empty();
+        let before = self.just_before();
+        let said = GOT.find(before).map(|it| it.as_bytes());
+        is_alone
+            || WRAPPED.is_match(earlier)
+            || ITS_OWN.is_match(self.following)
+            || said.is_some_and(|it| !PLANNED.is_match(it))
+    }
+
+    /// Whether the line says that the program goes on another way.
+    pub fn says_it_goes_on(&self) -> bool {
+        static GOES_ON: LazyLock<Regex> = LazyLock::new(|| {
+            regex(
+                r"^[^\[]{0,100}?(?:falling back|will fall back|fall(?:s|ing)? ?back to|\busing [^.]{1,40} instead|\bignor(?:ed|ing)\b|\bcontinuing\b|carried on|non-fatal|harmless|safe to ignore)",
+            )
+        });
+        GOES_ON.is_match(self.following)
+    }
+
+    /// Whether a line with a word of failure clearly reports one of RDMA.
+    pub fn is_about_rdma(&self, line: &[u8]) -> bool {
+        static ABOUT: LazyLock<Regex> = LazyLock::new(|| regex(&format!("{RDMA_WORDS}|UCX ERROR")));
+        // A path or a package's name may have such a word, and a warning is no failure.
+        static INCIDENTAL: LazyLock<Regex> = LazyLock::new(|| {
+            regex(r"\S*[/\\]\S*[/\\]\S*|\S+\.(?:so|py|sh|txt|ya?ml|json|log)\b\S*")
+        });
+        static MILD: LazyLock<Regex> = LazyLock::new(|| {
+            regex(
+                r"\bwarning\b|<warn>|UCX (?:WARN|DIAG)|\bnote\b|\bhint\b|\bskipp|\bdisabl|\boptional|\bMCA \w+",
+            )
+        });
+        let is_a_count_of_none = self.before.ends_with(b" 0 ");
+        !is_a_count_of_none
+            && ABOUT.is_match(line)
+            && !MILD.is_match(line)
+            && ABOUT.is_match(&INCIDENTAL.replace_all(line, &b""[..]))
+    }
+
+    /// Whether a setting is commented out, or only advised. `earlier` also has the lines before.
+    pub fn is_advice(&self, earlier: &[u8]) -> bool {
+        static ON_ITS_LINE: LazyLock<Regex> = LazyLock::new(|| {
+            let advising = r"\b(?:set|setting|try|use|using|pass|passing|add|adding|consider|run with|rerun with|with|or|e\.g\.|recommends?|recommended|suggests?|please|should|you can|an admin)\b:?";
+            regex(&format!(
+                r"^#+ ?(?:export |\w*$)| # .*$|(?:^|[ (]){advising} (?:[^.\[]|\.[^ ]){{0,50}}$"
+            ))
+        });
+        static INTRODUCED: LazyLock<Regex> = LazyLock::new(|| {
+            regex(
+                r"\b(?:recommend|suggest|consider|try|please|you (?:can|may|should|need))[^.$]{0,80}: [^$]{0,100}$",
+            )
+        });
+        let on_its_line = &self.before[self.before.len().saturating_sub(LONGEST_COMMAND)..];
+        ON_ITS_LINE.is_match(on_its_line) || INTRODUCED.is_match(earlier)
+    }
+}

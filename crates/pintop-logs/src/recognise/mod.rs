@@ -1,0 +1,7 @@
+//! Finds the messages in clean text, and tallies them.
+
+mod errors;
+mod facts;
+mod part;
+
+pub use part::{FilePart, messages};

@@ -1,0 +1,123 @@
+//! A word that is mentioned is not an event.
+
+use pintop_core::{
+    Cause,
+    finding::Confidence,
+    judge::log::{Bearing, ErrorKind, Verdict},
+};
+
+use crate::{explain, gist, sample};
+
+pub fn healthy() -> impl Iterator<Item = &'static str> {
+    include_str!("healthy.txt").split("\n===\n").skip(1)
+}
+
+#[test]
+fn healthy_output_raises_nothing() {
+    let raised = healthy()
+        .map(|log| (log, explain(log)))
+        .filter(|(_, answer)| answer.has_error() || !answer.diagnosis.findings.is_empty());
+    let raised: Vec<_> = raised
+        .map(|(log, answer)| (log, gist(&answer), answer.errors))
+        .collect();
+    assert!(raised.is_empty(), "{raised:#?}");
+}
+
+#[test]
+fn an_error_is_found_after_any_healthy_line() {
+    for log in healthy() {
+        let answer = explain(format!("{log}\n{}", sample("UCX asks for more")));
+        assert_eq!(
+            gist(&answer),
+            "memlock confirmed ibv_reg_mr ENOMEM",
+            "{log}"
+        );
+    }
+}
+
+#[test]
+fn a_banners_advice_is_not_the_jobs_setting() {
+    let banner = "NOTE: for this image we recommend the following flags:\n   \
+        docker run --gpus all --ulimit memlock=-1 -e NCCL_SHM_DISABLE=1 ...\n\n";
+    let error = sample("nobody has seen");
+    let process = explain(format!("{banner}{error}")).evidence.process;
+    assert!(process.memlock.is_none() && process.settings.is_empty());
+    let run = explain(format!("$ docker run --ulimit memlock=-1 image\n{error}"));
+    assert!(run.evidence.process.memlock.is_some());
+}
+
+#[test]
+fn a_variable_that_is_advised_or_commented_out_is_not_set() {
+    for line in [
+        "# export UCX_TLS=tcp",
+        "Try UCX_TLS=tcp if it hangs",
+        "(set UCX_TLS=tcp to avoid this)",
+    ] {
+        assert!(explain(line).evidence.process.settings.is_empty(), "{line}");
+    }
+    for line in [
+        "+ export UCX_TLS=tcp",
+        "UCX_TLS=tcp",
+        "mpirun -x UCX_TLS=tcp ./app",
+    ] {
+        assert_eq!(
+            explain(line).evidence.process.settings["UCX_TLS"],
+            "tcp",
+            "{line}"
+        );
+    }
+}
+
+const OWN: &str = "\
+pintop: error[max-mr]: mlx4_0 on cn14 ran out of memory regions (confirmed)
+  call       ibv_reg_mr of 128 KiB failed in rank 3 after 44m 51s: Cannot allocate memory
+  in use     524,272 of 524,272 on the device
+  you can    export UCX_RCACHE_MAX_REGIONS=200000  # large messages may slow down
+             docker run --ulimit memlock=-1 ...
+  an admin   options mlx4_core log_num_mpt=21
+  whole job  pintop report out/records
+";
+
+#[test]
+fn pintops_own_verdict_is_used_and_its_advice_is_not_taken_for_a_setting() {
+    for prefix in [
+        "",
+        " 3: ",
+        "[1,3]<stderr>:",
+        "2024-05-01 12:00:00,123 - job - INFO - ",
+    ] {
+        let log: String = OWN
+            .lines()
+            .map(|line| format!("{prefix}{line}\n"))
+            .collect();
+        let answer = explain(log);
+        let best = &answer.diagnosis.findings[0];
+        assert_eq!(
+            (best.cause, best.confidence),
+            (Cause::MaxMr, Confidence::Confirmed)
+        );
+        assert_eq!(best.summary(), "mlx4_0 on cn14 ran out of memory regions");
+        assert_eq!(answer.next[0].command, "pintop report out/records");
+        let process = answer.evidence.process;
+        assert!(
+            process.settings.is_empty() && process.memlock.is_none() && process.rank == Some(3)
+        );
+    }
+}
+
+#[test]
+fn an_rdma_failure_that_no_table_knows_is_quoted() {
+    for line in [
+        "transport: could not arm the RDMA doorbell ring",
+        "[1700000000.000001] [cn2:700:0] wireup.c:10 UCX ERROR lane 3 was reconfigured",
+    ] {
+        let answer = explain(format!("step 1\n{line}\nstep 2\n"));
+        let seen = &answer.errors[0];
+        assert_eq!(
+            (seen.bearing, &seen.what, seen.first.line),
+            (Bearing::Cause, &ErrorKind::Unknown, 2)
+        );
+        assert!(line.ends_with(&seen.first.text) && seen.first.text.len() > 20);
+        assert_eq!(answer.verdict, Some(Verdict::UnknownFailure));
+    }
+}
