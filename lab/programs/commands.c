@@ -171,6 +171,8 @@ int main(int argc, char **argv) {
   count = argc > 2 ? atol(argv[2]) : 0;
   fd = open("/dev/null", O_RDWR);
   if (!strcmp(what, "foreign")) foreign_ioctls();
+  if (getenv("ABORT_AT_EXIT")) atexit(abort);
+  if (getenv("SUBREAPER")) prctl(PR_SET_CHILD_SUBREAPER, 1), alarm(20);
   if (getenv("SECCOMP")) die_of_process_vm_readv();
   if (strcmp(what, "cancel")) SEND(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_GET_CONTEXT, 0, HANDLE(0, 0));
   if (getenv("AWAIT")) puts("ready"), fflush(stdout), getchar();

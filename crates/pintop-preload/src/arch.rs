@@ -34,6 +34,7 @@ mod this {
     pub const GETEUID: usize = 107;
     pub const SETSID: usize = 112;
     pub const RT_SIGTIMEDWAIT: usize = 128;
+    pub const PRCTL: usize = 157;
     pub const FUTEX: usize = 202;
     pub const CLOCK_GETTIME: usize = 228;
     pub const OPENAT: usize = 257;
@@ -92,6 +93,7 @@ mod this {
     pub const RT_SIGPROCMASK: usize = 135;
     pub const RT_SIGTIMEDWAIT: usize = 137;
     pub const SETSID: usize = 157;
+    pub const PRCTL: usize = 167;
     pub const GETPID: usize = 172;
     pub const GETEUID: usize = 175;
     pub const SOCKET: usize = 198;

@@ -51,7 +51,7 @@ pub fn greet(settings: &Settings) -> Option<Welcome> {
     let deadline = system::now().saturating_add(GREETING_WAIT);
     // A collector that has just lost its last process hangs up, and a new one is needed.
     for _ in 0..if settings.parent == 0 { 20 } else { 1 } {
-        if settings.parent == 0 {
+        if settings.parent == 0 && !adopts_orphans() {
             start_unless_running(&name, settings);
         }
         let socket = new_socket()?;
@@ -63,6 +63,20 @@ pub fn greet(settings: &Settings) -> Option<Welcome> {
         system::sleep(5_000_000);
     }
     None
+}
+
+/// Such a process would become the collector's parent, and might wait for it for good.
+fn adopts_orphans() -> bool {
+    const PR_GET_CHILD_SUBREAPER: usize = 37;
+    let mut is_subreaper = 0i32;
+    // SAFETY: the call writes an int.
+    unsafe {
+        call(
+            arch::PRCTL,
+            [PR_GET_CHILD_SUBREAPER, address_mut(&mut is_subreaper)],
+        )
+    };
+    is_subreaper != 0 || system::pid() == 1
 }
 
 fn new_socket() -> Option<i32> {

@@ -3,7 +3,7 @@
 use core::{
     ffi::{c_int, c_void},
     ptr,
-    sync::atomic::{AtomicBool, Ordering::*},
+    sync::atomic::{AtomicBool, AtomicPtr, Ordering::*},
 };
 
 use pintop_abi::{
@@ -22,6 +22,19 @@ unsafe extern "C" {
     fn dlsym(handle: *mut c_void, name: *const core::ffi::c_char) -> *mut c_void;
 }
 
+type OnExit = extern "C" fn(extern "C" fn(c_int, *mut c_void), *mut c_void) -> c_int;
+static ON_EXIT: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
+
+/// Not every C library has `on_exit`. It is looked up as the library is loaded, because a later
+/// `dlsym` could wait for a `dlopen` that waits for this thread.
+pub fn find_on_exit() {
+    // SAFETY: the name is a C string.
+    ON_EXIT.store(
+        unsafe { dlsym(ptr::null_mut(), c"on_exit".as_ptr()) },
+        Relaxed,
+    );
+}
+
 /// The link to the collector, which is made now if the process has none.
 #[inline(always)]
 pub fn link() -> Option<Link> {
@@ -35,13 +48,10 @@ fn first_link() -> Option<Link> {
     extern "C" fn exiting(status: c_int, _: *mut c_void) {
         ending(status, 0);
     }
-    type OnExit = extern "C" fn(extern "C" fn(c_int, *mut c_void), *mut c_void) -> c_int;
     if attach::attach() && !HAS_HANDLER.swap(true, Relaxed) {
-        // SAFETY: that is on_exit's type. It is looked up, since not every C library has it.
-        let on_exit = unsafe {
-            let found = dlsym(ptr::null_mut(), c"on_exit".as_ptr());
-            core::mem::transmute::<*mut c_void, Option<OnExit>>(found)
-        };
+        // SAFETY: null, or the function of that type.
+        let on_exit =
+            unsafe { core::mem::transmute::<*mut c_void, Option<OnExit>>(ON_EXIT.load(Relaxed)) };
         on_exit.map(|on_exit| on_exit(exiting, ptr::null_mut()));
     }
     attach::current()

@@ -14,6 +14,7 @@ mod sockets;
 static START: extern "C" fn() = {
     extern "C" fn start() {
         next::find_all();
+        crate::tracer::find_on_exit();
         crate::environment::hide_from_launchers();
     }
     start

@@ -150,13 +150,33 @@ impl Collector {
         Some(())
     }
 
-    /// `ending` is `None` if nobody saw it. `waiter` is the command, if it waits inside `exit`.
-    pub fn end_rank(
+    /// A command with no parent says how it is about to end, and waits for the record. It stays
+    /// traced, since another exit handler may yet end it in another way.
+    pub fn announce_ending(
         &mut self,
         number: usize,
-        ending: Option<Ending>,
+        ending: Ending,
         waiter: Option<Waiter>,
     ) -> Option<()> {
+        self.ranks.get_mut(&number)?.header.ending = Some(ending);
+        self.pids_of(number)
+            .into_iter()
+            .for_each(|pid| _ = self.note(pid));
+        let is_last = self.ranks.values().all(|rank| rank.header.ending.is_some());
+        self.send(number, Reason::End { is_last }, waiter);
+        Some(())
+    }
+
+    /// For a rank that has ended as its record says already.
+    pub fn drop_rank(&mut self, number: usize) -> Option<()> {
+        for pid in self.pids_of(number) {
+            self.retire(pid, !Root::live().process(pid).has_memory());
+        }
+        self.ranks.remove(&number).map(drop)
+    }
+
+    /// `ending` is `None` if nobody saw it.
+    pub fn end_rank(&mut self, number: usize, ending: Option<Ending>) -> Option<()> {
         let rank = self.ranks.get_mut(&number)?;
         (rank.header.ending, rank.header.ended_unseen) = (ending, ending.is_none());
         let witness = witness_of(rank);
@@ -171,13 +191,11 @@ impl Collector {
             if ending != Some(Ending::Exit(0)) && is_of_interest && process.ending.is_none() {
                 self.read_fabric(pid, witness);
             }
-            if let Some(waiter) = &waiter {
-                self.processes.get_mut(&pid)?.spare_ring(&waiter.ring);
-            }
+
             self.retire(pid, !Root::live().process(pid).has_memory());
         }
         let is_last = self.ranks.len() == 1;
-        self.send(number, Reason::End { is_last }, waiter);
+        self.send(number, Reason::End { is_last }, None);
         self.ranks.remove(&number).map(drop)
     }
 }

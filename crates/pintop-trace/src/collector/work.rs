@@ -199,7 +199,7 @@ impl Collector {
                 }
                 let rank = self.ranks.get(&number)?;
                 if rank.parent.is_none() && rank.command == Some(pid) {
-                    return self.end_rank(number, Some(ending), waiter);
+                    return self.announce_ending(number, ending, waiter);
                 }
             }
             _ => _ = process.sample(None, wall_clock()),
@@ -235,7 +235,7 @@ impl Collector {
                         self.pids_of(rank)
                             .into_iter()
                             .for_each(|pid| self.take_last_events_of(pid));
-                        self.end_rank(rank, Some(ending), None)?;
+                        self.end_rank(rank, Some(ending))?;
                     }
                 }
             }
@@ -274,7 +274,11 @@ impl Collector {
         process.ended.get_or_insert_with(wall_clock);
         let (number, rank) = (process.rank, self.ranks.get(&process.rank)?);
         match (rank.command == Some(pid), &rank.parent) {
-            (true, None) => self.end_rank(number, ending, None),
+            (true, None) if ending.is_some() && ending != rank.header.ending => {
+                self.end_rank(number, ending)
+            }
+            (true, None) if rank.header.ending.is_some() => self.drop_rank(number),
+            (true, None) => self.end_rank(number, None),
             // Its parent is about to say how it ended.
             (true, Some(_)) => None,
             (false, _) => {

@@ -57,6 +57,15 @@ impl Relay {
                     SIGNAL_EVERYBODY.contains(&path.rsplit('/').next().unwrap_or_default())
                 })
             });
+        // Slurm signals only the script of a batch job, when it is asked to (`--signal=B:USR1`).
+        let launcher = launcher.filter(|pid| {
+            let title = Root::live()
+                .text(&format!("/proc/{pid}/cmdline"))
+                .unwrap_or_default();
+            let is_in_a_step =
+                std::env::var_os("SLURM_STEP_ID").is_some() && !title.contains(".batch]");
+            is_in_a_step || !title.contains("slurmstepd")
+        });
         let witness = launcher
             .is_none()
             .then(|| Witness::start(&signals, inherited))
@@ -176,7 +185,9 @@ impl Relay {
             self.witnessed &= !bit(signal);
             return;
         }
-        let reached_everybody = self.reached_everybody(received);
+        // With no witness, a rank's `kill(0, ...)` must not be taken for a signal to its launcher.
+        let reached_everybody =
+            self.launcher.is_some() && sender == child || self.reached_everybody(received);
         // SAFETY: plain calls. The child is not reaped yet, so its id is still its own.
         unsafe {
             // In our place as the group's leader, the command could not have left the group.

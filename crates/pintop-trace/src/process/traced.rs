@@ -149,12 +149,6 @@ impl Traced {
         (self.ring, self.pending, self.next_reading) = (ring, None, 0.0);
     }
 
-    /// Keeps [`Self::retire`] from stopping that ring, which has yet to carry an answer.
-    pub fn spare_ring(&mut self, spared: &Arc<SharedRing>) {
-        self.has_lost_events = !self.is_whole();
-        self.ring.take_if(|ring| Arc::ptr_eq(ring, spared));
-    }
-
     /// Stops tracing it, and keeps its last figures.
     pub fn retire(&mut self, now: f64, has_gone: bool) {
         self.has_lost_events = !self.is_whole();

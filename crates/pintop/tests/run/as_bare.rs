@@ -170,3 +170,19 @@ fn the_directory_may_be_named_after_the_job_and_the_user() {
     assert_eq!(stdout(&output), "77-%j-%x\n");
     assert_eq!(fs::read_dir(job.0.path()).unwrap().count(), 1);
 }
+
+#[test]
+fn with_no_witness_a_ranks_signal_to_its_own_group_does_not_reach_the_launcher() {
+    same_as_bare(
+        "cp $(which bash) orted
+         ./orted -c 'trap \"echo launcher\" USR1; setsid RUN sh -c \"trap : USR1; kill -USR1 0; sleep 1\"; echo $?'",
+    );
+}
+
+#[test]
+fn a_signal_that_slurm_sends_to_the_batch_script_alone_arrives() {
+    same_as_bare(
+        "cp $(which bash) slurmstepd; echo 'trap \"echo got; exit\" USR1; touch ready; while sleep .1; do :; done' >job
+         ./slurmstepd -c 'RUN sh job & until test -e ready; do sleep .05; done; kill -USR1 $!; wait'",
+    );
+}

@@ -138,3 +138,16 @@ fn pintop_run_inside_such_a_job_traces_once_and_the_site_keeps_the_record_too() 
         );
     }
 }
+
+#[test]
+fn a_crash_in_a_later_exit_handler_is_not_called_finished() {
+    let site = Site::new();
+    site.task("ABORT_AT_EXIT=1 $COMMANDS hold 1");
+    assert_eq!(site.report()["silent_death"]["ending"]["signal"], 6);
+}
+
+#[test]
+fn a_process_that_adopts_orphans_and_waits_for_them_all_gets_no_collector_as_a_child() {
+    let output = Site::new().task("SUBREAPER=1 $COMMANDS forked 0");
+    assert_eq!(output.status.code(), Some(0), "{output:?}");
+}
