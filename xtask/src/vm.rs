@@ -18,7 +18,7 @@ use crate::{adapters::Firmware, checkout, setup, target};
 /// Without what is fast in hardware and slow in emulation: string instructions that go byte by
 /// byte, and protections that are switched at every system call.
 const PROCESSOR: &str = "max,-la57,-erms,-fsrm,-smap,-pku,-pks";
-const KERNEL_OPTIONS: [&str; 3] = [
+const KERNEL_OPTIONS: [&str; 4] = [
     "console=ttyS0 quiet panic=-1 mitigations=off init_on_alloc=0",
     // With addresses that are not random, QEMU reuses its translations, and a program starts twice
     // as fast.
@@ -26,6 +26,8 @@ const KERNEL_OPTIONS: [&str; 3] = [
     // QEMU 7.2 leaves garbage in the flags after `cmpxchg16b`, and an interrupt just then kills
     // the kernel.
     "clearcpuid=cx16",
+    // On a busy host the timer misses the kernel's test of it, and the kernel panics.
+    "no_timer_check",
 ];
 
 /// Tests of `pintop run` rest on its two-second deadline, which plain emulation can miss.

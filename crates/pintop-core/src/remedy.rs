@@ -86,7 +86,7 @@ pub enum RaisedIn {
     Login,
 }
 
-/// In JSON it is its wording, and what is read back from a file is `Text`.
+/// In JSON it is its wording, and what is read back from a file is `Text`, but for `ulimit -l KIB`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "String", from = "String")]
 pub enum Action {
@@ -138,7 +138,11 @@ impl Action {
 
 impl From<String> for Action {
     fn from(text: String) -> Self {
-        Self::Text(text)
+        // A record holds who set memlock, and the rule must know how far that remedy raises it.
+        match text.strip_prefix("ulimit -l ").map(str::parse) {
+            Some(Ok(kib)) => Self::Raise(Inherited::Memlock, RaisedIn::Shell(Some(kib))),
+            _ => Self::Text(text),
+        }
     }
 }
 

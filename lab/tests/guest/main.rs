@@ -3,6 +3,7 @@
 //! stress`.
 
 mod check;
+mod containers;
 mod explain;
 mod export;
 mod fit;

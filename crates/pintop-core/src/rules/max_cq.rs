@@ -4,7 +4,7 @@ use super::{
     rule::{Held, Rule, Scope},
     table,
 };
-use crate::{cause::Cause, evidence::Object, finding::Part, stacks};
+use crate::{cause::Cause, evidence::Object, finding::Part};
 
 pub static RULE: Rule = Rule {
     resource: "completion queues",
@@ -19,6 +19,6 @@ Use fewer channels or communicators.",
     subject: Part::device,
     usage: |evidence| table::gauge(evidence, Object::Cq).reading(),
     test: |evidence| table::test(evidence, Object::Cq),
-    remedies: |evidence| [stacks::remedies(Cause::MaxCq, evidence), table::remedies(evidence, Object::Cq)].concat(),
+    remedies: |evidence| [table::library_remedies(Cause::MaxCq, evidence, Object::Cq), table::remedies(evidence, Object::Cq)].concat(),
     decide: |evidence| table::decide(evidence, Object::Cq),
 };

@@ -8,7 +8,7 @@ use crate::{
     cause::Cause,
     evidence::{Evidence, Object},
     finding::{Part, Remedy},
-    stacks::{self, Stack, StackId},
+    stacks::{Stack, StackId},
 };
 
 pub static RULE: Rule = Rule {
@@ -48,7 +48,7 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
             )
         });
     (without_queue_pairs.into_iter())
-        .chain(stacks::remedies(Cause::MaxQp, evidence))
+        .chain(table::library_remedies(Cause::MaxQp, evidence, Object::Qp))
         .chain(table::remedies(evidence, Object::Qp))
         .collect()
 }

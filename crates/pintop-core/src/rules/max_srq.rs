@@ -4,7 +4,7 @@ use super::{
     rule::{Held, Rule, Scope},
     table,
 };
-use crate::{cause::Cause, evidence::Object, finding::Part, stacks};
+use crate::{cause::Cause, evidence::Object, finding::Part};
 
 pub static RULE: Rule = Rule {
     resource: "shared receive queues",
@@ -19,6 +19,6 @@ Use fewer ports, workers or ranks on a node.",
     subject: Part::device,
     usage: |evidence| table::gauge(evidence, Object::Srq).reading(),
     test: |evidence| table::test(evidence, Object::Srq),
-    remedies: |evidence| [stacks::remedies(Cause::MaxSrq, evidence), table::remedies(evidence, Object::Srq)].concat(),
+    remedies: |evidence| [table::library_remedies(Cause::MaxSrq, evidence, Object::Srq), table::remedies(evidence, Object::Srq)].concat(),
     decide: |evidence| table::decide(evidence, Object::Srq),
 };

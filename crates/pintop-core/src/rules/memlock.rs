@@ -36,6 +36,8 @@ launcher, shows the limit that ranks get and who set it.",
 
 /// UCX's buffer pools alone take about this much for each rank and port.
 const LEAST_USEFUL: Bytes = Bytes::mib(64);
+/// No library starts with less, however short its queues are made.
+const LEAST_WITH_SHORT_QUEUES: Bytes = Bytes::mib(8);
 const SOON_OUTGROWN: Bytes = Bytes::gib(4);
 /// More than any queue's buffer, whose size a failed call does not state.
 const ANY_QUEUE: Bytes = Bytes::gib(1);
@@ -275,7 +277,7 @@ pub fn allowance(evidence: &Evidence) -> Option<Allowance> {
     Some(Allowance::Pinned(gauge(evidence).limit()?.value))
 }
 
-/// What the failed call needed in all. No limit up to this can be enough.
+/// What the failed call needed in all, or what any MPI library does. No limit below can be enough.
 fn least_needed(evidence: &Evidence) -> Bytes {
     let request = evidence
         .failure
@@ -285,7 +287,21 @@ fn least_needed(evidence: &Evidence) -> Bytes {
         .process
         .pinned
         .filter(|pinned| pinned.proves_at_least());
-    pinned.map(|pinned| pinned.value).unwrap_or_default() + request.unwrap_or_default()
+    let needed =
+        pinned.map(|pinned| pinned.value).unwrap_or_default() + request.unwrap_or_default();
+    match evidence.process.stacks.is_empty() {
+        true => needed,
+        false => needed.max(LEAST_WITH_SHORT_QUEUES),
+    }
+}
+
+fn may_be_enough(remedy: &Remedy, evidence: &Evidence) -> bool {
+    match remedy.action {
+        Action::Raise(Inherited::Memlock, RaisedIn::Shell(Some(kib))) => {
+            Bytes::kib(kib) >= least_needed(evidence)
+        }
+        _ => true,
+    }
 }
 
 fn remedies(evidence: &Evidence) -> Vec<Remedy> {
@@ -295,19 +311,19 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
         .as_ref()
         .map(|origin| origin.remedies.clone())
         .unwrap_or_default();
+    remedies.retain(|remedy| may_be_enough(remedy, evidence));
     let hard = process
         .memlock
         .and_then(|limit| limit.hard.filter(|hard| hard.exceeds(limit.soft)));
     if remedies.is_empty() {
-        if let Some(hard) =
-            hard.filter(|hard| hard.exceeds(Cap::measured(Some(least_needed(evidence)))))
-        {
+        let raise = hard.map(|hard| {
             let kib = hard.finite().map(|bytes| bytes.0 / 1024);
-            remedies.push(Remedy::user(
+            Remedy::user(
                 Action::Raise(Inherited::Memlock, RaisedIn::Shell(kib)),
                 "where each rank starts; `pintop run --fit` does it",
-            ));
-        }
+            )
+        });
+        remedies.extend(raise.filter(|raise| may_be_enough(raise, evidence)));
         if hard != Some(Cap::Unlimited) {
             remedies.extend(places::lift_hard_limit(
                 Inherited::Memlock,

@@ -106,12 +106,13 @@ fn test(evidence: &Evidence) -> Verdict {
             ..0.25 => Case::possible(Fit::Unusual),
             _ => Case::possible(Fit::Leading),
         };
-        return case
-            .note(
-                "in use",
-                format!("{used} of {size}; modelled from the regions"),
-            )
-            .fails();
+        // The driver maps pages that happen to be contiguous with one entry, so the model can be high.
+        let in_use = match used.value > mtt.entries {
+            true => format!("all of {size}"),
+            false => format!("{used} of {size}"),
+        };
+        let in_use = format!("{in_use}; modelled from the regions");
+        return case.note("in use", in_use).fails();
     }
     if let (Some(cost), Some(length), Some(max)) = (
         cost,

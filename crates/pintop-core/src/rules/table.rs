@@ -5,9 +5,11 @@ use super::{
     rule::{Case, Fit, Verdict},
 };
 use crate::{
+    cause::Cause,
     evidence::{CallKind, Errno, Evidence, FirmwareRefusal, Object, Source},
     figure::{Basis, Bound, Gauge},
     finding::{Action, Fact, Remedy, Takes},
+    stacks,
     text::shell_word,
 };
 
@@ -87,13 +89,35 @@ pub fn test(evidence: &Evidence, object: Object) -> Verdict {
         .fails()
 }
 
+/// How many the table holds. Where firmware has quotas, that is how many it held when it refused.
+fn capacity(evidence: &Evidence, object: Object) -> Option<u64> {
+    let gauge = gauge(evidence, object);
+    let has_quotas = (evidence.driver()).is_some_and(|driver| driver.firmware_has_quotas);
+    let was_refused = (evidence.failure.as_ref()).is_some_and(|it| it.makes == object.made_by());
+    let held =
+        (gauge.used).filter(|used| has_quotas && was_refused && used.basis == Basis::Measured);
+    let figures = held.into_iter().chain(gauge.limit());
+    figures.map(|figure| figure.value).min()
+}
+
+/// The library's remedies, without those under which its model still needs more than the table has.
+pub fn library_remedies(cause: Cause, evidence: &Evidence, object: Object) -> Vec<Remedy> {
+    let mut remedies = stacks::remedies(cause, evidence);
+    if let Some(capacity) = capacity(evidence, object) {
+        remedies.retain(|remedy| {
+            stacks::least_with(remedy, object, evidence).is_none_or(|least| least <= capacity)
+        });
+    }
+    remedies
+}
+
 /// What is left for each of this job's ranks, after what others hold.
 pub fn share_of_each_rank(evidence: &Evidence, object: Object) -> Option<u64> {
     let others = evidence.holders.iter().filter(|holder| !holder.same_job);
     let taken = others
         .filter_map(|holder| holder.objects[object])
         .fold(0u64, |sum, f| sum.saturating_add(f.value));
-    Some(gauge(evidence, object).limit()?.value.saturating_sub(taken) / evidence.local_ranks())
+    Some(capacity(evidence, object)?.saturating_sub(taken) / evidence.local_ranks())
 }
 
 /// The remedies that any full table has: fewer holders, or a larger table.
@@ -101,11 +125,9 @@ pub fn remedies(evidence: &Evidence, object: Object) -> Vec<Remedy> {
     let mut remedies = Vec::new();
     let gauge = gauge(evidence, object);
     let large = |held: u64| gauge.limit().is_some_and(|max| held >= max.value / 10);
-    if evidence
-        .holders
-        .iter()
-        .any(|h| !h.same_job && h.objects[object].is_some_and(|held| large(held.value)))
-    {
+    // The kernel, which has no pid, keeps its objects on a whole node too.
+    let mut other_jobs = (evidence.holders.iter()).filter(|h| !h.same_job && h.pid.is_some());
+    if other_jobs.any(|h| h.objects[object].is_some_and(|held| large(held.value))) {
         remedies.push(Remedy::user(
             Action::WholeNodes(evidence.process.platform.scheduler),
             "other jobs share this table",

@@ -10,7 +10,9 @@ mod names;
 mod needs;
 
 pub use advice::remedies;
-pub use budget::{Allowance, is_too_small, no_setting_helps, settings_within, stay_within};
+pub use budget::{
+    Allowance, is_too_small, least_with, no_setting_helps, settings_within, stay_within,
+};
 pub use files::{is_plumbing, owner_of};
 pub use library::{Library, TIGHT_CACHE, VersionIn, WITHOUT_FORK_PROTECTION};
 pub use names::{Choice, Chosen, UnknownStack};
