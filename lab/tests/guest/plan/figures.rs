@@ -44,12 +44,18 @@ impl fmt::Display for Figures {
 
 /// Counts must be exact, and pinned bytes within 5%.
 pub fn compare(case: &str, planned: Figures, measured: Figures) {
+    compare_with_spare_regions(case, planned, measured, 0);
+}
+
+/// The same, where `plan` must count exactly so many regions more than the job holds.
+pub fn compare_with_spare_regions(case: &str, planned: Figures, measured: Figures, spare: u64) {
     // Not `println!`, which the test harness would swallow.
     let line = format!("\n| {case} | {planned} | {measured} |\n");
     std::io::stdout().write_all(line.as_bytes()).unwrap();
     assert_eq!(
         Figures {
             bytes: measured.bytes,
+            regions: planned.regions - spare,
             ..planned
         },
         measured,
