@@ -95,17 +95,15 @@ impl Evidence {
         self.node.ranks.map_or(0, u64::from).max(seen).max(1)
     }
 
-    /// The node's adapters that have an active port; `None` if the network was not read.
+    /// The node's adapters that have an active port; or, if the network was not read, those that
+    /// the process opened.
     pub fn active_adapters(&self) -> Option<u64> {
         let is_active = |device: &&Device| device.ports.iter().any(Port::is_active);
-        Some(
-            self.fabric
-                .as_ref()?
-                .devices
-                .iter()
-                .filter(is_active)
-                .count() as u64,
-        )
+        let count = match &self.fabric {
+            Some(fabric) => fabric.devices.iter().filter(is_active).count(),
+            None => self.process.traffic.as_ref()?.opened.len(),
+        };
+        Some(count as u64)
     }
 
     /// `rank 3 on node14`

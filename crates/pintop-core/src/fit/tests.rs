@@ -156,6 +156,16 @@ fn it_sets_what_the_diagnosis_advises() {
 }
 
 #[test]
+fn a_traced_rank_that_opened_two_adapters_is_advised_what_fit_sets_for_them() {
+    let on = |name| rank("ucx@1.22", name, Some(4000));
+    let mut traced = on("mlx5_0");
+    traced.process.traffic.get_or_insert_default().opened = vec!["mlx5_0".into(), "mlx5_1".into()];
+    let advised = advice(traced, Bytes::mib(1)).remove(0).action;
+    let mib = cache_mib([on("mlx5_0"), on("mlx5_1")]);
+    assert_eq!(advised.variables()[0].1, format!("{mib}M"));
+}
+
+#[test]
 fn an_unknown_version_is_advised_what_each_version_would_be() {
     let advised = |stack| {
         advice(rank(stack, "mlx5_0", Some(400)), Bytes::kib(512))
