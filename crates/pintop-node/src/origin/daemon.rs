@@ -6,7 +6,12 @@ use pintop_core::{
     finding::{Remedy, Takes},
 };
 
-use super::{Ancestor, OriginBuilder, Search, container, origin, systemd};
+use super::{
+    ancestor::Ancestor,
+    engine,
+    search::{OriginBuilder, Search, origin},
+    systemd,
+};
 
 pub struct Scheduler {
     kind: OriginKind,
@@ -83,7 +88,7 @@ pub fn set_for_the_job(search: &Search, daemon: &Ancestor) -> Option<Origin> {
             scheduler.kind,
             format!("{name} as it started the job, or the job's script"),
         )
-        .remedy(super::shell::raise(
+        .remedies(super::shell::raise(
             search,
             daemon,
             "in the job's script, or where it is submitted",
@@ -150,7 +155,7 @@ pub fn started(search: &Search, kind: OriginKind, daemon: &Ancestor) -> Origin {
     let restarting =
         |action: &str, cost: String| Remedy::admin(action, cost).takes(Takes::DaemonRestart);
     let Some(unit) = systemd::unit_of(daemon) else {
-        if let Some(engine) = container::around(search) {
+        if let Some(engine) = engine::around(search) {
             return engine;
         }
         let cost = format!(

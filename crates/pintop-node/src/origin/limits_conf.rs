@@ -2,8 +2,11 @@
 
 use pintop_core::{figure::Cap, finding::Remedy, units::Bytes};
 
-use super::{Ancestor, Limit, Place, files, lines};
-use crate::{Root, process::user_name};
+use super::{
+    ancestor::{Ancestor, Limit},
+    place::{Place, files, lines},
+};
+use crate::{process::user_name, root::Root};
 
 const MAIN: &str = "/etc/security/limits.conf";
 const DIRECTORY: &str = "/etc/security/limits.d";

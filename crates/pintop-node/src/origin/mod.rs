@@ -1,31 +1,33 @@
 //! Who set a process's memlock limit, and what changes it. The kernel keeps no such record, so this
 //! follows the limit up the process tree to where it changes, and reads that place's configuration.
 
+mod ancestor;
 mod container;
 mod daemon;
+mod engine;
 mod limits_conf;
 mod pam;
+mod place;
+mod search;
 mod shell;
 mod slurm;
 mod systemd;
 
-use std::{fmt, fs, iter, time::UNIX_EPOCH};
+use std::iter;
 
 use pintop_core::{
     evidence::{Origin, OriginKind},
     figure::Cap,
-    finding::Note,
-    launch::Environment,
     remedy::{Action, RaisedIn, Remedy},
-    units::{Bytes, Pid},
+    units::Pid,
 };
 
-use self::limits_conf::Configured;
-use crate::{
-    Root,
-    process::Proc,
-    root::{field, number},
+use self::{
+    ancestor::Ancestor,
+    limits_conf::Configured,
+    search::{OriginBuilder, Search},
 };
+use crate::process::Proc;
 
 /// Deeper than any real tree; ends a loop that reused pids could make.
 const MOST_ANCESTORS: usize = 128;
@@ -61,185 +63,7 @@ impl Proc<'_> {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-struct Limit {
-    soft: Cap<Bytes>,
-    hard: Cap<Bytes>,
-}
-
-impl fmt::Display for Limit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.soft == self.hard {
-            true => write!(f, "{}", self.soft),
-            false => write!(f, "{} (hard limit {})", self.soft, self.hard),
-        }
-    }
-}
-
-/// The process in question, or one of its ancestors.
-#[derive(Clone)]
-struct Ancestor<'a> {
-    process: Proc<'a>,
-    name: String,
-    parent: Pid,
-    uid: u32,
-    /// The primary group first.
-    groups: Vec<u32>,
-    limit: Limit,
-}
-
-impl<'a> Ancestor<'a> {
-    fn read(process: Proc<'a>) -> Option<Self> {
-        let (status, limit) = (process.text("status").ok()?, process.limits().ok()?.0?);
-        let others = field(&status, "Groups")
-            .unwrap_or_default()
-            .split_whitespace()
-            .flat_map(str::parse);
-        Some(Self {
-            process,
-            name: field(&status, "Name")?.to_owned(),
-            parent: Pid(number(&status, "PPid")? as u32),
-            uid: number(&status, "Uid")? as u32,
-            groups: number(&status, "Gid")
-                .map(|gid| gid as u32)
-                .into_iter()
-                .chain(others)
-                .collect(),
-            limit: Limit {
-                soft: limit.soft,
-                hard: limit.hard?,
-            },
-        })
-    }
-
-    fn words(&self) -> Vec<String> {
-        let arguments = self.process.arguments().unwrap_or_default();
-        arguments
-            .iter()
-            .flat_map(|argument| argument.split_whitespace())
-            .map(str::to_owned)
-            .collect()
-    }
-
-    /// Whether a file has changed since this process started.
-    fn predates(&self, file: &str) -> bool {
-        let root = self.process.root;
-        let compare = || {
-            let since_boot = self.process.life()?.started / rustix::param::clock_ticks_per_second();
-            let started = number(&root.text("/proc/stat").ok()?, "btime")? + since_boot;
-            let changed = fs::metadata(root.path(file)).ok()?.modified().ok()?;
-            Some(changed.duration_since(UNIX_EPOCH).ok()?.as_secs() >= started)
-        };
-        compare().unwrap_or(false)
-    }
-}
-
-/// `bash (pid 4242)`
-impl fmt::Display for Ancestor<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} (pid {})", self.name, self.process.pid)
-    }
-}
-
-/// A line of a configuration file.
-#[derive(Clone, Debug, PartialEq)]
-struct Place {
-    file: String,
-    line: usize,
-    text: String,
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.file, self.line)
-    }
-}
-
-/// A file's lines without their comments, and with single spaces; `None` if it cannot be read.
-fn lines(root: &Root, file: &str) -> Option<Vec<Place>> {
-    let text = root.text(file).ok()?;
-    let each = text.lines().zip(1..).map(|(text, line)| {
-        let words: Vec<&str> = text
-            .split('#')
-            .next()
-            .unwrap_or_default()
-            .split_whitespace()
-            .collect();
-        Place {
-            file: file.to_owned(),
-            line,
-            text: words.join(" "),
-        }
-    });
-    Some(each.filter(|place| !place.text.is_empty()).collect())
-}
-
-/// The paths in a directory that end so, in order.
-fn files(root: &Root, directory: &str, ending: &str) -> Vec<String> {
-    let names = root
-        .names(directory)
-        .into_iter()
-        .filter(|name| name.ends_with(ending) && !name.starts_with('.'));
-    names.map(|name| format!("{directory}/{name}")).collect()
-}
-
-/// Descriptions hold no pid, so that nodes with the same fault fold into one finding.
-fn origin(kind: OriginKind, description: impl Into<String>) -> Origin {
-    Origin {
-        kind,
-        description: description.into(),
-        inferred: true,
-        ..Origin::default()
-    }
-}
-
-trait OriginBuilder {
-    fn note(self, text: impl Into<String>) -> Self;
-    fn remedy(self, remedy: Remedy) -> Self;
-    /// A line was found that sets this very value.
-    fn read(self) -> Self;
-}
-
-impl OriginBuilder for Origin {
-    fn note(mut self, text: impl Into<String>) -> Self {
-        self.notes.push(Note::new("note", text));
-        self
-    }
-
-    fn remedy(mut self, remedy: Remedy) -> Self {
-        if !self
-            .remedies
-            .iter()
-            .any(|known| known.action == remedy.action)
-        {
-            self.remedies.push(remedy);
-        }
-        self
-    }
-
-    fn read(self) -> Self {
-        Self {
-            inferred: false,
-            ..self
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Search<'a> {
-    root: &'a Root,
-    /// The process in question, then its ancestors as far as they can be seen.
-    ancestors: &'a [Ancestor<'a>],
-    environment: &'a Environment,
-    /// What limits.conf gives its user.
-    configured: &'a Configured,
-}
-
-impl<'a> Search<'a> {
-    fn limit(&self) -> Limit {
-        self.ancestors[0].limit
-    }
-
+impl Search<'_> {
     fn origin(&self) -> Origin {
         let same = self
             .ancestors
@@ -308,7 +132,7 @@ impl<'a> Search<'a> {
     /// No ancestor explains it: they are hidden, have ended, or lie outside a container.
     fn at_the_top(&self, eldest: &Ancestor) -> Origin {
         let has = |name: &str| self.environment.contains_key(name);
-        if let Some(engine) = container::around(self) {
+        if let Some(engine) = engine::around(self) {
             return engine;
         }
         let unit = systemd::unit_of(eldest)
@@ -329,37 +153,6 @@ impl<'a> Search<'a> {
             }
         } else {
             shell::unexplained(self, eldest)
-        }
-    }
-
-    /// Running processes of that name, for a daemon that is not among the ancestors.
-    fn running(&self, name: &str) -> Vec<Ancestor<'a>> {
-        let processes = self
-            .root
-            .pids()
-            .into_iter()
-            .map(|pid| self.root.process(pid));
-        let named = processes.filter(|process| {
-            process
-                .text("comm")
-                .is_ok_and(|comm| comm.trim_end() == name)
-        });
-        named.filter_map(Ancestor::read).collect()
-    }
-
-    /// Adds that limits.conf allows more, if it does, and why that has no effect.
-    fn despite_limits_conf(&self, origin: Origin, why: &str) -> Origin {
-        match self
-            .configured
-            .soft
-            .as_ref()
-            .filter(|line| line.value.exceeds(self.limit().soft))
-        {
-            Some(line) => origin.note(format!(
-                "{} says {}, but never reaches the rank: {why}",
-                line.place, line.value
-            )),
-            None => origin,
         }
     }
 }

@@ -6,9 +6,14 @@ use pintop_core::{
 };
 
 use super::{
-    Ancestor, Configured, OriginBuilder, Place, Search, daemon, files, lines, origin, systemd,
+    ancestor::Ancestor,
+    daemon,
+    limits_conf::Configured,
+    place::{Place, files, lines},
+    search::{OriginBuilder, Search, origin},
+    systemd,
 };
-use crate::Root;
+use crate::root::Root;
 
 const MOST_NESTED: usize = 8;
 

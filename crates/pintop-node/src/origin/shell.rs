@@ -7,7 +7,11 @@ use pintop_core::{
     units::Bytes,
 };
 
-use super::{Ancestor, OriginBuilder, Place, Search, files, lines, origin};
+use super::{
+    ancestor::Ancestor,
+    place::{Place, files, lines},
+    search::{OriginBuilder, Search, origin},
+};
 
 const SHELLS: [&str; 7] = ["sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh"];
 const OWN_FILES: [&str; 7] = [
@@ -143,18 +147,29 @@ pub fn guess(search: &Search, child: &Ancestor, parent: &Ancestor) -> Origin {
         "{parent} has {}, and its descendant {child} has {}",
         parent.limit, child.limit
     ))
-    .remedy(raise(search, parent, "in that shell or script"));
+    .remedies(raise(search, parent, "in that shell or script"));
     search.despite_limits_conf(found, "it is changed later")
 }
 
-/// Only root can take back a lowered hard limit.
-pub fn raise(search: &Search, parent: &Ancestor, place: &str) -> Remedy {
-    match search.limit().hard {
-        hard if parent.limit.hard.exceeds(hard) || hard == search.limit().soft => Remedy::user(
+/// What the user can do about a limit that was changed below `parent`, in `place`. Only root can
+/// take back a lowered hard limit, and a change that raised the limit must stay.
+pub fn raise(search: &Search, parent: &Ancestor, place: &str) -> Option<Remedy> {
+    let (now, before) = (search.limit(), parent.limit);
+    if now.hard.exceeds(now.soft) && !before.hard.exceeds(now.hard) {
+        return Some(Remedy::user(ulimit(now.hard), place));
+    }
+    let anew = "and start it anew: a hard limit cannot be raised";
+    match before.soft.exceeds(now.soft) {
+        true => Some(Remedy::user(
             "take out the `ulimit -l`",
-            format!("{place}, and start it anew: a hard limit cannot be raised"),
-        ),
-        hard => Remedy::user(ulimit(hard), place),
+            format!("{place}, {anew}"),
+        )),
+        false => before.hard.exceeds(now.soft).then(|| {
+            Remedy::user(
+                ulimit(before.hard),
+                format!("in place of the `ulimit -l` {place}, {anew}"),
+            )
+        }),
     }
 }
 

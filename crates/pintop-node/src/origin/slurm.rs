@@ -7,7 +7,12 @@ use pintop_core::{
     finding::{Remedy, Takes},
 };
 
-use super::{Ancestor, OriginBuilder, Place, Search, daemon, lines, origin};
+use super::{
+    ancestor::Ancestor,
+    daemon,
+    place::{Place, lines},
+    search::{OriginBuilder, Search, origin},
+};
 
 /// The last is where slurmd keeps its copy on a cluster without shared configuration.
 const USUAL: [&str; 4] = [

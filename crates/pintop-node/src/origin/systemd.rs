@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 
 use pintop_core::{figure::Cap, units::Bytes};
 
-use super::{Ancestor, Limit, Place, files, lines};
-use crate::Root;
+use super::{
+    ancestor::{Ancestor, Limit},
+    place::{Place, files, lines},
+};
+use crate::root::Root;
 
 /// The first has the highest priority.
 const DIRECTORIES: [&str; 5] = [

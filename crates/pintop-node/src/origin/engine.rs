@@ -1,0 +1,105 @@
+//! Container engines, and how to tell from inside a container that one set the limit.
+
+use pintop_core::{
+    evidence::{Origin, OriginKind},
+    finding::{Remedy, Takes},
+    units::Pid,
+};
+
+use super::{
+    ancestor::Ancestor,
+    search::{OriginBuilder, Search, origin},
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Engine {
+    Docker,
+    Podman,
+    Containerd,
+}
+
+impl Engine {
+    /// The engine whose supervisor of one container this is.
+    pub fn of(member: &Ancestor) -> Option<Self> {
+        match member.name.as_str() {
+            "conmon" => Some(Self::Podman),
+            "containerd-shim" if !member.words().iter().any(|word| word == "moby") => {
+                Some(Self::Containerd)
+            }
+            "containerd-shim" | "docker-containe" => Some(Self::Docker),
+            _ => None,
+        }
+    }
+
+    pub fn kind(self) -> OriginKind {
+        [
+            OriginKind::Docker,
+            OriginKind::Podman,
+            OriginKind::Containerd,
+        ][self as usize]
+    }
+
+    pub fn name(self) -> &'static str {
+        ["docker", "podman", "containerd"][self as usize]
+    }
+
+    pub fn remedy(self) -> Remedy {
+        match self {
+            Self::Containerd => Remedy::user(
+                "securityContext: {capabilities: {add: [IPC_LOCK]}}",
+                "in a pod that runs as root, if the cluster allows it; pods have no ulimit of their own",
+            ),
+            _ => Remedy::user(
+                format!("{} run --ulimit memlock=-1:-1 ...", self.name()),
+                "start the container anew",
+            ),
+        }
+    }
+
+    pub fn finish(self, search: &Search, found: Origin) -> Origin {
+        search.despite_limits_conf(
+            found.remedy(self.remedy()),
+            "a container does not go through PAM",
+        )
+    }
+}
+
+/// If we are inside a container, and the limit is the one that it started with.
+pub fn around(search: &Search) -> Option<Origin> {
+    let root = search.root;
+    // A marker can be left in a disk image; only the machine's own pid namespace has kernel
+    // threads.
+    let sees_the_machine = root
+        .line("/proc/2/comm")
+        .is_some_and(|name| name == "kthreadd");
+    let first = Ancestor::read(root.process(Pid(1)));
+    if sees_the_machine || first.is_some_and(|first| first.limit != search.limit()) {
+        return None;
+    }
+    let engine = match () {
+        _ if search.environment.contains_key("KUBERNETES_SERVICE_HOST") => Engine::Containerd,
+        _ if root.path("/run/.containerenv").exists() => Engine::Podman,
+        _ if root.path("/.dockerenv").exists() => Engine::Docker,
+        _ => return None,
+    };
+    let who = if engine == Engine::Containerd {
+        "the pod's runtime, usually containerd"
+    } else {
+        engine.name()
+    };
+    let found = engine.finish(
+        search,
+        origin(
+            engine.kind(),
+            format!("{who}, when it started this container"),
+        ),
+    );
+    let cost = "on the host, under [Service] in /etc/systemd/system/containerd.service.d/memlock.conf; \
+        then systemctl daemon-reload && systemctl restart containerd";
+    let for_all = Remedy::admin("LimitMEMLOCK=infinity", cost).takes(Takes::DaemonRestart);
+    Some(if engine == Engine::Podman {
+        found
+    } else {
+        found.remedy(for_all)
+    })
+}
