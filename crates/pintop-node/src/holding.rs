@@ -16,9 +16,19 @@ pub struct Holding {
     pub locked: Option<Bytes>,
     pub resident: Option<Bytes>,
     pub objects: Counts,
-    /// mlx5's DEVX objects and buffers, which `objects` leaves out; `None` where they cannot be
-    /// counted.
+    /// mlx5's DEVX objects and buffers, which `objects` leaves out unless the process is traced;
+    /// `None` where they cannot be counted.
     pub devx: Option<Figure>,
+    /// `None` unless it is traced; in a sum, of the processes that are.
+    pub registrations: Option<Registrations>,
+}
+
+/// Since a process started.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Registrations {
+    pub count: u64,
+    /// Spent in registering and deregistering.
+    pub seconds: f64,
 }
 
 impl Holding {
@@ -38,6 +48,13 @@ impl Holding {
             objects: Counts::from_fn(|object| {
                 sum(all.clone().map(|holding| holding.objects[object]))
             }),
+            registrations: all
+                .clone()
+                .filter_map(|holding| holding.registrations)
+                .reduce(|a, b| Registrations {
+                    count: a.count.saturating_add(b.count),
+                    seconds: a.seconds + b.seconds,
+                }),
             devx: sum(all.clone().map(|holding| holding.devx)),
         }
     }

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use pintop_core::{
-    evidence::{Device, Evidence, Node, Process},
+    evidence::{Device, Evidence, Node, Object, Process},
     finding::{Finding, Usage},
     judge,
     rules::Scope,
@@ -13,12 +13,13 @@ use pintop_core::{
 };
 use pintop_node::{
     Root,
-    sample::{Sample, Sampler},
+    sample::{Sample, Sampler, Traced, TracedDevice},
 };
 pub use pintop_node::{
-    holding::{Counts, Holding, sum},
+    holding::{Counts, Holding, Registrations, sum},
     sample::JobId,
 };
+use pintop_trace::live;
 
 #[derive(Clone, Debug, Default)]
 pub struct Survey {
@@ -153,12 +154,36 @@ pub struct Surveyor(Sampler);
 
 impl Surveyor {
     pub fn new(root: Root) -> Self {
-        Self(Sampler::new(root, |_| None))
+        Self(Sampler::new(root, ask_tracer))
     }
 
     pub fn survey(&mut self) -> Survey {
         Survey::from(self.0.sample())
     }
+}
+
+fn ask_tracer(pid: Pid) -> Option<Traced> {
+    let counts = live::counts(pid).filter(|counts| counts.complete)?;
+    let device = |(name, it): (String, live::DeviceCounts)| {
+        let devx = Object::ALL
+            .iter()
+            .map(|object| it.devx[*object])
+            .fold(it.umems, u64::saturating_add);
+        (
+            name,
+            TracedDevice {
+                objects: it.objects,
+                devx,
+            },
+        )
+    };
+    Some(Traced {
+        registrations: Registrations {
+            count: counts.registrations,
+            seconds: counts.registration_seconds,
+        },
+        devices: counts.devices.into_iter().map(device).collect(),
+    })
 }
 
 impl From<Sample> for Survey {

@@ -3,6 +3,7 @@
 
 mod jobs;
 mod pinning;
+mod traced;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,6 +14,8 @@ use pintop_core::{
     figure::{Bound, Figure},
     units::{Address, Bytes, Pid},
 };
+use traced::Tracers;
+pub use traced::{AskTracer, Traced, TracedDevice};
 
 use crate::{
     holding::{Counts, Holding, sum},
@@ -58,14 +61,10 @@ pub struct ProcessSample {
     pub evidence: Process,
 }
 
-/// Asks a tracer for the objects that a process has on each device, those of DEVX included. `None`
-/// if the process is not traced, or events were lost.
-pub type TracedCounts = fn(Pid) -> Option<Vec<(String, PerObject<u64>)>>;
-
 /// Takes samples, and keeps between them what is costly to ask.
 pub struct Sampler {
     root: Root,
-    traced: TracedCounts,
+    traced: AskTracer,
     /// By netlink index too, since a device can be replaced by another of its name.
     maxima: BTreeMap<(String, Option<u32>), (Counts, QueueCaps)>,
     users: BTreeMap<u32, String>,
@@ -73,7 +72,7 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    pub fn new(root: Root, traced: TracedCounts) -> Self {
+    pub fn new(root: Root, traced: AskTracer) -> Self {
         Self {
             root,
             traced,
@@ -106,12 +105,13 @@ impl Sampler {
         });
         let pids: BTreeSet<Pid> = owners.chain(pinning.iter().copied()).collect();
         let own_cgroups = root.text("/proc/self/cgroup").unwrap_or_default();
-        let mut processes = Vec::new();
+        let (mut processes, mut tracers) = (Vec::new(), Tracers::new(self.traced));
         for pid in pids {
             let Some(mut process) = identify(root, pid, &own_cgroups, &mut live) else {
                 continue;
             };
-            count_objects(&mut process, &devices, &mut live, self.traced);
+            let traced = tracers.ask(pid, &process.job);
+            count_objects(&mut process, &devices, &mut live, traced);
             let name = |uid| {
                 self.users
                     .entry(uid)
@@ -157,10 +157,9 @@ fn count_objects(
     process: &mut ProcessSample,
     devices: &[(Device, ObjectCounts)],
     live: &mut Live,
-    traced: TracedCounts,
+    traced: Option<Traced>,
 ) {
     let (pid, owner) = (process.pid, Owner::Process(process.pid));
-    let from_tracer = std::cell::LazyCell::new(|| traced(pid));
     let mut each = Vec::new();
     for (device, objects) in devices {
         let mut held = Holding {
@@ -169,21 +168,21 @@ fn count_objects(
             ..Holding::default()
         };
         if objects.held.contains_key(&owner) {
-            if hides_objects(device) {
-                let kinds = [OBJECT_DEVX_OBJ, OBJECT_DEVX_UMEM];
-                held.devx = sum(kinds.map(|id| live.borrow_count(pid, &device.name, id)));
-                held.objects = beside_devx(held.objects, held.devx);
-            }
             let is_exact = Object::ALL
                 .iter()
                 .all(|object| held.objects[*object].is_some_and(Figure::is_exact));
-            if !is_exact
-                && let Some((_, counts)) = from_tracer
-                    .iter()
-                    .flatten()
-                    .find(|(name, _)| *name == device.name)
-            {
-                held.objects = Counts::from_fn(|object| Some(Figure::measured(counts[object])));
+            match traced.as_ref().and_then(|it| it.devices.get(&device.name)) {
+                Some(counted) if !is_exact || hides_objects(device) => {
+                    held.objects =
+                        Counts::from_fn(|object| Some(Figure::measured(counted.objects[object])));
+                    held.devx = Some(Figure::measured(counted.devx));
+                }
+                _ if hides_objects(device) => {
+                    let kinds = [OBJECT_DEVX_OBJ, OBJECT_DEVX_UMEM];
+                    held.devx = sum(kinds.map(|id| live.borrow_count(pid, &device.name, id)));
+                    held.objects = beside_devx(held.objects, held.devx);
+                }
+                _ => {}
             }
             process.devices.insert(device.name.clone(), held.objects);
         }
@@ -194,6 +193,7 @@ fn count_objects(
         pinned: evidence.pinned.map(|pinned| pinned.value),
         locked: evidence.locked,
         resident: evidence.resident,
+        registrations: traced.map(|it| it.registrations),
         ..Holding::sum(each.iter())
     };
     evidence.objects = process.holding.objects;
@@ -203,7 +203,7 @@ fn hides_objects(device: &Device) -> bool {
     device.driver().is_some_and(|driver| driver.hides_objects)
 }
 
-/// Any DEVX object may be a queue that netlink did not count.
+/// Any DEVX object may be a queue or a memory key that netlink did not count.
 fn beside_devx(counts: Counts, devx: Option<Figure>) -> Counts {
     Counts::from_fn(|object| match counts[object]? {
         count

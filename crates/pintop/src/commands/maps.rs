@@ -77,15 +77,21 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
 /// The table of the `pintop run` that a process is under, unless that has lost events.
 pub(super) fn traced(pid: Pid) -> Option<Traced> {
     let table = live::regions(pid).filter(|table| table.complete)?;
-    let region = |traced: live::Region| regions::Region {
-        device: traced.device.map(Into::into),
-        site: Some(traced.site),
-        ..regions::Region::new(
-            Kind::Mr,
-            Some(traced.address),
-            traced.length,
-            traced.charged,
-        )
+    let region = |traced: live::Region| {
+        let region = regions::Region {
+            device: traced.device.map(Into::into),
+            site: Some(traced.site),
+            ..regions::Region::new(
+                Kind::Mr,
+                Some(traced.address),
+                traced.length,
+                traced.charged,
+            )
+        };
+        match traced.is_dmabuf {
+            true => region.in_dmabuf(Bytes(traced.address.0)),
+            false => region,
+        }
     };
     Some((table.regions.into_iter().map(region).collect(), table.sites))
 }

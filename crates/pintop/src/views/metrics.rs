@@ -57,32 +57,63 @@ const JOB_PROCESSES: Metric = (
     "pintop_job_processes",
     "A job's processes that pin memory or hold objects.",
 );
-const JOB: [Metric; 3] = [
-    (
+
+/// The metrics that a job and a process both have.
+struct HoldingMetrics {
+    pinned: Metric,
+    locked: Metric,
+    objects: Metric,
+    registrations: Metric,
+    registration_seconds: Metric,
+}
+
+const JOB: HoldingMetrics = HoldingMetrics {
+    pinned: (
         "pintop_job_pinned_bytes",
         "VmPin, summed over a job's processes.",
     ),
-    (
+    locked: (
         "pintop_job_locked_bytes",
         "VmLck, summed over a job's processes.",
     ),
-    (
+    objects: (
         "pintop_job_objects",
         "RDMA objects that a job holds, over all devices.",
     ),
-];
-const PROCESS: [Metric; 3] = [
-    ("pintop_process_pinned_bytes", "A process's VmPin."),
-    ("pintop_process_locked_bytes", "A process's VmLck."),
-    (
+    registrations: (
+        "pintop_job_registrations",
+        "Registrations so far by a traced job's living processes.",
+    ),
+    registration_seconds: (
+        "pintop_job_registration_seconds",
+        "Time that a traced job's living processes have spent in registering and deregistering.",
+    ),
+};
+const PROCESS: HoldingMetrics = HoldingMetrics {
+    pinned: ("pintop_process_pinned_bytes", "A process's VmPin."),
+    locked: ("pintop_process_locked_bytes", "A process's VmLck."),
+    objects: (
         "pintop_process_objects",
         "RDMA objects that a process holds, over all devices.",
     ),
-];
+    registrations: (
+        "pintop_process_registrations",
+        "Registrations so far by a traced process.",
+    ),
+    registration_seconds: (
+        "pintop_process_registration_seconds",
+        "Time that a traced process has spent in registering and deregistering.",
+    ),
+};
 
-/// A value of `None` is infinite.
+#[derive(Clone, Copy, Debug)]
+enum Value {
+    Whole(u64),
+    Real(f64),
+}
+
 #[derive(Debug, Default)]
-struct Samples(BTreeMap<Metric, BTreeMap<Labels, Option<u64>>>);
+struct Samples(BTreeMap<Metric, BTreeMap<Labels, Value>>);
 
 pub fn metrics(mut survey: Survey, per_process: bool) -> String {
     // Before grouping, so that ids that become alike make one job, and not two series of one name.
@@ -178,10 +209,11 @@ fn nearest<'a>(
 
 impl Samples {
     fn add(&mut self, metric: Metric, labels: Labels, value: u64) {
-        self.0
-            .entry(metric)
-            .or_default()
-            .insert(labels, Some(value));
+        self.set(metric, labels, Value::Whole(value));
+    }
+
+    fn set(&mut self, metric: Metric, labels: Labels, value: Value) {
+        self.0.entry(metric).or_default().insert(labels, value);
     }
 
     fn figure(&mut self, metric: Metric, labels: &Labels, figure: Figure) {
@@ -212,7 +244,7 @@ impl Samples {
         }
         match reading.gauge.cap {
             Some(Cap::Limit(capacity)) => self.figure(CAPACITY, &labels, capacity),
-            Some(Cap::Unlimited) => _ = self.0.entry(CAPACITY).or_default().insert(labels, None),
+            Some(Cap::Unlimited) => self.set(CAPACITY, labels, Value::Real(f64::INFINITY)),
             None => {}
         }
     }
@@ -229,12 +261,22 @@ impl Samples {
         }
     }
 
-    fn holding(
-        &mut self,
-        [pinned, locked, objects]: [Metric; 3],
-        owner: &Labels,
-        holding: &Holding,
-    ) {
+    fn holding(&mut self, metrics: HoldingMetrics, owner: &Labels, holding: &Holding) {
+        let HoldingMetrics {
+            pinned,
+            locked,
+            objects,
+            registrations,
+            registration_seconds,
+        } = metrics;
+        if let Some(so_far) = holding.registrations {
+            self.add(registrations, owner.clone(), so_far.count);
+            self.set(
+                registration_seconds,
+                owner.clone(),
+                Value::Real(so_far.seconds),
+            );
+        }
         for (metric, bytes) in [(pinned, holding.pinned), (locked, holding.locked)] {
             bytes
                 .into_iter()
@@ -284,9 +326,12 @@ impl Collector for Samples {
             let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
             for (labels, value) in samples {
                 let mut sample = metric.encode_family(labels)?;
-                match value.and_then(|value| i64::try_from(value).ok()) {
-                    Some(value) => sample.encode_gauge(&value)?,
-                    None => sample.encode_gauge(&f64::INFINITY)?,
+                match *value {
+                    Value::Whole(whole) if let Ok(whole) = i64::try_from(whole) => {
+                        sample.encode_gauge(&whole)?
+                    }
+                    Value::Whole(_) => sample.encode_gauge(&f64::INFINITY)?,
+                    Value::Real(real) => sample.encode_gauge(&real)?,
                 }
             }
         }

@@ -184,9 +184,13 @@ fn remarks(survey: &Survey, jobs: &[JobUse]) -> String {
             "A page is charged for each registration, and so is GPU memory. See `pintop maps {pid}`."
         ));
     }
-    if shown().any(|process| process.holding.devx != Some(Figure::measured(0))) {
+    let may_hide_queues = |holding: &Holding| {
+        holding.devx != Some(Figure::measured(0))
+            && !holding.objects.qp.is_some_and(Figure::is_exact)
+    };
+    if shown().any(|process| may_hide_queues(&process.holding)) {
         lines.push(
-            "The kernel does not list queues made through DEVX, so QPs and CQs are lower bounds."
+            "The kernel does not list queues made through DEVX, so QPs and CQs are lower bounds. Under `pintop run` they are exact."
                 .into(),
         );
     }

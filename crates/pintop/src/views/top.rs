@@ -8,7 +8,7 @@ use pintop_core::{
     finding::{Finding, Usage},
     rules::Scope,
     text::printable,
-    units::Pid,
+    units::{Pid, count, duration},
 };
 use ratatui::{
     Frame,
@@ -36,10 +36,11 @@ Keys
 
 PINNED is the kernel's charge: a page counts once for each registration.
 TREND is PINNED over the last refreshes, from its lowest to its highest.
+REGS and REG TIME are a traced job's registrations so far, and their cost.
 >= and <= mark bounds, ~ an estimate, and ? what cannot be seen.
 Reading a rank's regions does not pause it.";
 
-const HEADINGS: [&str; 9] = [
+const HEADINGS: [&str; 11] = [
     "JOB / PID",
     "USER",
     ">RANK",
@@ -49,9 +50,20 @@ const HEADINGS: [&str; 9] = [
     ">QPS",
     ">CQS",
     "NEAREST LIMIT",
+    ">REGS",
+    ">REG TIME",
 ];
+/// The columns that only a traced process fills.
+const OF_TRACED: [usize; 2] = [9, 10];
 /// The columns that a narrow screen loses, in order, with the sort key that keeps each.
-const EXPENDABLE: [(usize, &str); 4] = [(4, "locked"), (7, "cq"), (1, "user"), (6, "qp")];
+const EXPENDABLE: [(usize, &str); 6] = [
+    (4, "locked"),
+    (7, "cq"),
+    (1, "user"),
+    (9, ""),
+    (10, ""),
+    (6, "qp"),
+];
 const WIDEST_NAME: usize = 26;
 const TREND: std::ops::RangeInclusive<usize> = 6..=40;
 const MOST_WARNINGS: usize = 2;
@@ -127,6 +139,14 @@ impl Row {
             qps,
             cqs,
             ps::nearest(nearest),
+            holding
+                .registrations
+                .map(|it| count(it.count))
+                .unwrap_or_default(),
+            holding
+                .registrations
+                .map(|it| duration(it.seconds))
+                .unwrap_or_default(),
         ];
         Self {
             is_job: false,
@@ -274,6 +294,9 @@ fn jobs(frame: &mut Frame, area: Rect, screen: &Screen, rows: &[Row], cursor: us
 /// The headings and rows, with as many columns as leave room for a trend line.
 fn columns(rows: &[Row], sort: &str, width: usize) -> Vec<String> {
     let mut kept: BTreeSet<usize> = (0..HEADINGS.len()).collect();
+    kept.retain(|column| {
+        !OF_TRACED.contains(column) || rows.iter().any(|row| !row.cells[*column].is_empty())
+    });
     let mut expendable = EXPENDABLE.iter().filter(|(_, key)| *key != sort);
     loop {
         let headings: Vec<&str> = kept.iter().map(|column| HEADINGS[*column]).collect();

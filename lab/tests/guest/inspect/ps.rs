@@ -201,3 +201,39 @@ fn with_no_rdma_other_pins_still_show_and_a_name_cannot_drive_the_terminal() {
     assert!(!text.contains("\x1b]") && !text.contains("\x1b[2J") && !text.contains('\x07'));
     end(&lab, pid);
 }
+
+#[test]
+fn a_traced_jobs_devx_queues_are_counted_as_the_firmware_counts_them() {
+    let lab = Scratch::on("mlx5");
+    let held = |kind: &str| lab.firmware("held")["mlx5_0"][kind].as_u64().unwrap_or(0);
+    lab.ok("(UCX_TLS=rc_x,self as mpirun -n 2 pintop run --out records -- resting; echo $? >status) >log 2>&1 &
+            until [[ -e resting.0 && -e resting.1 || -s status ]]; do sleep 0.1; done; cat log; as pintop ps");
+    let during = ["qp", "cq"].map(held);
+    let job = json(&lab, "as pintop ps")["jobs"][0].clone();
+    let metrics = lab.ok("as pintop export --textfile -");
+    let by_the_kernel = lab.run("rdma -j resource").json()[0]["qp"].as_u64();
+    finish(&lab);
+
+    let made = [during[0] - held("qp"), during[1] - held("cq")];
+    assert_eq!(
+        ["qp_count", "cq_count"].map(|name| job[name].as_u64().unwrap()),
+        made
+    );
+    assert_eq!(job["bounds"].to_string(), "{}");
+    assert!(by_the_kernel < Some(made[0]), "netlink leaves some out");
+    assert!(
+        job["registrations"].as_u64() > Some(40)
+            && job["registration_seconds"].as_f64() > Some(0.0)
+    );
+    for sample in [
+        format!(r#"object="qp"}} {}"#, made[0]),
+        format!(r#"user="tester"}} {}"#, job["registrations"]),
+    ] {
+        assert!(
+            metrics
+                .lines()
+                .any(|line| line.starts_with("pintop_job_") && line.ends_with(&sample)),
+            "{sample}"
+        );
+    }
+}

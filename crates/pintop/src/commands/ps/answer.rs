@@ -78,8 +78,12 @@ struct Held {
     resident_bytes: Option<Bytes>,
     #[serde(flatten)]
     objects: Objects,
-    /// mlx5's DEVX objects and buffers, which the other counts leave out.
+    /// mlx5's DEVX objects and buffers, which the other counts leave out unless it is traced.
     devx_count: Option<u64>,
+    /// Since it started; `None` unless it is traced.
+    registrations: Option<u64>,
+    /// Spent in registering and deregistering.
+    registration_seconds: Option<f64>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -169,6 +173,8 @@ fn held(holding: &Holding) -> Held {
         resident_bytes: holding.resident,
         objects,
         devx_count: holding.devx.map(|count| count.value),
+        registrations: holding.registrations.map(|it| it.count),
+        registration_seconds: holding.registrations.map(|it| it.seconds),
     }
 }
 

@@ -334,3 +334,89 @@ fn settle(
         *outcome = Some(settled);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::{net::TcpListener, thread};
+
+    use pintop_core::evidence::{Adapter, Gid, Port};
+
+    use super::*;
+
+    /// A node that refuses to make any queue pair, or one that hangs at the first request.
+    fn node(host: &str, hangs: bool) -> (Snapshot, Invitation) {
+        let listener = TcpListener::bind((host, 0)).unwrap();
+        let (address, key) = (listener.local_addr().unwrap(), [7; 32]);
+        thread::spawn(move || {
+            let stream = listener.accept()?.0;
+            stream.set_nonblocking(true)?;
+            runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()?
+                .block_on(async {
+                    let mut link =
+                        Link::authenticate(TcpStream::from_std(stream)?, &key, Side::Agent).await?;
+                    while link.receive::<Request>().await.is_ok() {
+                        if !hangs {
+                            link.send(&vec![Reply::Failed(Box::default()); 4]).await?;
+                        }
+                    }
+                    io::Result::Ok(())
+                })
+        });
+        let mut adapter = Adapter::default();
+        let gids = Some(vec![Gid::default()]);
+        adapter.device.ports.push(Port {
+            state: "ACTIVE".into(),
+            gids,
+            ..Port::default()
+        });
+        let mut snapshot = Snapshot {
+            adapters: vec![adapter],
+            ..Snapshot::default()
+        };
+        snapshot.node.host = Some(host.into());
+        (
+            snapshot,
+            Invitation {
+                host: host.into(),
+                addresses: Vec::new(),
+                port: address.port(),
+                key,
+            },
+        )
+    }
+
+    #[test]
+    fn a_node_that_hangs_or_has_another_key_does_not_hold_up_the_test() {
+        // Each is an address of this machine, so no name is looked up.
+        let nodes = [
+            ("127.0.0.1", false),
+            ("127.0.0.2", true),
+            ("127.0.0.3", false),
+        ];
+        let (snapshots, mut invitations): (Vec<_>, Vec<_>) = nodes
+            .into_iter()
+            .map(|(host, hangs)| node(host, hangs))
+            .unzip();
+        invitations[2].key = [8; 32];
+        let tested = test(
+            &snapshots,
+            &invitations,
+            Duration::from_secs(3),
+            &AtomicBool::new(false),
+            |_| {},
+        )
+        .unwrap();
+        let outcomes: Vec<&Outcome> = tested.test.results.iter().map(|it| &it.outcome).collect();
+        assert_eq!(outcomes, [&Outcome::Silent { node: 1 }]);
+        assert_eq!(
+            tested
+                .unreached
+                .iter()
+                .map(|it| &it.host)
+                .collect::<Vec<_>>(),
+            ["127.0.0.3"]
+        );
+    }
+}
