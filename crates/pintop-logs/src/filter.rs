@@ -1,4 +1,4 @@
-//! Finds hundreds of texts at once, in any case, at several gigabytes a second.
+//! Finds hundreds of texts at once, in any case.
 //!
 //! It is written by hand because aho-corasick's SIMD search takes at most 64 texts, slows down on
 //! every word that begins like one of them, and took 28 times ripgrep's time on a log that says
@@ -7,7 +7,7 @@
 //! The filter looks at every fourth position only. Wherever a text lies, one of any four successive
 //! 4-byte pieces of it begins at such a position, so four pieces of each text go into a table. The
 //! filter counts which entries raise false alarms, and moves to other pieces of their texts. So it
-//! settles on pieces that this log does not have, whatever its words are.
+//! settles on pieces that this log does not have, where a text is long enough to have any.
 
 use std::ops::Range;
 
