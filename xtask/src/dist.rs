@@ -1,11 +1,11 @@
-//! `cargo xtask dist`: a wheel and a tarball that run on glibc 2.17.
+//! `cargo xtask dist`: a wheel, a tarball, a .deb and an RPM that run on glibc 2.17.
 
 use std::{env::consts::ARCH, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::{setup, target};
+use crate::{packages, setup, target};
 
 const OLDEST_GLIBC: [u32; 2] = [2, 17];
 
@@ -52,6 +52,7 @@ pub fn build(sh: &Shell) -> Result<()> {
     )
     .quiet()
     .run()?;
+    packages::build(sh, &tree, &dist)?;
     sh.remove_path(tree)?;
     sh.read_dir(dist)?
         .iter()

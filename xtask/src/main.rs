@@ -5,6 +5,7 @@ mod browser;
 mod demo;
 mod dist;
 mod installed;
+mod packages;
 mod setup;
 mod stage;
 mod stress;
@@ -53,9 +54,9 @@ enum Task {
         #[arg(long, default_value_t = 180)]
         seconds: u32,
     },
-    /// Builds the wheel and the tarball in target/dist
+    /// Builds the wheel, the tarball, the .deb and the RPM in target/dist
     Dist,
-    /// Installs pintop from the wheel, the tarball and a git URL, and tries each in the lab
+    /// Installs pintop from each of those and from a git URL, and tries each in the lab
     DistTest,
     /// Measures every figure in docs/benchmarks.md, or one group of them
     Bench {

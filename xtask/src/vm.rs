@@ -37,6 +37,7 @@ pub fn is_timed(test: &str) -> bool {
         "mlx4::",
         "mlx5::",
         "remedies::",
+        "faults::",
         "fit::",
         "limits::",
         "manual::",

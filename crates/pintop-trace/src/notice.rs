@@ -18,6 +18,8 @@ pub enum Notice {
         warned: bool,
     },
     Forecast(Box<Finding>),
+    /// What will keep a rank that is starting from the RDMA that it needs.
+    Obstacle(Box<Finding>),
     /// A forecast no longer holds.
     Levelled {
         cause: Cause,

@@ -6,6 +6,7 @@ mod check;
 mod containers;
 mod explain;
 mod export;
+mod faults;
 mod fit;
 mod inspect;
 mod limits;

@@ -77,3 +77,64 @@ fn hostile_names_of_commands_hosts_jobs_and_functions_stay_text() {
         );
     }
 }
+
+#[test]
+fn in_the_spool_users_cannot_read_replace_or_block_each_other_nor_lead_root_astray() {
+    let lab = Scratch::new();
+    let run = |script: &str| {
+        lab.run(&format!(
+            r#"export PINTOP_SPOOL=$PWD/spool
+               other() {{ setpriv --reuid 4343 --regid 4343 --clear-groups "$@"; }}
+               jobs_of() {{ "$@" --json | jq -r '[.jobs[] | .user + ":" + .job] | sort | join(" ")'; }}
+               {script}"#
+        ))
+    };
+    // Before the victim's first job, the other user takes its name and root's, and plants a job.
+    let set_up = run("set -e; mkdir -m 1777 spool; mkdir -p secret/old; many-records secret/old 1 1
+         other mkdir -m 777 spool/4242 spool/4242.a; other ln -s $PWD/secret spool/0
+         other many-records spool/4242/7 1 1; other many-records --spool spool 1
+         as many-records --spool spool 2
+         other ln -s $PWD/secret/old spool/4343/linked; other ln -s $PWD/secret/old/* spool/4343/0/link.pintop
+         other mkfifo spool/4343/0/pipe.pintop; ln secret/old/* spool/4343/0/hard.pintop");
+    assert_eq!(set_up.status, 0);
+    for (who, listed) in [
+        ("as", "tester:0 tester:1"),
+        ("other", "4343:0"),
+        ("env", "4343:0 tester:0 tester:1"),
+    ] {
+        assert_eq!(
+            run(&format!("jobs_of {who} pintop jobs")).stdout.trim(),
+            listed
+        );
+    }
+    let victim =
+        "victim=$(find spool -maxdepth 1 -user tester); test -f $victim/1/node.pintop || exit 0";
+    for attempt in [
+        "cat $victim/1/node.pintop",
+        "mv $victim spool/moved",
+        "mkdir $victim/2",
+        "pintop report --job 1",
+    ] {
+        assert_ne!(
+            run(&format!("{victim}; other {attempt}")).status,
+            0,
+            "{attempt}"
+        );
+    }
+    let ambiguous = run("pintop report --job 0");
+    assert!(ambiguous.status == 2 && ambiguous.stderr.contains("tester, 4343; name its owner"));
+    let planted = run("pintop report --job 0 --user 4343 --json").json();
+    assert_eq!(planted["runs"].as_array().unwrap().len(), 1);
+    assert_eq!(
+        planted["skipped"][0]["reason"],
+        "it belongs to another user"
+    );
+
+    let pruned = run(
+        "touch -d 2020-01-01 secret/old spool/*/0; pintop jobs --prune 30d; jobs_of pintop jobs; ls secret/old | wc -l",
+    );
+    assert_eq!(
+        pruned.stdout,
+        "removed the records of 2 jobs\ntester:1\n1\n"
+    );
+}

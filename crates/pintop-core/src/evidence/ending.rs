@@ -17,6 +17,7 @@ pub enum Ending {
 }
 
 impl Ending {
+    pub const ABORT: Self = Self::Signal(6);
     pub const KILL: Self = Self::Signal(9);
 
     pub fn is_bad(self) -> bool {

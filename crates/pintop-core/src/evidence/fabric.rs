@@ -1,5 +1,7 @@
 //! The node's network as one process sees it, and what that process did with it.
 
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +58,8 @@ pub struct Traffic {
     /// The ports through which it addressed a peer: by connecting a queue pair, or by making an
     /// address handle. Libraries also make queue pairs just to try a device; those do not count.
     pub connected: Vec<PortUse>,
+    /// The MTUs with which it connected queue pairs, in bytes.
+    pub mtus: BTreeSet<u32>,
     /// The most that its TCP sockets to other hosts were seen to have carried, both ways together.
     pub tcp_bytes: Option<Bytes>,
     /// The last TCP connection to another host that failed.

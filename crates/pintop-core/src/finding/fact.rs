@@ -62,6 +62,12 @@ pub enum Fact {
     Gids(String, Port),
     PortChange(PortChange),
     Differs(Box<Difference>),
+    /// The MTU with which these ranks connected.
+    Mtu {
+        bytes: u32,
+        ranks: String,
+        hosts: String,
+    },
     /// A rule's own explanation. No logic looks into it.
     Remark(Note),
 }
@@ -114,6 +120,17 @@ impl Fact {
                 "differs",
                 format!("{}: {}, not {}", it.what, it.value, it.usual),
             ),
+            Self::Mtu {
+                bytes,
+                ranks,
+                hosts,
+            } => match ranks.as_str() {
+                "" => ("MTU", format!("{bytes} on {hosts}")),
+                _ if ranks.contains(['-', ',']) => {
+                    ("MTU", format!("{bytes} in ranks {ranks} on {hosts}"))
+                }
+                _ => ("MTU", format!("{bytes} in rank {ranks} on {hosts}")),
+            },
             Self::Remark(note) => return note.clone(),
         };
         Note::new(label, text)

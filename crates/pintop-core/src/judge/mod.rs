@@ -11,6 +11,7 @@ mod question;
 mod remedies;
 mod scale;
 mod signs;
+mod starting;
 
 pub use fleet::{
     Check, Fleet, FleetDiagnosis, NodeVerdict, NodesFinding, PairSummary, RailSummary,
@@ -19,6 +20,7 @@ pub use growth::Growth;
 pub use planned::Planned;
 pub use process::usage;
 pub use question::Question;
+pub use starting::Starting;
 
 /// Judges evidence about a process, a job or a fleet.
 pub fn judge<Q: Question>(question: Q) -> Q::Answer {

@@ -57,7 +57,21 @@ fn after(failure: &Failure, evidence: &Evidence) -> Verdict {
     if port.is_some_and(|it| !it.port.is_active()) {
         return Verdict::Unknown;
     }
-    if let Some((port, index)) = port.zip(path.and_then(|path| path.gid_index))
+    let index = path.and_then(|path| path.gid_index);
+    // A RoCE port that goes down loses its addresses and routes before it changes its state.
+    let may_be_going_down = match port.zip(index) {
+        Some((port, index)) if lacks(port.port, index) => {
+            let mut used = fabric::used_ports(evidence).into_iter();
+            used.any(|it| it.is(&port.device.name, port.port.number))
+        }
+        _ => failure.errno == Some(Errno::ENETUNREACH) && fabric::has_connected(evidence),
+    };
+    if may_be_going_down {
+        return Case::possible(Fit::Leading)
+            .facts(port.map(DevicePort::gids))
+            .fails();
+    }
+    if let Some((port, index)) = port.zip(index)
         && lacks(port.port, index)
     {
         return no_such_gid(port, index).fails();

@@ -8,6 +8,7 @@ use super::{
 use crate::{
     evidence::{Access, CallKind, Device, Evidence, Failure, Port, Source},
     finding::{Action, Confidence, Fact, Part, Remedy},
+    stack_id::StackId,
 };
 
 #[derive(Clone, Copy)]
@@ -113,6 +114,15 @@ pub fn fatal<'a>(evidence: &'a Evidence, kinds: &[CallKind]) -> Option<&'a Failu
 /// The status of the failed transfer.
 pub fn completion_status(evidence: &Evidence) -> Option<u32> {
     Some(evidence.failure.as_ref()?.completion?.status)
+}
+
+/// PSM and Slingshot move data with no verbs call to see.
+pub fn may_avoid_verbs(evidence: &Evidence) -> bool {
+    let devices = all_devices(evidence).iter().chain(&evidence.device);
+    let mut natives = devices.filter_map(|device| device.driver()?.native);
+    (evidence.process.stacks.iter()).any(|stack| stack.id == StackId::Psm)
+        || (evidence.fabric.iter()).any(|fabric| !fabric.slingshot.is_empty())
+        || natives.any(|native| native.avoids_verbs)
 }
 
 pub fn has_connected(evidence: &Evidence) -> bool {

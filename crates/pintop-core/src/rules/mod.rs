@@ -8,6 +8,7 @@ mod rule;
 pub(crate) mod selection;
 mod table;
 
+pub(crate) use fabric::may_avoid_verbs;
 pub use rule::{Case, Fit, Held, Rule, Scope, Verdict};
 pub use selection::network_settings;
 

@@ -46,15 +46,15 @@ fn test(evidence: &Evidence) -> Verdict {
         return Verdict::Unknown;
     };
     let devices = fabric::all_devices(evidence);
-    // PSM and Slingshot move data with no verbs call to see.
-    let avoids_verbs = process.stacks.iter().any(|stack| stack.id == StackId::Psm)
-        || (evidence.fabric.iter()).any(|fabric| !fabric.slingshot.is_empty())
-        || (devices.iter().filter_map(|it| it.driver()?.native)).any(|native| native.avoids_verbs);
     let setting = turned_off_by(evidence);
     let communicates =
         traffic.looked_for_devices || !process.stacks.is_empty() || setting.is_some();
     let had_a_choice = evidence.job.spans_hosts() == Some(true) && !devices.is_empty();
-    if !had_a_choice || !communicates || avoids_verbs || fabric::has_connected(evidence) {
+    if !had_a_choice
+        || !communicates
+        || fabric::may_avoid_verbs(evidence)
+        || fabric::has_connected(evidence)
+    {
         return Verdict::Unknown;
     }
     let why = match (setting, obstacle(evidence)) {

@@ -102,7 +102,10 @@ impl Providers {
         let has_plug_in = |directory: &String| {
             let names = self.view.names(directory);
             names.iter().any(|name| {
-                name.starts_with(&plug_in) && exists(&self.view, &format!("{directory}/{name}"))
+                // The development package has a static library of the same name.
+                name.starts_with(&plug_in)
+                    && name.ends_with(".so")
+                    && exists(&self.view, &format!("{directory}/{name}"))
             })
         };
         let beside = [format!("{home}/libibverbs"), home.clone()];

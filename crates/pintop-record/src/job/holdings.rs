@@ -1,12 +1,12 @@
 //! Call sites and region sizes, summed over a job's processes.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, hash::Hasher};
 
 use pintop_core::{
     evidence::{Frame, Object, Site},
     units::Bytes,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHasher};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -24,13 +24,16 @@ pub struct SharedSite {
     pub site: Site,
     pub processes: u64,
     pub made: u64,
+    /// What the kernel took to register and deregister its regions.
+    pub seconds: f64,
     pub only_grew: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Holdings {
     sites: Vec<SharedSite>,
-    by_stack: [FxHashMap<Vec<Frame>, usize>; Object::ALL.len()],
+    /// Places in `sites`, by `fingerprint`.
+    places: FxHashMap<u64, Vec<usize>>,
     sizes: BTreeMap<Bytes, u64>,
     pub overlap: Option<Overlap>,
 }
@@ -46,6 +49,7 @@ impl Holdings {
             let counts = Counts {
                 processes: 1,
                 made: history.made,
+                seconds: history.seconds,
                 only_grew: history.only_grew,
             };
             self.add_site(&history.peak, counts)
@@ -63,6 +67,7 @@ impl Holdings {
             let counts = Counts {
                 processes: shared.processes,
                 made: shared.made,
+                seconds: shared.seconds,
                 only_grew: shared.only_grew,
             };
             self.add_site(&shared.site, counts)
@@ -87,27 +92,12 @@ impl Holdings {
     }
 
     fn add_site(&mut self, peak: &Site, counts: Counts) -> usize {
-        let known = &mut self.by_stack[peak.object as usize];
-        let place = known.get(&peak.stack).copied().unwrap_or_else(|| {
+        let place = self.place_of(peak, &peak.stack).unwrap_or_else(|| {
             let stack = match self.sites.len() < MOST_SITES {
-                true => peak.stack.clone(),
-                false => Vec::new(),
+                true => &peak.stack[..],
+                false => &[],
             };
-            *known.entry(stack).or_insert_with_key(|stack| {
-                let site = Site {
-                    stack: stack.clone(),
-                    count: 0,
-                    bytes: Bytes(0),
-                    ..*peak
-                };
-                self.sites.push(SharedSite {
-                    site,
-                    processes: 0,
-                    made: 0,
-                    only_grew: false,
-                });
-                self.sites.len() - 1
-            })
+            (self.place_of(peak, stack)).unwrap_or_else(|| self.insert(peak, stack))
         });
         let shared = &mut self.sites[place];
         shared.site.count = shared.site.count.saturating_add(peak.count);
@@ -115,7 +105,38 @@ impl Holdings {
         shared.site.size = shared.site.size.filter(|size| Some(*size) == peak.size);
         shared.processes += counts.processes;
         shared.made = shared.made.saturating_add(counts.made);
+        shared.seconds += counts.seconds;
         shared.only_grew |= counts.only_grew;
+        place
+    }
+
+    fn place_of(&self, like: &Site, stack: &[Frame]) -> Option<usize> {
+        let mut places = self.places.get(&fingerprint(stack))?.iter().copied();
+        places.find(|place| {
+            let known = &self.sites[*place].site;
+            known.object == like.object && known.stack == stack
+        })
+    }
+
+    fn insert(&mut self, like: &Site, stack: &[Frame]) -> usize {
+        let place = self.sites.len();
+        self.places
+            .entry(fingerprint(stack))
+            .or_default()
+            .push(place);
+        let site = Site {
+            stack: stack.to_vec(),
+            count: 0,
+            bytes: Bytes(0),
+            ..*like
+        };
+        self.sites.push(SharedSite {
+            site,
+            processes: 0,
+            made: 0,
+            seconds: 0.0,
+            only_grew: false,
+        });
         place
     }
 
@@ -135,14 +156,25 @@ impl Holdings {
             let by_size = (b.bytes, b.count).cmp(&(a.bytes, a.count));
             by_size.then_with(|| a.stack.cmp(&b.stack))
         });
+        // A site that registers all the time may hold little at any moment.
+        let slowest = sites.iter().map(|it| it.seconds).fold(0.0, f64::max);
         let mut shown = BTreeMap::<Object, usize>::new();
         sites.retain(|shared| {
             let count = shown.entry(shared.site.object).or_default();
             *count += 1;
-            *count <= SITES_SHOWN
+            *count <= SITES_SHOWN || slowest > 0.0 && shared.seconds == slowest
         });
         sites
     }
+}
+
+/// Hashing the frames' names as well took a tenth of the time of `report`.
+fn fingerprint(stack: &[Frame]) -> u64 {
+    let mut hasher = FxHasher::default();
+    stack
+        .iter()
+        .for_each(|frame| hasher.write_u64(frame.offset.0));
+    hasher.finish()
 }
 
 /// What is summed of a site beside its peak.
@@ -150,6 +182,7 @@ impl Holdings {
 struct Counts {
     processes: u64,
     made: u64,
+    seconds: f64,
     only_grew: bool,
 }
 

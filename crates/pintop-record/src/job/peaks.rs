@@ -24,6 +24,11 @@ pub struct ProcessRow {
     pub peak_qp_count: Option<u64>,
     pub peak_cq_count: Option<u64>,
     pub peak_srq_count: Option<u64>,
+    /// How many regions it registered in all, and their bytes.
+    pub registrations: Option<u64>,
+    pub registered_bytes: Option<Bytes>,
+    /// What the kernel took to register and deregister them, summed over its threads.
+    pub registration_seconds: Option<f64>,
     /// What VmPin had beyond the traced regions: queue buffers, and other users of pinned memory.
     pub untraced_bytes: Option<Bytes>,
     /// Tracing stopped, so the counts are lower bounds.
@@ -81,6 +86,9 @@ impl ProcessRow {
             peak_qp_count: objects.qp,
             peak_cq_count: objects.cq,
             peak_srq_count: objects.srq,
+            registrations: process.registrations.map(|all| all.count),
+            registered_bytes: process.registrations.map(|all| all.bytes),
+            registration_seconds: process.registrations.map(|all| all.seconds),
             untraced_bytes: (last.pinned.zip(last.traced))
                 .map(|(pinned, traced)| pinned.value - traced.value),
             lower_bound: header.tracing == Tracing::Stopped,

@@ -137,16 +137,39 @@ impl Collector {
         let view: Vec<Option<String>> = namespaces.into_iter().chain(variables).collect();
         self.fabric
             .take_if(|seen| seen.view != view || monotonic() - seen.taken > FABRIC_LIFE);
-        let seen = self.fabric.get_or_insert_with(|| SeenFabric {
-            view,
-            fabric: process.fabric(),
-            taken: monotonic(),
-        });
+        if self.fabric.is_none() {
+            let (was_alive, fabric) = (process.has_memory(), process.fabric());
+            // A process that is killed meanwhile takes its view along, and every file then seems
+            // to be missing.
+            if was_alive && !process.has_memory() {
+                return self.refresh_ports(pid);
+            }
+            self.fabric = Some(SeenFabric {
+                view,
+                fabric,
+                taken: monotonic(),
+            });
+        }
+        let Some(seen) = &self.fabric else { return };
         // A process that has opened a device had one, even where sysfs hides them all.
         let is_credible =
             |it: &&mut Traced| it.ledger.holdings.is_empty() || !seen.fabric.devices.is_empty();
         if let Some(process) = self.processes.get_mut(&pid).filter(is_credible) {
             process.fabric = Some(seen.fabric.clone());
+        }
+    }
+
+    /// Keeps what was read of the process's own view before, with the ports as they are now.
+    fn refresh_ports(&mut self, pid: Pid) {
+        let Some(process) = self.processes.get_mut(&pid) else {
+            return;
+        };
+        let now = Root::live().process(pid).fabric();
+        let known = process.fabric.get_or_insert_with(|| now.clone());
+        for device in now.devices {
+            if let Some(known) = known.devices.iter_mut().find(|it| it.name == device.name) {
+                known.ports = device.ports;
+            }
         }
     }
 

@@ -13,7 +13,7 @@ use pintop_abi::{
     event::{Awaits, Event, What},
     ring::{Doorbell, SLOTS},
 };
-use pintop_core::{evidence::Ending, launch::Identity, units::Pid};
+use pintop_core::{evidence::Ending, judge, launch::Identity, units::Pid};
 use pintop_node::verbs;
 use rustix::net::Shutdown;
 
@@ -27,7 +27,7 @@ use crate::{
     clock::{monotonic, seconds_per_tick, wall_clock},
     process::Traced,
     protocol::{Settings, Word},
-    reporter::{self, Audience, Draw, Message},
+    reporter::{self, Audience, Draw, Message, Reason},
     shared::SharedFile,
     symbols::Symbols,
     threads::{self, lock},
@@ -179,6 +179,14 @@ impl Collector {
                 (device.max, device.caps) =
                     verbs::maxima(told.tables, told.queues, told.region_size);
                 return None;
+            }
+            What::Looked => {
+                process.sample(None, wall_clock());
+                self.read_fabric(pid, pid);
+                let evidence = self.evidence(self.processes.get(&pid)?, None, None);
+                if let Some(finding) = judge(judge::Starting(evidence)) {
+                    self.send(number, Reason::Obstacle(Box::new(finding)), None);
+                }
             }
             What::Carried => {
                 process.sample(None, wall_clock());

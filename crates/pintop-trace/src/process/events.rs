@@ -151,7 +151,7 @@ impl Traced {
                     && self.ledger.qp_number(event.fd, action.handle) == Some(peer.qp_number)
                     && (devices.get(&event.device)).is_some_and(|it| is_own_port(&it.name, peer));
                 if event.device != 0 && !is_to_itself {
-                    self.network.connect(event.device, peer.local_port);
+                    self.network.connect(event.device, peer);
                 }
                 self.failures.succeeded(action.call);
             }

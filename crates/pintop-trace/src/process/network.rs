@@ -1,7 +1,7 @@
 //! How one process used the network.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     net::{Ipv6Addr, SocketAddr},
 };
 
@@ -22,6 +22,7 @@ pub struct Network {
     pub has_looked: bool,
     /// Connections by `st_rdev` and port.
     connected: BTreeMap<(u32, u8), u64>,
+    mtus: BTreeSet<u32>,
     pub tcp_bytes: Bytes,
     tcp_failure: Option<TcpFailure>,
     /// The latest rdma_cm ids, and the peer that each was given.
@@ -29,8 +30,12 @@ pub struct Network {
 }
 
 impl Network {
-    pub fn connect(&mut self, device: u32, port: u8) {
-        *self.connected.entry((device, port.max(1))).or_default() += 1;
+    pub fn connect(&mut self, device: u32, peer: Peer) {
+        self.mtus.extend(mtu(peer));
+        *self
+            .connected
+            .entry((device, peer.local_port.max(1)))
+            .or_default() += 1;
     }
 
     pub fn has_connected(&self) -> bool {
@@ -82,7 +87,7 @@ impl Network {
             local_gid: local.map(|gid| gid.to_string()),
             remote_gid: has_gid.then(|| Ipv6Addr::from(peer.address).to_string()),
             remote_lid: (!has_gid && peer.lid_or_port > 0).then_some(peer.lid_or_port.into()),
-            mtu: (1..=5).contains(&peer.mtu).then(|| 128 << peer.mtu),
+            mtu: mtu(peer),
         }
     }
 
@@ -100,10 +105,16 @@ impl Network {
             looked_for_devices: self.has_looked || !opened.is_empty(),
             opened,
             connected: connected.collect(),
+            mtus: self.mtus.clone(),
             tcp_bytes: Some(self.tcp_bytes),
             tcp_failure: self.tcp_failure.clone(),
         }
     }
+}
+
+/// In bytes, from `enum ibv_mtu`.
+fn mtu(peer: Peer) -> Option<u32> {
+    (1..=5).contains(&peer.mtu).then(|| 128 << peer.mtu)
 }
 
 fn port_file(device: &str, peer: Peer, file: &str) -> Option<String> {

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use pintop_core::{evidence::Evidence, units::Pid};
+use pintop_core::{evidence::Evidence, finding::Finding, units::Pid};
 use pintop_record::Record;
 
 use crate::{process::Change, protocol::CONFIRM, shared::SharedRing};
@@ -59,6 +59,8 @@ pub enum Reason {
         may_fall_back: bool,
     },
     Forecast(Change, Box<Evidence>),
+    /// The rank needs RDMA, and this stands in its way.
+    Obstacle(Box<Finding>),
     /// The rank has ended; `is_last` if no other is left on the node.
     End {
         is_last: bool,

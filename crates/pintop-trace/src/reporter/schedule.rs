@@ -200,7 +200,7 @@ impl Reporter {
         let is_quiet = matches!(reason, Reason::End { is_last: false })
             && record.header.ending == Some(Ending::Exit(0))
             && !self.speech.speaks_at_finish(rank, &record);
-        let is_urgent = !is_quiet && !matches!(reason, Reason::Save);
+        let is_urgent = !is_quiet && !matches!(reason, Reason::Save | Reason::Obstacle(_));
         self.records.insert(rank, record);
         let longest = match (&waiter, &reason) {
             (None, Reason::End { .. }) => END_DEADLINE,
@@ -334,6 +334,7 @@ impl Reporter {
                 let evidence = std::mem::take(&mut **evidence);
                 notices.extend(self.speech.forecast(task.rank, &named(), *change, evidence));
             }
+            Reason::Obstacle(finding) => notices.extend(self.speech.obstacle(finding)),
             Reason::End { .. } => notices.extend(self.speech.end(task.rank, named())),
         }
         let is_coloured = task.audience.is_coloured();

@@ -9,7 +9,7 @@ use std::{
 use pintop_core::{
     Cause,
     evidence::{Evidence, Process},
-    finding::{Confidence, Subject},
+    finding::{Confidence, Finding, Subject},
     judge,
     units::Pid,
 };
@@ -35,6 +35,7 @@ pub struct Speech {
     forecasts: BTreeMap<Cause, usize>,
     /// The causes that a rank has been warned of as it finished.
     at_finish: BTreeSet<Cause>,
+    obstacles: BTreeSet<Cause>,
     caveats: BTreeSet<Tracing>,
 }
 
@@ -51,6 +52,10 @@ impl Speech {
     pub fn caveat(&mut self, record: &Record) -> Option<Notice> {
         let caveat = record.header.tracing.caveat()?;
         (self.caveats.insert(record.header.tracing)).then(|| Notice::Remark(caveat.into()))
+    }
+
+    pub fn obstacle(&mut self, finding: &Finding) -> Option<Notice> {
+        (self.obstacles.insert(finding.cause)).then(|| Notice::Obstacle(Box::new(finding.clone())))
     }
 
     /// One diagnosis of a cause for the node, and again after 1, 4, 16 ... minutes if calls keep

@@ -180,3 +180,73 @@ fn a_job_says_the_same_from_a_file_for_each_node_as_from_one_for_each_rank() {
         assert_eq!(by_node[field], by_rank[field], "{field}");
     }
 }
+
+#[test]
+fn unequal_mtus_are_blamed_only_for_a_failure_or_a_hang_and_only_if_no_rank_negotiates() {
+    for (ending, mtus, causes) in [
+        (Ending::Exit(1), &[4096][..], "addressing"),
+        (TERM, &[4096], "addressing"),
+        (Ending::Exit(1), &[1024], ""),
+        (Ending::Exit(1), &[1024, 4096], ""),
+        (Ending::Exit(0), &[4096], ""),
+        (SEGV, &[4096], ""),
+    ] {
+        let rank = |number, host, mtus: &[u32]| {
+            let mut rank = Rank::ended(number, host, ending, 9.0);
+            let traffic = rank.0.processes[0].last.process.traffic.as_mut();
+            traffic.unwrap().mtus.extend(mtus);
+            rank
+        };
+        let report = Site::of([rank(0, "a", &[1024]), rank(1, "b", mtus)]).json("report --job 1");
+        assert_eq!(
+            each(&report["findings"], "cause"),
+            causes,
+            "{ending} {mtus:?}"
+        );
+    }
+}
+
+fn retries_exceeded(host: &str, pid: u32) -> String {
+    format!(
+        "[{host}:{pid:<5}:0:{pid}] rc_verbs_iface.c:128  send completion with error: transport retry \
+         counter exceeded [qpn 0x12 wrid 0x3 vendor_err 0x81]\n"
+    )
+}
+
+#[test]
+fn a_failed_transfer_in_the_log_is_weighed_by_who_was_alive() {
+    for (peer, first_cause) in [(TERM, "addressing"), (SEGV, "peer-died")] {
+        let after = if peer == SEGV { 10.0 } else { 31.0 };
+        let mut ranks = [
+            Rank::ended(0, "a", ABORT, 30.0),
+            Rank::ended(1, "b", peer, after),
+        ];
+        for rank in &mut ranks {
+            rank.0.processes[0].last.job.ranks = Some(2);
+        }
+        let site = Site::of(ranks);
+        fs::write(site.path().join("log"), retries_exceeded("a", 1000)).unwrap();
+        let causes = each(&site.json("report --job 1 --log log")["findings"], "cause");
+        assert!(causes.starts_with(first_cause), "{causes}");
+        assert_eq!(causes.contains("peer-died"), peer == SEGV);
+        assert_eq!(
+            site.pintop("report --job 1").text.contains("--log FILE"),
+            peer == TERM
+        );
+    }
+}
+
+#[test]
+fn the_log_of_another_job_is_not_used() {
+    let site = Site::of([Rank::ended(0, "a", ABORT, 30.0)]);
+    fs::write(site.path().join("log"), retries_exceeded("node9", 77)).unwrap();
+    let report = site.json("report --job 1 --log log");
+    assert_eq!(report["findings"], json!([]));
+    assert!(
+        report["caveats"][0]
+            .as_str()
+            .unwrap()
+            .starts_with("the log was not used")
+    );
+    assert_eq!(site.pintop("report --job 1 --log misspelt").status, 2);
+}

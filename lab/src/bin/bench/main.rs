@@ -24,6 +24,7 @@ const PARTS: &[(&str, &str, fn())] = &[
     ("check", "host", check::host),
     ("explain", "host", explain::host),
     ("report", "host", report::host),
+    ("jobs", "host", report::jobs),
     ("export", "host", export::host),
 ];
 

@@ -1,4 +1,4 @@
-//! `report` on the records of large jobs, in /dev/shm so that no disk is measured.
+//! `report` on the records of large jobs and `jobs` on a large spool, in /dev/shm so that no disk is measured.
 
 use std::{fs, path::Path, process::Command};
 
@@ -60,6 +60,45 @@ fn page(records: &Path, shape: &str) {
     );
 }
 
+pub fn jobs() {
+    let spool = tempfile::tempdir_in("/dev/shm").unwrap();
+    let mut fill = Command::new("many-records");
+    assert!(
+        fill.arg("--spool")
+            .arg(spool.path())
+            .arg("100000")
+            .status()
+            .unwrap()
+            .success()
+    );
+    let list = |_| {
+        seconds(|| {
+            let mut command = Command::new("pintop");
+            let output = command
+                .arg("jobs")
+                .env("PINTOP_SPOOL", spool.path())
+                .output()
+                .unwrap();
+            let text = String::from_utf8_lossy(&output.stdout);
+            assert!(text.contains("10,000 of 100,000 jobs failed"), "{text}");
+        })
+    };
+    let time: Spread = (0..3).map(list).collect();
+    let mut heads = Command::new("sh");
+    heads.args(["-c", "find . -type f -exec head -qn 1 {} + >/dev/null"]);
+    let peer = seconds(|| assert!(heads.current_dir(&spool).status().unwrap().success()));
+    let figure = format!(
+        "{time:.2} s; {:.2} x `find` with `head -n 1`",
+        time.median / peer
+    );
+    row(
+        "`jobs` on 100,000 jobs",
+        figure,
+        "under 2 s",
+        time.median < 2.0,
+    );
+}
+
 pub fn host() {
     let records = generate(625, 16);
     let files = fs::read_dir(records.path())
@@ -72,15 +111,15 @@ pub fn host() {
         .current_dir(records.path());
     let parse = seconds(|| assert!(jq.status().unwrap().success()));
     let figure = format!(
-        "{time:.1} s, {memory:.0} MB; {:.2} x `jq empty` on the files",
+        "{time:.2} s, {memory:.0} MB; {:.2} x `jq empty` on the files",
         time.median / parse
     );
     let what = format!("`report` on 10,000 ranks ({size:.0} MB of records)");
     row(
         &what,
         figure,
-        "under 5 s and 500 MB",
-        time.median < 5.0 && memory < 500.0,
+        "under 1 s and 500 MB",
+        time.median < 1.0 && memory < 500.0,
     );
     page(records.path(), "16 on a node");
     drop(records);
@@ -89,7 +128,7 @@ pub fn host() {
     let (long, much) = report(generate(6250, 16).path(), &[], 3);
     let ratios = [long.median / time.median, much / memory];
     let figure = format!(
-        "{:.0} s, {much:.0} MB; {:.1} x and {:.1} x those of 10,000",
+        "{:.1} s, {much:.0} MB; {:.1} x and {:.1} x those of 10,000",
         long.median, ratios[0], ratios[1]
     );
     row(

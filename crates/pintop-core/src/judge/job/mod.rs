@@ -4,6 +4,7 @@
 mod answer;
 mod digest;
 mod history;
+mod mtu;
 mod network;
 mod order;
 mod rank;

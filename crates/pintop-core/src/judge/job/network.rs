@@ -20,9 +20,11 @@ pub struct Network {
     /// The hosts on which they ran.
     #[serde(skip)]
     pub rdma_hosts: BTreeSet<String>,
-    /// What the processes were seen to send and receive over TCP between hosts. It is sampled, and
-    /// so a lower bound.
+    /// What went over TCP between hosts. It is sampled, and so a lower bound.
     pub tcp_bytes: Option<Bytes>,
+    /// Both ends of a connection count its bytes.
+    #[serde(skip)]
+    tcp_at_both_ends: Bytes,
     #[serde(skip)]
     has_gaps: bool,
 }
@@ -32,7 +34,9 @@ impl Network {
         self.has_gaps |= !rank.has_all_calls || rank.traffic.iter().any(Option::is_none);
         for traffic in rank.traffic.iter().flatten() {
             if let Some(bytes) = traffic.tcp_bytes {
-                *self.tcp_bytes.get_or_insert_default() += bytes;
+                self.tcp_at_both_ends += bytes;
+                let at_least = bytes.max(Bytes(self.tcp_at_both_ends.0 / 2));
+                self.tcp_bytes = self.tcp_bytes.max(Some(at_least));
             }
             if !traffic.connected.is_empty() {
                 self.rdma_processes += 1;

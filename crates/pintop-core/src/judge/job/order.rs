@@ -127,6 +127,15 @@ impl Trouble {
         }
     }
 
+    /// Whether the earliest trouble by the nodes' clocks is so even if they differ a little.
+    pub fn is_surely_first(&self, all: &[Self]) -> bool {
+        !all.iter().any(|other| {
+            other.kind != Kind::Stopped
+                && other.id.host != self.id.host
+                && other.began - self.began < CLOCK_SKEW
+        })
+    }
+
     /// Whether a follower had errors of its own, which a user could take for a fault of the
     /// network. Launchers send SIGKILL to a rank that is slow to obey SIGTERM.
     pub fn had_errors(&self) -> bool {
@@ -146,11 +155,6 @@ pub fn first(troubles: &[Trouble]) -> Option<usize> {
 
 impl FirstToFail {
     pub(super) fn new(first: &Trouble, all: &[Trouble], followers: &[&Trouble]) -> Self {
-        let could_be_earlier = |other: &Trouble| {
-            other.kind != Kind::Stopped
-                && other.id.host != first.id.host
-                && other.began - first.began < CLOCK_SKEW
-        };
         let mut by_ending: BTreeMap<Option<Ending>, Vec<&RankId>> = BTreeMap::new();
         for follower in followers {
             let alike = by_ending.entry(follower.ending).or_default();
@@ -167,7 +171,7 @@ impl FirstToFail {
             rank: first.id.rank,
             time: first.began,
             ending: first.ending,
-            is_certain: !all.iter().any(could_be_earlier),
+            is_certain: first.is_surely_first(all),
             echoes: by_ending.into_iter().map(echo).collect(),
         }
     }

@@ -11,6 +11,7 @@ use super::{
 use crate::{
     evidence::{Ending, Evidence, Failure, Incident, Traffic},
     finding::{Confidence, Diagnosis, Finding, Severity},
+    rules::may_avoid_verbs,
 };
 
 /// A failed call or a bad end, and what the judge says of it. Times are seconds since 1970.
@@ -33,7 +34,7 @@ pub struct RankDiagnosis {
     pub(super) warnings: Vec<Warning>,
     pub(super) updated: f64,
     pub(super) has_all_calls: bool,
-    /// For each process; `None` where it was not recorded.
+    /// For each process; `None` where it was not recorded, or need not show in verbs calls.
     pub(super) traffic: Vec<Option<Traffic>>,
 }
 
@@ -101,7 +102,10 @@ impl Question for RankHistory<'_> {
         let said = || events.iter().flat_map(|event| &event.diagnosis.findings);
         warnings.retain(|warning| said().all(|it| it.cause != warning.finding.cause));
 
-        let traffic = |process: &ProcessHistory| process.last.process.traffic.clone();
+        let traffic = |process: &ProcessHistory| {
+            let traffic = process.last.process.traffic.clone();
+            traffic.filter(|it| !it.connected.is_empty() || !may_avoid_verbs(process.last))
+        };
         RankDiagnosis {
             traffic: self.processes.iter().map(traffic).collect(),
             id: self.id,
@@ -117,6 +121,7 @@ impl Question for RankHistory<'_> {
 /// `None` for a library's probe.
 fn failed_call(incident: &Incident, rank: &RankHistory) -> Option<Event> {
     let mut evidence = incident.dated_evidence();
+    add_late_port_changes(&mut evidence, rank);
     let mut diagnosis = (&evidence).answer();
     let may_be_a_probe = incident.may_be_a_probe(&diagnosis);
     if was_survived(incident, may_be_a_probe, rank) {
@@ -132,6 +137,29 @@ fn failed_call(incident: &Incident, rank: &RankHistory) -> Option<Event> {
         time: incident.first,
         read_at: incident.last,
     })
+}
+
+/// A call can fail a moment before the kernel says that the port has gone down.
+fn add_late_port_changes(evidence: &mut Evidence, rank: &RankHistory) {
+    let Some(after) = evidence.failure.as_ref().and_then(|failure| failure.after) else {
+        return;
+    };
+    let mut states = rank.processes.iter().map(|process| process.last);
+    let Some(last) = states.find(|last| last.process.pid == evidence.process.pid) else {
+        return;
+    };
+    let late = last.port_changes.iter().skip(evidence.port_changes.len());
+    let late = late.filter(|change| change.after.is_some_and(|it| (it - after).abs() < GRACE));
+    for change in late {
+        let devices = evidence.fabric.iter_mut().flat_map(|it| &mut it.devices);
+        let ports = devices
+            .filter(|it| it.name == change.device)
+            .flat_map(|it| &mut it.ports);
+        for port in ports.filter(|port| port.number == change.port) {
+            (port.state, port.physical_state) = (change.state.clone(), None);
+        }
+        evidence.port_changes.push(change.clone());
+    }
 }
 
 /// Only the command's own end is known, so each process that lived until then is a suspect.

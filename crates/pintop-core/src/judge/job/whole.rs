@@ -6,6 +6,7 @@ use super::{
     super::{process::usage, question::Question},
     answer::{Death, JobDiagnosis, JobFinding, State},
     history::Fate,
+    mtu::Mtus,
     network::Network,
     order::{self, FirstToFail, Trouble},
     rank::{Event, RankDiagnosis},
@@ -25,7 +26,11 @@ pub struct Ranks {
     first_call: Option<FailedCall>,
     first_death: Option<SilentDeath>,
     fates: BTreeSet<Fate>,
+    count: u64,
+    /// As its launcher states it.
+    size: Option<u64>,
     network: Network,
+    mtus: Mtus,
 }
 
 struct FailedCall {
@@ -44,7 +49,9 @@ struct SilentDeath {
 impl Ranks {
     pub fn add(&mut self, rank: &RankDiagnosis) {
         self.fates.insert(rank.fate);
+        self.count += 1;
         self.network.add(rank);
+        self.mtus.add(rank);
         let trouble = Trouble::of(rank);
         let place = trouble.is_some().then_some(self.troubles.len());
         let may_follow = trouble.as_ref().is_some_and(Trouble::may_follow);
@@ -57,6 +64,7 @@ impl Ranks {
         };
         for event in &rank.events {
             self.note_if_first(event, rank, place);
+            self.size = self.size.max(event.evidence.job.ranks);
             let (process, diagnosis) = (&event.evidence.process, &event.diagnosis);
             for (index, finding) in diagnosis.findings.iter().enumerate() {
                 let of = member(process.rank, process.pid, finding);
@@ -111,16 +119,30 @@ impl Question for Ranks {
         let is_echo = |place: usize| {
             first.is_some_and(|first| place != first && troubles[place].follows(&troubles[first]))
         };
+        let has_all_ranks = self.count > 1 && self.size == Some(self.count);
+        let had_no_dead_peer = |place| {
+            has_all_ranks && Some(place) == first && troubles[place].is_surely_first(troubles)
+        };
         let mut tallies = self.tallies.ranked(|cause, member| match cause {
             // A rank whose peers are all on its own node needs no adapter.
             Cause::TcpFallback => self.network.rdma_hosts.contains(&member.host),
+            Cause::PeerDied if member.void_with.is_some_and(had_no_dead_peer) => true,
             _ => member.void_with.is_some_and(is_echo),
         });
         drop_guesses(&mut tallies);
 
-        let has_error = tallies.iter().any(|it| {
-            it.finding.severity == Severity::Error && it.finding.cause != Cause::PeerDied
-        });
+        let is_a_cause =
+            |it: &Finding| it.severity == Severity::Error && it.cause != Cause::PeerDied;
+        let has_error = tallies.iter().any(|it| is_a_cause(&it.finding));
+        let state = match first.is_some() || has_error {
+            true => State::Failed,
+            false => state_without_failure(&self.fates),
+        };
+        let is_explained = (tallies.iter().map(|it| &it.finding))
+            .any(|it| is_a_cause(it) && it.confidence > Confidence::Possible);
+        let first_ending = first.and_then(|place| troubles[place].ending);
+        let mismatch = (self.mtus.mismatch(state, first_ending)).filter(|_| !is_explained);
+        let has_error = has_error || mismatch.as_ref().is_some_and(|it| is_a_cause(&it.finding));
         let has_fatal_call = (self.first_call.as_ref())
             .is_some_and(|call| !call.failure.survived && !call.trouble.is_some_and(is_echo));
         let death = self.first_death.filter(|_| !has_error && !has_fatal_call);
@@ -134,17 +156,19 @@ impl Question for Ranks {
         let followers: Vec<&Trouble> = followers.map(|place| &troubles[place]).collect();
         let first = first.map(|place| FirstToFail::new(&troubles[place], troubles, &followers));
         let mut findings: Vec<JobFinding> = tallies.into_iter().map(Tally::into_finding).collect();
+        if let Some(mismatch) = mismatch {
+            findings.retain(|it| it.finding.cause != Cause::Addressing);
+            let place =
+                findings.partition_point(|it| it.finding.severity > mismatch.finding.severity);
+            findings.insert(place, mismatch);
+        }
         if let Some(echo) = first.as_ref().and_then(|it| peer_died(it, &followers)) {
             findings.retain(|it| it.finding.cause != Cause::PeerDied);
             let errors = findings.partition_point(|it| it.finding.severity == Severity::Error);
             findings.insert(errors, echo);
         }
         JobDiagnosis {
-            state: match first {
-                Some(_) => State::Failed,
-                None if has_error => State::Failed,
-                None => state_without_failure(&self.fates),
-            },
+            state: if has_error { State::Failed } else { state },
             findings,
             ruled_out,
             first_failure: self.first_call.map(|call| call.failure),

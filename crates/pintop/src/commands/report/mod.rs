@@ -6,7 +6,11 @@ mod source;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use pintop_core::units::{Pid, counted};
+use pintop_core::{
+    evidence::Evidence,
+    judge,
+    units::{Pid, counted},
+};
 use pintop_node::{Root, process};
 use pintop_record::{
     Unreadable,
@@ -37,6 +41,9 @@ pub struct Args {
     /// Which run or step, counted from 1 [default: the last; with --job or --brief, one that failed]
     #[arg(long, value_name = "N")]
     run: Option<usize>,
+    /// The job's own output, which alone tells of a failed transfer; repeat it for several files
+    #[arg(long, value_name = "FILE")]
+    log: Vec<PathBuf>,
     /// One line, for a job epilog
     #[arg(long, conflicts_with = "json")]
     brief: bool,
@@ -87,11 +94,17 @@ pub fn run(args: Args) -> Result<Outcome> {
     })?;
 
     let mut detail = args.html.is_some().then(Detail::default);
+    let said = read_logs(&args.log)?;
+    let sources = Sources {
+        output: said.as_ref(),
+        ..sources
+    };
     let mut summary = Summary::of(run, sources, detail.as_mut());
     summary.skipped.extend(found.records.skipped);
     let answer = Answer {
         summary,
         run: number,
+        has_log: said.is_some(),
         runs: runs.iter().map(RunRow::of).collect(),
     };
     if let Some((path, detail)) = args.html.as_deref().zip(detail) {
@@ -107,6 +120,17 @@ pub fn run(args: Args) -> Result<Outcome> {
     Ok(Outcome::problem_if(
         answer.summary.diagnosis.state.went_wrong(),
     ))
+}
+
+fn read_logs(paths: &[PathBuf]) -> Result<Option<Evidence>> {
+    if paths.is_empty() {
+        return Ok(None);
+    }
+    let log = pintop_logs::read(paths)?;
+    log.unread
+        .iter()
+        .for_each(|unread| output::warn(&unread.why));
+    Ok(Some(judge(&log).evidence))
 }
 
 /// Whether that process of this node is alive and one of ours.

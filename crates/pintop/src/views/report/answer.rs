@@ -12,6 +12,8 @@ pub struct Answer {
     pub run: usize,
     /// Every run in the directory, the earliest first.
     pub runs: Vec<RunRow>,
+    #[serde(skip)]
+    pub has_log: bool,
 }
 
 #[derive(Serialize, JsonSchema)]

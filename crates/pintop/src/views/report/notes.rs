@@ -7,13 +7,13 @@ use std::{
 
 use pintop_core::{
     call_path::call_path,
-    evidence::Object,
+    evidence::{Ending, Object},
     finding::Note,
-    judge::job::{Echo, FirstToFail},
+    judge::job::{Echo, FirstToFail, State},
     text::{abridged, ranges},
-    units::{Bytes, count, counted, duration},
+    units::{Bytes, count, counted, duration, percent},
 };
-use pintop_record::job::Summary;
+use pintop_record::job::{ProcessRow, Summary};
 
 use super::answer::Answer;
 
@@ -21,6 +21,8 @@ const MOST_SKIPPED: usize = 8;
 const MOST_RANGES: usize = 12;
 const MOST_PORTS: usize = 8;
 const MOST_GROWING_SITES: usize = 3;
+/// The share of a run from which it matters where its registrations come from.
+const NOTABLE_SHARE: f64 = 0.05;
 
 /// `2026-03-01 14:30:00`, in UTC; `None` unless it lies in the years that RFC 3339 can write.
 pub fn date(seconds: f64) -> Option<String> {
@@ -55,6 +57,7 @@ pub fn notes(answer: &Answer) -> Vec<Note> {
             format!("no record from {missing}: {numbers}"),
         ));
     }
+    notes.extend(hint_of_log(answer));
     notes.extend(summary.caveats.iter().map(|it| Note::new("note", it)));
     let skipped = summary.skipped.iter().take(MOST_SKIPPED);
     notes.extend(skipped.map(|it| Note::new("skipped", format!("{}: {}", it.file, it.reason))));
@@ -72,6 +75,7 @@ pub fn notes(answer: &Answer) -> Vec<Note> {
 fn network(summary: &Summary) -> Option<Note> {
     let network = &summary.diagnosis.network;
     let tcp = network.tcp_bytes.filter(|bytes| bytes.0 > 0);
+    let is_on_one_node = host_count(summary) == 1 && summary.missing_ranks.is_empty();
     let text = match (network.used_rdma?, tcp) {
         (true, _) => {
             let ports = abridged(network.ports.iter().cloned(), MOST_PORTS, ", ");
@@ -84,8 +88,8 @@ fn network(summary: &Summary) -> Option<Note> {
         (false, Some(bytes)) => format!(
             "no: no process connected through an adapter, and at least {bytes} went over TCP"
         ),
-        (false, None) if host_count(summary) == 1 && summary.missing_ranks.is_empty() => {
-            "no: no process connected through an adapter, which a job on one node need not".into()
+        (false, None) if is_on_one_node && summary.diagnosis.state == State::Finished => {
+            "no: no process connected through an adapter; ranks on one node need none".into()
         }
         (false, None) => "no: no process connected through an adapter".into(),
     };
@@ -106,6 +110,8 @@ fn first(summary: &Summary) -> Option<Note> {
             && (diagnosis.silent_death.is_some() || call.is_none())
     });
     let text = match (death, &diagnosis.first_failure) {
+        // The launcher ended all ranks at once, as it does after MPI_Abort.
+        (Some(first), _) if first.ending.is_some_and(Ending::was_told_to) => return None,
         // The headline has said it.
         (Some(_), _) if summary.processes.len() < 2 => return None,
         (Some(first), _) => {
@@ -137,16 +143,13 @@ fn first(summary: &Summary) -> Option<Note> {
 fn echoes(first: &FirstToFail) -> Vec<Note> {
     let echo = |echo: &Echo| {
         let who = match (echo.count, echo.ranks.as_str()) {
-            (count, "") => counted(count, "other command"),
+            (1, "") => "another command".into(),
+            (many, "") => format!("each of {} other commands", count(many)),
             (1, rank) => format!("rank {rank}"),
-            (_, ranks) => format!("ranks {ranks}"),
+            (_, ranks) => format!("each of ranks {ranks}"),
         };
         let how = (echo.ending).map_or("has no exit on record".into(), |it| it.to_string());
-        let each = if echo.count > 1 { "each " } else { "" };
-        let text = format!(
-            "{who} on {} {each}{how}, with no cause of its own",
-            echo.hosts
-        );
+        let text = format!("{who} on {} {how}, with no cause of its own", echo.hosts);
         Note::new("then", text)
     };
     let mut notes: Vec<Note> = first.echoes.iter().map(echo).collect();
@@ -156,6 +159,16 @@ fn echoes(first: &FirstToFail) -> Vec<Note> {
         notes.push(Note::new("note", doubt));
     }
     notes
+}
+
+/// After a failed transfer a library exits or aborts, and no call has failed.
+fn hint_of_log(answer: &Answer) -> Option<Note> {
+    let diagnosis = &answer.summary.diagnosis;
+    let ending = diagnosis.silent_death.as_ref()?.ending;
+    let may_be_a_transfer = diagnosis.network.used_rdma == Some(true)
+        && matches!(ending, Ending::Exit(_) | Ending::ABORT);
+    let hint = "a failed transfer shows only in the job's output; add it with --log FILE";
+    (may_be_a_transfer && !answer.has_log).then(|| Note::new("note", hint))
 }
 
 fn other_runs(answer: &Answer) -> Option<Note> {
@@ -196,6 +209,46 @@ pub fn about_regions(summary: &Summary) -> Vec<Note> {
     let untraced = untraced.max().filter(|bytes| bytes.0 > 0).map(|bytes| {
         format!("up to {bytes} that a rank pinned is in no region; queue buffers are pinned too")
     });
-    let all = growing.chain(overlap).chain(untraced);
-    all.map(|text| Note::new("note", text)).collect()
+    let remarks = growing.chain(overlap).chain(untraced);
+    let remarks = remarks.map(|text| Note::new("note", text));
+    registering(summary).into_iter().chain(remarks).collect()
+}
+
+/// What registering cost the process that it cost most, and where the job spent most on it.
+fn registering(summary: &Summary) -> Vec<Note> {
+    let seconds = |process: &ProcessRow| process.registration_seconds.unwrap_or(0.0);
+    let processes = summary
+        .processes
+        .iter()
+        .filter(|it| it.registrations > Some(0));
+    let Some(most) = processes.max_by(|a, b| seconds(a).total_cmp(&seconds(b))) else {
+        return Vec::new();
+    };
+    let share = seconds(most) / summary.seconds.max(0.001);
+    let regions = counted(most.registrations.unwrap_or(0), "region");
+    let who = match most.rank.filter(|_| summary.processes.len() > 1) {
+        Some(rank) => format!(" (rank {rank}; no rank took longer)"),
+        None => String::new(),
+    };
+    let mut lines = vec![format!(
+        "{regions}, {} in all, in {}: {} of the run{who}",
+        most.registered_bytes.unwrap_or_default(),
+        match seconds(most) {
+            short @ ..1.0 => format!("{:.1} ms", short * 1000.0),
+            long => duration(long),
+        },
+        percent(share),
+    )];
+    let slowest = summary
+        .sites
+        .iter()
+        .max_by(|a, b| a.seconds.total_cmp(&b.seconds));
+    let slowest = slowest.filter(|it| it.seconds > 0.0 && share >= NOTABLE_SHARE);
+    lines.extend(
+        slowest.map(|it| format!("the costliest call site is {}", call_path(&it.site.stack))),
+    );
+    lines
+        .into_iter()
+        .map(|line| Note::new("registered", line))
+        .collect()
 }

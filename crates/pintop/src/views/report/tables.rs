@@ -1,6 +1,6 @@
 //! The tables of a report: what the job held, and where.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use pintop_core::{
     Cause,
@@ -38,9 +38,12 @@ pub fn limits(summary: &Summary) -> String {
         .iter()
         .filter(|peak| peak.reading.gauge.used.is_some_and(|used| used.value > 0));
     used.for_each(|peak| by_cause.entry(peak.cause).or_default().push(peak));
-    by_cause
-        .values_mut()
-        .for_each(|peaks| peaks.sort_by_key(|peak| std::cmp::Reverse(nearness(peak.reading))));
+    for peaks in by_cause.values_mut() {
+        peaks.sort_by_key(|peak| std::cmp::Reverse(nearness(peak.reading)));
+        // A node counts once, by its fullest device.
+        let mut hosts = BTreeSet::new();
+        peaks.retain(|peak| hosts.insert(&peak.host));
+    }
     let mut rows: Vec<_> = by_cause.values().collect();
     rows.sort_by_key(|peaks| std::cmp::Reverse(nearness(peaks[0].reading)));
     let several = rows.iter().any(|peaks| peaks.len() > 1);
