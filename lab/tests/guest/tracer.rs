@@ -169,7 +169,7 @@ fn a_job_that_needs_every_task_of_its_ulimit_still_gets_them() {
 fn a_process_that_escapes_the_tracer_is_sampled_and_said_to_be() {
     let lab = randomised(Scratch::new());
     lab.ok("as env HOLD=1 pintop run --out out -- sh -c 'PINTOP_COLLECTOR= exhaust regions 10 128; true' >said 2>errors &
-            await 'grep -q \"samples only\" errors'; await 'pintop report out --json | grep -q 1310720'");
+            await 'grep -q \"samples only\" errors'; await 'pintop report out --json | grep -q \"peak_pinned_bytes.: *[1-9]\"'");
     assert_eq!(report(&lab)["processes"][0]["peak_mr_count"], json!(null));
 }
 

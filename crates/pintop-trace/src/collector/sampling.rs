@@ -175,11 +175,7 @@ impl Collector {
         let environment = root.process(pid).environment().unwrap_or_default();
         let value = environment.get(&*pintop_abi::link::VARIABLE.to_string_lossy());
         let parent = value.and_then(|value| value.split_once(' ')?.1.parse().ok().map(Pid));
-        let has_library = root
-            .process(pid)
-            .mappings()
-            .is_ok_and(|it| it.iter().any(crate::library::is_mapped_by));
-        let is_anothers = has_library && parent.unwrap_or(Pid(0)) != rank.header.parent;
+        let is_anothers = parent.is_some_and(|parent| parent != rank.header.parent);
         !is_anothers && rank.ended.iter().all(|it| it.pid != pid) && rank.parent.is_some()
     }
 }
