@@ -37,6 +37,8 @@ coded! {
         Carried,
         /// The process is ending. `values[0]` is its exit status, `values[1]` a fatal signal or 0.
         Ending,
+        /// `values[0]` is 1 as the process is about to become another program, and 0 if that failed.
+        Replacing,
     }
 }
 

@@ -30,7 +30,7 @@ pub fn is_library(path: &[u8]) -> bool {
 }
 
 /// Begins the socket's name. Its number changes with the layout of anything in this crate.
-pub const SOCKET_PREFIX: &str = "pintop-2/";
+pub const SOCKET_PREFIX: &str = "pintop-3/";
 
 /// The first byte that a client sends, which says what it is.
 pub mod client {

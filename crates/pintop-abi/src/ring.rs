@@ -75,6 +75,8 @@ pub struct Ring {
     pub waiters: AtomicU32,
     /// A wait ran out, and the collector has not been seen since. Nobody waits again until it has.
     pub unanswered: AtomicU32,
+    /// The process has mapped the ring. Without that, its silence says nothing.
+    pub attached: AtomicU32,
     /// An event was lost, so tracing has stopped for good.
     pub stopped: AtomicU32,
     /// A bit for each kind of failure that has had a wait.

@@ -34,6 +34,8 @@ mod this {
     pub const GETEUID: usize = 107;
     pub const SETSID: usize = 112;
     pub const RT_SIGTIMEDWAIT: usize = 128;
+    pub const GETPPID: usize = 110;
+    pub const FSTATAT: usize = 262;
     pub const PRCTL: usize = 157;
     pub const FUTEX: usize = 202;
     pub const CLOCK_GETTIME: usize = 228;
@@ -43,6 +45,8 @@ mod this {
     pub const DUP3: usize = 292;
     /// Where `struct stat` has `st_rdev`, in words.
     pub const RDEV_WORD: usize = 5;
+    /// Where it has `st_uid`, in half words.
+    pub const UID_PLACE: usize = 7;
 
     /// # Safety
     /// The arguments must suit the call.
@@ -93,6 +97,8 @@ mod this {
     pub const RT_SIGPROCMASK: usize = 135;
     pub const RT_SIGTIMEDWAIT: usize = 137;
     pub const SETSID: usize = 157;
+    pub const GETPPID: usize = 173;
+    pub const FSTATAT: usize = 79;
     pub const PRCTL: usize = 167;
     pub const GETPID: usize = 172;
     pub const GETEUID: usize = 175;
@@ -111,6 +117,7 @@ mod this {
     pub const MADVISE: usize = 233;
     pub const WAIT4: usize = 260;
     pub const RDEV_WORD: usize = 4;
+    pub const UID_PLACE: usize = 6;
 
     /// # Safety
     /// The arguments must suit the call.

@@ -96,6 +96,9 @@ pub fn attach() -> bool {
         state.ring.store(ring.cast(), Release);
         !doorbell.is_null() && !ring.is_null()
     });
+    if let Some(link) = current() {
+        link.ring.attached.store(1, Release);
+    }
     state.is_attaching.store(false, Release);
     is_linked
 }

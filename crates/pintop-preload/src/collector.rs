@@ -50,9 +50,18 @@ pub fn greet(settings: &Settings) -> Option<Welcome> {
     name.push(settings.name.bytes())?;
     let deadline = system::now().saturating_add(GREETING_WAIT);
     // A collector that has just lost its last process hangs up, and a new one is needed.
-    for _ in 0..if settings.parent == 0 { 20 } else { 1 } {
+    let mut starts = 0;
+    for attempt in 0..if settings.parent == 0 { 20 } else { 1 } {
+        // Another user must have taken the name, so this process gets a collector of its own.
+        if attempt == 10 {
+            name.push(&pintop_abi::ticks::ticks().to_ne_bytes())?;
+        }
         if settings.parent == 0 && !adopts_orphans() {
-            start_unless_running(&name, settings);
+            // A collector that finds the limits too tight ends at once.
+            if starts == 3 {
+                return None;
+            }
+            starts += u32::from(start_unless_running(&name, settings));
         }
         let socket = new_socket()?;
         let welcome = talk(socket, &name, settings, deadline);
@@ -98,7 +107,9 @@ fn talk(socket: i32, name: &SocketAddress, settings: &Settings, deadline: u64) -
                 [fd, address(name.bytes()), name.bytes().len()],
             ) {
                 0 => break,
-                EAGAIN | EINTR if system::now() < deadline => system::sleep(2_000_000),
+                EAGAIN | EINTR if settings.parent != 0 && system::now() < deadline => {
+                    system::sleep(2_000_000)
+                }
                 _ => return None,
             }
         }
@@ -163,9 +174,11 @@ fn receive(socket: i32) -> Option<Welcome> {
 }
 
 /// Whoever gets the name starts the collector, and hands it the listening socket. Others can
-/// connect at once, and wait in its queue.
-fn start_unless_running(name: &SocketAddress, settings: &Settings) {
-    let Some(listener) = new_socket() else { return };
+/// connect at once, and wait in its queue. True if we got it.
+fn start_unless_running(name: &SocketAddress, settings: &Settings) -> bool {
+    let Some(listener) = new_socket() else {
+        return false;
+    };
     let fd = listener as usize;
     // SAFETY: the name has that many bytes.
     let is_ours = unsafe {
@@ -186,6 +199,7 @@ fn start_unless_running(name: &SocketAddress, settings: &Settings) {
         });
     }
     system::close(listener);
+    is_ours
 }
 
 struct Launch {

@@ -111,7 +111,9 @@ pub unsafe fn for_program<T>(
     let collector = variables.get(VARIABLE.to_bytes());
     let mut preloaded = libraries(variables.get(PRELOAD).unwrap_or_default());
     let has_library = preloaded.any(|library| library == settings.library.bytes());
-    let can_load = system::can_read(settings.library.as_ptr());
+    // If a cleaner removes the user's directory, anybody can make another with a library in it.
+    let library = settings.library.as_ptr();
+    let can_load = system::can_read(library) && (settings.parent == 0 || system::is_own(library));
     let is_turned_off = collector == Some(b"") || variables.is_switched_off();
     let is_right = match has_library {
         true => can_load && collector.is_some(),

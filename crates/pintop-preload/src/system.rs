@@ -74,6 +74,30 @@ pub fn can_read(path: *const c_char) -> bool {
     unsafe { call(arch::FACCESSAT, [AT_FDCWD, path as usize, R_OK]) == 0 }
 }
 
+/// Whether the file, or the link of that name, belongs to this process's user.
+pub fn is_own(path: *const c_char) -> bool {
+    const AT_SYMLINK_NOFOLLOW: usize = 0x100;
+    let mut stat = [0u32; 36];
+    // SAFETY: the kernel checks the path, and `stat` is as large as the struct.
+    unsafe {
+        call(
+            arch::FSTATAT,
+            [
+                AT_FDCWD,
+                path as usize,
+                address_mut(&mut stat),
+                AT_SYMLINK_NOFOLLOW,
+            ],
+        ) == 0
+            && stat[arch::UID_PLACE] == call(arch::GETEUID, []) as u32
+    }
+}
+
+pub fn parent_pid() -> u32 {
+    // SAFETY: takes no arguments.
+    unsafe { call(arch::GETPPID, []) as u32 }
+}
+
 /// Sleeps while `futex` holds `value`, for less than a second.
 pub fn wait(futex: &AtomicU32, value: u32, nanoseconds: u64) {
     let timeout = [0, nanoseconds];

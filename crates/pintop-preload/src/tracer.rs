@@ -57,6 +57,31 @@ fn first_link() -> Option<Link> {
     attach::current()
 }
 
+/// The command of `pintop run` attaches as soon as it is loaded. So the collector knows, however
+/// short the run, whether a program that made no call was traced.
+pub fn attach_if_command() {
+    if settings().is_some_and(|it| it.parent != 0 && it.parent == system::parent_pid()) {
+        link();
+    }
+}
+
+/// Runs `exec`, which returns only if it fails.
+pub fn replacing(exec: impl FnOnce() -> c_int) -> c_int {
+    let link = attach::current().filter(|link| link.is_ours());
+    let tell = |is_under_way: bool| {
+        let values = [is_under_way.into(), 0, 0, 0, 0];
+        let action = Action {
+            values,
+            ..Action::new(What::Replacing, Call::Other)
+        };
+        link.into_iter().for_each(|link| note(link, action));
+    };
+    tell(true);
+    let result = exec();
+    tell(false);
+    result
+}
+
 /// For what is not RDMA. Where the site traces every job, that alone starts no collector.
 pub fn link_if_under_run() -> Option<Link> {
     match settings()?.parent {

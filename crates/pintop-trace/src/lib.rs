@@ -16,6 +16,7 @@ pub mod parent;
 mod process;
 mod protocol;
 mod reporter;
+mod room;
 mod shared;
 pub mod symbols;
 mod threads;

@@ -6,7 +6,6 @@
 use std::{
     collections::BTreeMap,
     io::{BufReader, Write},
-    os::unix::net::UnixStream,
     time::Duration,
 };
 
@@ -16,9 +15,7 @@ use pintop_core::{
     units::{Address, Bytes, Pid},
 };
 use pintop_node::Root;
-use rustix::net::{
-    AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt::socket_peercred,
-};
+use rustix::net::sockopt::socket_peercred;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -96,22 +93,12 @@ fn ask<T: DeserializeOwned>(pid: Pid, topic: Topic, longest: Duration) -> Option
     let process = root.process(pid);
     let environment = process.environment().ok()?;
     let (name, _) = environment.get(VARIABLE.to_str().ok()?)?.split_once(' ')?;
-    let name = format!("{}{name}", pintop_abi::link::SOCKET_PREFIX);
-    // A collector that is stopped lets its queue fill, and connecting must not block then.
-    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-    let socket =
-        rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None).ok()?;
-    rustix::net::connect(
-        &socket,
-        &SocketAddrUnix::new_abstract_name(name.as_bytes()).ok()?,
-    )
-    .ok()?;
+    let mut socket = crate::protocol::connect(name).ok()?;
     // Anybody can take an abstract name.
     if socket_peercred(&socket).ok()?.uid.as_raw() != process.status().ok()?.uid {
         return None;
     }
-    let mut socket = UnixStream::from(socket);
-    socket.set_nonblocking(false).ok()?;
+
     socket.set_read_timeout(Some(longest)).ok()?;
     let query = serde_json::to_vec(&Query { pid, topic }).ok()?;
     socket

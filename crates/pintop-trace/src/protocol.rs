@@ -16,6 +16,7 @@ use std::{
 
 use pintop_abi::link::{SOCKET_PREFIX, client};
 use pintop_core::{evidence::Ending, launch::Identity, units::Pid};
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use serde::{Deserialize, Serialize};
 
 /// What all ranks of one collector have in common.
@@ -113,10 +114,25 @@ pub fn address(name: &str) -> io::Result<SocketAddr> {
     SocketAddr::from_abstract_name(format!("{SOCKET_PREFIX}{name}"))
 }
 
+/// Fails with `WouldBlock` if the listener's queue is full, where a plain `connect` would wait for
+/// good.
+pub fn connect(name: &str) -> io::Result<UnixStream> {
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
+    let name = format!("{SOCKET_PREFIX}{name}");
+    rustix::net::connect(
+        &socket,
+        &SocketAddrUnix::new_abstract_name(name.as_bytes())?,
+    )?;
+    let socket = UnixStream::from(socket);
+    socket.set_nonblocking(false)?;
+    Ok(socket)
+}
+
 /// Has that collector, if it runs, write its record, and waits a few seconds at most for that.
 pub fn await_record(name: &str) {
     let wait = || {
-        let mut socket = UnixStream::connect_addr(&address(name)?)?;
+        let mut socket = connect(name)?;
         socket.set_read_timeout(Some(Duration::from_secs(5)))?;
         socket.write_all(&[client::EPILOG])?;
         socket.read(&mut [0])

@@ -15,6 +15,7 @@ static START: extern "C" fn() = {
     extern "C" fn start() {
         next::find_all();
         crate::tracer::find_on_exit();
+        crate::tracer::attach_if_command();
         crate::environment::hide_from_launchers();
     }
     start

@@ -23,7 +23,7 @@ macro_rules! execs {
         #[unsafe(no_mangle)]
         pub unsafe extern "C" fn $name(path: *const c_char, arguments: List, given: List) -> c_int {
             // SAFETY: that is the function's type, and the arguments are the caller's.
-            unsafe { for_program(path, given, |list| next::$next.get::<Exec>()(path, arguments, list)) }
+            unsafe { for_program(path, given, |list| tracer::replacing(|| next::$next.get::<Exec>()(path, arguments, list))) }
         }
 
         /// # Safety
@@ -31,7 +31,7 @@ macro_rules! execs {
         #[unsafe(no_mangle)]
         pub unsafe extern "C" fn $short(path: *const c_char, arguments: List) -> c_int {
             // SAFETY: as above, with the C library's own environment.
-            unsafe { for_program(path, environ, |list| next::$next.get::<Exec>()(path, arguments, list)) }
+            unsafe { for_program(path, environ, |list| tracer::replacing(|| next::$next.get::<Exec>()(path, arguments, list))) }
         }
     )*};
 }

@@ -128,6 +128,10 @@ impl Collector {
     pub fn retire(&mut self, pid: Pid, has_gone: bool) -> Option<()> {
         let (now, process) = (wall_clock(), self.processes.get_mut(&pid)?);
         process.ended.get_or_insert(now);
+        // Only the command is sure to attach again after `exec`.
+        let is_command = self.ranks.get(&process.rank)?.command == Some(pid);
+        let was_silent = !process.is_attached() && !process.takes_part();
+        process.is_unseen |= was_silent && is_command && process.ring.is_some();
         let process = self.processes.get(&pid)?;
         let evidence = self.evidence(process, process.main_device(), None);
         let mut process = self.processes.remove(&pid)?;

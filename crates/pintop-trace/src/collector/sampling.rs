@@ -41,7 +41,7 @@ impl Collector {
 
     /// Sampling takes at most 0.5% of a core for each rank, and 0.03% while nothing happens.
     fn interval(&self) -> Duration {
-        let is_young = |it: &Traced| it.ring.is_none() && wall_clock() - it.started < 5.0;
+        let is_young = |it: &Traced| !it.is_attached() && wall_clock() - it.started < 5.0;
         let is_busy = self
             .processes
             .values()
@@ -117,7 +117,8 @@ impl Collector {
             // One sample can fall between `exec` and the loader's work, which a busy file system
             // makes slow.
             let lacks_library = process.samples_without_library >= 3 && now - process.started > 4.0;
-            process.is_unseen |= process.ring.is_none()
+            process.is_unseen |= !process.is_attached()
+                && process.ledger.holdings.is_empty()
                 && (lacks_library || process.pins_memory() && has_device(pid));
             self.ranks.get_mut(&number)?.is_unsaved |= is_news;
         }

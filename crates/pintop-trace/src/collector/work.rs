@@ -46,7 +46,15 @@ static LATEST_PARENT: Mutex<Option<Audience>> = Mutex::new(None);
 /// Runs until the job has left the node. Stdin is the listening socket. `symbolizer` is the
 /// argument that makes this program run [`crate::symbols::serve`].
 pub fn serve(symbolizer: &'static str, draw: Draw) -> io::Result<()> {
-    let (listener, settings) = (setup::detach()?, Settings::from_environment());
+    let settings = Settings::from_environment();
+    // Where there is a parent, it has checked this. The error has nowhere to go but /dev/null.
+    let room = if settings.directory.is_none() {
+        crate::room::check_room()
+    } else {
+        Ok(())
+    };
+    let listener = setup::detach()?;
+    room?;
     std::panic::set_hook(Box::new(|panic| {
         let text = format!("pintop: the collector {panic}\n");
         lock(&LATEST_PARENT)

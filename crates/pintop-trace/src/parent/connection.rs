@@ -49,7 +49,7 @@ impl Connection {
         let greeting = [&[client::PARENT][..], &serde_json::to_vec(hello)?, b"\n"].concat();
         let mut name = shared_name(settings, hello);
         let mut starts = 0;
-        for _ in 0..200 {
+        for attempt in 0..200 {
             let is_starter = match UnixListener::bind_addr(&address(&name)?) {
                 Ok(_) if starts == 2 => break,
                 Ok(listener) => start_collector(listener, settings).map(|()| true)?,
@@ -69,8 +69,18 @@ impl Connection {
                     });
                 }
                 // Another user has the name, so this rank gets a collector of its own.
-                Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                    name = format!("{name}.{}", std::process::id());
+                Err(error)
+                    if attempt == 100
+                        || matches!(
+                            error.kind(),
+                            ErrorKind::PermissionDenied | ErrorKind::WouldBlock
+                        ) =>
+                {
+                    name = format!(
+                        "{}.{:x}",
+                        shared_name(settings, hello),
+                        pintop_abi::ticks::ticks()
+                    );
                 }
                 // The collector of an earlier launch is just leaving.
                 Err(_) => std::thread::sleep(Duration::from_millis(5)),
@@ -184,7 +194,7 @@ fn start_collector(listener: UnixListener, settings: &Settings) -> io::Result<()
 
 /// Returns the socket, and the collector's process id if it has answered.
 fn greet(name: &str, greeting: &[u8]) -> io::Result<(UnixStream, Option<Pid>)> {
-    let mut socket = UnixStream::connect_addr(&address(name)?)?;
+    let mut socket = crate::protocol::connect(name)?;
     if socket_peercred(&socket)?.uid != geteuid() {
         return Err(ErrorKind::PermissionDenied.into());
     }

@@ -105,7 +105,7 @@ pub fn run(options: &Options, warn: impl Fn(&str)) -> Ending {
 }
 
 fn start_tracer(options: &Options, inherited: &[i32]) -> io::Result<Tracer> {
-    preparation::check_room()?;
+    crate::room::check_room()?;
     let relay = Relay::start(inherited)?;
     let hello = Hello {
         program: options.command[0].clone(),

@@ -155,6 +155,7 @@ impl Traced {
                 }
                 self.failures.succeeded(action.call);
             }
+            What::Replacing => self.is_replaced = action.values[0] != 0,
             What::Addressed => self.network.address(action),
             What::Failed if action.call == Call::TcpConnect => {
                 self.network.fail_tcp(action);

@@ -58,6 +58,8 @@ pub struct Traced {
     /// How many samples in a row have not found our library in the program that it runs now.
     pub samples_without_library: u32,
     pub(super) repeats: Repeats,
+    /// It has become another program, which has not asked for a ring yet.
+    pub(super) is_replaced: bool,
     pub(super) has_lost_events: bool,
     /// An event that was taken from the ring, and that the collector has yet to act on.
     pub(super) pending: Option<Event>,
@@ -92,6 +94,7 @@ impl Traced {
             is_unseen: false,
             samples_without_library: 0,
             repeats: Repeats::default(),
+            is_replaced: false,
             has_lost_events: false,
             pending: None,
             sampled: Process {
@@ -143,10 +146,17 @@ impl Traced {
         self.sampled.rank
     }
 
+    /// Whether the program that it runs now writes to a ring.
+    pub fn is_attached(&self) -> bool {
+        let has_mapped = |ring: &Arc<SharedRing>| ring.attached.load(Ordering::Acquire) != 0;
+        !self.is_replaced && self.ring.as_ref().is_some_and(has_mapped)
+    }
+
     /// It has a new ring, as after each `exec`.
     pub fn attach(&mut self, ring: Option<Arc<SharedRing>>) {
         self.stacks.forget_walks();
         (self.ring, self.pending, self.next_reading) = (ring, None, 0.0);
+        self.is_replaced = false;
     }
 
     /// Stops tracing it, and keeps its last figures.

@@ -186,3 +186,14 @@ fn a_signal_that_slurm_sends_to_the_batch_script_alone_arrives() {
          ./slurmstepd -c 'RUN sh job & until test -e ready; do sleep .05; done; kill -USR1 $!; wait'",
     );
 }
+
+#[test]
+fn a_command_that_becomes_a_static_program_has_unknown_counts_however_short_it_is() {
+    let program = crate::program("signals", "signals-static", &["-static"]);
+    let (job, traced) = same_as_bare(&format!(
+        "RUN sh -c 'exec {} done' | tail -1",
+        program.display()
+    ));
+    assert!(stderr(&traced).contains("samples only"), "{traced:?}");
+    assert!(job.report()["processes"][0]["peak_mr_count"].is_null());
+}

@@ -151,3 +151,44 @@ fn a_process_that_adopts_orphans_and_waits_for_them_all_gets_no_collector_as_a_c
     let output = Site::new().task("SUBREAPER=1 $COMMANDS forked 0");
     assert_eq!(output.status.code(), Some(0), "{output:?}");
 }
+
+#[test]
+fn a_socket_that_has_the_collectors_name_and_never_answers_blocks_neither_tracing_nor_the_epilog() {
+    use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketType};
+    let site = Site::new();
+    let name = format!(
+        "job.42.batch.{}",
+        site.0.0.path().file_name().unwrap().display()
+    );
+    let whole = format!("{}{name}", pintop_abi::link::SOCKET_PREFIX);
+    let address = SocketAddrUnix::new_abstract_name(whole.as_bytes()).unwrap();
+    let [listener, filler] =
+        [(); 2].map(|()| net::socket(AddressFamily::UNIX, SocketType::STREAM, None).unwrap());
+    net::bind(&listener, &address)
+        .and_then(|()| net::listen(&listener, 0))
+        .unwrap();
+    net::connect(&filler, &address).unwrap();
+    let output = site.task(&format!(
+        "$COMMANDS hold 5 && timeout 20 {PINTOP} site flush {name}"
+    ));
+    assert!(output.status.success(), "{output:?}");
+    assert_eq!(site.report()["processes"][0]["peak_mr_count"], 5);
+}
+
+#[test]
+fn a_task_in_a_container_loses_the_library_that_it_inherited() {
+    let site = Site::new();
+    let mut prolog = site.command("sh");
+    prolog.arg("prolog").env(
+        "SLURM_SPANK__SLURM_SPANK_OPTION_pyxis_container_image",
+        "image",
+    );
+    let output = prolog
+        .env("LD_PRELOAD", site.path("libpintop.so") + ":libm.so.6")
+        .output()
+        .unwrap();
+    assert_eq!(
+        stdout(&output),
+        "export LD_PRELOAD=libm.so.6\nexport PINTOP_COLLECTOR=\n"
+    );
+}
