@@ -222,6 +222,8 @@ pub enum Stack {
     Copied(u16),
 }
 
+/// The most of a stack that is copied. MPI libraries put paths and tables on it.
+pub const STACK_WORDS: usize = 32 * 1024 / 8;
 /// The longest that any one call waits for the collector, in nanoseconds.
 pub const MAX_WAIT: u64 = 2_000_000_000;
 

@@ -7,13 +7,11 @@
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering::*};
 
 use crate::{
-    event::{Event, Registers, WORDS},
+    event::{Event, Registers, STACK_WORDS, WORDS},
     walks::Walks,
 };
 
 pub const SLOTS: u64 = 1024;
-/// The most of a stack that is copied. MPI libraries put paths and tables on it.
-pub const STACK_WORDS: usize = 32 * 1024 / 8;
 const STACK_BUFFERS: usize = 4;
 const MESSAGE_BYTES: usize = 8192;
 

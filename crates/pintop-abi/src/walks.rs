@@ -7,7 +7,7 @@
 
 use core::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, Ordering::*};
 
-use crate::{event::Registers, ring::STACK_WORDS};
+use crate::event::{Registers, STACK_WORDS};
 
 const BUCKETS: usize = 256;
 const MOST_WALKS: usize = 1024;

@@ -22,11 +22,10 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 
 /// Quotes a word for a command that the user will paste into a shell.
 pub fn shell_word(word: &str) -> Cow<'_, str> {
-    let plain = |c: char| c.is_ascii_alphanumeric() || "-_./,:=@+%".contains(c);
-    if !word.is_empty() && word.chars().all(plain) {
-        return word.into();
-    }
-    format!("'{}'", word.replace('\'', r"'\''")).into()
+    let quoter = shlex::Quoter::new().allow_nul(true);
+    // A comma needs no quotes, and lists such as `dc,sm,self` read better without.
+    let parts = word.split(',').map(|part| quoter.quote(part).unwrap_or_default());
+    parts.collect::<Vec<_>>().join(",").into()
 }
 
 /// `0-3,7`, with numbers padded to `width`; at most `most` runs, then an ellipsis.
@@ -89,7 +88,10 @@ mod tests {
     #[test]
     fn a_word_stays_one_word_in_a_shell() {
         assert_eq!(shell_word("out/a-1"), "out/a-1");
-        assert_eq!(shell_word("a; rm 'x'"), r"'a; rm '\''x'\'''");
+        for word in ["a; rm 'x'", "{a,b}", "", "dc,,$(id)"] {
+            assert_eq!(shlex::split(&shell_word(word)).unwrap(), [word]);
+        }
+        assert_eq!(shell_word("{a,b}"), "'{a','b}'");
     }
 
     #[test]

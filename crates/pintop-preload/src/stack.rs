@@ -4,8 +4,7 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use pintop_abi::{
-    event::{Registers, Stack},
-    ring::STACK_WORDS,
+    event::{Registers, Stack, STACK_WORDS},
 };
 
 use crate::{

@@ -5,7 +5,7 @@ use std::{fs, path::PathBuf};
 use anyhow::{Context, Result};
 use clap::CommandFactory;
 use clap_complete::Shell;
-use pintop::commands::Cli;
+use pintop::cli::Cli;
 
 fn main() -> Result<()> {
     let share = PathBuf::from(

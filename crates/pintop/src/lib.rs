@@ -1,6 +1,7 @@
 //! The command line: `commands` gather and judge, and `views` only draw.
 #![forbid(unsafe_code)]
 
+pub mod cli;
 pub mod commands;
 mod file;
 pub mod fleet;

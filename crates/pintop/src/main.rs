@@ -3,5 +3,5 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    pintop::commands::main()
+    pintop::cli::main()
 }

@@ -6,7 +6,8 @@ use std::{collections::BTreeSet, fs, path::PathBuf, process::Command};
 use clap::{CommandFactory, Parser};
 use expect_test::expect_file;
 use pintop::{
-    commands::{self, Cli},
+    cli::Cli,
+    commands,
     output::Versioned,
 };
 use pintop_record::{Header, Line, NodeHeader};

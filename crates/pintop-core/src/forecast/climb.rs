@@ -3,7 +3,8 @@
 
 use std::iter::successors;
 
-use super::Point;
+/// Seconds, and the use at that time.
+pub type Point = (f64, u64);
 
 /// A stretch of time is read at this many even steps.
 const STEPS: usize = 32;

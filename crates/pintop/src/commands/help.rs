@@ -1,21 +1,19 @@
 //! `pintop help`
 
 use anyhow::{Result, anyhow};
-use clap::CommandFactory;
 use pintop_core::Cause;
 
-use super::{Cli, Outcome};
+use super::Outcome;
 use crate::{output, views::manual};
 
-/// Describes a command, or a limit such as memlock
+/// Describes a command, or a cause such as memlock
 #[derive(clap::Args)]
 pub struct Args {
     /// A command, a cause id, or `limits` for all of those
     topic: Option<String>,
 }
 
-pub fn run(args: Args) -> Result<Outcome> {
-    let mut cli = Cli::command();
+pub fn run(args: Args, mut cli: clap::Command) -> Result<Outcome> {
     cli.build();
     let text = match args.topic.as_deref() {
         None => cli.render_long_help().ansi().to_string(),

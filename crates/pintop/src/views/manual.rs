@@ -1,11 +1,11 @@
-//! The manual's page of limits, from the text in each limit's file.
+//! The manual's page of causes, from the text in each rule's file.
 
 use pintop_core::{Cause, rules::Scope};
 
 pub fn limits() -> String {
     let entries: Vec<String> = Cause::ALL.iter().map(|cause| limit(*cause)).collect();
     format!(
-        "# Limits\n\n`pintop help limits` prints this page, and `pintop help CAUSE` one entry of it.\n\n{}",
+        "# Limits and other causes\n\n`pintop help limits` prints this page, and `pintop help CAUSE` one entry of it.\n\n{}",
         entries.join("\n")
     )
 }

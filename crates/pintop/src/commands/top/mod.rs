@@ -31,6 +31,7 @@ use signal_hook::{
     low_level::emulate_default_handler,
 };
 use state::Action;
+use state::Scan;
 pub use state::State;
 
 use super::{Outcome, ps::Selection};
@@ -68,11 +69,6 @@ enum Event {
     /// The call site that has just grown in a process, if that can be told.
     Growth(growth::Suspect, Option<Box<Site>>),
     Lost(io::Error),
-}
-
-enum Scan {
-    Progress(f64),
-    Done(Box<Result<Inventory, regions::Error>>),
 }
 
 pub fn run(args: Args) -> Result<Outcome> {

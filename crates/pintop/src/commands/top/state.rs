@@ -16,10 +16,15 @@ use pintop_node::regions::Inventory;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::{
-    Scan,
     trends::{Subject, Trends},
 };
 use crate::survey::{JobId, JobUse, ProcessUse, Survey};
+
+pub enum Scan {
+    Progress(f64),
+    Done(Box<Result<Inventory, regions::Error>>),
+}
+
 use crate::{
     commands::ps::{Selection, Sort},
     views::{
