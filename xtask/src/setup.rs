@@ -14,7 +14,8 @@ use xshell::{Shell, cmd};
 pub const LAB: &str = "qemu-system-x86 busybox-static cpio kmod xz-utils iproute2 procps ibverbs-providers \
     ibverbs-utils libibverbs-dev openmpi-bin libopenmpi-dev ucx-utils libucx-dev python3-venv";
 const TESTS: &str = "slurmctld slurmd slurm-client munge openssh-server openssh-client pdsh tmux strace time \
-    libjemalloc2 perftest prometheus curl jq chromium chromium-driver shellcheck cppcheck npm lammps podman crun";
+    libjemalloc2 perftest prometheus curl jq chromium chromium-driver shellcheck cppcheck npm lammps podman crun \
+    gfortran python3-mpi4py";
 pub const BENCHMARKS: &str = "ripgrep bpftrace";
 
 pub fn packages(sh: &Shell, list: &str) -> Result<()> {

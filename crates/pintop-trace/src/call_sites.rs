@@ -9,12 +9,15 @@ use pintop_core::{
 use pintop_record::SiteHistory;
 use rustc_hash::FxHashMap;
 
+use crate::python::{Samples, with_python};
+
 /// Further stacks are counted with those that were dropped.
 const MOST_SITES: usize = 1024;
 
 pub struct CallSite {
     object: Object,
     pub stack: Vec<Frame>,
+    pub python: Samples,
     count: u64,
     bytes: Bytes,
     peak_count: u64,
@@ -67,6 +70,7 @@ impl CallSites {
                 } else {
                     frames()
                 },
+                python: Samples::default(),
                 count: 0,
                 bytes: Bytes(0),
                 peak_count: 0,
@@ -182,7 +186,7 @@ impl CallSite {
             .then_some(Bytes(self.lengths.0));
         Site {
             object: self.object,
-            stack: self.stack.clone(),
+            stack: with_python(&self.stack, self.python.commonest()),
             count,
             bytes,
             size,

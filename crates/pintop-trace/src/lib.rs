@@ -7,6 +7,8 @@
 mod call_sites;
 mod clock;
 pub mod collector;
+mod debug_files;
+mod fortran;
 mod identity;
 mod ledger;
 pub mod library;
@@ -15,6 +17,8 @@ mod notice;
 pub mod parent;
 mod process;
 mod protocol;
+mod python;
+mod renaming;
 mod reporter;
 mod room;
 mod shared;
@@ -24,4 +28,5 @@ mod unwind;
 
 pub use identity::identify;
 pub use notice::{Notice, Place};
+pub use renaming::Renaming;
 pub use protocol::{Settings, await_record};

@@ -5,16 +5,17 @@ use std::{
     collections::BTreeMap,
     fs::File,
     io::{self, BufReader},
+    path::Path,
     process::{Command, Stdio},
     sync::Mutex,
 };
 
 use addr2line::Loader;
 use object::{Object, ObjectSymbol, ReadCache};
-use pintop_core::{evidence::Frame, stacks};
+use pintop_core::evidence::Frame;
 use rustc_hash::FxHashMap;
 
-use crate::threads::lock;
+use crate::{debug_files::Identity, fortran, threads::lock};
 
 /// Frames as [`crate::unwind`] made them, and what they are: several, where calls were inlined.
 pub(crate) struct Symbols {
@@ -33,7 +34,7 @@ impl Symbols {
     pub fn unknown<'a>(&self, stacks: impl Iterator<Item = &'a Vec<Frame>>) -> Vec<Frame> {
         let mut frames: Vec<Frame> = stacks
             .flatten()
-            .filter(|f| f.file.is_some() && !lock(&self.known).contains_key(f))
+            .filter(|f| is_unread(f) && !lock(&self.known).contains_key(f))
             .cloned()
             .collect();
         frames.sort();
@@ -89,9 +90,14 @@ impl Symbols {
     }
 }
 
+/// Whether its `file` is still the place where its binary can be read.
+fn is_unread(frame: &Frame) -> bool {
+    frame.file.is_some() && frame.line.is_none()
+}
+
 fn unnamed(frame: &Frame) -> Frame {
     Frame {
-        file: None,
+        file: frame.file.clone().filter(|_| !is_unread(frame)),
         ..frame.clone()
     }
 }
@@ -108,23 +114,37 @@ pub fn serve() -> io::Result<()> {
             .push(name);
     }
     for (path, mut names) in by_file {
-        from_symbol_table(path, &mut names);
         // Lines matter in the user's code only, and a library's debug information is slow to read.
-        if let Some(loader) = (!stacks::is_plumbing(&names[0][0].module, None))
-            .then(|| Loader::new(path).ok())
-            .flatten()
-        {
-            names
-                .into_iter()
-                .for_each(|name| from_debug_information(&loader, name));
+        let is_own = names[0][0].is_application();
+        from_symbol_table(path.as_ref(), &mut names);
+        if is_own {
+            with_lines(path.as_ref(), &mut names);
         }
     }
     io::Write::write_all(&mut io::stdout(), &serde_json::to_vec(&names)?)
 }
 
+fn with_lines(binary: &Path, names: &mut [&mut Vec<Frame>]) -> Option<()> {
+    let identity = Identity::read(binary)?;
+    let separate = identity.debug_file(binary);
+    separate.iter().for_each(|file| _ = from_symbol_table(file, names));
+    let loader = Loader::new(separate.as_deref().unwrap_or(binary)).ok();
+    for name in names {
+        loader.iter().for_each(|loader| from_debug_information(loader, name));
+        for frame in name.iter_mut() {
+            let function = frame.function.as_deref();
+            let in_fortran = function.and_then(|it| fortran::demangle(it, frame.file.as_deref()));
+            frame.function = in_fortran.map(Into::into).or(frame.function.take());
+            let build_id = identity.build_id.as_deref().filter(|_| frame.line.is_none());
+            frame.build_id = build_id.map(Into::into);
+        }
+    }
+    Some(())
+}
+
 /// Only a symbol that covers the address counts: in a stripped library the nearest one is another
 /// function.
-fn from_symbol_table(path: &str, names: &mut [&mut Vec<Frame>]) -> Option<()> {
+fn from_symbol_table(path: &Path, names: &mut [&mut Vec<Frame>]) -> Option<()> {
     let cache = ReadCache::new(File::open(path).ok()?);
     let elf = object::File::parse(&cache).ok()?;
     for symbol in elf

@@ -13,6 +13,7 @@ mod limits;
 mod manual;
 mod mlx4;
 mod mlx5;
+mod own_line;
 mod plan;
 mod remedies;
 mod report;

@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::units::Address;
+use crate::{figure::is_default, units::Address};
 
 // One frame is in many stacks, which share its names.
 #[derive(
@@ -23,6 +23,13 @@ pub struct Frame {
     pub file: Option<Arc<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<u32>,
+    /// The file's build id in hexadecimal, where the frame is the program's own and has no line. With
+    /// it the frame can be named later.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub build_id: Option<Arc<str>>,
+    /// Samples of its call site found other lines too, though less often.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_one_of_several: bool,
 }
 
 impl fmt::Display for Frame {
@@ -32,6 +39,9 @@ impl fmt::Display for Frame {
             .as_deref()
             .and_then(|path| path.rsplit('/').next());
         match (&self.function, file.zip(self.line)) {
+            (Some(function), Some((file, line))) if self.is_one_of_several => {
+                write!(f, "{function} ({file}:{line}, among other lines)")
+            }
             (Some(function), Some((file, line))) => write!(f, "{function} ({file}:{line})"),
             (Some(function), None) => write!(f, "{function} ({})", self.module),
             (None, _) => write!(f, "{}+{}", self.module, self.offset),

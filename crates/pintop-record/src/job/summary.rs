@@ -62,6 +62,8 @@ pub struct Sources<'a> {
     pub is_running: Option<&'a IsRunning<'a>>,
     /// What the job's own output says.
     pub output: Option<&'a Evidence>,
+    /// Names the frames that a record has no names for.
+    pub name_frames: Option<&'a (dyn Fn(&mut Record) + Sync)>,
 }
 
 type IsRunning<'a> = dyn Fn(&str, Pid) -> Option<bool> + Sync + 'a;
@@ -146,6 +148,7 @@ impl Reading<'_> {
             part.skipped.extend(loaded.skipped);
             for mut record in loaded.ranks {
                 self.complete(&mut record, loaded.collector);
+                self.sources.name_frames.iter().for_each(|name| name(&mut record));
                 part.has_output |= self.output.as_ref().is_some_and(|it| it.join(&mut record));
                 part.add(&record, self.wants_detail);
             }

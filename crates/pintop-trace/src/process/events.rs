@@ -1,6 +1,6 @@
 //! Takes one process's events from its ring into its ledger.
 
-use std::sync::atomic::Ordering;
+use std::sync::{Arc, atomic::Ordering};
 
 use pintop_abi::{
     event::{Awaits, Call, Event, Stack, What},
@@ -18,7 +18,7 @@ use super::{
     stacks::Known,
     traced::Traced,
 };
-use crate::{ledger::Kind, unwind::Binaries};
+use crate::{python::PythonCall, ledger::Kind, unwind::Binaries};
 
 /// What is known of the device of the last event, which is mostly that of the next.
 #[derive(Default)]
@@ -79,6 +79,7 @@ impl Traced {
         }
         self.is_active = true;
         ring.announce_progress();
+        self.sample_python(now);
     }
 
     pub fn take_pending(&mut self) -> Option<Event> {
@@ -208,12 +209,13 @@ impl Traced {
         };
         let known = number.and_then(|number| self.stacks.known.get(number));
         if let Some((_, site)) = known.and_then(|it| it.site).filter(|(its, _)| *its == call) {
+            self.stacks.latest = number;
             return Some(site);
         }
         let addresses = self.addresses_of(event, ring, binaries, now);
         let (object, unwinder) = (Kind::of(call).listed_as()?, &self.stacks.unwinder);
         let site = (self.ledger.sites).find(object, &addresses, || unwinder.frames(&addresses));
-        if let Some(known) = number.and_then(|number| self.stacks.known.get_mut(number)) {
+        if let Some(known) = self.stacks.latest.and_then(|number| self.stacks.known.get_mut(number)) {
             known.site = Some((call, site));
         }
         Some(site)
@@ -228,7 +230,9 @@ impl Traced {
         binaries: &mut Binaries,
         now: f64,
     ) -> Vec<u64> {
-        let of_known = |this: &Self, number: u16| {
+        self.stacks.latest = None;
+        let of_known = |this: &mut Self, number: u16| {
+            this.stacks.latest = Some(number.into());
             let known = this.stacks.known.get(usize::from(number));
             known.map(|it| it.addresses.clone()).unwrap_or_default()
         };
@@ -262,13 +266,14 @@ impl Traced {
                 .unwind(self.pid, registers, words, binaries);
         }
         buffer.give_back();
-        let added = walk
-            .landmarks
-            .and_then(|landmarks| ring.walks.add(registers, &landmarks));
-        if added.is_some() {
+        if let Some(landmarks) = &walk.landmarks && let Some(number) = ring.walks.add(registers, landmarks) {
+            let frames = self.stacks.unwinder.frames(&walk.addresses);
+            let python = PythonCall::of(registers.sp, &frames, &walk.addresses, landmarks);
+            self.stacks.latest = Some(number.into());
             self.stacks.known.push(Known {
                 addresses: walk.addresses.clone(),
                 site: None,
+                python: python.map(Arc::new),
             });
         }
         walk.addresses
@@ -281,7 +286,11 @@ impl Traced {
         };
         let addresses = self.addresses_of(event, &ring, binaries, now);
         ring.announce_progress();
-        self.stacks.unwinder.frames(&addresses)
+        let native = self.stacks.unwinder.frames(&addresses);
+        match event.awaits {
+            Awaits::Nothing => native,
+            _ => self.with_python_now(&native),
+        }
     }
 
     pub fn skip_stack(&self, event: &Event) {

@@ -5,6 +5,7 @@ pub mod failures;
 mod growth;
 mod network;
 mod reuse;
+mod python;
 mod sampling;
 mod series;
 mod stacks;

@@ -77,6 +77,7 @@ impl Traced {
 
     /// Reads the process, and says what `range` lies in. It is marked as ended if it has gone.
     pub fn sample(&mut self, range: Option<(Address, Bytes)>, now: f64) -> Option<Memory> {
+        self.take_python_sample();
         let was_at_rest = !self.has_work();
         let fresh = match Root::live().process(self.pid).evidence() {
             Ok(fresh) => fresh,

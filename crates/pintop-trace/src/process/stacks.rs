@@ -1,13 +1,16 @@
 //! The call stacks of one process that its library can refer to by number.
 
+use std::sync::Arc;
+
 use pintop_abi::event::Call;
 
-use crate::unwind::Unwinder;
+use crate::{python::PythonCall, unwind::Unwinder};
 
 pub struct Known {
     pub addresses: Vec<u64>,
     /// The last call that was made from it, and that one's call site.
     pub site: Option<(Call, u16)>,
+    pub python: Option<Arc<PythonCall>>,
 }
 
 #[derive(Default)]
@@ -15,10 +18,12 @@ pub struct Stacks {
     pub unwinder: Unwinder,
     /// By their numbers in the ring's table.
     pub known: Vec<Known>,
+    /// The number of the last event's stack, if it has one.
+    pub latest: Option<usize>,
 }
 
 impl Stacks {
     pub fn forget_walks(&mut self) {
-        self.known = Vec::new();
+        (self.known, self.latest) = (Vec::new(), None);
     }
 }

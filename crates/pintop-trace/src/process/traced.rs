@@ -19,7 +19,7 @@ use super::{
     failures::Failures, growth::MappingGrowth, network::Network, reuse::Repeats, series::Timeline,
     stacks::Stacks, untraced::Untraced,
 };
-use crate::{
+use crate::{python::PythonLines, 
     clock::{seconds_per_tick, wall_clock},
     ledger::Ledger,
     shared::SharedRing,
@@ -70,6 +70,7 @@ pub struct Traced {
     pub(super) peak_pinned: Bytes,
     pub(super) overlap: Option<Overlap>,
     pub(super) stacks: Stacks,
+    pub(super) python: PythonLines,
     pub(super) growth: MappingGrowth,
     /// When unknown code may next make us read its mappings.
     pub(super) next_reading: f64,
@@ -106,6 +107,7 @@ impl Traced {
             peak_pinned: Bytes(0),
             overlap: None,
             stacks: Stacks::default(),
+            python: PythonLines::new(pid),
             growth: MappingGrowth::default(),
             next_reading: 0.0,
         }

@@ -5,7 +5,7 @@ mod source;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use pintop_core::{
     evidence::Evidence,
     judge,
@@ -13,12 +13,14 @@ use pintop_core::{
 };
 use pintop_node::{Root, process};
 use pintop_record::{
-    Unreadable,
+    Record, Unreadable,
     job::{Detail, Sources, Summary},
     read_header,
 };
 
-use super::Outcome;
+use pintop_trace::Renaming;
+
+use super::{Outcome, run::SYMBOLIZER};
 pub use crate::views::report::Answer;
 use crate::{
     file::{self, Readers},
@@ -50,6 +52,9 @@ pub struct Args {
     /// Also write a page with charts: one file, which works offline; `-` prints it
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// Name a stripped program's frames from its debug files, or unstripped copies, under DIR
+    #[arg(long, value_name = "DIR")]
+    debug_dir: Option<PathBuf>,
     /// Print the answer as JSON
     #[arg(long)]
     json: bool,
@@ -81,7 +86,7 @@ pub fn run(args: Args) -> Result<Outcome> {
     let is_running = |host: &str, pid| (here.as_deref()? == host).then(|| is_pintop(pid))?;
     let sources = Sources {
         is_running: Some(&is_running),
-        output: None,
+        ..Sources::default()
     };
     let number = match args.run {
         Some(number) => number,
@@ -95,11 +100,18 @@ pub fn run(args: Args) -> Result<Outcome> {
 
     let mut detail = args.html.is_some().then(Detail::default);
     let said = read_logs(&args.log)?;
+    let renaming = args.debug_dir.as_deref().map(|directory| Renaming::from(directory, SYMBOLIZER));
+    let renaming = renaming.transpose().map_err(|error| anyhow!("cannot read --debug-dir: {error}"))?;
+    let name_frames = |record: &mut Record| renaming.iter().for_each(|it| it.apply(record));
     let sources = Sources {
         output: said.as_ref(),
+        name_frames: Some(&name_frames),
         ..sources
     };
     let mut summary = Summary::of(run, sources, detail.as_mut());
+    for program in renaming.iter().flat_map(Renaming::missing) {
+        output::warn(&format!("--debug-dir has no file of the same build as {program}"));
+    }
     summary.skipped.extend(found.records.skipped);
     let answer = Answer {
         summary,

@@ -1,0 +1,51 @@
+//! Names a record's frames later, from debug files that the job's nodes did not have.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::{Path, PathBuf},
+    sync::Mutex,
+};
+
+use pintop_record::Record;
+
+use crate::{debug_files, symbols::Symbols, threads::lock};
+
+pub struct Renaming {
+    /// By build id.
+    files: HashMap<String, PathBuf>,
+    symbols: Symbols,
+    missing: Mutex<BTreeSet<String>>,
+}
+
+impl Renaming {
+    /// `symbolizer` is the argument that makes this program run [`crate::symbols::serve`].
+    pub fn from(directory: &Path, symbolizer: &'static str) -> Result<Self, walkdir::Error> {
+        Ok(Self {
+            files: debug_files::index(directory)?,
+            symbols: Symbols::new(symbolizer),
+            missing: Mutex::default(),
+        })
+    }
+
+    pub fn apply(&self, record: &mut Record) {
+        let mut stacks: Vec<_> = record.stacks_mut().collect();
+        stacks.retain(|stack| stack.iter().any(|frame| frame.build_id.is_some()));
+        for frame in stacks.iter_mut().flat_map(|stack| stack.iter_mut()) {
+            let Some(id) = &frame.build_id else { continue };
+            match self.files.get(&**id) {
+                Some(file) => frame.file = Some(file.to_string_lossy().into()),
+                None if frame.function.is_none() => {
+                    lock(&self.missing).insert(format!("{} (build id {id})", frame.module));
+                }
+                None => {}
+            }
+        }
+        self.symbols.learn(self.symbols.unknown(stacks.iter().map(|stack| &**stack)));
+        stacks.into_iter().for_each(|stack| self.symbols.name(stack));
+    }
+
+    /// The programs and libraries whose frames still have no names, since no file is of their build.
+    pub fn missing(&self) -> Vec<String> {
+        lock(&self.missing).iter().cloned().collect()
+    }
+}
