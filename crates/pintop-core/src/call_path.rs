@@ -8,7 +8,16 @@ use crate::{
 };
 
 /// How the files of mpi4py's and PyTorch's machine code begin, and where their Python code lies.
-const PYTHON_BINDINGS: &[&str] = &["MPI.cpython", "MPI.openmpi.", "MPI.mpich.", "MPI.abi3", "libtorch", "libc10", "libffi", "_ctypes."];
+const PYTHON_BINDINGS: &[&str] = &[
+    "MPI.cpython",
+    "MPI.openmpi.",
+    "MPI.mpich.",
+    "MPI.abi3",
+    "libtorch",
+    "libc10",
+    "libffi",
+    "_ctypes.",
+];
 const PYTHON_PACKAGES: &[&str] = &["/mpi4py/", "/torch/", "<frozen "];
 
 impl Frame {
@@ -19,10 +28,16 @@ impl Frame {
             .file
             .as_deref()
             .is_some_and(|file| file.starts_with("/usr/include/") || file.contains("/infiniband/"));
-        let is_binding = (self.file.as_deref().filter(|_| &*self.module == Self::PYTHON))
-            .is_some_and(|file| PYTHON_PACKAGES.iter().any(|it| file.contains(it)));
+        let is_binding = (self
+            .file
+            .as_deref()
+            .filter(|_| &*self.module == Self::PYTHON))
+        .is_some_and(|file| PYTHON_PACKAGES.iter().any(|it| file.contains(it)));
         let is_runtime = &*self.module != Self::PYTHON && self.is_of_python();
-        !is_inlined && !is_binding && !is_runtime && !stacks::is_plumbing(&self.module, self.function.as_deref())
+        !is_inlined
+            && !is_binding
+            && !is_runtime
+            && !stacks::is_plumbing(&self.module, self.function.as_deref())
     }
 
     /// The `module` of a frame of Python code.
@@ -30,7 +45,9 @@ impl Frame {
 
     /// Whether it is CPython's own machine code.
     pub fn is_of_the_interpreter(&self) -> bool {
-        ["python", "libpython", "platform-python"].iter().any(|it| self.module.starts_with(it))
+        ["python", "libpython", "platform-python"]
+            .iter()
+            .any(|it| self.module.starts_with(it))
     }
 
     /// Whether it is Python code, the interpreter, or a binding between those and a library.
@@ -49,7 +66,10 @@ pub fn call_path(stack: &[Frame]) -> String {
     }
     let own = stack.iter().position(Frame::is_application);
     let below = &stack[..own.unwrap_or(stack.len())];
-    let mut functions = below.iter().rev().filter_map(|frame| frame.function.as_deref());
+    let mut functions = below
+        .iter()
+        .rev()
+        .filter_map(|frame| frame.function.as_deref());
     let entry = functions.find_map(api_call).or_else(|| {
         let is_native = |frame: &&Frame| !frame.is_of_python();
         let mut native = below.iter().rev().filter(is_native);
@@ -82,7 +102,9 @@ fn api_call(function: &str) -> Option<String> {
     let call = (name.strip_prefix("mpi_").or(name.strip_prefix("pmpi_")))
         .or(name.strip_prefix("ompi_").filter(|_| is_fortran))?
         .trim_end_matches('_');
-    let plain = ["_f08ts", "_f08", "_f"].iter().find_map(|it| call.strip_suffix(it));
+    let plain = ["_f08ts", "_f08", "_f"]
+        .iter()
+        .find_map(|it| call.strip_suffix(it));
     let (first, rest) = plain.unwrap_or(call).split_at_checked(1)?;
     Some(format!("MPI_{}{rest}", first.to_ascii_uppercase()))
 }
@@ -90,7 +112,10 @@ fn api_call(function: &str) -> Option<String> {
 /// A verb that ends in a jump leaves only the frame of its own helper.
 fn verb(function: &str) -> String {
     let name = function.trim_start_matches('_');
-    match name.strip_prefix("ibv_cmd_").or(name.strip_prefix("verbs_")) {
+    match name
+        .strip_prefix("ibv_cmd_")
+        .or(name.strip_prefix("verbs_"))
+    {
         Some(helped) => format!("ibv_{helped}"),
         None => name.into(),
     }
@@ -136,8 +161,17 @@ mod tests {
 
     #[test]
     fn every_binding_of_an_mpi_call_has_its_one_name() {
-        for name in ["PMPI_Sendrecv", "MPI_Sendrecv_f", "pmpi_sendrecv__", "mpi_sendrecv_f08_", "ompi_sendrecv_f"] {
-            let stack = [("libmpi_mpifh.so.40", name, ""), ("solver", "swap", "solver.f90")];
+        for name in [
+            "PMPI_Sendrecv",
+            "MPI_Sendrecv_f",
+            "pmpi_sendrecv__",
+            "mpi_sendrecv_f08_",
+            "ompi_sendrecv_f",
+        ] {
+            let stack = [
+                ("libmpi_mpifh.so.40", name, ""),
+                ("solver", "swap", "solver.f90"),
+            ];
             assert_eq!(path(&stack), "swap (solver.f90:9) > MPI_Sendrecv");
         }
     }
@@ -147,7 +181,11 @@ mod tests {
         let stack = [
             ("libnccl.so.2", "pncclAllReduce", ""),
             ("libtorch_cuda.so", "c10d::allreduce", ""),
-            (Frame::PYTHON, "all_reduce", "/env/site-packages/torch/distributed/c10d.py"),
+            (
+                Frame::PYTHON,
+                "all_reduce",
+                "/env/site-packages/torch/distributed/c10d.py",
+            ),
             (Frame::PYTHON, "step", "/home/me/train.py"),
         ];
         assert_eq!(path(&stack), "step (train.py:9) > ncclAllReduce > NCCL");

@@ -24,7 +24,9 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 pub fn shell_word(word: &str) -> Cow<'_, str> {
     let quoter = shlex::Quoter::new().allow_nul(true);
     // A comma needs no quotes, and lists such as `dc,sm,self` read better without.
-    let parts = word.split(',').map(|part| quoter.quote(part).unwrap_or_default());
+    let parts = word
+        .split(',')
+        .map(|part| quoter.quote(part).unwrap_or_default());
     parts.collect::<Vec<_>>().join(",").into()
 }
 

@@ -3,9 +3,7 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use pintop_abi::{
-    event::{Registers, Stack, STACK_WORDS},
-};
+use pintop_abi::event::{Registers, STACK_WORDS, Stack};
 
 use crate::{
     arch,

@@ -30,10 +30,14 @@ impl Identity {
     pub fn read(path: &Path) -> Option<Self> {
         let cache = ReadCache::new(File::open(path).ok()?);
         let elf = object::File::parse(&cache).ok()?;
-        let link = elf.gnu_debuglink().ok().flatten().map(|(name, checksum)| Link {
-            name: String::from_utf8_lossy(name).into_owned().into(),
-            checksum,
-        });
+        let link = elf
+            .gnu_debuglink()
+            .ok()
+            .flatten()
+            .map(|(name, checksum)| Link {
+                name: String::from_utf8_lossy(name).into_owned().into(),
+                checksum,
+            });
         Some(Self {
             build_id: elf.build_id().ok().flatten().map(hex::encode),
             has_lines: elf.has_debug_symbols(),
@@ -55,7 +59,8 @@ impl Identity {
         let directory = binary.as_deref().and_then(Path::parent);
         let by_link = directory.zip(self.link.as_ref()).map(|(directory, link)| {
             let under_system = format!("{SYSTEM}{}", directory.display()).into();
-            [directory.into(), directory.join(".debug"), under_system].map(|it: PathBuf| it.join(&link.name))
+            [directory.into(), directory.join(".debug"), under_system]
+                .map(|it: PathBuf| it.join(&link.name))
         });
         let mut candidates = by_id.into_iter().chain(by_link.into_iter().flatten());
         candidates.find(|file: &PathBuf| file.is_file() && self.is_described_by(file))
@@ -67,7 +72,9 @@ impl Identity {
         };
         match (&self.build_id, &self.link) {
             (Some(_), _) => other.build_id == self.build_id,
-            (None, Some(link)) => fs::read(file).is_ok_and(|bytes| crc32fast::hash(&bytes) == link.checksum),
+            (None, Some(link)) => {
+                fs::read(file).is_ok_and(|bytes| crc32fast::hash(&bytes) == link.checksum)
+            }
             (None, None) => false,
         }
     }
@@ -83,8 +90,14 @@ pub fn index(directory: &Path) -> Result<HashMap<String, PathBuf>, walkdir::Erro
             Err(_) => continue,
         };
         // A `.build-id` tree holds links to the files.
-        let identity = Some(entry.path()).filter(|path| path.is_file()).and_then(Identity::read);
-        if let Some(Identity { build_id: Some(id), has_lines, .. }) = identity
+        let identity = Some(entry.path())
+            .filter(|path| path.is_file())
+            .and_then(Identity::read);
+        if let Some(Identity {
+            build_id: Some(id),
+            has_lines,
+            ..
+        }) = identity
             && (has_lines || !files.contains_key(&id))
         {
             files.insert(id, entry.into_path());

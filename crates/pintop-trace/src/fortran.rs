@@ -11,10 +11,17 @@ pub fn demangle(symbol: &str, file: Option<&str>) -> Option<String> {
     if let Some((module, procedure)) = gfortran().or_else(intel).or_else(flang) {
         return Some(format!("{module}::{procedure}"));
     }
-    let external = || symbol.strip_suffix('_').filter(|_| file.is_some_and(is_source));
+    let external = || {
+        symbol
+            .strip_suffix('_')
+            .filter(|_| file.is_some_and(is_source))
+    };
     match symbol {
         "MAIN__" | "_QQmain" => Some("main program".into()),
-        _ => symbol.strip_prefix("_QP").or_else(external).map(str::to_owned),
+        _ => symbol
+            .strip_prefix("_QP")
+            .or_else(external)
+            .map(str::to_owned),
     }
 }
 

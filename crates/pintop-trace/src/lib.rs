@@ -28,5 +28,5 @@ mod unwind;
 
 pub use identity::identify;
 pub use notice::{Notice, Place};
-pub use renaming::Renaming;
 pub use protocol::{Settings, await_record};
+pub use renaming::Renaming;

@@ -40,8 +40,11 @@ impl Renaming {
                 None => {}
             }
         }
-        self.symbols.learn(self.symbols.unknown(stacks.iter().map(|stack| &**stack)));
-        stacks.into_iter().for_each(|stack| self.symbols.name(stack));
+        self.symbols
+            .learn(self.symbols.unknown(stacks.iter().map(|stack| &**stack)));
+        stacks
+            .into_iter()
+            .for_each(|stack| self.symbols.name(stack));
     }
 
     /// The programs and libraries whose frames still have no names, since no file is of their build.

@@ -127,15 +127,22 @@ pub fn serve() -> io::Result<()> {
 fn with_lines(binary: &Path, names: &mut [&mut Vec<Frame>]) -> Option<()> {
     let identity = Identity::read(binary)?;
     let separate = identity.debug_file(binary);
-    separate.iter().for_each(|file| _ = from_symbol_table(file, names));
+    separate
+        .iter()
+        .for_each(|file| _ = from_symbol_table(file, names));
     let loader = Loader::new(separate.as_deref().unwrap_or(binary)).ok();
     for name in names {
-        loader.iter().for_each(|loader| from_debug_information(loader, name));
+        loader
+            .iter()
+            .for_each(|loader| from_debug_information(loader, name));
         for frame in name.iter_mut() {
             let function = frame.function.as_deref();
             let in_fortran = function.and_then(|it| fortran::demangle(it, frame.file.as_deref()));
             frame.function = in_fortran.map(Into::into).or(frame.function.take());
-            let build_id = identity.build_id.as_deref().filter(|_| frame.line.is_none());
+            let build_id = identity
+                .build_id
+                .as_deref()
+                .filter(|_| frame.line.is_none());
             frame.build_id = build_id.map(Into::into);
         }
     }

@@ -4,7 +4,9 @@ use std::{io::IsTerminal, process::ExitCode};
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::commands::{Outcome, check, explain, export, help, jobs, maps, plan, ps, report, run, site, top};
+use crate::commands::{
+    Outcome, check, explain, export, help, jobs, maps, plan, ps, report, run, site, top,
+};
 
 /// How much RDMA memory a job has pinned, where, which limit it hit or will hit, and what to
 /// change.

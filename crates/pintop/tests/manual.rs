@@ -5,11 +5,7 @@ use std::{collections::BTreeSet, fs, path::PathBuf, process::Command};
 
 use clap::{CommandFactory, Parser};
 use expect_test::expect_file;
-use pintop::{
-    cli::Cli,
-    commands,
-    output::Versioned,
-};
+use pintop::{cli::Cli, commands, output::Versioned};
 use pintop_record::{Header, Line, NodeHeader};
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::Value;

@@ -55,7 +55,10 @@ fn failing(lab: &Scratch, command: &str) -> String {
 fn assert_rows(text: &str, path: &str) {
     for label in ["from", "held by"] {
         let has_it = |row: &str| row.trim_start().starts_with(label) && row.ends_with(path);
-        assert!(text.lines().any(has_it), "no `{label}` row with {path}:\n{text}");
+        assert!(
+            text.lines().any(has_it),
+            "no `{label}` row with {path}:\n{text}"
+        );
     }
 }
 
@@ -78,7 +81,10 @@ fn a_fortran_program_gets_its_module_and_procedure() {
     fs::write(lab.path("solver.f90"), SOLVER_F90).unwrap();
     lab.ok("mpif90 -g solver.f90 -o solver");
     let said = failing(&lab, "./solver");
-    assert_rows(&said, "halo_mod::swap_halo (solver.f90:9) > MPI_Sendrecv > UCX");
+    assert_rows(
+        &said,
+        "halo_mod::swap_halo (solver.f90:9) > MPI_Sendrecv > UCX",
+    );
 }
 
 #[test]
@@ -90,10 +96,16 @@ fn a_stripped_program_is_named_by_its_debug_file_at_once_or_later() {
     assert_rows(&failing(&lab, "./solver 400 32"), PATH);
 
     // A debug file of another build would give wrong lines.
-    lab.ok("mkdir elsewhere wrong; mv solver.debug elsewhere/any-name; rm -r records
-            objcopy --only-keep-debug $(which exchange) solver.debug; cp solver.debug wrong");
+    lab.ok(
+        "mkdir elsewhere wrong; mv solver.debug elsewhere/any-name; rm -r records
+            objcopy --only-keep-debug $(which exchange) solver.debug; cp solver.debug wrong",
+    );
     assert!(failing(&lab, "./solver 400 32").contains("from       solver+0x"));
     let unnamed = lab.run("pintop report records --debug-dir wrong");
     assert!(unnamed.stdout.contains("solver+0x") && unnamed.stderr.contains("solver (build id "));
-    assert_rows(&lab.run("pintop report records --debug-dir elsewhere").stdout, PATH);
+    assert_rows(
+        &lab.run("pintop report records --debug-dir elsewhere")
+            .stdout,
+        PATH,
+    );
 }

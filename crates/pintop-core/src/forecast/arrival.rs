@@ -1,7 +1,7 @@
 //! When a use that keeps growing will reach its limit.
 
-use serde::{Deserialize, Serialize};
 use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::climb::Climb;
 

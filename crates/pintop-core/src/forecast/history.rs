@@ -1,6 +1,9 @@
 //! A series of any length in a fixed amount of memory.
 
-use super::{arrival::{Forecast, forecast}, climb::Point};
+use super::{
+    arrival::{Forecast, forecast},
+    climb::Point,
+};
 
 const MOST_POINTS: usize = 768;
 /// Enough for ten years.

@@ -148,7 +148,10 @@ impl Reading<'_> {
             part.skipped.extend(loaded.skipped);
             for mut record in loaded.ranks {
                 self.complete(&mut record, loaded.collector);
-                self.sources.name_frames.iter().for_each(|name| name(&mut record));
+                self.sources
+                    .name_frames
+                    .iter()
+                    .for_each(|name| name(&mut record));
                 part.has_output |= self.output.as_ref().is_some_and(|it| it.join(&mut record));
                 part.add(&record, self.wants_detail);
             }

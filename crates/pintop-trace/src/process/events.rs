@@ -18,7 +18,7 @@ use super::{
     stacks::Known,
     traced::Traced,
 };
-use crate::{python::PythonCall, ledger::Kind, unwind::Binaries};
+use crate::{ledger::Kind, python::PythonCall, unwind::Binaries};
 
 /// What is known of the device of the last event, which is mostly that of the next.
 #[derive(Default)]
@@ -215,7 +215,11 @@ impl Traced {
         let addresses = self.addresses_of(event, ring, binaries, now);
         let (object, unwinder) = (Kind::of(call).listed_as()?, &self.stacks.unwinder);
         let site = (self.ledger.sites).find(object, &addresses, || unwinder.frames(&addresses));
-        if let Some(known) = self.stacks.latest.and_then(|number| self.stacks.known.get_mut(number)) {
+        if let Some(known) = self
+            .stacks
+            .latest
+            .and_then(|number| self.stacks.known.get_mut(number))
+        {
             known.site = Some((call, site));
         }
         Some(site)
@@ -266,7 +270,9 @@ impl Traced {
                 .unwind(self.pid, registers, words, binaries);
         }
         buffer.give_back();
-        if let Some(landmarks) = &walk.landmarks && let Some(number) = ring.walks.add(registers, landmarks) {
+        if let Some(landmarks) = &walk.landmarks
+            && let Some(number) = ring.walks.add(registers, landmarks)
+        {
             let frames = self.stacks.unwinder.frames(&walk.addresses);
             let python = PythonCall::of(registers.sp, &frames, &walk.addresses, landmarks);
             self.stacks.latest = Some(number.into());

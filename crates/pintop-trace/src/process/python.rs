@@ -29,7 +29,11 @@ impl Traced {
 
     /// The stack of the last event, which is a failed call that waits.
     pub(super) fn with_python_now(&mut self, native: &[Frame]) -> Vec<Frame> {
-        let known = self.stacks.latest.take().and_then(|it| self.stacks.known.get(it));
+        let known = self
+            .stacks
+            .latest
+            .take()
+            .and_then(|it| self.stacks.known.get(it));
         let frames = known.and_then(|known| self.python.read_now(known.python.as_ref()?));
         if let Some(((_, site), frames)) = known.and_then(|known| known.site).zip(frames.clone()) {
             self.add_python_sample(Sample { site, frames });

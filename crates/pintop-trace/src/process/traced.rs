@@ -19,9 +19,10 @@ use super::{
     failures::Failures, growth::MappingGrowth, network::Network, reuse::Repeats, series::Timeline,
     stacks::Stacks, untraced::Untraced,
 };
-use crate::{python::PythonLines, 
+use crate::{
     clock::{seconds_per_tick, wall_clock},
     ledger::Ledger,
+    python::PythonLines,
     shared::SharedRing,
 };
 

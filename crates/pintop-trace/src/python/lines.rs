@@ -36,7 +36,12 @@ pub struct Sample {
 
 impl PythonLines {
     pub fn new(pid: Pid) -> Self {
-        Self { pid, pause: FIRST_PAUSE, next_sample: 0.0, pending: None }
+        Self {
+            pid,
+            pause: FIRST_PAUSE,
+            next_sample: 0.0,
+            pending: None,
+        }
     }
 
     /// Asks about a site that has just made something, unless it is too soon.
@@ -60,7 +65,9 @@ impl PythonLines {
 
     /// For a call that waits.
     pub fn read_now(&self, call: &Arc<PythonCall>) -> Option<Vec<Frame>> {
-        reader::ask(self.pid, call.clone()).recv_timeout(WAIT_FOR_A_FAILED_CALL).ok()
+        reader::ask(self.pid, call.clone())
+            .recv_timeout(WAIT_FOR_A_FAILED_CALL)
+            .ok()
     }
 }
 
@@ -90,7 +97,8 @@ impl Samples {
         let own_line = |frames: &[Frame]| frames.iter().position(Frame::is_application);
         let mut frames = self.0.iter().max_by_key(|(_, times)| times)?.0.clone();
         if let Some(own) = own_line(&frames) {
-            let is_other = |other: &[Frame]| own_line(other).map(|it| &other[it]) != Some(&frames[own]);
+            let is_other =
+                |other: &[Frame]| own_line(other).map(|it| &other[it]) != Some(&frames[own]);
             frames[own].is_one_of_several = self.0.iter().any(|(other, _)| is_other(other));
         }
         Some(frames)
@@ -102,6 +110,8 @@ pub fn with_python(native: &[Frame], python: Option<Vec<Frame>>) -> Vec<Frame> {
     let Some(python) = python else {
         return native.to_vec();
     };
-    let below = native.iter().take_while(|frame| !frame.is_of_the_interpreter());
+    let below = native
+        .iter()
+        .take_while(|frame| !frame.is_of_the_interpreter());
     below.cloned().chain(python).collect()
 }

@@ -31,14 +31,22 @@ pub struct PythonCall {
 
 impl PythonCall {
     /// `None` unless the stack runs through an interpreter. `frames` are those of `addresses`.
-    pub fn of(sp: u64, frames: &[Frame], addresses: &[u64], landmarks: &[Landmark]) -> Option<Self> {
+    pub fn of(
+        sp: u64,
+        frames: &[Frame],
+        addresses: &[u64],
+        landmarks: &[Landmark],
+    ) -> Option<Self> {
         frames.iter().find(|frame| frame.is_of_the_interpreter())?;
         // What lies below the library's entry changes while the call goes on.
         let is_outside = |frame: &Frame| !stacks::is_plumbing(&frame.module, None);
         let outside = frames.len() - frames.iter().position(is_outside)?;
         let caller = addresses.get(addresses.len().checked_sub(outside)?)?;
         let first = landmarks.iter().position(|it| it.value == caller + 1)?;
-        Some(Self { sp, landmarks: landmarks[first..].to_vec() })
+        Some(Self {
+            sp,
+            landmarks: landmarks[first..].to_vec(),
+        })
     }
 }
 
@@ -77,7 +85,9 @@ fn serve(requests: &Receiver<Request>) {
         match request {
             Request::Forget(pid) => _ = interpreters.remove(&pid),
             Request::Read { pid, call, answer } => {
-                let interpreter = interpreters.entry(pid).or_insert_with(|| Interpreter::find(pid));
+                let interpreter = interpreters
+                    .entry(pid)
+                    .or_insert_with(|| Interpreter::find(pid));
                 if let Some(frames) = interpreter.as_mut().and_then(|it| it.frames(&call)) {
                     let _ = answer.send(frames);
                 }
@@ -106,7 +116,10 @@ impl Interpreter {
     }
 
     fn frames(&mut self, call: &PythonCall) -> Option<Vec<Frame>> {
-        let threads = self.is_inside(call).then(|| self.spy.get_stack_traces())?.ok()?;
+        let threads = self
+            .is_inside(call)
+            .then(|| self.spy.get_stack_traces())?
+            .ok()?;
         let thread = owner_of_stack(&threads, call.sp).filter(|_| self.is_inside(call))?;
         let frame = |frame: &py_spy::Frame| Frame {
             module: Frame::PYTHON.into(),
@@ -137,5 +150,7 @@ impl Interpreter {
 fn owner_of_stack(threads: &[StackTrace], sp: u64) -> Option<&StackTrace> {
     let height = |thread: &&StackTrace| thread.thread_id.wrapping_sub(sp);
     let nearest = threads.iter().min_by_key(height);
-    nearest.filter(|thread| height(thread) < LARGEST_STACK).or(threads.last())
+    nearest
+        .filter(|thread| height(thread) < LARGEST_STACK)
+        .or(threads.last())
 }

@@ -10,4 +10,3 @@ pub fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
         .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     seconds.map_or_else(|| humantime::parse_duration(text), Ok)
 }
-

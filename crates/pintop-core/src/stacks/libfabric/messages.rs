@@ -6,7 +6,8 @@ use crate::{
     stacks::message::*,
 };
 
-const NO_ENTRIES: &str = "the NIC had no list entry left for a posted receive or an unexpected message";
+const NO_ENTRIES: &str =
+    "the NIC had no list entry left for a posted receive or an unexpected message";
 const MATCH_IN_SOFTWARE: &str = "the CPU matches messages once the NIC's list entries run out";
 const LARGER_QUEUE: &str = "FI_CXI_DEFAULT_CQ_SIZE=262144 FI_CXI_CQ_FILL_PERCENT=20";
 const QUEUE_COST: &str = "takes more memory, and holds senders back sooner";

@@ -6,7 +6,8 @@ use crate::{
     stacks::message::*,
 };
 
-const EVENT: &str = "Got async event|Got async error event|Got non-fatal async event|async fatal event";
+const EVENT: &str =
+    "Got async event|Got async error event|Got non-fatal async event|async fatal event";
 const NO_OPEN: &str = "NET/IB : Unable to open device";
 const WARN: &str = r"[NR]CCL WARN (?:\w+ ?: )?";
 const SYSTEM_ERROR: &str = "unhandled system error|ncclSystemError";

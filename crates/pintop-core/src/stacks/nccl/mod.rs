@@ -53,8 +53,16 @@ pub static LIBRARY: Library = Library {
                 // The libfabric plugin registers GPU memory through dma-buf where it can.
                 failure.request.dmabuf || failure.call.starts_with("fi_")
             });
-            let narrow = by_dmabuf.then(|| export("NCCL_DMABUF_ENABLE=0", "keeps GPUDirect if the peer-memory module is loaded"));
-            let blunt = export("NCCL_NET_GDR_LEVEL=LOC", "no GPUDirect; buffers go through host memory");
+            let narrow = by_dmabuf.then(|| {
+                export(
+                    "NCCL_DMABUF_ENABLE=0",
+                    "keeps GPUDirect if the peer-memory module is loaded",
+                )
+            });
+            let blunt = export(
+                "NCCL_NET_GDR_LEVEL=LOC",
+                "no GPUDirect; buffers go through host memory",
+            );
             narrow.into_iter().chain([blunt]).collect()
         }
         Cause::Addressing => {

@@ -48,10 +48,25 @@ pub static MESSAGES: &[Message] = &[
         Memlock,
         "PSM could not pin a receive buffer",
     ),
-    sign("device failed to appear after", Suggests, NoDevice, "PSM's device is missing: no such card, or its driver is not loaded")
-        .or(&[DeviceAccess]),
-    sign("no hfi units are active|no ipath units are active|no nic units are active", Suggests, LinkDown, "no card has an active port"),
-    sign("no hfi units are available|No hfi units found", Suggests, NoDevice, "PSM2 found no card"),
+    sign(
+        "device failed to appear after",
+        Suggests,
+        NoDevice,
+        "PSM's device is missing: no such card, or its driver is not loaded",
+    )
+    .or(&[DeviceAccess]),
+    sign(
+        "no hfi units are active|no ipath units are active|no nic units are active",
+        Suggests,
+        LinkDown,
+        "no card has an active port",
+    ),
+    sign(
+        "no hfi units are available|No hfi units found",
+        Suggests,
+        NoDevice,
+        "PSM2 found no card",
+    ),
     mention("hfi_userinit|hfi unit", Fact::Driver("hfi1")),
     mention(
         "ipath_userinit|/dev/ipath|InfiniPath contexts",

@@ -2,7 +2,7 @@
 
 use crate::{
     Cause::*,
-    evidence::{Errno, CallKind, Strength::*, ReadFrom},
+    evidence::{CallKind, Errno, ReadFrom, Strength::*},
     stacks::message::*,
 };
 
@@ -14,8 +14,7 @@ const SAW_NONE: &str = "UCX saw no RDMA device at all";
 const NO_TRANSPORT: &str = "none of the transports that UCX may use works here";
 const NO_PATH: &str = "no transport that UCX may use reaches the peer";
 const EVENT: &str = "IB Async event on";
-const NOT_A_NEIGHBOUR: &str =
-    "UCX may not open another rank's shared memory, as between containers; set UCX_POSIX_USE_PROC_LINK=n";
+const NOT_A_NEIGHBOUR: &str = "UCX may not open another rank's shared memory, as between containers; set UCX_POSIX_USE_PROC_LINK=n";
 const DEVX: &str = "mlx5dv_devx_obj_create(";
 
 pub static MESSAGES: &[Message] = &[

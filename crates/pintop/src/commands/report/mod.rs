@@ -100,8 +100,13 @@ pub fn run(args: Args) -> Result<Outcome> {
 
     let mut detail = args.html.is_some().then(Detail::default);
     let said = read_logs(&args.log)?;
-    let renaming = args.debug_dir.as_deref().map(|directory| Renaming::from(directory, SYMBOLIZER));
-    let renaming = renaming.transpose().map_err(|error| anyhow!("cannot read --debug-dir: {error}"))?;
+    let renaming = args
+        .debug_dir
+        .as_deref()
+        .map(|directory| Renaming::from(directory, SYMBOLIZER));
+    let renaming = renaming
+        .transpose()
+        .map_err(|error| anyhow!("cannot read --debug-dir: {error}"))?;
     let name_frames = |record: &mut Record| renaming.iter().for_each(|it| it.apply(record));
     let sources = Sources {
         output: said.as_ref(),
@@ -110,7 +115,9 @@ pub fn run(args: Args) -> Result<Outcome> {
     };
     let mut summary = Summary::of(run, sources, detail.as_mut());
     for program in renaming.iter().flat_map(Renaming::missing) {
-        output::warn(&format!("--debug-dir has no file of the same build as {program}"));
+        output::warn(&format!(
+            "--debug-dir has no file of the same build as {program}"
+        ));
     }
     summary.skipped.extend(found.records.skipped);
     let answer = Answer {

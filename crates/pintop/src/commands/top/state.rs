@@ -15,9 +15,7 @@ use pintop_core::{
 use pintop_node::regions::Inventory;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::{
-    trends::{Subject, Trends},
-};
+use super::trends::{Subject, Trends};
 use crate::survey::{JobId, JobUse, ProcessUse, Survey};
 
 pub enum Scan {
