@@ -42,6 +42,7 @@ pub fn is_timed(test: &str) -> bool {
         "limits::",
         "manual::",
         "report::",
+        "site::",
         "stress::",
         "tracer::",
     ]

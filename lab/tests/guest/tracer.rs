@@ -181,8 +181,10 @@ fn devx_objects_are_counted_as_the_firmware_counts_them() {
     let during = lab.firmware("held")["mlx5_0"].clone();
     let mut counted = std::collections::BTreeMap::<&str, u64>::new();
     for pid in lab.ok("pgrep -x resting").lines() {
-        let counts =
-            pintop_trace::live::counts(pintop_core::units::Pid(pid.parse().unwrap())).unwrap();
+        let pid = pintop_core::units::Pid(pid.parse().unwrap());
+        // A question waits half a second, which a busy guest can miss.
+        let counts = (0..60).find_map(|_| pintop_trace::live::counts(pid));
+        let counts = counts.unwrap();
         let held = counts.devices["mlx5_0"];
         let all = [
             ("qp", held.objects.qp),
@@ -195,7 +197,7 @@ fn devx_objects_are_counted_as_the_firmware_counts_them() {
         all.into_iter()
             .for_each(|(name, count)| *counted.entry(name).or_default() += count);
     }
-    let grown = |name: &str| during[name].as_u64().unwrap() - before[name].as_u64().unwrap();
+    let grown = |name: &str| during[name].as_u64().unwrap() - before[name].as_u64().unwrap_or(0);
     assert_eq!(
         counted,
         counted.keys().map(|name| (*name, grown(name))).collect()

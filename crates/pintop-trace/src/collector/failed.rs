@@ -69,7 +69,7 @@ impl Collector {
 
         // Ranks that fail together share one reading, which has all that the others hold by now.
         if self.reading.taken < since {
-            self.catch_up(now);
+            self.catch_up(pid, now);
             self.node = Root::live().node();
             self.reading
                 .renew(&self.devices, self.processes.values(), &self.node, true);

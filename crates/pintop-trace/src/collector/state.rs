@@ -110,9 +110,10 @@ impl Collector {
         of_rank.map(|process| process.pid).collect()
     }
 
-    /// Brings every ledger up to date, as far as that needs nothing else of the collector.
-    pub fn catch_up(&mut self, now: f64) {
-        for process in self.processes.values_mut() {
+    /// Brings the other processes' ledgers up to date, as far as that needs nothing else of the
+    /// collector. The ledger of `failed` stays as it was at its failed call.
+    pub fn catch_up(&mut self, failed: Pid, now: f64) {
+        for process in self.processes.values_mut().filter(|it| it.pid != failed) {
             process.drain(&mut self.devices, &mut self.binaries, now);
         }
     }
