@@ -220,3 +220,16 @@ fn a_device_file_that_may_not_be_opened_is_among_the_causes_of_its_line() {
     let job = "chmod 600 /dev/infiniband/uverbs*; as ib_write_bw; chmod 666 /dev/infiniband/uverbs*; false";
     suspects("device-access", job);
 }
+
+#[test]
+fn pintops_own_verdict_in_a_jobs_log_is_used() {
+    let job = "in_cgroup rdma.max 'rxe0 hca_object=20'; mkdir -m 777 records; as pintop run --out records -- refused regions";
+    let answer = names("rdma-cgroup", job);
+    assert_eq!(answer["findings"][0]["confidence"], "confirmed");
+    assert!(
+        answer["next"][0]
+            .as_str()
+            .unwrap()
+            .starts_with("pintop report ")
+    );
+}

@@ -19,7 +19,7 @@ use anyhow::{Context, Result, ensure};
 use pintop_core::{evidence::Site, units::Pid};
 use pintop_node::{
     Root,
-    regions::{self, Inventory, Method},
+    regions::{self, Method},
 };
 use ratatui::{
     DefaultTerminal,

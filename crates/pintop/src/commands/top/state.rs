@@ -20,7 +20,7 @@ use crate::survey::{JobId, JobUse, ProcessUse, Survey};
 
 pub enum Scan {
     Progress(f64),
-    Done(Box<Result<Inventory, regions::Error>>),
+    Done(Box<Result<Inventory, pintop_node::regions::Error>>),
 }
 
 use crate::{
