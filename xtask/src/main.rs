@@ -31,9 +31,9 @@ enum Task {
     Lint,
     /// Runs jobs in the lab, and tests their pages in Chromium; screenshots land in target/lab-out
     Browser,
-    /// Runs the lab's tests whose names contain FILTER, and shows all their output
+    /// Runs the lab's tests whose names contain FILTER, and shows all their output; or all of them
     LabTest {
-        filter: String,
+        filter: Option<String>,
         #[command(flatten)]
         machine: vm::Machine,
     },
@@ -90,7 +90,14 @@ fn main() -> Result<ExitCode> {
         Task::DistTest => installed::packages(sh)?,
         Task::Lint => suite::lint(sh)?,
         Task::Browser => browser::by_itself(sh)?,
-        Task::LabTest { filter, machine } => suite::some(sh, &filter, &machine)?,
+        Task::LabTest { filter: None, .. } => {
+            setup::for_tests(sh)?;
+            suite::in_the_lab(sh, &stage::build(sh, "lab")?)?;
+        }
+        Task::LabTest {
+            filter: Some(filter),
+            machine,
+        } => suite::some(sh, &filter, &machine)?,
         Task::Lab {
             command,
             no_build,

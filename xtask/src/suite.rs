@@ -77,7 +77,7 @@ pub fn by_module(names: &[String]) -> Vec<Vec<&str>> {
 }
 
 /// Boots a guest for each module of tests, and two on the older kernel.
-fn in_the_lab(sh: &Shell, stage: &Path) -> Result<()> {
+pub fn in_the_lab(sh: &Shell, stage: &Path) -> Result<()> {
     let (mut names, slow) = (listed(sh, stage, false)?, listed(sh, stage, true)?);
     names.retain(|name| !slow.contains(name));
     let mut modules = by_module(&names);

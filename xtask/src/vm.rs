@@ -36,6 +36,7 @@ pub fn is_timed(test: &str) -> bool {
         "containers::",
         "mlx4::",
         "mlx5::",
+        "own_line::",
         "remedies::",
         "faults::",
         "fit::",
