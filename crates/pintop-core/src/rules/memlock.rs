@@ -324,6 +324,16 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
             )
         });
         remedies.extend(raise.filter(|raise| may_be_enough(raise, evidence)));
+        // A log shows the soft limit at most. A container engine sets both limits alike.
+        let only_soft_is_known = process
+            .memlock
+            .is_some_and(|limit| limit.hard.is_none() && limit.soft.finite().is_some());
+        if only_soft_is_known && process.platform.isolating_container().is_none() {
+            remedies.push(Remedy::user(
+                Action::Raise(Inherited::Memlock, RaisedIn::Shell(None)),
+                "where each rank starts; works only if the hard limit allows it",
+            ));
+        }
         if hard != Some(Cap::Unlimited) {
             remedies.extend(places::lift_hard_limit(
                 Inherited::Memlock,

@@ -13,7 +13,8 @@ fn in_setting(seen: Seen, setting: &str) -> Seen {
 }
 
 fn over_memlock() -> Seen {
-    region(MIB, "ENOMEM", "mlx5_0").pinned(measured(0), 64 * KIB)
+    let seen = region(MIB, "ENOMEM", "mlx5_0").pinned(measured(0), 64 * KIB);
+    seen.with("process.memlock.hard", json!({"limit": measured(64 * KIB)}))
 }
 
 #[test]
@@ -62,4 +63,6 @@ fn a_hard_limit_that_cannot_be_enough_is_not_offered() {
             .any(|line| line.starts_with("ulimit"))
     };
     assert!(offers_ulimit(GIB) && !offers_ulimit(512 * KIB));
+    let unknown = over_memlock().with("process.memlock.hard", json!(null));
+    assert_eq!(unknown.advice(Memlock)[0], "ulimit -l unlimited");
 }

@@ -44,7 +44,7 @@ pub fn diagnosis(diagnosis: &Diagnosis) -> String {
         if is_for_an_admin && !possible && finding.severity == Severity::Error {
             block += &line(
                 "you can",
-                "only ask an admin: no setting of yours would be enough",
+                "only ask an admin: pintop knows no setting of yours that would be enough",
             );
         }
         let shown = if possible && index > 0 { 1 } else { usize::MAX };
