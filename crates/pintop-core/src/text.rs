@@ -23,11 +23,12 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 /// Quotes a word for a command that the user will paste into a shell.
 pub fn shell_word(word: &str) -> Cow<'_, str> {
     let quoter = shlex::Quoter::new().allow_nul(true);
+    let quote = |text| quoter.quote(text).unwrap_or_default();
     // A comma needs no quotes, and lists such as `dc,sm,self` read better without.
-    let parts = word
-        .split(',')
-        .map(|part| quoter.quote(part).unwrap_or_default());
-    parts.collect::<Vec<_>>().join(",").into()
+    match word.split(',').all(|part| quote(part) == part) {
+        true => word.into(),
+        false => quote(word),
+    }
 }
 
 /// `0-3,7`, with numbers padded to `width`; at most `most` runs, then an ellipsis.
@@ -93,7 +94,7 @@ mod tests {
         for word in ["a; rm 'x'", "{a,b}", "", "dc,,$(id)"] {
             assert_eq!(shlex::split(&shell_word(word)).unwrap(), [word]);
         }
-        assert_eq!(shell_word("{a,b}"), "'{a','b}'");
+        assert_eq!(shell_word("{a,b}"), "'{a,b}'");
     }
 
     #[test]

@@ -18,10 +18,16 @@ pub static MESSAGES: &[Message] = &[
     sign("couldn't open config directory", Suggests, Provider, "libibverbs found no list of providers")
         .after(r"libibverbs: Warning: ")
         .advisory(),
+    sign("couldn't load driver", Suggests, Provider, "the provider library of ConnectX or EFA adapters is missing")
+        .after(r"libibverbs: Warning: ")
+        .then(r" '\S*(?:mlx5|efa)")
+        .advisory(),
     sign("couldn't load driver", Allows, Provider, "a provider library is missing, which matters only if the adapter needs it")
         .after(r"libibverbs: Warning: ")
         .holds(Holds::WhereRdmaIsNeeded)
         .advisory(),
+    sign("adding custom device \"/dev/infiniband", Suggests, NoDevice, "the host lacks the device file that the container was to get"),
+    sign("Insufficient rdma/", Suggests, NoDevice, "no node has the RDMA device that the pod asks for free"),
     sign("IBVERBS_PRIVATE_", Suggests, Provider, "libibverbs and a provider come from two builds of rdma-core")
         .then(r"\d+' not found")
         .advisory(),
