@@ -176,6 +176,8 @@ fn a_process_that_escapes_the_tracer_is_sampled_and_said_to_be() {
 #[test]
 fn devx_objects_are_counted_as_the_firmware_counts_them() {
     let lab = randomised(Scratch::on("mlx5"));
+    // The kernel makes a queue of its own at the first registration.
+    lab.ok("exhaust regions 1");
     let before = lab.firmware("held")["mlx5_0"].clone();
     lab.ok("(as mpirun -n 2 pintop run --out out -- resting) >log 2>&1 & await 'test -e resting.0 -a -e resting.1'");
     let during = lab.firmware("held")["mlx5_0"].clone();
