@@ -88,7 +88,8 @@ impl Context<'_> {
     pub fn did_not_happen(&self) -> bool {
         static FOLLOWING: LazyLock<Regex> = LazyLock::new(|| {
             let counter = r"\w*(?: count| events?| errors?)?\x22? ?[=:] ?(?:0|false|no|none)(?: ?$|[,;)]| \w+[=:])";
-            let test = r".{0,80}(?:\.\.\. ?ok|\bpassed(?: \[ *\d+%\])?|\(expected\)|as expected\.?) ?$";
+            let test =
+                r".{0,80}(?:\.\.\. ?ok|\bpassed(?: \[ *\d+%\])?|\(expected\)|as expected\.?) ?$";
             let explained = r"[^\x22]{0,40}\x22 (?:usually|often|means|is|are|errors?|messages?|can|may|happens|occurs)\b";
             regex(&format!("^(?:{counter}|{test}|{explained})"))
         });

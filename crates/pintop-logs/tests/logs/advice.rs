@@ -156,7 +156,9 @@ fn each_librarys_completion_gives_its_status_and_the_vendors_code() {
 fn a_bound_that_is_lower_already_is_not_raised() {
     let failure = "n1:5:9 [0] misc/ibvwrap.cc:262 NCCL WARN Call to ibv_reg_mr failed with error Cannot allocate memory\n";
     let advises = |channels: u32| {
-        let log = format!("n1:5:5 [0] NCCL INFO NCCL_MAX_NCHANNELS set by environment to {channels}.\n{failure}");
+        let log = format!(
+            "n1:5:5 [0] NCCL INFO NCCL_MAX_NCHANNELS set by environment to {channels}.\n{failure}"
+        );
         let findings = super::explain(log).diagnosis.findings;
         let mut remedies = findings.iter().flat_map(|finding| &finding.remedies);
         remedies.any(|remedy| remedy.action.to_string().contains("NCCL_MAX_NCHANNELS"))

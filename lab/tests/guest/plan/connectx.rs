@@ -123,7 +123,7 @@ fn predicts(lab: &Scratch, mpi: Mpi, settings: &str, ranks: u64) {
     };
     let case = format!("{name} | {shown} | {} | {ranks}", plan["job"]["adapters"]);
     // `plan` takes every buffer to be sent from. openib registers one that is only received into
-    // with one adapter, not with all.
+    // with the adapters that happen to carry a part of its message, not always with all.
     let other_adapters = plan["job"]["adapters"].as_u64().unwrap() - 1;
     let spare = ranks * other_adapters * (buffers - 1);
     compare_with_spare_regions(&case, Figures::of(&plan["per_node"]), held.figures, spare);

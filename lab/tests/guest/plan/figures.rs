@@ -47,7 +47,7 @@ pub fn compare(case: &str, planned: Figures, measured: Figures) {
     compare_with_spare_regions(case, planned, measured, 0);
 }
 
-/// The same, where `plan` must count exactly so many regions more than the job holds.
+/// The same, where `plan` may count up to so many regions more than the job holds.
 pub fn compare_with_spare_regions(case: &str, planned: Figures, measured: Figures, spare: u64) {
     // Not `println!`, which the test harness would swallow.
     let line = format!("\n| {case} | {planned} | {measured} |\n");
@@ -55,7 +55,7 @@ pub fn compare_with_spare_regions(case: &str, planned: Figures, measured: Figure
     assert_eq!(
         Figures {
             bytes: measured.bytes,
-            regions: planned.regions - spare,
+            regions: (measured.regions).clamp(planned.regions - spare, planned.regions),
             ..planned
         },
         measured,
