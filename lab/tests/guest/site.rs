@@ -70,7 +70,7 @@ fn an_unchanged_batch_script_is_diagnosed_in_its_output_and_later_by_its_id() {
     // Under `pintop run`, with no witness, a signal to the step still reaches each rank once.
     let others = "srun exhaust regions 3; PINTOP=off srun exhaust regions 5
         srun -N1 pintop run --out mine -- signals >heard 2>/dev/null &
-        until test $(wc -l <heard) = 2; do sleep .2; done; step=$(squeue -hs -o %i | grep -v batch)
+        until test $(wc -l <heard) = 2; do sleep .2; done; step=$(squeue -hs -o '%i %j' | awk '$2 == \"pintop\" { print $1 }')
         scancel -s USR1 $step; until grep -qx 10 heard; do sleep .2; done
         scancel -s USR2 $step; until grep -qx 12 heard; do sleep .2; done
         pgrep signal-witness; scancel -s TERM $step; wait 2>/dev/null";
