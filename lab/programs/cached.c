@@ -23,6 +23,9 @@ int main(int argc, char **argv) {
   MUST(ucp_init(&params, NULL, &context) == UCS_OK);
   int file = memfd_create("buffers", 0);
   MUST(ftruncate(file, FILE_BYTES) == 0);
+  /* The driver takes fewer entries for pages that are neighbours in RAM, so keep neighbours in the file apart. */
+  for (int odd = 0; odd < 2; odd++)
+    for (off_t at = odd * GAP; at < FILE_BYTES; at += 2 * GAP) MUST(pwrite(file, "", 1, at) == 1);
   char *mapping = NULL;
   for (long i = 0; i < count; i++) {
     if (i % per_mapping == 0) mapping = mmap(NULL, FILE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, file, 0);

@@ -12,7 +12,7 @@ use crate::{
 
 pub static RULE: Rule = Rule {
     resource: "",
-    claim: Some(Claim::hedged("the link of {subject} is down", "the link of {subject} may be down")),
+    claim: Some(Claim::hedged("the link of {subject} went down, or never came up", "the link of {subject} may be down")),
     scope: Scope::Device,
     held: Held::Nothing,
     manual: "\

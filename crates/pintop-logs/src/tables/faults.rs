@@ -26,7 +26,8 @@ pub static MESSAGES: &[Message] = &[
         .after(r"libibverbs: Warning: ")
         .holds(Holds::WhereRdmaIsNeeded)
         .advisory(),
-    sign("adding custom device \"/dev/infiniband", Suggests, NoDevice, "the host lacks the device file that the container was to get"),
+    sign("error gathering device information", Suggests, NoDevice, "the host lacks the device file that the container was to get")
+        .then(r".{0,40}/dev/infiniband"),
     sign("Insufficient rdma/", Suggests, NoDevice, "no node has the RDMA device that the pod asks for free"),
     sign("IBVERBS_PRIVATE_", Suggests, Provider, "libibverbs and a provider come from two builds of rdma-core")
         .then(r"\d+' not found")

@@ -121,11 +121,3 @@ fn an_rdma_failure_that_no_table_knows_is_quoted() {
         assert_eq!(answer.verdict, Some(Verdict::UnknownFailure));
     }
 }
-
-#[test]
-fn a_port_that_went_down_in_a_job_that_went_on_is_only_a_warning() {
-    let event =
-        "gpu4:100:200 [1] transport/net_ib.cc:100 NCCL WARN NET/IB : mlx5_3:1 Got async event";
-    let log = format!("{event} : port error\n{event} : port active\nTraining completed.\n");
-    assert!(!super::explain(log).has_error());
-}

@@ -66,7 +66,7 @@ pub static MESSAGES: &[Message] = &[
         .then(r"(?: \[\d+\]\S+)*(?:/IB(?: \[\d+\]\S+)*/RoCE|/RoCE(?: \[\d+\]\S+)*/IB)")
         .even_in_debugging()
         .holds(Holds::Beside(&[CallKind::Connection, CallKind::Transfer])),
-    sign(EVENT, Suggests, LinkDown, "a port went down").then(r" ?: port error").advisory(),
+    sign(EVENT, Suggests, LinkDown, "a port went down").then(r" ?: port error"),
     noise(EVENT, "a port came up, or its addresses changed").then(r" ?: (?:port active|client rereg|GID table|P_?Key|LID change|SM change)"),
     dead_firmware(EVENT).then(r"[^\[]{0,30}(?:local catastrophic|device fatal)"),
     fault(EVENT, "the adapter reported a fault of a queue or of the device"),

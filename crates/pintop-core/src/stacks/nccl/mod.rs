@@ -27,8 +27,13 @@ pub static LIBRARY: Library = Library {
     usual_versions: &[],
     without_cache_bound: |_, _, evidence| {
         let now = evidence.process.settings.get("NCCL_MAX_NCHANNELS");
-        let is_lower = now.and_then(|it| it.parse::<u32>().ok()).is_none_or(|now| now > 4);
-        let fewer = export("NCCL_MAX_NCHANNELS=4", "fewer connections and buffers; less bandwidth");
+        let is_lower = now
+            .and_then(|it| it.parse::<u32>().ok())
+            .is_none_or(|now| now > 4);
+        let fewer = export(
+            "NCCL_MAX_NCHANNELS=4",
+            "fewer connections and buffers; less bandwidth",
+        );
         is_lower.then_some(fewer).into_iter().collect()
     },
     remedies: |cause, version, evidence| match cause {
