@@ -68,12 +68,14 @@ fn an_unchanged_batch_script_is_diagnosed_in_its_output_and_later_by_its_id() {
     );
 
     // Under `pintop run`, with no witness, a signal to the step still reaches each rank once.
+    // scancel complains of a step that is on only one of the job's nodes, but signals it.
     let others = "srun exhaust regions 3; PINTOP=off srun exhaust regions 5
         srun -N1 pintop run --out mine -- signals >heard 2>/dev/null &
         until test $(wc -l <heard) = 2; do sleep .2; done; step=$(squeue -hs -o '%i %j' | awk '$2 == \"pintop\" { print $1 }')
-        scancel -s USR1 $step; until grep -qx 10 heard; do sleep .2; done
-        scancel -s USR2 $step; until grep -qx 12 heard; do sleep .2; done
-        pgrep signal-witness; scancel -s TERM $step; wait 2>/dev/null";
+        send() { scancel -s $1 $step 2>/dev/null; }
+        send USR1; until grep -qx 10 heard; do sleep .2; done
+        send USR2; until grep -qx 12 heard; do sleep .2; done
+        pgrep signal-witness; send TERM; wait 2>/dev/null";
     let (id, output) = submit(&lab, "", others);
     assert_eq!(
         output
