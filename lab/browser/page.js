@@ -39,13 +39,13 @@ export function generated(nodes, each) {
 }
 
 /**
- * The record of a command that uses no RDMA, and the same cut off after its first line.
+ * The record of a command that uses no RDMA, and the same cut off after its two headers.
  * @returns {[string, string]}
  */
 export function barren() {
   const [whole, cut] = [join(scratch, "whole"), join(scratch, "cut.pintop")];
   execFileSync("pintop", ["run", "--out", whole, "--", "true"], { stdio: "ignore" });
-  writeFileSync(cut, readFileSync(join(whole, readdirSync(whole)[0]), "utf8").split("\n")[0]);
+  writeFileSync(cut, readFileSync(join(whole, readdirSync(whole)[0]), "utf8").split("\n", 2).join("\n"));
   return [whole, cut];
 }
 
