@@ -35,7 +35,7 @@ pub fn path(relative: &str) -> PathBuf {
         .join(relative)
 }
 
-fn pintop(arguments: &str) -> Output {
+pub fn pintop(arguments: &str) -> Output {
     Command::new(env!("CARGO_BIN_EXE_pintop"))
         .args(shlex::split(arguments).expect("balanced quotes"))
         .current_dir(path("inputs"))

@@ -6,6 +6,7 @@
 #[macro_use]
 mod harness;
 mod live;
+mod one_judge;
 #[path = "../../../pintop-node/tests/common/proc_files.rs"]
 mod proc_files;
 
