@@ -134,3 +134,26 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_connection_that_the_peer_declines_is_no_failure_and_one_that_nobody_takes_is() {
+    let rejected = |status: i32| {
+        // GET_EVENT, whose response at address 17 is the event RDMA_CM_EVENT_REJECTED.
+        let command = u32::from(pintop_abi::uverbs::CM_CMD_GET_EVENT).to_ne_bytes();
+        let memory = [
+            command.as_slice(),
+            &8u16.to_ne_bytes(),
+            &20u16.to_ne_bytes(),
+            &17u64.to_ne_bytes(),
+            &[0; 12],
+            &8u32.to_ne_bytes(),
+            &status.to_ne_bytes(),
+        ];
+        decode::cm_write(&Bytes(memory.concat()), 1, 16, 0).map(|action| action.errno)
+    };
+    let (by_the_program, on_iwarp, no_listener) = (28, -111, 8);
+    assert_eq!(
+        [by_the_program, on_iwarp, no_listener].map(rejected),
+        [None, None, Some(111)]
+    );
+}

@@ -1,15 +1,111 @@
-//! Programs that are not ours, on a ConnectX-5.
+//! Real libraries on a ConnectX-5 whose firmware runs out.
 
 use pintop_core::units::Pid;
-use pintop_lab::Scratch;
+use pintop_lab::{
+    Scratch,
+    advice::{Diagnosis, Job},
+};
 use pintop_trace::live::{self, DeviceCounts};
 use serde_json::Value;
+
+const OPENIB: [&str; 3] = [
+    "OMPI_MCA_pml=ob1",
+    "OMPI_MCA_btl=openib,self",
+    "OMPI_MCA_btl_openib_allow_ib=1",
+];
+
+#[test]
+fn openib_fills_the_qp_table_at_the_rank_count_that_plan_predicts() {
+    let lab = Scratch::on("mlx5 log_max_qp=6");
+    let settings = OPENIB.join(" --set ");
+    let fits = |ranks: &u32| {
+        let plan =
+            format!("pintop plan --stack openib@4.1 --set {settings} --nodes 1 --ppn {ranks}");
+        let status = lab.run(&plan).status;
+        assert!(status <= 1);
+        status == 0
+    };
+    let too_many = (2..8).find(|ranks| !fits(ranks)).unwrap();
+
+    let site = &format!("export {}", OPENIB.join(" "));
+    let script = |ranks: u32| format!("timeout 200 mpirun -n {ranks} RUN exchange all");
+    let largest = Job {
+        site,
+        script: &script(too_many - 1),
+    };
+    assert_eq!(largest.run(&lab).status, 0);
+    let job = Job {
+        site,
+        script: &script(too_many),
+    };
+    let diagnosis = job.fails_of(&lab, "max-qp", "confirmed");
+    job.finishes_with_each_remedy(&lab, &diagnosis);
+}
 
 /// A ConnectX-5 whose kernel has made the queue that it needs from the first registration on.
 fn warmed_up() -> Scratch {
     let lab = Scratch::on("mlx5");
     lab.ok("exhaust regions 1; firmware reset");
     lab
+}
+
+/// Two ranks over UCX's DEVX transports run into a quota, and each remedy gets them within it.
+fn ucx_runs_out(site: &str, program: &str, cause: &str, confidence: &str) -> Diagnosis {
+    let lab = warmed_up();
+    lab.ok(site);
+    let job = Job {
+        site: "",
+        script: &format!("timeout 200 mpirun -n 2 RUN {program}"),
+    };
+    let diagnosis = job.fails_of(&lab, cause, confidence);
+    job.finishes_with_each_remedy(&lab, &diagnosis);
+    diagnosis
+}
+
+#[test]
+fn ucx_runs_out_of_queue_pairs() {
+    let said = ucx_runs_out("firmware set qp=+10", "exchange all", "max-qp", "confirmed").stderr;
+    assert!(said.contains("Remote I/O error") && said.contains("0x10500"));
+}
+
+#[test]
+fn ucx_runs_out_of_completion_queues() {
+    ucx_runs_out("firmware set cq=+12", "exchange all", "max-cq", "likely");
+}
+
+#[test]
+fn ucx_runs_out_of_memory_keys() {
+    ucx_runs_out(
+        "firmware set mkey=+150",
+        "blocks 300 32",
+        "max-mr",
+        "likely",
+    );
+}
+
+#[test]
+fn ucx_runs_out_of_doorbell_pages() {
+    let lab = warmed_up();
+    lab.ok("firmware set uar=+2");
+    let job = |script| Job { site: "", script };
+    let diagnosis =
+        job("timeout 200 mpirun -n 3 RUN exchange all").fails_of(&lab, "hw-contexts", "confirmed");
+    assert!(diagnosis.stderr.contains("doorbell pages"));
+    assert!(diagnosis.stderr.contains("PF_LOG_BAR_SIZE"));
+    let remedies = diagnosis.remedies("user");
+    assert!(remedies.len() == 1 && remedies[0]["action"] == "run fewer ranks on each node");
+    let fewer = job("timeout 200 mpirun -n 2 RUN exchange all");
+    assert_eq!(fewer.run(&lab).status, 0);
+}
+
+#[test]
+fn ucx_runs_out_of_locked_memory() {
+    let lab = warmed_up();
+    let job = Job {
+        site: "ulimit -Sl 256",
+        script: "timeout 200 mpirun -n 2 RUN exchange all",
+    };
+    job.finishes_with_each_remedy(&lab, &job.fails_of(&lab, "memlock", "confirmed"));
 }
 
 /// While a program rests, the tracer counts just what the firmware has been asked for.

@@ -47,9 +47,12 @@ fn event<M: Memory>(response: &Span<M>) -> Option<Action> {
     const UNREACHABLE: u32 = 7;
     const REJECTED: u32 = 8;
     const ESTABLISHED: u32 = 9;
+    /// The statuses of a peer that answered and declined, on InfiniBand or RoCE and on iWARP.
+    const DECLINED: [i32; 2] = [28, -(ECONNREFUSED as i32)];
     // A negative status is an errno, and a positive one is the transport's own code.
-    let errno = match response.u32(16)? as i32 {
-        status @ -4095..0 => -status as u16,
+    let status = response.u32(16)? as i32;
+    let errno = match status {
+        -4095..0 => -status as u16,
         _ => EHOSTUNREACH,
     };
     let action = match response.u32(12)? {
@@ -59,6 +62,8 @@ fn event<M: Memory>(response: &Span<M>) -> Option<Action> {
         ADDR_ERROR => Action::failure(Call::ResolveAddress, errno),
         ROUTE_ERROR => Action::failure(Call::ResolveRoute, errno),
         CONNECT_ERROR | UNREACHABLE => Action::failure(Call::RdmaConnect, errno),
+        // When two ranks connect to each other at once, their libraries decline one of the two.
+        REJECTED if DECLINED.contains(&status) => return None,
         REJECTED => Action::failure(Call::RdmaConnect, ECONNREFUSED),
         _ => return None,
     };
