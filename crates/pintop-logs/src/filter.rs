@@ -4,25 +4,31 @@
 //! every word that begins like one of them, and took 28 times ripgrep's time on a log that says
 //! `memory` on each line.
 //!
-//! The filter looks at every fourth position only. Wherever a text lies, one of any four successive
-//! 4-byte pieces of it begins at such a position, so four pieces of each text go into a table. The
-//! filter counts which entries raise false alarms, and moves to other pieces of their texts. So it
-//! settles on pieces that this log does not have, where a text is long enough to have any.
+//! Seven bytes of each text are its key. The filter looks at every fourth position only: wherever a
+//! key lies, one of its four 4-byte pieces begins at such a position. A first pass notes the
+//! positions whose piece is in a table, and a second looks the keys around them up in another.
+//! Neither has a branch that a log's words could make hard to predict. After many false alarms the
+//! keys are chosen anew, as the parts of their texts that this log has least of.
 
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
 const PIECE: usize = 4;
-/// The length of four successive pieces.
+/// The length of a key: four successive pieces.
 pub const SHORTEST: usize = 2 * PIECE - 1;
-/// The bytes that are looked up between two branches.
-const BLOCK: usize = 64;
+/// The first pass takes pieces in pairs, and this many bytes at a time. A `u8` numbers the pairs.
+const SPAN: usize = 128 * 2 * PIECE;
 const SLOT_BITS: u32 = 17;
-/// False alarms before the pieces are first chosen anew. The number doubles each time.
+/// False alarms before the keys are first chosen anew. The number doubles each time.
 const FIRST_TUNING: u64 = 200;
+/// The bytes of a log by which they are chosen.
+const SAMPLE: usize = 16 << 10;
 
-/// A piece of a text.
+/// 1 in each slot that is taken.
+type Table = [u8; 1 << SLOT_BITS];
+
+/// Where a key lies in a text.
 #[derive(Clone, Copy)]
 struct Anchor {
     text: usize,
@@ -31,20 +37,38 @@ struct Anchor {
 
 pub struct Filter {
     texts: Vec<&'static [u8]>,
-    is_anchor: Box<[u8; 1 << SLOT_BITS]>,
-    anchors: FxHashMap<usize, Vec<Anchor>>,
-    false_alarms: FxHashMap<usize, u64>,
-    until_tuning: u64,
-    tunings: u32,
+    has_piece: Box<Table>,
+    has_key: Box<Table>,
+    anchors: FxHashMap<u64, Vec<Anchor>>,
+    false_alarms: u64,
+    next_tuning: u64,
 }
 
-fn slot(piece: [u8; PIECE]) -> usize {
+#[inline(always)]
+fn piece_slot(piece: [u8; PIECE]) -> usize {
     let in_lower_case = u32::from_le_bytes(piece) | 0x2020_2020;
     (in_lower_case.wrapping_mul(0x9e37_79b1) >> (32 - SLOT_BITS)) as usize
 }
 
-fn slots(text: &[u8]) -> impl Iterator<Item = usize> {
-    text.array_windows().map(|piece| slot(*piece))
+const IN_LOWER_CASE: u64 = 0x0020_2020_2020_2020;
+
+/// The key that begins at this place, or 0 if the bytes end too soon.
+fn key_at(bytes: &[u8], at: usize) -> u64 {
+    match bytes.get(at..).and_then(<[u8]>::first_chunk) {
+        Some(&[a, b, c, d, e, f, g]) => {
+            u64::from_le_bytes([a, b, c, d, e, f, g, 0]) | IN_LOWER_CASE
+        }
+        None => 0,
+    }
+}
+
+#[inline(always)]
+fn key_slot(key: u64) -> usize {
+    (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOT_BITS)) as usize
+}
+
+fn piece_slots(bytes: &[u8]) -> impl Iterator<Item = usize> {
+    bytes.array_windows().map(|piece| piece_slot(*piece))
 }
 
 impl Filter {
@@ -52,38 +76,42 @@ impl Filter {
     pub fn new(texts: Vec<&'static [u8]>) -> Self {
         let mut filter = Self {
             texts,
-            is_anchor: Box::new([0; 1 << SLOT_BITS]),
+            has_piece: Box::new([0; _]),
+            has_key: Box::new([0; _]),
             anchors: FxHashMap::default(),
-            false_alarms: FxHashMap::default(),
-            until_tuning: 0,
-            tunings: 0,
+            false_alarms: 0,
+            next_tuning: FIRST_TUNING,
         };
-        filter.tune();
+        filter.tune(&[]);
         filter
     }
 
-    fn tune(&mut self) {
-        self.is_anchor.fill(0);
+    fn tune(&mut self, sample: &[u8]) {
+        let mut seen = vec![0u32; 1 << SLOT_BITS];
+        piece_slots(sample).for_each(|slot| seen[slot] += 1);
+        // A key that the log has whole costs far more than a piece.
+        let cost = |key: &[u8]| {
+            let counts = || piece_slots(key).map(|slot| seen[slot]);
+            counts().sum::<u32>() + 32 * counts().min().unwrap_or(0)
+        };
+        self.has_piece.fill(0);
+        self.has_key.fill(0);
         self.anchors.clear();
         for (index, text) in self.texts.iter().enumerate() {
-            let alarms = |slot| self.false_alarms.get(&slot).copied().unwrap_or(0);
-            let cost = |start: &usize| slots(&text[*start..][..SHORTEST]).map(alarms).sum::<u64>();
             // Texts tend to begin with common words, so the last of equals is taken.
-            let start = (0..=text.len() - SHORTEST)
-                .rev()
-                .min_by_key(cost)
-                .unwrap_or(0);
-            for (slot, offset) in slots(&text[start..][..SHORTEST]).zip(start..) {
-                self.is_anchor[slot] = 1;
-                let anchor = Anchor {
-                    text: index,
-                    offset,
-                };
-                self.anchors.entry(slot).or_default().push(anchor);
-            }
+            let keys = text.windows(SHORTEST).enumerate().rev();
+            let Some((offset, bytes)) = keys.min_by_key(|(_, key)| cost(key)) else {
+                continue;
+            };
+            piece_slots(bytes).for_each(|slot| self.has_piece[slot] = 1);
+            let key = key_at(text, offset);
+            self.has_key[key_slot(key)] = 1;
+            let anchor = Anchor {
+                text: index,
+                offset,
+            };
+            self.anchors.entry(key).or_default().push(anchor);
         }
-        self.until_tuning = FIRST_TUNING << self.tunings.min(10);
-        self.tunings += 1;
     }
 
     /// Where the first text in the range that `accept` takes begins. It gets the text's index and
@@ -94,46 +122,101 @@ impl Filter {
         range: Range<usize>,
         mut accept: impl FnMut(usize, usize) -> bool,
     ) -> Option<usize> {
-        // Not in the middle of a search, where a text could move behind the place reached.
-        if self.until_tuning == 0 {
-            self.tune();
-        }
         let searched = &bytes[range.clone()];
-        let mut from = 0;
-        while from < searched.len() {
-            from += self.quiet_length(&searched[from..]);
-            let block = &searched[from..searched.len().min(from + BLOCK)];
-            for (piece, at) in block.as_chunks().0.iter().zip((from..).step_by(PIECE)) {
-                let slot = slot(*piece);
-                if self.is_anchor[slot] == 0 {
-                    continue;
+        // Not in the middle of a search, where a key could move behind the place reached.
+        if self.false_alarms >= self.next_tuning && searched.len() >= SAMPLE {
+            self.tune(&searched[..SAMPLE]);
+            self.next_tuning = 2 * self.false_alarms + FIRST_TUNING;
+        }
+        let mut accept = |text, start| accept(text, range.start + start);
+        let (spans, rest) = searched.as_chunks();
+        let mut pairs = [0; 256];
+        for (number, span) in spans.iter().enumerate() {
+            let count = self.note_pairs(span, &mut pairs);
+            self.false_alarms += u64::from(count);
+            for pair in &pairs[..count.into()] {
+                let place = usize::from(*pair) * 2;
+                let pieces = span.as_chunks().0;
+                let [first, second] = [self.has(pieces[place]), self.has(pieces[place + 1])];
+                let at = number * SPAN + (place + usize::from(1 - first)) * PIECE;
+                let mut found = self.around(searched, at, &mut accept);
+                if first & second != 0 && found.is_none() {
+                    found = self.around(searched, at + PIECE, &mut accept);
                 }
-                let found = self.anchors[&slot].iter().find_map(|anchor| {
-                    let (text, start) = (self.texts[anchor.text], at.checked_sub(anchor.offset)?);
-                    let is_there = searched[start..]
-                        .get(..text.len())?
-                        .eq_ignore_ascii_case(text);
-                    (is_there && accept(anchor.text, range.start + start)).then_some(start)
-                });
                 if let Some(start) = found {
                     return Some(range.start + start);
                 }
-                *self.false_alarms.entry(slot).or_default() += 1;
-                self.until_tuning = self.until_tuning.saturating_sub(1);
             }
-            from += BLOCK;
         }
-        None
+        let places = (searched.len() - rest.len()..).step_by(PIECE);
+        let pieces = places.zip(rest.as_chunks().0);
+        let mut known = pieces.filter(|(_, piece)| self.has(**piece) != 0);
+        known.find_map(|(at, _)| Some(range.start + self.around(searched, at, &mut accept)?))
     }
 
-    /// The length of the whole blocks at the start that have no anchor.
-    fn quiet_length(&self, bytes: &[u8]) -> usize {
-        let is_anchor = &*self.is_anchor;
-        let is_quiet = |block: &&[u8; BLOCK]| {
-            let pieces = block.as_chunks().0.iter();
-            pieces.fold(0, |any, piece| any | is_anchor[slot(*piece)]) == 0
+    /// No longer looks for that text.
+    pub fn forget(&mut self, text: usize) {
+        self.texts[text] = &[];
+        self.next_tuning = self.next_tuning.min(self.false_alarms);
+    }
+
+    #[inline(always)]
+    fn has(&self, piece: [u8; PIECE]) -> u8 {
+        self.has_piece[piece_slot(piece)]
+    }
+
+    /// Fills `pairs` with the numbers of those that have a key's piece, and says how many they are.
+    #[inline(never)]
+    fn note_pairs(&self, span: &[u8; SPAN], pairs: &mut [u8; 256]) -> u8 {
+        let mut count = 0u8;
+        for (number, [first, second]) in span.as_chunks().0.as_chunks().0.iter().enumerate() {
+            pairs[usize::from(count)] = number as u8;
+            count = count.wrapping_add(self.has(*first) | self.has(*second));
+        }
+        count
+    }
+
+    /// The start of an accepted text whose key has the piece at this place.
+    #[inline(always)]
+    fn around(
+        &self,
+        bytes: &[u8],
+        at: usize,
+        accept: &mut impl FnMut(usize, usize) -> bool,
+    ) -> Option<usize> {
+        if !self.may_have_a_key(bytes, at) {
+            return None;
+        }
+        (at.saturating_sub(PIECE - 1)..at + 1).find_map(|it| self.text_at(bytes, it, &mut *accept))
+    }
+
+    /// Looks up the four keys that the piece at this place may be a part of.
+    #[inline(always)]
+    fn may_have_a_key(&self, bytes: &[u8], at: usize) -> bool {
+        let eight = |back| {
+            let bytes = bytes.get(at.checked_sub(back)?..)?.first_chunk()?;
+            Some(u64::from_le_bytes(*bytes))
         };
-        bytes.as_chunks().0.iter().take_while(is_quiet).count() * BLOCK
+        let (Some(early), Some(late)) = (eight(3), eight(1)) else {
+            return true;
+        };
+        let has = |word: u64| self.has_key[key_slot(word & (u64::MAX >> 8) | IN_LOWER_CASE)];
+        has(early) | has(early >> 8) | has(late) | has(late >> 8) != 0
+    }
+
+    /// The start of an accepted text whose key is at this place.
+    fn text_at(
+        &self,
+        bytes: &[u8],
+        at: usize,
+        mut accept: impl FnMut(usize, usize) -> bool,
+    ) -> Option<usize> {
+        let key = Some(key_at(bytes, at)).filter(|key| self.has_key[key_slot(*key)] != 0)?;
+        self.anchors.get(&key)?.iter().find_map(|anchor| {
+            let (text, start) = (self.texts[anchor.text], at.checked_sub(anchor.offset)?);
+            let is_there = bytes[start..].get(..text.len())?.eq_ignore_ascii_case(text);
+            (is_there && !text.is_empty() && accept(anchor.text, start)).then_some(start)
+        })
     }
 }
 
@@ -147,7 +230,7 @@ mod tests {
     fn a_text_is_found_at_every_place_and_in_any_case() {
         let mut filter = Filter::new(TEXTS.to_vec());
         for text in TEXTS {
-            for at in 0..2 * BLOCK {
+            for at in 0..SPAN + 40 {
                 let bytes = [&vec![b'.'; at][..], &text.to_ascii_uppercase()].concat();
                 assert_eq!(filter.find(&bytes, 0..bytes.len(), |_, _| true), Some(at));
                 assert_eq!(filter.find(&bytes, at + 1..bytes.len(), |_, _| true), None);
@@ -161,10 +244,10 @@ mod tests {
         let log = b"step: the memory is 812 MB\n".repeat(1000);
         let mut alarms = || {
             assert_eq!(filter.find(&log, 0..log.len(), |_, _| true), None);
-            filter.false_alarms.values().sum::<u64>()
+            filter.false_alarms
         };
         let so_far: Vec<u64> = (0..8).map(|_| alarms()).collect();
-        assert!(so_far[0] >= 1000 && so_far[6] == so_far[7], "{so_far:?}");
+        assert!(so_far[0] >= 900 && so_far[6] == so_far[7], "{so_far:?}");
         assert_eq!(
             filter.find(TEXTS[0], 0..TEXTS[0].len(), |_, _| true),
             Some(0)

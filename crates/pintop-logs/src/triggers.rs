@@ -3,7 +3,7 @@
 
 use std::{ops::Range, sync::LazyLock};
 
-use memchr::memmem;
+use memchr::memmem::Finder;
 use pintop_core::{
     evidence::Errno,
     stacks::message::{Fact, Role},
@@ -85,15 +85,12 @@ fn matters_anywhere(entry: &Entry) -> bool {
 
 pub struct Triggers {
     filter: Filter,
-    /// Texts of debugging output that have been seen. Once says all.
-    spent: Vec<bool>,
 }
 
 impl Default for Triggers {
     fn default() -> Self {
         Self {
             filter: Filter::new(TEXTS.iter().map(|text| text.bytes).collect()),
-            spent: vec![false; TEXTS.len()],
         }
     }
 }
@@ -102,13 +99,15 @@ impl Triggers {
     /// A place on the first line in the range that may have a message.
     pub fn find(&mut self, bytes: &[u8], range: Range<usize>) -> Option<usize> {
         let mut without_a_failure = 0..0;
-        self.filter.find(bytes, range, |index, at| {
+        // Of a text of debugging output, once says all.
+        let mut spent = None;
+        let found = self.filter.find(bytes, range, |index, at| {
             let Text {
                 bytes: text,
                 trigger,
             } = TEXTS[index];
             let is_ruled_out = matches!(trigger, Trigger::Part) && without_a_failure.contains(&at);
-            if self.spent[index] || is_ruled_out {
+            if is_ruled_out {
                 return false;
             }
             let line = cut_before(bytes, at)..cut_after(bytes, at).max(at + text.len());
@@ -122,11 +121,13 @@ impl Triggers {
                     let (before, following) =
                         (&bytes[line.start..at], &bytes[at + text.len()..line.end]);
                     let passes = may_be(entry, before, following);
-                    self.spent[index] = passes && entry.message.counts_in_debugging;
+                    spent = (passes && entry.message.counts_in_debugging).then_some(index);
                     passes
                 }
             }
-        })
+        });
+        spent.into_iter().for_each(|text| self.filter.forget(text));
+        found
     }
 }
 
@@ -137,12 +138,12 @@ fn is_debugging(line: &[u8]) -> bool {
     });
     /// A longer line may be many messages.
     const ONE_MESSAGE: usize = 600;
-    let has_an_error = || {
-        [&b"CX  ERROR"[..], b"CCL WARN"]
-            .iter()
-            .any(|it| memmem::find(line, it).is_some())
-    };
-    line.len() < ONE_MESSAGE && LEVEL.is_match(line) && !has_an_error()
+    static ERRORS: LazyLock<[Finder; 2]> =
+        LazyLock::new(|| ["CX  ERROR", "CCL WARN"].map(Finder::new));
+    static COMMONEST: LazyLock<Finder> = LazyLock::new(|| Finder::new("CCL INFO"));
+    line.len() < ONE_MESSAGE
+        && (COMMONEST.find(line).is_some() || LEVEL.is_match(line))
+        && ERRORS.iter().all(|error| error.find(line).is_none())
 }
 
 fn may_be_a_failure(line: &[u8]) -> bool {
@@ -169,7 +170,7 @@ fn may_be(entry: &Entry, before: &[u8], following: &[u8]) -> bool {
         text.iter().all(is_plain) && !text.windows(2).any(|pair| pair == b"  ")
     };
     let message = entry.message;
-    if is_debugging(before) && !message.counts_in_debugging {
+    if !message.counts_in_debugging && is_debugging(before) {
         return false;
     }
     let goes_on = message.block || following.len() <= "\n".len();
