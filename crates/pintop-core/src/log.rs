@@ -172,7 +172,7 @@ impl Printed {
 
     pub fn fault(&self) -> Option<&'static str> {
         match self.role() {
-            Role::Fault(what) if !self.is_debugging => Some(what),
+            Role::Fault(what) if !self.is_debugging && !self.first.survived => Some(what),
             _ => None,
         }
     }

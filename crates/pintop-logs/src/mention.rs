@@ -58,6 +58,10 @@ impl Context<'_> {
             let forms = [
                 format!("(?:{}){sentence}", supposing.join("|")),
                 " # .*".into(),
+                // The subject of a commit, and what a language model is asked.
+                format!(r"(?:^|\b[0-9a-f]{{7,40}} |[:\]] )(?:fix|handle|avoid|work around) {sentence}"),
+                r"\b(?:HEAD is now at|commit(?: message)?:?) [0-9a-f]{7,40}\b.*".into(),
+                r"\b(?:prompts?|question|instruction|generated text)(?: ?\d+)?['\x22]?[:=] ?.*".into(),
                 r"\b(?:will|can|may|might|could|would|should) be (?:\w+ )?".into(),
                 r"(?:^|[ (`])(?:[ezf]?grep|rg|awk|sed|echo|printf) (?:-\S+ )*(?:'[^']*|\x22[^\x22]*)?".into(),
                 r"(?:printf|perror|puts|print|\braise \w+|\blog\w*(?:\.\w+)?) ?\((?:\w+, )?f?(?:'[^']*|\x22[^\x22]*)".into(),
@@ -134,6 +138,23 @@ impl Context<'_> {
             )
         });
         GOES_ON.is_match(self.following)
+    }
+
+    /// Whether the line says that the program has caught its own error.
+    pub fn says_it_recovers(&self) -> bool {
+        static RECOVERS: LazyLock<Regex> = LazyLock::new(|| {
+            regex(
+                r"\b(?:retrying|will retry|trying again|skipping|reducing|halving|lowering|recover(?:ed|ing)|handled|ignoring|(?:using|so) (?:the )?defaults?)\b",
+            )
+        });
+        // Only in its own sentence: PyTorch's advice has such words too.
+        let is_a_stop = |byte: &u8| *byte == b'.';
+        let before = self.just_before().rsplit(is_a_stop).next();
+        let following = self.following.split(is_a_stop).next();
+        before
+            .into_iter()
+            .chain(following)
+            .any(|it| RECOVERS.is_match(it))
     }
 
     /// Whether a line with a word of failure clearly reports one of RDMA.

@@ -29,6 +29,8 @@ pub struct Message {
     /// The text names a signal, as healthy programs do when they set handlers. It counts only where
     /// the words around it say that a process got the signal.
     pub is_a_signal: bool,
+    /// A fault of the program or its site, on which tests of limits and of the fabric shed no light.
+    pub is_outside_rdma: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -165,6 +167,10 @@ pub enum Fact {
     Records,
     /// The state of a port, whose number is the `name`.
     PortState,
+    /// A port has come up.
+    PortCameUp,
+    /// The ports that UCX says it could use, as it quotes them.
+    UsablePorts,
     /// How many nodes a communicator spans.
     Nodes,
     /// The nodes are set up for RDMA, or the job spans several.
@@ -185,6 +191,7 @@ pub const fn message(text: &'static str, role: Role) -> Message {
         block: false,
         counts_in_debugging: false,
         is_a_signal: false,
+        is_outside_rdma: false,
     }
 }
 
@@ -312,6 +319,13 @@ impl Message {
     pub const fn even_in_debugging(self) -> Self {
         Self {
             counts_in_debugging: true,
+            ..self
+        }
+    }
+
+    pub const fn outside_rdma(self) -> Self {
+        Self {
+            is_outside_rdma: true,
             ..self
         }
     }

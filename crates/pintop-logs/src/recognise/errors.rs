@@ -257,9 +257,16 @@ impl<'a> Error<'a> {
 
     pub fn tally(&self, place: Place, tally: &mut Tally) {
         let (found, prefix) = (self.found, self.prefix);
-        let goes_on = !self.call.is_empty()
-            && found.text.end_of(found.line) > self.rest.end + 1
-            && found.context(self.from).says_it_goes_on();
+        let goes_on = match found.entry.message.role {
+            Role::Fault(_) => {
+                found.entry.message.is_outside_rdma && found.context(self.from).says_it_recovers()
+            }
+            _ => {
+                !self.call.is_empty()
+                    && found.text.end_of(found.line) > self.rest.end + 1
+                    && found.context(self.from).says_it_goes_on()
+            }
+        };
         let wording = (!self.call.is_empty() && prefix.stack.is_none()).then(|| self.wording());
         let verdict = matches!(found.entry.message.role, Role::Verdict { .. })
             .then(|| (found.group("name"), found.group("value")));

@@ -85,6 +85,10 @@ pub static MESSAGES: &[Message] = &[
     )
     .advisory(),
     sign(NO_SPACE, Suggests, Shm, SHM_FULL).after(r"(?:/dev/shm|</torch_)[^\[]{0,80}").holds(Holds::Alone),
+    sign(NO_SPACE, Suggests, Shm, "Python keeps its semaphores and shared memory in /dev/shm")
+        .after(r"(?:SemLock\(|shm_open\(|shared_memory\.py).*")
+        .holds(Holds::Alone)
+        .block(),
     sign(NO_SPACE, Suggests, Shm, SHM_FULL).then(r"[^\[]{0,12}/dev/shm").holds(Holds::Alone),
     sign("exceeds", Suggests, QueueSize, "the program found its queue larger than the device takes")
         .then(r" (?:[a-z']+ ){0,3}?max_(?:cqe|qp_wr|srq_wr|sge|srq_sge)\b")
@@ -92,11 +96,14 @@ pub static MESSAGES: &[Message] = &[
     fault(
         "CUDA out of memory|HIP out of memory|Cuda failure 'out of memory'|Cuda failure 2 'out of memory'|CUDA error: out of memory|CUDA_ERROR_OUT_OF_MEMORY|cudaErrorMemoryAllocation",
         "the GPU's own memory is full, which has nothing to do with registration",
-    ),
-    fault("an illegal memory access was", "a GPU kernel made an illegal access"),
+    )
+    .outside_rdma(),
+    fault("an illegal memory access was", "a GPU kernel made an illegal access").outside_rdma(),
     // Python's resource tracker raises `KeyError: '/psm_...'` after any crash.
-    fault("KeyError:|IndexError:|NameError:|ModuleNotFoundError:", "the program raised an exception of its own").then(r" (?:[^']|'[^/])"),
-    fault("Disk quota exceeded", "a disk quota is used up"),
+    fault("KeyError:|IndexError:|NameError:|ModuleNotFoundError:", "the program raised an exception of its own")
+        .then(r" (?:[^']|'[^/])")
+        .outside_rdma(),
+    fault("Disk quota exceeded", "a disk quota is used up").outside_rdma(),
     crash("Segmentation fault|SIGSEGV|Floating point exception|Illegal instruction").signal(),
     message("failed|failure", Role::Unknown).then(r"(?: ?$|[:(,.!]| (?:to|with|on|for|in|while|due|because|at)\b| [(\[]| (?-i:[A-Z]))"),
     message("unable to |cannot |could not |couldn't |fatal: |error: |error -|UCX ERROR ", Role::Unknown),

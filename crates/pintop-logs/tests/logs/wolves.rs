@@ -121,3 +121,45 @@ fn an_rdma_failure_that_no_table_knows_is_quoted() {
         assert_eq!(answer.verdict, Some(Verdict::UnknownFailure));
     }
 }
+
+#[test]
+fn a_port_that_came_back_is_a_warning_and_one_that_stayed_down_an_error() {
+    let event = |what| {
+        format!(
+            "gpu4:100:200 [1] net_ib.cc:100 NCCL WARN NET/IB : mlx5_3:1 Got async event : port {what}\n"
+        )
+    };
+    let (down, up) = (event("error"), event("active"));
+    let recovered = explain(format!("{down}{up}step 9\n"));
+    assert!(!recovered.has_error());
+    assert_eq!(recovered.diagnosis.findings[0].cause, Cause::LinkDown);
+    assert!(explain(format!("{down}{up}{down}")).has_error());
+}
+
+#[test]
+fn a_programs_own_fault_is_said_plainly_with_no_tests_of_the_fabric() {
+    for log in [
+        "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2 GiB. Try reducing the batch.",
+        "Traceback (most recent call last):\n  File \"a.py\", line 3, in <module>\n    x[k]\nKeyError: 'lr'",
+    ] {
+        let answer = explain(log);
+        assert!(matches!(answer.verdict, Some(Verdict::Fault(_))), "{log}");
+        assert!(answer.has_error() && answer.next.is_empty(), "{log}");
+    }
+}
+
+#[test]
+fn the_ports_that_ucx_lists_are_the_advice() {
+    let answer = explain(sample("UCX has other devices"));
+    let remedy = &answer.diagnosis.findings[0].remedies[0];
+    assert_eq!(remedy.action.to_string(), "export UCX_NET_DEVICES=mlx5_0:1");
+}
+
+#[test]
+fn a_process_that_two_layers_name_differently_counts_once() {
+    let answer = explain(
+        "libfabric:7001:1700000000::verbs:mr:reg():100<warn> ibv_reg_mr failed: Cannot allocate memory\n\
+         [cn2:07001] ibv_reg_mr failed: Cannot allocate memory\n",
+    );
+    assert_eq!(answer.errors[0].processes, 1);
+}

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt};
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
-use super::signs;
+use super::{ports, signs};
 use crate::{
     evidence::{CallKind, Completion, Errno, Strength},
     log::{Log, Printed, Quote},
@@ -160,8 +160,9 @@ fn row<'a>(printed: &'a Printed, log: &Log) -> Option<Row<'a>> {
     let first = log.first_failure().filter(|first| !first.first.survived);
     let by_itself = first.map_or(Bearing::Cause, |_| Bearing::Other);
     if let Some(meaning) = printed.meaning() {
-        let is_an_error =
-            !meaning.advisory && signs::strength(meaning, printed, log) >= Some(Strength::Suggests);
+        let is_an_error = !meaning.advisory
+            && !ports::came_back(meaning, printed, log)
+            && signs::strength(meaning, printed, log) >= Some(Strength::Suggests);
         return with(Bearing::Cause, ErrorKind::Described(meaning.clause))
             .filter(|_| is_an_error && first.is_none());
     }
@@ -204,9 +205,14 @@ fn fold(
     let speakers = || members.iter().flat_map(|printed| &printed.speakers);
     let hosts: BTreeSet<String> = speakers().filter_map(|it| it.host.clone()).collect();
     let ranks: BTreeSet<u32> = speakers().filter_map(|it| it.rank).collect();
-    let pids: BTreeSet<_> = speakers()
+    let mut pids: BTreeSet<_> = speakers()
         .filter_map(|it| Some((&it.host, it.pid?)))
         .collect();
+    // One process may name its host in one library's prefix, and not in another's.
+    let with_a_host = pids.iter().filter(|(host, _)| host.is_some());
+    for pid in with_a_host.map(|(_, pid)| *pid).collect::<Vec<_>>() {
+        pids.remove(&(&None, pid));
+    }
     let most = |of: fn(&Printed) -> u64| members.iter().map(|it| of(it)).max().unwrap_or(0);
     // "N more" are beside the one whose message was printed, whether or not that is in the log.
     let more = members

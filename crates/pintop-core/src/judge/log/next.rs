@@ -44,9 +44,12 @@ pub fn steps(verdict: Option<&Verdict>, evidence: &Evidence, log: &Log) -> Vec<S
         let command = format!("pintop report {}", shell_word(&stated.first.value));
         step(command, "the job's records, which tell more than its log")
     });
+    let mut faults = log.messages.iter().filter(|it| it.fault().is_some());
+    let is_outside_rdma = faults.all(|it| it.message.is_outside_rdma);
     let steps = match verdict {
         _ if records.is_some() => return records.into_iter().collect(),
         None | Some(Verdict::NotALimit(..)) => return Vec::new(),
+        Some(Verdict::Fault(_)) if is_outside_rdma => return Vec::new(),
         Some(Verdict::SeveralCauses(causes)) => return vec![deciding(causes, evidence)],
         Some(Verdict::FitsBest {
             cause: Cause::MaxQp,

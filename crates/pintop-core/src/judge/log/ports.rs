@@ -1,10 +1,11 @@
-//! What pasted port states say. Most nodes have a dead port that no job uses.
+//! What a log says of ports. Most nodes have a dead port that no job uses.
 
 use crate::{
     cause::Cause,
     evidence::{Sign, Strength},
     log::{Log, Printed},
-    stacks::message::Fact,
+    remedy::{Action, Remedy},
+    stacks::message::{Fact, Meaning},
 };
 
 fn is_active(state: &Printed) -> bool {
@@ -53,4 +54,22 @@ pub fn sign(log: &Log) -> Option<Sign> {
         quote: Some(log.quote(state).to_string()),
         advisory: failure.is_none() || is_of_another_kind,
     })
+}
+
+/// Whether the message tells of a port that went down, and ports came up as often after it.
+pub fn came_back(meaning: Meaning, down: &Printed, log: &Log) -> bool {
+    meaning.cause == Cause::LinkDown
+        && (log.stating(Fact::PortCameUp)).any(|up| up.count >= down.count && up.last > down.last)
+}
+
+/// UCX lists the ports that it has when it lacks the one that the job names.
+pub fn offered_by_ucx(log: &Log) -> Option<Remedy> {
+    let mut lists = log.stating(Fact::UsablePorts);
+    // Nodes that differ need different settings.
+    let list = lists.next().filter(|_| lists.next().is_none())?;
+    let entries = list.first.value.split(", ");
+    let ports = entries.filter_map(|it| it.strip_prefix('\'')?.strip_suffix("'(ib)"));
+    let ports = ports.collect::<Vec<_>>().join(",");
+    let cost = "the ports that UCX found; other nodes may name theirs differently";
+    (!ports.is_empty()).then(|| Remedy::user(Action::set_one("UCX_NET_DEVICES", ports), cost))
 }

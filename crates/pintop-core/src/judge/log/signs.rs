@@ -27,6 +27,7 @@ pub fn weighed(log: &Log) -> Evidence {
         add(
             Meaning {
                 strength,
+                advisory: meaning.advisory || ports::came_back(meaning, printed, log),
                 ..meaning
             },
             printed,
@@ -35,6 +36,8 @@ pub fn weighed(log: &Log) -> Evidence {
         );
     }
     evidence.signs.extend(ports::sign(log));
+    let offered = ports::offered_by_ucx(log).map(|remedy| (Cause::NoDevice, remedy));
+    evidence.modelled.remedies.extend(offered);
     let of_peers = of_lost_peers(&evidence.signs, log);
     evidence.signs.extend(of_peers);
     drop_needless(&mut evidence.signs);

@@ -44,6 +44,14 @@ pub static MESSAGES: &[Message] = &[
         "NCCL found no IP interface, or none that NCCL_SOCKET_IFNAME names",
     ),
     sign("is neither AF_INET(", Suggests, Bootstrap, "NCCL has no address to use, as when the interface that it was given is missing"),
+    sign(
+        "Bootstrap : Using docker|Bootstrap: Using docker|Bootstrap : Using virbr|Bootstrap: Using virbr|Bootstrap : Using br-|Bootstrap: Using br-",
+        Suggests,
+        Bootstrap,
+        "NCCL picked a bridge, which other nodes cannot reach",
+    )
+    .even_in_debugging()
+    .holds(Holds::Beside(&[CallKind::Socket])),
     fails(NO_OPEN, "ibv_open_device"),
     sign(NO_OPEN, Suggests, DeviceAccess, "the kernel lists the device, and NCCL could not open it").holds(Holds::WithErrno(REFUSALS)),
     sign("Failed to open libibverbs.so", Suggests, Provider, "NCCL could not load libibverbs")
@@ -67,9 +75,10 @@ pub static MESSAGES: &[Message] = &[
         .even_in_debugging()
         .holds(Holds::Beside(&[CallKind::Connection, CallKind::Transfer])),
     sign(EVENT, Suggests, LinkDown, "a port went down").then(r" ?: port error"),
+    mention(EVENT, Fact::PortCameUp).then(r" ?: port active"),
     noise(EVENT, "a port came up, or its addresses changed").then(r" ?: (?:port active|client rereg|GID table|P_?Key|LID change|SM change)"),
     dead_firmware(EVENT).then(r"[^\[]{0,30}(?:local catastrophic|device fatal)"),
-    fault(EVENT, "the adapter reported a fault of a queue or of the device"),
+    fault(EVENT, "the adapter reported a fault of a queue or of the device").then(r"(?:$|[^ :]| ?:? ?(?:[^p: ]|p[^o]))"),
     sign(SYSTEM_ERROR, Hints, Shm, "NCCL gives this for any system call that fails")
         .or(&[Memlock, Bootstrap])
         .holds(Holds::Alone),

@@ -121,6 +121,7 @@ pub static MESSAGES: &[Message] = &[
         Fact::Memlock(1024, Some(ReadFrom::Rank)),
         r" \(ulimit -l\) to .unlimited. \(current: (?<value>\d+) kb",
     ),
+    fact("please use one or more of:", Fact::UsablePorts, r" (?<value>(?:'[^ ]*'\(\w+\)(?:, )?)+)"),
     mention("Please set max lock", Fact::MemlockIsFinite),
     fact(
         "max open files limit (ulimit -n)",
