@@ -56,7 +56,7 @@ test("a failed job's page says what --json says", () =>
     const rows = await cells(page, "#ranks tbody tr");
     assert.equal(rows.length, json.processes.length);
     for (const process of json.processes) {
-      const [, host, , pinned, mrs, qps, cqs, nearest] = rows.find((row) => row[0] === `rank ${process.rank}`);
+      const [, host, , pinned, mrs, qps, cqs, , nearest] = rows.find((row) => row[0] === `rank ${process.rank}`);
       assertSize(pinned, process.peak_pinned_bytes);
       assert.deepEqual([host, ...[mrs, qps, cqs].map(figure)], [process.host, process.peak_mr_count, process.peak_qp_count, process.peak_cq_count]);
       assert.ok(nearest.startsWith(process.nearest_limit));
@@ -128,6 +128,25 @@ test("a job that was warned before it died has the warning marked before the fai
     assert.match(await page.locator("text.warned").textContent(), /^warned at \d/);
     const [warned, failed] = await Promise.all(["warned", "mishap"].map((kind) => page.getAttribute(`line.${kind}`, "x1").then(Number)));
     assert.ok(warned < failed);
+  }));
+
+test("a slow job's page shows the time that registering took, by rank and by call site", () =>
+  open(fromLab("slow"), {}, async (page, json) => {
+    await screenshot(page, "slow");
+    const assertTime = (/** @type {string} */ text, /** @type {number} */ seconds) => {
+      const [shown, step] = text.includes(" ms") ? [figure(text) / 1000, 0.0001] : [figure(text), seconds < 10 ? 0.1 : 1];
+      assert.ok(seconds > 0 && Math.abs(shown - seconds) <= step, `${text} for ${seconds} s`);
+    };
+    await page.click("#metric-Registering");
+    const rows = await cells(page, "#ranks tbody tr");
+    const slowestFirst = [...json.processes].sort((a, b) => b.registration_seconds - a.registration_seconds);
+    assert.deepEqual(rows.map((row) => row[0]), slowestFirst.map((process) => `rank ${process.rank}`));
+    rows.forEach((row, place) => assertTime(row[7], slowestFirst[place].registration_seconds));
+
+    assert.equal(await page.getAttribute("#weight-Time", "aria-pressed"), "true");
+    assertTime(await page.locator("#flame small").first().innerText(), sum(regionSites(json).map((site) => site.seconds)));
+    const own = await page.locator('#flame .own[title^="main (rounds.c:"]').first().getAttribute("title");
+    assert.ok(figure(own.split(" (").at(-1)) > 25, own);
   }));
 
 test("the verdict needs no script", () =>

@@ -49,6 +49,18 @@ fn a_job_that_is_heading_for_a_limit_and_then_dies_of_it_gets_a_page_each_time()
 }
 
 #[test]
+fn a_job_whose_cache_is_too_small_is_told_where_the_time_goes() {
+    let lab = Scratch::on("mlx5");
+    lab.ok("export UCX_IB_RCACHE_MAX_REGIONS=4; as mpirun -n 2 pintop run --out slow -- rounds 8 30 4096");
+    assert_eq!(
+        keep(&lab, "slow")["findings"][0]["cause"],
+        "re-registration"
+    );
+    let text = lab.ok("pintop report slow");
+    assert!(text.contains("the costliest call site is main (rounds.c:"));
+}
+
+#[test]
 fn hostile_names_of_commands_hosts_jobs_and_functions_stay_text() {
     let lab = Scratch::new();
     std::fs::write(lab.path("name"), HOSTILE).unwrap();

@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use pintop_core::{
-    Cause, evidence::Site, figure::Gauge, judge::job::Event, rules::Scope, units::Bytes,
-};
+use pintop_core::{Cause, figure::Gauge, judge::job::Event, rules::Scope, units::Bytes};
 
 use super::{
     holdings::SharedSite,
@@ -17,7 +15,7 @@ use crate::rank::{Header, ProcessRecord, Series, SizeClass};
 pub struct Detail {
     pub nodes: BTreeMap<String, NodeDetail>,
     /// Every call site, with the sums of its processes' peaks.
-    pub sites: Vec<Site>,
+    pub sites: Vec<SharedSite>,
 }
 
 #[derive(Debug, Default)]
@@ -58,6 +56,8 @@ pub struct Holding {
     pub site: usize,
     pub count: u64,
     pub bytes: Bytes,
+    /// What it took in all to register and deregister its regions.
+    pub seconds: f64,
 }
 
 /// A process's first failed call, or a death that nobody ordered. A fatal one comes first.
@@ -118,6 +118,7 @@ impl Detail {
                 site,
                 count: history.peak.count,
                 bytes: history.peak.bytes,
+                seconds: history.seconds,
             });
         node.processes.push(ProcessDetail {
             row: ProcessRow::of(process, header),
@@ -147,7 +148,7 @@ impl Detail {
     }
 
     pub(super) fn finish(mut self, sites: &[SharedSite]) -> Self {
-        self.sites = sites.iter().map(|shared| shared.site.clone()).collect();
+        self.sites = sites.to_vec();
         for node in self.nodes.values_mut() {
             node.processes
                 .sort_by_key(|process| (process.row.rank, process.row.pid));

@@ -125,10 +125,15 @@ fn totals(detail: &Detail) -> Vec<Holding> {
         .zip(0..)
         .map(|(all, site)| Holding {
             site,
-            count: all.count,
-            bytes: all.bytes,
+            count: all.site.count,
+            bytes: all.site.bytes,
+            seconds: all.seconds,
         })
         .collect()
+}
+
+fn microseconds(seconds: f64) -> u64 {
+    (seconds * 1e6) as u64
 }
 
 fn name(text: &str) -> String {
@@ -177,7 +182,7 @@ impl Encoder {
         let sites = detail
             .sites
             .iter()
-            .map(|site| (site.object, None))
+            .map(|shared| (shared.site.object, None))
             .collect();
         let mut encoder = Self {
             started: summary.started,
@@ -191,7 +196,7 @@ impl Encoder {
             .into_iter()
             .for_each(|object| _ = encoder.stacks.stack(object, &[smaller]));
         for site in encoder.largest(&totals(detail), MOST_STACKS) {
-            let made = &detail.sites[site];
+            let made = &detail.sites[site].site;
             let frames: Vec<usize> = made
                 .stack
                 .iter()
@@ -258,7 +263,8 @@ impl Encoder {
                 row.peak_pinned_bytes,
                 row.peak_mr_count,
                 row.peak_qp_count,
-                row.peak_cq_count
+                row.peak_cq_count,
+                row.registration_seconds.map(microseconds)
             ]),
             u8::from(row.lower_bound).into(),
             self.tracks(&process.own, level),
@@ -327,7 +333,7 @@ impl Encoder {
         Some(parts.into())
     }
 
-    /// The `most` call sites that hold most bytes, and most of each kind of object.
+    /// The `most` call sites that hold most bytes, take most time, and hold most of each kind of object.
     fn largest(&self, holdings: &[Holding], most: usize) -> BTreeSet<usize> {
         let by = |object, weight: fn(&Holding) -> u64| {
             let mut of_kind: Vec<_> = holdings
@@ -341,25 +347,32 @@ impl Encoder {
             .into_iter()
             .flat_map(|object| by(object, |held| held.count));
         by(Object::Mr, |held| held.bytes.0)
+            .chain(by(Object::Mr, |held| microseconds(held.seconds)))
             .chain(by_count)
             .collect()
     }
 
-    /// A stack, a count and bytes, over and over. What is left out is summed, so that shares stay
+    /// A stack, a count, bytes and microseconds, over and over. What is left out is summed, so that shares stay
     /// true.
     fn holdings(&self, holdings: &[Holding], most: usize) -> Value {
         let largest = self.largest(holdings, most);
-        let mut sums: BTreeMap<usize, (u64, Bytes)> = BTreeMap::new();
+        let mut sums: BTreeMap<usize, (u64, Bytes, f64)> = BTreeMap::new();
         for held in holdings {
             let (object, stack) = self.sites[held.site];
             let smaller = OBJECTS.iter().position(|shown| *shown == object);
             if let Some(stack) = stack.filter(|_| largest.contains(&held.site)).or(smaller) {
                 let sum = sums.entry(stack).or_default();
-                *sum = (sum.0.saturating_add(held.count), sum.1 + held.bytes);
+                *sum = (
+                    sum.0.saturating_add(held.count),
+                    sum.1 + held.bytes,
+                    sum.2 + held.seconds,
+                );
             }
         }
         sums.into_iter()
-            .flat_map(|(stack, (count, bytes))| [stack as u64, count, bytes.0])
+            .flat_map(|(stack, (count, bytes, seconds))| {
+                [stack as u64, count, bytes.0, microseconds(seconds)]
+            })
             .collect()
     }
 }

@@ -9,6 +9,7 @@ const THINNEST = 0.002;
 const WEIGHTS = [
   { name: "Bytes", object: "mr", noun: "region", of: (call) => call.bytes },
   { name: "MRs", object: "mr", noun: "region", of: (call) => call.count },
+  { name: "Time", object: "mr", noun: "region", of: (call) => call.microseconds },
   { name: "QPs", object: "qp", noun: "QP", of: (call) => call.count },
   { name: "CQs", object: "cq", noun: "CQ", of: (call) => call.count },
 ];
@@ -18,12 +19,12 @@ const WEIGHTS = [
  * @param {Job} job
  */
 function weightsIn({ tables }) {
-  const objects = new Set(chunks(tables.holdings, 3).map(([stack]) => tables.stacks[stack][0]));
+  const objects = new Set(chunks(tables.holdings, 4).map(([stack]) => tables.stacks[stack][0]));
   return WEIGHTS.filter((weight, index) => index === 0 || objects.has(weight.object));
 }
 
 /** @type {(name: string, isOwn: boolean, caller: Call | null) => Call} */
-const newCall = (name, isOwn, caller) => ({ name, isOwn, caller, callees: new Map(), count: 0, bytes: 0 });
+const newCall = (name, isOwn, caller) => ({ name, isOwn, caller, callees: new Map(), count: 0, bytes: 0, microseconds: 0 });
 
 /**
  * The application's frames, and below them one for each library: the first that has a name, if any has.
@@ -46,7 +47,7 @@ function callTree(job, scope, weight, everyFrame) {
   const { tables } = job;
   const root = newCall(scope.process?.name ?? scope.host?.name ?? "whole job", false, null);
   const holdings = scope.host ? processesIn(job, scope).flatMap((process) => process.holdings) : tables.holdings;
-  for (const [stack, count, bytes] of chunks(holdings, 3)) {
+  for (const [stack, count, bytes, microseconds] of chunks(holdings, 4)) {
     const [object, places] = tables.stacks[stack];
     if (object !== weight.object) continue;
     const frames = places.map((place) => tables.frames[place]);
@@ -61,6 +62,7 @@ function callTree(job, scope, weight, everyFrame) {
     for (const call of path) {
       call.count += count;
       call.bytes += bytes;
+      call.microseconds += microseconds;
     }
   }
   return root;
@@ -75,7 +77,10 @@ function callTree(job, scope, weight, everyFrame) {
 function drawFlame(job, scope, weight, everyFrame) {
   const root = callTree(job, scope, weight, everyFrame);
   const readout = html("p", { class: "readout" });
-  const held = (/** @type {Call} */ call) => `${weight.object === "mr" ? `${size(call.bytes)} in ` : ""}${counted(call.count, weight.noun)}`;
+  const held = (/** @type {Call} */ call) =>
+    weight.name === "Time"
+      ? `${timeSpent(call.microseconds)} of registering`
+      : `${weight.object === "mr" ? `${size(call.bytes)} in ` : ""}${counted(call.count, weight.noun)}`;
 
   /** @type {(call: Call) => HTMLElement} */
   const frame = (call) => {

@@ -12,6 +12,7 @@ const METRICS = [
   { name: "MRs", of: (process) => process.peaks[1], show: (value) => counted(value, "MR"), notable: 16 },
   { name: "QPs", of: (process) => process.peaks[2], show: (value) => counted(value, "QP"), notable: 8 },
   { name: "CQs", of: (process) => process.peaks[3], show: (value) => counted(value, "CQ"), notable: 8 },
+  { name: "Registering", of: (process) => process.peaks[4], show: (value) => `${timeSpent(value)} of registering`, notable: 1e6 },
   {
     name: "Nearest limit",
     of: (process) => nearestTrack(process)?.share ?? null,

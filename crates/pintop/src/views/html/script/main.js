@@ -10,7 +10,7 @@ function show(job) {
   let scope = { host: null, process: null };
   let { cause } = job.tables;
   let metric = tellingMetric(job);
-  const byCause = { "max-qp": "QPs", "max-cq": "CQs", "max-mr": "MRs", "rdma-cgroup": "MRs", "max-map-count": "MRs" };
+  const byCause = { "max-qp": "QPs", "max-cq": "CQs", "max-mr": "MRs", "rdma-cgroup": "MRs", "max-map-count": "MRs", "re-registration": "Time" };
   let weight = weights.find(({ name }) => name === new Map(Object.entries(byCause)).get(cause ?? "")) ?? weights[0];
 
   /** @type {Choose} */

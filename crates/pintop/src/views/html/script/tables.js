@@ -16,7 +16,7 @@ function drawProcesses(job, scope, metric, choose, most = FIRST_ROWS) {
   const figure = (/** @type {string} */ text) => html("td", { class: "figure" }, [text]);
   const first = firstMishap(processesIn(job, scope));
   const rows = all.filter(({ process }, index) => index < most || process === first).map(({ process }) => {
-    const [pinned, ...objects] = process.peaks;
+    const [pinned, mrs, qps, cqs, microseconds] = process.peaks;
     const nearest = nearestTrack(process);
     const { mishap, ending } = process;
     const failure = mishap && mishap.what !== ending ? `${mishap.what}${mishap.survived ? ", survived" : ""}; ` : "";
@@ -25,13 +25,14 @@ function drawProcesses(job, scope, metric, choose, most = FIRST_ROWS) {
       html("td", {}, [button({ class: "link" }, [process.host.name], () => choose(process.host))]),
       html("td", {}, [`${process.command} (${process.pid ?? "?"})`]),
       figure(pinned === null ? "-" : size(pinned)),
-      ...objects.map((number) => figure(number === null ? "-" : count(number) + (process.isLowerBound ? "+" : ""))),
+      ...[mrs, qps, cqs].map((number) => figure(number === null ? "-" : count(number) + (process.isLowerBound ? "+" : ""))),
+      figure(microseconds === null ? "-" : timeSpent(microseconds)),
       html("td", {}, [nearest ? `${nearest.limit.cause} ${percent(nearest.share ?? 0)}` : "-"]),
       html("td", { class: mishap && !mishap.survived ? "failed" : "" }, [failure + ending]),
     ]);
   });
   const headings = ["Process", "Node", "Command (pid)", ...METRICS.map(({ name }) => name), "What happened"].map((name, column) =>
-    html("th", { class: column >= 3 && column < 7 ? "figure" : "", "aria-sort": name === metric.name ? "descending" : "none" }, [name]),
+    html("th", { class: column >= 3 && column < 8 ? "figure" : "", "aria-sort": name === metric.name ? "descending" : "none" }, [name]),
   );
   const more = button({ class: "link", id: "more" }, [`Show more of the ${count(all.length)}`], () =>
     drawProcesses(job, scope, metric, choose, most + MORE_ROWS),

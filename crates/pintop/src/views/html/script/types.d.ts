@@ -25,7 +25,7 @@ interface Limit {
   hedges: [use: string, capacity: string];
 }
 
-/** A stack, a count and bytes, over and over. */
+/** A stack, a count, bytes and microseconds of registering, over and over. */
 type Holdings = number[];
 
 type NodeLine = [host: string, shared: TrackLine[], processes: ProcessLine[]];
@@ -35,7 +35,7 @@ type ProcessLine = [
   pid: number | null,
   command: number,
   ending: number,
-  peaks: [pinned: number | null, mrs: number | null, qps: number | null, cqs: number | null],
+  peaks: [pinned: number | null, mrs: number | null, qps: number | null, cqs: number | null, microseconds: number | null],
   isLowerBound: number,
   own: TrackLine[],
   holdings: Holdings,
@@ -131,6 +131,8 @@ interface Call {
   callees: Map<string, Call>;
   count: number;
   bytes: number;
+  /** Spent registering and deregistering. */
+  microseconds: number;
 }
 
 /** What the flame graph's widths stand for. */

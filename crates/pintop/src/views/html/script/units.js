@@ -1,5 +1,5 @@
 // Figures, written as pintop's text report writes them.
-/* exported count, counted, size, percent, duration, amount */
+/* exported count, counted, size, percent, duration, timeSpent, amount */
 "use strict";
 
 /** @param {number} digits */
@@ -43,6 +43,11 @@ function duration(seconds) {
   if (whole < 60) return `${whole}s`;
   if (whole < 3600) return `${Math.floor(whole / 60)}m ${padded(whole % 60)}s`;
   return `${Math.floor(whole / 3600)}h ${padded((whole % 3600) / 60)}m`;
+}
+
+/** @param {number} microseconds */
+function timeSpent(microseconds) {
+  return microseconds < 1e6 ? `${(microseconds / 1000).toFixed(1)} ms` : duration(microseconds / 1e6);
 }
 
 /**
