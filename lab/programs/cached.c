@@ -2,6 +2,7 @@
  * after each. They stay in UCX's registration cache. No data moves, so this runs on the ConnectX-3 too. */
 // build cached: -lucp -lucs
 #include "lab.h"
+#include <fcntl.h>
 #include <ucp/api/ucp.h>
 
 /* The buffers are many mappings of one small file, so that they can add up to more than the guest's RAM. */
@@ -13,6 +14,15 @@ static __attribute__((noinline)) void send_from(ucp_context_h context, void *buf
   ucp_mem_h handle;
   MUST(ucp_mem_map(context, &params, &handle) == UCS_OK);
   MUST(ucp_mem_unmap(context, handle) == UCS_OK);
+}
+
+/* A rank that ended first would give its regions back. */
+static void await_other_ranks(void) {
+  const char *ranks = getenv("OMPI_COMM_WORLD_SIZE");
+  if (!ranks) return;
+  int file = open(getenv("PMIX_NAMESPACE"), O_CREAT | O_WRONLY | O_APPEND, 0600);
+  MUST(write(file, "", 1) == 1);
+  while (lseek(file, 0, SEEK_END) % atoi(ranks)) usleep(100000);
 }
 
 int main(int argc, char **argv) {
@@ -33,6 +43,7 @@ int main(int argc, char **argv) {
     send_from(context, mapping + i % per_mapping * (size + GAP), size);
     if (pause) usleep(pause);
   }
+  await_other_ranks();
   printf("%ld buffers were registered\n", count);
   fflush(stdout);
   _exit(0);

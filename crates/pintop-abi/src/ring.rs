@@ -12,7 +12,7 @@ use crate::{
 };
 
 pub const SLOTS: u64 = 1024;
-const STACK_BUFFERS: usize = 4;
+pub const STACK_BUFFERS: usize = 4;
 const MESSAGE_BYTES: usize = 8192;
 
 /// The shared file is divided into parts of this size: first the [`Doorbell`], then one for each
@@ -46,13 +46,23 @@ struct Slot {
 #[repr(C, align(128))]
 struct Cursor(AtomicU64);
 
-/// A copy of the top of a stack.
 #[repr(C)]
-pub struct StackBuffer {
+struct StackHead {
     is_taken: AtomicU32,
     length: AtomicU32,
     registers: [AtomicU64; 4],
-    words: [AtomicU64; STACK_WORDS],
+}
+
+/// On pages of its own, which the collector can give back.
+#[repr(C, align(4096))]
+struct StackWords([AtomicU64; STACK_WORDS]);
+
+/// A copy of the top of a stack.
+#[derive(Clone, Copy)]
+pub struct StackBuffer<'a> {
+    head: &'a StackHead,
+    /// All its room, used or not.
+    pub space: &'a [AtomicU64; STACK_WORDS],
 }
 
 /// Text for the process to write to its stderr, when it has no parent to do that.
@@ -81,12 +91,13 @@ pub struct Ring {
     pub failures_seen: AtomicU64,
     /// Until this time on CLOCK_MONOTONIC, in nanoseconds, only new kinds of failure wait.
     pub quiet_until: AtomicU64,
+    stack_heads: [StackHead; STACK_BUFFERS],
     head: Cursor,
     tail: Cursor,
+    pub mailbox: Mailbox,
     slots: [Slot; SLOTS as usize],
     pub walks: Walks,
-    stacks: [StackBuffer; STACK_BUFFERS],
-    pub mailbox: Mailbox,
+    stacks: [StackWords; STACK_BUFFERS],
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -159,44 +170,52 @@ impl Ring {
 
     /// The number of a buffer that is now the caller's, unless the reader still has them all.
     pub fn take_stack_buffer(&self) -> Option<u16> {
-        let is_free = |buffer: &StackBuffer| buffer.is_taken.swap(1, Acquire) == 0;
-        self.stacks.iter().position(is_free).map(|n| n as u16)
+        let is_free = |head: &StackHead| head.is_taken.swap(1, Acquire) == 0;
+        self.stack_heads.iter().position(is_free).map(|n| n as u16)
     }
 
-    pub fn stack_buffer(&self, number: u16) -> &StackBuffer {
-        &self.stacks[usize::from(number) % STACK_BUFFERS]
+    pub fn stack_buffer(&self, number: u16) -> StackBuffer<'_> {
+        let number = usize::from(number) % STACK_BUFFERS;
+        StackBuffer {
+            head: &self.stack_heads[number],
+            space: &self.stacks[number].0,
+        }
     }
 }
 
-impl StackBuffer {
+impl StackBuffer<'_> {
     /// Takes as many of `words` as fit.
     #[inline]
     pub fn fill(&self, registers: Registers, words: impl Iterator<Item = u64>) {
         let Registers { ip, sp, fp, link } = registers;
-        for (cell, value) in self.registers.iter().zip([ip, sp, fp, link]) {
+        for (cell, value) in self.head.registers.iter().zip([ip, sp, fp, link]) {
             cell.store(value, Relaxed);
         }
-        let stored = self.words.iter().zip(words);
+        let stored = self.space.iter().zip(words);
         let length = stored.fold(0u32, |length, (cell, word)| {
             cell.store(word, Relaxed);
             length.wrapping_add(1)
         });
-        self.length.store(length, Relaxed);
+        self.head.length.store(length, Relaxed);
     }
 
     pub fn registers(&self) -> Registers {
-        let [ip, sp, fp, link] = self.registers.each_ref().map(|cell| cell.load(Relaxed));
+        let [ip, sp, fp, link] = self
+            .head
+            .registers
+            .each_ref()
+            .map(|cell| cell.load(Relaxed));
         Registers { ip, sp, fp, link }
     }
 
     pub fn words(&self) -> &[AtomicU64] {
-        let length = self.length.load(Relaxed) as usize;
-        self.words.get(..length).unwrap_or_default()
+        let length = self.head.length.load(Relaxed) as usize;
+        self.space.get(..length).unwrap_or_default()
     }
 
     /// For the reader, when it has unwound the copy.
     pub fn give_back(&self) {
-        self.is_taken.store(0, Release);
+        self.head.is_taken.store(0, Release);
     }
 }
 

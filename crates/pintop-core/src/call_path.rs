@@ -117,7 +117,8 @@ fn verb(function: &str) -> String {
         .or(name.strip_prefix("verbs_"))
     {
         Some(helped) => format!("ibv_{helped}"),
-        None => name.into(),
+        // What the macro `ibv_reg_mr` calls.
+        None => name.trim_end_matches("_iova2").into(),
     }
 }
 

@@ -22,6 +22,7 @@ mod renaming;
 mod reporter;
 mod room;
 mod shared;
+mod shrink;
 pub mod symbols;
 mod threads;
 mod unwind;

@@ -13,7 +13,7 @@ use std::{
     time::Duration,
 };
 
-use pintop_abi::ring::{Doorbell, PART, Ring};
+use pintop_abi::ring::{Doorbell, PART, Ring, STACK_BUFFERS};
 use rustix::{
     fs::{MemfdFlags, SealFlags},
     mm::{Advice, MapFlags, ProtFlags},
@@ -131,6 +131,24 @@ impl SharedRing {
     /// Lets a process that lives on run at full speed.
     pub fn stop(&self) {
         self.stopped.store(1, Relaxed);
+        self.announce_progress();
+    }
+
+    /// Gives back the pages of the buffers for stacks, which a process needs mostly as it starts.
+    pub fn release_stack_buffers(&self) {
+        let page = rustix::param::page_size();
+        let free = std::iter::from_fn(|| self.take_stack_buffer());
+        let taken: Vec<u16> = free.take(STACK_BUFFERS).collect();
+        for buffer in taken.into_iter().map(|number| self.stack_buffer(number)) {
+            let space = buffer.space.as_ptr_range();
+            let start = space.start.map_addr(|it| it.next_multiple_of(page));
+            let length = space.end.addr().saturating_sub(start.addr()) / page * page;
+            // SAFETY: whole pages inside a buffer that is ours; they stay mapped, and read as 0.
+            let _ = unsafe {
+                rustix::mm::madvise(start.cast_mut().cast(), length, Advice::LinuxRemove)
+            };
+            buffer.give_back();
+        }
         self.announce_progress();
     }
 

@@ -44,8 +44,20 @@ enum Command {
     Symbolizer,
 }
 
-pub fn main() -> ExitCode {
-    let command = Cli::parse().command.unwrap_or_else(|| {
+// `run` is started once for each rank, so it does without the other commands' parsers and
+// the memory that they would leave behind.
+#[derive(Parser)]
+#[command(name = "pintop", max_term_width = 100)]
+enum OnlyRun {
+    Run(run::Args),
+}
+
+fn parse() -> Command {
+    if std::env::args_os().nth(1).is_some_and(|word| word == "run") {
+        let OnlyRun::Run(args) = OnlyRun::parse();
+        return Command::Run(args);
+    }
+    Cli::parse().command.unwrap_or_else(|| {
         let name = if std::io::stdout().is_terminal() && std::io::stdin().is_terminal() {
             "top"
         } else {
@@ -54,8 +66,11 @@ pub fn main() -> ExitCode {
         Cli::parse_from(["pintop", name])
             .command
             .expect("a command was named")
-    });
-    let outcome = match command {
+    })
+}
+
+pub fn main() -> ExitCode {
+    let outcome = match parse() {
         Command::Run(args) => run::run(args),
         Command::Report(args) => report::run(args),
         Command::Jobs(args) => jobs::run(args),

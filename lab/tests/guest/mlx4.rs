@@ -9,7 +9,8 @@ use pintop_lab::{
 /// The job also notes when it is first warned.
 fn two_ranks(buffers: &str) -> String {
     let warning = "--warn-after 6 --on-warning 'echo $(date +%s.%N) $PINTOP_CAUSE >>warned'";
-    format!("mpirun -n 2 pintop run --out out {warning} -- cached {buffers}")
+    // With fork protection, so many separate buffers would use up the mappings first.
+    format!("UCX_IB_FORK_INIT=n mpirun -n 2 pintop run --out out {warning} -- cached {buffers}")
 }
 
 fn was_warned_in_the_first_quarter(lab: &Scratch, diagnosis: &Diagnosis) {
@@ -72,11 +73,11 @@ fn small_buffers_fill_the_table_of_regions() {
 }
 
 #[test]
-#[ignore = "makes 160,000 queue pairs"]
+#[ignore = "makes 200,000 queue pairs"]
 fn queue_pairs_fill_their_table() {
     let job = Job {
-        site: "sysctl -qw vm.max_map_count=1000000",
-        script: "RUN exhaust qps 200000",
+        site: "",
+        script: "RUN exhaust qps 300000",
     };
     let diagnosis = job.fails_of(&Scratch::on("mlx4"), "max-qp", "confirmed");
     assert!(diagnosis.stderr.contains("of 163,768"));

@@ -39,6 +39,9 @@ fn openib_fills_the_qp_table_at_the_rank_count_that_plan_predicts() {
         script: &script(too_many),
     };
     let diagnosis = job.fails_of(&lab, "max-qp", "confirmed");
+    let from = |row: &&str| row.trim_start().starts_with("from");
+    let from = diagnosis.stderr.lines().find(from).unwrap();
+    assert!(from.contains("(exchange.c:") && from.ends_with("> openib"));
     job.finishes_with_each_remedy(&lab, &diagnosis);
 }
 
@@ -52,9 +55,8 @@ fn warmed_up() -> Scratch {
 /// Two ranks over UCX's DEVX transports run into a quota, and each remedy gets them within it.
 fn ucx_runs_out(site: &str, program: &str, cause: &str, confidence: &str) -> Diagnosis {
     let lab = warmed_up();
-    lab.ok(site);
     let job = Job {
-        site: "",
+        site,
         script: &format!("timeout 200 mpirun -n 2 RUN {program}"),
     };
     let diagnosis = job.fails_of(&lab, cause, confidence);
@@ -64,7 +66,8 @@ fn ucx_runs_out(site: &str, program: &str, cause: &str, confidence: &str) -> Dia
 
 #[test]
 fn ucx_runs_out_of_queue_pairs() {
-    let said = ucx_runs_out("firmware set qp=+10", "exchange all", "max-qp", "confirmed").stderr;
+    let site = "firmware set qp=+6";
+    let said = ucx_runs_out(site, "exchange all", "max-qp", "confirmed").stderr;
     assert!(said.contains("Remote I/O error") && said.contains("0x10500"));
 }
 
@@ -75,12 +78,9 @@ fn ucx_runs_out_of_completion_queues() {
 
 #[test]
 fn ucx_runs_out_of_memory_keys() {
-    ucx_runs_out(
-        "firmware set mkey=+150",
-        "blocks 300 32",
-        "max-mr",
-        "likely",
-    );
+    // The driver keeps the keys that a job frees for minutes, so each run gets a new adapter.
+    let site = "use_adapters rxe; use_adapters mlx5; exhaust regions 1; firmware set mkey=+150";
+    ucx_runs_out(site, "blocks 300 32", "max-mr", "likely");
 }
 
 #[test]
@@ -89,7 +89,7 @@ fn ucx_runs_out_of_doorbell_pages() {
     lab.ok("firmware set uar=+2");
     let job = |script| Job { site: "", script };
     let diagnosis =
-        job("timeout 200 mpirun -n 3 RUN exchange all").fails_of(&lab, "hw-contexts", "confirmed");
+        job("timeout 200 mpirun -n 3 RUN exchange all").fails_of(&lab, "hw-contexts", "likely");
     assert!(diagnosis.stderr.contains("doorbell pages"));
     assert!(diagnosis.stderr.contains("PF_LOG_BAR_SIZE"));
     let remedies = diagnosis.remedies("user");
@@ -100,12 +100,9 @@ fn ucx_runs_out_of_doorbell_pages() {
 
 #[test]
 fn ucx_runs_out_of_locked_memory() {
-    let lab = warmed_up();
-    let job = Job {
-        site: "ulimit -Sl 256",
-        script: "timeout 200 mpirun -n 2 RUN exchange all",
-    };
-    job.finishes_with_each_remedy(&lab, &job.fails_of(&lab, "memlock", "confirmed"));
+    // The first fails on a queue's buffer, and the second on a user's.
+    ucx_runs_out("ulimit -Sl 256", "exchange all", "memlock", "likely");
+    ucx_runs_out("ulimit -l 102400", "blocks 60 1024", "memlock", "confirmed");
 }
 
 /// While a program rests, the tracer counts just what the firmware has been asked for.

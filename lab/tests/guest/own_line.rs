@@ -109,3 +109,79 @@ fn a_stripped_program_is_named_by_its_debug_file_at_once_or_later() {
         PATH,
     );
 }
+
+/// Its calls are over too soon for a sample to find it inside one.
+const CTYPES_PY: &str = r#"
+import ctypes
+from ctypes import c_size_t, c_void_p
+
+verbs = ctypes.CDLL("libibverbs.so.1")
+verbs.ibv_get_device_list.restype = ctypes.POINTER(c_void_p)
+for call in verbs.ibv_open_device, verbs.ibv_alloc_pd, verbs.ibv_reg_mr:
+    call.restype = c_void_p
+
+def pin_all(domain: c_void_p) -> None:
+    buffer = ctypes.create_string_buffer(1 << 16)
+    while verbs.ibv_reg_mr(domain, buffer, c_size_t(1 << 16), 1):
+        pass
+    raise SystemExit(1)
+
+context = verbs.ibv_open_device(c_void_p(verbs.ibv_get_device_list(None)[0]))
+pin_all(c_void_p(verbs.ibv_alloc_pd(c_void_p(context))))
+"#;
+
+#[test]
+fn a_python_program_that_fails_at_once_still_gets_the_line_of_its_holder() {
+    let lab = Scratch::new();
+    fs::write(lab.path("pin.py"), CTYPES_PY).unwrap();
+    let ran = lab.run("ulimit -l 1024; as pintop run --out out -- /usr/bin/python3 pin.py");
+    assert_rows(&ran.stderr, "pin_all (pin.py:12) > ibv_reg_mr");
+}
+
+const LAMMPS: &str = concat!(
+    "lmp -log none -screen none -var side 10 -in ",
+    env!("CARGO_MANIFEST_DIR"),
+    "/programs/melt.lammps"
+);
+
+#[test]
+fn lammps_gets_its_method_and_hears_of_a_close_call() {
+    let lab = Scratch::new();
+    let run = |limit: &str| {
+        let job = format!("mpirun -n 2 pintop run --out out -- {LAMMPS}");
+        let ran = lab.run(&format!("rm -rf out; {limit}; as {job}"));
+        assert_eq!(ran.status, 0);
+        (ran.stderr, lab.run("pintop report out --json").json())
+    };
+    let (_, report) = run(":");
+    assert!(
+        report["sites"]
+            .to_string()
+            .contains("LAMMPS_NS::CommBrick::")
+    );
+
+    let processes = report["processes"].as_array().unwrap().iter();
+    let peak = processes
+        .filter_map(|it| it["peak_pinned_bytes"].as_u64())
+        .max();
+    let (said, report) = run(&format!("ulimit -l {}", peak.unwrap() / 1024 * 104 / 100));
+    let finding = &report["findings"][0];
+    assert_eq!(
+        [&finding["cause"], &finding["severity"]],
+        ["memlock", "warning"]
+    );
+    assert!(said.contains("came close to running out of locked memory"));
+}
+
+#[test]
+fn lammps_is_ended_on_request_when_ucx_retries_for_ever() {
+    let lab = Scratch::new();
+    let flags = "--abort-on-error --on-error 'echo $PINTOP_CAUSE >>told'";
+    let ran = lab.run(&format!(
+        "ulimit -l 8192; as timeout 200 mpirun -n 2 pintop run --out out {flags} -- {LAMMPS} >/dev/null"
+    ));
+    assert!(
+        ![0, 124].contains(&ran.status) && ran.stderr.contains("--abort-on-error: ending rank")
+    );
+    assert_eq!(lab.read("told"), "memlock\n");
+}

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{device::Device, errno::Errno};
-use crate::units::Bytes;
+use crate::{figure::is_default, units::Bytes};
 
 /// Read through the process's own namespaces, so a container shows only what it was given.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -60,6 +60,8 @@ pub struct Traffic {
     pub connected: Vec<PortUse>,
     /// The MTUs with which it connected queue pairs, in bytes.
     pub mtus: BTreeSet<u32>,
+    /// Those of all the job's processes on this node, if each of them used only one.
+    pub mtus_on_the_node: BTreeSet<u32>,
     /// The most that its TCP sockets to other hosts were seen to have carried, both ways together.
     pub tcp_bytes: Option<Bytes>,
     /// The last TCP connection to another host that failed.
@@ -73,6 +75,16 @@ pub struct PortUse {
     pub port: u32,
     /// Queue pairs connected and address handles made.
     pub connections: u64,
+    /// All were address handles of the port itself. A library makes one to reach its own rank, and
+    /// uses the same one for any neighbour on the node, so they prove no traffic.
+    #[serde(skip_serializing_if = "is_default")]
+    pub only_to_itself: bool,
+}
+
+impl Traffic {
+    pub fn reached_a_peer(&self) -> bool {
+        self.connected.iter().any(|port| !port.only_to_itself)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -6,8 +6,8 @@ use crate::{
     evidence::{Environment, Evidence, Fabric, IpcLock, retain_usable},
     figure::Cap,
     remedy::Remedy,
-    rules::{Scope, max_map_count, max_mr, memlock, mtt, rdma_cgroup},
-    stacks::{self, Allowance},
+    rules::{Scope, allowance},
+    stacks,
     units::{Bytes, counted},
 };
 
@@ -29,21 +29,6 @@ const CAUSES: [Cause; 5] = [
     Cause::MaxMapCount,
     Cause::Mtt,
 ];
-
-fn allowance(cause: Cause, evidence: &Evidence) -> Option<Allowance> {
-    match cause {
-        Cause::Memlock => memlock::allowance(evidence),
-        Cause::RdmaCgroup => rdma_cgroup::allowance(evidence),
-        Cause::MaxMr => max_mr::allowance(evidence),
-        Cause::MaxMapCount
-            if max_map_count::applies(*evidence.process.stacks.first()?, evidence) =>
-        {
-            max_map_count::allowance(evidence)
-        }
-        Cause::Mtt => mtt::allowance(evidence),
-        _ => None,
-    }
-}
 
 /// `devices` has the evidence for each device, with the stack that is installed. It is never empty.
 pub fn fit(mut devices: Vec<Evidence>) -> Fit {

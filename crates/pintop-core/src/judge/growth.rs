@@ -3,10 +3,11 @@
 use super::{question::Question, remedies};
 use crate::{
     cause::Cause,
-    evidence::Evidence,
+    evidence::{Evidence, Frame, Object},
     finding::{Claim, Confidence, Fact, Finding, Severity, Subject, Value},
     forecast::Forecast,
-    rules::holdings,
+    rules::{allowance, holdings},
+    stacks,
     units::Unit,
 };
 
@@ -14,6 +15,14 @@ pub struct Growth<'a> {
     pub cause: Cause,
     pub forecast: Forecast,
     pub evidence: &'a Evidence,
+}
+
+/// Whether what grows is a library's cache, whose bound will stop it short of the limit.
+pub fn will_level_off(cause: Cause, evidence: &Evidence) -> bool {
+    let most = evidence.sites.iter().max_by_key(|site| site.count);
+    let is_a_librarys = |frame: &Frame| stacks::owner_of(&frame.module).is_some();
+    most.is_some_and(|site| site.object == Object::Mr && site.stack.iter().any(is_a_librarys))
+        && allowance(cause, evidence).is_some_and(|it| stacks::is_bounded_within(evidence, it))
 }
 
 impl Question for Growth<'_> {

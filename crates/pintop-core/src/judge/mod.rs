@@ -16,7 +16,7 @@ mod starting;
 pub use fleet::{
     Check, Fleet, FleetDiagnosis, NodeVerdict, NodesFinding, PairSummary, RailSummary,
 };
-pub use growth::Growth;
+pub use growth::{Growth, will_level_off};
 pub use planned::Planned;
 pub use process::usage;
 pub use question::Question;

@@ -7,8 +7,8 @@ use super::{
 };
 use crate::{
     cause::Cause,
-    evidence::{CallKind, Completion, Errno, Evidence, Failure, Port, Source},
-    finding::{Action, Claim, Part, Remedy},
+    evidence::{CallKind, Completion, Ending, Errno, Evidence, Failure, Port, Source},
+    finding::{Action, Claim, Fact, Part, Remedy},
     platform::Launcher,
     stacks::{self, StackId},
 };
@@ -38,6 +38,66 @@ fn test(evidence: &Evidence) -> Verdict {
     (failure.map_or(Verdict::Unknown, |failure| after(failure, evidence)))
         .or_else(|| fabric::blame(fault(evidence), evidence))
         .or_else(|| doubtful_index(evidence))
+        .or_else(|| mtus_on_the_node(evidence).map_or(Verdict::Unknown, |it| unequal(it).fails()))
+}
+
+/// The smallest and the largest MTU with which ranks connected, if they differ. No call fails then:
+/// small messages arrive, and a large one fails or hangs.
+#[derive(Clone, Copy)]
+pub struct UnequalMtus(u32, u32);
+
+impl UnequalMtus {
+    /// `None` also if the first rank to end crashed. After a failed transfer a library exits or
+    /// aborts.
+    pub fn among<'a>(
+        mtus: impl Iterator<Item = &'a u32> + Clone,
+        ending: Option<Ending>,
+    ) -> Option<Self> {
+        let (smallest, largest) = (*mtus.clone().min()?, *mtus.max()?);
+        let is_a_crash = |it: Ending| matches!(it, Ending::Signal(_)) && it != Ending::ABORT;
+        (smallest < largest && !ending.is_some_and(is_a_crash)).then_some(Self(smallest, largest))
+    }
+
+    pub fn claim(self) -> Claim {
+        let claim = Claim::new("the job's ranks connected with different MTUs, {} and {}");
+        claim.with(self.0.to_string()).with(self.1.to_string())
+    }
+
+    pub fn meaning() -> Fact {
+        Fact::Means("a message larger than the smaller MTU fails or hangs".into())
+    }
+
+    pub fn remedies(self) -> Vec<Remedy> {
+        one_mtu(format!("make every rank use the MTU {}", self.0), self.0)
+    }
+}
+
+fn one_mtu(action: String, mtu: u32) -> Vec<Remedy> {
+    vec![
+        Remedy::user(
+            action,
+            format!("UCX_IB_PATH_MTU={mtu}, MC_MTU={mtu}, or perftest's -m {mtu}"),
+        ),
+        Remedy::admin(
+            "give every port and switch of the fabric the same MTU",
+            "`pintop check` shows each port's",
+        ),
+    ]
+}
+
+fn mtus_on_the_node(evidence: &Evidence) -> Option<UnequalMtus> {
+    let traffic = evidence
+        .process
+        .traffic
+        .as_ref()
+        .filter(|_| evidence.died_in_silence())?;
+    let ending = evidence.ending.filter(|it| !it.was_told_to())?;
+    UnequalMtus::among(traffic.mtus_on_the_node.iter(), Some(ending))
+}
+
+fn unequal(mtus: UnequalMtus) -> Case {
+    let case = Case::likely(Fit::Leading).about(Part::Job).of_the_ending();
+    case.claim(mtus.claim()).fact(UnequalMtus::meaning())
 }
 
 fn lacks(port: &Port, index: u32) -> bool {
@@ -64,7 +124,7 @@ fn after(failure: &Failure, evidence: &Evidence) -> Verdict {
             let mut used = fabric::used_ports(evidence).into_iter();
             used.any(|it| it.is(&port.device.name, port.port.number))
         }
-        _ => failure.errno == Some(Errno::ENETUNREACH) && fabric::has_connected(evidence),
+        _ => failure.errno == Some(Errno::ENETUNREACH) && fabric::reached_a_peer(evidence),
     };
     if may_be_going_down {
         return Case::possible(Fit::Leading)
@@ -188,16 +248,13 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
         status,
         Some(Completion::REMOTE_INVALID_REQUEST | Completion::LOCAL_LENGTH)
     ) {
-        return vec![
-            Remedy::user(
-                "make the library use the smaller MTU on both sides",
-                "UCX_IB_PATH_MTU=1024, MC_MTU=1024, or perftest's -m 1024",
-            ),
-            Remedy::admin(
-                "give every port and switch of the fabric the same MTU",
-                "`pintop check` shows each port's",
-            ),
-        ];
+        return one_mtu(
+            "make the library use the smaller MTU on both sides".into(),
+            1024,
+        );
+    }
+    if let Some(mtus) = mtus_on_the_node(evidence) {
+        return mtus.remedies();
     }
     let failed = fabric::failed_port(evidence);
     let port = failed.or_else(|| {

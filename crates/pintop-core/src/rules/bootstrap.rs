@@ -46,7 +46,7 @@ fn interfaces(evidence: &Evidence) -> Option<impl Iterator<Item = &Interface>> {
 
 fn test(evidence: &Evidence) -> Verdict {
     let is_checked = evidence.source == Source::Check;
-    let died_starting = evidence.died_in_silence() && !fabric::has_connected(evidence);
+    let died_starting = evidence.died_in_silence() && !fabric::reached_a_peer(evidence);
     let failure = fabric::fatal(evidence, &[CallKind::Socket]);
     if let Some(case) = missing_interface(evidence) {
         match failure {

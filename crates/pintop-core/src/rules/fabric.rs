@@ -6,7 +6,7 @@ use super::{
     selection::{self, DEVICES, Reliance},
 };
 use crate::{
-    evidence::{Access, CallKind, Device, Evidence, Failure, Port, Source},
+    evidence::{Access, CallKind, Device, Evidence, Failure, Port, Source, Traffic},
     finding::{Action, Confidence, Fact, Part, Remedy},
     stack_id::StackId,
 };
@@ -125,6 +125,11 @@ pub fn may_avoid_verbs(evidence: &Evidence) -> bool {
         || natives.any(|native| native.avoids_verbs)
 }
 
+pub fn reached_a_peer(evidence: &Evidence) -> bool {
+    (evidence.process.traffic.as_ref()).is_some_and(Traffic::reached_a_peer)
+}
+
+/// Whether some port has worked for it, if only to address the process itself.
 pub fn has_connected(evidence: &Evidence) -> bool {
     (evidence.process.traffic.as_ref()).is_some_and(|traffic| !traffic.connected.is_empty())
 }

@@ -10,6 +10,7 @@ use crate::{
     figure::Gauge,
     finding::{Action, Claim, Part, Remedy, Takes},
     stacks,
+    text::shell_word,
 };
 
 pub static RULE: Rule = Rule {
@@ -96,9 +97,9 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
         .map_or(wants_a_page, |driver| driver.firmware_has_quotas)
     {
         let cost = "each step above today's value doubles the doorbell pages; VF_LOG_BAR_SIZE for a virtual function";
-        remedies.push(
-            Remedy::admin("mlxconfig -d DEVICE set PF_LOG_BAR_SIZE=7", cost).takes(Takes::Reboot),
-        );
+        let device = shell_word(evidence.device_name().unwrap_or("DEVICE"));
+        let command = format!("mlxconfig -d {device} set PF_LOG_BAR_SIZE=7");
+        remedies.push(Remedy::admin(command, cost).takes(Takes::Reboot));
     }
     remedies
 }

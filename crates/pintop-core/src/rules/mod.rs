@@ -1,6 +1,7 @@
 //! One file for each cause: its scope, its test, its wording, its remedies and its manual entry.
 //! The other files here hold what several rules share.
 
+mod allowance;
 pub(crate) mod fabric;
 pub(crate) mod holdings;
 mod places;
@@ -8,6 +9,7 @@ mod rule;
 pub(crate) mod selection;
 mod table;
 
+pub(crate) use allowance::allowance;
 pub(crate) use fabric::may_avoid_verbs;
 pub use rule::{Case, Fit, Held, Rule, Scope, Verdict};
 pub use selection::network_settings;

@@ -26,11 +26,17 @@ Find the first rank to end: `pintop report` does so from a traced job's records.
     subject: Part::process,
     usage: |_| None,
     test,
-    remedies: |_| {
-        let cost = "give `pintop explain` the output of every rank and node";
+    remedies: |evidence| {
+        let cost = match evidence.process.traced {
+            Some(_) => "`pintop report` names it",
+            None => "give `pintop explain` the output of every rank and node",
+        };
         vec![Remedy::user("find the rank that ended first, and read its last lines", cost)]
     },
-    decide: |evidence| format!("{}    # records which rank ends first, and how", evidence.process.platform.tracing_command()),
+    decide: |evidence| match evidence.process.traced {
+        Some(_) => "pintop report DIR    # with every node's records: which rank ended first, and how".into(),
+        None => format!("{}    # records which rank ends first, and how", evidence.process.platform.tracing_command()),
+    },
 };
 
 fn test(evidence: &Evidence) -> Verdict {

@@ -53,7 +53,7 @@ fn test(evidence: &Evidence) -> Verdict {
     if !had_a_choice
         || !communicates
         || fabric::may_avoid_verbs(evidence)
-        || fabric::has_connected(evidence)
+        || fabric::reached_a_peer(evidence)
     {
         return Verdict::Unknown;
     }

@@ -3,7 +3,7 @@
 
 use super::{
     advice::labelled,
-    library::{Budget, Setting, TIGHT_CACHE},
+    library::{ABOVE_THE_BOUND, Budget, Setting, TIGHT_CACHE},
     needs::needs,
 };
 use crate::{
@@ -81,6 +81,13 @@ pub fn stay_within(evidence: &Evidence, allowance: Option<Allowance>) -> Vec<Rem
 pub fn is_too_small(evidence: &Evidence, allowance: Allowance) -> bool {
     let stack = evidence.process.stacks.first();
     stack.is_some_and(|stack| mildest(*stack, evidence, allowance).is_none())
+}
+
+/// Whether the settings in force keep the library and its cache within the allowance.
+pub fn is_bounded_within(evidence: &Evidence, allowance: Allowance) -> bool {
+    let stack = evidence.process.stacks.first();
+    let saving = stack.and_then(|stack| mildest(*stack, evidence, allowance));
+    saving.is_some_and(|it| it.change.is_none() && !it.caches.iter().any(|it| it.is_too_large))
 }
 
 /// Says so, if that is the case.
@@ -167,9 +174,15 @@ fn mildest(stack: Stack, evidence: &Evidence, allowance: Allowance) -> Option<Sa
 
     let version = stack.version.or(model.newest).unwrap_or(Version::new(0, 0));
     let changes = (model.changes)(version, Settings(&job.settings));
+    let costs = |job: &Job| {
+        let each = versions.iter().map(|&it| own_needs(job, it, evidence));
+        let each = each.map(|own| own.map(|own| (room(allowance, &own), own.buffer_cost)));
+        each.collect::<Vec<_>>()
+    };
+    let has_effect = |change: &Change| costs(&job.clone().with(&change.settings)) != costs(&job);
     let changes = changes
         .into_iter()
-        .filter(|change| change.stack.is_none())
+        .filter(|change| change.stack.is_none() && has_effect(change))
         .map(Some);
     let savings = [None]
         .into_iter()
@@ -274,7 +287,8 @@ fn cache_budget(
     let (room, cost, pools) = (room(allowance, own), own.buffer_cost, own.pools_in_cache);
     let by_count = |each: u64| {
         let buffers = room / each;
-        (buffers >= BUFFERS_IN_USE).then(|| Budget::regions(buffers, pools.mr_count))
+        (buffers >= BUFFERS_IN_USE + ABOVE_THE_BOUND)
+            .then(|| Budget::regions(buffers, pools.mr_count))
     };
     let by_size = |charges: u64| {
         let bytes = Bytes(room / charges);

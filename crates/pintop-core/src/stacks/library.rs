@@ -48,7 +48,8 @@ pub enum Budget {
 impl Budget {
     /// Rounded down to two digits.
     pub(super) fn regions(room: u64, pools: u64) -> Self {
-        let most = (room - room.div_ceil(4)).saturating_add(pools).max(1);
+        let margin = room.div_ceil(4).max(ABOVE_THE_BOUND);
+        let most = room.saturating_sub(margin).saturating_add(pools).max(1);
         let step = 10u64.pow(most.ilog10().saturating_sub(1));
         Self::Regions(most / step * step)
     }
@@ -59,6 +60,10 @@ impl Budget {
         Self::Bytes(Bytes::mib((most.0 >> 20).max(1)))
     }
 }
+
+/// A cache evicts only after it has registered, keeps a region that is in use beside the larger one
+/// that replaces it, and must leave room for a pool that grows. LAMMPS over UCX does all three.
+pub(super) const ABOVE_THE_BOUND: u64 = 3;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Setting {

@@ -159,13 +159,17 @@ pub fn raise(search: &Search, parent: &Ancestor, place: &str) -> Option<Remedy> 
         return Some(Remedy::user(ulimit(now.hard), place));
     }
     let anew = "and start it anew: a hard limit cannot be raised";
+    let remedy = match parent.uid == search.ancestors[0].uid {
+        true => Remedy::user,
+        false => Remedy::admin,
+    };
     match before.soft.exceeds(now.soft) {
-        true => Some(Remedy::user(
-            "take out the `ulimit -l`",
+        true => Some(remedy(
+            Action::from("take out the `ulimit -l`"),
             format!("{place}, {anew}"),
         )),
         false => before.hard.exceeds(now.soft).then(|| {
-            Remedy::user(
+            remedy(
                 ulimit(before.hard),
                 format!("in place of the `ulimit -l` {place}, {anew}"),
             )

@@ -152,15 +152,20 @@ impl Directory {
     fn of_files(files: Vec<RecordFile>) -> Self {
         let headers = parallel::map(&files, |file| {
             let reader = file.open()?;
-            Ok::<_, Unreadable>(reader.map(Reader::rank_headers).unwrap_or_default())
+            Ok::<_, Unreadable>(reader.map(Reader::rank_headers))
         });
         let (mut listed, mut skipped) = (Vec::new(), Vec::new());
         for (file, headers) in files.into_iter().map(Arc::new).zip(headers) {
             match headers {
-                Ok(headers) => listed.extend(headers.into_iter().map(|header| RankInFile {
-                    header,
-                    file: file.clone(),
-                })),
+                Ok(Some(headers)) if headers.is_empty() => {
+                    skipped.push(file.skipped("it is cut off before its first rank"))
+                }
+                Ok(headers) => {
+                    listed.extend(headers.into_iter().flatten().map(|header| RankInFile {
+                        header,
+                        file: file.clone(),
+                    }))
+                }
                 Err(error) => skipped.push(file.skipped(error)),
             }
         }

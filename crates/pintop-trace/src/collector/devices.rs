@@ -85,7 +85,14 @@ fn add_use(device: &mut Device, counted: PerObject<Option<Figure>>, held: &Holdi
         counted[Object::Mr].is_some_and(|all| held.objects.mr + 64 >= all.value / 10 * 9);
     let mtt = device.driver().and_then(|driver| driver.mtt?(device, node));
     let entries = mtt.map(|mtt| Figure::modelled(held.mtt_entries(mtt)));
-    device.mtt_entries = entries.map(|it| if is_alone { it } else { it.at_least() });
+    // The driver maps pages that happen to be contiguous with fewer entries.
+    device.mtt_entries = entries.map(|it| {
+        if is_alone {
+            it.at_most()
+        } else {
+            it.at_least()
+        }
+    });
     // The kernel and other jobs hold pages too, which nothing counts.
     let pages = Some(held.doorbell_pages).filter(|pages| *pages > 0);
     device.doorbell_pages.used = pages.map(|pages| Figure::measured(pages).at_least());

@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, time::Duration};
 
 use pintop_core::{
-    evidence::{Evidence, Failure, Holder, JobSize, Node, PerObject, PortChange},
+    evidence::{Evidence, Failure, Holder, JobSize, Node, Object, PerObject, PortChange},
     figure::Figure,
     units::Pid,
 };
@@ -52,6 +52,16 @@ impl Collector {
         let own = rdev
             .and_then(|rdev| self.devices.get(&rdev))
             .filter(|it| !it.name.is_empty());
+        let mut device = own.map(|own| self.reading.devices.get(&own.name).unwrap_or(own).clone());
+        // The reading may be older than the process's last objects.
+        let held = rdev.and_then(|rdev| traced.ledger.holdings.get(&rdev));
+        if let Some((device, held)) = device.as_mut().zip(held) {
+            for object in Object::ALL {
+                if device.used[object].is_some_and(|all| all.value < held.objects[object]) {
+                    device.used[object] = Some(Figure::measured(held.objects[object]).at_least());
+                }
+            }
+        }
         let sharing = Some(self.reading.processes).filter(|count| *count > 0);
         let since_start = |change: &PortChange| {
             let after = change
@@ -66,7 +76,7 @@ impl Collector {
         Evidence {
             failure,
             process,
-            device: own.map(|own| self.reading.devices.get(&own.name).unwrap_or(own).clone()),
+            device,
             node: Node {
                 ranks: identity.local_ranks.max(sharing),
                 ..self.node.clone()

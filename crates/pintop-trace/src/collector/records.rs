@@ -1,5 +1,7 @@
 //! A rank's record as it stands, for the reporter.
 
+use std::collections::BTreeSet;
+
 use pintop_core::{
     evidence::{Ending, Evidence},
     units::Pid,
@@ -30,6 +32,8 @@ impl Collector {
             let mut last = self.evidence(traced, traced.main_device(), None);
             if rank.header.ending.is_some_and(Ending::is_bad) {
                 add_oom_kills(&mut last, rank);
+                let traffic = last.process.traffic.iter_mut();
+                traffic.for_each(|it| it.mtus_on_the_node = self.mtus());
             }
             ProcessRecord {
                 is_command: rank.command == Some(traced.pid),
@@ -71,9 +75,20 @@ impl Collector {
             waiter,
         };
         let _ = self.reporter.send(Message::Request(Box::new(request)));
+        self.has_shrunk = false;
         self.ranks
             .entry(number)
             .and_modify(|rank| rank.is_unsaved = false);
+    }
+
+    /// Empty if some process used several: its library then agrees on one with each peer.
+    fn mtus(&self) -> BTreeSet<u32> {
+        let ended = self.ranks.values().flat_map(|rank| &rank.ended);
+        let each = (self.processes.values().chain(ended)).map(|it| &it.network.mtus);
+        match each.clone().any(|mtus| mtus.len() > 1) {
+            true => BTreeSet::new(),
+            false => each.flatten().copied().collect(),
+        }
     }
 }
 

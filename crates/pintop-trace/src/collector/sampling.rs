@@ -10,6 +10,7 @@ use crate::{
     clock::{monotonic, thread_time, wall_clock},
     process::Traced,
     reporter::Reason,
+    shrink,
 };
 
 /// The search for a rank's untraced processes stops after this many.
@@ -85,6 +86,12 @@ impl Collector {
         }
         (self.sample_cost, self.last_sample) = (cost, monotonic());
 
+        // Making and saving records takes memory that sampling does not need.
+        if !std::mem::replace(&mut self.has_shrunk, true) {
+            shrink::heap();
+            shrink::program();
+        }
+
         // Thousands of nodes share a file system, so saves thin out as the job ages.
         let since_save = now - self.last_save;
         let pause = ((now - self.started) / 4.0).clamp(2.0, 60.0);
@@ -113,7 +120,7 @@ impl Collector {
         for pid in self.pids_of(number) {
             let process = self.processes.get_mut(&pid)?;
             let is_news = process.is_active || process.is_unseen || !process.is_whole();
-            process.sample(None, now);
+            process.sample_routinely(now);
             // One sample can fall between `exec` and the loader's work, which a busy file system
             // makes slow.
             let lacks_library = process.samples_without_library >= 3 && now - process.started > 4.0;

@@ -66,6 +66,8 @@ pub struct Collector {
     /// Seconds since 1970.
     pub started: f64,
     pub last_save: f64,
+    /// It has given back memory since it last sent a record.
+    pub has_shrunk: bool,
 }
 
 impl Collector {
@@ -93,6 +95,7 @@ impl Collector {
             sample_cost: Duration::ZERO,
             started: now,
             last_save: 0.0,
+            has_shrunk: true,
         }
     }
 

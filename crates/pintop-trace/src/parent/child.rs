@@ -115,15 +115,6 @@ pub fn spawn_detached(command: &mut Command) -> io::Result<()> {
     command.spawn()?.wait().map(drop)
 }
 
-/// Gives the kernel back the memory that reading the command line took.
-pub fn trim_heap() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: it touches only memory that is free.
-    unsafe {
-        libc::malloc_trim(0);
-    }
-}
-
 /// Closes descriptors that nothing in this program owns.
 pub fn close_all(descriptors: &[i32]) {
     for fd in descriptors {

@@ -107,7 +107,7 @@ impl Connection {
 
     /// Prints what the collector has sent. It does not wait for more.
     pub fn pass_on(&mut self, stderr: &mut Stderr) {
-        let mut buffer = [0; 16 << 10];
+        let mut buffer = [0; 4 << 10];
         let length = match self
             .socket
             .as_ref()

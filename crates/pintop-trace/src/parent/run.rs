@@ -14,6 +14,7 @@ use super::{child, connection::Connection, preparation, signals::Relay, stderr::
 use crate::{
     library::{self, Installed},
     protocol::{Hello, Settings, Word},
+    shrink,
 };
 
 pub struct Options {
@@ -83,7 +84,8 @@ pub fn run(options: &Options, warn: impl Fn(&str)) -> Ending {
             child::close_all(&inherited);
             connection.send(Word::Started(pid));
             drop(command);
-            child::trim_heap();
+            shrink::heap();
+            shrink::program();
             wait(pid, &mut relay, &mut connection, &mut stderr)
         }
         // We may have taken what the command needed to start.

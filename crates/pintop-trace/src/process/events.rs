@@ -147,12 +147,15 @@ impl Traced {
         match action.what {
             What::Connected => {
                 let peer = action.peer();
+                let is_handle = action.call == Call::CreateAh;
+                let is_own =
+                    || (devices.get(&event.device)).is_some_and(|it| is_own_port(&it.name, peer));
                 // UCX connects a queue pair to itself, to register memory with it.
-                let is_to_itself = action.call != Call::CreateAh
+                let is_to_itself = !is_handle
                     && self.ledger.qp_number(event.fd, action.handle) == Some(peer.qp_number)
-                    && (devices.get(&event.device)).is_some_and(|it| is_own_port(&it.name, peer));
+                    && is_own();
                 if event.device != 0 && !is_to_itself {
-                    self.network.connect(event.device, peer);
+                    (self.network).connect(event.device, peer, || is_handle && is_own());
                 }
                 self.failures.succeeded(action.call);
             }
@@ -165,7 +168,7 @@ impl Traced {
             What::Looked => return std::mem::replace(&mut self.network.has_looked, true),
             What::Carried => {
                 self.network.carry(action.values[0]);
-                return self.fabric.is_some() || self.network.has_connected();
+                return self.fabric.is_some() || self.network.reached_a_peer();
             }
             _ => return false,
         }
@@ -245,6 +248,7 @@ impl Traced {
             Stack::Known(number) => return of_known(self, number),
             Stack::Copied(number) => ring.stack_buffer(number),
         };
+        self.stacks.has_copied = true;
         let (registers, words) = (buffer.registers(), buffer.words());
         let word = |place: u16| {
             words

@@ -18,11 +18,18 @@ pub type DeviceNames = BTreeMap<u32, Device>;
 const MOST_IDS: usize = 256;
 
 #[derive(Default)]
+struct Connections {
+    count: u64,
+    /// Not all are address handles of the port itself.
+    has_a_peer: bool,
+}
+
+#[derive(Default)]
 pub struct Network {
     pub has_looked: bool,
     /// Connections by `st_rdev` and port.
-    connected: BTreeMap<(u32, u8), u64>,
-    mtus: BTreeSet<u32>,
+    connected: BTreeMap<(u32, u8), Connections>,
+    pub mtus: BTreeSet<u32>,
     pub tcp_bytes: Bytes,
     tcp_failure: Option<TcpFailure>,
     /// The latest rdma_cm ids, and the peer that each was given.
@@ -30,16 +37,16 @@ pub struct Network {
 }
 
 impl Network {
-    pub fn connect(&mut self, device: u32, peer: Peer) {
+    pub fn connect(&mut self, device: u32, peer: Peer, is_own_address: impl Fn() -> bool) {
         self.mtus.extend(mtu(peer));
-        *self
-            .connected
-            .entry((device, peer.local_port.max(1)))
-            .or_default() += 1;
+        let port = self.connected.entry((device, peer.local_port.max(1)));
+        let port = port.or_default();
+        port.count += 1;
+        port.has_a_peer = port.has_a_peer || !is_own_address();
     }
 
-    pub fn has_connected(&self) -> bool {
-        !self.connected.is_empty()
+    pub fn reached_a_peer(&self) -> bool {
+        self.connected.values().any(|port| port.has_a_peer)
     }
 
     pub fn address(&mut self, action: &Action) {
@@ -93,11 +100,12 @@ impl Network {
 
     pub fn traffic(&self, opened: impl Iterator<Item = u32>, devices: &DeviceNames) -> Traffic {
         let name = |rdev: u32| Some(devices.get(&rdev)?.name.clone()).filter(|it| !it.is_empty());
-        let connected = self.connected.iter().filter_map(|((rdev, port), count)| {
+        let connected = self.connected.iter().filter_map(|((rdev, port), made)| {
             Some(PortUse {
                 device: name(*rdev)?,
                 port: (*port).into(),
-                connections: *count,
+                connections: made.count,
+                only_to_itself: !made.has_a_peer,
             })
         });
         let opened: Vec<String> = opened.filter_map(name).collect();
@@ -106,6 +114,7 @@ impl Network {
             opened,
             connected: connected.collect(),
             mtus: self.mtus.clone(),
+            mtus_on_the_node: BTreeSet::new(),
             tcp_bytes: Some(self.tcp_bytes),
             tcp_failure: self.tcp_failure.clone(),
         }

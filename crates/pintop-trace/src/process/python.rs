@@ -16,13 +16,9 @@ impl Traced {
     }
 
     pub(super) fn take_python_sample(&mut self) {
-        if let Some(sample) = self.python.take_sample() {
-            self.add_python_sample(sample);
-        }
-    }
-
-    fn add_python_sample(&mut self, Sample { site, frames }: Sample) {
-        if let Some(site) = self.ledger.sites.all.get_mut(usize::from(site)) {
+        if let Some(Sample { site, frames }) = self.python.take_sample()
+            && let Some(site) = self.ledger.sites.all.get_mut(usize::from(site))
+        {
             site.python.add(frames);
         }
     }
@@ -35,8 +31,10 @@ impl Traced {
             .take()
             .and_then(|it| self.stacks.known.get(it));
         let frames = known.and_then(|known| self.python.read_now(known.python.as_ref()?));
-        if let Some(((_, site), frames)) = known.and_then(|known| known.site).zip(frames.clone()) {
-            self.add_python_sample(Sample { site, frames });
+        // The calls that succeeded from the same place may all have been too short to sample.
+        let mut sites = self.ledger.sites.all.iter_mut();
+        if let Some((site, frames)) = sites.find(|it| it.stack == native).zip(frames.clone()) {
+            site.python.add(frames);
         }
         self.take_python_sample();
         with_python(native, frames)

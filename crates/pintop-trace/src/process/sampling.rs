@@ -24,6 +24,19 @@ struct Mappings {
     has_new_code: bool,
 }
 
+/// Reading the mappings is most of a sample's cost. While a process replaces its objects and their
+/// number stays within this, it is done only every so many seconds.
+const STEADY_WITHIN: u64 = 4;
+const STEADY_PAUSE: f64 = 10.0;
+
+/// What a process had when its mappings were last read.
+#[derive(Default)]
+pub struct AtLastReading {
+    time: f64,
+    objects: u64,
+    sites: usize,
+}
+
 impl Traced {
     /// Returns whether the process's code has changed.
     pub(super) fn read_code(&mut self) -> bool {
@@ -77,6 +90,26 @@ impl Traced {
 
     /// Reads the process, and says what `range` lies in. It is marked as ended if it has gone.
     pub fn sample(&mut self, range: Option<(Address, Bytes)>, now: f64) -> Option<Memory> {
+        self.read(range, self.is_active, now)
+    }
+
+    /// The same, for the timeline alone.
+    pub fn sample_routinely(&mut self, now: f64) {
+        let last = &self.at_last_reading;
+        let is_steady = now - last.time < STEADY_PAUSE
+            && self.ledger.sites.all.len() == last.sites
+            && [self.ledger.total(), self.ledger.recent_total]
+                .iter()
+                .all(|objects| objects.abs_diff(last.objects) <= STEADY_WITHIN);
+        self.read(None, self.is_active && !is_steady, now);
+    }
+
+    fn read(
+        &mut self,
+        range: Option<(Address, Bytes)>,
+        has_changed: bool,
+        now: f64,
+    ) -> Option<Memory> {
         self.take_python_sample();
         let was_at_rest = !self.has_work();
         let fresh = match Root::live().process(self.pid).evidence() {
@@ -94,7 +127,7 @@ impl Traced {
         let pinned = self.sampled.pinned.map_or(Bytes(0), |pinned| pinned.value);
         self.peak_pinned = self.peak_pinned.max(pinned);
         self.is_sample_current = true;
-        let may_have_changed = self.is_active
+        let may_have_changed = has_changed
             || self.is_unseen
             || self.ledger.holdings.is_empty() && now - self.started < 10.0
             || range.is_some()
@@ -108,6 +141,11 @@ impl Traced {
             self.next_reading = self.next_reading.max(now - 5.0);
             self.growth.sample(objects + backlog, count, backlog == 0);
             self.ledger.recent_total = objects;
+            self.at_last_reading = AtLastReading {
+                time: now,
+                objects,
+                sites: self.ledger.sites.all.len(),
+            };
             self.sampled.mappings = Some(Figure::measured(count));
         }
         if was_at_rest && !self.has_work() {
@@ -118,6 +156,11 @@ impl Traced {
         if charged.0 > self.overlap.map_or(0, |overlap| overlap.charged.0 / 4 * 5) {
             let unique = self.ledger.unique();
             self.overlap = Some(Overlap { charged, unique });
+        }
+        if let Some(ring) = self.ring.as_ref().filter(|_| !self.is_active)
+            && std::mem::take(&mut self.stacks.has_copied)
+        {
+            ring.release_stack_buffers();
         }
         self.is_active = false;
         let ((address, length), mappings) = range.zip(mappings)?;

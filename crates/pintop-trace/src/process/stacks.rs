@@ -20,6 +20,8 @@ pub struct Stacks {
     pub known: Vec<Known>,
     /// The number of the last event's stack, if it has one.
     pub latest: Option<usize>,
+    /// The library has copied a stack since its buffers were last released.
+    pub has_copied: bool,
 }
 
 impl Stacks {

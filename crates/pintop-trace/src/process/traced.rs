@@ -16,8 +16,8 @@ use pintop_core::{
 use pintop_record::{Overlap, Peaks, ProcessRecord, Registrations};
 
 use super::{
-    failures::Failures, growth::MappingGrowth, network::Network, reuse::Repeats, series::Timeline,
-    stacks::Stacks, untraced::Untraced,
+    failures::Failures, growth::MappingGrowth, network::Network, reuse::Repeats,
+    sampling::AtLastReading, series::Timeline, stacks::Stacks, untraced::Untraced,
 };
 use crate::{
     clock::{seconds_per_tick, wall_clock},
@@ -73,6 +73,7 @@ pub struct Traced {
     pub(super) stacks: Stacks,
     pub(super) python: PythonLines,
     pub(super) growth: MappingGrowth,
+    pub(super) at_last_reading: AtLastReading,
     /// When unknown code may next make us read its mappings.
     pub(super) next_reading: f64,
 }
@@ -110,6 +111,7 @@ impl Traced {
             stacks: Stacks::default(),
             python: PythonLines::new(pid),
             growth: MappingGrowth::default(),
+            at_last_reading: AtLastReading::default(),
             next_reading: 0.0,
         }
     }

@@ -108,7 +108,7 @@ impl Speech {
             ..evidence
         };
         match (forecast, self.forecasts.get(&cause)) {
-            (Some(forecast), None) => {
+            (Some(forecast), None) if !judge::will_level_off(cause, evidence) => {
                 self.forecasts.insert(cause, rank);
                 let finding = judge(judge::Growth {
                     cause,

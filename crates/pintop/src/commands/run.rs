@@ -95,6 +95,7 @@ pub fn run(args: Args) -> Result<super::Outcome> {
         memlock: fit.memlock.map(|cap| cap.finite()),
         is_coloured: anstream::stderr().current_choice() != anstream::ColorChoice::Never,
     };
+    drop(environment);
     parent::end_as(parent::run(&options, output::warn))
 }
 

@@ -261,6 +261,8 @@ const CGROUP_COLUMN: Column = Column {
 struct Line {
     labels: Vec<String>,
     amounts: Amounts,
+    /// Where only a part of the pinned bytes is known.
+    at_least: Option<Bytes>,
 }
 
 /// Leaves out the columns and lines that are empty throughout.
@@ -277,28 +279,36 @@ fn amounts_table(headings: &[&str], lines: &[Line], with_cgroup: bool) -> String
             .map(|column| column.heading)
             .chain([">pinned"]),
     );
-    let rows = lines.iter().filter_map(|Line { labels, amounts }| {
-        let counts = columns
-            .iter()
-            .map(|column| Some((column.of)(amounts)).filter(|it| *it > 0).map(count));
-        let bytes = (amounts.pinned_bytes != Some(Bytes(0))).then(|| pinned(*amounts));
-        let cells: Vec<Option<String>> = counts.chain([bytes]).collect();
-        let has_any = cells.iter().any(Option::is_some);
-        let cells = cells.into_iter().map(Option::unwrap_or_default);
-        has_any.then(|| labels.iter().cloned().chain(cells).collect())
-    });
+    let rows = lines.iter().filter_map(
+        |Line {
+             labels,
+             amounts,
+             at_least,
+         }| {
+            let counts = columns
+                .iter()
+                .map(|column| Some((column.of)(amounts)).filter(|it| *it > 0).map(count));
+            let bytes = (amounts.pinned_bytes != Some(Bytes(0))).then(|| pinned(*amounts));
+            let bytes = at_least.map(|least| format!("at least {least}")).or(bytes);
+            let cells: Vec<Option<String>> = counts.chain([bytes]).collect();
+            let has_any = cells.iter().any(Option::is_some);
+            let cells = cells.into_iter().map(Option::unwrap_or_default);
+            has_any.then(|| labels.iter().cloned().chain(cells).collect())
+        },
+    );
     table(2, &headings, rows)
 }
 
 fn arithmetic(plan: &Plan) -> String {
     let Plan { job, needs, .. } = plan;
-    let line = |what: &str, per: &str, amounts| Line {
+    let line = |what: &str, per: &str, amounts, at_least| Line {
         labels: vec![what.into(), per.into()],
         amounts,
+        at_least,
     };
     let terms = |per: Per, word| {
         let terms = needs.arithmetic.iter().filter(move |term| term.per == per);
-        terms.map(move |term| line(&term.what, word, term.amounts))
+        terms.map(move |term| line(&term.what, word, term.amounts, None))
     };
     let mut lines: Vec<Line> = terms(Per::Rank, "rank")
         .chain(terms(Per::Node, "node"))
@@ -311,13 +321,25 @@ fn arithmetic(plan: &Plan) -> String {
             format!("= {ranks} x a rank's rows + the node's"),
         ),
     };
-    lines.push(line(&of_a_rank, "rank", needs.per_rank));
-    lines.push(line(&of_a_node, "node", needs.per_node));
+    let least = needs.pinned_at_least.filter(|it| it.per_node.0 > 0);
+    lines.push(line(
+        &of_a_rank,
+        "rank",
+        needs.per_rank,
+        least.map(|it| it.per_rank),
+    ));
+    lines.push(line(
+        &of_a_node,
+        "node",
+        needs.per_node,
+        least.map(|it| it.per_node),
+    ));
     if job.adapters > 1 {
         lines.push(line(
             &format!("= the fullest of {} adapters", job.adapters),
             "adapter",
             needs.per_adapter,
+            least.map(|it| it.per_adapter),
         ));
     }
     let with_cgroup = plan
@@ -330,6 +352,7 @@ fn arithmetic(plan: &Plan) -> String {
 fn projection(plan: &Plan, range: &Range) -> String {
     let line = |label: String, amounts| Line {
         labels: vec![label],
+        at_least: None,
         amounts: Amounts {
             doorbell_pages: 0,
             ..amounts

@@ -49,6 +49,7 @@ impl Rank {
         process.last.process.traffic = Some(Traffic {
             looked_for_devices: true,
             connected: vec![PortUse {
+                only_to_itself: false,
                 device: "rxe0".into(),
                 port: 1,
                 connections: 2,

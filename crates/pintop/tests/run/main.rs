@@ -4,6 +4,8 @@
 mod as_bare;
 mod devices;
 mod records;
+mod running;
+mod signals;
 mod site;
 mod unharmed;
 

@@ -121,6 +121,9 @@ fn damaged_cut_off_foreign_and_newer_files_are_named_and_the_rest_is_reported() 
         fs::write(file, change(fs::read_to_string(file).unwrap())).unwrap();
     }
     fs::write(job.records().join("core"), b"\x7fELF\xff").unwrap();
+    let whole = fs::read_to_string(&job.record_files()[3]).unwrap();
+    let first_line = whole.split_inclusive('\n').next().unwrap();
+    fs::write(job.records().join("only-its-header"), first_line).unwrap();
     let report = job.report();
     let reasons: String = report["skipped"]
         .as_array()
@@ -133,6 +136,7 @@ fn damaged_cut_off_foreign_and_newer_files_are_named_and_the_rest_is_reported() 
         "line 3 is damaged",
         "its whole lines were used",
         "not a pintop record",
+        "cut off before its first rank",
     ] {
         assert!(reasons.contains(reason), "{reasons}");
     }

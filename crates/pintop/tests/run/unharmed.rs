@@ -2,82 +2,19 @@
 
 use std::{
     fs,
-    io::{BufRead, BufReader, Lines, Write},
-    os::unix::process::{CommandExt, ExitStatusExt},
-    process::{Child, ChildStdout, Command, Stdio},
+    io::{BufRead, BufReader, Write},
+    process::{Command, Stdio},
 };
 
 use pintop_core::{evidence::Evidence, figure::Bound};
 use pintop_record::NodeRecord;
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{Signal, kill_process, kill_process_group};
 
-use crate::{Job, PINTOP, collector_of, commands, eventually, program, stderr, stdout};
-
-/// A job in a process group of its own, which is killed when the test ends.
-struct Running {
-    parent: Child,
-    lines: Lines<BufReader<ChildStdout>>,
-}
-
-impl Running {
-    fn start(mut command: Command) -> Self {
-        let mut parent = command
-            .process_group(0)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap();
-        Self {
-            lines: BufReader::new(parent.stdout.take().unwrap()).lines(),
-            parent,
-        }
-    }
-
-    /// The program `signals`, and its pid.
-    fn signals(job: &Job) -> (Self, Pid) {
-        let mut running =
-            Self::start(job.run(&[program("signals", "signals", &[]).to_str().unwrap()]));
-        running.line();
-        let rank = Pid::from_raw(running.line().parse().unwrap()).unwrap();
-        (running, rank)
-    }
-
-    fn line(&mut self) -> String {
-        self.lines.next().unwrap().unwrap()
-    }
-
-    fn pid(&self) -> Pid {
-        Pid::from_child(&self.parent)
-    }
-
-    fn proceed(&mut self) {
-        self.parent
-            .stdin
-            .as_ref()
-            .unwrap()
-            .write_all(b"\n")
-            .unwrap();
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        if matches!(self.parent.try_wait(), Ok(None)) {
-            let _ = kill_process_group(self.pid(), Signal::KILL);
-            let _ = self.parent.wait();
-        }
-    }
-}
-
-fn state(pid: Pid) -> char {
-    let stat =
-        fs::read_to_string(format!("/proc/{}/stat", pid.as_raw_nonzero())).unwrap_or_default();
-    stat.rsplit(") ")
-        .next()
-        .and_then(|rest| rest.chars().next())
-        .unwrap_or('Z')
-}
+use crate::{
+    Job, PINTOP, collector_of, commands, eventually,
+    running::{Running, state},
+    stderr, stdout,
+};
 
 #[test]
 fn input_output_and_exit_status_pass_through_and_a_healthy_job_gets_one_line() {
@@ -109,81 +46,6 @@ fn input_output_and_exit_status_pass_through_and_a_healthy_job_gets_one_line() {
 }
 
 #[test]
-fn a_fatal_signal_is_the_parents_too_without_a_core_file_and_gets_an_account() {
-    let output = Job::new()
-        .run(&["sh", "-c", "ulimit -c 0; kill -SEGV $$"])
-        .output()
-        .unwrap();
-    assert_eq!(
-        (output.status.signal(), output.status.core_dumped()),
-        (Some(11), false)
-    );
-    assert!(
-        stderr(&output).contains("was killed by SIGSEGV, with no failed RDMA call"),
-        "{output:?}"
-    );
-}
-
-#[test]
-fn the_signal_mask_ignored_signals_and_descriptors_are_those_of_the_launcher() {
-    let (job, signals) = (Job::new(), program("signals", "signals", &[]));
-    for launcher in [
-        "env",
-        "env --ignore-signal=PIPE,CHLD,HUP --block-signal=USR1",
-    ] {
-        let inherited = |wrapper: &str| {
-            let script = format!(
-                "{launcher} {wrapper} {} end; {wrapper} sh -c 'ls /proc/$$/fd; test -e /proc/$$/fd/0 || echo closed' <&-",
-                signals.display()
-            );
-            stdout(
-                &Command::new("sh")
-                    .args(["-c", &script])
-                    .current_dir(job.0.path())
-                    .output()
-                    .unwrap(),
-            )
-        };
-        assert_eq!(inherited(&format!("{PINTOP} run --")), inherited(""));
-        assert!(inherited("").ends_with("closed\n"));
-    }
-}
-
-#[test]
-fn each_signal_arrives_once_whether_the_parent_or_the_whole_group_gets_it() {
-    let job = Job::new();
-    let (mut running, _) = Running::signals(&job);
-    for signal in [Signal::INT, Signal::USR1, Signal::HUP] {
-        for send in [kill_process, kill_process_group] {
-            send(running.pid(), signal).unwrap();
-            assert_eq!(running.line(), signal.as_raw().to_string());
-            // The parent takes signals in order, so a second copy would come before this one.
-            kill_process(running.pid(), Signal::USR2).unwrap();
-            assert_eq!(running.line(), Signal::USR2.as_raw().to_string());
-        }
-    }
-    kill_process(running.pid(), Signal::TERM).unwrap();
-    assert_eq!(running.parent.wait().unwrap().signal(), Some(15));
-}
-
-#[test]
-fn a_signal_to_the_parents_children_does_not_swallow_the_next_one_to_the_parent() {
-    let job = Job::new();
-    let (mut running, _) = Running::signals(&job);
-    let parent = running.pid().as_raw_pid();
-    let children = fs::read_to_string(format!("/proc/{parent}/task/{parent}/children")).unwrap();
-    for child in children.split_whitespace() {
-        kill_process(Pid::from_raw(child.parse().unwrap()).unwrap(), Signal::USR1).unwrap();
-    }
-    assert_eq!(running.line(), Signal::USR1.as_raw().to_string());
-    // The parent has dealt with that one by the time that it passes this one on.
-    for signal in [Signal::USR2, Signal::HUP, Signal::USR1] {
-        kill_process(running.pid(), signal).unwrap();
-        assert_eq!(running.line(), signal.as_raw().to_string());
-    }
-}
-
-#[test]
 fn killing_or_stopping_the_collector_at_any_moment_never_changes_how_a_job_ends() {
     std::thread::scope(|scope| {
         for round in 0..8 {
@@ -210,54 +72,6 @@ fn killing_or_stopping_the_collector_at_any_moment_never_changes_how_a_job_ends(
             });
         }
     });
-}
-
-#[test]
-fn the_witness_does_not_answer_to_our_name_or_arguments() {
-    let job = Job::new();
-    let (running, rank) = Running::signals(&job);
-    let root = pintop_node::Root::live();
-    let id = |pid: Pid| pintop_core::units::Pid(pid.as_raw_pid() as u32);
-    let is_witness = |pid: &_| {
-        *pid != id(rank)
-            && root
-                .process(*pid)
-                .status()
-                .is_ok_and(|status| status.parent == id(running.pid()))
-    };
-    let witness = root.process(root.pids().into_iter().filter(is_witness).min().unwrap());
-    eventually("its own name", || {
-        ["comm", "cmdline"].iter().all(|file| {
-            witness.text(file).unwrap().trim_end_matches(['\0', '\n']) == "signal-witness"
-        })
-    });
-}
-
-#[test]
-fn the_parent_stops_and_continues_with_the_job_and_with_a_rank_alone() {
-    let job = Job::new();
-    let (mut running, rank) = Running::signals(&job);
-    for send in [kill_process, kill_process_group] {
-        send(running.pid(), Signal::TSTP).unwrap();
-        eventually("both stop", || {
-            (state(running.pid()), state(rank)) == ('T', 'T')
-        });
-        send(running.pid(), Signal::CONT).unwrap();
-        assert_eq!(running.line(), Signal::CONT.as_raw().to_string());
-        kill_process(running.pid(), Signal::WINCH).unwrap();
-        kill_process(running.pid(), Signal::USR2).unwrap();
-        assert_eq!(running.line(), Signal::USR2.as_raw().to_string());
-    }
-    kill_process(rank, Signal::STOP).unwrap();
-    eventually("the parent stops too", || state(running.pid()) == 'T');
-    kill_process(rank, Signal::CONT).unwrap();
-    assert_eq!(running.line(), Signal::CONT.as_raw().to_string());
-    eventually("the parent goes on", || state(running.pid()) != 'T');
-    kill_process(rank, Signal::STOP).unwrap();
-    eventually("the rank stops", || state(rank) == 'T');
-    kill_process(rank, Signal::KILL).unwrap();
-    assert_eq!(running.parent.wait().unwrap().signal(), Some(9));
-    assert_eq!(job.report()["silent_death"]["ending"]["signal"], 9);
 }
 
 #[test]

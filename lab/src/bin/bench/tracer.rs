@@ -336,8 +336,15 @@ pub fn mpi_job(clock: &str) {
 
 pub fn beside_its_peers() {
     let lab = Scratch::new();
-    let loop_under =
-        |wrapper: &str| seconds(|| _ = lab.ok(&format!("{wrapper} exhaust churn 100 10000")));
+    let time = |wrapper: &str, count: u32| {
+        let script = format!(
+            "TIMEFORMAT=%R; {{ time {wrapper} exhaust churn 100 {count} 2>/dev/null; }} 2>&1"
+        );
+        lab.ok(&script).trim().parse::<f64>().unwrap()
+    };
+    let loop_under = |wrapper: &str| time(wrapper, 10_000);
+    // bpftrace is started beforehand, so this is the like figure for both.
+    let loop_alone = |wrapper: &str| time(wrapper, 60_000) - loop_under(wrapper);
     loop_under("pintop run --");
     let probe = "uprobe:/usr/lib/x86_64-linux-gnu/libibverbs.so.1:ibv_reg_mr_iova2 { @[ustack] = count(); }";
     lab.ok(&format!(
@@ -353,8 +360,15 @@ pub fn beside_its_peers() {
         ratios("strace -o /dev/null -e trace=ioctl"),
     );
     let untraced: Spread = (0..3).map(|_| loop_under("")).collect();
+    let alone: Spread = (0..5)
+        .map(|_| loop_alone("pintop run --") / loop_alone(""))
+        .collect();
+    let untraced_alone: Spread = (0..3).map(|_| loop_alone("")).collect();
     lab.ok("bpftrace probe.bt >said 2>&1 & await 'grep -q Attaching said'; sleep 5");
     let bpftrace: Spread = (0..3).map(|_| loop_under("") / untraced.median).collect();
+    let bpftrace_alone: Spread = (0..3)
+        .map(|_| loop_alone("") / untraced_alone.median)
+        .collect();
     lab.ok("pkill -INT -x bpftrace; await 'grep -q ^@ said'");
     let figure = format!("{ours:.2}; bpftrace {bpftrace:.2}; strace {strace:.2}");
     row(
@@ -362,5 +376,11 @@ pub fn beside_its_peers() {
         figure,
         "1.25, and under bpftrace",
         ours.median <= 1.25 && ours.median < bpftrace.median,
+    );
+    row(
+        "Lab: the next 50,000 registrations, so without start-up",
+        format!("{alone:.2}; bpftrace {bpftrace_alone:.2}"),
+        "1.25, and under bpftrace",
+        alone.median <= 1.25 && alone.median < bpftrace_alone.median,
     );
 }

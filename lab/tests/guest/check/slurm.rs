@@ -70,6 +70,9 @@ fn through_srun_the_odd_node_and_the_dead_one_stand_out_and_remedies_work() {
             .starts_with("3 nodes fit and alike\n")
     );
 
+    let pairs = answer(&lab, "as pintop check --json --via 'srun -N3' --pairs", 0);
+    assert_eq!(pairs["pairs"]["rails"][0]["connected"], 3);
+
     let low = |launcher: &str, status| {
         answer(
             &lab,

@@ -78,6 +78,7 @@ fn ranks_on_two_rails_with_no_route_between_them() {
                                      -n 1 env UCX_NET_DEVICES=rxe1:1 RUN blocks 2 32";
     let job = Job::fails_of(&lab, "addressing", job);
     assert_eq!(job.report["first_failure"]["call"], "ibv_create_ah");
+    assert_ne!(job.report["network"]["used_rdma"], true);
 }
 
 #[test]
@@ -138,6 +139,21 @@ fn ranks_that_connect_with_different_mtus() {
              PMI_RANK=1 as $run -d rxe1 -m {mtu} 127.0.0.1 && wait $! || ! pkill -P $(pgrep -nx timeout)"
         )
     };
-    assert_first(&Job::run(&lab, &pair(4096)).report, "error", "addressing");
+    let job = Job::run(&lab, &pair(4096));
+    assert_first(&job.report, "error", "addressing");
+    assert!(job.ran.stdout.contains("error[addressing]"));
     Job::is_fine(&lab, &pair(1024));
+}
+
+#[test]
+fn a_rank_that_fails_because_its_peer_was_killed_is_only_its_echo() {
+    let lab = Scratch::new();
+    let pair = "export PMI_SIZE=2; run='RUN ibv_rc_pingpong -g 0 -n 100000000'
+        PMI_RANK=0 as $run & await 'ss -ltn | grep -q :18515'
+        PMI_RANK=1 as $run 127.0.0.1 & client=$!
+        await '[[ $(rdma resource show qp | grep -c \"type RC state RTS\") == 2 ]]'; sleep 1
+        kill -KILL $(pgrep -ox ibv_rc_pingpong); sleep 3; pkill -ABRT -x ibv_rc_pingpong; wait $client";
+    let job = Job::run(&lab, pair);
+    assert_first(&job.report, "error", "peer-died");
+    assert_eq!(job.report["first_to_fail"]["rank"], 0);
 }

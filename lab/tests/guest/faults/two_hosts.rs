@@ -1,6 +1,7 @@
 //! Jobs on `node01` and on `n2`, a host with its own name and IP network.
 
 use pintop_lab::Scratch;
+use serde_json::json;
 
 use super::job::{Fault, Job, assert_first};
 
@@ -17,10 +18,11 @@ const SECOND_HOST: &str = r#"
 const REMOVE: &str =
     "umount uts; ip link delete to-n2; ip netns delete n2; sed -i '/^203.0.113.2 /d' /etc/hosts";
 
+const LAUNCHER: &str =
+    "mpirun --mca plm_rsh_agent $PWD/ssh-n2 --mca oob_tcp_if_include 203.0.113.0/24";
+
 fn mpi(hosts: &str) -> String {
-    format!(
-        "as timeout 30 mpirun --mca plm_rsh_agent $PWD/ssh-n2 --mca oob_tcp_if_include 203.0.113.0/24 -H {hosts} RUN blocks 20 128 50"
-    )
+    format!("as timeout 30 {LAUNCHER} -H {hosts} RUN blocks 20 128 50")
 }
 
 #[test]
@@ -56,4 +58,29 @@ fn a_side_channel_that_nobody_answers() {
     let lab = Scratch::on("mlx5 adapters=2");
     let _host = Fault::new(&lab, SECOND_HOST, REMOVE);
     Job::fails_of(&lab, "bootstrap", "as RUN ib_write_bw -d mlx5_0 n2");
+}
+
+#[test]
+fn through_mpirun_rails_that_are_not_wired_to_each_other_are_no_fault() {
+    let lab = Scratch::on("mlx5 adapters=2");
+    let _host = Fault::new(&lab, SECOND_HOST, REMOVE);
+    let check = format!("as pintop check --json --via \"{LAUNCHER} -H node01,n2\" --pairs");
+    let first_rail = || {
+        let ran = lab.run(&check);
+        assert_eq!(ran.status, 0);
+        ran.json()["pairs"]["rails"][0].clone()
+    };
+    let rail = first_rail();
+    assert_eq!(
+        [&rail["connected"], &rail["reaches"]],
+        [&json!(2), &json!(["mlx5_1:1"])]
+    );
+
+    // Both hosts see the same two adapters, so each rail still reaches itself.
+    let _wiring = Fault::new(&lab, "firmware mlx5_1 port isolated", "firmware reset");
+    let rail = first_rail();
+    assert_eq!(
+        [&rail["connected"], &rail["apart_from"]],
+        [&json!(2), &json!(["mlx5_1:1"])]
+    );
 }

@@ -1,5 +1,7 @@
 //! Seeing it coming, and making it fit.
 
+mod advice;
+
 use pintop_lab::Scratch;
 
 /// The job dies of the cause as it is, and finishes with the right results under `--fit`.

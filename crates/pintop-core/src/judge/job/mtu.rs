@@ -1,5 +1,5 @@
-//! Both ends of a connection must use one MTU. No call fails if they do not: small messages arrive,
-//! and a large one fails or hangs. Only the ranks' records side by side show it.
+//! Both ends of a connection must use one MTU. Between nodes, only the ranks' records side by side
+//! show that they do not.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,8 @@ use super::{
 use crate::{
     cause::Cause,
     evidence::Ending,
-    finding::{Claim, Confidence, Fact, Finding, Part, Remedy, Severity, Subject},
+    finding::{Confidence, Fact, Finding, Part, Severity, Subject},
+    rules::addressing::UnequalMtus,
 };
 
 #[derive(Default)]
@@ -39,18 +40,13 @@ impl Mtus {
 
     /// For a job in this state that has no other cause, and whose first rank to fail ended so.
     pub fn mismatch(self, state: State, ending: Option<Ending>) -> Option<JobFinding> {
-        let (&smallest, _) = self.users.first_key_value()?;
-        let (&largest, _) = self.users.last_key_value()?;
-        // After a failed transfer a library exits or aborts. Any other signal is a crash.
-        let has_crashed =
-            matches!(ending, Some(Ending::Signal(_))) && ending != Some(Ending::ABORT);
+        let mtus = UnequalMtus::among(self.users.keys(), ending)?;
         let severity = match state {
-            _ if smallest == largest || self.are_negotiated || has_crashed => return None,
+            _ if self.are_negotiated => return None,
             State::Finished | State::Ended => return None,
             State::Open => Severity::Warning,
             State::Failed | State::EndedFromOutside => Severity::Error,
         };
-        let claim = Claim::new("the job's ranks connected with different MTUs, {} and {}");
         let mut finding = Finding {
             cause: Cause::Addressing,
             severity,
@@ -59,9 +55,9 @@ impl Mtus {
                 part: Part::Job,
                 host: None,
             },
-            claim: claim.with(smallest.to_string()).with(largest.to_string()),
+            claim: mtus.claim(),
             facts: Vec::new(),
-            remedies: remedies(smallest),
+            remedies: mtus.remedies(),
             decide: None,
         };
         for (mtu, members) in &self.users {
@@ -72,21 +68,7 @@ impl Mtus {
                 hosts: users.hosts,
             });
         }
-        let means = "a message larger than the smaller MTU fails or hangs";
-        finding.facts.push(Fact::Means(means.into()));
+        finding.facts.push(UnequalMtus::meaning());
         Some(JobFinding::of(finding, self.users.into_values().flatten()))
     }
-}
-
-fn remedies(smallest: u32) -> Vec<Remedy> {
-    vec![
-        Remedy::user(
-            format!("make every rank use the MTU {smallest}"),
-            format!("UCX_IB_PATH_MTU={smallest}, MC_MTU={smallest}, or perftest's -m {smallest}"),
-        ),
-        Remedy::admin(
-            "give every port and switch of the fabric the same MTU",
-            "`pintop check` shows each port's",
-        ),
-    ]
 }

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::rank::RankDiagnosis;
-use crate::units::Bytes;
+use super::{history::Fate, rank::RankDiagnosis};
+use crate::{evidence::Ending, units::Bytes};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Network {
     /// Whether any process addressed a peer through verbs. `null` if none is known to have, and
-    /// some were not traced whole.
+    /// some were not traced whole, or addressed only their own port.
     pub used_rdma: Option<bool>,
     /// How many processes did.
     pub rdma_processes: u64,
@@ -27,6 +27,9 @@ pub struct Network {
     tcp_at_both_ends: Bytes,
     #[serde(skip)]
     has_gaps: bool,
+    /// Some process addressed only its own port.
+    #[serde(skip)]
+    has_doubts: bool,
 }
 
 impl Network {
@@ -38,16 +41,24 @@ impl Network {
                 let at_least = bytes.max(Bytes(self.tcp_at_both_ends.0 / 2));
                 self.tcp_bytes = self.tcp_bytes.max(Some(at_least));
             }
-            if !traffic.connected.is_empty() {
-                self.rdma_processes += 1;
-                self.rdma_hosts.insert(rank.id.host.clone());
+            // A rank that addressed only its own port, and finished with no TCP between hosts, may
+            // have reached its neighbours through that address.
+            let has_finished_locally = rank.fate == Fate::Ended(Ending::Exit(0))
+                && traffic.tcp_bytes.is_none_or(|bytes| bytes.0 == 0);
+            if !traffic.reached_a_peer() && (traffic.connected.is_empty() || !has_finished_locally)
+            {
+                self.has_doubts |= !traffic.connected.is_empty();
+                continue;
             }
+            self.rdma_processes += 1;
+            self.rdma_hosts.insert(rank.id.host.clone());
             let ports = traffic.connected.iter();
             self.ports
                 .extend(ports.map(|it| format!("{}:{}", it.device, it.port)));
         }
         self.used_rdma = match self.rdma_processes {
             0 if self.has_gaps => None,
+            0 if self.has_doubts && self.tcp_at_both_ends.0 == 0 => None,
             processes => Some(processes > 0),
         };
     }

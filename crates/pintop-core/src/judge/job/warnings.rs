@@ -1,12 +1,17 @@
 //! What deserves a warning in a process, whether or not anything failed.
 
 use super::{
-    super::{growth::Growth, question::Question, remedies},
+    super::{
+        growth::{Growth, will_level_off},
+        question::Question,
+        remedies,
+    },
     history::{Fate, LimitHistory, ProcessHistory, RankHistory},
 };
 use crate::{
     cause::Cause,
     evidence::{Ending, Evidence},
+    figure::Bound,
     finding::{Claim, Confidence, Fact, Finding, Severity, Subject},
     units::Pid,
 };
@@ -32,7 +37,8 @@ pub fn of_process(process: &ProcessHistory, rank: &RankHistory) -> Vec<Warning> 
         time,
     };
     let has_finished = matches!(rank.fate, Fate::Ended(Ending::Exit(0)) | Fate::EndedUnseen);
-    let of_limit = |limit: &LimitHistory| match limit.forecast.filter(|_| !has_finished) {
+    let goes_on = |cause| !has_finished && !will_level_off(cause, evidence);
+    let of_limit = |limit: &LimitHistory| match limit.forecast.filter(|_| goes_on(limit.cause)) {
         Some(forecast) => {
             let growth = Growth {
                 cause: limit.cause,
@@ -55,7 +61,8 @@ pub fn of_process(process: &ProcessHistory, rank: &RankHistory) -> Vec<Warning> 
 
 fn close_call(limit: &LimitHistory, evidence: &Evidence) -> Option<Finding> {
     let LimitHistory { cause, peak, .. } = *limit;
-    let used = peak.gauge.used.filter(|used| used.value > 0)?;
+    // An upper bound does not show that anything came close.
+    let used = (peak.gauge.used).filter(|used| used.value > 0 && used.bound != Bound::AtMost)?;
     // PSM2 takes every context of the card by design.
     if peak.gauge.share()? < CLOSE_CALL || cause == Cause::HwContexts {
         return None;
