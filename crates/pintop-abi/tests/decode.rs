@@ -157,3 +157,41 @@ fn a_connection_that_the_peer_declines_is_no_failure_and_one_that_nobody_takes_i
         [None, None, Some(111)]
     );
 }
+
+#[test]
+fn the_commands_of_mlnx_ofed_4_are_read() {
+    use pintop_abi::event::Call;
+    // The body has its 32-bit words at these offsets. Each word of the response is 100 + its offset.
+    let decoded = |number: u32, words: &[(usize, u32)]| {
+        let mut memory = [
+            number.to_ne_bytes().as_slice(),
+            &[16, 0, 8, 0],
+            &153u64.to_ne_bytes(),
+        ]
+        .concat();
+        memory.resize(152, 0);
+        for (offset, word) in words {
+            memory[24 + offset..][..4].copy_from_slice(&word.to_ne_bytes());
+        }
+        memory.extend((100..164u32).step_by(4).flat_map(u32::to_ne_bytes));
+        let memory = Bytes(memory);
+        assert!(decode::is_tracked_write(&memory, 1, 152));
+        decode::write(&memory, 1, 152, 0).unwrap()
+    };
+    let region = decoded(75, &[(0, 0x7000), (8, 131_072), (32, 7), (36, 1 << 14)]);
+    assert_eq!(
+        (region.call, region.handle, region.access),
+        (Call::RegMr, 100, 0x47)
+    );
+    assert_eq!(region.values[..2], [0x7000, 131_072]);
+    let pair = decoded(64, &[(32, 256), (40, 3), (48, 64)]);
+    assert_eq!(
+        (pair.call, pair.handle, &pair.values[..4]),
+        (Call::CreateQp, 108, &[256, 3, 64, 112][..])
+    );
+    let queue = decoded(67, &[(16, 4096)]);
+    assert_eq!(
+        (queue.call, queue.handle, queue.values[0]),
+        (Call::CreateCq, 100, 4096)
+    );
+}

@@ -59,7 +59,7 @@ impl Context<'_> {
                 format!("(?:{}){sentence}", supposing.join("|")),
                 " # .*".into(),
                 // The subject of a commit, and what a language model is asked.
-                format!(r"(?:^|\b[0-9a-f]{{7,40}} |[:\]] )(?:fix|handle|avoid|work around) {sentence}"),
+                format!(r"(?:^|\b[0-9a-f]{{7,40}} |[:\]] )(?:fix|avoid|work around) {sentence}"),
                 r"\b(?:HEAD is now at|commit(?: message)?:?) [0-9a-f]{7,40}\b.*".into(),
                 r"\b(?:prompts?|question|instruction|generated text)(?: ?\d+)?['\x22]?[:=] ?.*".into(),
                 r"\b(?:will|can|may|might|could|would|should) be (?:\w+ )?".into(),
@@ -151,10 +151,15 @@ impl Context<'_> {
         let is_a_stop = |byte: &u8| *byte == b'.';
         let before = self.just_before().rsplit(is_a_stop).next();
         let following = self.following.split(is_a_stop).next();
+        static DOES_NOT: LazyLock<Regex> = LazyLock::new(|| {
+            regex(
+                r"\b(?:try|consider|while|not|no more|after) (?:be )?\w+ing\b|\bnot (?:be )?\w+ed\b",
+            )
+        });
         before
             .into_iter()
             .chain(following)
-            .any(|it| RECOVERS.is_match(it))
+            .any(|it| RECOVERS.is_match(it) && !DOES_NOT.is_match(it))
     }
 
     /// Whether a line with a word of failure clearly reports one of RDMA.

@@ -76,7 +76,11 @@ fn matters_anywhere(entry: &Entry) -> bool {
     match entry.message.role {
         Role::Fact(fact) => matches!(
             fact,
-            Fact::Memlock(..) | Fact::Nofile(_) | Fact::MaxMapCount | Fact::Records
+            Fact::Memlock(..)
+                | Fact::Nofile(_)
+                | Fact::MaxMapCount
+                | Fact::Records
+                | Fact::PortCameUp
         ),
         Role::Names | Role::Unknown | Role::Noise(_) => false,
         _ => true,

@@ -51,7 +51,7 @@ fn large_buffers_fill_the_translation_table() {
 #[test]
 #[ignore = "registers 500,000 regions"]
 fn small_buffers_fill_the_translation_table() {
-    fills_the_translation_table("80000 128");
+    fills_the_translation_table("80000 128 1000");
 }
 
 #[test]
@@ -66,14 +66,15 @@ fn small_buffers_fill_the_table_of_regions() {
     let diagnosis = job.fails_of(&lab, "max-mr", "confirmed");
     was_warned_in_the_first_quarter(&lab, &diagnosis);
     assert_eq!(lab.firmware("peak")["mlx4_0"]["mr"], 524_272);
-    for part in ["524,272 of 524,272", "rank 0 holds", "rank 1 holds"] {
+    for part in ["of 524,272 on the device", "rank 0 holds", "rank 1 holds"] {
         assert!(diagnosis.stderr.contains(part), "{part}");
     }
+    assert!(!diagnosis.stderr.contains("no longer holds"));
     job.finishes_with_each_remedy(&lab, &diagnosis);
 }
 
 #[test]
-#[ignore = "makes 200,000 queue pairs"]
+#[ignore = "makes 260,000 queue pairs"]
 fn queue_pairs_fill_their_table() {
     let job = Job {
         site: "",

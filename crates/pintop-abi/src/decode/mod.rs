@@ -1,6 +1,8 @@
 //! Turns a command that the kernel has just answered into an [`Action`](crate::event::Action).
 
 mod cm;
+mod fields;
+mod legacy;
 mod mlx5;
 mod outcome;
 mod span;

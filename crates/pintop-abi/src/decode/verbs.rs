@@ -1,12 +1,13 @@
 //! uverbs commands in all three encodings: native ioctl, INVOKE_WRITE, and plain `write`.
 
 use super::{
-    mlx5,
+    fields::{ah_peer, modified_qp, qp_caps, queried},
+    legacy, mlx5,
     outcome::{connected, destroyed, failed, made, numbered},
     span::{Memory, Span},
 };
 use crate::{
-    event::{Action, Call, Peer, What, pair},
+    event::{Action, Call, What},
     uverbs::{recent::*, *},
 };
 
@@ -109,20 +110,24 @@ pub fn is_tracked_write(memory: &impl Memory, buffer: u64, count: u64) -> bool {
     number.is_some_and(|number| {
         number & !EXTENDED <= u32::from(CMD_CREATE_XSRQ)
             && !matches!(number, 21..=23 | 28 | 29 | 36)
+            || legacy::is_command(number)
     })
 }
 
 pub fn write(memory: &impl Memory, buffer: u64, count: u64, errno: u16) -> Option<Action> {
     let command = Span::new(memory, buffer, count);
     let (number, out_words) = (command.u32(0)?, u64::from(command.u16(6)?));
-    let (header, word) = if number & EXTENDED != 0 {
+    let (header, word) = if number & EXTENDED != 0 || legacy::is_command(number) {
         (24, 8)
     } else {
         (8, 4)
     };
     // The response's address comes first in the body, and in the extended header alike.
     let response = command.at(command.u64(8).unwrap_or(0), out_words * word);
-    written(number, &command.after(header), &response, errno)
+    match legacy::is_command(number) {
+        true => legacy::written(number, &command.after(header), &response, errno),
+        false => written(number, &command.after(header), &response, errno),
+    }
 }
 
 /// A `write` command, however it was sent. The offsets are those of `<rdma/ib_user_verbs.h>`; an
@@ -182,73 +187,4 @@ fn written<M: Memory>(
         CMD_CREATE_AH => connected(Call::CreateAh, 0, ah_peer(&fields.after(16))?, errno),
         _ => None,
     }
-}
-
-/// `struct ib_uverbs_qp_cap`, as depth, scatter entries and inline bytes.
-fn qp_caps<M: Memory>(caps: &Span<M>) -> Option<[u64; 3]> {
-    Some(
-        [
-            caps.u32(0)?.max(caps.u32(4)?),
-            caps.u32(8)?.max(caps.u32(12)?),
-            caps.u32(16)?,
-        ]
-        .map(u64::from),
-    )
-}
-
-/// `struct ib_uverbs_query_device_resp`.
-fn queried<M: Memory>(response: &Span<M>) -> Option<Action> {
-    let two = |a, b| Some(pair(response.u32(a)?, response.u32(b)?));
-    let values = [
-        response.u64(24)?,
-        two(80, 52)?,
-        two(72, 156)?,
-        two(56, 64)?,
-        two(76, 160)?,
-    ];
-    Some(Action {
-        access: response.u32(164)?,
-        values,
-        ..Action::new(What::Queried, Call::Other)
-    })
-}
-
-/// `struct ib_uverbs_modify_qp`. Only the steps that choose a port or a peer matter.
-fn modified_qp<M: Memory>(body: &Span<M>, errno: u16) -> Option<Action> {
-    // `enum ibv_qp_attr_mask`
-    const PORT: u32 = 1 << 5;
-    const PATH: u32 = 1 << 7;
-    const MTU: u32 = 1 << 8;
-    let mask = body.u32(68)?;
-    let peer = if mask & PATH != 0 {
-        let is_global = body.u8(30)? != 0;
-        Peer {
-            address: if is_global { body.bytes(0)? } else { [0; 16] },
-            lid_or_port: body.u16(20)?,
-            local_port: body.u8(31)?,
-            gid_index: body.u8(24)?,
-            mtu: if mask & MTU != 0 { body.u8(98)? } else { 0 },
-            qp_number: body.u32(84)?,
-        }
-    } else if mask & PORT != 0 && errno != 0 {
-        Peer {
-            local_port: body.u8(104)?,
-            ..Peer::default()
-        }
-    } else {
-        return None;
-    };
-    connected(Call::ModifyQp, body.u32(64)?, peer, errno)
-}
-
-/// `struct ib_uverbs_ah_attr`
-fn ah_peer<M: Memory>(attr: &Span<M>) -> Option<Peer> {
-    let is_global = attr.u8(29)? != 0;
-    Some(Peer {
-        address: if is_global { attr.bytes(0)? } else { [0; 16] },
-        lid_or_port: attr.u16(24)?,
-        local_port: attr.u8(30)?,
-        gid_index: attr.u8(20)?,
-        ..Peer::default()
-    })
 }

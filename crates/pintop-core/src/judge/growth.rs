@@ -6,7 +6,7 @@ use crate::{
     evidence::{Evidence, Frame, Object},
     finding::{Claim, Confidence, Fact, Finding, Severity, Subject, Value},
     forecast::Forecast,
-    rules::{allowance, holdings},
+    rules::{Held, allowance, holdings},
     stacks,
     units::Unit,
 };
@@ -19,10 +19,17 @@ pub struct Growth<'a> {
 
 /// Whether what grows is a library's cache, whose bound will stop it short of the limit.
 pub fn will_level_off(cause: Cause, evidence: &Evidence) -> bool {
-    let most = evidence.sites.iter().max_by_key(|site| site.count);
+    let most = evidence
+        .sites
+        .iter()
+        .max_by_key(|site| match cause.rule().held {
+            Held::PinnedBytes => site.bytes.0,
+            _ => site.count,
+        });
     let is_a_librarys = |frame: &Frame| stacks::owner_of(&frame.module).is_some();
     most.is_some_and(|site| site.object == Object::Mr && site.stack.iter().any(is_a_librarys))
-        && allowance(cause, evidence).is_some_and(|it| stacks::is_bounded_within(evidence, it))
+        && allowance(cause, evidence).and_then(|it| stacks::is_bounded_within(evidence, it))
+            == Some(true)
 }
 
 impl Question for Growth<'_> {

@@ -90,7 +90,7 @@ fn mtus_on_the_node(evidence: &Evidence) -> Option<UnequalMtus> {
         .process
         .traffic
         .as_ref()
-        .filter(|_| evidence.died_in_silence())?;
+        .filter(|it| !it.mtus.is_empty() && evidence.died_in_silence())?;
     let ending = evidence.ending.filter(|it| !it.was_told_to())?;
     UnequalMtus::among(traffic.mtus_on_the_node.iter(), Some(ending))
 }

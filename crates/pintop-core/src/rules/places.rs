@@ -2,7 +2,7 @@
 //! their line.
 
 use crate::{
-    platform::{Container, Platform, Scheduler},
+    platform::{Container, Launcher, Platform, Scheduler},
     remedy::{Action, Inherited, RaisedIn, Remedy, Takes},
 };
 
@@ -48,7 +48,12 @@ pub fn lift_hard_limit(limit: Inherited, platform: Platform) -> Vec<Remedy> {
                 daemon("if a scheduler or Kubernetes starts them"),
                 login("if ssh or a login shell starts them"),
             ];
-            in_docker.into_iter().chain(on_hosts).collect()
+            let mut remedies: Vec<Remedy> = in_docker.into_iter().chain(on_hosts).collect();
+            // With no scheduler in sight, mpirun goes through ssh.
+            if platform.launcher == Some(Launcher::Mpirun) {
+                remedies.reverse();
+            }
+            remedies
         }
     }
 }

@@ -59,6 +59,14 @@ pub fn test(evidence: &Evidence, object: Object) -> Verdict {
         (Some(used), _, Some(..0.1)) if used.proves_at_most() => {
             Case::possible(Fit::Remote).shifted(-1)
         }
+        // A rank has a handful of these, and their tables hold 65,000 or more.
+        _ if direct
+            && evidence.source == Source::Log
+            && matches!(object, Object::Cq | Object::Srq)
+            && gauge.used.is_none() =>
+        {
+            Case::possible(Fit::Unusual)
+        }
         _ if direct => Case::possible(if failure.with_neighbours {
             Fit::Common
         } else {
@@ -83,8 +91,13 @@ pub fn test(evidence: &Evidence, object: Object) -> Verdict {
     };
     let early = "firmware has a lower limit than the device advertises, which no interface shows";
     let together = "several processes of one node failed at the same instant, which suits a table that they share";
+    let is_beyond =
+        gauge.used.is_some_and(|used| used.basis == Basis::Measured) && gauge.share() > Some(1.0);
+    let beyond =
+        is_beyond.then(|| Fact::Means("the driver handed out more than it advertises".into()));
     let is_early = status.is_some() && gauge.share().is_some_and(|share| share < 0.95);
-    case.facts(is_early.then(|| Fact::Means(early.into())))
+    case.facts(beyond)
+        .facts(is_early.then(|| Fact::Means(early.into())))
         .note_if("pattern", failure.with_neighbours.then(|| together.into()))
         .fails()
 }

@@ -34,8 +34,6 @@ pub enum Allowance {
 
 /// Stands in for a library's own buffers where its model has no formula for them.
 const USUAL_POOLS: Bytes = Bytes::mib(64);
-/// One buffer to send from and one to receive into.
-const BUFFERS_IN_USE: u64 = 2;
 
 /// The mildest settings under which the process's library keeps within the allowance; `None` if no
 /// setting that pintop can compute is enough, or those in force already are.
@@ -83,11 +81,33 @@ pub fn is_too_small(evidence: &Evidence, allowance: Allowance) -> bool {
     stack.is_some_and(|stack| mildest(*stack, evidence, allowance).is_none())
 }
 
-/// Whether the settings in force keep the library and its cache within the allowance.
-pub fn is_bounded_within(evidence: &Evidence, allowance: Allowance) -> bool {
-    let stack = evidence.process.stacks.first();
-    let saving = stack.and_then(|stack| mildest(*stack, evidence, allowance));
-    saving.is_some_and(|it| it.change.is_none() && !it.caches.iter().any(|it| it.is_too_large))
+/// Whether the settings in force keep the library and its cache within the allowance, and the process
+/// has so far kept to them. A bound evicts no region that the program still uses, or has leaked.
+pub fn is_bounded_within(evidence: &Evidence, allowance: Allowance) -> Option<bool> {
+    let (process, stack) = (&evidence.process, *evidence.process.stacks.first()?);
+    let saving = mildest(stack, evidence, allowance)?;
+    let own = own_needs(&running_job(stack, evidence), stack.version, evidence)?;
+    let (cost, regions, bytes) = (
+        own.buffer_cost,
+        process.objects[Object::Mr]?,
+        process.traced?,
+    );
+    let most_regions = own.cache.regions.map(|bound| {
+        let cached =
+            (bound.saturating_add(ABOVE_THE_BOUND)).saturating_mul(cost.keys() * cost.adapters);
+        cached.saturating_add(own.per_rank.mr_count)
+    });
+    let pools = own.per_rank.pinned_bytes.unwrap_or(USUAL_POOLS);
+    let most_bytes = own
+        .cache
+        .bytes
+        .map(|bound| bound.times(cost.charges()) + pools);
+    Some(
+        saving.change.is_none()
+            && !saving.caches.iter().any(|it| it.is_too_large)
+            && most_regions.is_none_or(|most| regions.value <= most)
+            && most_bytes.is_none_or(|most| bytes.value <= most),
+    )
 }
 
 /// Says so, if that is the case.
@@ -287,8 +307,7 @@ fn cache_budget(
     let (room, cost, pools) = (room(allowance, own), own.buffer_cost, own.pools_in_cache);
     let by_count = |each: u64| {
         let buffers = room / each;
-        (buffers >= BUFFERS_IN_USE + ABOVE_THE_BOUND)
-            .then(|| Budget::regions(buffers, pools.mr_count))
+        (buffers >= ABOVE_THE_BOUND).then(|| Budget::regions(buffers, pools.mr_count))
     };
     let by_size = |charges: u64| {
         let bytes = Bytes(room / charges);

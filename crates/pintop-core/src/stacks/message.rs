@@ -29,7 +29,7 @@ pub struct Message {
     /// The text names a signal, as healthy programs do when they set handlers. It counts only where
     /// the words around it say that a process got the signal.
     pub is_a_signal: bool,
-    /// A fault of the program or its site, on which tests of limits and of the fabric shed no light.
+    /// A fault whose message says all, and on which tests of limits and of the fabric shed no light.
     pub is_outside_rdma: bool,
 }
 

@@ -41,7 +41,7 @@ pub fn tally(
         return;
     }
     let is_a_limit = matches!(fact, Fact::Memlock(..) | Fact::Nofile(_));
-    let mut prefix = match is_a_limit || fact == Fact::PortState {
+    let mut prefix = match is_a_limit || matches!(fact, Fact::PortState | Fact::PortCameUp) {
         true => Prefix::before(found.text, found.line, found.start, 0),
         false => Prefix::default(),
     };

@@ -28,7 +28,8 @@ pub static MESSAGES: &[Message] = &[
         .advisory(),
     sign("error gathering device information", Suggests, NoDevice, "the host lacks the device file that the container was to get")
         .then(r".{0,40}/dev/infiniband"),
-    sign("Insufficient rdma/", Suggests, NoDevice, "no node has the RDMA device that the pod asks for free"),
+    sign("Insufficient rdma/", Suggests, NoDevice, "no node has the RDMA device that the pod asks for free")
+        .instruction("kubectl describe nodes | grep rdma/", "the pod must use the name that the nodes list; if none does, the device plugin is not running"),
     sign("IBVERBS_PRIVATE_", Suggests, Provider, "libibverbs and a provider come from two builds of rdma-core")
         .then(r"\d+' not found")
         .advisory(),
@@ -101,6 +102,9 @@ pub static MESSAGES: &[Message] = &[
     sign("IB device", Suggests, NoDevice, "there is no device of that name").then(r" \S+ not found"),
     follows("Unable to find the Infiniband/RoCE device|Unable to Connect the HCA's through", "perftest gave up"),
     fails("Couldn't connect to", "connect").then(r" [\w.-]+:\d+ (?:Unable to open file descriptor|Unable to init the socket)"),
+    sign("Couldn't connect to", Hints, Bootstrap, "perftest's client found no server at that address")
+        .then(r" [\w.-]+:\d+ (?:Unable to open file descriptor|Unable to init the socket)")
+        .instruction("start the same command without an address on the other node first", "and open its TCP port in the firewall"),
     symptom("Couldn't read remote address", Symptom::PeerLeft, "the other side of perftest ended"),
     // The kernel. Ports go down at every boot, and the IOMMU has other devices.
     sign(": Link down|Cable unplugged", Allows, LinkDown, "the kernel saw a link go down; compare the times")

@@ -114,11 +114,13 @@ pub static MESSAGES: &[Message] = &[
     fault(
         "DUE TO TIME LIMIT|job killed: walltime|TERM_RUNLIMIT",
         "the job ran out of time",
-    ),
+    )
+    .outside_rdma(),
     fault(
         "DUE TO NODE FAILURE|DUE TO PREEMPTION",
         "the scheduler took a node away",
-    ),
+    )
+    .outside_rdma(),
     fault(
         "error while loading shared libraries",
         "a shared library is missing",

@@ -107,7 +107,7 @@ pub static MESSAGES: &[Message] = &[
         "NVSHMEM could not start",
     ),
     mention(
-        "nvshmem|cudaMalloc|cuda_copy|--use_cuda|MPI-CUDA|nvidia_peermem|nv_peer_mem",
+        "nvshmem|cudaMalloc|cuda_copy|--use_cuda|MPI-CUDA|peermem|nv_peer_mem|sglang/|vllm/",
         Fact::Gpu("nvidia"),
     ),
     mention("(rocm)|hipMalloc|--use_rocm", Fact::Gpu("amd")),
@@ -125,7 +125,7 @@ pub static MESSAGES: &[Message] = &[
     )
     .holds(Holds::For(&[CallKind::Region]))
     .advisory(),
-    follows("Disable device mlx", "Mooncake gave the device up"),
+    noise("Disable device mlx", "Mooncake left a device out"),
     // NIXL
     implies(
         "registerMem: registration failed|Failed to ucp_mem_map",

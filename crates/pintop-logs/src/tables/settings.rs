@@ -57,7 +57,7 @@ pub static MESSAGES: &[Message] = &[
         Platform::by(Launcher::Ray),
     ),
     platform(
-        "mpirun -|mpirun noticed|mpirun detected|mpirun has|mpiexec -|prterun |Open MPI failed",
+        "mpirun -|mpirun_rsh |mpispawn_|mpirun noticed|mpirun detected|mpirun has|mpiexec -|prterun |Open MPI failed",
         Platform::by(Launcher::Mpirun),
     ),
 ];

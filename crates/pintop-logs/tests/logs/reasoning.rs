@@ -319,7 +319,7 @@ fn a_fault_of_another_kind_leaves_the_question_open_and_debugging_output_is_no_c
             .unwrap()
             .to_string()
             .contains("the log shows no")
-            && !late.next.is_empty()
+            && late.next.is_empty()
     );
     let line = "[cn1:9:0] sys.c:9 UCX LEVEL shmget(size=2097152 flags=0xfb0) for x failed: Operation not permitted";
     let has_cause = |level| {

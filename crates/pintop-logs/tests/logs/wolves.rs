@@ -2,7 +2,7 @@
 
 use pintop_core::{
     Cause,
-    finding::Confidence,
+    finding::{Confidence, Severity},
     judge::log::{Bearing, ErrorKind, Verdict},
 };
 
@@ -133,13 +133,29 @@ fn a_port_that_came_back_is_a_warning_and_one_that_stayed_down_an_error() {
     let recovered = explain(format!("{down}{up}step 9\n"));
     assert!(!recovered.has_error());
     assert_eq!(recovered.diagnosis.findings[0].cause, Cause::LinkDown);
-    assert!(explain(format!("{down}{up}{down}")).has_error());
+    let filler = "step 9, loss 0.5\n".repeat(60_000);
+    assert!(!explain(format!("{filler}{down}{filler}{up}{filler}")).has_error());
+    let elsewhere = up.replace("gpu4", "gpu5");
+    let timed_out = "Watchdog caught collective operation timeout: WorkNCCL(SeqNum=1)\n";
+    for log in [
+        [&down, &up, &down[..]],
+        [&down, &elsewhere, ""],
+        [&down, timed_out, &up],
+    ] {
+        let best = &explain(log.concat()).diagnosis.findings[0];
+        assert_eq!(
+            (best.cause, best.severity),
+            (Cause::LinkDown, Severity::Error)
+        );
+    }
 }
 
 #[test]
 fn a_programs_own_fault_is_said_plainly_with_no_tests_of_the_fabric() {
     for log in [
         "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2 GiB. Try reducing the batch.",
+        "RuntimeError: CUDA out of memory, try reducing the batch size",
+        "not retrying: CUDA out of memory while reducing gradients",
         "Traceback (most recent call last):\n  File \"a.py\", line 3, in <module>\n    x[k]\nKeyError: 'lr'",
     ] {
         let answer = explain(log);
@@ -162,4 +178,23 @@ fn a_process_that_two_layers_name_differently_counts_once() {
          [cn2:07001] ibv_reg_mr failed: Cannot allocate memory\n",
     );
     assert_eq!(answer.errors[0].processes, 1);
+}
+
+#[test]
+fn a_crash_that_nothing_led_to_is_the_first_error_and_counts_once() {
+    let answer = explain(
+        "[cn3:40121:0:40121] Caught signal 11 (Segmentation fault: address not mapped to object at address 0x18)\n\
+         mpirun noticed that process rank 17 with PID 40121 on node cn3 exited on signal 11 (Segmentation fault).\n",
+    );
+    assert_eq!(
+        (answer.errors[0].bearing, answer.errors[0].count),
+        (Bearing::Cause, 1)
+    );
+}
+
+#[test]
+fn a_device_that_mooncake_leaves_out_is_no_error() {
+    let log = "W0611 08:00:01.120018 771 rdma_context.cpp:400] Device mlx5_4 port not active\n\
+               W0611 08:00:01.120090 771 rdma_transport.cpp:440] Disable device mlx5_4\n";
+    assert!(!explain(log).has_error());
 }

@@ -53,12 +53,14 @@ impl Collector {
             .and_then(|rdev| self.devices.get(&rdev))
             .filter(|it| !it.name.is_empty());
         let mut device = own.map(|own| self.reading.devices.get(&own.name).unwrap_or(own).clone());
-        // The reading may be older than the process's last objects.
-        let held = rdev.and_then(|rdev| traced.ledger.holdings.get(&rdev));
-        if let Some((device, held)) = device.as_mut().zip(held) {
+        // The reading may be older than the job's last objects.
+        if let Some((device, rdev)) = device.as_mut().zip(rdev) {
+            let holdings =
+                || (self.processes.values()).filter_map(|it| it.ledger.holdings.get(&rdev));
             for object in Object::ALL {
-                if device.used[object].is_some_and(|all| all.value < held.objects[object]) {
-                    device.used[object] = Some(Figure::measured(held.objects[object]).at_least());
+                let held = holdings().map(|it| it.objects[object]).sum();
+                if device.used[object].is_some_and(|all| all.value < held) {
+                    device.used[object] = Some(Figure::measured(held).at_least());
                 }
             }
         }

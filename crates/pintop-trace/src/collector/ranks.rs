@@ -70,6 +70,10 @@ impl Collector {
     pub fn add_command(&mut self, number: usize, pid: Pid) -> Option<()> {
         let (page, rank) = (self.page(), self.ranks.get_mut(&number)?);
         rank.command = Some(pid);
+        // A short command can be over before its parent has said that it started.
+        if !self.processes.contains_key(&pid) && rank.ended.iter().any(|it| it.pid == pid) {
+            return Some(());
+        }
         let fresh = || Traced::new(pid, number, page, rank.header.started);
         let process = self.processes.entry(pid).or_insert_with(fresh);
         process.is_unseen = rank.lacks_library && process.ring.is_none();

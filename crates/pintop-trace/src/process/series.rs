@@ -12,7 +12,7 @@ use pintop_record::Series;
 
 const MOST_POINTS: usize = 96;
 
-/// A limit whose forecast has just begun, or ended.
+/// A limit whose forecast has just begun or ended, or whose use has grown by a quarter since.
 #[derive(Clone, Copy)]
 pub struct Change {
     pub cause: Cause,
@@ -20,13 +20,25 @@ pub struct Change {
 }
 
 #[derive(Default)]
-pub struct Timeline(Vec<(Series, History)>);
+pub struct Timeline(Vec<Track>);
+
+struct Track {
+    series: Series,
+    history: History,
+    /// The use at the last change.
+    told_at: u64,
+}
 
 impl Timeline {
     pub fn sample(&mut self, evidence: &Evidence, seconds: f64, warn_after: f64) -> Vec<Change> {
         let mut changes = Vec::new();
         for usage in usage(evidence) {
-            let Some((series, history)) = self.add(usage, evidence, seconds) else {
+            let Some(Track {
+                series,
+                history,
+                told_at,
+            }) = self.add(usage, evidence, seconds)
+            else {
                 continue;
             };
             let capacity = usage
@@ -37,7 +49,12 @@ impl Timeline {
             let forecast =
                 capacity.and_then(|capacity| history.forecast(capacity.value, warn_after));
             series.warned = series.warned.or(forecast.map(|_| seconds));
-            if std::mem::replace(&mut series.forecast, forecast).is_some() != forecast.is_some() {
+            let used = usage.reading.gauge.used.map_or(0, |used| used.value);
+            // The judge may have expected the growth to stop by now.
+            let has_gone_on = forecast.is_some() && used / 5 * 4 > *told_at;
+            let had_one = std::mem::replace(&mut series.forecast, forecast).is_some();
+            if had_one != forecast.is_some() || has_gone_on {
+                *told_at = used;
                 changes.push(Change {
                     cause: usage.cause,
                     forecast,
@@ -59,7 +76,7 @@ impl Timeline {
         Usage { cause, reading }: Usage,
         evidence: &Evidence,
         seconds: f64,
-    ) -> Option<&mut (Series, History)> {
+    ) -> Option<&mut Track> {
         let used = reading.gauge.used?;
         let device = evidence
             .device_name()
@@ -68,7 +85,7 @@ impl Timeline {
         // not mix.
         let has_same_cap =
             |series: &Series| device.is_some() || series.peak.gauge.cap == reading.gauge.cap;
-        let known = self.0.iter().position(|(series, _)| {
+        let known = self.0.iter().position(|Track { series, .. }| {
             series.cause == cause && series.device.as_deref() == device && has_same_cap(series)
         });
         let index = known.unwrap_or_else(|| {
@@ -80,10 +97,16 @@ impl Timeline {
                 forecast: None,
                 warned: None,
             };
-            self.0.push((series, History::default()));
+            self.0.push(Track {
+                series,
+                history: History::default(),
+                told_at: 0,
+            });
             self.0.len() - 1
         });
-        let (series, history) = &mut self.0[index];
+        let Track {
+            series, history, ..
+        } = &mut self.0[index];
         let highest = series
             .peak
             .gauge
@@ -100,7 +123,7 @@ impl Timeline {
     }
 
     pub fn series(&self) -> Vec<Series> {
-        self.0.iter().map(|(series, _)| series.clone()).collect()
+        self.0.iter().map(|track| track.series.clone()).collect()
     }
 }
 

@@ -117,7 +117,8 @@ impl Speech {
                 });
                 Some(Notice::Forecast(Box::new(finding)))
             }
-            (None, Some(speaker)) if *speaker == rank => {
+            // Use also stops growing at the limit.
+            (None, Some(speaker)) if *speaker == rank && self.errors.is_empty() => {
                 self.forecasts.remove(&cause);
                 let subject = Subject::new((cause.rule().subject)(evidence), evidence);
                 Some(Notice::Levelled { cause, subject })

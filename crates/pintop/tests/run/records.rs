@@ -190,3 +190,12 @@ fn a_job_whose_failed_rank_has_a_damaged_record_is_not_said_to_have_finished() {
         "{output:?}"
     );
 }
+
+#[test]
+fn a_command_that_ends_at_once_is_one_process() {
+    for _ in 0..30 {
+        let job = Job::new();
+        assert!(job.run(&["true"]).output().unwrap().status.success());
+        assert_eq!(job.report()["processes"].as_array().unwrap().len(), 1);
+    }
+}

@@ -112,6 +112,21 @@ fn ranks_that_grow_toward_a_shared_limit_are_warned_early_and_accurately() {
 }
 
 #[test]
+fn a_cache_that_grows_toward_its_bound_is_not_expected_to_pass_it() {
+    let lab = Scratch::new();
+    let warns = |bound: u32| {
+        let job = "mpirun -n 2 pintop run --out out --warn-after 4 -- blocks 100 32 100";
+        let limit = "in_cgroup rdma.max 'rxe0 hca_object=600'";
+        let ran = lab.run(&format!(
+            "{limit}; UCX_IB_RCACHE_MAX_REGIONS={bound} as {job}"
+        ));
+        assert_eq!(ran.status, 0);
+        ran.stderr.contains("at this rate")
+    };
+    assert_eq!([150, 5000].map(warns), [false, true]);
+}
+
+#[test]
 fn jobs_that_level_off_or_churn_get_no_warning_and_one_that_stops_growing_has_it_taken_back() {
     let lab = Scratch::new();
     lab.ok("ulimit -l 8192; start() { as env HOLD=1 pintop run --out $1 --warn-after 6 -- exhaust \"${@:2}\" >$1.log 2>&1 & }

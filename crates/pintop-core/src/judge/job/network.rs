@@ -27,39 +27,54 @@ pub struct Network {
     tcp_at_both_ends: Bytes,
     #[serde(skip)]
     has_gaps: bool,
-    /// Some process addressed only its own port.
     #[serde(skip)]
-    has_doubts: bool,
+    hosts: BTreeSet<String>,
+    /// The processes that addressed only their own port, and those of them that finished.
+    #[serde(skip)]
+    local: u64,
+    #[serde(skip)]
+    local_and_finished: u64,
+    #[serde(skip)]
+    local_ports: BTreeSet<String>,
 }
 
 impl Network {
     pub(super) fn add(&mut self, rank: &RankDiagnosis) {
         self.has_gaps |= !rank.has_all_calls || rank.traffic.iter().any(Option::is_none);
+        self.hosts.insert(rank.id.host.clone());
         for traffic in rank.traffic.iter().flatten() {
             if let Some(bytes) = traffic.tcp_bytes {
                 self.tcp_at_both_ends += bytes;
                 let at_least = bytes.max(Bytes(self.tcp_at_both_ends.0 / 2));
                 self.tcp_bytes = self.tcp_bytes.max(Some(at_least));
             }
-            // A rank that addressed only its own port, and finished with no TCP between hosts, may
-            // have reached its neighbours through that address.
-            let has_finished_locally = rank.fate == Fate::Ended(Ending::Exit(0))
-                && traffic.tcp_bytes.is_none_or(|bytes| bytes.0 == 0);
-            if !traffic.reached_a_peer() && (traffic.connected.is_empty() || !has_finished_locally)
-            {
-                self.has_doubts |= !traffic.connected.is_empty();
-                continue;
-            }
-            self.rdma_processes += 1;
-            self.rdma_hosts.insert(rank.id.host.clone());
             let ports = traffic.connected.iter();
-            self.ports
-                .extend(ports.map(|it| format!("{}:{}", it.device, it.port)));
+            let ports = ports.map(|it| format!("{}:{}", it.device, it.port));
+            if traffic.reached_a_peer() {
+                self.rdma_processes += 1;
+                self.rdma_hosts.insert(rank.id.host.clone());
+                self.ports.extend(ports);
+            } else if !traffic.connected.is_empty() {
+                self.local += 1;
+                self.local_and_finished += u64::from(rank.fate == Fate::Ended(Ending::Exit(0)));
+                self.local_ports.extend(ports);
+            }
         }
+    }
+
+    /// A port's own address is also that of every neighbour, so it counts for a job that finished
+    /// on one host.
+    pub(super) fn conclude(mut self) -> Self {
+        let is_on_one_host = self.hosts.len() == 1;
+        if is_on_one_host && self.local_and_finished > 0 {
+            self.rdma_processes += self.local_and_finished;
+            self.ports.append(&mut self.local_ports);
+        }
+        let went_over_tcp = !is_on_one_host && self.tcp_at_both_ends.0 > 0;
         self.used_rdma = match self.rdma_processes {
-            0 if self.has_gaps => None,
-            0 if self.has_doubts && self.tcp_at_both_ends.0 == 0 => None,
+            0 if self.has_gaps || self.hosts.is_empty() || self.local > 0 && !went_over_tcp => None,
             processes => Some(processes > 0),
         };
+        self
     }
 }

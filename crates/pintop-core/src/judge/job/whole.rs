@@ -129,6 +129,10 @@ impl Question for Ranks {
             Cause::PeerDied if member.void_with.is_some_and(had_no_dead_peer) => true,
             _ => member.void_with.is_some_and(is_echo),
         });
+        // One node's view of the MTUs gives way to that of all ranks, below.
+        tallies.retain(|it| {
+            (it.finding.cause, &it.finding.subject.part) != (Cause::Addressing, &Part::Job)
+        });
         drop_guesses(&mut tallies);
 
         let is_a_cause =
@@ -174,7 +178,7 @@ impl Question for Ranks {
             first_failure: self.first_call.map(|call| call.failure),
             silent_death: death.map(|it| it.death),
             first_to_fail: first,
-            network: self.network,
+            network: self.network.conclude(),
         }
     }
 }

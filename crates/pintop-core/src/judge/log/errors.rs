@@ -10,7 +10,7 @@ use crate::{
     evidence::{CallKind, Completion, Errno, Strength},
     log::{Log, Printed, Quote},
     note::Note,
-    stacks::message::Role,
+    stacks::message::{Role, Symptom},
     text::{host_list, ranges},
     units::{count, counted},
 };
@@ -132,8 +132,20 @@ pub fn sort(log: &Log) -> Vec<Seen> {
     {
         rows.retain(|row| row.what != ErrorKind::Unknown);
     }
+    if rows.iter().all(|row| row.bearing != Bearing::Cause) {
+        let crash = rows.iter_mut().find(|row| is_a_crash(&row.members));
+        crash
+            .into_iter()
+            .for_each(|row| row.bearing = Bearing::Cause);
+    }
     rows.sort_by_key(|row| row.bearing);
     rows.into_iter().map(|row| fold(row, log)).collect()
+}
+
+fn is_a_crash(messages: &[&Printed]) -> bool {
+    messages
+        .iter()
+        .all(|it| it.symptom() == Some(Symptom::Crash))
 }
 
 fn failure_in(printed: &Printed) -> ErrorKind {
@@ -223,11 +235,15 @@ fn fold(
     Seen {
         bearing,
         what,
-        // Each wording is another layer's account of the same failures.
-        count: most(|it| it.count)
-            .max(1)
-            .saturating_add(more)
-            .max(processes),
+        // Each wording is another layer's account of the same failures, and a process crashes once.
+        count: if is_a_crash(&members) && !pids.is_empty() {
+            processes
+        } else {
+            most(|it| it.count)
+        }
+        .max(1)
+        .saturating_add(more)
+        .max(processes),
         processes,
         hosts,
         ranks,

@@ -71,6 +71,7 @@ fn check_all_nodes(evidence: &Evidence) -> String {
         (Some(Launcher::Mpirun), _) => "mpirun",
         (Some(Launcher::Srun), _) | (_, Some(Scheduler::Slurm)) => "srun",
         (Some(Launcher::Torchrun | Launcher::Ray), _) => "'pdsh -w HOSTS'",
+        _ if platform.isolating_container().is_some() => "LAUNCHER",
         _ => "mpirun",
     };
     format!("pintop check --via {launcher}")
@@ -82,7 +83,7 @@ fn deciding(causes: &[Cause], evidence: &Evidence) -> Step {
     match (is_of_one_node, causes.contains(&Cause::Addressing)) {
         (false, true) => step(
             check_all_nodes(evidence) + " --pairs",
-            "on the job's nodes; if every port passes, the peer had died",
+            "on the job's nodes; if every port passes, a peer had died, hung or fallen far behind",
         ),
         (false, false) => step(
             evidence.process.platform.tracing_command(),

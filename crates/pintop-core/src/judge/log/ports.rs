@@ -56,10 +56,17 @@ pub fn sign(log: &Log) -> Option<Sign> {
     })
 }
 
-/// Whether the message tells of a port that went down, and ports came up as often after it.
+/// Whether the message tells of ports that went down, and came up again with no harm done.
 pub fn came_back(meaning: Meaning, down: &Printed, log: &Log) -> bool {
-    meaning.cause == Cause::LinkDown
-        && (log.stating(Fact::PortCameUp)).any(|up| up.count >= down.count && up.last > down.last)
+    let is_harmed = log.first_failure().is_some_and(|it| !it.first.survived)
+        || log.messages.iter().any(|it| it.symptom().is_some());
+    let undoes_it = |up: &Printed| {
+        let has_host = |host| up.speakers.iter().any(|it| it.host == host);
+        up.count >= down.count
+            && up.last > down.last
+            && down.speakers.iter().all(|it| has_host(it.host.clone()))
+    };
+    meaning.cause == Cause::LinkDown && !is_harmed && log.stating(Fact::PortCameUp).any(undoes_it)
 }
 
 /// UCX lists the ports that it has when it lacks the one that the job names.

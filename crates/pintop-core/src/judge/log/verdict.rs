@@ -92,6 +92,9 @@ fn meaning(errno: Errno) -> Option<&'static str> {
         | Errno::ECONNREFUSED => {
             "the peer cannot be reached: check the link, the route and, on RoCE, the GID index"
         }
+        Errno::EADDRINUSE => {
+            "another process has that address or port; on Slingshot, perhaps another step on the node"
+        }
         Errno::ENODATA => "no device or address fits what was asked for",
         Errno::EOPNOTSUPP | Errno::ENOSYS | Errno::EPROTONOSUPPORT | Errno::ENOTTY => {
             "the driver or firmware lacks this feature, or does not match the libraries"

@@ -47,7 +47,8 @@ pub static MESSAGES: &[Message] = &[
         "no provider that was asked for works here",
     )
     .or(&[NoDevice, DeviceAccess, Provider])
-    .holds(Holds::Alone),
+    .holds(Holds::For(&[CallKind::DeviceList])),
+    noise("fi_getinfo: provider", "libfabric asks each provider in turn").then(r" \S+ returned"),
     // Slingshot, from prov/cxi of libfabric 2.3 and from older wordings.
     sign(
         "LE resources not recovered during flow control|LE exhaustion during flow control|due to failure to append LE|Receive LE resources exhausted",
@@ -88,7 +89,7 @@ pub static MESSAGES: &[Message] = &[
         "the efa provider's trial registration of GPU memory failed",
     )
     .advisory(),
-    fault("EFA provider to work safely when fork", "the efa provider ends a job that forks, unless RDMAV_FORK_SAFE=1 is set"),
+    fault("EFA provider to work safely when fork", "the efa provider ends a job that forks, unless RDMAV_FORK_SAFE=1 is set").outside_rdma(),
     follows("Unable to initialize verbs", "PSM3 could not start"),
     symptom("OFI poll failed|Unresponsive receiver", Symptom::PeerSilent, "a send to a peer failed"),
     symptom("Bad queue pair (QP) number", Symptom::PeerLeft, "a peer was lost"),

@@ -114,6 +114,11 @@ impl Sites {
         } else if present.iter().any(|device| device == name) {
             Self::local(&root, &[name.to_owned()])
         } else if let Some(device) = of_driver.or_else(|| drivers::device_of_card(name)) {
+            if driver.is_some_and(|it| name != it.name && !it.modules.contains(&name)) {
+                output::warn(&format!(
+                    "this node has no {name}, so the plan has its driver's usual sizes"
+                ));
+            }
             Ok(Self::of(Evidence {
                 device: Some(device),
                 ..Evidence::default()
