@@ -17,8 +17,10 @@ use rustc_hash::FxHashMap;
 const PIECE: usize = 4;
 /// The length of a key: four successive pieces.
 pub const SHORTEST: usize = 2 * PIECE - 1;
-/// The first pass takes pieces in pairs, and this many bytes at a time. A `u8` numbers the pairs.
-const SPAN: usize = 128 * 2 * PIECE;
+/// The first pass takes this many bytes at a time, in whole groups. A `u8` counts their pieces.
+const SPAN: usize = 31 * GROUP * PIECE;
+/// The pieces in one turn of its loop.
+const GROUP: usize = 8;
 const SLOT_BITS: u32 = 17;
 /// False alarms before the keys are first chosen anew. The number doubles each time.
 const FIRST_TUNING: u64 = 200;
@@ -130,20 +132,13 @@ impl Filter {
         }
         let mut accept = |text, start| accept(text, range.start + start);
         let (spans, rest) = searched.as_chunks();
-        let mut pairs = [0; 256];
+        let mut places = [0; 256];
         for (number, span) in spans.iter().enumerate() {
-            let count = self.note_pairs(span, &mut pairs);
+            let count = self.note_pieces(span, &mut places);
             self.false_alarms += u64::from(count);
-            for pair in &pairs[..count.into()] {
-                let place = usize::from(*pair) * 2;
-                let pieces = span.as_chunks().0;
-                let [first, second] = [self.has(pieces[place]), self.has(pieces[place + 1])];
-                let at = number * SPAN + (place + usize::from(1 - first)) * PIECE;
-                let mut found = self.around(searched, at, &mut accept);
-                if first & second != 0 && found.is_none() {
-                    found = self.around(searched, at + PIECE, &mut accept);
-                }
-                if let Some(start) = found {
+            for place in &places[..count.into()] {
+                let at = number * SPAN + usize::from(*place) * PIECE;
+                if let Some(start) = self.around(searched, at, &mut accept) {
                     return Some(range.start + start);
                 }
             }
@@ -165,13 +160,16 @@ impl Filter {
         self.has_piece[piece_slot(piece)]
     }
 
-    /// Fills `pairs` with the numbers of those that have a key's piece, and says how many they are.
+    /// Fills `places` with the numbers of the pieces that some key has, and says how many they are.
     #[inline(never)]
-    fn note_pairs(&self, span: &[u8; SPAN], pairs: &mut [u8; 256]) -> u8 {
+    fn note_pieces(&self, span: &[u8; SPAN], places: &mut [u8; 256]) -> u8 {
         let mut count = 0u8;
-        for (number, [first, second]) in span.as_chunks().0.as_chunks().0.iter().enumerate() {
-            pairs[usize::from(count)] = number as u8;
-            count = count.wrapping_add(self.has(*first) | self.has(*second));
+        let groups = span.as_chunks().0.as_chunks::<GROUP>().0;
+        for (number, group) in groups.iter().enumerate() {
+            for (within, piece) in group.iter().enumerate() {
+                places[usize::from(count)] = (number * GROUP + within) as u8;
+                count = count.wrapping_add(self.has(*piece));
+            }
         }
         count
     }

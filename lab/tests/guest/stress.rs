@@ -64,7 +64,10 @@ fn kills_at_random_moments_leave_no_process_no_broken_record_and_no_wrong_findin
         let report = lab
             .run(&format!("pintop report out --json --run {run}"))
             .json();
-        assert_eq!([&report["findings"], &report["skipped"]], [&json!([]); 2]);
+        // The program does register one page again and again.
+        let mut findings = report["findings"].as_array().unwrap().iter();
+        assert!(findings.all(|it| it["cause"] == "re-registration"));
+        assert_eq!(report["skipped"], json!([]));
     }
     assert_eq!(
         lab.ok("as pintop run --out other -- true; ls /dev/shm/pintop-4242 | grep -vc libpintop || true"),

@@ -66,6 +66,29 @@ fn the_warning_about_a_traced_process_names_the_call_site_that_grows() {
 }
 
 #[test]
+fn a_traced_jobs_registrations_show_in_top_and_in_the_metrics() {
+    let lab = Scratch::new();
+    let pid = start(&lab, "as pintop run -- regions plain 1234");
+    let screen = lab.ok(&format!(
+        "{TMUX}
+        open; t resize-window -x 160 -y 30; t send 'pintop top -i 0.5' Enter
+        shows 'REGS +REG TIME'; shows '1,234 .* 1,234 '; t capture-pane -p
+        t send q; restored"
+    ));
+    assert!(screen.contains(&format!("{pid} regions")));
+    let metrics = lab.ok(
+        "pintop export 2>/dev/null & await 'curl -s 127.0.0.1:9746/metrics | grep ^pintop_job_registration >found'; cat found",
+    );
+    let value = |name: &str| -> f64 {
+        let line = metrics.lines().find(|it| it.starts_with(name)).unwrap();
+        line.rsplit(' ').next().unwrap().parse().unwrap()
+    };
+    assert_eq!(value("pintop_job_registrations"), 1234.0);
+    assert!(value("pintop_job_registration_seconds") > 0.0);
+    end(&lab, pid);
+}
+
+#[test]
 fn the_terminal_is_restored_however_it_ends_and_no_color_is_respected() {
     let lab = Scratch::new();
     let pid = start(&lab, "ulimit -l 4096; as regions plain 1000");
