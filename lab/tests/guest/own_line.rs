@@ -148,7 +148,7 @@ const LAMMPS: &str = concat!(
 fn lammps_gets_its_method_and_hears_of_a_close_call() {
     let lab = Scratch::new();
     let run = |limit: &str| {
-        let job = format!("mpirun -n 2 pintop run --out out -- {LAMMPS}");
+        let job = format!("timeout 200 mpirun -n 2 pintop run --out out -- {LAMMPS}");
         let ran = lab.run(&format!("rm -rf out; {limit}; as {job}"));
         assert_eq!(ran.status, 0);
         (ran.stderr, lab.run("pintop report out --json").json())

@@ -69,7 +69,7 @@ fn an_unchanged_batch_script_is_diagnosed_in_its_output_and_later_by_its_id() {
 
     // Under `pintop run`, with no witness, a signal to the step still reaches each rank once.
     // scancel complains of a step that is on only one of the job's nodes, but signals it.
-    let others = "srun exhaust regions 3; PINTOP=off srun exhaust regions 5
+    let others = "srun exhaust regions 3; PINTOP=off srun exhaust regions 5; touch heard
         srun -N1 pintop run --out mine -- signals >heard 2>/dev/null &
         until test $(wc -l <heard) = 2; do sleep .2; done; step=$(squeue -hs -o '%i %j' | awk '$2 == \"pintop\" { print $1 }')
         send() { scancel -s $1 $step 2>/dev/null; }

@@ -108,8 +108,16 @@ struct Obstacle<'a> {
     better: String,
 }
 
+/// The cache size to advise. A program that uses its buffers in turn misses every one of them in a
+/// cache that is one too small, and a library's pools differ from run to run.
+fn with_margin(reuse: &Reuse) -> (u64, Bytes) {
+    let more = (reuse.regions_needed / 8).max(4);
+    let bytes = reuse.bytes_needed + Bytes(reuse.bytes_needed.0 / 4);
+    (reuse.regions_needed.saturating_add(more), bytes)
+}
+
 fn obstacles<'a>(reuse: &Reuse, evidence: &'a Evidence) -> Vec<Obstacle<'a>> {
-    let process = &evidence.process;
+    let (process, (regions, bytes)) = (&evidence.process, with_margin(reuse));
     let obstacle = |&(id, name, effect): &(StackId, &'static str, Effect)| {
         let stack = process.stacks.iter().find(|stack| stack.id == id)?;
         let value = process.settings.get(name)?.as_str();
@@ -128,10 +136,10 @@ fn obstacles<'a>(reuse: &Reuse, evidence: &'a Evidence) -> Vec<Obstacle<'a>> {
             Effect::Switch(on) if is_off => (true, on.to_owned()),
             Effect::Methods if !value.contains("rcache") => (true, "rcache,direct".to_owned()),
             Effect::MostRegions if value.parse::<u64>().ok()? < reuse.regions_needed => {
-                (value == "0", reuse.regions_needed.to_string())
+                (value == "0", regions.to_string())
             }
             Effect::MostBytes if value.parse::<Bytes>().ok()? < reuse.bytes_needed => {
-                (false, reuse.bytes_needed.0.to_string())
+                (false, bytes.0.to_string())
             }
             _ => return None,
         };
@@ -261,10 +269,17 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
     }
     match fits(reuse, evidence) {
         Ok(_) => {
+            let margin = match obstacles.iter().all(|it| it.turns_off) {
+                true => "",
+                false => "with a margin; ",
+            };
             let values = obstacles
                 .into_iter()
                 .map(|it| (it.name.to_owned(), it.better));
-            let cost = format!("each rank keeps about {} pinned", reuse.bytes_needed);
+            let cost = format!(
+                "{margin}each rank keeps about {} pinned",
+                reuse.bytes_needed
+            );
             vec![Remedy::user(Action::Set(values.collect()), cost)]
         }
         Err(limit) => vec![Remedy::admin(

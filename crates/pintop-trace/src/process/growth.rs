@@ -8,6 +8,14 @@ const FEWEST_OBJECTS: u64 = 32;
 /// Fork protection splits a mapping in three for a region, and a queue maps a few buffers.
 const MOST_FOR_EACH: f64 = 4.0;
 
+/// What a process had when its mappings were last read.
+#[derive(Default)]
+pub struct AtLastReading {
+    pub time: f64,
+    pub objects: u64,
+    pub sites: usize,
+}
+
 /// Mappings against live objects.
 #[derive(Default)]
 pub struct MappingGrowth {

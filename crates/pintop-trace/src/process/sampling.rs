@@ -13,7 +13,7 @@ use pintop_node::{
 };
 use pintop_record::Overlap;
 
-use super::traced::Traced;
+use super::{growth::AtLastReading, traced::Traced};
 use crate::{ledger::Descriptor, library};
 
 /// What one pass over the mappings found.
@@ -28,14 +28,6 @@ struct Mappings {
 /// number stays within this, it is done only every so many seconds.
 const STEADY_WITHIN: u64 = 4;
 const STEADY_PAUSE: f64 = 10.0;
-
-/// What a process had when its mappings were last read.
-#[derive(Default)]
-pub struct AtLastReading {
-    time: f64,
-    objects: u64,
-    sites: usize,
-}
 
 impl Traced {
     /// Returns whether the process's code has changed.

@@ -16,8 +16,13 @@ use pintop_core::{
 use pintop_record::{Overlap, Peaks, ProcessRecord, Registrations};
 
 use super::{
-    failures::Failures, growth::MappingGrowth, network::Network, reuse::Repeats,
-    sampling::AtLastReading, series::Timeline, stacks::Stacks, untraced::Untraced,
+    failures::Failures,
+    growth::{AtLastReading, MappingGrowth},
+    network::Network,
+    reuse::Repeats,
+    series::Timeline,
+    stacks::Stacks,
+    untraced::Untraced,
 };
 use crate::{
     clock::{seconds_per_tick, wall_clock},

@@ -3,7 +3,7 @@
 
 use std::process::Command;
 
-use pintop_record::Record;
+use pintop_record::{NodeRecord, Record};
 use serde_json::Value;
 
 /// The exit status and the answer, for a file beside this one.
@@ -74,25 +74,37 @@ fn the_faults_in_a_snapshot_of_the_first_format_are_still_found() {
     );
 }
 
+fn lines(text: &str) -> Value {
+    let each = text.lines();
+    each.map(|line| serde_json::from_str::<Value>(line).unwrap())
+        .collect()
+}
+
 #[test]
 fn a_record_of_the_first_format_opens_whole() {
-    let lines = |text: &str| {
-        text.lines()
-            .map(|line| serde_json::from_str::<Value>(line).unwrap())
-            .collect()
-    };
     let written = include_str!("record-1.pintop");
     let read = String::from_utf8(Record::parse(written).unwrap().to_bytes().unwrap()).unwrap();
     assert_kept(&lines(written), &lines(&read), "");
 }
 
 #[test]
-fn the_failure_in_a_record_of_the_first_format_is_still_diagnosed() {
-    let (status, text) = answer("report", "record-1.pintop");
-    assert!(
-        status == Some(1)
-            && text.starts_with("error[rdma-cgroup]")
-            && text.contains("(blocks.c:18)"),
-        "{text}"
-    );
+fn a_record_of_the_second_format_opens_whole() {
+    let written = include_str!("record-2.pintop");
+    let read = String::from_utf8(NodeRecord::parse(written).unwrap().to_bytes().unwrap()).unwrap();
+    // The node's header is written anew, by the release that reads it.
+    let body = |text: &str| lines(text.split_once('\n').unwrap().1);
+    assert_kept(&body(written), &body(&read), "");
+}
+
+#[test]
+fn the_failure_in_a_record_of_each_format_is_still_diagnosed() {
+    for file in ["record-1.pintop", "record-2.pintop"] {
+        let (status, text) = answer("report", file);
+        assert!(
+            status == Some(1)
+                && text.starts_with("error[rdma-cgroup]")
+                && text.contains("(blocks.c:18)"),
+            "{text}"
+        );
+    }
 }
