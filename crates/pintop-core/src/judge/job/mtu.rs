@@ -38,6 +38,10 @@ impl Mtus {
         }
     }
 
+    pub fn are_several(&self) -> bool {
+        self.users.len() > 1
+    }
+
     /// For a job in this state that has no other cause, and whose first rank to fail ended so.
     pub fn mismatch(self, state: State, ending: Option<Ending>) -> Option<JobFinding> {
         let mtus = UnequalMtus::among(self.users.keys(), ending)?;

@@ -129,10 +129,13 @@ impl Question for Ranks {
             Cause::PeerDied if member.void_with.is_some_and(had_no_dead_peer) => true,
             _ => member.void_with.is_some_and(is_echo),
         });
-        // One node's view of the MTUs gives way to that of all ranks, below.
-        tallies.retain(|it| {
-            (it.finding.cause, &it.finding.subject.part) != (Cause::Addressing, &Part::Job)
-        });
+        // One node's view of the MTUs gives way to that of all ranks, below, unless some rank's
+        // record is too old to have its own.
+        if self.mtus.are_several() {
+            tallies.retain(|it| {
+                (it.finding.cause, &it.finding.subject.part) != (Cause::Addressing, &Part::Job)
+            });
+        }
         drop_guesses(&mut tallies);
 
         let is_a_cause =
