@@ -29,19 +29,28 @@ impl Entry {
     }
 }
 
+/// Every table, with the library whose own it is. A further source of rows is one more `chain`.
+fn tables() -> impl Iterator<Item = (Option<StackId>, &'static [Message])> {
+    let of_stacks = StackId::ALL.iter().map(|id| (Some(*id), id.messages()));
+    of_stacks.chain(tables::ALL.iter().map(|table| (None, *table)))
+}
+
 pub static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
-    let stacks = StackId::ALL.iter().map(|id| (Some(*id), id.messages()));
-    let tables = stacks.chain(tables::ALL.iter().map(|table| (None, *table)));
-    let entry = |stack, message| Entry {
+    let entry = |owner, message: &'static Message| Entry {
         message,
-        stack,
+        stack: message.stack.or(owner),
         then: OnceLock::new(),
         after: OnceLock::new(),
     };
-    tables
-        .flat_map(|(stack, table)| table.iter().map(move |message| entry(stack, message)))
+    tables()
+        .flat_map(|(owner, table)| table.iter().map(move |message| entry(owner, message)))
         .collect()
 });
+
+/// Every message that the reader knows.
+pub fn messages() -> impl Iterator<Item = &'static Message> {
+    ENTRIES.iter().map(|entry| entry.message)
+}
 
 #[cfg(test)]
 mod tests {

@@ -28,6 +28,7 @@ mod texts;
 mod triggers;
 mod words;
 
+pub use catalog::messages;
 pub use gather::Given;
 pub use input::{Error, files};
 pub use logs::{Logs, read};

@@ -1,10 +1,14 @@
 //! What a library prints, and what that means. The tables are plain data; pintop-logs does the
 //! matching.
+//!
+//! A row starts with one of the functions here, such as [`fails`] or [`sign`], and ends with
+//! [`Draft::example`]. One test in pintop-logs reads every row's example.
 
 use crate::{
     cause::Cause,
     evidence::{CallKind, Errno, ReadFrom, Strength},
     platform::Platform,
+    stack_id::StackId,
 };
 
 /// Text is matched in any case, and with each run of white space, line breaks included, as one
@@ -20,6 +24,10 @@ pub struct Message {
     /// A regular expression that must match up to where the text begins, with the same groups.
     pub after: Option<&'static str>,
     pub role: Role,
+    /// A made-up line, or a few, that this row matches.
+    pub example: &'static str,
+    /// The library that prints it, for a row that stands outside that library's own table.
+    pub stack: Option<StackId>,
     /// The errno, where only one makes the library print this.
     pub errno: Option<Errno>,
     /// It opens a block of Open MPI's help, whose fields (`Local host:`) come further down.
@@ -181,9 +189,15 @@ pub enum Fact {
     Warnings,
 }
 
-pub const fn message(text: &'static str, role: Role) -> Message {
-    Message {
+/// A row that has no example yet, and so cannot stand in a table.
+#[derive(Clone, Copy, Debug)]
+pub struct Draft(Message);
+
+pub const fn message(text: &'static str, role: Role) -> Draft {
+    Draft(Message {
         text,
+        example: "",
+        stack: None,
         then: None,
         after: None,
         role,
@@ -192,18 +206,18 @@ pub const fn message(text: &'static str, role: Role) -> Message {
         counts_in_debugging: false,
         is_a_signal: false,
         is_outside_rdma: false,
-    }
+    })
 }
 
-pub const fn fails(text: &'static str, call: &'static str) -> Message {
+pub const fn fails(text: &'static str, call: &'static str) -> Draft {
     message(text, Role::Fails(call))
 }
 
-pub const fn names(text: &'static str) -> Message {
+pub const fn names(text: &'static str) -> Draft {
     message(text, Role::Names)
 }
 
-pub const fn implies(text: &'static str, call: &'static str) -> Message {
+pub const fn implies(text: &'static str, call: &'static str) -> Draft {
     message(text, Role::Implies(call))
 }
 
@@ -212,7 +226,7 @@ pub const fn sign(
     strength: Strength,
     cause: Cause,
     clause: &'static str,
-) -> Message {
+) -> Draft {
     message(
         text,
         Role::Sign(Meaning {
@@ -227,11 +241,11 @@ pub const fn sign(
     )
 }
 
-pub const fn transfer(text: &'static str) -> Message {
+pub const fn transfer(text: &'static str) -> Draft {
     message(text, Role::Transfer)
 }
 
-pub const fn follows(text: &'static str, what: &'static str) -> Message {
+pub const fn follows(text: &'static str, what: &'static str) -> Draft {
     message(
         text,
         Role::Follows {
@@ -241,7 +255,7 @@ pub const fn follows(text: &'static str, what: &'static str) -> Message {
     )
 }
 
-pub const fn symptom(text: &'static str, symptom: Symptom, what: &'static str) -> Message {
+pub const fn symptom(text: &'static str, symptom: Symptom, what: &'static str) -> Draft {
     message(
         text,
         Role::Follows {
@@ -251,35 +265,35 @@ pub const fn symptom(text: &'static str, symptom: Symptom, what: &'static str) -
     )
 }
 
-pub const fn dead_firmware(text: &'static str) -> Message {
+pub const fn dead_firmware(text: &'static str) -> Draft {
     fault(text, "the adapter's firmware stopped working")
 }
 
-pub const fn crash(text: &'static str) -> Message {
+pub const fn crash(text: &'static str) -> Draft {
     symptom(text, Symptom::Crash, "a process crashed")
 }
 
-pub const fn platform(text: &'static str, platform: Platform) -> Message {
+pub const fn platform(text: &'static str, platform: Platform) -> Draft {
     mention(text, Fact::Platform(platform))
 }
 
-pub const fn fault(text: &'static str, what: &'static str) -> Message {
+pub const fn fault(text: &'static str, what: &'static str) -> Draft {
     message(text, Role::Fault(what))
 }
 
-pub const fn noise(text: &'static str, what: &'static str) -> Message {
+pub const fn noise(text: &'static str, what: &'static str) -> Draft {
     message(text, Role::Noise(what))
 }
 
-pub const fn fact(text: &'static str, fact: Fact, then: &'static str) -> Message {
+pub const fn fact(text: &'static str, fact: Fact, then: &'static str) -> Draft {
     message(text, Role::Fact(fact)).then(then)
 }
 
-pub const fn mention(text: &'static str, fact: Fact) -> Message {
+pub const fn mention(text: &'static str, fact: Fact) -> Draft {
     message(text, Role::Fact(fact))
 }
 
-pub const fn version(text: &'static str) -> Message {
+pub const fn version(text: &'static str) -> Draft {
     fact(
         text,
         Fact::Version,
@@ -287,58 +301,55 @@ pub const fn version(text: &'static str) -> Message {
     )
 }
 
-impl Message {
-    pub const fn then(self, pattern: &'static str) -> Self {
-        Self {
-            then: Some(pattern),
-            ..self
-        }
+impl Draft {
+    /// Finishes the row.
+    pub const fn example(mut self, line: &'static str) -> Message {
+        self.0.example = line;
+        self.0
     }
 
-    pub const fn after(self, pattern: &'static str) -> Self {
-        Self {
-            after: Some(pattern),
-            ..self
-        }
+    pub const fn printed_by(mut self, stack: StackId) -> Self {
+        self.0.stack = Some(stack);
+        self
     }
 
-    pub const fn errno(self, errno: Errno) -> Self {
-        Self {
-            errno: Some(errno),
-            ..self
-        }
+    pub const fn then(mut self, pattern: &'static str) -> Self {
+        self.0.then = Some(pattern);
+        self
     }
 
-    pub const fn block(self) -> Self {
-        Self {
-            block: true,
-            ..self
-        }
+    pub const fn after(mut self, pattern: &'static str) -> Self {
+        self.0.after = Some(pattern);
+        self
     }
 
-    pub const fn even_in_debugging(self) -> Self {
-        Self {
-            counts_in_debugging: true,
-            ..self
-        }
+    pub const fn errno(mut self, errno: Errno) -> Self {
+        self.0.errno = Some(errno);
+        self
     }
 
-    pub const fn outside_rdma(self) -> Self {
-        Self {
-            is_outside_rdma: true,
-            ..self
-        }
+    pub const fn block(mut self) -> Self {
+        self.0.block = true;
+        self
     }
 
-    pub const fn signal(self) -> Self {
-        Self {
-            is_a_signal: true,
-            ..self
-        }
+    pub const fn even_in_debugging(mut self) -> Self {
+        self.0.counts_in_debugging = true;
+        self
+    }
+
+    pub const fn outside_rdma(mut self) -> Self {
+        self.0.is_outside_rdma = true;
+        self
+    }
+
+    pub const fn signal(mut self) -> Self {
+        self.0.is_a_signal = true;
+        self
     }
 
     pub const fn or(mut self, rivals: &'static [Cause]) -> Self {
-        if let Role::Sign(meaning) = &mut self.role {
+        if let Role::Sign(meaning) = &mut self.0.role {
             meaning.rivals = rivals;
         }
         self
@@ -361,7 +372,7 @@ impl Message {
     }
 
     const fn with_fix(mut self, fix: Fix) -> Self {
-        if let Role::Sign(meaning) = &mut self.role {
+        if let Role::Sign(meaning) = &mut self.0.role {
             meaning.fix = Some(fix);
         }
         self
@@ -374,14 +385,14 @@ impl Message {
 
     /// A sign after which the job goes on.
     pub const fn advisory(mut self) -> Self {
-        if let Role::Sign(meaning) = &mut self.role {
+        if let Role::Sign(meaning) = &mut self.0.role {
             meaning.advisory = true;
         }
         self
     }
 
     pub const fn holds(mut self, holds: Holds) -> Self {
-        if let Role::Sign(meaning) = &mut self.role {
+        if let Role::Sign(meaning) = &mut self.0.role {
             meaning.holds = holds;
         }
         self

@@ -7,7 +7,7 @@ use pintop_core::judge::log::{Bearing, Explanation};
 use pintop_logs::Given;
 use proptest::{prelude::*, test_runner::RngSeed};
 
-use crate::{explain, gist, sample, samples, with};
+use crate::{explain, gist, sample, samples, samples_and_signs, with};
 
 fn each_line(text: &str, change: impl Fn(&str) -> String) -> String {
     text.lines().map(|line| change(line) + "\n").collect()
@@ -88,7 +88,7 @@ fn substance(account: &Explanation) -> String {
 fn a_log_that_was_saved_mailed_or_pasted_gives_the_same_answer() {
     let quote = |text: &str| each_line(text, |line| format!("> > {line}"));
     let mut wrong = Vec::new();
-    for sample in samples() {
+    for sample in samples_and_signs() {
         let text = sample.text;
         let forms: [(&str, Vec<u8>); 14] = [
             ("CRLF", text.replace('\n', "\r\n").into()),

@@ -3,12 +3,13 @@
 mod advice;
 mod archives;
 mod attribution;
+mod examples;
+mod false_alarms;
 mod forms;
 mod reasoning;
-mod wolves;
 mod wrapping;
 
-use pintop_core::{Cause, judge, judge::log::Explanation};
+use pintop_core::{Cause, judge, judge::log::Explanation, log::Log, stacks::message::Role};
 use pintop_logs::{Given, Logs};
 
 struct Sample {
@@ -23,6 +24,16 @@ fn samples() -> Vec<Sample> {
         .collect()
 }
 
+/// The samples, and the examples of the rows that point to a cause.
+fn samples_and_signs() -> Vec<Sample> {
+    let signs = pintop_logs::messages().filter(|row| matches!(row.role, Role::Sign(_)));
+    let examples = signs.map(|row| Sample {
+        heading: row.example,
+        text: row.example,
+    });
+    samples().into_iter().chain(examples).collect()
+}
+
 fn sample(about: &str) -> &'static str {
     samples()
         .iter()
@@ -35,6 +46,12 @@ fn with(given: &Given, log: impl AsRef<[u8]>) -> Explanation {
     let mut logs = Logs::default();
     logs.read("log", log.as_ref());
     judge(&logs.finish(given))
+}
+
+fn read(log: impl AsRef<[u8]>) -> Log {
+    let mut logs = Logs::default();
+    logs.read("log", log.as_ref());
+    logs.finish(&Given::default())
 }
 
 fn explain(log: impl AsRef<[u8]>) -> Explanation {
@@ -72,13 +89,12 @@ fn each_sample_gets_its_answer() {
 }
 
 #[test]
-fn every_cause_has_a_sample() {
+fn every_cause_leads_the_answer_to_some_log() {
+    let logs = samples_and_signs().into_iter();
+    let leading: Vec<Cause> = logs
+        .filter_map(|log| Some(explain(log.text).diagnosis.findings.first()?.cause))
+        .collect();
     for cause in Cause::ALL {
-        assert!(
-            samples()
-                .iter()
-                .any(|sample| sample.heading.starts_with(&format!("{cause} "))),
-            "{cause}"
-        );
+        assert!(leading.contains(cause), "{cause}");
     }
 }

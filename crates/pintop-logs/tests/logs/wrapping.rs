@@ -4,7 +4,7 @@ use pintop_core::judge::log::Explanation;
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 use serde_json::json;
 
-use crate::{explain, samples, wolves::healthy};
+use crate::{explain, false_alarms::healthy, samples, samples_and_signs};
 
 /// What loggers and collectors put before each line.
 const PREFIXES: &[&str] = &[
@@ -98,7 +98,7 @@ fn substance(answer: &Explanation) -> String {
 }
 
 fn logs() -> Vec<&'static str> {
-    samples()
+    samples_and_signs()
         .iter()
         .map(|sample| sample.text)
         .chain(healthy())
