@@ -1,7 +1,5 @@
 //! Follows pintop's advice as a user would: from its output, word for word.
 
-use std::fs;
-
 use serde_json::Value;
 
 use crate::{Ran, Scratch};
@@ -22,10 +20,6 @@ pub struct Diagnosis {
     pub report: Value,
 }
 
-/// A job that takes this long hangs, and `timeout` then exits with `TIMED_OUT`.
-const MAX_SECONDS: u32 = 1500;
-const TIMED_OUT: i32 = 124;
-
 impl Diagnosis {
     pub fn finding(&self) -> &Value {
         &self.report["findings"][0]
@@ -42,13 +36,14 @@ impl Job<'_> {
     pub fn run(&self, lab: &Scratch) -> Ran {
         let script = self.script.replace("RUN", "pintop run --out out --");
         // The last command is not the shell's last, so the shell stays among the job's ancestors.
-        fs::write(lab.path("job.sh"), format!("{script}\nexit\n")).unwrap();
+        let write = format!("cat >job.sh <<'END'\n{script}\nexit\nEND");
         let site = self.site;
         // As an orphan, so that the site's limits do not look like the work of the user's shell.
         lab.run(&format!(
-            "rm -rf out go ended; mkfifo go ended
+            "{write}
+            rm -rf out go ended; mkfifo go ended
             {site}
-            ({{ read -r <go; as timeout {MAX_SECONDS} bash job.sh; echo $? >ended; }} &)
+            ({{ read -r <go; as bash job.sh; echo $? >ended; }} &)
             echo >go; exit $(<ended)"
         ))
     }
@@ -56,10 +51,10 @@ impl Job<'_> {
     /// Runs the job, which must fail, and checks that its output and its report give this cause.
     pub fn fails_of(&self, lab: &Scratch, cause: &str, confidence: &str) -> Diagnosis {
         let ran = self.run(lab);
-        assert!(![0, TIMED_OUT].contains(&ran.status), "it must fail");
+        assert_ne!(ran.status, 0, "it must fail");
         let diagnosis = Diagnosis {
             stderr: ran.stderr,
-            report: lab.run("pintop report out --json").json(),
+            report: lab.pintop("report out --json").json(),
         };
         let finding = diagnosis.finding();
         assert_eq!(

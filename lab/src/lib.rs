@@ -2,6 +2,7 @@
 
 pub mod advice;
 pub mod measure;
+mod recording;
 mod scratch;
 
 pub use scratch::{Ran, Scratch};

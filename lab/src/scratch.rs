@@ -1,26 +1,48 @@
 //! Runs a test's scripts in the guest, and cleans up after them.
 
 use std::{
+    env,
     fs::{self, File},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
-    sync::atomic::{AtomicUsize, Ordering},
-    thread::sleep,
+    sync::{
+        LazyLock,
+        atomic::{AtomicUsize, Ordering},
+    },
+    thread,
     time::{Duration, Instant},
 };
 
+use rustix::{
+    event::{PollFd, PollFlags, poll},
+    fd::OwnedFd,
+    io::retry_on_intr,
+    process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal},
+};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::recording::Recording;
+
 const PRELUDE: &str = include_str!("../vm/prelude.sh");
-const MAX_WAIT: Duration = Duration::from_secs(1600);
+/// For each script that cleans up after a test that has failed or run out of time.
+const CLEAN_UP_TIME: Duration = Duration::from_secs(30);
+
+/// `LAB_DEADLINE` gives a test's time in seconds of the guest's clock. Benchmarks have a day.
+static DEADLINE: LazyLock<Instant> = LazyLock::new(|| {
+    let seconds = env::var("LAB_DEADLINE").map_or(86_400, |text| text.parse().unwrap());
+    Instant::now() + Duration::from_secs(seconds)
+});
 
 /// How many values of [`Scratch`] there are.
 static EXISTING: AtomicUsize = AtomicUsize::new(0);
 
 /// A directory that anybody may write to, and the processes started in it, which end with it.
-pub struct Scratch(TempDir);
+pub struct Scratch {
+    directory: TempDir,
+    is_recorded: bool,
+}
 
 pub struct Ran {
     /// As a shell gives it: 128 plus the number of a fatal signal.
@@ -54,15 +76,35 @@ impl Scratch {
         lab
     }
 
+    /// Like [`Self::on`], for a test that can be replayed on the host. There its scripts give what
+    /// they gave in the guest, and only [`Self::pintop`] really runs.
+    pub fn recorded(adapters: &str) -> Self {
+        let is_replaying = Recording::current().is_replaying();
+        let mut lab = match adapters {
+            _ if is_replaying => Self::inside(&env::temp_dir()),
+            "rxe" => Self::new(),
+            _ => Self::on(adapters),
+        };
+        lab.is_recorded = true;
+        lab
+    }
+
     fn empty() -> Self {
         assert!(
             Path::new("/run/job/boot").exists(),
             "this runs only in the lab's guest; use `cargo xtask test`"
         );
-        let directory = tempfile::tempdir_in("/run/lab").unwrap();
+        Self::inside(Path::new("/run/lab"))
+    }
+
+    fn inside(parent: &Path) -> Self {
+        let directory = tempfile::tempdir_in(parent).unwrap();
         fs::set_permissions(directory.path(), fs::Permissions::from_mode(0o1777)).unwrap();
         EXISTING.fetch_add(1, Ordering::Relaxed);
-        Self(directory)
+        Self {
+            directory,
+            is_recorded: false,
+        }
     }
 
     /// The firmware's answer to `held` or `peak`: a count for each device and kind of object.
@@ -71,53 +113,27 @@ impl Scratch {
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.directory.path().join(name)
     }
 
     pub fn read(&self, name: &str) -> String {
+        self.keep(name);
         fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
     }
 
     /// Runs bash as root, with `vm/prelude.sh`. What it puts in the background lives on for later
     /// scripts.
     pub fn run(&self, script: &str) -> Ran {
-        let files = [(); 2].map(|()| tempfile::NamedTempFile::new_in("/run/lab").unwrap());
-        let append = |index: usize| {
-            File::options()
-                .append(true)
-                .open(files[index].path())
-                .unwrap()
-        };
-        let mut shell = Command::new("bash")
-            .args(["-c", &format!("{PRELUDE}\n{script}\nexit")])
-            .current_dir(self.0.path())
-            .env("LAB_SCRATCH", self.0.path())
-            .stdin(Stdio::null())
-            .stdout(append(0))
-            .stderr(append(1))
-            .spawn()
-            .unwrap();
-        let started = Instant::now();
-        let status = loop {
-            match shell.try_wait().unwrap() {
-                Some(status) => break status.code().unwrap_or(-1),
-                None if started.elapsed() > MAX_WAIT => shell.kill().unwrap(),
-                None => sleep(Duration::from_millis(50)),
-            }
-        };
-        let [stdout, stderr] =
-            files.map(|file| String::from_utf8_lossy(&fs::read(file).unwrap()).into_owned());
-        println!(
-            "$ {}\n[status {status}]\n{stdout:.6000}{stderr:.6000}",
-            script.trim()
-        );
-        // A thread of the parent can die without the job or its record showing it.
-        assert!(!stderr.contains("panicked at"), "`{script}` panicked");
-        Ran {
-            status,
-            stdout,
-            stderr,
+        if Recording::current().is_replaying() {
+            return self.replay(script);
         }
+        let mut shell = Command::new("bash");
+        shell.args(["-c", &format!("{PRELUDE}\n{script}\nexit")]);
+        let ran = self.execute(script, &mut shell);
+        if self.is_recorded {
+            Recording::current().add(script, ran.status, [&ran.stdout, &ran.stderr]);
+        }
+        ran
     }
 
     /// The stdout of a script that must succeed.
@@ -126,32 +142,116 @@ impl Scratch {
         assert_eq!(ran.status, 0, "`{script}` failed: {}", ran.stderr);
         ran.stdout
     }
+
+    /// Runs pintop on files that the scripts left, with no shell and none of the guest's settings.
+    pub fn pintop(&self, arguments: &str) -> Ran {
+        let mut pintop = Command::new("pintop");
+        pintop.args(arguments.split_whitespace());
+        pintop.env_clear().env("PATH", env::var_os("PATH").unwrap());
+        let ran = self.execute(&format!("pintop {arguments}"), &mut pintop);
+        // Only now, since `report` waits for a record that is still being written.
+        for word in arguments.split_whitespace() {
+            self.keep(word);
+        }
+        ran
+    }
+
+    fn keep(&self, name: &str) {
+        if self.is_recorded {
+            Recording::current().keep(self.directory.path(), Path::new(name));
+        }
+    }
+
+    fn replay(&self, script: &str) -> Ran {
+        println!("recorded $ {}", script.trim());
+        let step = Recording::current().replay(script, self.directory.path());
+        let step = step.expect(
+            "the recording lacks this script, so the test or the advice that it follows has \
+             changed; `cargo xtask stress TEST` tries it in the guest and records it",
+        );
+        Ran {
+            status: step.status,
+            stdout: step.stdout,
+            stderr: step.stderr,
+        }
+    }
+
+    fn execute(&self, shown: &str, command: &mut Command) -> Ran {
+        println!("$ {}", shown.trim());
+        let beside = self.directory.path().parent().unwrap();
+        let files = [(); 2].map(|()| tempfile::NamedTempFile::new_in(beside).unwrap());
+        let append = |index: usize| File::options().append(true).open(&files[index]).unwrap();
+        let mut child = command
+            .current_dir(self.directory.path())
+            .env("LAB_SCRATCH", self.directory.path())
+            .stdin(Stdio::null())
+            .stdout(append(0))
+            .stderr(append(1))
+            .spawn()
+            .unwrap();
+        let time_left = if thread::panicking() {
+            CLEAN_UP_TIME
+        } else {
+            DEADLINE.saturating_duration_since(Instant::now())
+        };
+        let process = pidfd_open(Pid::from_child(&child), PidfdFlags::empty()).unwrap();
+        let is_in_time = ends_within(&process, time_left);
+        if !is_in_time {
+            child.kill().unwrap();
+        }
+        let status = child.wait().unwrap().code().unwrap_or(-1);
+        let [stdout, stderr] =
+            files.map(|file| String::from_utf8_lossy(&fs::read(file).unwrap()).into_owned());
+        println!("[status {status}]\n{stdout:.6000}{stderr:.6000}");
+        if !thread::panicking() {
+            assert!(is_in_time, "the test ran past its deadline in `{shown}`");
+            // A thread of the collector can die without the job or its record showing it.
+            assert!(!stderr.contains("panicked at"), "`{shown}` panicked");
+        }
+        Ran {
+            status,
+            stdout,
+            stderr,
+        }
+    }
+
+    /// Kills the processes that its scripts started, and returns them.
+    fn kill_processes(&self) -> Vec<OwnedFd> {
+        let mark = format!("LAB_SCRATCH={}\0", self.directory.path().display());
+        let root = pintop_node::Root::live();
+        let kill = |pid: pintop_core::units::Pid| {
+            let variables = root.process(pid).text("environ").ok()?;
+            let pid = Pid::from_raw(pid.0 as i32).filter(|_| variables.contains(&mark))?;
+            let process = pidfd_open(pid, PidfdFlags::empty()).ok()?;
+            pidfd_send_signal(&process, Signal::KILL).ok()?;
+            Some(process)
+        };
+        root.pids().into_iter().filter_map(kill).collect()
+    }
+}
+
+fn ends_within(process: &OwnedFd, time: Duration) -> bool {
+    let time = time.try_into().unwrap();
+    retry_on_intr(|| poll(&mut [PollFd::new(process, PollFlags::IN)], Some(&time))).unwrap() > 0
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
         EXISTING.fetch_sub(1, Ordering::Relaxed);
-        let mark = format!("LAB_SCRATCH={}\0", self.0.path().display());
-        let root = pintop_node::Root::live();
-        let mut ours = root.pids();
-        ours.retain(|pid| {
-            root.process(*pid)
-                .text("environ")
-                .is_ok_and(|variables| variables.contains(&mark))
-        });
-        for pid in &ours {
-            let pid = rustix::process::Pid::from_raw(pid.0 as i32).unwrap();
-            let _ = rustix::process::kill_process(pid, rustix::process::Signal::KILL);
+        if Recording::current().is_replaying() {
+            return;
         }
-        // Their objects must be gone before the next test counts the device's.
-        let is_dying = |pid: &_| {
-            root.process(*pid)
-                .life()
-                .is_some_and(|life| !life.is_zombie)
-        };
-        let started = Instant::now();
-        while ours.iter().any(is_dying) && started.elapsed() < MAX_WAIT {
-            sleep(Duration::from_millis(20));
+        if self.is_recorded {
+            Recording::current().save();
+        }
+        // Their objects must be gone before the next test counts the device's. A process may fork
+        // just before it is killed, so look again.
+        loop {
+            let killed = self.kill_processes();
+            let time = (DEADLINE.saturating_duration_since(Instant::now())).max(CLEAN_UP_TIME);
+            if killed.is_empty() || !killed.iter().all(|process| ends_within(process, time)) {
+                break;
+            }
         }
     }
 }

@@ -31,12 +31,15 @@ use_mpi() {
   esac
 }
 
+# nap: the pause of a polling loop. `sleep` would start a process, which is slow under emulation.
+nap() { read -rt 0.1 <>/run/lab/silent || true; }
+
 # await CONDITION: polls a shell condition for a minute at most.
 await() {
   local deadline=$((SECONDS + 60))
   until eval "$1"; do
     ((SECONDS < deadline)) || { echo "timed out waiting for: $1" >&2 && return 1; }
-    sleep 0.1
+    nap
   done
 }
 

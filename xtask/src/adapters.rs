@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::fs::{MemfdFlags, memfd_create};
 use xshell::{Shell, cmd};
 
-use crate::{checkout, setup};
+use crate::{paths::checkout, setup};
 
 /// The PCI slots of the adapters, which `lab/vm/use_adapters` knows too.
 const CONNECTX_5_SLOTS: std::ops::Range<u8> = 0x10..0x18;
@@ -58,6 +58,10 @@ impl Firmware {
             "the adapters' firmware did not start"
         );
         Ok(firmware)
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.id()
     }
 
     /// Gives the guest its memory, every adapter, and a serial port to control them through.

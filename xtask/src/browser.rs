@@ -1,26 +1,36 @@
 //! The linter, type checker and browser tests of the report's page.
 
-use std::path::Path;
+use std::{fs, os::unix::fs::symlink, path::Path};
 
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::{setup, stage, suite, target};
+use crate::{
+    lab_tests,
+    paths::{checkout, lab_out, path_with},
+    setup, stage,
+};
 
 const TOOLS: &str = "lab/browser/node_modules/.bin";
 const SCRIPTS: &str = "crates/pintop/src/views/html/script";
 
-/// Installs the tools that the lock file names, unless that was done before.
+/// Links the tools that the lock file names into the checkout, from the cache.
 fn install(sh: &Shell) -> Result<()> {
     setup::packages(sh, "npm")?;
-    let _inside = sh.push_dir("lab/browser");
-    let (lock, done) = (
-        sh.read_file("package-lock.json")?,
-        "node_modules/.installed",
+    let lock = sh.read_file("lab/browser/package-lock.json")?;
+    let tools = setup::built("node", &lock, |directory| {
+        sh.copy_file("lab/browser/package.json", directory)?;
+        sh.copy_file("lab/browser/package-lock.json", directory)?;
+        let _inside = sh.push_dir(directory);
+        Ok(cmd!(sh, "npm ci --ignore-scripts --no-audit --no-fund").run()?)
+    })?;
+    let (link, modules) = (
+        checkout().join("lab/browser/node_modules"),
+        tools.join("node_modules"),
     );
-    if !sh.read_file(done).is_ok_and(|installed| installed == lock) {
-        cmd!(sh, "npm ci --ignore-scripts --no-audit --no-fund").run()?;
-        sh.write_file(done, lock)?;
+    if fs::read_link(&link).ok().as_ref() != Some(&modules) {
+        let _ = fs::remove_dir_all(&link);
+        symlink(modules, link)?;
     }
     Ok(())
 }
@@ -40,13 +50,14 @@ pub fn test(sh: &Shell, stage: &Path) -> Result<()> {
         sh,
         "node --test --test-reporter spec lab/browser/report.test.js"
     )
-    .env("PATH", format!("{}:{}", stage.display(), sh.var("PATH")?))
-    .env("LAB_OUT", target().join("lab-out"))
+    .env("PATH", path_with(stage))
+    .env("LAB_OUT", lab_out())
     .run()?)
 }
 
 pub fn by_itself(sh: &Shell) -> Result<()> {
+    setup::for_tests(sh)?;
     let stage = stage::build(sh, "lab")?;
-    suite::boot_each(&stage, vec![("6.12", "report::".into())])?;
+    lab_tests::live(sh, &stage, "report::")?;
     test(sh, &stage)
 }

@@ -10,6 +10,7 @@ pub fn run(sh: &Shell) -> Result<()> {
     eprintln!("Booting a virtual machine with a Soft-RoCE device; the demo takes about a minute.");
     let machine = Machine {
         counted: true,
+        single: true,
         ..Machine::on("6.12")
     };
     ensure!(

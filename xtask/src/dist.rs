@@ -5,7 +5,7 @@ use std::{env::consts::ARCH, path::Path};
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::{packages, setup, target};
+use crate::{packages, paths::target, setup};
 
 const OLDEST_GLIBC: [u32; 2] = [2, 17];
 

@@ -3,7 +3,12 @@
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::{checkout, dist, setup, stage, target, vm::Machine};
+use crate::{
+    dist,
+    paths::{checkout, target},
+    setup, stage,
+    vm::Machine,
+};
 
 pub fn packages(sh: &Shell) -> Result<()> {
     dist::build(sh)?;

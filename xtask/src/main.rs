@@ -1,21 +1,24 @@
 //! `cargo xtask`. Each task installs what it lacks, on Debian 12.
 
 mod adapters;
+mod bench;
 mod browser;
 mod demo;
 mod dist;
+mod fuzz;
+mod guests;
 mod installed;
+mod lab_tests;
+mod lint;
 mod packages;
+mod paths;
+mod recordings;
 mod setup;
 mod stage;
-mod stress;
 mod suite;
 mod vm;
 
-use std::{
-    path::{Path, PathBuf},
-    process::ExitCode,
-};
+use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
@@ -46,8 +49,13 @@ enum Task {
         #[command(flatten)]
         machine: vm::Machine,
     },
-    /// Runs the lab's slow tests whose names contain FILTER
-    Stress { filter: Option<String> },
+    /// Runs the lab's slow tests whose names contain FILTER, and renews their recordings
+    Stress {
+        filter: Option<String>,
+        /// How many guests run at once
+        #[arg(long, default_value_t = 2)]
+        guests: usize,
+    },
     /// Fuzzes the parsers of uverbs commands, netlink, records and logs
     Fuzz {
         /// For each parser
@@ -67,37 +75,26 @@ enum Task {
     },
 }
 
-fn checkout() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .parent()
-        .expect("xtask is inside the checkout")
-}
-
-fn target() -> PathBuf {
-    checkout().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
-}
-
 fn main() -> Result<ExitCode> {
     let task = Task::parse();
     let sh = &Shell::new()?;
-    sh.change_dir(checkout());
+    sh.change_dir(paths::checkout());
     match task {
         Task::Demo => demo::run(sh)?,
-        Task::Test => suite::all(sh)?,
-        Task::Stress { filter } => stress::in_the_lab(sh, &filter.unwrap_or_default())?,
-        Task::Fuzz { seconds } => stress::fuzz(sh, seconds)?,
+        Task::Test => suite::all()?,
+        Task::Stress { filter, guests } => {
+            lab_tests::stress(sh, &filter.unwrap_or_default(), guests)?
+        }
+        Task::Fuzz { seconds } => fuzz::run(sh, seconds)?,
         Task::Dist => dist::build(sh)?,
         Task::DistTest => installed::packages(sh)?,
-        Task::Lint => suite::lint(sh)?,
+        Task::Lint => lint::all(sh)?,
         Task::Browser => browser::by_itself(sh)?,
-        Task::LabTest { filter: None, .. } => {
-            setup::for_tests(sh)?;
-            suite::in_the_lab(sh, &stage::build(sh, "lab")?)?;
-        }
+        Task::LabTest { filter: None, .. } => lab_tests::all(sh)?,
         Task::LabTest {
             filter: Some(filter),
             machine,
-        } => suite::some(sh, &filter, &machine)?,
+        } => lab_tests::some(sh, &filter, machine)?,
         Task::Lab {
             command,
             no_build,
@@ -110,7 +107,7 @@ fn main() -> Result<ExitCode> {
             };
             return Ok(machine.run(sh, &stage, &command)?.into());
         }
-        Task::Bench { group, host_only } => suite::bench(sh, group.as_deref(), host_only)?,
+        Task::Bench { group, host_only } => bench::run(sh, group.as_deref(), host_only)?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -11,22 +11,25 @@ use std::{
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
-pub const LAB: &str = "qemu-system-x86 busybox-static cpio kmod xz-utils iproute2 procps ibverbs-providers \
-    ibverbs-utils libibverbs-dev openmpi-bin libopenmpi-dev ucx-utils libucx-dev python3-venv";
-const TESTS: &str = "slurmctld slurmd slurm-client munge openssh-server openssh-client pdsh tmux strace time \
-    libjemalloc2 perftest prometheus curl jq chromium chromium-driver shellcheck cppcheck npm lammps podman crun \
-    gfortran python3-mpi4py";
+/// A guest, and Debian's MPI in it.
+pub const DEMO: &str = "qemu-system-x86 busybox-static cpio kmod xz-utils iproute2 procps ibverbs-providers \
+    libibverbs-dev openmpi-bin libopenmpi-dev python3";
+/// What `cargo xtask lab` needs beyond that.
+pub const LAB: &str = "ibverbs-utils ucx-utils libucx-dev python3-venv";
+pub const LINTERS: &str = "shellcheck cppcheck g++ prometheus npm python3-venv";
+const TESTS: &str = "slurmctld slurmd slurm-client libslurm-dev munge openssh-server openssh-client pdsh tmux strace \
+    time libjemalloc2 perftest prometheus curl jq chromium lammps podman crun gfortran gcc-multilib python3-mpi4py";
 pub const BENCHMARKS: &str = "ripgrep bpftrace";
 
 pub fn packages(sh: &Shell, list: &str) -> Result<()> {
+    let known = cmd!(sh, "dpkg-query -W -f")
+        .arg("${Package} ${db:Status-Status}\n")
+        .read()?;
     let is_installed = |name: &str| {
-        let status = cmd!(sh, "dpkg-query -W -f")
-            .args(["${db:Status-Status}", name])
-            .quiet()
-            .ignore_stderr()
-            .read();
         // Node.js often comes from elsewhere, and Debian's npm would replace it.
-        status.is_ok_and(|status| status == "installed")
+        known
+            .lines()
+            .any(|line| line.strip_suffix(" installed") == Some(name))
             || name == "npm" && cmd!(sh, "npm -v").quiet().read().is_ok()
     };
     let missing: Vec<&str> = list
@@ -106,9 +109,10 @@ pub fn python(sh: &Shell, name: &str, requirements: &str) -> Result<PathBuf> {
     })
 }
 
-/// What the tests need beyond [`LAB`].
+/// All that the linters and tests need.
 pub fn for_tests(sh: &Shell) -> Result<()> {
-    packages(sh, &format!("{LAB} {TESTS}"))?;
+    packages(sh, &format!("{DEMO} {LAB} {LINTERS} {TESTS}"))?;
+    other_mpis(sh)?;
     let mooncake = "--no-deps mooncake-transfer-engine-non-cuda==0.3.13.*";
     python(sh, "mooncake", mooncake).map(drop)
 }

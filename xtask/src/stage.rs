@@ -9,20 +9,33 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use xshell::{Shell, cmd};
 
-use crate::{checkout, setup, target};
+use crate::{
+    paths::{checkout, target},
+    setup,
+};
 
 pub fn directory(sh: &Shell, name: &str) -> Result<PathBuf> {
     Ok(sh.create_dir(target().join(format!("stage-{name}")))?)
 }
 
-/// pintop, the guest's tests (`guest`), the benchmarks (`bench`), and the programs of
-/// `lab/programs`.
 pub fn build(sh: &Shell, profile: &str) -> Result<PathBuf> {
-    setup::packages(sh, setup::LAB)?;
-    setup::other_mpis(sh)?;
+    programs(sh, profile)?;
+    executables(sh, profile)
+}
+
+/// pintop, the guest's tests (`guest`) and the benchmarks (`bench`).
+pub fn executables(sh: &Shell, profile: &str) -> Result<PathBuf> {
     let stage = directory(sh, profile)?;
     let what = "-p pintop -p pintop-lab --features pintop-lab/guest --bins --test guest";
-    executables(sh, profile, what, &stage)?;
+    cargo_build(sh, profile, what, &stage)?;
+    Ok(stage)
+}
+
+/// The programs of `lab/programs`.
+pub fn programs(sh: &Shell, profile: &str) -> Result<PathBuf> {
+    setup::packages(sh, &format!("{} {}", setup::DEMO, setup::LAB))?;
+    setup::other_mpis(sh)?;
+    let stage = directory(sh, profile)?;
     for source in sh.read_dir("lab/programs")? {
         if source.extension().is_some_and(|end| end == "c") {
             for build in builds(&source)? {
@@ -35,15 +48,15 @@ pub fn build(sh: &Shell, profile: &str) -> Result<PathBuf> {
 
 /// Only pintop and the demo's program, which needs no MPI but Debian's.
 pub fn for_demo(sh: &Shell) -> Result<PathBuf> {
-    setup::packages(sh, setup::LAB)?;
+    setup::packages(sh, setup::DEMO)?;
     let stage = directory(sh, "demo")?;
-    executables(sh, "lab", "-p pintop", &stage)?;
+    cargo_build(sh, "lab", "-p pintop", &stage)?;
     let source = checkout().join("lab/programs/blocks.c");
     Build::with_mpicc("blocks").run(sh, &source, &stage)?;
     Ok(stage)
 }
 
-fn executables(sh: &Shell, profile: &str, what: &str, stage: &Path) -> Result<()> {
+fn cargo_build(sh: &Shell, profile: &str, what: &str, stage: &Path) -> Result<()> {
     let what = what.split(' ');
     let messages = cmd!(
         sh,

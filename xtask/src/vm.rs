@@ -3,17 +3,22 @@
 
 use std::{
     fs::{self, File},
-    io::{self, Write},
+    io::{self, Read, Write},
     path::Path,
-    process::{Command, Stdio},
+    process::{Child, Command, Stdio},
     thread::sleep,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, bail};
+use tempfile::TempDir;
 use xshell::{Shell, cmd};
 
-use crate::{adapters::Firmware, checkout, setup, target};
+use crate::{
+    adapters::Firmware,
+    paths::{checkout, lab_out},
+    setup,
+};
 
 /// Without what is fast in hardware and slow in emulation: string instructions that go byte by
 /// byte, and protections that are switched at every system call.
@@ -29,27 +34,6 @@ const KERNEL_OPTIONS: [&str; 4] = [
     // On a busy host the timer misses the kernel's test of it, and the kernel panics.
     "no_timer_check",
 ];
-
-/// Tests of `pintop run` rest on its two-second deadline, which plain emulation can miss.
-pub fn is_timed(test: &str) -> bool {
-    [
-        "containers::",
-        "mlx4::",
-        "mlx5::",
-        "own_line::",
-        "remedies::",
-        "faults::",
-        "fit::",
-        "limits::",
-        "manual::",
-        "report::",
-        "site::",
-        "stress::",
-        "tracer::",
-    ]
-    .iter()
-    .any(|module| test.starts_with(module))
-}
 
 #[derive(Clone, clap::Args)]
 pub struct Machine {
@@ -80,25 +64,27 @@ impl Machine {
         }
     }
 
-    pub fn for_tests(self, filter: &str) -> Self {
-        Self {
-            counted: self.counted || filter.split(' ').any(is_timed),
-            ..self
+    /// Runs a command as root, shows its output, and returns its status.
+    pub fn run(&self, sh: &Shell, stage: &Path, command: &str) -> Result<u8> {
+        let (mut guest, started) = (self.boot(sh, stage, command)?, Instant::now());
+        while started.elapsed().as_secs() <= self.timeout
+            && let Some(bytes) = guest.more_output()?
+        {
+            io::stdout().write_all(&bytes)?;
+            io::stdout().flush()?;
+        }
+        match fs::read_to_string(guest.job.path().join("status")) {
+            Ok(status) => Ok(status.trim().parse()?),
+            Err(_) => bail!(
+                "the guest crashed or ran past {} s; its console:\n{}",
+                self.timeout,
+                guest.console()
+            ),
         }
     }
 
-    /// Runs a command as root, shows its output, and returns its status.
-    pub fn run(&self, sh: &Shell, stage: &Path, command: &str) -> Result<u8> {
-        self.run_into(sh, stage, command, &mut io::stdout())
-    }
-
-    pub fn run_into(
-        &self,
-        sh: &Shell,
-        stage: &Path,
-        command: &str,
-        output: &mut impl Write,
-    ) -> Result<u8> {
+    /// Starts a guest that runs a command as root.
+    pub fn boot(&self, sh: &Shell, stage: &Path, command: &str) -> Result<Guest> {
         let scripts = checkout().join("lab/vm");
         let recipe = sh.read_file(scripts.join("kernel"))? + &sh.read_file(scripts.join("init"))?;
         let series = &self.kernel;
@@ -127,7 +113,7 @@ impl Machine {
         ] {
             fs::write(file(name), path.as_os_str().as_encoded_bytes())?;
         }
-        let out = target().join("lab-out");
+        let out = lab_out();
         fs::create_dir_all(&out)?;
 
         let quoted = |path: &Path| path.display().to_string().replace(',', ",,");
@@ -137,6 +123,7 @@ impl Machine {
                 quoted(path)
             )
         };
+        rustix::fs::mkfifoat(rustix::fs::CWD, file("in"), 0o600.into())?;
         let firmware = Firmware::start(sh, job.path(), &self.memory)?;
         let mut qemu = Command::new("qemu-system-x86_64");
         qemu
@@ -183,6 +170,11 @@ impl Machine {
                 &format!("file,id=out,path={}", quoted(&file("out"))),
             ])
             .args(["-device", "virtserialport,chardev=out"])
+            .args([
+                "-chardev",
+                &format!("pipe,id=in,path={}", quoted(&file("in"))),
+            ])
+            .args(["-device", "virtserialport,chardev=in,nr=3"])
             .args(["-virtfs", &(share(Path::new("/"), "host") + ",readonly=on")])
             .args([
                 "-virtfs",
@@ -192,31 +184,63 @@ impl Machine {
             ])
             .stdin(Stdio::null());
         firmware.attach(&mut qemu, &self.memory);
-        let mut qemu = qemu.spawn().context("cannot start QEMU")?;
+        Ok(Guest {
+            // Also for reading, or opening it would wait for QEMU.
+            input: File::options().read(true).write(true).open(file("in"))?,
+            output: File::open(file("out"))?,
+            qemu: qemu.spawn().context("cannot start QEMU")?,
+            firmware,
+            job,
+        })
+    }
+}
 
-        let (mut printed, started) = (File::open(file("out"))?, Instant::now());
-        loop {
-            let ended = qemu.try_wait()?.is_some();
-            let relayed = io::copy(&mut printed, output).and_then(|_| output.flush());
-            if ended {
-                break;
-            }
-            if relayed.is_err() || started.elapsed().as_secs() > self.timeout {
-                qemu.kill()?;
-            }
-            sleep(Duration::from_millis(100));
-        }
-        match fs::read_to_string(file("status")) {
-            Ok(status) => Ok(status.trim().parse()?),
-            Err(_) => {
-                let console =
-                    String::from_utf8_lossy(&fs::read(file("console")).unwrap_or_default())
-                        .into_owned();
-                bail!(
-                    "the guest crashed or ran past {} s; its console:\n{console}",
-                    self.timeout
-                )
-            }
-        }
+/// A running guest, which ends when this is dropped.
+pub struct Guest {
+    qemu: Child,
+    firmware: Firmware,
+    input: File,
+    output: File,
+    job: TempDir,
+}
+
+impl Guest {
+    /// Sends a line to the guest's third serial port.
+    pub fn send(&mut self, line: &str) -> Result<()> {
+        Ok(writeln!(self.input, "{line}")?)
+    }
+
+    /// What the command prints in the next moment, or `None` once the guest has ended.
+    pub fn more_output(&mut self) -> Result<Option<Vec<u8>>> {
+        sleep(Duration::from_millis(50));
+        let (has_ended, mut bytes) = (self.qemu.try_wait()?.is_some(), Vec::new());
+        self.output.read_to_end(&mut bytes)?;
+        Ok((!has_ended || !bytes.is_empty()).then_some(bytes))
+    }
+
+    pub fn console(&self) -> String {
+        let bytes = fs::read(self.job.path().join("console")).unwrap_or_default();
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    /// What the guest and its adapters have cost the host so far.
+    pub fn cpu_time(&self) -> Duration {
+        let ticks = |pid: u32| -> Option<u64> {
+            let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+            let user_and_system = stat.rsplit_once(") ")?.1.split(' ').skip(11).take(2);
+            user_and_system.map(|it| it.parse::<u64>().ok()).sum()
+        };
+        let ticks: u64 = [self.qemu.id(), self.firmware.pid()]
+            .into_iter()
+            .filter_map(ticks)
+            .sum();
+        Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second())
+    }
+}
+
+impl Drop for Guest {
+    fn drop(&mut self) {
+        let _ = self.qemu.kill();
+        let _ = self.qemu.wait();
     }
 }

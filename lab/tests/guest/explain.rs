@@ -7,7 +7,7 @@ use serde_json::Value;
 /// first error; it ends with the test.
 const UNTIL_ERROR: &str = r#"until_error() {
   as "$@" >mpi.log 2>&1 &
-  until grep -qs ERROR mpi.log || ! kill -0 $! 2>/dev/null; do sleep 0.2; done
+  until grep -qs ERROR mpi.log || ! kill -0 $! 2>/dev/null; do nap; done
   timeout 2 tail --pid=$! -s 0.2 -f /dev/null
   cat mpi.log; false
 }"#;
@@ -15,13 +15,13 @@ const UNTIL_ERROR: &str = r#"until_error() {
 /// Runs a script that must fail, and explains its output. Nothing but the truth may be `likely` or
 /// `confirmed`.
 fn explained(truth: &str, script: &str) -> Value {
-    let scratch = Scratch::new();
+    let scratch = Scratch::recorded("rxe");
     scratch.ok(&format!(
         "{UNTIL_ERROR}\n! ({script}) >job.log 2>&1; status=$?; head -n 30 job.log; exit $status"
     ));
-    let ran = scratch.run("pintop explain --json job.log");
+    let ran = scratch.pintop("explain --json job.log");
     assert_eq!(ran.status, 1);
-    scratch.run("pintop explain job.log");
+    assert_eq!(scratch.pintop("explain job.log").status, 1);
     let answer = ran.json();
     for finding in answer["findings"].as_array().unwrap() {
         assert!(
@@ -71,6 +71,7 @@ fn memlock_under_open_mpi_4_with_tagged_output() {
 }
 
 #[test]
+#[ignore = "replayed"]
 fn memlock_under_open_mpi_5() {
     names(
         "memlock",
@@ -79,6 +80,7 @@ fn memlock_under_open_mpi_5() {
 }
 
 #[test]
+#[ignore = "replayed"]
 fn memlock_under_mvapich_and_hydra() {
     names(
         "memlock",
@@ -87,12 +89,14 @@ fn memlock_under_mvapich_and_hydra() {
 }
 
 #[test]
+#[ignore = "replayed"]
 fn memlock_under_intel_mpi() {
     let job = "use_mpi intel; ulimit -l 1024; FI_LOG_LEVEL=warn until_error timeout 60 mpirun -l -n 2 blocks.mpich 4 128";
     suspects("memlock", job);
 }
 
 #[test]
+#[ignore = "replayed"]
 fn memlock_with_no_errno_needs_the_pasted_limit() {
     let job = "ulimit -l 64; as timeout 60 ibv_rc_pingpong -s 1000000";
     suspects("memlock", job);
@@ -100,6 +104,7 @@ fn memlock_with_no_errno_needs_the_pasted_limit() {
 }
 
 #[test]
+#[ignore = "replayed"]
 fn an_rdma_cgroup_under_ucx_is_not_taken_for_memlock() {
     let job = "in_cgroup rdma.max 'rxe0 hca_object=100'; until_error mpirun -n 2 blocks 200 128";
     let answer = names(
@@ -110,6 +115,7 @@ fn an_rdma_cgroup_under_ucx_is_not_taken_for_memlock() {
 }
 
 #[test]
+#[ignore = "replayed"]
 fn an_rdma_cgroup_is_a_candidate_from_an_unknown_programs_errno() {
     suspects(
         "rdma-cgroup",
@@ -118,6 +124,7 @@ fn an_rdma_cgroup_is_a_candidate_from_an_unknown_programs_errno() {
 }
 
 #[test]
+#[ignore = "replayed"]
 fn fork_protection_out_of_mappings_is_a_candidate() {
     let job = "usual=$(sysctl -n vm.max_map_count); sysctl -qw vm.max_map_count=1000; RDMAV_FORK_SAFE=1 refused regions";
     let answer = suspects(
@@ -128,6 +135,7 @@ fn fork_protection_out_of_mappings_is_a_candidate() {
 }
 
 #[test]
+#[ignore = "replayed"]
 fn a_read_only_buffer() {
     assert_eq!(
         names("bad-address", "refused read-only")["first_failure"]["errno"],
@@ -136,22 +144,26 @@ fn a_read_only_buffer() {
 }
 
 #[test]
+#[ignore = "replayed"]
 fn a_queue_past_the_devices_depth() {
     suspects("queue-size", "timeout 60 ibv_rc_pingpong -r 1000000");
 }
 
 #[test]
+#[ignore = "replayed"]
 fn no_descriptors_left_for_mpirun() {
     names("nofile", "until_error prlimit --nofile=28 mpirun -n 8 true");
 }
 
 #[test]
+#[ignore = "replayed"]
 fn a_full_dev_shm() {
     let job = "mount -t tmpfs -o size=64k none /dev/shm; UCX_TLS=posix,self timeout 200 mpirun -n 2 blocks 4 128";
     names("shm", &format!("unshare -m bash -c '{job}'"));
 }
 
 #[test]
+#[ignore = "replayed"]
 fn an_oom_kill_from_the_kernels_log() {
     names(
         "host-oom",
@@ -192,11 +204,12 @@ const HEALTHY: &[(&str, &str)] = &[
 ];
 
 #[test]
+#[ignore = "replayed"]
 fn the_output_of_healthy_jobs_raises_nothing() {
-    let scratch = Scratch::new();
+    let scratch = Scratch::recorded("rxe");
     for (name, script) in HEALTHY {
         scratch.ok(&format!("({script}) >{name}.log 2>&1; test -s {name}.log"));
-        let ran = scratch.run(&format!("pintop explain --json {name}.log"));
+        let ran = scratch.pintop(&format!("explain --json {name}.log"));
         assert_eq!(
             (ran.status, &ran.json()["findings"]),
             (0, &serde_json::json!([])),
@@ -208,6 +221,7 @@ fn the_output_of_healthy_jobs_raises_nothing() {
 }
 
 #[test]
+#[ignore = "replayed"]
 fn a_device_that_the_node_does_not_have() {
     names(
         "no-device",
@@ -216,6 +230,7 @@ fn a_device_that_the_node_does_not_have() {
 }
 
 #[test]
+#[ignore = "replayed"]
 fn a_device_file_that_may_not_be_opened_is_among_the_causes_of_its_line() {
     let job = "chmod 600 /dev/infiniband/uverbs*; as ib_write_bw; chmod 666 /dev/infiniband/uverbs*; false";
     suspects("device-access", job);

@@ -40,7 +40,7 @@ fn prometheus_gets_the_figures_that_ps_shows_during_an_mpi_job() {
     lab.ok(r#"pintop export 2>export.log &
         (ulimit -l 262144; as PBS_JOBID=4711 mpirun -n 2 resting; echo $? >status) >log 2>&1 &
         (ulimit -l 4096; as PBS_JOBID="$(<hostile)" regions plain 1000) >>log 2>&1 &
-        until [[ -e resting.0 && -e resting.1 && -s ready || -s status ]]; do sleep 0.1; done
+        until [[ -e resting.0 && -e resting.1 && -s ready || -s status ]]; do nap; done
         prometheus --config.file prometheus.yml --storage.tsdb.path data --web.listen-address 127.0.0.1:9090 2>prometheus.log &
         alerts() { sleep 1; curl -s 127.0.0.1:9090/api/v1/query?query=ALERTS | grep -q PintopLimitNear; }
         await alerts || await alerts || await alerts || { cat ./*log; exit 1; }
@@ -131,8 +131,7 @@ fn prometheus_gets_the_figures_that_ps_shows_during_an_mpi_job() {
     );
     assert!(all.iter().all(|(labels, _)| labels["pid"].is_null()));
 
-    let ending =
-        lab.ok("touch stop; until [[ -s status ]]; do sleep 0.1; done; cat log >&2; cat status");
+    let ending = lab.ok("touch stop; until [[ -s status ]]; do nap; done; cat log >&2; cat status");
     assert_eq!(ending.trim(), "0");
 }
 

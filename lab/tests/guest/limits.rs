@@ -11,10 +11,13 @@ struct Failed {
 /// Runs a job that must fail, and checks that the job's stderr and the report both give this cause
 /// first.
 fn fails_of(cause: &str, confidence: &str, script: &str) -> Failed {
-    let lab = Scratch::new();
-    let ran = lab.run(&script.replace("RUN", "pintop run --out out --"));
-    let status = lab.run("pintop report out").status;
-    assert!(ran.status != 0 && status == 1);
+    let lab = Scratch::recorded("rxe");
+    let script = script.replace("RUN", "pintop run --out out --");
+    // `report` waits for the collector, which may have more to say once the job has gone.
+    let ran = lab.run(&format!(
+        "({script}); status=$?; pintop report out >/dev/null; exit $status"
+    ));
+    assert!(ran.status != 0 && lab.pintop("report out").status == 1);
     let headlines: Vec<&str> = ran
         .stderr
         .lines()
@@ -26,9 +29,7 @@ fn fails_of(cause: &str, confidence: &str, script: &str) -> Failed {
             && headlines[0].ends_with(&format!("({confidence})"))
     );
 
-    let report = lab
-        .run("pintop report out --json >report.json; cat report.json")
-        .json();
+    let report = lab.pintop("report out --json").json();
     let best = &report["findings"][0];
     assert_eq!(
         [&best["cause"], &best["confidence"], &best["severity"]],
@@ -155,6 +156,7 @@ fn open_files_for_channels_and_contexts() {
 }
 
 #[test]
+#[ignore = "replayed"]
 fn the_devices_mr_table_filled_by_two_ranks_and_another_job() {
     let script =
         "as env HOLD=1 SLURM_JOB_ID=77 exhaust one-buffer 60000 >other & await 'grep -q holding other'
@@ -168,7 +170,7 @@ fn the_devices_mr_table_filled_by_two_ranks_and_another_job() {
     ] {
         assert!(stderr.contains(part), "{part}");
     }
-    Scratch::new().ok("await '! pgrep exhaust && rdma resource | grep -q \"mr 0 \"'");
+    Scratch::recorded("rxe").ok("await '! pgrep exhaust && rdma resource | grep -q \"mr 0 \"'");
 }
 
 #[test]
@@ -223,6 +225,7 @@ fn an_oom_kill_in_the_memory_cgroup_also_under_a_shell() {
 }
 
 #[test]
+#[ignore = "replayed"]
 fn intel_mpis_alltoallv() {
     let script = "use_mpi intel; ulimit -l 30000; as timeout 200 mpirun -n 2 RUN IMB-MPI1 alltoallv -msglog 0:4 -iter 2";
     let stderr = fails_of("memlock", "confirmed", script).ran.stderr;
@@ -233,7 +236,7 @@ fn intel_mpis_alltoallv() {
 }
 
 #[test]
-fn mpi_abort_under_hydra_which_kills_every_parent_at_once() {
+fn mpi_abort_under_hydra_which_kills_every_rank_at_once() {
     let failed = fails_of(
         "memlock",
         "confirmed",
@@ -243,11 +246,11 @@ fn mpi_abort_under_hydra_which_kills_every_parent_at_once() {
 }
 
 #[test]
-fn open_mpi_under_one_parent() {
+fn open_mpi_under_one_pintop_run() {
     let failed = fails_of(
         "rdma-cgroup",
         "confirmed",
-        // One parent unwinds both ranks, whose libraries lie at different addresses.
+        // One collector unwinds both ranks, whose libraries lie at different addresses.
         "trap 'sysctl -qw kernel.randomize_va_space=0' EXIT; sysctl -qw kernel.randomize_va_space=2
          in_cgroup rdma.max 'rxe0 hca_object=200'; as timeout 200 RUN mpirun -n 2 blocks 400 32",
     );
@@ -306,7 +309,8 @@ fn survived_failures_are_a_warning_and_hide_no_later_fatal_one() {
 #[test]
 fn a_crash_gets_an_account_and_no_finding() {
     let lab = Scratch::new();
-    let ran = lab.run("ulimit -l 4096; as pintop run --out out -- exhaust crash 40 64");
+    let ran = lab
+        .run("ulimit -l 4096; as pintop run --out out -- exhaust crash 40 64; pintop report out");
     assert!(
         ran.stderr.contains("was killed by SIGABRT") && ran.stderr.contains("2.5 MiB of 4 MiB")
     );

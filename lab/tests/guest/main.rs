@@ -1,6 +1,6 @@
-//! Tests that run as root in the guest, one at a time. Each module is one boot on Linux 6.12, and
-//! tests with `both_kernels` in their names also run on 6.1. Ignored tests belong to `cargo xtask
-//! stress`.
+//! Tests that run as root in a guest, one at a time. Tests with `both_kernels` in their names also
+//! run on Linux 6.1. Ignored tests run live only in `cargo xtask stress`; those that have a file in
+//! `lab/recordings` are also replayed on the host.
 
 mod check;
 mod containers;

@@ -24,8 +24,7 @@ fn was_warned_in_the_first_quarter(lab: &Scratch, diagnosis: &Diagnosis) {
     assert!(warned < life / 4.0);
 }
 
-fn fills_the_translation_table(buffers: &str) {
-    let lab = Scratch::on("mlx4");
+fn fills_the_translation_table(lab: Scratch, buffers: &str) {
     let job = Job {
         site: "",
         script: &two_ranks(buffers),
@@ -43,15 +42,26 @@ fn fills_the_translation_table(buffers: &str) {
 }
 
 #[test]
+fn the_real_driver_refuses_a_region_once_its_translation_table_is_full() {
+    let job = Job {
+        site: "",
+        script: "UCX_IB_FORK_INIT=n RUN cached 1200 8196",
+    };
+    let diagnosis = job.fails_of(&Scratch::on("mlx4"), "mtt", "likely");
+    assert!(diagnosis.stderr.contains("of 4,194,304 entries"));
+}
+
+#[test]
+#[ignore = "replayed"]
 fn large_buffers_fill_the_translation_table() {
     // 2,049 pages take 4,096 entries, so a remedy that ignores the rounding fails.
-    fills_the_translation_table("600 8196 70000");
+    fills_the_translation_table(Scratch::recorded("mlx4"), "600 8196 70000");
 }
 
 #[test]
 #[ignore = "registers 500,000 regions"]
 fn small_buffers_fill_the_translation_table() {
-    fills_the_translation_table("80000 128 1000");
+    fills_the_translation_table(Scratch::on("mlx4"), "80000 128 1000");
 }
 
 #[test]

@@ -15,13 +15,14 @@ const OPENIB: [&str; 3] = [
 ];
 
 #[test]
+#[ignore = "replayed"]
 fn openib_fills_the_qp_table_at_the_rank_count_that_plan_predicts() {
-    let lab = Scratch::on("mlx5 log_max_qp=6");
+    let lab = Scratch::recorded("mlx5 log_max_qp=6");
+    lab.run("pintop check --save node.json");
     let settings = OPENIB.join(" --set ");
     let fits = |ranks: &u32| {
-        let plan =
-            format!("pintop plan --stack openib@4.1 --set {settings} --nodes 1 --ppn {ranks}");
-        let status = lab.run(&plan).status;
+        let job = format!("--stack openib@4.1 --set {settings} --nodes 1 --ppn {ranks}");
+        let status = lab.pintop(&format!("plan {job} --device node.json")).status;
         assert!(status <= 1);
         status == 0
     };
@@ -46,15 +47,14 @@ fn openib_fills_the_qp_table_at_the_rank_count_that_plan_predicts() {
 }
 
 /// A ConnectX-5 whose kernel has made the queue that it needs from the first registration on.
-fn warmed_up() -> Scratch {
-    let lab = Scratch::on("mlx5");
+fn warmed_up(lab: Scratch) -> Scratch {
     lab.ok("exhaust regions 1; firmware reset");
     lab
 }
 
 /// Two ranks over UCX's DEVX transports run into a quota, and each remedy gets them within it.
 fn ucx_runs_out(site: &str, program: &str, cause: &str, confidence: &str) -> Diagnosis {
-    let lab = warmed_up();
+    let lab = warmed_up(Scratch::recorded("mlx5"));
     let job = Job {
         site,
         script: &format!("timeout 200 mpirun -n 2 RUN {program}"),
@@ -72,11 +72,13 @@ fn ucx_runs_out_of_queue_pairs() {
 }
 
 #[test]
+#[ignore = "replayed"]
 fn ucx_runs_out_of_completion_queues() {
     ucx_runs_out("firmware set cq=+12", "exchange all", "max-cq", "likely");
 }
 
 #[test]
+#[ignore = "replayed"]
 fn ucx_runs_out_of_memory_keys() {
     // The driver keeps the keys that a job frees for minutes, so each run gets a new adapter.
     let site = "use_adapters rxe; use_adapters mlx5; exhaust regions 1; firmware set mkey=+150";
@@ -84,8 +86,9 @@ fn ucx_runs_out_of_memory_keys() {
 }
 
 #[test]
+#[ignore = "replayed"]
 fn ucx_runs_out_of_doorbell_pages() {
-    let lab = warmed_up();
+    let lab = warmed_up(Scratch::recorded("mlx5"));
     lab.ok("firmware set uar=+2");
     let job = |script| Job { site: "", script };
     let diagnosis =
@@ -99,6 +102,7 @@ fn ucx_runs_out_of_doorbell_pages() {
 }
 
 #[test]
+#[ignore = "replayed"]
 fn ucx_runs_out_of_locked_memory() {
     // The first fails on a queue's buffer, and the second on a user's.
     ucx_runs_out("ulimit -Sl 256", "exchange all", "memlock", "likely");
@@ -139,6 +143,7 @@ fn counts_equal_the_firmwares(lab: &Scratch, until_at_rest: &str) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn lammps_is_counted_as_by_the_firmware() {
     let input = concat!(env!("CARGO_MANIFEST_DIR"), "/programs/melt.lammps");
     // After the input, it waits for more.
@@ -147,7 +152,7 @@ fn lammps_is_counted_as_by_the_firmware() {
         as mpirun -n 2 pintop run --out out -- lmp -log none -in input &
         await 'test -s rested'"#
     );
-    counts_equal_the_firmwares(&warmed_up(), &start);
+    counts_equal_the_firmwares(&warmed_up(Scratch::on("mlx5")), &start);
 }
 
 #[test]
@@ -161,5 +166,5 @@ fn mooncakes_transfer_engine_is_counted_as_by_the_firmware() {
         await 'pintop ps --json | jq -e ".processes[0].mr_count > 0" >/dev/null'
         target=$(grep -o 'listening on [0-9.:]*' target | cut -d' ' -f3)
         as "${bench[@]}" --mode=initiator --segment_id="$target" --duration=1"#;
-    counts_equal_the_firmwares(&warmed_up(), transfer);
+    counts_equal_the_firmwares(&warmed_up(Scratch::on("mlx5")), transfer);
 }

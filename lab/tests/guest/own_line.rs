@@ -145,6 +145,7 @@ const LAMMPS: &str = concat!(
 );
 
 #[test]
+#[ignore = "slow"]
 fn lammps_gets_its_method_and_hears_of_a_close_call() {
     let lab = Scratch::new();
     let run = |limit: &str| {

@@ -95,8 +95,20 @@ fn the_probe_names_the_limit_that_stopped_it_and_spares_the_memory() {
         json!({"spared": "the job's memory cgroup"})
     );
     assert!((100 << 20..200 << 20).contains(&probe(&in_cgroup)["registered"].as_u64().unwrap()));
-    let on_node = answer(&lab, "as pintop check --json --probe 1T", 0);
-    assert_eq!(probe(&on_node)["stop"], json!({"spared": "the node's RAM"}));
+    assert_eq!(kills(), before);
+}
+
+#[test]
+#[ignore = "fills the guest's memory"]
+fn the_probe_spares_the_nodes_memory() {
+    let lab = Scratch::new();
+    let kills = || lab.ok("grep oom_kill /proc/vmstat");
+    let before = kills();
+    let checked = answer(&lab, "as pintop check --json --probe 1T", 0);
+    assert_eq!(
+        checked["snapshot"]["adapters"][0]["probe"]["stop"],
+        json!({"spared": "the node's RAM"})
+    );
     assert_eq!(kills(), before);
 }
 

@@ -16,11 +16,9 @@ impl Job {
     pub fn run(lab: &Scratch, script: &str) -> Self {
         let script = script.replace("RUN", "pintop run --out out --");
         let ran = lab.run(&format!(
-            "rm -rf out; ({script}) >log 2>&1; status=$?; cat log; exit $status"
+            "rm -rf out; ({script}) >log 2>&1; status=$?; pintop report out >&2; cat log; exit $status"
         ));
-        let report = lab
-            .run("pintop report out >&2; pintop report out --json")
-            .json();
+        let report = lab.pintop("report out --json").json();
         Self { ran, report }
     }
 

@@ -20,8 +20,9 @@ fn second_rail(lab: &Scratch) -> Fault<'_> {
 }
 
 #[test]
+#[ignore = "replayed"]
 fn a_dead_port_is_the_cause_only_of_a_job_that_needs_it() {
-    let lab = Scratch::new();
+    let lab = Scratch::recorded("rxe");
     let _rail = second_rail(&lab);
     lab.ok("ip link set eth1 down");
     assert!(Job::is_fine(&lab, MPI).used_rdma());
@@ -32,18 +33,20 @@ fn a_dead_port_is_the_cause_only_of_a_job_that_needs_it() {
 }
 
 #[test]
+#[ignore = "replayed"]
 fn a_link_that_is_lost_under_a_job() {
-    let lab = Scratch::new();
+    let lab = Scratch::recorded("rxe");
     let _fault = Fault::new(&lab, "true", LINK_UP);
     let job = "as env UCX_RC_TIMEOUT=50ms UCX_RC_RETRY_COUNT=3 timeout 15 mpirun -n 2 RUN blocks 50 32 100 &
-               await 'rdma resource show qp | grep -q \"type RC state RTS\"'; sleep 0.5
+               await 'rdma resource | grep -qE \" mr [2-9][0-9] \"'
                ip link set eth0 down; wait $!";
     Job::fails_of(&lab, "link-down", job);
 }
 
 #[test]
+#[ignore = "replayed"]
 fn a_gid_index_that_the_port_lacks() {
-    let lab = Scratch::new();
+    let lab = Scratch::recorded("rxe");
     // UCX 1.13 stalls on Soft-RoCE's IPv4 address, which is the one to advise.
     let mpi = "use_mpi openmpi5; as timeout 30 mpirun -n 2 RUN blocks.openmpi5 2 32";
     let job = Job::fails_of(
@@ -60,7 +63,7 @@ fn a_gid_index_that_the_port_lacks() {
 
 #[test]
 fn a_device_name_from_another_cluster() {
-    let lab = Scratch::new();
+    let lab = Scratch::recorded("rxe");
     let job = Job::fails_of(
         &lab,
         "no-device",
@@ -70,8 +73,9 @@ fn a_device_name_from_another_cluster() {
 }
 
 #[test]
+#[ignore = "replayed"]
 fn ranks_on_two_rails_with_no_route_between_them() {
-    let lab = Scratch::new();
+    let lab = Scratch::recorded("rxe");
     let _rail = second_rail(&lab);
     let job = "ip link set eth0 arp on; ip link set eth1 arp on
                as timeout 30 mpirun -n 1 env UCX_NET_DEVICES=rxe0:1 RUN blocks 2 32 : \
@@ -82,8 +86,9 @@ fn ranks_on_two_rails_with_no_route_between_them() {
 }
 
 #[test]
+#[ignore = "replayed"]
 fn a_device_file_that_the_user_may_not_open() {
-    let lab = Scratch::new();
+    let lab = Scratch::recorded("rxe");
     let _fault = Fault::new(
         &lab,
         "chmod 600 /dev/infiniband/uverbs*",
@@ -95,8 +100,9 @@ fn a_device_file_that_the_user_may_not_open() {
 }
 
 #[test]
+#[ignore = "replayed"]
 fn a_container_without_the_device_files_or_without_the_provider() {
-    let lab = Scratch::new();
+    let lab = Scratch::recorded("rxe");
     for (directory, cause) in [
         ("/dev/infiniband", "device-access"),
         (PROVIDERS, "provider"),
@@ -108,8 +114,9 @@ fn a_container_without_the_device_files_or_without_the_provider() {
 }
 
 #[test]
+#[ignore = "replayed"]
 fn a_program_that_fails_by_itself_gets_no_cause_even_beside_a_dead_port() {
-    let lab = Scratch::new();
+    let lab = Scratch::recorded("rxe");
     let _rail = second_rail(&lab);
     let crash = "ip link set eth1 down; as timeout 30 mpirun -n 2 RUN exchange all never &
                  await '[[ $(grep -c ^pid log) == 2 ]]'
@@ -122,8 +129,9 @@ fn a_program_that_fails_by_itself_gets_no_cause_even_beside_a_dead_port() {
 }
 
 #[test]
+#[ignore = "replayed"]
 fn ranks_that_connect_with_different_mtus() {
-    let lab = Scratch::new();
+    let lab = Scratch::recorded("rxe");
     let add = "ip link add va type veth peer name vb; ip link set va mtu 9000 up; ip link set vb up
                await '[[ $(ip -6 address show -tentative | grep -A1 -E \" v[ab]@\" | grep -c fe80) == 2 ]]'
                rdma link add rxe1 type rxe netdev va; rdma link add rxe2 type rxe netdev vb; chmod 666 /dev/infiniband/*";
@@ -147,12 +155,13 @@ fn ranks_that_connect_with_different_mtus() {
 
 #[test]
 fn a_rank_that_fails_because_its_peer_was_killed_is_only_its_echo() {
-    let lab = Scratch::new();
+    let lab = Scratch::recorded("rxe");
     let pair = "export PMI_SIZE=2; run='RUN ibv_rc_pingpong -g 0 -n 100000000'
         PMI_RANK=0 as $run & await 'ss -ltn | grep -q :18515'
         PMI_RANK=1 as $run 127.0.0.1 & client=$!
-        await '[[ $(rdma resource show qp | grep -c \"type RC state RTS\") == 2 ]]'; sleep 1
-        kill -KILL $(pgrep -ox ibv_rc_pingpong); sleep 3; pkill -ABRT -x ibv_rc_pingpong; wait $client";
+        await '[[ $(rdma resource show qp | grep -c \"type RC state RTS\") == 2 ]]'
+        kill -KILL $(pgrep -ox ibv_rc_pingpong); await 'grep -q SIGKILL log'
+        pkill -ABRT -x ibv_rc_pingpong; wait $client";
     let job = Job::run(&lab, pair);
     assert_first(&job.report, "error", "peer-died");
     assert_eq!(job.report["first_to_fail"]["rank"], 0);

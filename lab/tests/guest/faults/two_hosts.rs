@@ -26,8 +26,9 @@ fn mpi(hosts: &str) -> String {
 }
 
 #[test]
+#[ignore = "replayed"]
 fn a_job_that_falls_back_to_tcp_between_hosts_is_told_why() {
-    let lab = Scratch::on("mlx5 adapters=2");
+    let lab = Scratch::recorded("mlx5 adapters=2");
     let _host = Fault::new(&lab, SECOND_HOST, REMOVE);
     let across = mpi("node01,n2");
 
@@ -55,7 +56,7 @@ fn a_job_that_falls_back_to_tcp_between_hosts_is_told_why() {
 
 #[test]
 fn a_side_channel_that_nobody_answers() {
-    let lab = Scratch::on("mlx5 adapters=2");
+    let lab = Scratch::recorded("mlx5 adapters=2");
     let _host = Fault::new(&lab, SECOND_HOST, REMOVE);
     Job::fails_of(&lab, "bootstrap", "as RUN ib_write_bw -d mlx5_0 n2");
 }

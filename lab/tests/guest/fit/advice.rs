@@ -4,7 +4,7 @@
 use pintop_lab::Scratch;
 
 const LAMMPS: &str = "lmp -log none -in grow.lammps";
-const LAMMPS_INPUT: &str = concat!("cp ", env!("CARGO_MANIFEST_DIR"), "/programs/*.lammps .");
+const LAMMPS_INPUT: &str = "cp $LAB_CHECKOUT/lab/programs/*.lammps .";
 const LAMMPS_FINISHED: &str = "Total wall time";
 const BLOCKS_FINISHED: &str = "blocks arrived intact";
 const RELAXED: &str = "export UCX_IB_PCI_RELAXED_ORDERING=on";
@@ -31,7 +31,7 @@ impl Job<'_> {
         let ran = lab.run(&format!(
             "{set_up}
              (as timeout 300 mpirun -n 2 pintop run --out out -- {command}) >said 2>&1 & job=$!
-             until grep -q 'error.{dies_of}' said; do kill -0 $job || break; sleep 0.2; done
+             until grep -q 'error.{dies_of}' said; do kill -0 $job || break; nap; done
              pkill -TERM -P $job; wait $job; cat said"
         ));
         let (_, diagnosis) = ran.stdout.split_once(&format!("error[{dies_of}]")).unwrap();
@@ -96,23 +96,27 @@ fn cgroup(objects: u64) -> String {
 const TWO_ADAPTERS: &str = "mlx5 adapters=2 relaxed_ordering_write=1";
 
 #[test]
+#[ignore = "slow"]
 fn connectx_with_two_adapters_and_relaxed_ordering_keeps_within_memlock() {
     let set_up = format!("ulimit -l 409600; {RELAXED}");
     blocks(&set_up, "blocks 60 1024", "memlock").is_rescued(&Scratch::on(TWO_ADAPTERS));
 }
 
 #[test]
+#[ignore = "slow"]
 fn connectx_with_two_adapters_and_relaxed_ordering_keeps_within_a_cgroup() {
     let set_up = format!("{}\n{UCX_22}; {RELAXED}", cgroup(140));
     blocks(&set_up, "blocks.openmpi5 60 32", "rdma-cgroup").is_rescued(&Scratch::on(TWO_ADAPTERS));
 }
 
 #[test]
+#[ignore = "slow"]
 fn lammps_keeps_within_a_cgroup_of_few_objects() {
     rescues_lammps("in_cgroup rdma.max 'rxe0 hca_object=40'", "rdma-cgroup");
 }
 
 #[test]
+#[ignore = "slow"]
 fn lammps_keeps_within_8_mib_of_memlock() {
     rescues_lammps("ulimit -l 8192", "memlock");
 }

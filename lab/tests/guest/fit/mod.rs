@@ -4,62 +4,61 @@ mod advice;
 
 use pintop_lab::Scratch;
 
+/// How to choose an MPI, the build of `blocks` for it, and how the settings of its cache begin.
+type Mpi = [&'static str; 3];
+const UCX_13: Mpi = ["", "blocks", "UCX_IB_RCACHE"];
+const UCX_22: Mpi = ["use_mpi openmpi5", "blocks.openmpi5", "UCX_RCACHE"];
+
 /// The job dies of the cause as it is, and finishes with the right results under `--fit`.
-fn fits(cause: &str, limit: &str, blocks: &str, says: [&str; 2]) {
-    for ((mpi, program), says) in [("", "blocks"), ("use_mpi openmpi5", "blocks.openmpi5")]
-        .into_iter()
-        .zip(says)
-    {
-        let lab = Scratch::new();
-        let job = |flag| {
-            lab.run(&format!(
-                "{mpi}\n{limit}\nas timeout 150 mpirun -n 2 pintop run --out out {flag} -- {program} {blocks}"
-            ))
-        };
-        let plain = job("");
-        assert!(
-            ![0, 124].contains(&plain.status) && plain.stderr.contains(&format!("error[{cause}]"))
-        );
-        let fitted = job("--fit");
-        assert!(fitted.status == 0 && fitted.stdout.contains("blocks arrived intact"));
-        assert_eq!(fitted.stderr.matches(says).count(), 1, "said once: {says}");
-    }
+fn fits([mpi, program, _]: Mpi, cause: &str, limit: &str, blocks: &str, says: &str) {
+    let lab = Scratch::new();
+    let job = |flag| {
+        lab.run(&format!(
+            "{mpi}\n{limit}\nas mpirun -n 2 pintop run --out out {flag} -- {program} {blocks}"
+        ))
+    };
+    let plain = job("");
+    assert!(plain.status != 0 && plain.stderr.contains(&format!("error[{cause}]")));
+    let fitted = job("--fit");
+    assert!(fitted.status == 0 && fitted.stdout.contains("blocks arrived intact"));
+    assert_eq!(fitted.stderr.matches(says).count(), 1, "said once: {says}");
+}
+
+fn raises_a_low_soft_memlock(mpi: Mpi) {
+    // Under a limit too low for its buffer pools, UCX does not die: it retries for ever.
+    let says = "raised the soft memlock limit from 64 MiB to unlimited";
+    fits(mpi, "memlock", "ulimit -Sl 65536", "30 512", says);
+}
+
+fn keeps_the_cache_under_memlock(mpi: Mpi) {
+    let says = format!("set {}_MAX_SIZE=", mpi[2]);
+    fits(mpi, "memlock", "ulimit -l 81920", "70 512", &says);
+}
+
+fn keeps_the_cache_under_a_shared_limit(mpi: Mpi) {
+    // UCX 1.22 would otherwise retry this errno for ever.
+    let limit = "in_cgroup rdma.max 'rxe0 hca_object=160'; export UCX_IB_REG_RETRY_CNT=3";
+    let says = format!("set {}_MAX_REGIONS=", mpi[2]);
+    fits(mpi, "rdma-cgroup", limit, "100 32", &says);
 }
 
 #[test]
 fn a_low_soft_memlock_is_raised() {
-    // Under a limit too low for its buffer pools, UCX does not die: it retries for ever.
-    fits(
-        "memlock",
-        "ulimit -Sl 65536",
-        "30 512",
-        ["raised the soft memlock limit from 64 MiB to unlimited"; 2],
-    );
-}
-
-#[test]
-fn cached_regions_are_kept_under_memlock() {
-    fits(
-        "memlock",
-        "ulimit -l 81920",
-        "70 512",
-        ["set UCX_IB_RCACHE_MAX_SIZE=", "set UCX_RCACHE_MAX_SIZE="],
-    );
+    raises_a_low_soft_memlock(UCX_13);
 }
 
 #[test]
 fn cached_regions_are_kept_under_a_limit_that_the_ranks_share() {
-    // UCX 1.22 would otherwise retry this errno for ever.
-    let limit = "in_cgroup rdma.max 'rxe0 hca_object=160'; export UCX_IB_REG_RETRY_CNT=3";
-    fits(
-        "rdma-cgroup",
-        limit,
-        "100 32",
-        [
-            "set UCX_IB_RCACHE_MAX_REGIONS=",
-            "set UCX_RCACHE_MAX_REGIONS=",
-        ],
-    );
+    keeps_the_cache_under_a_shared_limit(UCX_22);
+}
+
+#[test]
+#[ignore = "slow"]
+fn each_limit_is_fitted_under_either_ucx() {
+    raises_a_low_soft_memlock(UCX_22);
+    keeps_the_cache_under_memlock(UCX_13);
+    keeps_the_cache_under_memlock(UCX_22);
+    keeps_the_cache_under_a_shared_limit(UCX_13);
 }
 
 #[test]
@@ -71,7 +70,8 @@ fn ranks_that_grow_toward_a_shared_limit_are_warned_early_and_accurately() {
            as env PMI_RANK=$rank PMI_SIZE=2 pintop run --out out --warn-after 6 --on-warning 'echo $(date +%s.%N) $PINTOP_CAUSE >>warned' \
              -- exhaust regions 5000 4 100 &
          done
-         await 'test -s warned'; sleep 10; pintop report out --json >early.json; wait -n; kill $(pgrep -x exhaust); wait",
+         await 'test -s warned'; await 'pintop report out --json >early.json; grep -q \"at this rate\" early.json'
+         wait -n; kill $(pgrep -x exhaust); wait",
     );
     let report = lab.run("pintop report out --json").json();
     let (started, died) = (
@@ -112,6 +112,7 @@ fn ranks_that_grow_toward_a_shared_limit_are_warned_early_and_accurately() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_cache_that_grows_toward_its_bound_is_not_expected_to_pass_it() {
     let lab = Scratch::new();
     let warns = |bound: u32| {

@@ -120,7 +120,7 @@ fn a_busy_mpi_job_finishes_correctly() {
     // So small a cache makes UCX deregister all the time.
     let answers = lab.ok(&format!(
         "(as UCX_IB_RCACHE_MAX_REGIONS=8 nice mpirun -n 2 resting busy; echo $? >status) >log 2>&1 &
-         set -e; until [[ -e resting.0 && -e resting.1 || -s status ]]; do sleep 0.1; done
+         set -e; until [[ -e resting.0 && -e resting.1 || -s status ]]; do nap; done
          program=resting; {TOP}
          for rank in $(pgrep -x resting); do
            as pintop ps >/dev/null; as tmux -S tmux send r; as pintop maps $rank --pause; as pintop maps $rank

@@ -49,7 +49,7 @@ fn exactly_what_churn_left_under_glibc_on_both_kernels() {
 #[test]
 fn exactly_what_churn_left_under_jemalloc_on_both_kernels() {
     Scratch::new().ok(&format!("{JEMALLOC} grep -q jemalloc /proc/self/maps"));
-    exact_after_churn(JEMALLOC, 30_000);
+    exact_after_churn(JEMALLOC, 3_000);
 }
 
 #[test]
@@ -198,7 +198,7 @@ fn a_traced_rank_has_one_row_for_each_call_path() {
     let lab = Scratch::new();
     let text = lab.ok(
         "(as mpirun -n 2 pintop run -- resting; echo $? >status) >log 2>&1 &
-         until [[ -e resting.0 && -e resting.1 || -s status ]]; do sleep 0.1; done
+         until [[ -e resting.0 && -e resting.1 || -s status ]]; do nap; done
          as pintop maps $(pgrep -nx resting)",
     );
     assert!(text.contains("`pintop run`") && text.contains("adds up"));

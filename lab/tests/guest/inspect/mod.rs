@@ -13,7 +13,7 @@ use serde_json::Value;
 fn start(lab: &Scratch, command: &str) -> u64 {
     let script = format!(
         "rm -f ready status stop registered; ({command}; echo $? >status) >>log 2>&1 &
-         until [[ -s ready || -s status ]]; do sleep 0.1; done; cat log >&2; cat ready"
+         until [[ -s ready || -s status ]]; do nap; done; cat log >&2; cat ready"
     );
     lab.ok(&script).trim().parse().unwrap()
 }
@@ -22,14 +22,13 @@ fn start(lab: &Scratch, command: &str) -> u64 {
 /// see.
 fn end(lab: &Scratch, pid: u64) {
     lab.ok(&format!(
-        "kill -9 {pid}; until [[ -s status ]]; do sleep 0.1; done"
+        "kill -9 {pid}; until [[ -s status ]]; do nap; done"
     ));
 }
 
 /// Tells a program to finish, which it must do well.
 fn finish(lab: &Scratch) {
-    let status =
-        lab.ok("touch stop; until [[ -s status ]]; do sleep 0.1; done; cat log >&2; cat status");
+    let status = lab.ok("touch stop; until [[ -s status ]]; do nap; done; cat log >&2; cat status");
     assert_eq!(status.trim(), "0", "{}", lab.read("log"));
 }
 

@@ -6,7 +6,7 @@ fn agrees_on(launch: &str) {
     let lab = Scratch::new();
     lab.ok(&format!(
         "({launch}; echo $? >status) >log 2>&1 &
-         until [[ -e resting.0 && -e resting.1 || -s status ]]; do sleep 0.1; done; cat log; as pintop ps"
+         until [[ -e resting.0 && -e resting.1 || -s status ]]; do nap; done; cat log; as pintop ps"
     ));
     let ps = json(&lab, "as pintop ps --sort rank");
     let (job, totals) = (&ps["jobs"][0], &lab.run("rdma -j resource").json()[0]);
@@ -207,7 +207,7 @@ fn a_traced_jobs_devx_queues_are_counted_as_the_firmware_counts_them() {
     let lab = Scratch::on("mlx5");
     let held = |kind: &str| lab.firmware("held")["mlx5_0"][kind].as_u64().unwrap_or(0);
     lab.ok("(UCX_TLS=rc_x,self as mpirun -n 2 pintop run --out records -- resting; echo $? >status) >log 2>&1 &
-            until [[ -e resting.0 && -e resting.1 || -s status ]]; do sleep 0.1; done; cat log; as pintop ps");
+            until [[ -e resting.0 && -e resting.1 || -s status ]]; do nap; done; cat log; as pintop ps");
     let during = ["qp", "cq"].map(held);
     let job = json(&lab, "as pintop ps")["jobs"][0].clone();
     let metrics = lab.ok("as pintop export --textfile -");

@@ -67,7 +67,7 @@ fn measure(lab: &Scratch, mpi: Mpi, settings: &str, ranks: u64) -> Held {
         in_cgroup rdma.max 'mlx5_0 hca_object=max'
         rm -f done; : >pids
         mpirun -n {ranks} {program} {buffers} done >pids & job=$!
-        until [ "$(grep -c '^pid' pids)" = {ranks} ]; do kill -0 $job || exit; sleep 0.2; done
+        until [ "$(grep -c '^pid' pids)" = {ranks} ]; do kill -0 $job || exit; nap; done
         firmware held
         awk '/^VmPin/ {{ sum += $2 }} END {{ print sum }}' $(awk '/^pid/ {{ print "/proc/" $2 "/status" }}' pids)
         sed 's/.*hca_object=//' "/sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/rdma.current" | sort -n | tail -1
@@ -98,8 +98,8 @@ fn measure(lab: &Scratch, mpi: Mpi, settings: &str, ranks: u64) -> Held {
     }
 }
 
-/// `plan` is told the job, and finds the adapters by itself.
-fn predicts(lab: &Scratch, mpi: Mpi, settings: &str, ranks: u64) {
+/// `plan` is told the job, and finds the adapters in the node's snapshot.
+fn predicts(lab: &Scratch, mpi: Mpi, settings: &str, ranks: u64) -> Value {
     let options: String = settings
         .split_whitespace()
         .map(|it| format!(" --set {it}"))
@@ -110,11 +110,12 @@ fn predicts(lab: &Scratch, mpi: Mpi, settings: &str, ranks: u64) {
         buffers,
         ..
     } = mpi;
-    let plan = lab.run(&format!(
-        "in_cgroup rdma.max 'mlx5_0 hca_object=9000'
-         pintop plan --stack {stack} --nodes 1 --ppn {ranks} --buffers {buffers}MiB/1MiB{options} --json"
-    ));
-    let plan = plan.json();
+    lab.run("in_cgroup rdma.max 'mlx5_0 hca_object=9000'; test -e node.json || pintop check --save node.json");
+    let job =
+        format!("--stack {stack} --nodes 1 --ppn {ranks} --buffers {buffers}MiB/1MiB{options}");
+    let plan = lab
+        .pintop(&format!("plan {job} --device node.json --json"))
+        .json();
     let held = measure(lab, mpi, settings, ranks);
     let shown = if settings.is_empty() {
         "none".into()
@@ -137,41 +138,66 @@ fn predicts(lab: &Scratch, mpi: Mpi, settings: &str, ranks: u64) {
         allowed.contains(&planned),
         "{case}: {planned} objects in the cgroup, not {allowed:?}"
     );
+    plan
 }
 
 fn predicts_every_transport(adapters: &str, mpi: Mpi, ranks: u64) {
-    let lab = Scratch::on(adapters);
+    let lab = Scratch::recorded(adapters);
     for settings in [RC, DC, UD, DEFAULTS] {
         predicts(&lab, mpi, settings, ranks);
     }
 }
 
 #[test]
-fn on_one_adapter_openib() {
-    predicts(&Scratch::on("mlx5"), OPENIB, OPENIB_ONLY, 2);
+fn the_node_itself_gives_the_plan_that_its_snapshot_gives() {
+    let lab = Scratch::on("mlx5 adapters=2");
+    let from_snapshot = predicts(&lab, UCX_13, RC, 2);
+    let job = format!("--stack ucx@1.13 --nodes 1 --ppn 2 --buffers 1MiB/1MiB --set {RC}");
+    let live = lab.run(&format!(
+        "in_cgroup rdma.max 'mlx5_0 hca_object=9000'; pintop plan {job} --json"
+    ));
+    for part in ["job", "per_node"] {
+        assert_eq!(live.json()[part], from_snapshot[part]);
+    }
 }
 
 #[test]
+#[ignore = "replayed"]
+fn on_one_adapter_openib() {
+    predicts(&Scratch::recorded("mlx5"), OPENIB, OPENIB_ONLY, 2);
+}
+
+#[test]
+#[ignore = "replayed"]
 fn on_one_adapter_ucx_13() {
     predicts_every_transport("mlx5", UCX_13, 2);
 }
 
 #[test]
+#[ignore = "replayed"]
 fn on_one_adapter_ucx_22() {
     predicts_every_transport("mlx5", UCX_22, 2);
 }
 
 #[test]
+#[ignore = "replayed"]
 fn on_two_adapters_openib() {
-    predicts(&Scratch::on("mlx5 adapters=2"), OPENIB, OPENIB_ONLY, 2);
+    predicts(
+        &Scratch::recorded("mlx5 adapters=2"),
+        OPENIB,
+        OPENIB_ONLY,
+        2,
+    );
 }
 
 #[test]
+#[ignore = "replayed"]
 fn on_two_adapters_ucx_13() {
     predicts_every_transport("mlx5 adapters=2", UCX_13, 2);
 }
 
 #[test]
+#[ignore = "replayed"]
 fn on_two_adapters_ucx_22() {
     predicts_every_transport("mlx5 adapters=2", UCX_22, 2);
 }

@@ -1,6 +1,6 @@
 //! What is compared, and how closely.
 
-use std::{fmt, io::Write};
+use std::fmt;
 
 use serde_json::Value;
 
@@ -49,9 +49,7 @@ pub fn compare(case: &str, planned: Figures, measured: Figures) {
 
 /// The same, where `plan` may count up to so many regions more than the job holds.
 pub fn compare_with_spare_regions(case: &str, planned: Figures, measured: Figures, spare: u64) {
-    // Not `println!`, which the test harness would swallow.
-    let line = format!("\n| {case} | {planned} | {measured} |\n");
-    std::io::stdout().write_all(line.as_bytes()).unwrap();
+    println!("| {case} | {planned} | {measured} |");
     assert_eq!(
         Figures {
             bytes: measured.bytes,

@@ -56,7 +56,7 @@ fn measure(lab: &Scratch, stack: &Stack, ranks: u64, pattern: &str) -> Figures {
         rdma -j resource show rxe0
         rm -f done; : >pids
         mpirun -n {ranks} {program} {pattern} done >pids & job=$!
-        until [ "$(grep -c '^pid' pids)" = {ranks} ]; do kill -0 $job || exit; sleep 0.5; done
+        until [ "$(grep -c '^pid' pids)" = {ranks} ]; do kill -0 $job || exit; nap; done
         rdma -j resource show rxe0
         awk '/^VmPin/ {{ sum += $2 }} END {{ print sum }}' $(awk '/^pid/ {{ print "/proc/" $2 "/status" }}' pids)
         touch done; wait $job"#
@@ -79,7 +79,7 @@ fn measure(lab: &Scratch, stack: &Stack, ranks: u64, pattern: &str) -> Figures {
 fn predicts(lab: &Scratch, stack: &Stack, ranks: u64, [planned, run]: [&str; 2]) -> Figures {
     let shape = format!("--device rxe --nodes 1 --ppn {ranks} --pattern {planned}");
     let plan = lab
-        .run(&format!("pintop plan {} {shape} --json", stack.options))
+        .pintop(&format!("plan {} {shape} --json", stack.options))
         .json();
     let measured = measure(lab, stack, ranks, run);
     compare(
@@ -102,9 +102,13 @@ fn projects_eight_ranks(lab: &Scratch, stack: &Stack, measured: Figures) {
     lab.ok(&format!(
         "{set_up}; for n in 2 4; do mpirun -n $n pintop run --out run-$n -- {program} all || exit; done"
     ));
-    lab.ok("pintop plan --from run-2 run-4 --nodes 1 --ppn 8");
+    assert_eq!(
+        lab.pintop("plan --from run-2 run-4 --nodes 1 --ppn 8")
+            .status,
+        0
+    );
     let plan = lab
-        .run("pintop plan --from run-2 run-4 --nodes 1 --ppn 8 --json")
+        .pintop("plan --from run-2 run-4 --nodes 1 --ppn 8 --json")
         .json();
     let [low, projected, high] = [
         &plan["range"]["per_node_low"],
@@ -126,14 +130,16 @@ fn predicts_and_projects(stack: &Stack) {
 }
 
 #[test]
+#[ignore = "replayed"]
 fn ucx_rc_at_eight_ranks_is_predicted_and_projected_from_two_and_four() {
-    let lab = Scratch::new();
+    let lab = Scratch::recorded("rxe");
     projects_eight_ranks(&lab, &UCX_13_RC, predicts(&lab, &UCX_13_RC, 8, ALL));
 }
 
 #[test]
+#[ignore = "replayed"]
 fn intel_mpi_is_predicted() {
-    predicts(&Scratch::new(), &INTEL, 4, ALL);
+    predicts(&Scratch::recorded("rxe"), &INTEL, 4, ALL);
 }
 
 #[test]
@@ -224,7 +230,9 @@ fn other_patterns_and_settings_are_predicted() {
     let small = Stack {
         name: "UCX 1.13 rc, smaller pools",
         set_up: "export UCX_{RC,UD}_RX_{QUEUE_LEN,BUFS_GROW}=256",
-        options: "--stack ucx@1.13 --set UCX_TLS=rc,self --set=UCX_{RC,UD}_RX_{QUEUE_LEN,BUFS_GROW}=256",
+        options: "--stack ucx@1.13 --set UCX_TLS=rc,self \
+            --set UCX_RC_RX_QUEUE_LEN=256 --set UCX_RC_RX_BUFS_GROW=256 \
+            --set UCX_UD_RX_QUEUE_LEN=256 --set UCX_UD_RX_BUFS_GROW=256",
         ..UCX_13_RC
     };
     predicts(&lab, &small, 2, ALL);
