@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 pub use crate::evidence::Environment;
 use crate::{
+    figure::is_default,
     platform::{Container, Launcher, Platform, Scheduler},
     stacks::StackId,
 };
@@ -16,6 +17,12 @@ pub struct Identity {
     pub scheduler: Option<String>,
     /// The scheduler's job id.
     pub job: Option<String>,
+    /// How often Slurm had requeued the job.
+    #[serde(skip_serializing_if = "is_default")]
+    pub attempt: u32,
+    /// What Slurm's commands call a task of a job array, such as `123_4`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub array_task: Option<String>,
     /// Tells one mpirun or srun from another inside a job.
     pub launch: Option<String>,
     pub rank: Option<u32>,
@@ -70,6 +77,17 @@ const LAUNCH_IDS: &[&str] = &[
 ];
 
 impl Identity {
+    /// The job's id, if it is Slurm's.
+    pub fn slurm_job(&self) -> Option<u32> {
+        let job = self.job.as_ref()?.parse().ok();
+        job.filter(|_| self.scheduler.as_deref() == Some("slurm"))
+    }
+
+    /// The step's number, if `srun` started the rank. Its rank is then also its task's number.
+    pub fn slurm_step(&self) -> Option<u32> {
+        self.launch.as_ref()?.strip_prefix("step ")?.parse().ok()
+    }
+
     pub fn from_environment(env: &Environment) -> Self {
         let number = |name: &str| env.get(name)?.trim().parse::<u32>().ok();
         let launcher = LAUNCHERS.iter().find(|[rank, size, _]| {
@@ -93,6 +111,9 @@ impl Identity {
         Self {
             scheduler: scheduler.map(|[name, ..]| (*name).to_owned()),
             job: scheduler.map(|[_, id, _]| env[*id].clone()),
+            attempt: number("SLURM_RESTART_COUNT").unwrap_or(0),
+            array_task: (number("SLURM_ARRAY_JOB_ID").zip(number("SLURM_ARRAY_TASK_ID")))
+                .map(|(job, task)| format!("{job}_{task}")),
             launch: step.or(launch),
             rank: launcher.and_then(|[rank, ..]| number(rank)),
             ranks: launcher.and_then(|[_, size, _]| number(size)),

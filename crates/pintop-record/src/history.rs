@@ -17,31 +17,58 @@ pub(crate) struct NearestLimit {
     pub share: f64,
 }
 
+/// Seconds that a wrapper or a launcher may take to end after one of its processes has died.
+const SLOWEST_WRAPPER: f64 = 60.0;
+
 impl Record {
     pub fn history(&self) -> RankHistory<'_> {
-        let header = &self.header;
+        let (header, culprit) = (&self.header, self.culprit());
+        let of_process = |(place, process)| ProcessRecord::history(process, culprit == Some(place));
+        let processes = self.processes.iter().enumerate().map(of_process).collect();
+        let culprit = culprit.map(|place| &self.processes[place]);
         RankHistory {
             id: RankId {
                 host: header.host.clone(),
-                rank: header.identity.rank,
+                rank: (culprit.and_then(|it| it.last.process.rank)).or(header.identity.rank),
             },
-            fate: match header.ending {
+            fate: match culprit.map_or(header.ending, |it| it.ending) {
                 Some(ending) => Fate::Ended(ending),
                 None if header.ended_unseen => Fate::EndedUnseen,
+                None if header.has_stopped_early => Fate::Unknown,
                 None => Fate::Running,
             },
-            updated: header.updated,
+            updated: (culprit.and_then(|it| it.ended)).unwrap_or(header.last_seen()),
             // Failed calls come before processes in a file.
             has_all_calls: header.tracing == Tracing::Whole
+                && !header.has_stopped_early
+                && !header.has_untraced_parts
                 && (!self.is_cut_off || !self.processes.is_empty()),
             incidents: &self.incidents,
-            processes: self.processes.iter().map(ProcessRecord::history).collect(),
+            processes,
         }
+    }
+
+    /// A shell or a launcher that exits with an error only passes on the death of one of its
+    /// processes. This is the place of the first that died of its own accord.
+    fn culprit(&self) -> Option<usize> {
+        let header = &self.header;
+        let passes_on = matches!(header.ending?, Ending::Exit(1..));
+        let recent = header.last_seen() - SLOWEST_WRAPPER..header.last_seen();
+        let died_at = |process: &ProcessRecord| {
+            let ending = process
+                .ending
+                .filter(|_| passes_on && !process.is_command)?;
+            let is_own_death = ending.is_bad() && !ending.was_told_to();
+            (process.ended).filter(|time| is_own_death && recent.contains(time))
+        };
+        let deaths = self.processes.iter().enumerate();
+        let deaths = deaths.filter_map(|(place, process)| Some((place, died_at(process)?)));
+        Some(deaths.min_by(|a, b| a.1.total_cmp(&b.1))?.0)
     }
 }
 
 impl ProcessRecord {
-    fn history(&self) -> ProcessHistory<'_> {
+    fn history(&self, is_culprit: bool) -> ProcessHistory<'_> {
         let limit = |series: &Series| LimitHistory {
             cause: series.cause,
             peak: self.peak(series),
@@ -49,6 +76,7 @@ impl ProcessRecord {
         };
         ProcessHistory {
             is_command: self.is_command,
+            is_culprit,
             ended: self.ended,
             last: &self.last,
             limits: self.series().map(limit).collect(),

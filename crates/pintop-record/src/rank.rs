@@ -5,7 +5,7 @@ use std::{ffi::OsStr, path::Path};
 
 use pintop_core::{
     Cause,
-    evidence::{Ending, Evidence, Frame, Incident, Node, PerObject, Process, Site},
+    evidence::{Ending, Evidence, Frame, Incident, Node, PerObject, Site},
     figure::{Reading, is_default},
     forecast::Forecast,
     launch::Identity,
@@ -30,32 +30,6 @@ pub struct Record {
 impl Record {
     pub fn stacks_mut(&mut self) -> impl Iterator<Item = &mut Vec<Frame>> {
         stacks_mut(&mut self.incidents, &mut self.processes)
-    }
-
-    /// Of a command that could not be started. Without it, `report` would show the run before.
-    pub fn unstarted(mut header: Header, node: Node, ending: Ending) -> Self {
-        header.ending = Some(ending);
-        let process = Process {
-            rank: header.identity.rank,
-            command: Some(header.command.clone()),
-            ..Process::default()
-        };
-        let last = Evidence {
-            process,
-            node,
-            ..Evidence::default()
-        };
-        let command = ProcessRecord {
-            is_command: true,
-            started: header.started,
-            last,
-            ..ProcessRecord::default()
-        };
-        Self {
-            header,
-            processes: vec![command],
-            ..Self::default()
-        }
     }
 }
 
@@ -88,6 +62,8 @@ pub enum Tracing {
     #[default]
     Whole,
     Stopped,
+    /// A process had the library, and the collector did not answer it in time.
+    Unanswered,
     SamplesOnly,
 }
 
@@ -97,6 +73,9 @@ impl Tracing {
             Self::Whole => None,
             Self::Stopped => Some(
                 "tracing stopped because the collector fell behind; counts are lower bounds, and later failed calls were not seen",
+            ),
+            Self::Unanswered => Some(
+                "the collector did not answer a process in time (a very busy node?); of it there are samples only, with no calls or call sites",
             ),
             Self::SamplesOnly => Some(
                 "a process did not load the tracer (a static or setuid binary, or a container?); of it there are samples only, with no calls or call sites",
@@ -114,15 +93,24 @@ pub struct Header {
     /// The release that wrote it.
     pub pintop: String,
     pub host: String,
-    /// The `pintop run` that started it; 0 if its site traces it.
+    /// The process id of its `pintop run`; 0 if its site traces it.
     pub parent: Pid,
     pub identity: Identity,
     /// The program's file name. Its arguments can hold secrets, and are left out.
     pub command: String,
     pub started: f64,
     pub updated: f64,
-    /// `None` while the command runs, and for good if the parent was killed.
+    /// `None` while the command runs, and for good if the record stopped early.
     pub ending: Option<Ending>,
+    /// When it ended. Where this is missing, `updated` is that time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended: Option<f64>,
+    /// It started a launcher, or left processes behind, so some of its work may not be on record.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_untraced_parts: bool,
+    /// The record was not kept until the rank's end. Only a reader can know that.
+    #[serde(skip)]
+    pub has_stopped_early: bool,
     /// It is gone, and nobody saw its exit status.
     #[serde(skip_serializing_if = "is_default")]
     pub ended_unseen: bool,
@@ -135,6 +123,16 @@ pub struct Header {
 }
 
 impl Header {
+    /// Whether the record has the rank's end, seen or unseen.
+    pub fn is_over(&self) -> bool {
+        self.ending.is_some() || self.ended_unseen
+    }
+
+    /// When it ended, or else when it was last seen.
+    pub fn last_seen(&self) -> f64 {
+        self.ended.unwrap_or(self.updated)
+    }
+
     pub fn new(program: &OsStr, identity: &Identity, node: &Node, now: f64) -> Self {
         let program = Path::new(program).file_name().unwrap_or_default();
         Self {
@@ -159,6 +157,9 @@ pub struct ProcessRecord {
     pub is_command: bool,
     pub started: f64,
     pub ended: Option<f64>,
+    /// How this process ended, if that was seen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ending: Option<Ending>,
     pub peaks: Peaks,
     pub overlap: Option<Overlap>,
     /// Its state when the record was written, or when it ended.

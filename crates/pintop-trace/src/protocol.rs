@@ -84,7 +84,7 @@ impl Word {
             Self::Started(pid) => (b'c', pid.0 as i32),
             Self::Ended(Ending::Exit(status)) => (b'x', status),
             Self::Ended(Ending::Signal(signal)) => (b's', signal),
-            Self::Ended(Ending::FromOutside) => (b'o', 0),
+            Self::Ended(Ending::FromOutside | Ending::MpiAbort) => (b'o', 0),
             Self::Printed => (b'p', 0),
         };
         let [a, b, c, d] = number.to_ne_bytes();

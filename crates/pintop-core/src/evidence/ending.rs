@@ -12,13 +12,23 @@ use serde::{Deserialize, Serialize};
 pub enum Ending {
     Exit(i32),
     Signal(i32),
-    /// It and its parent vanished with no exit on record.
+    /// The scheduler or the launcher ended it, along with the other ranks.
     FromOutside,
+    /// The launcher often kills such a rank before it can exit, so only the job's output tells.
+    MpiAbort,
 }
 
 impl Ending {
     pub const ABORT: Self = Self::Signal(6);
     pub const KILL: Self = Self::Signal(9);
+
+    /// From a status as `wait` gives it.
+    pub fn from_wait_status(status: i32) -> Self {
+        match status & 0x7f {
+            0 => Self::Exit(status >> 8 & 0xff),
+            signal => Self::Signal(signal),
+        }
+    }
 
     pub fn is_bad(self) -> bool {
         self != Self::Exit(0)
@@ -41,6 +51,7 @@ impl fmt::Display for Ending {
                 None => write!(f, "was killed by signal {number}"),
             },
             Self::FromOutside => f.write_str("was ended from outside"),
+            Self::MpiAbort => f.write_str("called MPI_Abort"),
         }
     }
 }

@@ -145,7 +145,7 @@ pub fn end_as(ending: Ending) -> ! {
             }
             128 + signal
         }
-        Ending::FromOutside => 2,
+        Ending::FromOutside | Ending::MpiAbort => 2,
     };
     std::process::exit(status)
 }

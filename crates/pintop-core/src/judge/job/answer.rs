@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{network::Network, order::FirstToFail};
 use crate::{
     cause::Cause,
-    evidence::{Ending, FirstFailure},
+    evidence::{Ending, FirstFailure, SchedulerState},
     finding::{Finding, RuledOut, Severity, Subject, Usage},
 };
 
@@ -20,9 +20,11 @@ pub enum State {
     Finished,
     /// Its ranks are gone, and nobody saw their exit statuses.
     Ended,
+    /// Some rank's record stopped early, and nothing tells what became of that rank.
+    Unknown,
     /// Some rank has no exit on record: it still runs, or has been killed in the last minutes.
     Open,
-    /// Killed together with pintop, or told to end.
+    /// Cancelled, or told to end in another way.
     EndedFromOutside,
     Failed,
 }
@@ -36,6 +38,8 @@ impl State {
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 pub struct JobDiagnosis {
     pub state: State,
+    /// What the scheduler says of the job, if that bears on these ranks.
+    pub scheduler_state: Option<SchedulerState>,
     /// Best first.
     pub findings: Vec<JobFinding>,
     pub ruled_out: Vec<RuledOut>,

@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     cause::Cause,
+    evidence::Ending,
     finding::{Confidence, Severity},
 };
 
@@ -23,6 +24,11 @@ pub struct Digest {
     pub confidence: Option<Confidence>,
     /// When its first rank failed, in seconds since 1970.
     pub failed_at: Option<f64>,
+    /// That rank, and how it ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_rank: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_ending: Option<Ending>,
     /// The limit that it came nearest to, and the share of it.
     pub nearest_limit: Option<Cause>,
     pub nearest_share: Option<f64>,
@@ -35,12 +41,15 @@ impl Digest {
             State::Failed => diagnosis.error(),
             _ => diagnosis.findings.first().map(|best| &best.finding),
         };
+        let first = diagnosis.first_to_fail.as_ref();
         Self {
             state: diagnosis.state,
             cause: best.map(|finding| finding.cause),
             severity: best.map(|finding| finding.severity),
             confidence: best.map(|finding| finding.confidence),
-            failed_at: diagnosis.first_to_fail.as_ref().map(|first| first.time),
+            failed_at: first.map(|first| first.time),
+            first_rank: first.and_then(|first| first.rank),
+            first_ending: first.and_then(|first| first.ending),
             nearest_limit: None,
             nearest_share: None,
         }
@@ -73,9 +82,12 @@ impl Question for &[Digest] {
         });
         let share = |part: &Digest| part.nearest_share.unwrap_or(-1.0);
         let nearest = self.iter().max_by(|a, b| share(a).total_cmp(&share(b)));
+        let first = self.iter().find(|part| part.failed_at == failed_at);
         Digest {
             state,
             failed_at,
+            first_rank: first.and_then(|part| part.first_rank),
+            first_ending: first.and_then(|part| part.first_ending),
             nearest_limit: nearest.and_then(|part| part.nearest_limit),
             nearest_share: nearest.and_then(|part| part.nearest_share),
             ..best.copied().unwrap_or_default()

@@ -31,11 +31,15 @@ pub enum Fate {
     Ended(Ending),
     /// It is gone, and nobody saw its exit status.
     EndedUnseen,
+    /// Its record stopped early.
+    Unknown,
 }
 
 pub struct ProcessHistory<'a> {
     /// It is the command itself, not one of its descendants.
     pub is_command: bool,
+    /// The rank's fate is known to be this process's own ending.
+    pub is_culprit: bool,
     pub ended: Option<f64>,
     pub last: &'a Evidence,
     pub limits: Vec<LimitHistory>,
@@ -51,7 +55,7 @@ impl Fate {
     pub fn ending(self) -> Option<Ending> {
         match self {
             Self::Ended(ending) => Some(ending),
-            Self::Running | Self::EndedUnseen => None,
+            Self::Running | Self::EndedUnseen | Self::Unknown => None,
         }
     }
 

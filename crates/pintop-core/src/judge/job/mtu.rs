@@ -48,7 +48,7 @@ impl Mtus {
         let severity = match state {
             _ if self.are_negotiated => return None,
             State::Finished | State::Ended => return None,
-            State::Open => Severity::Warning,
+            State::Open | State::Unknown => Severity::Warning,
             State::Failed | State::EndedFromOutside => Severity::Error,
         };
         let mut finding = Finding {

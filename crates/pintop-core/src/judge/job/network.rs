@@ -11,7 +11,7 @@ use crate::{evidence::Ending, units::Bytes};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Network {
     /// Whether any process addressed a peer through verbs. `null` if none is known to have, and
-    /// some were not traced whole, or addressed only their own port.
+    /// some were not traced whole, did not finish, or addressed only their own port.
     pub used_rdma: Option<bool>,
     /// How many processes did.
     pub rdma_processes: u64,
@@ -27,6 +27,9 @@ pub struct Network {
     tcp_at_both_ends: Bytes,
     #[serde(skip)]
     has_gaps: bool,
+    /// Some rank did not finish, and so may not have got as far as connecting.
+    #[serde(skip)]
+    is_cut_short: bool,
     #[serde(skip)]
     hosts: BTreeSet<String>,
     /// The processes that addressed only their own port, and those of them that finished.
@@ -41,6 +44,7 @@ pub struct Network {
 impl Network {
     pub(super) fn add(&mut self, rank: &RankDiagnosis) {
         self.has_gaps |= !rank.has_all_calls || rank.traffic.iter().any(Option::is_none);
+        self.is_cut_short |= rank.fate != Fate::Ended(Ending::Exit(0));
         self.hosts.insert(rank.id.host.clone());
         for traffic in rank.traffic.iter().flatten() {
             if let Some(bytes) = traffic.tcp_bytes {
@@ -73,6 +77,8 @@ impl Network {
         let went_over_tcp = !is_on_one_host && self.tcp_at_both_ends.0 > 0;
         self.used_rdma = match self.rdma_processes {
             0 if self.has_gaps || self.hosts.is_empty() || self.local > 0 && !went_over_tcp => None,
+            // Less than this may be only the start-up's messages.
+            0 if self.is_cut_short && self.tcp_bytes < Some(Bytes::mib(1)) => None,
             processes => Some(processes > 0),
         };
         self

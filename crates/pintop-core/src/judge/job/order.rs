@@ -100,7 +100,7 @@ impl Trouble {
         Some(Self {
             id: rank.id.clone(),
             began: first_call.unwrap_or(rank.updated),
-            ended: (rank.fate != Fate::Running).then_some(rank.updated),
+            ended: (!matches!(rank.fate, Fate::Running | Fate::Unknown)).then_some(rank.updated),
             ending,
             cause: known.map(|error| error.cause),
             kind,

@@ -162,13 +162,15 @@ fn add_late_port_changes(evidence: &mut Evidence, rank: &RankHistory) {
     }
 }
 
-/// Only the command's own end is known, so each process that lived until then is a suspect.
+/// Unless the record says which process ended so, each that lived until then is a suspect.
 fn death(ending: Ending, rank: &RankHistory) -> Event {
     let lived_to_the_end = |process: &&ProcessHistory| {
         (process.ended).is_none_or(|ended| ended > rank.updated - 2.0 * GRACE)
     };
     let mut suspects: Vec<_> = rank.processes.iter().filter(lived_to_the_end).collect();
-    if suspects.is_empty() {
+    if let Some(culprit) = rank.processes.iter().find(|it| it.is_culprit) {
+        suspects = vec![culprit];
+    } else if suspects.is_empty() {
         suspects.extend(rank.processes.last());
     }
     let event = |mut evidence: Evidence| {

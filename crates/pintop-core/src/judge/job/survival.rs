@@ -58,6 +58,6 @@ pub fn was_survived(incident: &Incident, may_be_a_probe: bool, rank: &RankHistor
         Fate::Ended(ending) => {
             lived_on > LONG_AFTER && !ending.was_told_to() && ending != Ending::KILL
         }
-        Fate::Running | Fate::EndedUnseen => false,
+        Fate::Running | Fate::EndedUnseen | Fate::Unknown => false,
     }
 }

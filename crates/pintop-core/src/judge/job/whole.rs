@@ -14,13 +14,15 @@ use super::{
 };
 use crate::{
     cause::Cause,
-    evidence::FirstFailure,
+    evidence::{FirstFailure, SchedulerState},
     finding::{Claim, Confidence, Fact, Finding, Part, RuledOut, Severity, Subject},
 };
 
 /// The ranks of one run. It keeps only what the answer needs of each.
 #[derive(Default)]
 pub struct Ranks {
+    /// What the scheduler says of the job, if that bears on these ranks.
+    pub scheduler_state: Option<SchedulerState>,
     tallies: Tallies,
     troubles: Vec<Trouble>,
     first_call: Option<FailedCall>,
@@ -143,7 +145,7 @@ impl Question for Ranks {
         let has_error = tallies.iter().any(|it| is_a_cause(&it.finding));
         let state = match first.is_some() || has_error {
             true => State::Failed,
-            false => state_without_failure(&self.fates),
+            false => state_without_failure(&self.fates, self.scheduler_state),
         };
         let is_explained = (tallies.iter().map(|it| &it.finding))
             .any(|it| is_a_cause(it) && it.confidence > Confidence::Possible);
@@ -176,6 +178,7 @@ impl Question for Ranks {
         }
         JobDiagnosis {
             state: if has_error { State::Failed } else { state },
+            scheduler_state: self.scheduler_state,
             findings,
             ruled_out,
             first_failure: self.first_call.map(|call| call.failure),
@@ -196,11 +199,17 @@ fn drop_guesses(tallies: &mut Vec<Tally>) {
     }
 }
 
-fn state_without_failure(fates: &BTreeSet<Fate>) -> State {
-    if fates.contains(&Fate::Running) {
+fn state_without_failure(fates: &BTreeSet<Fate>, scheduler: Option<SchedulerState>) -> State {
+    if scheduler.is_some_and(SchedulerState::is_failure) {
+        State::Failed
+    } else if scheduler.is_some_and(SchedulerState::is_stop) {
+        State::EndedFromOutside
+    } else if fates.contains(&Fate::Running) {
         State::Open
     } else if fates.iter().any(|fate| fate.bad_ending().is_some()) {
         State::EndedFromOutside
+    } else if fates.contains(&Fate::Unknown) {
+        State::Unknown
     } else if fates.contains(&Fate::EndedUnseen) {
         State::Ended
     } else {

@@ -16,7 +16,7 @@ pub fn failed_step(runs: &[Run], sources: Sources) -> usize {
         match Summary::of(&runs[place], sources, None).diagnosis.state {
             State::Failed => return place,
             State::EndedFromOutside => stopped = stopped.or(Some(place)),
-            State::Finished | State::Ended | State::Open => {}
+            State::Finished | State::Ended | State::Unknown | State::Open => {}
         }
     }
     stopped.unwrap_or(runs.len().saturating_sub(1))

@@ -17,6 +17,7 @@ pub fn state_words(state: State) -> &'static str {
     match state {
         State::Finished => "finished",
         State::Ended => "ended",
+        State::Unknown => "unknown",
         State::Failed => "failed",
         State::Open => "no exit on record",
         State::EndedFromOutside => "ended from outside",
@@ -60,7 +61,7 @@ pub fn outcome(summary: &Summary) -> Option<String> {
             Some(failure) => format!("{} failed, and {}", failure.call, notice::NO_LIMIT),
             None => "the job failed".into(),
         },
-        State::Open => format!(
+        State::Open | State::Unknown => format!(
             "no exit is on record: the job is still running, or was killed in the last minutes{peak}"
         ),
         State::EndedFromOutside => {
