@@ -27,7 +27,8 @@ const WORTH_A_BOOT: usize = 8;
 /// as long: a busy guest's clock is slower than the host's.
 const HOST_TIME_FACTOR: u32 = 6;
 
-/// Tests that can share a guest. Every guest's clock counts instructions.
+/// Tests that can share a guest. Its clock counts instructions, so that deadlines hold on a
+/// busy host.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Group {
     /// Races need a second processor.
@@ -35,6 +36,8 @@ pub enum Group {
     /// For MPI jobs. QEMU runs the processors in turn, so with two, a rank would poll through its
     /// whole turn for each message.
     OneProcessor,
+    /// For programs that never sleep, which make a counted clock crawl. This one is not counted.
+    Busy,
     /// Slurm leaves cgroups and settings behind.
     Slurm,
     OldKernel,
@@ -45,6 +48,7 @@ impl Group {
         let mut modules = test.split("::");
         match (modules.next().unwrap_or_default(), modules.next()) {
             ("slurm" | "site", _) | (_, Some("slurm")) => Self::Slurm,
+            ("inspect", Some("harmless")) => Self::Busy,
             (
                 "containers" | "explain" | "faults" | "fit" | "manual" | "mlx4" | "mlx5"
                 | "own_line" | "plan" | "remedies" | "report",
@@ -56,7 +60,7 @@ impl Group {
 
     fn machine(self, usual: &Machine) -> Machine {
         let mut machine = usual.clone();
-        machine.counted = true;
+        machine.counted |= self != Self::Busy;
         machine.single |= self == Self::OneProcessor;
         if self == Self::OldKernel {
             machine.kernel = "6.1".into();

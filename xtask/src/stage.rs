@@ -14,6 +14,8 @@ use crate::{
     setup,
 };
 
+const IDLE: &str = "lab/programs/idle.c";
+
 pub fn directory(sh: &Shell, name: &str) -> Result<PathBuf> {
     Ok(sh.create_dir(target().join(format!("stage-{name}")))?)
 }
@@ -98,21 +100,22 @@ impl Build {
     fn with_mpicc(name: &str) -> Self {
         Self {
             compiler: "mpicc",
-            ..Self::with_cc(name, "-libverbs")
+            ..Self::with_cc(name, &format!("{IDLE} -libverbs"))
         }
     }
 
     fn against(stack: &str, name: &str) -> Result<Self> {
         let prefix = setup::cache()?.join(stack).display().to_string();
         let linker = format!("-Wl,-rpath,{prefix}/lib,--enable-new-dtags,--allow-shlib-undefined");
-        let flags = format!("-I{prefix}/include -L{prefix}/lib {linker} -lmpi -libverbs");
+        let flags = format!("-I{prefix}/include -L{prefix}/lib {linker} {IDLE} -lmpi -libverbs");
         Ok(Self::with_cc(name, &flags))
     }
 
     fn run(&self, sh: &Shell, source: &Path, stage: &Path) -> Result<()> {
         let changed = |file: &Path| fs::metadata(file).and_then(|about| about.modified()).ok();
         let output = stage.join(&self.name);
-        if changed(&output) >= changed(source).max(changed(&source.with_file_name("lab.h"))) {
+        let shared = ["lab.h", "idle.c"].map(|name| changed(&source.with_file_name(name)));
+        if changed(&output) >= changed(source).max(shared[0]).max(shared[1]) {
             return Ok(());
         }
         let (compiler, flags) = (self.compiler, self.flags.split_whitespace());

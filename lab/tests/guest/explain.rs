@@ -3,12 +3,11 @@
 use pintop_lab::Scratch;
 use serde_json::Value;
 
-/// UCX retries a failed pool for ever, and mpirun can hang, so such a job is left soon after its
-/// first error; it ends with the test.
+/// UCX retries a failed pool for ever, and mpirun can hang, so such a job is left after its first
+/// errors; it ends with the test.
 const UNTIL_ERROR: &str = r#"until_error() {
-  as "$@" >mpi.log 2>&1 &
-  until grep -qs ERROR mpi.log || ! kill -0 $! 2>/dev/null; do nap; done
-  timeout 2 tail --pid=$! -s 0.2 -f /dev/null
+  : >mpi.log; as timeout 60 "$@" >mpi.log 2>&1 &
+  until (($(grep -c ERROR mpi.log) >= 20)) || ! kill -0 $! 2>/dev/null; do nap; done
   cat mpi.log; false
 }"#;
 
@@ -91,7 +90,7 @@ fn memlock_under_mvapich_and_hydra() {
 #[test]
 #[ignore = "replayed"]
 fn memlock_under_intel_mpi() {
-    let job = "use_mpi intel; ulimit -l 1024; FI_LOG_LEVEL=warn until_error timeout 60 mpirun -l -n 2 blocks.mpich 4 128";
+    let job = "use_mpi intel; ulimit -l 1024; FI_LOG_LEVEL=warn until_error mpirun -l -n 2 blocks.mpich 4 128";
     suspects("memlock", job);
 }
 

@@ -149,7 +149,7 @@ fn lammps_is_counted_as_by_the_firmware() {
     // After the input, it waits for more.
     let start = format!(
         r#"mkfifo -m 666 input; {{ cat {input}; echo 'print done file rested'; sleep 900; }} >input &
-        as mpirun -n 2 pintop run --out out -- lmp -log none -in input &
+        as $IDLY mpirun -n 2 pintop run --out out -- lmp -log none -in input &
         await 'test -s rested'"#
     );
     counts_equal_the_firmwares(&warmed_up(Scratch::on("mlx5")), &start);

@@ -47,7 +47,7 @@ end program
 fn failing(lab: &Scratch, command: &str) -> String {
     let script = format!(
         "in_cgroup rdma.max 'rxe0 hca_object=200'
-         as timeout 200 mpirun -n 2 pintop run --out records --abort-on-error -- {command}"
+         as $IDLY timeout 200 mpirun -n 2 pintop run --out records --abort-on-error -- {command}"
     );
     lab.run(&script).stderr
 }
@@ -70,7 +70,7 @@ fn a_python_program_gets_its_function_and_line() {
     assert_rows(&said, "exchange (halo.py:9) > MPI_Sendrecv > UCX");
 
     let report = lab.ok(
-        "as mpirun -n 2 pintop run --out healthy -- /usr/bin/python3 halo.py; pintop report healthy",
+        "as $IDLY mpirun -n 2 pintop run --out healthy -- /usr/bin/python3 halo.py; pintop report healthy",
     );
     assert!(report.contains("exchange (halo.py:9"), "{report}");
 }
@@ -150,7 +150,7 @@ fn lammps_gets_its_method_and_hears_of_a_close_call() {
     let lab = Scratch::new();
     let run = |limit: &str| {
         let job = format!("timeout 200 mpirun -n 2 pintop run --out out -- {LAMMPS}");
-        let ran = lab.run(&format!("rm -rf out; {limit}; as {job}"));
+        let ran = lab.run(&format!("rm -rf out; {limit}; as $IDLY {job}"));
         assert_eq!(ran.status, 0);
         (ran.stderr, lab.run("pintop report out --json").json())
     };
@@ -179,7 +179,7 @@ fn lammps_is_ended_on_request_when_ucx_retries_for_ever() {
     let lab = Scratch::new();
     let flags = "--abort-on-error --on-error 'echo $PINTOP_CAUSE >>told'";
     let ran = lab.run(&format!(
-        "ulimit -l 8192; as timeout 200 mpirun -n 2 pintop run --out out {flags} -- {LAMMPS} >/dev/null"
+        "ulimit -l 8192; as $IDLY timeout 200 mpirun -n 2 pintop run --out out {flags} -- {LAMMPS} >/dev/null"
     ));
     assert!(
         ![0, 124].contains(&ran.status) && ran.stderr.contains("--abort-on-error: ending rank")

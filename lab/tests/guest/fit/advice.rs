@@ -30,7 +30,7 @@ impl Job<'_> {
         } = self;
         let ran = lab.run(&format!(
             "{set_up}
-             (as timeout 300 mpirun -n 2 pintop run --out out -- {command}) >said 2>&1 & job=$!
+             (as $IDLY timeout 300 mpirun -n 2 pintop run --out out -- {command}) >said 2>&1 & job=$!
              until grep -q 'error.{dies_of}' said; do kill -0 $job || break; nap; done
              pkill -TERM -P $job; wait $job; cat said"
         ));
@@ -45,7 +45,7 @@ impl Job<'_> {
             set_up, command, ..
         } = self;
         let ran = lab.run(&format!(
-            "{set_up}\n{remedy}\nas timeout 300 mpirun -n 2 {wrapper} {command}"
+            "{set_up}\n{remedy}\nas $IDLY timeout 300 mpirun -n 2 {wrapper} {command}"
         ));
         assert!(ran.status == 0 && ran.stdout.contains(self.prints_when_finished));
         // UCX logs a failed registration even where it goes on without it.
