@@ -2,6 +2,8 @@
 
 use pintop_core::evidence::CallKind::{self, *};
 
+use crate::words::name_at;
+
 /// By how their names begin; the first that fits counts.
 const CALLS: &[(CallKind, &[&str])] = &[
     (
@@ -132,18 +134,19 @@ const CALLS: &[(CallKind, &[&str])] = &[
     ),
 ];
 
-/// How the names of RDMA calls begin.
-pub fn beginnings() -> impl Iterator<Item = &'static str> {
-    let all = CALLS.iter().flat_map(|(_, starts)| starts.iter().copied());
-    all.filter(|start| start.contains('_'))
-}
-
 /// `None` for a word that is no call, such as `ibv_devinfo`.
 pub fn makes(call: &str) -> Option<CallKind> {
     CALLS
         .iter()
         .find(|(_, starts)| starts.iter().any(|start| call.starts_with(start)))
         .map(|(makes, _)| *makes)
+}
+
+/// The call whose name these bytes begin with, unless it is a stack frame's or a source file's.
+pub fn named_at(bytes: &[u8]) -> Option<&str> {
+    let name = name_at(bytes);
+    let is_a_frame_or_a_file = matches!(bytes[name.len()..], [b'+', ..] | [b'.', b'c' | b'h', ..]);
+    Some(name).filter(|_| !is_a_frame_or_a_file && makes(name).is_some())
 }
 
 /// The name that users know: `ibv_reg_mr` for `ibv_reg_mr_iova2`.

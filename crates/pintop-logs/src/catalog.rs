@@ -47,6 +47,13 @@ pub static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
         .collect()
 });
 
+/// Each alternative of each row's text, and the row's index in `ENTRIES`.
+pub static TEXTS: LazyLock<Vec<(&str, usize)>> = LazyLock::new(|| {
+    let each = ENTRIES.iter().enumerate();
+    each.flat_map(|(index, entry)| entry.message.text.split('|').map(move |text| (text, index)))
+        .collect()
+});
+
 /// Every message that the reader knows.
 pub fn messages() -> impl Iterator<Item = &'static Message> {
     ENTRIES.iter().map(|entry| entry.message)

@@ -6,7 +6,7 @@ use regex::bytes::Captures;
 
 use crate::{
     catalog::{ENTRIES, Entry},
-    mention::Context,
+    context::Context,
     prefix::opens_message,
     text::Text,
     words::string,

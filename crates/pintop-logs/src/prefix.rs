@@ -5,8 +5,8 @@ use pintop_core::{log::Speaker, stacks::StackId};
 use crate::{
     text::{Text, tags},
     words::{
-        is_clock, leading_number, looks_like_a_host, may_be_a_host, name_at, number, short_host,
-        split,
+        is_clock, is_one_of, leading_number, looks_like_a_host, may_be_a_host, name_at, number,
+        short_host, split,
     },
 };
 
@@ -16,6 +16,13 @@ const MOST_OWN_WORDS: usize = 9;
 const ONE_MESSAGE: usize = 600;
 /// Seconds since 1970 are above this, and the kernel's seconds since boot below.
 const EPOCH_SECONDS: u64 = 1_000_000_000;
+/// The levels of UCX and NCCL.
+const DEBUGGING: &[&[u8]] = &[
+    b"DEBUG", b"TRACE", b"INFO", b"REQ", b"DATA", b"ASYNC", b"FUNC", b"POLL",
+];
+const SERIOUS: &[&[u8]] = &[b"ERROR", b"WARN", b"DIAG", b"FATAL"];
+/// libfabric's levels of debugging output.
+const DEBUGGING_TAGS: &[&[u8]] = &[b"<info>", b"<debug>", b"<trace>"];
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Prefix<'a> {
@@ -106,10 +113,6 @@ impl<'a> Prefix<'a> {
 
     /// Only a library's own level counts. A script may log anything as `INFO`.
     fn level(&mut self, word: &[u8], earlier: &[u8], following: &[u8]) -> bool {
-        const DEBUGGING: &[&[u8]] = &[
-            b"DEBUG", b"TRACE", b"INFO", b"REQ", b"DATA", b"ASYNC", b"FUNC", b"POLL",
-        ];
-        const SERIOUS: &[&[u8]] = &[b"ERROR", b"WARN", b"DIAG", b"FATAL"];
         let stack = match word {
             b"UCX" => StackId::Ucx,
             b"NCCL" | b"RCCL" => StackId::Nccl,
@@ -160,19 +163,14 @@ impl<'a> Prefix<'a> {
         let digits = word.strip_suffix(b":").unwrap_or(word);
         let rank = number(digits.strip_suffix(b"]").unwrap_or(digits));
         let mut words = earlier.rsplit(|byte| *byte == b' ').skip(1);
-        let is_one_of = |word: Option<&[u8]>, list: &[&str]| {
-            word.is_some_and(|word| {
-                list.iter()
-                    .any(|it| word.eq_ignore_ascii_case(it.as_bytes()))
-            })
-        };
+        let mut next_is = |list| words.next().is_some_and(|word| is_one_of(word, list));
         let others = [
             "from", "to", "for", "with", "peer", "remote", "local", "lora",
         ];
         let is_own = rank.is_some()
             && self.rank.is_none()
-            && is_one_of(words.next(), &["rank", "[rank"])
-            && !is_one_of(words.next(), &others);
+            && next_is(&["rank", "[rank"][..])
+            && !next_is(&others);
         self.rank = self.rank.or(rank.filter(|_| is_own));
         is_own
     }
@@ -197,9 +195,7 @@ impl<'a> Prefix<'a> {
         self.pid = leading_number(rest);
         self.time = seconds.map(|it| it as f64);
         self.stack = Some(StackId::Libfabric);
-        self.is_debugging = [&b"<info>"[..], b"<debug>", b"<trace>"]
-            .iter()
-            .any(|it| word.ends_with(it));
+        self.is_debugging = DEBUGGING_TAGS.iter().any(|it| word.ends_with(it));
         true
     }
 
@@ -303,9 +299,7 @@ fn is_a_counter(name: &[u8]) -> bool {
         "python",
         "python3",
     ];
-    names
-        .iter()
-        .any(|it| name.eq_ignore_ascii_case(it.as_bytes()))
+    is_one_of(name, &names)
 }
 
 /// What stands between a prefix and a message: a place in the source, a device, an address, a stock
@@ -329,4 +323,29 @@ pub fn opens_message(word: &[u8]) -> bool {
     word.starts_with(b"-----")
         || is_clock(word)
         || word.len() > 5 && of_any_host().identify(word, b"", b"")
+}
+
+/// Whether the last level in the raw start of a line is that of a library's debugging output.
+pub fn has_a_debugging_level(start: &[u8]) -> bool {
+    if start.len() >= ONE_MESSAGE {
+        return false;
+    }
+    let is_debugging = memchr::memchr2_iter(b'C', b'>', start)
+        .rev()
+        .find_map(|at| {
+            let (earlier, rest) = start.split_at(at);
+            match (earlier.last()?, rest) {
+                (b'U', [b'C', b'X', b' ', level @ ..]) | (b'C', [b'C', b'L', b' ', level @ ..]) => {
+                    let level = name_at(level.trim_ascii_start()).as_bytes();
+                    Some(DEBUGGING.contains(&level)).filter(|it| *it || SERIOUS.contains(&level))
+                }
+                (_, [b'>', ..]) => {
+                    let word = start[..=at].rsplit(|byte| *byte == b' ').next()?;
+                    let is_debugging = DEBUGGING_TAGS.iter().any(|it| word.ends_with(it));
+                    word.starts_with(b"libfabric:").then_some(is_debugging)
+                }
+                _ => None,
+            }
+        });
+    is_debugging == Some(true)
 }

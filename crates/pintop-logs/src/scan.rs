@@ -12,11 +12,11 @@ use std::{
 
 use crate::{
     chunks::{CHUNK, Chunk, Chunks, MARGIN, cut_after, cut_before, newlines},
+    filter::Filter,
+    finder::Finder,
     recognise::{self, FilePart},
     tally::Tally,
     text::{Form, Text},
-    texts::Texts,
-    triggers::Triggers,
 };
 
 /// Past this, lines of one width are a program's own, and no mail or terminal has split their
@@ -36,7 +36,7 @@ pub struct Scanned {
 
 #[derive(Clone, Copy)]
 struct File {
-    texts: Texts,
+    finder: Finder,
     form: Form,
     source: FilePart,
 }
@@ -44,7 +44,7 @@ struct File {
 struct Worker<'a> {
     file: File,
     text: Text,
-    triggers: Option<Triggers>,
+    filter: Option<Filter>,
     tally: &'a mut Tally,
 }
 
@@ -53,13 +53,13 @@ impl<'a> Worker<'a> {
         Self {
             file,
             text: Text::default(),
-            triggers: None,
+            filter: None,
             tally,
         }
     }
 
-    /// The two ends of a file, where its settings are, get read word by word. The rest is read only
-    /// around the lines that may have a message.
+    /// The first and the last chunk are cleaned whole, since a paste is short and may have colours
+    /// or prefixes in the middle of a message. The rest is cleaned only where the filter stops.
     fn chunk(&mut self, chunk: &Chunk) {
         if chunk.offset + chunk.own.len() as u64 > LONGEST_PASTE {
             self.file.form = Form::Plain;
@@ -67,19 +67,19 @@ impl<'a> Worker<'a> {
         if chunk.offset == 0 || chunk.is_last || self.file.form != Form::Plain {
             return self.part(chunk, chunk.own.clone(), chunk.line);
         }
-        let mut triggers = self.triggers.take().unwrap_or_default();
+        let mut filter = self.filter.take().unwrap_or_default();
         let (bytes, end) = (&chunk.bytes[..], chunk.own.end);
         let (mut done, mut line) = (chunk.own.start, chunk.line);
-        // A message that begins in this chunk may have its trigger just past the end.
+        // A message that begins in this chunk may have the rest of its text just past the end.
         let searched = bytes.len().min(end + MARGIN / 8);
-        let mut next = triggers.find(bytes, done..searched);
+        let mut next = filter.find(bytes, done..searched);
         while let Some(at) = next.filter(|_| done < end) {
             let start = cut_before(bytes, at).clamp(done, end);
             let mut stop = cut_after(bytes, at + MARGIN);
-            next = triggers.find(bytes, stop.min(searched)..searched);
+            next = filter.find(bytes, stop.min(searched)..searched);
             while next.is_some_and(|next| next < stop + 2 * MARGIN) {
                 stop = cut_after(bytes, stop + 4 * MARGIN);
-                next = triggers.find(bytes, stop.min(searched)..searched);
+                next = filter.find(bytes, stop.min(searched)..searched);
             }
             stop = stop.min(end);
             line += newlines(&bytes[done..start]);
@@ -87,7 +87,7 @@ impl<'a> Worker<'a> {
             line += newlines(&bytes[start..stop]);
             done = stop;
         }
-        self.triggers = Some(triggers);
+        self.filter = Some(filter);
     }
 
     /// Reads a part that begins on this line.
@@ -112,7 +112,7 @@ impl<'a> Worker<'a> {
             ..self.file.source
         };
         self.tally.platform = self.tally.platform.or(text.platform);
-        recognise::messages(text, own, self.file.texts, source, self.tally);
+        recognise::messages(text, own, self.file.finder, source, self.tally);
     }
 }
 
@@ -121,9 +121,9 @@ pub fn scan(reader: &mut dyn Read, source: FilePart, tally: &mut Tally) -> Scann
     let mut chunks = Chunks::new(reader);
     if let Some(first) = chunks.next(Chunk::default()) {
         let file = File {
-            texts: match first.bytes.len() < SMALL_FILE && source.file < FEW_FILES {
-                true => Texts::QuickToBuild,
-                false => Texts::QuickToRun,
+            finder: match first.bytes.len() < SMALL_FILE && source.file < FEW_FILES {
+                true => Finder::QuickToBuild,
+                false => Finder::QuickToRun,
             },
             form: Form::of(&first.bytes),
             source,

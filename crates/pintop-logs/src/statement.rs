@@ -1,8 +1,15 @@
 //! The rest of an error message: how far it goes, and its errno.
 
-use pintop_core::evidence::Errno;
+use std::sync::LazyLock;
 
-use crate::{prefix::opens_message, text::Text, words::number};
+use pintop_core::evidence::Errno;
+use regex::bytes::Regex;
+
+use crate::{
+    prefix::opens_message,
+    text::Text,
+    words::{is_one_of, number, regex},
+};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Rest {
@@ -131,9 +138,19 @@ impl Rest {
     }
 }
 
-fn is_one_of(word: &[u8], list: &[&str]) -> bool {
-    list.iter()
-        .any(|it| word.eq_ignore_ascii_case(it.as_bytes()))
+/// Where the first word begins by which a line could say that a call failed.
+pub fn next_word_of_failure(bytes: &[u8]) -> Option<usize> {
+    static WORDS: LazyLock<Regex> = LazyLock::new(|| {
+        let errnos = Errno::KNOWN
+            .iter()
+            .flat_map(|(_, name, text)| [*name, *text]);
+        let errnos = Vec::from_iter(errnos).join("|").replace(' ', r"\s+");
+        let words =
+            r"fail|err|unable|cannot|could|(?:returns|is)\W+null|returned|out\s+of\s+memory";
+        let numbers = r"(?:ret|rc|status|code)\W+[1-9]|\s\[\d{2,3}\]";
+        regex(&format!("{words}|{numbers}|{errnos}"))
+    });
+    WORDS.find(bytes).map(|it| it.start())
 }
 
 /// Whether a word says that a call failed, as `failed=0` and `no error` do not.

@@ -1,7 +1,6 @@
 //! Repeats folded into counts, in bounded memory. Tallies of parts of a log merge in any order.
 
 use std::{
-    cmp::Ordering,
     collections::hash_map::Entry as Slot,
     hash::{BuildHasher, Hash},
 };
@@ -13,7 +12,10 @@ use pintop_core::{
 };
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::catalog::ENTRIES;
+use crate::{
+    catalog::ENTRIES,
+    earliest::{Earliest, When},
+};
 
 /// Different calls, errnos or values that are kept for one message.
 const MOST_VARIANTS: usize = 200;
@@ -36,35 +38,10 @@ pub fn hash(value: impl Hash) -> u64 {
     FxBuildHasher.hash_one(value)
 }
 
-/// When a message was printed.
-#[derive(Clone, Copy)]
-pub struct When {
-    pub time: Option<f64>,
-    pub place: Place,
-}
-
-impl When {
-    pub fn of(sighting: &Sighting) -> Self {
-        Self {
-            time: sighting.speaker.time,
-            place: sighting.place,
-        }
-    }
-
-    /// By the clock where both have one, since ranks' lines reach a log in any order; else by their
-    /// places.
-    pub fn order(self, other: Self) -> Ordering {
-        let by_clock = self.time.zip(other.time).map(|(a, b)| a.total_cmp(&b));
-        by_clock
-            .unwrap_or(Ordering::Equal)
-            .then(self.place.cmp(&other.place))
-    }
-}
-
 /// All sightings of one key.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Group {
-    first: Sighting,
+    first: Earliest<Box<Sighting>>,
     last: Place,
     count: u64,
     /// Processes that a launcher only counted.
@@ -85,34 +62,27 @@ pub struct Tally {
 }
 
 impl Tally {
+    /// `None` if the key's message has too many variants already.
+    fn group(&mut self, key: Key) -> Option<&mut Group> {
+        match self.groups.entry(key) {
+            Slot::Occupied(slot) => Some(slot.into_mut()),
+            Slot::Vacant(slot) => {
+                let variants = self.variants.entry(key.entry).or_default();
+                (*variants < MOST_VARIANTS).then(|| {
+                    *variants += 1;
+                    slot.insert(Group::default())
+                })
+            }
+        }
+    }
+
     /// Counts a message. Only the earliest of its kind is read in full, which is what makes repeats
     /// cheap.
     pub fn add(&mut self, key: Key, when: When, more: u64, in_full: impl FnOnce() -> Sighting) {
-        let group = match self.groups.entry(key) {
-            Slot::Occupied(slot) => {
-                let group = slot.into_mut();
-                if when.order(When::of(&group.first)).is_lt() {
-                    group.first = in_full();
-                }
-                group
-            }
-            Slot::Vacant(slot) => {
-                let variants = self.variants.entry(key.entry).or_default();
-                if *variants == MOST_VARIANTS {
-                    return;
-                }
-                *variants += 1;
-                let processes = FxHashMap::default();
-                slot.insert(Group {
-                    first: in_full(),
-                    last: when.place,
-                    count: 0,
-                    more: 0,
-                    processes,
-                    overflowed: false,
-                })
-            }
+        let Some(group) = self.group(key) else {
+            return;
         };
+        group.first.offer(when, || in_full().into());
         group.last = group.last.max(when.place);
         group.count += u64::from(more == 0);
         group.more = group.more.saturating_add(more);
@@ -138,12 +108,12 @@ impl Tally {
     pub fn merge(&mut self, other: Self) {
         self.platform = self.platform.or(other.platform);
         for (key, from) in other.groups {
-            self.add(key, When::of(&from.first), 1, || from.first);
-            let Some(group) = self.groups.get_mut(&key) else {
+            let Some(group) = self.group(key) else {
                 continue;
             };
+            group.first.merge(from.first);
             group.count += from.count;
-            group.more = (group.more - 1).saturating_add(from.more);
+            group.more = group.more.saturating_add(from.more);
             group.last = group.last.max(from.last);
             group.overflowed |= from.overflowed;
             for (who, process) in &from.processes {
@@ -163,19 +133,22 @@ impl Tally {
 
     /// In the order of the files.
     pub fn into_messages(self) -> Vec<Printed> {
-        let mut groups: Vec<(Key, Group)> = self.groups.into_iter().collect();
-        groups.sort_by_key(|(key, group)| (group.first.place, *key));
-        let printed = |(key, group): (Key, Group)| Printed {
-            message: ENTRIES[key.entry].message,
-            errno: key.errno,
-            is_debugging: key.is_debugging,
-            first: group.first,
-            last: group.last,
-            count: group.count,
-            more: group.more,
-            speakers: group.processes.into_values().map(|it| *it).collect(),
-            has_more_speakers: group.overflowed,
+        let printed = |(key, group): (Key, Group)| {
+            let printed = Printed {
+                message: ENTRIES[key.entry].message,
+                errno: key.errno,
+                is_debugging: key.is_debugging,
+                first: *group.first.take()?,
+                last: group.last,
+                count: group.count,
+                more: group.more,
+                speakers: group.processes.into_values().map(|it| *it).collect(),
+                has_more_speakers: group.overflowed,
+            };
+            Some((key, printed))
         };
-        groups.into_iter().map(printed).collect()
+        let mut messages = Vec::from_iter(self.groups.into_iter().filter_map(printed));
+        messages.sort_by_key(|(key, printed)| (printed.first.place, *key));
+        messages.into_iter().map(|(_, printed)| printed).collect()
     }
 }

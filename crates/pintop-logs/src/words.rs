@@ -13,6 +13,11 @@ pub fn regex(pattern: &str) -> Regex {
         .expect("the tests compile each pattern")
 }
 
+/// In any case.
+pub fn is_one_of(word: &[u8], list: &[&str]) -> bool {
+    (list.iter()).any(|it| word.eq_ignore_ascii_case(it.as_bytes()))
+}
+
 pub fn string(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
@@ -77,12 +82,7 @@ pub fn may_be_a_host(name: &[u8]) -> bool {
     let is_a_file = name
         .iter()
         .rposition(|byte| *byte == b'.')
-        .is_some_and(|dot| {
-            let ending = &name[dot + 1..];
-            SOURCES
-                .iter()
-                .any(|it| ending.eq_ignore_ascii_case(it.as_bytes()))
-        });
+        .is_some_and(|dot| is_one_of(&name[dot + 1..], SOURCES));
     let is_allowed = |byte: &u8| byte.is_ascii_alphanumeric() || b"-._".contains(byte);
     (1..=253).contains(&name.len())
         && name.iter().all(is_allowed)

@@ -15,7 +15,8 @@ use crate::{
 /// space.
 #[derive(Clone, Copy, Debug)]
 pub struct Message {
-    /// Literal alternatives, separated by `|`. Each must begin a word.
+    /// Literal alternatives, separated by `|`. Each must begin a word, and have five bytes or more: a
+    /// shorter one, which only a setting may have, is not looked for in the middle of a long log.
     pub text: &'static str,
     /// A regular expression that must match from where the text ends. The groups `host`, `rank`,
     /// `device`, `call`, `errno` and `more` (further processes that said the same) add to an
@@ -37,6 +38,11 @@ pub struct Message {
     /// The text names a signal, as healthy programs do when they set handlers. It counts only where
     /// the words around it say that a process got the signal.
     pub is_a_signal: bool,
+    /// It tells of a SIGKILL, which a launcher sends to all ranks after any failure. So it does not
+    /// count after another error.
+    pub is_a_kill: bool,
+    /// The program itself ended the job.
+    pub is_an_abort: bool,
     /// A fault whose message says all, and on which tests of limits and of the fabric shed no light.
     pub is_outside_rdma: bool,
 }
@@ -205,6 +211,8 @@ pub const fn message(text: &'static str, role: Role) -> Draft {
         block: false,
         counts_in_debugging: false,
         is_a_signal: false,
+        is_a_kill: false,
+        is_an_abort: false,
         is_outside_rdma: false,
     })
 }
@@ -345,6 +353,16 @@ impl Draft {
 
     pub const fn signal(mut self) -> Self {
         self.0.is_a_signal = true;
+        self
+    }
+
+    pub const fn kill(mut self) -> Self {
+        self.0.is_a_kill = true;
+        self
+    }
+
+    pub const fn abort(mut self) -> Self {
+        self.0.is_an_abort = true;
         self
     }
 

@@ -13,6 +13,7 @@ pub fn log(tally: Tally, files: Vec<String>, given: &Given) -> Log {
     let by_prefixes = tally.platform;
     let mut messages = tally.into_messages();
     failure::mark_survived(&mut messages);
+    failure::drop_later_kills(&mut messages);
     let first = failure::first(&messages);
     let mut evidence = Evidence {
         source: Source::Log,

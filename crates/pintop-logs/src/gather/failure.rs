@@ -3,11 +3,14 @@
 use pintop_core::{
     evidence::{CallKind, Completion, Errno, Failure, Memory, MemoryKind, Strength},
     log::{Printed, Speaker},
-    stacks::message::{Fact, Role, Symptom},
+    stacks::message::{Fact, Holds, Role, Symptom},
     units::{Address, Pid},
 };
 
-use crate::{tally::When, words::number_in_either_base};
+use crate::{
+    earliest::{Earliest, When},
+    words::number_in_either_base,
+};
 
 /// Processes that fail within this many seconds of each other did so at one instant.
 const INSTANT: f64 = 0.01;
@@ -72,10 +75,13 @@ fn standing(printed: &Printed) -> Standing {
 }
 
 fn earliest<'a>(messages: impl Iterator<Item = &'a Printed>) -> Option<&'a Printed> {
-    messages.min_by(|a, b| {
-        let by_time = || When::of(&a.first).order(When::of(&b.first));
-        standing(a).cmp(&standing(b)).then_with(by_time)
-    })
+    let messages = Vec::from_iter(messages);
+    let best = messages.iter().map(|it| standing(it)).min();
+    let mut earliest = Earliest::default();
+    for printed in messages.into_iter().filter(|it| Some(standing(it)) == best) {
+        earliest.offer(When::of(&printed.first), || printed);
+    }
+    earliest.take()
 }
 
 /// A library that then finds a working adapter has outlived a device that it could not open.
@@ -89,6 +95,29 @@ pub fn mark_survived(messages: &mut [Printed]) {
         .filter(|it| it.first.makes == CallKind::Context)
     {
         printed.first.survived |= last_working.is_some_and(|last| printed.last < last);
+    }
+}
+
+/// A launcher kills the other ranks after any failure, so a SIGKILL after one says nothing.
+pub fn drop_later_kills(messages: &mut Vec<Printed>) {
+    // A rank that has lost a killed peer may abort before the launcher reports the kill.
+    let has_lost_a_peer =
+        (messages.iter()).any(|it| it.symptom().is_some_and(|it| it != Symptom::Crash));
+    let is_an_error = |it: &&Printed| match it.meaning() {
+        Some(meaning) => {
+            let stands_alone = matches!(meaning.holds, Holds::Always | Holds::WithErrno(_));
+            stands_alone && !meaning.advisory && meaning.strength >= Strength::Hints
+        }
+        None => {
+            it.fault().is_some()
+                || it.symptom() == Some(Symptom::Crash)
+                || matches!(it.role(), Role::Unknown)
+                || it.message.is_an_abort && !has_lost_a_peer
+        }
+    };
+    let errors = messages.iter().filter(is_an_error);
+    if let Some(first) = errors.map(|it| it.first.place).min() {
+        messages.retain(|it| !it.message.is_a_kill || it.first.place <= first);
     }
 }
 

@@ -8,6 +8,10 @@ pub const MOST_FILES: usize = 500_000;
 pub const MOST_LAYERS: usize = 6;
 /// What one compressed file or archive may unpack to.
 pub const MOST_UNPACKED_GB: u64 = 100;
+/// The headers of one member of a tar archive, which are read into memory.
+pub const MAX_HEADER_MB: u64 = 1;
+/// The list of a zip's members, and the names of all members of any archive, which are too.
+pub const MAX_NAMES_MB: u64 = 64;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -24,6 +28,10 @@ pub enum Error {
     TooDeep(String),
     #[error("{0} unpacks to more than {MOST_UNPACKED_GB} GB; the rest was not read")]
     TooLarge(String),
+    #[error("{0} has a header of more than {MAX_HEADER_MB} MB; the rest was not read")]
+    HeaderTooLarge(String),
+    #[error("{0} has more than {MAX_NAMES_MB} MB of file names; unpack the job's own files")]
+    NamesTooLarge(String),
 }
 
 impl Error {
@@ -31,6 +39,7 @@ impl Error {
         match self {
             Self::Unreadable(file, _) | Self::CutShort(file, _) | Self::NotText(file, _) => file,
             Self::TooMany(file) | Self::TooDeep(file) | Self::TooLarge(file) => file,
+            Self::HeaderTooLarge(file) | Self::NamesTooLarge(file) => file,
         }
     }
 }

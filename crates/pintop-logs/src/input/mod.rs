@@ -2,6 +2,7 @@
 
 mod error;
 mod files;
+mod limited;
 mod unpack;
 
 pub use error::Error;

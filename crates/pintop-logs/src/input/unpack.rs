@@ -1,6 +1,9 @@
 //! Compressed files and archives, known by their first bytes.
 
-use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::{
+    cell::Cell,
+    io::{self, BufRead, BufReader, Read, Seek},
+};
 
 use bzip2::read::MultiBzDecoder;
 use encoding_rs_io::DecodeReaderBytes;
@@ -8,10 +11,14 @@ use flate2::read::MultiGzDecoder;
 use lzma_rust2::XzReader;
 use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
 
-use super::error::{Error, MOST_FILES, MOST_LAYERS, MOST_UNPACKED_GB};
+use super::{
+    error::{Error, MAX_HEADER_MB, MAX_NAMES_MB, MOST_FILES, MOST_LAYERS, MOST_UNPACKED_GB},
+    limited::Limited,
+};
 
 /// Enough for tar's header, and to tell text from data.
 const HEAD: u64 = 4096;
+const MB: u64 = 1_000_000;
 
 const NOT_TEXT: &[(&[u8], &str)] = &[
     (b"\x7fELF", "a program or a core dump, not a log"),
@@ -42,6 +49,7 @@ pub struct Unpacker<F> {
     read: F,
     errors: Vec<Error>,
     members: usize,
+    name_bytes: u64,
     bytes_left: u64,
 }
 
@@ -52,7 +60,8 @@ impl<F: FnMut(&str, &mut dyn Read) -> Option<io::Error>> Unpacker<F> {
             read,
             errors: Vec::new(),
             members: 0,
-            bytes_left: MOST_UNPACKED_GB * 1_000_000_000,
+            name_bytes: 0,
+            bytes_left: MOST_UNPACKED_GB * 1000 * MB,
         };
         unpacker.any(name, reader, 0);
         unpacker.errors
@@ -123,9 +132,24 @@ impl<F: FnMut(&str, &mut dyn Read) -> Option<io::Error>> Unpacker<F> {
     }
 
     fn tar(&mut self, name: &str, whole: impl Read, layers: usize) -> Result<(), Error> {
-        let damaged = |error| Error::CutShort(name.into(), error);
-        for entry in tar::Archive::new(whole).entries().map_err(damaged)? {
+        let bytes_left = &Cell::new(MAX_HEADER_MB * MB);
+        let damaged = |error| match bytes_left.get() {
+            0 => Error::HeaderTooLarge(name.into()),
+            _ => Error::CutShort(name.into(), error),
+        };
+        let mut archive = tar::Archive::new(Limited {
+            inner: whole,
+            bytes_left,
+        });
+        for entry in archive.entries().map_err(damaged)? {
             let mut entry = entry.map_err(damaged)?;
+            // The size of a sparse file counts its holes, which the archive does not hold.
+            let stored = match entry.header().entry_type().is_gnu_sparse() {
+                true => entry.header().entry_size().map_err(damaged)?,
+                false => entry.size(),
+            };
+            // This member's data, and then the next one's headers.
+            bytes_left.set(stored.saturating_add(MAX_HEADER_MB * MB));
             if entry.header().entry_type().is_file() {
                 let member = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
                 self.member(name, &member, &mut entry, layers)?;
@@ -140,7 +164,16 @@ impl<F: FnMut(&str, &mut dyn Read) -> Option<io::Error>> Unpacker<F> {
         let mut copy = tempfile::tempfile().map_err(unreadable)?;
         io::copy(&mut whole.take(self.bytes_left), &mut copy).map_err(unreadable)?;
         copy.rewind().map_err(unreadable)?;
-        let mut archive = zip::ZipArchive::new(copy).map_err(|error| unreadable(error.into()))?;
+        let bytes_left = &Cell::new(MAX_NAMES_MB * MB);
+        let archive = zip::ZipArchive::new(Limited {
+            inner: copy,
+            bytes_left,
+        });
+        let mut archive = archive.map_err(|error| match bytes_left.get() {
+            0 => Error::NamesTooLarge(name.into()),
+            _ => unreadable(error.into()),
+        })?;
+        bytes_left.set(u64::MAX);
         for index in 0..archive.len() {
             match archive.by_index(index) {
                 Ok(entry) if !entry.is_file() => {}
@@ -168,6 +201,10 @@ impl<F: FnMut(&str, &mut dyn Read) -> Option<io::Error>> Unpacker<F> {
         self.members += 1;
         if self.members > MOST_FILES {
             return Err(Error::TooMany(archive.into()));
+        }
+        self.name_bytes += (archive.len() + member.len()) as u64;
+        if self.name_bytes > MAX_NAMES_MB * MB {
+            return Err(Error::NamesTooLarge(archive.into()));
         }
         // macOS packs each file's attributes beside it, under such a name.
         let is_attributes = member

@@ -11,17 +11,20 @@ use regex::bytes::Regex;
 
 use crate::{
     calls, completion,
+    earliest::When,
     matched::{Match, REACH, until_next_message},
     prefix::Prefix,
     request,
     statement::{self, Rest, field},
-    tally::{Key, Tally, When, hash},
+    tally::{Key, Tally, hash},
     words::{device_in, is_device, may_be_a_host, name_at, number, regex, string},
 };
 
 const LONGEST_HOST: usize = 100;
 /// Of the words before a text that say that it failed.
 const LONGEST_LEAD: usize = 32;
+/// How far before a call's name its errno may stand.
+const ERRNO_BEFORE: usize = 80;
 /// What is left of a line after its errno is part of the message up to this length.
 const LONGEST_TAIL: usize = 200;
 
@@ -49,9 +52,7 @@ impl<'a> Error<'a> {
         let named = named
             .filter(|name| calls::makes(name).is_some() || message.errno == Some(Errno::EMFILE));
         let call = match message.role {
-            Role::Names => {
-                Some(name_at(&bytes[found.start..])).filter(|it| calls::makes(it).is_some())?
-            }
+            Role::Names => calls::named_at(&bytes[found.start..])?,
             Role::Fails(call) | Role::Implies(call) => named.unwrap_or(call),
             Role::Transfer => "ibv_poll_cq",
             _ => "",
@@ -145,8 +146,9 @@ impl<'a> Error<'a> {
         let stated =
             || statement::errno_in(field(found.block(), &["Error: "]).or(found.group("errno"))?);
         let before = || {
-            let earlier =
-                BEFORE.captures(&found.text.bytes[found.start.saturating_sub(80)..found.start])?;
+            let earlier = BEFORE.captures(
+                &found.text.bytes[found.start.saturating_sub(ERRNO_BEFORE)..found.start],
+            )?;
             number(earlier.get(1).or(earlier.get(2))?.as_bytes())
                 .filter(|it| *it > 0)
                 .map(Errno)
@@ -198,8 +200,6 @@ impl<'a> Error<'a> {
                 r"(?:fail(?:ed|ure)?|unable|error|cannot|could ?n.?t)(?: (?:to|in|on|from|calling|call|at|for))*:? $",
             )
         });
-        let following = self.found.text.bytes.get(self.from..self.from + 2);
-        let is_a_frame_or_a_file = matches!(following, Some([b'+', _] | [b'.', b'c' | b'h']));
         let before = self.found.context(self.from).before;
         let lead = &before[before.len().saturating_sub(LONGEST_LEAD)..];
         // libfabric's prefix ends in the function that logs: `::core:core:fi_getinfo_():1590<info>`.
@@ -208,9 +208,13 @@ impl<'a> Error<'a> {
                 self.found.text.bytes[self.from..],
                 [b'(', b')', b':', b'0'..=b'9', ..]
             );
-        !is_a_frame_or_a_file
-            && !is_in_a_prefix
+        // The filter passes over a name with no such word near it, so it must not count here.
+        let near = self.found.start.saturating_sub(ERRNO_BEFORE)..self.rest.end + LONGEST_LEAD;
+        let bytes = &self.found.text.bytes;
+        !is_in_a_prefix
             && (self.rest.failed || self.errno.is_some() || LEAD.is_match(lead))
+            && statement::next_word_of_failure(&bytes[near.start..near.end.min(bytes.len())])
+                .is_some()
     }
 
     fn is_an_event(&self) -> bool {
@@ -225,7 +229,11 @@ impl<'a> Error<'a> {
             self.prefix.stack.is_some() && self.prefix.pid.is_some() && !self.call.is_empty();
         // The zero after such a message is a unit's number.
         let may_be_a_count = !matches!(message.role, Role::Implies(_));
-        let is_absent = || may_be_a_count && found.context(found.stem).did_not_happen();
+        // The colon in `failed: 0` is part of such a text, and begins the count.
+        let has_the_colon =
+            matches!(message.role, Role::Unknown) && found.text.bytes[found.stem - 1] == b':';
+        let name_end = found.stem - usize::from(has_the_colon);
+        let is_absent = || may_be_a_count && found.context(name_end).did_not_happen();
         let is_a_mention = || {
             context.is_a_script() || !is_a_librarys && (context.only_speaks_of_it() || is_absent())
         };

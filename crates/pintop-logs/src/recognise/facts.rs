@@ -11,9 +11,10 @@ use pintop_core::{
 use regex::bytes::Regex;
 
 use crate::{
+    earliest::When,
     matched::{Match, REACH},
     prefix::Prefix,
-    tally::{Key, Tally, When, hash},
+    tally::{Key, Tally, hash},
     words::{is_device, name_at, regex, string},
 };
 

@@ -7,10 +7,10 @@ use pintop_core::{log::Place, stacks::message::Role};
 use super::{errors::Error, facts};
 use crate::{
     catalog::ENTRIES,
+    finder::{Finder, Hit},
     matched::{Match, REACH},
     tally::Tally,
     text::Text,
-    texts::{Hit, Texts},
 };
 
 /// The part of a file that a text is from.
@@ -24,7 +24,13 @@ pub struct FilePart {
 }
 
 /// Tallies the messages that begin within `own`; the text around it is their context.
-pub fn messages(text: &Text, own: Range<usize>, texts: Texts, source: FilePart, tally: &mut Tally) {
+pub fn messages(
+    text: &Text,
+    own: Range<usize>,
+    finder: Finder,
+    source: FilePart,
+    tally: &mut Tally,
+) {
     let place = |found: &Match| Place {
         file: source.file,
         line: text.lines[found.line].number,
@@ -32,7 +38,7 @@ pub fn messages(text: &Text, own: Range<usize>, texts: Texts, source: FilePart, 
     };
     // What begins just before `own` is another part's to count, but may swallow what begins inside.
     let searched = own.start.saturating_sub(REACH)..text.bytes.len().min(own.end + 80);
-    let hits = texts.find(&text.bytes, searched).into_iter();
+    let hits = finder.find(&text.bytes, searched).into_iter();
     let (mut line, mut taken) = (0, 0);
     let (mut known_lines, mut words_of_failure) = (Vec::new(), Vec::new());
     for Hit {

@@ -20,11 +20,12 @@ const OPEN: &str =
     "failed to open|unable to open|couldn't open|could not open|cannot open|error opening";
 
 pub static MESSAGES: &[Message] = &[
-    names("ibv_|mlx5dv_|efadv_|rdma_create_|rdma_reg_|rdma_resolve_|rdma_connect|rdma_accept|rdma_bind_")
+    names("ibv_alloc_|ibv_cmd_|ibv_create_|ibv_de|ibv_exp_|ibv_fork_|ibv_get_|ibv_modify_|ibv_open_|ibv_po|ibv_query_|ibv_re|\
+        mlx5dv_|efadv_|rdma_create_|rdma_reg_|rdma_resolve_|rdma_connect|rdma_accept|rdma_bind_")
         .example("Fatal: ibv_create_cq_ex() returned NULL, errno=12"),
     names("fi_mr_reg|fi_endpoint|fi_enable|fi_cq_open|fi_domain|fi_av_insert|fi_scalable_ep|fi_getinfo")
         .example("fi_mr_regattr() failed: Cannot allocate memory"),
-    names("mmap|mremap|madvise|mlock|shmget|shmat|shm_open|posix_fallocate")
+    names("mmap(|mmap |mmap:|mmap,|mmap'|mmap_|mmap2|mmap64|mremap|madvise|mlock|shmget|shmat|shm_open|posix_fallocate")
         .example("mremap(0x7f0000001000, 8192, 16384, MAYMOVE) failed: Cannot allocate memory"),
     fails(CREATE, "ibv_create_qp").then(r"(?:ate)? (?:[a-z]+ ){0,2}?(?:qps?|qpair|queue ?pairs?)\b")
         .example("Unable to create UD QP on mlx5_1: Invalid argument"),
@@ -147,7 +148,9 @@ pub static MESSAGES: &[Message] = &[
         .example("OSError: [Errno 122] Disk quota exceeded"),
     crash("Segmentation fault|SIGSEGV|Floating point exception|Illegal instruction").signal()
         .example("srun: error: cn3: task 17: Segmentation fault (core dumped)"),
-    message("failed|failure", Role::Unknown).then(r"(?: ?$|[:(,.!]| (?:to|with|on|for|in|while|due|because|at)\b| [(\[]| (?-i:[A-Z]))")
+    message("failed:|failed(|failed,|failed.|failed!|failure:|failure(|failure,|failure.|failure!", Role::Unknown)
+        .example("transport: RDMA handshake failed: no reply"),
+    message("failed |failure ", Role::Unknown).then(r"$|(?:to|with|on|for|in|while|due|because|at)\b|[(\[]|(?-i:[A-Z])")
         .example("transport: RDMA handshake failed with code 3"),
     message("unable to |cannot |could not |couldn't |fatal: |error: |error -|UCX ERROR ", Role::Unknown)
         .example("transport: could not arm the RDMA doorbell ring"),

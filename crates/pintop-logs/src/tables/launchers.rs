@@ -7,7 +7,14 @@ use pintop_core::{
 };
 
 const KILLED: &str = "the job was killed for using more memory than it had asked for";
-const SIGKILL: &str = "the OOM killer ends a process with SIGKILL; so do launchers and schedulers";
+const ABORTED: &str = "MPI aborted the job";
+
+const fn sigkill(text: &'static str) -> Draft {
+    let clause = "the OOM killer ends a process with SIGKILL; so do launchers and schedulers";
+    sign(text, Hints, HostOom, clause)
+        .holds(Holds::Alone)
+        .kill()
+}
 
 pub static MESSAGES: &[Message] = &[
     sign("oom-kill event|oom_kill event", Proves, HostOom, KILLED).after(r"Detected [1-9]\d* ")
@@ -51,31 +58,18 @@ pub static MESSAGES: &[Message] = &[
         KILLED,
     )
     .example("worker 3 was killed by the OOM killer"),
-    sign(
-        "Killed (signal|exit code 137|exit code: 137|exitcode: -9|exitcode : -9",
-        Hints,
-        HostOom,
-        SIGKILL,
-    )
-    .holds(Holds::Alone)
-    .example("worker 3 ended with exit code 137"),
-    sign(
-        "signal 9|signal: 9|signal=9|SIGKILL",
-        Hints,
-        HostOom,
-        SIGKILL,
-    )
-    .then(r"(?:$|\W)")
-    .signal()
-    .holds(Holds::Alone)
-    .example("mpirun noticed that process rank 17 with PID 800 on node cn2 exited on signal 9 (Killed)."),
-    sign("Killed ", Hints, HostOom, SIGKILL)
+    sigkill("Killed (signal|exit code 137|exit code: 137|exitcode: -9|exitcode : -9")
+        .example("exitcode  : -9 (pid: 4410)"),
+    sigkill("signal 9|signal: 9|signal=9|SIGKILL")
+        .then(r"(?:$|\W)")
+        .signal()
+        .example("mpirun noticed that process rank 17 with PID 800 on node cn2 exited on signal 9 (Killed)."),
+    sigkill("Killed ")
         .after(r"line \d+: \d+ ")
-        .holds(Holds::Alone)
         .example("job.sh: line 12: 4410 Killed ./solver"),
-    sign(": Killed", Hints, HostOom, SIGKILL)
-        .after(r"tasks? [\d,-]+")
-        .holds(Holds::Alone)
+    // srun says this of every task that it ends. Of an OOM kill it says "Out Of Memory".
+    follows(": Killed", "a task was killed; `sacct` may say why")
+        .after(r"(?:(?<host>[\w.-]+): )?tasks? (?<rank>\d+)[\d,-]*")
         .example("srun: error: cn2: task 0: Killed"),
     sign(
         "Bus error|SIGBUS|signal 7|signal: 7|signal=7",
@@ -151,16 +145,15 @@ pub static MESSAGES: &[Message] = &[
     )
     .then(r": (?:[^l]|lib[^imre]|libm[^l]|libi[^b]|libr[^d]|libe[^f])")
     .example("./solver: error while loading shared libraries: libhdf5.so.200: cannot open shared object file"),
-    follows(
-        "An error occurred in MPI_|MPI_ABORT was invoked|application called MPI_Abort",
-        "MPI aborted the job",
-    )
-    .example("MPI_ABORT was invoked on rank 3 in communicator MPI_COMM_WORLD"),
-    follows("Fatal error in", "MPI aborted the job")
+    follows("MPI_ABORT was invoked|application called MPI_Abort", ABORTED)
+        .abort()
+        .example("MPI_ABORT was invoked on rank 3 in communicator MPI_COMM_WORLD"),
+    follows("An error occurred in MPI_", ABORTED).example("*** An error occurred in MPI_Send"),
+    follows("Fatal error in", ABORTED)
         .then(r" (?:P?MPI|internal)_")
         .after(r"(?:\(rank (?<rank>\d+) in comm \d+\): )?")
         .example("Abort(1090191) on node 3 (rank 3 in comm 0): Fatal error in PMPI_Init: Other MPI error"),
-    follows("sent help message", "MPI aborted the job")
+    follows("sent help message", ABORTED)
         .then(r" \S+ ?\S* / mpi.(?:errors_are_fatal|abort)")
         .counted()
         .example("[cn1:500] 15 more processes have sent help message help-mpi-errors.txt / mpi_errors_are_fatal"),

@@ -43,6 +43,18 @@ pub fn plain(raw: &[u8]) -> Cow<'_, [u8]> {
     plain.into()
 }
 
+/// Whether cleaning is sure to leave the first of these bytes in its place, whatever the line is.
+/// Anything else may begin an escape, a colour, quoting or a wider gap, or end a JSON string.
+pub fn is_left_as_it_is(bytes: &[u8]) -> bool {
+    match bytes {
+        [b'\\' | b'&' | b'>' | b'"' | b'[' | b'^' | b'#' | b'<', ..] => false,
+        [b'E', b'S', b'C', ..] => false,
+        [b' ', next, ..] => next.is_ascii_graphic(),
+        [byte, ..] => byte.is_ascii_graphic(),
+        [] => false,
+    }
+}
+
 /// Mail programs and web pages put typographer's marks in place of plain ones.
 fn ascii(character: char) -> Option<u8> {
     match character {

@@ -6,5 +6,6 @@ mod json;
 mod lines;
 pub mod tags;
 
+pub use escapes::{is_left_as_it_is, plain};
 pub use form::Form;
 pub use lines::Text;

@@ -198,3 +198,36 @@ fn a_device_that_mooncake_leaves_out_is_no_error() {
                W0611 08:00:01.120090 771 rdma_transport.cpp:440] Disable device mlx5_4\n";
     assert!(!explain(log).has_error());
 }
+
+#[test]
+fn sruns_word_that_a_task_was_killed_is_an_error_and_no_sign_of_an_oom() {
+    let answer = explain("srun: error: cn2: task 0: Killed\n");
+    assert!(answer.has_error() && answer.diagnosis.findings.is_empty());
+}
+
+#[test]
+fn a_kill_does_not_lead_over_an_earlier_error() {
+    let kills = [
+        "srun: error: cn2: task 0: Killed",
+        "mpirun noticed that process rank 0 with PID 800 on node cn2 exited on signal 9 (Killed).",
+        "job.sh: line 12: 4410 Killed ./solver",
+    ];
+    for error in [
+        "srun: error: cn1: task 3: Segmentation fault (core dumped)",
+        "srun: error: cn1: task 3: Bus error",
+        "transport: could not arm the RDMA doorbell ring",
+        "MPI_ABORT was invoked on rank 3 in communicator MPI_COMM_WORLD",
+    ] {
+        let alone = explain(error);
+        for kill in kills {
+            let answer = explain(format!("{error}\n{kill}\n"));
+            assert_eq!(
+                (gist(&answer), &answer.verdict),
+                (gist(&alone), &alone.verdict),
+                "{error}\n{kill}"
+            );
+        }
+    }
+    let first = explain(format!("{}\nSegmentation fault\n", kills[2]));
+    assert_eq!(first.diagnosis.findings[0].cause, Cause::HostOom);
+}

@@ -4,7 +4,7 @@ use pintop_core::judge::log::Explanation;
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 use serde_json::json;
 
-use crate::{explain, false_alarms::healthy, samples, samples_and_signs};
+use crate::{explain, false_alarms::healthy, samples_and_signs};
 
 /// What loggers and collectors put before each line.
 const PREFIXES: &[&str] = &[
@@ -118,37 +118,5 @@ proptest! {
         let wrap = |(line, number)| contained(&(prefixes.concat() + &styled(line, style)), number, container) + "\n";
         let wrapped: String = log.lines().zip(1..).map(wrap).collect();
         prop_assert_eq!(substance(&explain(&wrapped)), substance(&explain(log)), "{}", wrapped);
-    }
-}
-
-/// The middle of a long log is read only around what the filter finds.
-#[test]
-fn a_message_in_the_middle_of_a_long_log_counts_as_it_does_in_a_short_one() {
-    let errors = |log: &str| {
-        let answer = explain(log);
-        let each = answer
-            .errors
-            .iter()
-            .filter(|it| it.bearing != pintop_core::judge::log::Bearing::Unrelated);
-        let mut kinds = Vec::from_iter(each.map(|it| it.what.to_string()));
-        kinds.sort();
-        kinds
-    };
-    // Blank lines of many lengths, which are quick to read.
-    let filler: String = (0..600)
-        .map(|line| " ".repeat(900 + line % 7) + "\n")
-        .collect();
-    let gap = &filler[..9030];
-    for batch in samples().chunks(6) {
-        let middle: String = batch
-            .iter()
-            .map(|sample| format!("{}\n{gap}\n", sample.text))
-            .collect();
-        assert_eq!(
-            errors(&format!("{filler}{middle}{filler}")),
-            errors(&middle),
-            "{}",
-            batch[0].heading
-        );
     }
 }

@@ -138,7 +138,7 @@ pub static MESSAGES: &[Message] = &[
         .example("gpu4:100:200 [1] NCCL INFO comm 0x55d0 rank 1 nRanks 16 nNodes 2 localRanks 8"),
     mention("NCCL WARN|NCCL INFO", Fact::Warnings)
         .example("gpu4:100:200 [1] NCCL INFO Connected all rings"),
-    version("NCCL|RCCL")
+    version("NCCL version|RCCL version|NCCL|RCCL")
         .example("NCCL version 2.21.5+cuda12.4"),
     mention("NCCL WARN", Fact::Gpu("nvidia"))
         .example("gpu4:100:200 [1] init.cc:90 NCCL WARN Missing an optional setting"),

@@ -183,7 +183,7 @@ pub static MESSAGES: &[Message] = &[
         .example("UCX  DEBUG mlx5dv_devx_general_cmd(QUERY_HCA_CAP) is supported"),
     mention("UCX ERROR|UCX WARN", Fact::Warnings)
         .example("UCX  WARN  unused environment variable: UCX_TSL"),
-    version("UCX|UCT|UCP")
+    version("UCX version|UCT version|UCP version|UCX|UCT|UCP")
         .example("UCT version=1.14.1 revision 04897a0"),
     fact("UCX INFO Version|# Library version:", Fact::Version, r" (?<value>1\.\d+\.\d+)")
         .example("# Library version: 1.18.0"),

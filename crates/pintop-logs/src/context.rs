@@ -5,10 +5,17 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use crate::words::regex;
+use crate::words::{is_one_of, regex};
 
-/// Words that show a line to be about RDMA.
-pub const RDMA_WORDS: &str = r"rdma|infiniband|\broce|verbs|ibv_|mlx[45]|efadv|\bfi_[a-z]|queue ?pair|\b(?:qps?|srq|hca|gid|dmabuf|ibgda|ibrc)\b|NET/IB|NET/OFI|\bOFI\b|\bib (?:device|port)";
+/// Whether a line has a word that shows it to be about RDMA.
+pub fn has_an_rdma_word(line: &[u8]) -> bool {
+    static WORDS: LazyLock<Regex> = LazyLock::new(|| {
+        regex(
+            r"rdma|infiniband|\broce|verbs|ibv_|mlx\d|efadv|\bfi_[a-z]|queue\s*pair|\b(?:qps?|srq|hca|gid|dmabuf|ibgda|ibrc)\b|NET/IB|NET/OFI|\bOFI\b|\bib\s+(?:device|port)|UCX\s+ERROR",
+        )
+    });
+    WORDS.is_match(line)
+}
 
 /// Past this, a line is many messages that lost their line breaks, and its start says nothing.
 const LONGEST_COMMAND: usize = 300;
@@ -81,11 +88,7 @@ impl Context<'_> {
             .rsplit(|byte| *byte == b' ')
             .next();
         let words = ["when", "if", "whether", "unless", "until"];
-        last.is_some_and(|last| {
-            words
-                .iter()
-                .any(|it| last.eq_ignore_ascii_case(it.as_bytes()))
-        })
+        last.is_some_and(|last| is_one_of(last, &words))
     }
 
     /// Whether what follows shows a count of none, a test that passed, or a quotation's end.
@@ -164,7 +167,6 @@ impl Context<'_> {
 
     /// Whether a line with a word of failure clearly reports one of RDMA.
     pub fn is_about_rdma(&self, line: &[u8]) -> bool {
-        static ABOUT: LazyLock<Regex> = LazyLock::new(|| regex(&format!("{RDMA_WORDS}|UCX ERROR")));
         // A path or a package's name may have such a word, and a warning is no failure.
         static INCIDENTAL: LazyLock<Regex> = LazyLock::new(|| {
             regex(r"\S*[/\\]\S*[/\\]\S*|\S+\.(?:so|py|sh|txt|ya?ml|json|log)\b\S*")
@@ -176,9 +178,9 @@ impl Context<'_> {
         });
         let is_a_count_of_none = self.before.ends_with(b" 0 ");
         !is_a_count_of_none
-            && ABOUT.is_match(line)
+            && has_an_rdma_word(line)
             && !MILD.is_match(line)
-            && ABOUT.is_match(&INCIDENTAL.replace_all(line, &b""[..]))
+            && has_an_rdma_word(&INCIDENTAL.replace_all(line, &b""[..]))
     }
 
     /// Whether a setting is commented out, or only advised. `earlier` also has the lines before.

@@ -9,24 +9,17 @@ use aho_corasick::{
     nfa::noncontiguous::NFA,
 };
 
-use crate::catalog::ENTRIES;
+use crate::catalog::TEXTS;
 
 /// Each step of an automaton waits for the one before, so several walk side by side over parts of
 /// the text.
 const LANES: usize = 4;
 
-/// Each text, and its message's index in `ENTRIES`.
-static TEXTS: LazyLock<(Vec<&str>, Vec<usize>)> = LazyLock::new(|| {
-    let each = ENTRIES.iter().enumerate();
-    each.flat_map(|(index, entry)| entry.message.text.split('|').map(move |text| (text, index)))
-        .unzip()
-});
-
 static SMALL: LazyLock<NFA> = LazyLock::new(|| {
     NFA::builder()
         .ascii_case_insensitive(true)
         .prefilter(false)
-        .build(&TEXTS.0)
+        .build(TEXTS.iter().map(|(text, _)| text))
         .expect("the tables are small")
 });
 static FAST: LazyLock<DFA> = LazyLock::new(|| {
@@ -35,8 +28,9 @@ static FAST: LazyLock<DFA> = LazyLock::new(|| {
         .expect("the tables are small")
 });
 
+/// The two find the same texts.
 #[derive(Clone, Copy)]
-pub enum Texts {
+pub enum Finder {
     QuickToBuild,
     QuickToRun,
 }
@@ -50,7 +44,7 @@ pub struct Hit {
     pub entry: usize,
 }
 
-impl Texts {
+impl Finder {
     /// Every text that lies within the range and begins a word, in order.
     pub fn find(self, bytes: &[u8], range: Range<usize>) -> Vec<Hit> {
         match self {
@@ -102,7 +96,7 @@ fn note(automaton: &impl Automaton, state: StateID, bytes: &[u8], end: usize, hi
             let hit = Hit {
                 start,
                 end: Reverse(end),
-                entry: TEXTS.1[pattern],
+                entry: TEXTS[pattern.as_usize()].1,
             };
             hits.insert(
                 hits.iter()
@@ -120,7 +114,7 @@ mod tests {
 
     #[test]
     fn the_lanes_find_what_one_walk_finds_wherever_their_seams_fall() {
-        let text = TEXTS.0.join(" ");
+        let text = Vec::from_iter(TEXTS.iter().map(|(text, _)| *text)).join(" ");
         for range in (0..40)
             .map(|cut| cut * 3..text.len() - cut * 7)
             .chain([0..0, 0..1, 5..60])
@@ -134,13 +128,13 @@ mod tests {
                 .map(|hit| Hit {
                     start: hit.start(),
                     end: Reverse(hit.end()),
-                    entry: TEXTS.1[hit.pattern()],
+                    entry: TEXTS[hit.pattern().as_usize()].1,
                 })
                 .collect();
             expected.sort();
-            assert!(range.len() < 100 || expected.len() > TEXTS.0.len() / 2);
-            for texts in [Texts::QuickToBuild, Texts::QuickToRun] {
-                assert_eq!(texts.find(text.as_bytes(), range.clone()), expected);
+            assert!(range.len() < 100 || expected.len() > TEXTS.len() / 2);
+            for finder in [Finder::QuickToBuild, Finder::QuickToRun] {
+                assert_eq!(finder.find(text.as_bytes(), range.clone()), expected);
             }
         }
     }
