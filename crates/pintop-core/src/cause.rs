@@ -1,11 +1,11 @@
-//! The ids of the causes. Each has its rule in the file of the same name in `rules/`.
+//! The ids of the causes. Each has its rule in the file or folder of the same name in `causes/`.
 
 use std::{fmt, str::FromStr};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Hands the list of causes to another macro. Causes that fit equally well are shown in this order.
+/// Hands the list of causes to another macro. Causes that nothing else tells apart keep this order.
 macro_rules! with_causes {
     ($then:ident) => {
         $then! {

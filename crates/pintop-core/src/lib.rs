@@ -2,13 +2,17 @@
 //! into findings. Nothing here does I/O.
 //!
 //! Each layer uses only those before it: ids and units; `remedy`; `evidence`; `drivers`; `model`;
-//! `stacks`; `finding`; `rules`; `pairs`; `judge`; `plan` and `fit`.
+//! `stacks`; `finding`; `log`, `fabric` and `pairs`; `rules`; `causes`; `checks`; `judge`; `plan`
+//! and `fit`.
 #![forbid(unsafe_code)]
 
 pub mod call_path;
 mod cause;
+pub mod causes;
+pub mod checks;
 pub mod drivers;
 pub mod evidence;
+mod fabric;
 pub mod figure;
 pub mod finding;
 pub mod fit;
@@ -23,6 +27,7 @@ pub mod plan;
 pub mod platform;
 pub mod remedy;
 pub mod rules;
+pub mod selection;
 mod stack_id;
 pub mod stacks;
 pub mod text;

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::{
     cause::Cause,
-    evidence::{CallKind, Completion, Errno, Evidence, ReadFrom, Request, Strength},
+    evidence::{CallKind, Completion, Errno, Evidence, Failure, ReadFrom, Request, Strength},
     note::Note,
     stack_id::StackId,
     stacks::message::{Fact, Holds, Meaning, Message, Role, Symptom},
@@ -30,6 +30,17 @@ pub struct Log {
 impl Log {
     pub fn first_failure(&self) -> Option<&Printed> {
         self.messages.get(self.first?)
+    }
+
+    /// The first failure, if a line says outright that it happened.
+    pub fn stated_failure(&self) -> Option<&Failure> {
+        let is_stated = self.first_failure().is_some_and(Printed::states_a_failure);
+        self.evidence.failure.as_ref().filter(|_| is_stated)
+    }
+
+    /// Whether it shows a fault that no limit causes.
+    pub fn has_fault(&self) -> bool {
+        self.messages.iter().any(|it| it.fault().is_some())
     }
 
     pub fn stating(&self, fact: Fact) -> impl Iterator<Item = &Printed> {

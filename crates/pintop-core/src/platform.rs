@@ -116,23 +116,13 @@ impl Platform {
         self.container.is_none() && self.scheduler.is_none()
     }
 
-    /// The command that runs `pintop ARGUMENTS` where the ranks run, with their limits.
-    pub fn command(self, arguments: &str) -> String {
-        let launcher = match (self.launcher, self.scheduler) {
-            (Some(Launcher::Srun), _) | (None, Some(Scheduler::Slurm)) => "srun ",
-            (Some(Launcher::Mpirun), _) => "mpirun ",
-            (None, _) if self.isolating_container().is_none() => "mpirun ",
-            _ => "",
-        };
-        format!("{launcher}pintop {arguments}")
-    }
-
-    /// The command that traces the job.
-    pub fn tracing_command(self) -> String {
-        match self.launcher {
-            Some(Launcher::Torchrun) => self.command("run -- torchrun ..."),
-            Some(Launcher::Ray) => self.command("run -- ray start --block ..."),
-            _ => self.command("run -- ./app"),
+    /// The launcher to word advice for: the job's own, or else the usual one in such a setting.
+    pub fn likely_launcher(self) -> Launcher {
+        match (self.launcher, self.scheduler) {
+            (Some(launcher), _) => launcher,
+            (None, Some(Scheduler::Slurm)) => Launcher::Srun,
+            (None, _) if self.isolating_container().is_none() => Launcher::Mpirun,
+            (None, _) => Launcher::None,
         }
     }
 }

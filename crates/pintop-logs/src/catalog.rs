@@ -3,7 +3,10 @@
 
 use std::sync::{LazyLock, OnceLock};
 
-use pintop_core::stacks::{StackId, message::Message};
+use pintop_core::{
+    Cause,
+    stacks::{StackId, message::Message},
+};
 use regex::bytes::Regex;
 
 use crate::{tables, words::regex};
@@ -32,7 +35,10 @@ impl Entry {
 /// Every table, with the library whose own it is. A further source of rows is one more `chain`.
 fn tables() -> impl Iterator<Item = (Option<StackId>, &'static [Message])> {
     let of_stacks = StackId::ALL.iter().map(|id| (Some(*id), id.messages()));
-    of_stacks.chain(tables::ALL.iter().map(|table| (None, *table)))
+    let of_causes = Cause::ALL.iter().map(|it| (None, it.rule().log.messages));
+    of_stacks
+        .chain(of_causes)
+        .chain(tables::ALL.iter().map(|table| (None, *table)))
 }
 
 pub static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| {

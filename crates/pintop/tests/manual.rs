@@ -35,7 +35,7 @@ fn schemas() -> [(&'static str, Value); 11] {
     }
     [
         ("report", of::<Versioned<commands::report::Answer>>()),
-        ("explain", of::<Versioned<commands::explain::Answer>>()),
+        ("explain", of::<Versioned<pintop::views::explain::Answer>>()),
         ("check", of::<Versioned<commands::check::Answer>>()),
         ("plan", of::<Versioned<commands::plan::Answer>>()),
         ("ps", of::<Versioned<commands::ps::answer::Answer>>()),

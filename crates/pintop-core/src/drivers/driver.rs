@@ -4,6 +4,7 @@ use super::rings::Queue;
 use crate::{
     evidence::{Device, Errno, Node, Object, PerObject},
     figure::Figure,
+    remedy::{Action, ModuleOptions, Remedy},
     units::Bytes,
 };
 
@@ -23,8 +24,8 @@ pub struct Driver {
     pub usual: PerObject<u64>,
     /// A table's size by the module's parameters, where they set it.
     pub configured: fn(Object, &Device) -> Option<u64>,
-    /// A modprobe line that gives a table room for so many objects.
-    pub enlarge: fn(Object, u64, &Device) -> Option<String>,
+    /// The module options that give a table room for so many objects.
+    pub enlarge: fn(Object, u64, &Device) -> Option<ModuleOptions>,
     /// Whether queue buffers are charged to memlock; `None` if that is unconfirmed.
     pub pins_queues: Option<bool>,
     /// The size of such a buffer, where it is pinned and a formula is known.
@@ -37,8 +38,8 @@ pub struct Driver {
     pub mtt_segment: Option<u64>,
     /// For a driver with a translation table: its size, if that can be told.
     pub mtt: Option<fn(&Device, &Node) -> Option<Mtt>>,
-    /// A modprobe line that gives the translation table so many entries.
-    pub enlarge_mtt: fn(u64, &Device) -> Option<String>,
+    /// The module options that give the translation table so many entries.
+    pub enlarge_mtt: fn(u64, &Device) -> Option<ModuleOptions>,
     /// Whether `max_mr_size` also caps all regions together.
     pub caps_pages: bool,
     /// Whether programs can make objects that netlink does not count (DEVX).
@@ -73,6 +74,7 @@ impl Card {
 #[derive(Clone, Copy)]
 pub struct Native {
     pub name: &'static str,
+    /// The variables that select it, as `NAME=VALUE NAME=VALUE`.
     pub select: &'static str,
     pub why: &'static str,
     /// Whether it makes no verbs calls at all.
@@ -165,15 +167,24 @@ pub(super) fn rdmavt_configured(object: Object, device: &Device) -> Option<u64> 
     }
 }
 
-pub(super) fn rdmavt_enlarge(module: &str, object: Object, wanted: u64) -> Option<String> {
+pub(super) fn rdmavt_enlarge(
+    module: &'static str,
+    object: Object,
+    wanted: u64,
+) -> Option<ModuleOptions> {
     let log = log2_up(wanted).min(23);
+    let name = format!("max_{}s", object.short().to_lowercase());
     match object {
-        Object::Mr => Some(format!("options {module} lkey_table_size={log}")),
+        Object::Mr => Some(ModuleOptions::new(module, "lkey_table_size", log)),
         Object::Context => None,
-        _ => Some(format!(
-            "options {module} max_{}s={}",
-            object.short().to_lowercase(),
-            1u64 << log
-        )),
+        _ => Some(ModuleOptions::new(module, name, 1u64 << log)),
+    }
+}
+
+impl Native {
+    /// For an MPI that would otherwise use verbs.
+    pub fn remedy(self) -> Remedy {
+        let cost = format!("the MPI must be built with {}", self.name);
+        Remedy::user(Action::set(self.select), cost)
     }
 }

@@ -11,7 +11,7 @@ pub static DRIVER: Driver = Driver {
     has_rc: false,
     native: Some(Native {
         name: "libfabric's efa provider",
-        select: "export OMPI_MCA_pml=cm OMPI_MCA_mtl=ofi FI_PROVIDER=efa",
+        select: "OMPI_MCA_pml=cm OMPI_MCA_mtl=ofi FI_PROVIDER=efa",
         why: "EFA has no RC transport",
         avoids_verbs: false,
     }),

@@ -21,7 +21,7 @@ pub static DRIVER: Driver = Driver {
     pins_queues: Some(false),
     native: Some(Native {
         name: "PSM2",
-        select: "export OMPI_MCA_pml=cm OMPI_MCA_mtl=psm2 FI_PROVIDER=psm2",
+        select: "OMPI_MCA_pml=cm OMPI_MCA_mtl=psm2 FI_PROVIDER=psm2",
         why: "PSM2 suits this card and needs no queue pairs; its verbs are done in software",
         avoids_verbs: true,
     }),

@@ -2,7 +2,10 @@
 //! usual sizes are from published `ibv_devinfo` output, and `max_qp` is derived for mainline with two ports.
 
 use super::driver::{Card, Driver, Mtt, log2_up, power};
-use crate::evidence::{Device, Node, Object, PerObject};
+use crate::{
+    evidence::{Device, Node, Object, PerObject},
+    remedy::ModuleOptions,
+};
 
 pub static DRIVER: Driver = Driver {
     name: "mlx4",
@@ -60,11 +63,11 @@ fn is_mainline(device: &Device) -> bool {
     device.parameters.len() > 2 && !sizes.any(|name| device.parameters.contains_key(name))
 }
 
-fn enlarge(object: Object, wanted: u64, device: &Device) -> Option<String> {
-    let line = format!(
-        "options mlx4_core {}={}",
+fn enlarge(object: Object, wanted: u64, device: &Device) -> Option<ModuleOptions> {
+    let line = ModuleOptions::new(
+        "mlx4_core",
         parameter(object)?,
-        log2_up(wanted.saturating_add(reserved(object))).min(23)
+        log2_up(wanted.saturating_add(reserved(object))).min(23),
     );
     (!is_mainline(device)).then_some(line)
 }
@@ -90,20 +93,20 @@ fn mtt(device: &Device, node: &Node) -> Option<Mtt> {
     })
 }
 
-fn enlarge_mtt(entries: u64, device: &Device) -> Option<String> {
+fn enlarge_mtt(entries: u64, device: &Device) -> Option<ModuleOptions> {
     let log = log2_up(entries);
     match is_mainline(device) {
         // Only its least size of 2^20 segments depends on the parameter, which ends at 7.
-        true => (log <= 27).then(|| {
-            format!(
-                "options mlx4_core log_mtts_per_seg={}",
-                log.saturating_sub(20)
+        true => (log <= 27)
+            .then(|| ModuleOptions::new("mlx4_core", "log_mtts_per_seg", log.saturating_sub(20))),
+        false => Some(
+            ModuleOptions::new(
+                "mlx4_core",
+                "log_num_mtt",
+                log.saturating_sub(3).clamp(20, 28),
             )
-        }),
-        false => Some(format!(
-            "options mlx4_core log_num_mtt={} log_mtts_per_seg=3",
-            log.saturating_sub(3).clamp(20, 28)
-        )),
+            .and("log_mtts_per_seg", 3u32),
+        ),
     }
 }
 
@@ -127,7 +130,7 @@ mod tests {
         let device = with(&[("log_num_qp", "19")]);
         assert_eq!(configured(Object::Qp, &device), Some(393_144));
         assert_eq!(
-            enlarge(Object::Qp, 450_000, &device).unwrap(),
+            enlarge(Object::Qp, 450_000, &device).unwrap().to_string(),
             "options mlx4_core log_num_qp=20"
         );
     }
@@ -140,7 +143,7 @@ mod tests {
             ("log_num_vlan", "0"),
         ]);
         assert_eq!(
-            enlarge_mtt(1 << 27, &device).unwrap(),
+            enlarge_mtt(1 << 27, &device).unwrap().to_string(),
             "options mlx4_core log_mtts_per_seg=7"
         );
         assert_eq!(enlarge_mtt(1 << 28, &device), None);

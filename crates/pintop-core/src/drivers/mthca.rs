@@ -1,7 +1,10 @@
 //! InfiniHost. From Linux's `drivers/infiniband/hw/mthca/mthca_main.c`.
 
 use super::driver::{Card, Driver, Mtt, log2_up, power};
-use crate::evidence::{Object, PerObject};
+use crate::{
+    evidence::{Object, PerObject},
+    remedy::ModuleOptions,
+};
 
 pub static DRIVER: Driver = Driver {
     name: "mthca",
@@ -25,10 +28,10 @@ pub static DRIVER: Driver = Driver {
     },
     configured: |object, device| device.parameter(parameter(object)?),
     enlarge: |object, wanted, _| {
-        Some(format!(
-            "options ib_mthca {}={}",
+        Some(ModuleOptions::new(
+            "ib_mthca",
             parameter(object)?,
-            1u64 << log2_up(wanted)
+            1u64 << log2_up(wanted),
         ))
     },
     pins_queues: Some(true),
@@ -50,9 +53,10 @@ pub static DRIVER: Driver = Driver {
         })
     }),
     enlarge_mtt: |entries, _| {
-        Some(format!(
-            "options ib_mthca num_mtt={}",
-            1u64 << log2_up(entries / 8)
+        Some(ModuleOptions::new(
+            "ib_mthca",
+            "num_mtt",
+            1u64 << log2_up(entries / 8),
         ))
     },
     ..Driver::PLAIN

@@ -82,6 +82,18 @@ pub struct Isolation {
     pub iommu: Option<Iommu>,
     /// Whether a PCI bridge above it redirects peer-to-peer traffic (ACS). Only root can read that.
     pub acs: Option<bool>,
+    /// `None` unless the node has the DMA functions of ConnectX-8 Data Direct.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data_direct: Option<DataDirect>,
+}
+
+/// With Data Direct an adapter reaches a GPU through a PCI function of its own, which needs ACS.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum DataDirect {
+    /// Each DMA function shares an IOMMU group with a GPU, which the right ACS settings bring about.
+    SetUp,
+    NotSetUp,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -6,7 +6,7 @@ mod fact;
 mod grade;
 mod subject;
 
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, fmt, ops::Deref, sync::Arc};
 
 pub use claim::{Claim, Value};
 pub use difference::Difference;
@@ -19,12 +19,32 @@ pub use subject::{Part, Subject};
 use crate::{cause::Cause, figure::Reading};
 pub use crate::{
     note::Note,
-    remedy::{Action, Remedy, Takes, Who},
+    remedy::{Action, Remedy, Step, Takes, Who},
 };
 
-/// `check` has further ids, for what its tests and comparisons show.
+/// What the judge says of one cause. It cannot be changed: its fields are those of its [`Draft`],
+/// and can only be read.
+///
+/// ```compile_fail
+/// fn doubt(finding: &mut pintop_core::finding::Finding) {
+///     finding.confidence = pintop_core::finding::Confidence::Possible;
+/// }
+/// ```
 #[derive(Clone, Debug, PartialEq)]
-pub struct Finding<Id = Cause> {
+pub struct Finding<Id = Cause>(Arc<Draft<Id>>);
+
+impl<Id> Deref for Finding<Id> {
+    type Target = Draft<Id>;
+
+    fn deref(&self) -> &Draft<Id> {
+        &self.0
+    }
+}
+
+/// A finding that is still being written. It is not `Clone`, so no finding turns back into one.
+/// `Id` is a cause or, in `check`, also one of its own tests.
+#[derive(Debug, PartialEq)]
+pub struct Draft<Id = Cause> {
     pub cause: Id,
     pub severity: Severity,
     pub confidence: Confidence,
@@ -34,12 +54,36 @@ pub struct Finding<Id = Cause> {
     /// The user's come first.
     pub remedies: Vec<Remedy>,
     /// For a `possible` cause, the one command that would decide.
-    pub decide: Option<String>,
+    pub decide: Option<Step>,
 }
 
-impl<Id: Copy + PartialEq> Finding<Id> {
-    pub fn map_cause<New>(self, new: impl FnOnce(Id) -> New) -> Finding<New> {
-        Finding {
+impl<Id> Draft<Id> {
+    /// Of something that was measured. It names no host.
+    pub(crate) fn confirmed(cause: Id, severity: Severity, part: Part, claim: Claim) -> Self {
+        Self {
+            cause,
+            severity,
+            confidence: Confidence::Confirmed,
+            subject: Subject { part, host: None },
+            claim,
+            facts: Vec::new(),
+            remedies: Vec::new(),
+            decide: None,
+        }
+    }
+
+    pub(crate) fn fact(mut self, fact: Fact) -> Self {
+        self.facts.push(fact);
+        self
+    }
+
+    pub(crate) fn remedy(mut self, remedy: Remedy) -> Self {
+        self.remedies.push(remedy);
+        self
+    }
+
+    pub(crate) fn map_cause<New>(self, new: impl FnOnce(Id) -> New) -> Draft<New> {
+        Draft {
             cause: new(self.cause),
             severity: self.severity,
             confidence: self.confidence,
@@ -51,6 +95,10 @@ impl<Id: Copy + PartialEq> Finding<Id> {
         }
     }
 
+    pub(crate) fn finish(self) -> Finding<Id> {
+        Finding(Arc::new(self))
+    }
+
     /// `mlx4_0 on node14 ran out of memory regions`
     pub fn summary(&self) -> String {
         self.claim.words(&self.subject, self.confidence)
@@ -60,15 +108,56 @@ impl<Id: Copy + PartialEq> Finding<Id> {
         self.facts.iter().map(Fact::note).collect()
     }
 
+    /// `Some` if it says only that nodes differ.
+    pub fn difference(&self) -> Option<&Difference> {
+        self.facts.iter().find_map(|fact| match fact {
+            Fact::Differs(difference) => Some(&**difference),
+            _ => None,
+        })
+    }
+}
+
+impl Finding {
     /// Whether both say the same of the same subject, whatever their figures.
     pub fn says_the_same_as(&self, other: &Self) -> bool {
         (self.cause, &self.subject, &self.claim) == (other.cause, &other.subject, &other.claim)
+    }
+
+    /// A copy for a view to show, with one more line under the facts.
+    pub fn with_remark(&self, label: &str, text: String) -> Self {
+        Draft {
+            subject: self.subject.clone(),
+            claim: self.claim.clone(),
+            facts: self.facts.clone(),
+            remedies: self.remedies.clone(),
+            decide: self.decide.clone(),
+            ..*self.0
+        }
+        .fact(Fact::remark(label, text))
+        .finish()
+    }
+}
+
+impl<Id> Finding<Id> {
+    /// The form that scripts get, for a finding of this cause.
+    pub fn worded(&self, cause: Cause) -> WordedFinding<'_> {
+        WordedFinding {
+            cause,
+            severity: self.severity,
+            confidence: self.confidence,
+            summary: self.summary(),
+            evidence: self.notes(),
+            remedies: &self.remedies,
+            decide: self.decide.as_ref().map(Step::to_string),
+            decide_data: self.decide.as_ref().map(|step| &step.action),
+        }
     }
 }
 
 // A finding as scripts get it.
 #[derive(Serialize, JsonSchema)]
-struct Worded<'a> {
+#[schemars(rename = "Finding")]
+pub struct WordedFinding<'a> {
     cause: Cause,
     severity: Severity,
     confidence: Confidence,
@@ -76,21 +165,14 @@ struct Worded<'a> {
     evidence: Vec<Note>,
     remedies: &'a [Remedy],
     /// For a `possible` cause, the one command that would decide.
-    decide: Option<&'a str>,
+    decide: Option<String>,
+    /// The same as data.
+    decide_data: Option<&'a Action>,
 }
 
 impl Serialize for Finding {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let worded = Worded {
-            cause: self.cause,
-            severity: self.severity,
-            confidence: self.confidence,
-            summary: self.summary(),
-            evidence: self.notes(),
-            remedies: &self.remedies,
-            decide: self.decide.as_deref(),
-        };
-        worded.serialize(serializer)
+        self.worded(self.cause).serialize(serializer)
     }
 }
 
@@ -100,7 +182,7 @@ impl JsonSchema for Finding {
     }
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        Worded::json_schema(generator)
+        WordedFinding::json_schema(generator)
     }
 }
 

@@ -6,7 +6,7 @@ use crate::{
     evidence::{Environment, Evidence, Fabric, IpcLock, retain_usable},
     figure::Cap,
     remedy::Remedy,
-    rules::{Scope, allowance},
+    rules::Scope,
     stacks,
     units::{Bytes, counted},
 };
@@ -82,7 +82,7 @@ fn apply_remedies(mut devices: Vec<Evidence>, fit: &mut Fit) {
     for cause in CAUSES {
         for evidence in &mut devices {
             evidence.process.settings.extend(fit.settings.clone());
-            let Some(allowance) = allowance(cause, evidence) else {
+            let Some(allowance) = (cause.rule().allowance)(evidence) else {
                 continue;
             };
             let Some(remedy) = stacks::settings_within(evidence, allowance) else {

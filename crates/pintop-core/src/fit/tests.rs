@@ -69,8 +69,9 @@ fn advice(mut evidence: Evidence, length: Bytes) -> Vec<Remedy> {
     assert_eq!(finding.cause, Cause::Memlock);
     finding
         .remedies
-        .into_iter()
+        .iter()
         .filter(|remedy| !remedy.action.variables().is_empty())
+        .cloned()
         .collect()
 }
 

@@ -4,9 +4,9 @@ use super::{question::Question, remedies};
 use crate::{
     cause::Cause,
     evidence::{Evidence, Frame, Object},
-    finding::{Claim, Confidence, Fact, Finding, Severity, Subject, Value},
+    finding::{Claim, Confidence, Draft, Fact, Finding, Severity, Subject, Value},
     forecast::Forecast,
-    rules::{Held, allowance, holdings},
+    rules::{Held, holdings},
     stacks,
     units::Unit,
 };
@@ -28,7 +28,7 @@ pub fn will_level_off(cause: Cause, evidence: &Evidence) -> bool {
         });
     let is_a_librarys = |frame: &Frame| stacks::owner_of(&frame.module).is_some();
     most.is_some_and(|site| site.object == Object::Mr && site.stack.iter().any(is_a_librarys))
-        && allowance(cause, evidence).and_then(|it| stacks::is_bounded_within(evidence, it))
+        && (cause.rule().allowance)(evidence).and_then(|it| stacks::is_bounded_within(evidence, it))
             == Some(true)
 }
 
@@ -44,7 +44,7 @@ impl Question for Growth<'_> {
             unit: reading.map_or(Unit::Count, |reading| reading.unit),
         });
         facts.extend(holdings::facts(rule.held, evidence));
-        Finding {
+        Draft {
             cause: self.cause,
             severity: Severity::Warning,
             confidence: Confidence::Likely,
@@ -56,5 +56,6 @@ impl Question for Growth<'_> {
             remedies: remedies::offered(self.cause, evidence),
             decide: None,
         }
+        .finish()
     }
 }

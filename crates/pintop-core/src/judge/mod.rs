@@ -1,21 +1,22 @@
-//! The one judge. It asks the rules, weighs rival causes and orders the answers. Nothing after it
-//! changes a confidence or an order: whatever should make it doubt is part of the evidence.
+//! The one judge. It asks the rules, weighs rival causes, and orders and groups the answers. It names
+//! no cause, and would work with any list of them.
 
+mod candidate;
 mod fleet;
+mod group;
 mod growth;
 pub mod job;
 pub mod log;
+mod order;
 mod planned;
 mod process;
 mod question;
 mod remedies;
-mod scale;
+
 mod signs;
 mod starting;
 
-pub use fleet::{
-    Check, Fleet, FleetDiagnosis, NodeVerdict, NodesFinding, PairSummary, RailSummary,
-};
+pub use fleet::{Fleet, FleetDiagnosis, NodeSummary, NodesFinding};
 pub use growth::{Growth, will_level_off};
 pub use planned::Planned;
 pub use process::usage;

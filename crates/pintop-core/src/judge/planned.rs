@@ -1,9 +1,10 @@
 //! Judges a job that has not run.
 
-use super::question::Question;
+use super::{process::Weighed, question::Question};
 use crate::{
     evidence::Evidence,
-    finding::{Claim, Confidence, Finding, Severity},
+    finding::{Claim, Confidence, Draft, Finding, Severity},
+    remedy::{Action, Step},
 };
 
 pub struct Planned<'a> {
@@ -18,24 +19,31 @@ impl Question for Planned<'_> {
 
     fn answer(self) -> Vec<Finding> {
         let mut findings = self.expected.answer().findings;
-        let Some(at_most) = self.at_most else {
+        let Some(Weighed {
+            evidence,
+            candidates,
+            ..
+        }) = self.at_most.map(Weighed::new)
+        else {
             return findings;
         };
-        for finding in at_most.answer().findings {
-            let is_new = findings.iter().all(|known| known.cause != finding.cause);
-            if finding.severity == Severity::Error && is_new {
-                let trace = at_most.process.platform.tracing_command();
-                findings.push(Finding {
-                    severity: Severity::Warning,
-                    confidence: Confidence::Possible,
-                    claim: Claim::new("at the top of the range, {subject} would run out of {}")
-                        .with(finding.cause.rule().resource),
-                    decide: Some(format!(
-                        "{trace}    # at a larger size, and add its record to --from"
-                    )),
-                    ..finding
-                });
+        for candidate in candidates.into_iter().filter(|it| it.fails) {
+            if findings.iter().any(|known| known.cause == candidate.cause) {
+                continue;
             }
+            let claim = Claim::new("at the top of the range, {subject} would run out of {}");
+            let trace = Action::trace(evidence.process.platform);
+            let draft = Draft {
+                severity: Severity::Warning,
+                confidence: Confidence::Possible,
+                claim: claim.with(candidate.cause.rule().resource),
+                decide: Some(Step::new(
+                    trace,
+                    "at a larger size, and add its record to --from",
+                )),
+                ..candidate.draft(&evidence, &[])
+            };
+            findings.push(draft.finish());
         }
         findings
     }

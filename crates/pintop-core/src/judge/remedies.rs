@@ -29,5 +29,5 @@ pub fn offered(cause: Cause, evidence: &Evidence) -> Vec<Remedy> {
 
 fn is_in_force(action: &Action, settings: &Environment) -> bool {
     let is_set = |(name, value): &(String, String)| settings.get(name) == Some(value);
-    matches!(action, Action::Set(variables) if variables.iter().all(is_set))
+    matches!(action, Action::Set { variables } if variables.iter().all(is_set))
 }

@@ -3,20 +3,16 @@
 use crate::{
     evidence::{Sign, Strength},
     finding::{Claim, Confidence, Fact},
-    rules::{Case, Fit, Verdict},
+    rules::{Case, Support, Verdict},
 };
 
-/// Levels of `Fit` that a sign adds. A hint lifts even a rare cause above the usual ones.
-const FOR_A_HINT: i32 = 4;
-const FOR_AN_ALLOWANCE: i32 = 1;
-
 pub fn weigh(verdict: Verdict, sign: &Sign) -> Verdict {
-    let (confidence, alone, levels) = match sign.strength {
+    let (confidence, alone) = match sign.strength {
         Strength::Excludes => return exclude(verdict, sign),
-        Strength::Allows => (Confidence::Possible, Fit::Rare, FOR_AN_ALLOWANCE),
-        Strength::Hints => (Confidence::Possible, Fit::Plausible, FOR_A_HINT),
-        Strength::Suggests => (Confidence::Likely, Fit::Plausible, FOR_A_HINT),
-        Strength::Proves => (Confidence::Confirmed, Fit::Plausible, FOR_A_HINT),
+        Strength::Allows => (Confidence::Possible, Support::Against),
+        Strength::Hints => (Confidence::Possible, Support::Neutral),
+        Strength::Suggests => (Confidence::Likely, Support::Neutral),
+        Strength::Proves => (Confidence::Confirmed, Support::Neutral),
     };
     let (mut case, fails) = match verdict {
         Verdict::RuledOut(_) if confidence < Confidence::Confirmed => return verdict,
@@ -26,7 +22,6 @@ pub fn weigh(verdict: Verdict, sign: &Sign) -> Verdict {
     };
     case.confidence = case.confidence.max(confidence);
     let mut case = case
-        .shifted(levels)
         .facts(sign.quote.clone().map(Fact::Quoted))
         .means(&sign.meaning);
     if fails {

@@ -1,10 +1,10 @@
 //! The early warning for a rank whose library needs RDMA and will find none. Such a rank soon
 //! aborts, and its launcher may kill the job before anything more can be printed.
 
-use super::question::Question;
+use super::{process::Weighed, question::Question};
 use crate::{
     evidence::{Ending, Evidence},
-    finding::{Confidence, Fact, Finding, Severity},
+    finding::{Fact, Finding},
 };
 
 /// A process that has just begun to look for devices.
@@ -22,18 +22,12 @@ impl Question for Starting {
         }
         // What would be said if it failed now.
         evidence.ending = Some(Ending::Exit(1));
-        let mut findings = evidence.answer().findings.into_iter();
-        let mut finding = findings.find(|it| {
-            it.severity == Severity::Error
-                && it.confidence > Confidence::Possible
-                && !it.cause.rule().is_limit()
-        })?;
-        finding.severity = Severity::Warning;
-        finding
-            .facts
-            .retain(|fact| !matches!(fact, Fact::Ended(..)));
+        let mut candidates = Weighed::new(&evidence).candidates.into_iter();
+        let mut fault = candidates
+            .find(|it| it.is_known() && it.is_fatal(&evidence) && !it.cause.rule().is_limit())?;
+        fault.fails = false;
         let outlook = "the job's settings leave it no other way, so it will probably fail";
-        finding.facts.push(Fact::remark("outlook", outlook));
-        Some(finding)
+        fault.case.facts.push(Fact::remark("outlook", outlook));
+        Some(fault.draft(&evidence, &[]).finish())
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     evidence::{Adapter, Evidence, Gid, LoopbackResult, Port, Snapshot},
-    rules::{fabric, selection},
+    fabric, selection,
     stack_id::StackId,
 };
 

@@ -6,10 +6,12 @@ use serde::Serialize;
 use super::trial::{Largest, Planner, Trial};
 use crate::{
     Cause,
+    causes::memlock,
     evidence::{Device, Evidence},
     figure::Cap,
     finding::{Action, Remedy, Takes, Usage, Who},
     model::{Amounts, Job, Settings},
+    remedy::ModuleOptions,
     rules::Held,
     stacks::{self, Allowance, Stack, StackId, Version},
     units::{Bytes, counted},
@@ -184,14 +186,11 @@ fn native<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Option<Candidat
             StackId::Openib | StackId::Ucx | StackId::Libfabric
         )
     })?;
-    let remedy = Remedy::user(
-        native.select,
-        format!("the MPI must be built with {}", native.name),
-    );
+
     Some(on_another_stack(
         StackId::Psm,
         native.name,
-        remedy,
+        native.remedy(),
         job,
         planner,
     ))
@@ -278,7 +277,9 @@ fn fewer_ranks<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Option<Can
             .is_ok_and(|trial| !trial.is_near_a_limit())
     })?;
     let remedy = Remedy::user(
-        Action::FewerRanksPerNode(Some(job.ppn)),
+        Action::FewerRanksPerNode {
+            ranks: Some(job.ppn),
+        },
         format!("takes {}", counted(job.nodes, "node")),
     );
     Some(Candidate::new(
@@ -292,36 +293,31 @@ fn fewer_ranks<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Option<Can
 /// Driver parameters that give each table that is full, or nearly so, twice what the job needs.
 fn larger_tables<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Option<Candidate<'a>> {
     let (driver, mut device): (_, Device) = (base.evidence.driver()?, planner.site.device.clone()?);
-    let (mut module, mut assignments) = (None, Vec::new());
+    let (mut module, mut parameters) = (None, Vec::new());
     for &Usage { cause, reading } in base
         .limits
         .iter()
         .filter(|limit| base.findings.iter().any(|f| f.cause == limit.cause))
     {
         let wanted = reading.gauge.used?.value.saturating_mul(2);
-        let line = match cause.rule().held {
+        let options = match cause.rule().held {
             Held::Shared(object) => {
                 (driver.enlarge)(object, wanted, &device).inspect(|_| device.max[object] = None)
             }
             _ if cause == Cause::Mtt => (driver.enlarge_mtt)(wanted, &device),
             _ => None,
         };
-        // `options MODULE NAME=VALUE...`
-        let mut words = line
-            .iter()
-            .flat_map(|line| line.split(' '))
-            .skip(1)
-            .map(str::to_owned);
-        module = words.next().or(module);
-        assignments.extend(words);
+        if let Some(options) = options {
+            module = Some(options.module);
+            parameters.extend(options.parameters);
+        }
     }
-    let pairs = assignments
-        .iter()
-        .filter_map(|assignment| assignment.split_once('='));
-    device
-        .parameters
-        .extend(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())));
-    let action = format!("options {} {}", module?, assignments.join(" "));
+    let as_text = |(name, value): &(String, u64)| (name.clone(), value.to_string());
+    device.parameters.extend(parameters.iter().map(as_text));
+    let action = Action::ModuleOptions(ModuleOptions {
+        module: module?,
+        parameters,
+    });
     let remedy = Remedy::admin(action, "in /etc/modprobe.d/; larger tables take more RAM")
         .takes(Takes::DriverReload);
     let site = Evidence {
@@ -350,16 +346,12 @@ fn lifted_memlock<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Option<
         Who::Admin
     };
     limit.soft = Cap::Unlimited;
-    let of_origin = planner
-        .site
-        .process
-        .memlock_origin
-        .as_ref()
-        .and_then(|origin| origin.remedies.first());
-    let remedy = of_origin.or(remedies.iter().find(|remedy| remedy.who == who))?;
+    let origin = planner.site.process.memlock_origin.as_ref();
+    let of_origin = origin.and_then(|it| memlock::remedies_for(it).into_iter().next());
+    let remedy = of_origin.or(remedies.iter().find(|remedy| remedy.who == who).cloned())?;
     Some(Candidate::new(
         "no memlock limit",
-        remedy.clone(),
+        remedy,
         job.clone(),
         &planner,
     ))

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::rule::Held;
+use super::kinds::Held;
 use crate::{
     call_path::by_call_path,
     evidence::{Evidence, Holder, Object, Site},

@@ -1,30 +1,21 @@
-//! One file for each cause: its scope, its test, its wording, its remedies and its manual entry.
-//! The other files here hold what several rules share.
+//! What a cause's rule is made of, and the parts that many rules share. The rules themselves are in
+//! [`causes`](crate::causes).
 
-mod allowance;
-pub(crate) mod fabric;
+mod blame;
+mod case;
+pub(crate) mod fleet;
+mod gauge;
 pub(crate) mod holdings;
-mod places;
+mod job;
+mod kinds;
+pub(crate) mod places;
 mod rule;
-pub(crate) mod selection;
-mod table;
 
-pub(crate) use allowance::allowance;
-pub(crate) use fabric::may_avoid_verbs;
-pub use rule::{Case, Fit, Held, Rule, Scope, Verdict};
-pub use selection::network_settings;
-
-use crate::cause::{Cause, with_causes};
-
-macro_rules! define_rules {
-    ($($cause:ident $id:literal $module:ident,)*) => {
-        $(pub mod $module;)*
-
-        impl Cause {
-            pub fn rule(self) -> &'static Rule {
-                [$(&$module::RULE),*][self as usize]
-            }
-        }
-    };
-}
-with_causes!(define_rules);
+pub(crate) use blame::{blame, unless_a_device_worked};
+pub use case::{Case, Support, Verdict};
+pub use fleet::{CheckedNode, Compared, NodeCase, NodesDraft};
+pub use gauge::CLOSE_CALL;
+pub use job::{FailedRank, JobOutcome, RanksDraft, WholeJob};
+pub use kinds::{Class, Held, Prior, Scope};
+pub use rule::{FleetRule, JobRule, LogRule, Rule};
+pub(crate) use rule::{check_it, trace_it};

@@ -26,10 +26,17 @@ pub fn in_containers(
 
 /// How to raise a limit past what the process may set itself.
 pub fn lift_hard_limit(limit: Inherited, platform: Platform) -> Vec<Remedy> {
-    let raise = |place| Action::Raise(limit, place);
-    let engine = |engine, cost| Remedy::user(raise(RaisedIn::Container(engine)), cost);
+    let raise = |place| Action::Raise { limit, place };
+    let engine =
+        |engine, cost| Remedy::user(raise(RaisedIn::Container { container: engine }), cost);
     let daemon = |cost| {
-        Remedy::admin(raise(RaisedIn::Daemon(platform.scheduler)), cost).takes(Takes::DaemonRestart)
+        Remedy::admin(
+            raise(RaisedIn::Daemon {
+                scheduler: platform.scheduler,
+            }),
+            cost,
+        )
+        .takes(Takes::DaemonRestart)
     };
     let login = |cost| Remedy::admin(raise(RaisedIn::Login), cost);
     match (platform.isolating_container(), platform.scheduler) {
@@ -62,12 +69,20 @@ pub fn lift_hard_limit(limit: Inherited, platform: Platform) -> Vec<Remedy> {
 fn in_kubernetes(limit: Inherited) -> Vec<Remedy> {
     let capability = (limit == Inherited::Memlock).then(|| {
         Remedy::user(
-            "add IPC_LOCK to securityContext.capabilities in the pod",
+            Action::task(
+                "add-ipc-lock",
+                "add IPC_LOCK to securityContext.capabilities in the pod",
+            ),
             "has effect only if the container runs as root",
         )
     });
     let runtime = Remedy::admin(
-        Action::Raise(limit, RaisedIn::Container(Container::Kubernetes)),
+        Action::Raise {
+            limit,
+            place: RaisedIn::Container {
+                container: Container::Kubernetes,
+            },
+        },
         "on each node; pods inherit it",
     );
     let runtime = runtime.takes(Takes::DaemonRestart);

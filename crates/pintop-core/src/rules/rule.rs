@@ -1,37 +1,157 @@
-//! What each rule supplies, and what its test answers.
+//! Everything that a cause can supply. Most give only a few fields, and take the rest from
+//! [`Rule::LIMIT`] or [`Rule::FAULT`].
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
+use super::{
+    case::{Case, Verdict},
+    fleet::{self, CheckedNode, Compared, NodeCase, NodesDraft},
+    gauge,
+    job::{JobOutcome, RanksDraft, WholeJob},
+    kinds::{Class, Held, Prior, Scope},
+};
 use crate::{
-    evidence::{Evidence, Object},
-    figure::{Gauge, Reading},
-    finding::{Claim, Confidence, Fact, Part, Reason, Remedy},
-    units::Quantity,
+    evidence::{Evidence, Snapshot},
+    figure::Reading,
+    finding::{Claim, Fact, Finding, Part},
+    log::{Log, Printed},
+    pairs::PairTest,
+    remedy::{Action, Remedy, Step},
+    stacks::{
+        Allowance,
+        message::{Meaning, Message},
+    },
 };
 
 pub struct Rule {
-    /// What runs out, to follow "ran out of". Empty for a cause that is no limit.
-    pub resource: &'static str,
-    /// The headline, where "ran out of" would mislead and the test gives none of its own.
-    pub claim: Option<Claim>,
+    pub class: Class,
+    pub prior: Prior,
     pub scope: Scope,
-    pub held: Held,
     /// The entry in the manual, as Markdown.
     pub manual: &'static str,
+    /// The headline, where "ran out of" would mislead and the test gives none of its own.
+    pub claim: Option<Claim>,
     /// Who runs out of it, or has the fault.
     pub subject: fn(&Evidence) -> Part,
-    pub usage: fn(&Evidence) -> Option<Reading>,
+    /// The test of one process. Every source is put to it: `evidence.source` says which.
     pub test: fn(&Evidence) -> Verdict,
     /// The narrowest fix first. The judge drops those that are in force already.
     pub remedies: fn(&Evidence) -> Vec<Remedy>,
     /// The one command that would turn `possible` into yes or no.
-    pub decide: fn(&Evidence) -> String,
+    pub decide: fn(&Evidence) -> Step,
+
+    /// What runs out, to follow "ran out of". Empty where nothing does.
+    pub resource: &'static str,
+    pub held: Held,
+    /// Use against capacity. `ps`, `top`, forecasts and plans show it, and the judge warns when it
+    /// is nearly full.
+    pub usage: fn(&Evidence) -> Option<Reading>,
+    /// Healthy jobs take all there is, so only needing more is worth a finding.
+    pub is_full_by_design: bool,
+    /// One rank's share, where a bound on its library's cache can keep it within that.
+    pub allowance: fn(&Evidence) -> Option<Allowance>,
+    /// The evidence with a model's figures for what nobody measured; `None` if it has none to add.
+    pub with_estimates: fn(&Evidence) -> Option<Evidence>,
+
+    pub log: LogRule,
+    pub job: JobRule,
+    pub fleet: FleetRule,
+}
+
+/// How a cause shows in a log.
+pub struct LogRule {
+    /// Lines that speak for it, beside those in each stack's table.
+    pub messages: &'static [Message],
+    /// What one of its messages means beside the log's other lines; `None` if it does not count.
+    pub meaning: fn(Meaning, &Printed, &Log) -> Option<Meaning>,
+    /// Adds the signs and remedies that only several lines together give.
+    pub gather: fn(&Log, &mut Evidence),
+    /// What to run when this cause fits the log best, but is only possible.
+    pub next: fn(&Evidence) -> Vec<Step>,
+}
+
+/// How a cause shows in the records of a whole job.
+pub struct JobRule {
+    /// Libraries run into it on purpose, to find out what a device takes.
+    pub is_probed: bool,
+    /// A rank whose peer has died fails in the same way.
+    pub may_be_an_echo: bool,
+    /// Whether the finding of a rank on this host still holds, once the other ranks are known.
+    pub stands: fn(&Finding, &str, &WholeJob) -> bool,
+    /// What only the ranks side by side show. It replaces their own findings of this cause.
+    pub across_ranks: fn(&WholeJob, JobOutcome) -> Option<RanksDraft>,
+}
+
+/// How a cause shows in `check`.
+pub struct FleetRule {
+    /// The test of one node, which is usually `test` on the whole node or on each adapter.
+    pub node: for<'a> fn(&CheckedNode<'a>) -> Vec<NodeCase<'a>>,
+    /// The values that nodes of one type should have in common.
+    pub compared: fn(&Snapshot) -> Vec<Compared<'_>>,
+    /// What only the nodes side by side show, with the data that moved between them if any did.
+    pub across_nodes: fn(&[Snapshot], Option<&PairTest>) -> Vec<NodesDraft>,
+    /// The id under which `problems[]` of `check --json` also lists a finding with these facts.
+    pub problem_id: fn(&[Fact]) -> Option<&'static str>,
+}
+
+impl LogRule {
+    pub const PLAIN: Self = Self {
+        messages: &[],
+        meaning: |meaning, _, _| Some(meaning),
+        gather: |_, _| {},
+        next: |_| Vec::new(),
+    };
+}
+
+impl JobRule {
+    pub const PLAIN: Self = Self {
+        is_probed: false,
+        may_be_an_echo: false,
+        stands: |_, _, _| true,
+        across_ranks: |_, _| None,
+    };
+}
+
+impl FleetRule {
+    pub const WHOLE_NODE: Self = Self {
+        node: fleet::whole_node,
+        compared: |_| Vec::new(),
+        across_nodes: |_, _| Vec::new(),
+        problem_id: |_| None,
+    };
+    pub const EACH_ADAPTER: Self = Self {
+        node: fleet::each_adapter,
+        ..Self::WHOLE_NODE
+    };
 }
 
 impl Rule {
+    pub const FAULT: Self = Self {
+        class: Class::Fault,
+        prior: Prior::Occasional,
+        scope: Scope::Node,
+        manual: "",
+        claim: None,
+        subject: |_| Part::Node,
+        test: |_| Verdict::Unknown,
+        remedies: |_| Vec::new(),
+        decide: trace_it,
+        resource: "",
+        held: Held::Nothing,
+        usage: |_| None,
+        is_full_by_design: false,
+        allowance: |_| None,
+        with_estimates: |_| None,
+        log: LogRule::PLAIN,
+        job: JobRule::PLAIN,
+        fleet: FleetRule::WHOLE_NODE,
+    };
+    pub const LIMIT: Self = Self {
+        class: Class::Limit,
+        fleet: FleetRule::EACH_ADAPTER,
+        ..Self::FAULT
+    };
+
     pub fn is_limit(&self) -> bool {
-        !self.resource.is_empty()
+        self.class == Class::Limit
     }
 
     /// Whether steady growth deserves an early warning. A node's memory does not: programs fill it
@@ -39,212 +159,45 @@ impl Rule {
     pub fn is_forecast(&self) -> bool {
         self.scope != Scope::Node
     }
-}
 
-/// Who shares a limit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Scope {
-    Call,
-    Process,
-    Cgroup,
-    Device,
-    Node,
-}
-
-/// What uses a limit up, and so which holders and call sites to show.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Held {
-    Nothing,
-    PinnedBytes,
-    /// Objects of one kind, by all processes on the device.
-    Shared(Object),
-    /// Objects of any kind.
-    Objects,
-    /// The same, of all the job's ranks on the node.
-    JobsObjects,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Verdict {
-    /// It is, or may be, why the job failed or will fail.
-    Fails(Case),
-    /// It deserves a warning, but is not why anything failed.
-    Warns(Case),
-    RuledOut(Reason),
-    /// Nothing speaks for or against it. The judge still looks at the limit's gauge.
-    Unknown,
-}
-
-impl Verdict {
-    pub fn ruled_out(because: impl Into<String>) -> Self {
-        Self::RuledOut(Reason::Because(because.into()))
-    }
-
-    /// Ruled out by what the gauge shows.
-    pub fn has_room<T: Quantity>(gauge: Gauge<T>) -> Self {
-        gauge.reading().map_or(Self::Unknown, |reading| {
-            Self::RuledOut(Reason::Room(reading))
+    /// What its test says of one process, or else its gauge.
+    pub fn verdict(&self, evidence: &Evidence) -> Verdict {
+        let by_firmware = evidence.failure.iter().any(|it| it.firmware.is_some());
+        let is_of_the_host = !matches!(self.scope, Scope::Device | Scope::Call);
+        let tested = match (self.test)(evidence) {
+            // A command reaches firmware only after the host's limits have let it through.
+            Verdict::Fails(Case {
+                of_the_ending: false,
+                ..
+            }) if by_firmware && is_of_the_host => Verdict::Unknown,
+            tested => tested,
+        };
+        tested.or_else(|| match (self.usage)(evidence) {
+            Some(reading) => gauge::verdict(
+                reading,
+                self.resource,
+                self.is_full_by_design,
+                evidence.source,
+            ),
+            None => Verdict::Unknown,
         })
-    }
-
-    /// This verdict, unless it is `Unknown`.
-    pub fn or_else(self, other: impl FnOnce() -> Self) -> Self {
-        match self {
-            Self::Unknown => other(),
-            known => known,
-        }
-    }
-}
-
-/// How well a cause fits the evidence, the worst first. It orders causes of equal confidence. The
-/// lower levels say how often public reports of such a failure turned out to have this cause.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fit {
-    /// Some figure speaks against it, without ruling it out.
-    Remote,
-    Rare,
-    Unusual,
-    /// Nothing is known of it, either way.
-    Plausible,
-    /// One of the usual causes of such a failure.
-    Usual,
-    Common,
-    /// The commonest cause of such a failure, or one that some figure points to.
-    Leading,
-    /// The figures come close to proving it.
-    Strong,
-    /// The figures show it.
-    Shown,
-}
-
-/// The case for a cause.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Case {
-    pub confidence: Confidence,
-    pub fit: Fit,
-    /// Levels of `Fit` that further evidence adds or takes away.
-    pub shift: i32,
-    /// Replaces the rule's usual subject and headline.
-    pub subject: Option<Part>,
-    pub claim: Option<Claim>,
-    pub facts: Vec<Fact>,
-    /// It explains how the process ended, whatever call failed earlier.
-    pub of_the_ending: bool,
-}
-
-impl Case {
-    pub fn new(confidence: Confidence, fit: Fit) -> Self {
-        Self {
-            confidence,
-            fit,
-            shift: 0,
-            subject: None,
-            claim: None,
-            facts: Vec::new(),
-            of_the_ending: false,
-        }
-    }
-
-    pub fn confirmed() -> Self {
-        Self::new(Confidence::Confirmed, Fit::Shown)
-    }
-
-    /// Confirmed if the figures behind it are proof, else likely.
-    pub fn reached(proven: bool) -> Self {
-        if proven {
-            Self::confirmed()
-        } else {
-            Self::likely(Fit::Shown)
-        }
-    }
-
-    pub fn likely(fit: Fit) -> Self {
-        Self::new(Confidence::Likely, fit)
-    }
-
-    pub fn possible(fit: Fit) -> Self {
-        Self::new(Confidence::Possible, fit)
-    }
-
-    /// Larger for the better case.
-    pub fn strength(&self) -> (Confidence, i32) {
-        (self.confidence, self.fit as i32 + self.shift)
-    }
-
-    pub fn shifted(self, levels: i32) -> Self {
-        Self {
-            shift: self.shift + levels,
-            ..self
-        }
-    }
-
-    pub fn about(self, subject: Part) -> Self {
-        Self {
-            subject: Some(subject),
-            ..self
-        }
-    }
-
-    pub fn claim(self, claim: Claim) -> Self {
-        Self {
-            claim: Some(claim),
-            ..self
-        }
-    }
-
-    pub fn fact(self, fact: Fact) -> Self {
-        self.facts([fact])
-    }
-
-    pub fn facts(mut self, facts: impl IntoIterator<Item = Fact>) -> Self {
-        self.facts.extend(facts);
-        self
-    }
-
-    /// Adds the gauge, if anything is known of it, with words to follow it.
-    pub fn in_use<T: Quantity>(self, gauge: Gauge<T>, which: impl Into<String>) -> Self {
-        self.facts(gauge.reading().map(|it| Fact::InUse(it, which.into())))
-    }
-
-    pub fn means(self, clause: impl Into<String>) -> Self {
-        self.fact(Fact::Means(clause.into()))
-    }
-
-    pub fn note(self, label: &str, text: impl Into<String>) -> Self {
-        self.fact(Fact::remark(label, text))
-    }
-
-    pub fn note_if(self, label: &str, text: Option<String>) -> Self {
-        self.facts(text.map(|text| Fact::remark(label, text)))
-    }
-
-    pub fn of_the_ending(self) -> Self {
-        Self {
-            of_the_ending: true,
-            ..self
-        }
-    }
-
-    pub fn fails(self) -> Verdict {
-        Verdict::Fails(self)
-    }
-
-    pub fn warns(self) -> Verdict {
-        Verdict::Warns(self)
     }
 }
 
 /// What decides nearly every open question.
-pub fn trace_it(evidence: &Evidence) -> String {
-    match evidence.process.traced {
-        Some(_) => "run it again with this limit raised".into(),
-        None => evidence.process.platform.tracing_command(),
-    }
+pub fn trace_it(evidence: &Evidence) -> Step {
+    let action = match evidence.process.traced {
+        Some(_) => Action::task(
+            "rerun-with-higher-limit",
+            "run it again with this limit raised",
+        ),
+        None => Action::trace(evidence.process.platform),
+    };
+    Step::new(action, "")
 }
 
 /// `pintop check` as the ranks would run it, with a comment on what it shows.
-pub fn check_it(evidence: &Evidence, shows: &str) -> String {
-    let command = evidence.process.platform.command("check");
-    format!("{command}    # started as the job is; shows {shows}")
+pub fn check_it(evidence: &Evidence, shows: &str) -> Step {
+    let purpose = format!("started as the job is; shows {shows}");
+    Step::new(Action::check(evidence.process.platform), purpose)
 }

@@ -170,7 +170,7 @@ impl Saving {
                 .into_iter()
                 .map(|bound| (bound.name.into(), bound.value)),
         );
-        (!variables.is_empty()).then(|| Remedy::user(Action::Set(variables), costs.join("; ")))
+        (!variables.is_empty()).then(|| Remedy::user(Action::Set { variables }, costs.join("; ")))
     }
 }
 

@@ -159,6 +159,7 @@ fn mlx5_firmware_may_refuse_far_below_its_maximum() {
                 .decide
                 .as_ref()
                 .unwrap()
+                .to_string()
                 .contains("last_failed")
         );
         assert!(!at(10).rules_out(MaxMr));

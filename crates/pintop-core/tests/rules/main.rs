@@ -1,8 +1,10 @@
 //! Each rule's verdicts on evidence that is built by hand, above all for hardware that the lab
 //! lacks.
 
+mod advice;
 mod faults;
 mod firmware;
+mod jobs;
 mod limits;
 mod platforms;
 
@@ -95,7 +97,7 @@ impl Seen {
         let findings = self.judged().findings.into_iter();
         let remedies = findings
             .filter(|it| it.cause == cause)
-            .flat_map(|it| it.remedies);
+            .flat_map(|it| it.remedies.clone());
         remedies.map(|remedy| remedy.action.to_string()).collect()
     }
 

@@ -130,7 +130,7 @@ fn debugging_is_advised_only_where_it_is_off() {
         explain(log)
             .next
             .iter()
-            .any(|it| it.command.contains("NCCL_DEBUG"))
+            .any(|it| it.action.to_string().contains("NCCL_DEBUG"))
     };
     let torch =
         "RuntimeError: NCCL error: unhandled system error (run with NCCL_DEBUG=INFO for details)\n";

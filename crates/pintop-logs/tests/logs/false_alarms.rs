@@ -97,7 +97,10 @@ fn pintops_own_verdict_is_used_and_its_advice_is_not_taken_for_a_setting() {
             (Cause::MaxMr, Confidence::Confirmed)
         );
         assert_eq!(best.summary(), "mlx4_0 on cn14 ran out of memory regions");
-        assert_eq!(answer.next[0].command, "pintop report out/records");
+        assert_eq!(
+            answer.next[0].action.to_string(),
+            "pintop report out/records"
+        );
         let process = answer.evidence.process;
         assert!(
             process.settings.is_empty() && process.memlock.is_none() && process.rank == Some(3)

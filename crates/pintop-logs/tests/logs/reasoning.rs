@@ -90,7 +90,10 @@ fn resets_follow_from_the_failed_queue_pair_and_the_jobs_size_gives_the_sum() {
         ]
     );
     let best = &account.diagnosis.findings[0];
-    assert!(says(best, "= 65,280 QPs a node") && best.decide.as_ref().unwrap().contains("max_qp"));
+    assert!(
+        says(best, "= 65,280 QPs a node")
+            && best.decide.as_ref().unwrap().to_string().contains("max_qp")
+    );
     assert_eq!(account.evidence.who(), "rank 700 on cn88");
 }
 
@@ -279,7 +282,7 @@ fn with_the_jobs_size_only_remedies_that_fit_it_are_given() {
 
 #[test]
 fn the_next_steps_use_a_launcher_that_can_run_them() {
-    let first = |log| explain(log).next.remove(0).command;
+    let first = |log| explain(log).next.remove(0).action.to_string();
     assert_eq!(first("$ srun -n 8 ./app"), "srun pintop check");
     assert_eq!(
         first("$ mpirun_rsh -np 8 -hostfile hosts ./app"),

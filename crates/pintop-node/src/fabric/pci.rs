@@ -2,13 +2,19 @@
 
 use std::{fs::File, os::unix::fs::FileExt, path::Path};
 
-use pintop_core::evidence::{Iommu, Isolation};
+use pintop_core::evidence::{DataDirect, Iommu, Isolation};
 
 use crate::root::Root;
 
 const DEVICES: &str = "/sys/bus/pci/devices";
 /// The classes of InfiniBand cards, as network controllers and as serial bus controllers.
 const INFINIBAND: [&str; 2] = ["0x020700", "0x0c0600"];
+
+// From rdma-core 61's `kernel-boot/rdma_topo`.
+const MELLANOX: &str = "0x15b3";
+const NVIDIA: &str = "0x10de";
+const DMA_FUNCTION: &str = "0x2100";
+const DISPLAY_CONTROLLER: &str = "0x03";
 
 // From <linux/pci_regs.h>.
 const FIRST_EXTENDED_CAPABILITY: u64 = 0x100;
@@ -54,6 +60,31 @@ pub fn isolation(view: &Root, device: &str) -> Option<Isolation> {
         iommu: iommu(view, address),
         // A virtual machine often shows no bridge, whatever its host has.
         acs: (is_known && !each.is_empty()).then(|| each.contains(&Some(true))),
+        data_direct: data_direct(view),
+    })
+}
+
+/// The test of `rdma_topo check` that needs no root.
+fn data_direct(view: &Root) -> Option<DataDirect> {
+    let (mut of_dma, mut of_gpus) = (Vec::new(), Vec::new());
+    for address in view.names(DEVICES) {
+        let file = |name: &str| format!("{DEVICES}/{address}/{name}");
+        let has = |name, start| {
+            view.line(&file(name))
+                .is_some_and(|it| it.starts_with(start))
+        };
+        let groups = match view.line(&file("vendor")).as_deref() {
+            Some(MELLANOX) if has("device", DMA_FUNCTION) => &mut of_dma,
+            Some(NVIDIA) if has("class", DISPLAY_CONTROLLER) => &mut of_gpus,
+            _ => continue,
+        };
+        let group = view.link(&file("iommu_group"));
+        groups.push(group.and_then(|it| Some(it.rsplit('/').next()?.to_owned())));
+    }
+    let is_set_up = of_dma.iter().all(|it| it.is_some() && of_gpus.contains(it));
+    (!of_dma.is_empty()).then_some(match is_set_up {
+        true => DataDirect::SetUp,
+        false => DataDirect::NotSetUp,
     })
 }
 

@@ -1,15 +1,12 @@
 //! A container as its host sees it: one of the ancestors belongs to the engine.
 
-use pintop_core::{
-    evidence::{Origin, OriginKind},
-    finding::{Remedy, Takes},
-};
+use pintop_core::evidence::{Obstacle, Origin, OriginKind};
 
 use super::{
     ancestor::Ancestor,
     daemon,
     engine::Engine,
-    place::lines,
+    files::lines,
     search::{OriginBuilder, Search, origin},
 };
 
@@ -34,7 +31,7 @@ pub fn inherited(search: &Search, supervisor: &Ancestor) -> Option<Origin> {
     Some(if found.notes.is_empty() {
         engine.finish(search, found)
     } else {
-        found.remedy(engine.remedy())
+        found.obstacle(engine.obstacle())
     })
 }
 
@@ -52,13 +49,7 @@ pub fn set_by_engine(search: &Search, supervisor: &Ancestor) -> Option<Origin> {
             OriginKind::Docker,
             format!("docker, from the container's --ulimit or default-ulimits at {place}"),
         )
-        .remedy(
-            Remedy::admin(
-                r#""memlock": {"Name": "memlock", "Soft": -1, "Hard": -1}"#,
-                format!("in place of the entry at {place}; then systemctl restart docker"),
-            )
-            .takes(Takes::DaemonRestart),
-        ),
+        .obstacle(Obstacle::DockerDefault { at: place.at() }),
         None => origin(
             engine.kind(),
             format!("{}, from the container's own settings", engine.name()),

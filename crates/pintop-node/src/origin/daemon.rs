@@ -1,9 +1,8 @@
 //! Daemons that pass their own limit on: a scheduler's, or any service.
 
 use pintop_core::{
-    evidence::{Origin, OriginKind},
+    evidence::{Obstacle, Origin, OriginKind, SetIn},
     figure::Cap,
-    finding::{Remedy, Takes},
 };
 
 use super::{
@@ -19,8 +18,8 @@ pub struct Scheduler {
     processes: &'static [&'static str],
     /// Variables that all of its jobs have.
     variables: &'static [&'static str],
-    /// Its own setting for the jobs' limit, and where that goes.
-    setting: Option<[&'static str; 2]>,
+    /// Its own setting for the jobs' limit, if it has one.
+    setting: Option<Obstacle>,
 }
 
 const SCHEDULERS: &[Scheduler] = &[
@@ -34,10 +33,7 @@ const SCHEDULERS: &[Scheduler] = &[
         kind: OriginKind::SgeExecd,
         processes: &["sge_execd", "sge_shepherd"],
         variables: &["JOB_ID", "SGE_ROOT"],
-        setting: Some([
-            "execd_params H_MEMORYLOCKED=infinity",
-            "through `qconf -mconf`, beside any others; for new jobs",
-        ]),
+        setting: Some(Obstacle::GridEngine),
     },
     Scheduler {
         kind: OriginKind::Lsf,
@@ -53,12 +49,6 @@ pub fn scheduler(process: &str) -> Option<&'static Scheduler> {
         .find(|scheduler| scheduler.processes.contains(&process))
 }
 
-impl Scheduler {
-    fn own_remedy(&self) -> Option<Remedy> {
-        self.setting.map(|[line, place]| Remedy::admin(line, place))
-    }
-}
-
 /// `chain` begins at a process with this name and the limit in question.
 pub fn scheduled(search: &Search, name: &str, chain: &[Ancestor]) -> Option<Origin> {
     let scheduler = scheduler(name)?;
@@ -68,30 +58,25 @@ pub fn scheduled(search: &Search, name: &str, chain: &[Ancestor]) -> Option<Orig
     if eldest.limit != search.limit() {
         return set_for_the_job(search, eldest);
     }
-    Some(
-        scheduler
-            .own_remedy()
-            .into_iter()
-            .fold(started(search, scheduler.kind, eldest), Origin::remedy),
-    )
+    Some(started(search, scheduler.kind, eldest).obstacles(scheduler.setting.clone()))
 }
 
 /// A scheduler's daemon has another limit than the job that it started.
 pub fn set_for_the_job(search: &Search, daemon: &Ancestor) -> Option<Origin> {
     let scheduler = scheduler(&daemon.name)?;
     let name = scheduler.processes[0];
-    let found = match scheduler.own_remedy() {
-        Some(remedy) => {
-            origin(scheduler.kind, format!("{name}, from its configuration")).remedy(remedy)
+    let found = match scheduler.setting.clone() {
+        Some(setting) => {
+            origin(scheduler.kind, format!("{name}, from its configuration")).obstacle(setting)
         }
         None => origin(
             scheduler.kind,
             format!("{name} as it started the job, or the job's script"),
         )
-        .remedies(super::shell::raise(
+        .obstacles(super::shell::unseen_change(
             search,
             daemon,
-            "in the job's script, or where it is submitted",
+            SetIn::JobScript,
         )),
     };
     Some(search.despite_limits_conf(
@@ -115,17 +100,16 @@ pub fn by_environment(search: &Search) -> Option<Origin> {
 }
 
 pub fn unseen(search: &Search, kind: OriginKind, name: &str) -> Origin {
-    let cost = format!("under [Service] in {name}'s unit (`systemctl edit`); then restart {name}");
     let found = origin(kind, format!("{name}, going by the job's environment"))
         .note(format!(
             "this user cannot see {name}; `pintop check --pid` on it, as root, says more"
         ))
-        .remedy(Remedy::admin("LimitMEMLOCK=infinity", cost).takes(Takes::DaemonRestart));
+        .obstacle(Obstacle::UnseenDaemon { name: name.into() });
     search.despite_limits_conf(found, &format!("{name} does not go through PAM"))
 }
 
 /// The setting that a unit would get if it started now.
-fn setting(search: &Search, unit: &str) -> Option<systemd::Setting> {
+fn setting(search: &Search, unit: &str) -> Option<systemd::UnitLimit> {
     systemd::of_unit(search.root, unit).or_else(|| systemd::default(search.root))
 }
 
@@ -152,16 +136,12 @@ pub fn started(search: &Search, kind: OriginKind, daemon: &Ancestor) -> Origin {
         format!("{name}, which has it from {}", source(search, daemon)),
     );
     let found = search.despite_limits_conf(found, &format!("{name} does not go through PAM"));
-    let restarting =
-        |action: &str, cost: String| Remedy::admin(action, cost).takes(Takes::DaemonRestart);
+
     let Some(unit) = systemd::unit_of(daemon) else {
         if let Some(engine) = engine::around(search) {
             return engine;
         }
-        let cost = format!(
-            "as root, in the shell or script that starts {name}; then restart {name} from it"
-        );
-        let found = found.remedy(restarting("ulimit -l unlimited", cost));
+        let found = found.obstacle(Obstacle::DaemonWithoutUnit { name: name.clone() });
         return match systemd::of_unit(search.root, &format!("{name}.service")) {
             Some(set) if set.limit.soft.exceeds(daemon.limit.soft) => found.note(format!(
                 "{} says {}, but systemd did not start {daemon}",
@@ -170,50 +150,35 @@ pub fn started(search: &Search, kind: OriginKind, daemon: &Ancestor) -> Origin {
             _ => found,
         };
     };
-    let restart = format!("systemctl daemon-reload && systemctl restart {unit}");
-    let lift =
-        |place: String| restarting("LimitMEMLOCK=infinity", format!("{place}; then {restart}"));
-    let drop_in = || {
-        lift(format!(
-            "under [Service] in /etc/systemd/system/{unit}.d/memlock.conf"
-        ))
+    let in_unit = |at| Obstacle::Unit {
+        unit: unit.clone(),
+        at,
     };
     let Some(set) = setting(search, &unit) else {
-        return found.remedy(drop_in());
+        return found.obstacle(in_unit(None));
     };
     let (place, is_default) = (&set.place, set.place.text.starts_with("Default"));
     let (ours, stale) = (
         !is_default && place.file.starts_with("/etc/"),
         daemon.predates(&place.file),
     );
-    let edit = if ours {
-        lift(format!("in place of {place}"))
-    } else {
-        drop_in()
-    };
+    let edit = in_unit(ours.then(|| place.at()));
     if set.limit == daemon.limit {
-        return found.read().remedy(edit);
+        return found.read().obstacle(edit);
     }
     if !stale {
-        let cost =
-            format!("in the script that {unit} runs, in place of its own ulimit; then {restart}");
         let found = found.note(format!(
             "{place} says {}, yet {daemon} has {}",
             set.limit, daemon.limit
         ));
-        return found.remedy(restarting("ulimit -l unlimited", cost));
+        return found.obstacle(Obstacle::UnitScript { unit });
     }
     let found = found.note(format!(
         "{place} says {} now, but {name} has not been restarted since",
         set.limit
     ));
     match set.limit.soft {
-        // systemd reads its own configuration only when it is executed anew.
-        Cap::Unlimited if is_default => found.remedy(restarting(
-            &restart.replace("reload", "reexec"),
-            "the file is right".into(),
-        )),
-        Cap::Unlimited => found.remedy(restarting(&restart, "the file is right".into())),
-        Cap::Limit(_) => found.remedy(edit),
+        Cap::Unlimited => found.obstacle(Obstacle::StaleUnit { unit, is_default }),
+        Cap::Limit(_) => found.obstacle(edit),
     }
 }

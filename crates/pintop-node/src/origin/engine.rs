@@ -1,8 +1,8 @@
 //! Container engines, and how to tell from inside a container that one set the limit.
 
 use pintop_core::{
-    evidence::{Origin, OriginKind},
-    finding::{Remedy, Takes},
+    evidence::{Obstacle, Origin, OriginKind},
+    platform::Container,
     units::Pid,
 };
 
@@ -43,22 +43,18 @@ impl Engine {
         ["docker", "podman", "containerd"][self as usize]
     }
 
-    pub fn remedy(self) -> Remedy {
-        match self {
-            Self::Containerd => Remedy::user(
-                "securityContext: {capabilities: {add: [IPC_LOCK]}}",
-                "in a pod that runs as root, if the cluster allows it; pods have no ulimit of their own",
-            ),
-            _ => Remedy::user(
-                format!("{} run --ulimit memlock=-1:-1 ...", self.name()),
-                "start the container anew",
-            ),
-        }
+    pub fn obstacle(self) -> Obstacle {
+        let engine = match self {
+            Self::Docker => Container::Docker,
+            Self::Podman => Container::Podman,
+            Self::Containerd => Container::Kubernetes,
+        };
+        Obstacle::Container { engine }
     }
 
     pub fn finish(self, search: &Search, found: Origin) -> Origin {
         search.despite_limits_conf(
-            found.remedy(self.remedy()),
+            found.obstacle(self.obstacle()),
             "a container does not go through PAM",
         )
     }
@@ -94,12 +90,10 @@ pub fn around(search: &Search) -> Option<Origin> {
             format!("{who}, when it started this container"),
         ),
     );
-    let cost = "on the host, under [Service] in /etc/systemd/system/containerd.service.d/memlock.conf; \
-        then systemctl daemon-reload && systemctl restart containerd";
-    let for_all = Remedy::admin("LimitMEMLOCK=infinity", cost).takes(Takes::DaemonRestart);
+
     Some(if engine == Engine::Podman {
         found
     } else {
-        found.remedy(for_all)
+        found.obstacle(Obstacle::ContainerRuntime)
     })
 }

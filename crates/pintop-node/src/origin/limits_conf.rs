@@ -1,10 +1,10 @@
 //! limits.conf, by the rules of linux-pam 1.7's `pam_limits.c`.
 
-use pintop_core::{figure::Cap, finding::Remedy, units::Bytes};
+use pintop_core::{evidence::Obstacle, figure::Cap, units::Bytes};
 
 use super::{
     ancestor::{Ancestor, Limit},
-    place::{Place, files, lines},
+    files::{ConfigLine, files, lines},
 };
 use crate::{process::user_name, root::Root};
 
@@ -22,7 +22,7 @@ enum Closeness {
 
 #[derive(Clone)]
 pub struct Line {
-    pub place: Place,
+    pub place: ConfigLine,
     pub value: Cap<Bytes>,
     closeness: Closeness,
 }
@@ -109,8 +109,8 @@ impl Configured {
         }
     }
 
-    /// The line that lifts both limits, unless that is what they say already.
-    pub fn remedy(&self) -> Option<Remedy> {
+    /// `None` if these lines lift both limits.
+    pub fn obstacle(&self, is_for_slurm: bool) -> Option<Obstacle> {
         let held: Vec<&Line> = self.soft.iter().chain(&self.hard).collect();
         if held.len() == 2 && held.iter().all(|line| line.value == Cap::Unlimited) {
             return None;
@@ -123,17 +123,14 @@ impl Configured {
         let domain = closest
             .and_then(|line| line.place.text.split(' ').next())
             .unwrap_or(anybody);
-        let mut places: Vec<String> = held.iter().map(|line| line.place.to_string()).collect();
-        places.dedup();
-        let place = match &self.only {
-            _ if !places.is_empty() => format!("in place of {}", places.join(" and ")),
-            Some(file) => format!("in {file}"),
-            None => format!("in {DIRECTORY}/99-rdma.conf"),
-        };
-        Some(Remedy::admin(
-            format!("{domain} - memlock unlimited"),
-            format!("{place}; then log in again"),
-        ))
+        let mut lines: Vec<_> = held.iter().map(|line| line.place.at()).collect();
+        lines.dedup();
+        Some(Obstacle::LimitsConf {
+            domain: domain.into(),
+            lines,
+            file: self.only.clone(),
+            is_for_slurm,
+        })
     }
 }
 

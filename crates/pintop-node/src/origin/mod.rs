@@ -1,13 +1,13 @@
-//! Who set a process's memlock limit, and what changes it. The kernel keeps no such record, so this
+//! Who set a process's memlock limit, and what holds it down. The kernel keeps no such record, so this
 //! follows the limit up the process tree to where it changes, and reads that place's configuration.
 
 mod ancestor;
 mod container;
 mod daemon;
 mod engine;
+mod files;
 mod limits_conf;
 mod pam;
-mod place;
 mod search;
 mod shell;
 mod slurm;
@@ -16,9 +16,8 @@ mod systemd;
 use std::iter;
 
 use pintop_core::{
-    evidence::{Origin, OriginKind},
+    evidence::{Obstacle, Origin, OriginKind},
     figure::Cap,
-    remedy::{Action, RaisedIn, Remedy},
     units::Pid,
 };
 
@@ -50,7 +49,7 @@ impl Proc<'_> {
         };
         let mut origin = search.origin();
         if search.limit().soft == Cap::Unlimited {
-            (origin.notes, origin.remedies) = Default::default();
+            (origin.notes, origin.obstacles) = Default::default();
         }
         Some(origin)
     }
@@ -97,13 +96,15 @@ impl Search<'_> {
         }
         .origin();
         let changed = changed.note(format!("the hard limit comes from {}", outer.description));
-        let lifts_it =
-            |remedy: &Remedy| !matches!(remedy.action, Action::Raise(_, RaisedIn::Shell(_)));
-        outer
-            .remedies
-            .into_iter()
-            .filter(lifts_it)
-            .fold(changed, Origin::remedy)
+        let holds_the_hard_limit = |obstacle: &Obstacle| {
+            !matches!(
+                obstacle,
+                Obstacle::SoftLimit { .. }
+                    | Obstacle::LowHardLimit { .. }
+                    | Obstacle::LowLine { hard: Some(_), .. }
+            )
+        };
+        changed.obstacles(outer.obstacles.into_iter().filter(holds_the_hard_limit))
     }
 
     /// If this ancestor, which has the same limit, is one that decides it.

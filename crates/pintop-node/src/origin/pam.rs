@@ -1,15 +1,12 @@
 //! Logins: sshd, and the other services that may apply pam_limits.
 
-use pintop_core::{
-    evidence::{Origin, OriginKind},
-    finding::{Remedy, Takes},
-};
+use pintop_core::evidence::{Obstacle, Origin, OriginKind, UsePamOff};
 
 use super::{
     ancestor::Ancestor,
     daemon,
+    files::{ConfigLine, files, lines},
     limits_conf::Configured,
-    place::{Place, files, lines},
     search::{OriginBuilder, Search, origin},
     systemd,
 };
@@ -22,7 +19,7 @@ pub fn is_service(name: &str) -> bool {
 }
 
 /// The line of a service's session stack that loads pam_limits; `Err` if the stack cannot be read.
-fn pam_limits(root: &Root, service: &str, depth: usize) -> Result<Option<Place>, ()> {
+fn pam_limits(root: &Root, service: &str, depth: usize) -> Result<Option<ConfigLine>, ()> {
     let paths = ["/etc/pam.d/", "/usr/lib/pam.d/", "/usr/etc/pam.d/"]
         .map(|directory| directory.to_owned() + service);
     let absolute = service.starts_with('/').then(|| service.to_owned());
@@ -52,7 +49,7 @@ fn pam_limits(root: &Root, service: &str, depth: usize) -> Result<Option<Place>,
 }
 
 /// What the files that this pam_limits line reads give the user.
-fn configured(search: &Search, module: Option<&Place>) -> Configured {
+fn configured(search: &Search, module: Option<&ConfigLine>) -> Configured {
     let only = module.and_then(|place| {
         place
             .text
@@ -80,7 +77,7 @@ fn by_a_line(search: &Search, service: &str, configured: &Configured) -> Option<
             "pam_limits counts in KiB and ignores the letters in `{value}`"
         ));
     }
-    Some(configured.remedy().into_iter().fold(found, Origin::remedy))
+    Some(found.obstacles(configured.obstacle(false)))
 }
 
 /// `None` if the service only passed the limit on.
@@ -112,20 +109,14 @@ fn without_a_line(service: &str, session: Option<&Ancestor>, configured: &Config
                 ),
             )
             .note(format!("{} says {} now", line.place, line.value))
-            .remedy(Remedy::user(
-                "log in again",
-                "also end ssh's shared connections (ssh -O exit HOST) and tmux",
-            ))
+            .obstacle(Obstacle::StaleSession)
         }
         (Some(line), _) => origin(kind, format!("{service}, or something that ran after it"))
             .note(format!(
                 "{} says {}, which this session did not get",
                 line.place, line.value
             ))
-            .remedy(Remedy::admin(
-                "journalctl -g pam_limits",
-                "shows whether pam_limits ran, and could set it",
-            )),
+            .obstacle(Obstacle::LimitsNotApplied),
         (None, Some(line)) => origin(
             kind,
             format!(
@@ -138,12 +129,12 @@ fn without_a_line(service: &str, session: Option<&Ancestor>, configured: &Config
             format!("{service}'s default, since limits.conf has no memlock line for this user"),
         ),
     };
-    configured.remedy().into_iter().fold(found, Origin::remedy)
+    found.obstacles(configured.obstacle(false))
 }
 
 enum UsePam {
     /// With the line that says so, unless it is an option of the command.
-    Stated(bool, Option<Place>),
+    Stated(bool, Option<ConfigLine>),
     /// This file does not say, and the default is no.
     Unset(String),
     Unreadable,
@@ -225,27 +216,26 @@ pub fn sshd(search: &Search, chain: &[Ancestor]) -> Origin {
         pam_limits(root, "sshd", 0),
     );
     let configured = configured(search, stack.as_ref().ok().and_then(Option::as_ref));
-    let restart = systemd::restart(listener.as_ref(), "sshd");
-    let switch_on = |place: String| {
-        Remedy::admin("UsePAM yes", format!("{place}; then {restart}")).takes(Takes::DaemonRestart)
+    let unit = listener.as_ref().and_then(systemd::unit_of);
+    let without_pam = |why| Obstacle::SshdWithoutPam {
+        why,
+        unit: unit.clone(),
     };
     let kept = listener
         .as_ref()
         .filter(|listener| listener.limit == search.limit());
-    let (why, mut remedies) = match &setting {
+    let (why, mut obstacles) = match &setting {
         UsePam::Stated(false, Some(place)) => (
             format!("{place} says `UsePAM no`"),
-            vec![switch_on(format!("in place of {place}"))],
+            vec![without_pam(UsePamOff::Line(place.at()))],
         ),
         UsePam::Stated(false, None) => (
             "sshd was started with `-o UsePAM=no`".into(),
-            vec![switch_on(
-                "in sshd_config, and take that option off sshd's command".into(),
-            )],
+            vec![without_pam(UsePamOff::Command)],
         ),
         UsePam::Unset(file) => (
             format!("{file} has no `UsePAM yes`"),
-            vec![switch_on(format!("at the top of {file}"))],
+            vec![without_pam(UsePamOff::UnsetIn(file.clone()))],
         ),
         _ if stack == Ok(None) => (
             "/etc/pam.d/sshd does not load pam_limits".into(),
@@ -268,28 +258,23 @@ pub fn sshd(search: &Search, chain: &[Ancestor]) -> Origin {
             ) {
                 (UsePam::Stated(_, Some(place)), Some(sshd)) if sshd.predates(&place.file) => (
                     format!("sshd has not been restarted since {} changed", place.file),
-                    vec![
-                        Remedy::admin(restart.as_str(), format!("{place} is right"))
-                            .takes(Takes::DaemonRestart),
-                    ],
+                    vec![Obstacle::StaleSshd {
+                        at: place.at(),
+                        unit: unit.clone(),
+                    }],
                 ),
                 (UsePam::Unreadable, Some(_)) => (
                     "it seems not to use PAM (only root may read its configuration)".into(),
-                    vec![switch_on(
-                        "in /etc/ssh/sshd_config, if `sshd -T | grep usepam` says no".into(),
-                    )],
+                    vec![without_pam(UsePamOff::Unreadable)],
                 ),
                 _ => return without_a_line("sshd", session, &configured),
             }
         }
     };
     if stack == Ok(None) {
-        remedies.push(Remedy::admin(
-            "session required pam_limits.so",
-            "at the end of /etc/pam.d/sshd; then log in again",
-        ));
+        obstacles.push(Obstacle::SshdWithoutPamLimits);
     }
-    remedies.extend(configured.remedy());
+    obstacles.extend(configured.obstacle(false));
     let mut found = search.despite_limits_conf(
         origin(
             OriginKind::Sshd,
@@ -303,5 +288,5 @@ pub fn sshd(search: &Search, chain: &[Ancestor]) -> Origin {
             daemon::source(search, sshd)
         ));
     }
-    remedies.into_iter().fold(found, Origin::remedy)
+    found.obstacles(obstacles)
 }

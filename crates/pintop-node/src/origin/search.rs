@@ -1,9 +1,8 @@
 //! What every part of the search for a limit's origin has at hand, and how it builds its answer.
 
 use pintop_core::{
-    evidence::{Environment, Origin, OriginKind},
+    evidence::{Environment, Obstacle, Origin, OriginKind},
     finding::Note,
-    remedy::Remedy,
 };
 
 use super::{
@@ -71,12 +70,12 @@ pub fn origin(kind: OriginKind, description: impl Into<String>) -> Origin {
 
 pub trait OriginBuilder {
     fn note(self, text: impl Into<String>) -> Self;
-    fn remedy(self, remedy: Remedy) -> Self;
-    fn remedies(self, remedies: impl IntoIterator<Item = Remedy>) -> Self
+    fn obstacle(self, obstacle: Obstacle) -> Self;
+    fn obstacles(self, obstacles: impl IntoIterator<Item = Obstacle>) -> Self
     where
         Self: Sized,
     {
-        remedies.into_iter().fold(self, Self::remedy)
+        obstacles.into_iter().fold(self, Self::obstacle)
     }
     /// A line was found that sets this very value.
     fn read(self) -> Self;
@@ -88,13 +87,9 @@ impl OriginBuilder for Origin {
         self
     }
 
-    fn remedy(mut self, remedy: Remedy) -> Self {
-        if !self
-            .remedies
-            .iter()
-            .any(|known| known.action == remedy.action)
-        {
-            self.remedies.push(remedy);
+    fn obstacle(mut self, obstacle: Obstacle) -> Self {
+        if !self.obstacles.contains(&obstacle) {
+            self.obstacles.push(obstacle);
         }
         self
     }

@@ -1,15 +1,14 @@
 //! A `ulimit` in a script, a start-up file or a command line.
 
 use pintop_core::{
-    evidence::{Origin, OriginKind},
+    evidence::{Obstacle, Origin, OriginKind, ReadFrom, Rlimit, SetIn},
     figure::Cap,
-    remedy::{Action, Inherited, RaisedIn, Remedy},
     units::Bytes,
 };
 
 use super::{
     ancestor::Ancestor,
-    place::{Place, files, lines},
+    files::{ConfigLine, files, lines},
     search::{OriginBuilder, Search, origin},
 };
 
@@ -33,7 +32,7 @@ const SITE_FILES: [&str; 4] = [
 const LARGEST_SCRIPT: u64 = 1 << 20;
 
 /// The limit that a line of shell sets.
-fn sets(place: &Place) -> Option<Cap<Bytes>> {
+fn sets(place: &ConfigLine) -> Option<Cap<Bytes>> {
     let words: Vec<&str> = place.text.split([' ', ';']).collect();
     let from = words
         .iter()
@@ -89,7 +88,7 @@ pub fn line(search: &Search, sharers: &[Ancestor], parent: &Ancestor) -> Option<
         .clone()
         .into_iter()
         .chain(own.chain(site).filter(|_| had_a_shell));
-    let matches = |place: &Place| sets(place) == Some(search.limit().soft);
+    let matches = |place: &ConfigLine| sets(place) == Some(search.limit().soft);
     let place = candidates.find_map(|file| lines(root, &file)?.into_iter().rfind(matches))?;
     // The rest of the line may be a command with its secrets, and this goes into records and
     // snapshots.
@@ -98,40 +97,38 @@ pub fn line(search: &Search, sharers: &[Ancestor], parent: &Ancestor) -> Option<
         .split([';', '&', '|', '#'])
         .find(|part| part.contains("ulimit"))?
         .trim();
-    let what = if place.text.contains([';', '&', '|']) {
-        "that `ulimit`"
-    } else {
-        "the line"
-    };
+    let has_other_commands = place.text.contains([';', '&', '|']);
     let found = origin(OriginKind::Shell, format!("`{command}` at {place}"));
     let found = if ran.as_ref() == Some(&place.file) {
         found.read()
     } else {
         found
     };
-    let by_admin = place.file.starts_with("/etc/");
-    let remedy = if by_admin {
-        Remedy::admin
-    } else {
-        Remedy::user
-    };
+
     let (now, before) = (search.limit(), parent.limit);
     if before.soft.exceeds(now.soft) {
-        let delete = remedy(
-            format!("delete {what} at {place}"),
-            format!("the limit before it is {before}"),
-        );
-        return Some(search.despite_limits_conf(found.remedy(delete), "that line runs later"));
+        let before = Rlimit {
+            soft: before.soft,
+            hard: Some(before.hard),
+            read_from: ReadFrom::Shell,
+        };
+        let lowering = Obstacle::LoweringLine {
+            at: place.at(),
+            has_other_commands,
+            before,
+        };
+        return Some(search.despite_limits_conf(found.obstacle(lowering), "that line runs later"));
     }
     // The line raises the limit, so deleting it would make things worse.
     if !before.hard.exceeds(now.soft) {
         return Some(found.note("that line already raises it to the hard limit"));
     }
-    let higher = remedy(
-        ulimit(before.hard).to_string(),
-        format!("in place of {what} at {place}"),
-    );
-    Some(search.despite_limits_conf(found.remedy(higher), "that line runs later"))
+    let low = Obstacle::LowLine {
+        at: place.at(),
+        has_other_commands,
+        hard: before.hard.finite(),
+    };
+    Some(search.despite_limits_conf(found.obstacle(low), "that line runs later"))
 }
 
 /// The limit changed between `parent` and `child`, and no file shows how.
@@ -147,41 +144,35 @@ pub fn guess(search: &Search, child: &Ancestor, parent: &Ancestor) -> Origin {
         "{parent} has {}, and its descendant {child} has {}",
         parent.limit, child.limit
     ))
-    .remedies(raise(search, parent, "in that shell or script"));
+    .obstacles(unseen_change(search, parent, SetIn::Shell));
     search.despite_limits_conf(found, "it is changed later")
 }
 
-/// What the user can do about a limit that was changed below `parent`, in `place`. Only root can
-/// take back a lowered hard limit, and a change that raised the limit must stay.
-pub fn raise(search: &Search, parent: &Ancestor, place: &str) -> Option<Remedy> {
+/// How the limit was changed below `parent`, where no file shows it. `None` if the change raised it
+/// as far as it can go.
+pub fn unseen_change(search: &Search, parent: &Ancestor, set_in: SetIn) -> Option<Obstacle> {
     let (now, before) = (search.limit(), parent.limit);
     if now.hard.exceeds(now.soft) && !before.hard.exceeds(now.hard) {
-        return Some(Remedy::user(ulimit(now.hard), place));
+        return Some(Obstacle::SoftLimit {
+            hard: now.hard.finite(),
+            set_in,
+        });
     }
-    let anew = "and start it anew: a hard limit cannot be raised";
-    let remedy = match parent.uid == search.ancestors[0].uid {
-        true => Remedy::user,
-        false => Remedy::admin,
-    };
+    let by_another_user = parent.uid != search.ancestors[0].uid;
     match before.soft.exceeds(now.soft) {
-        true => Some(remedy(
-            Action::from("take out the `ulimit -l`"),
-            format!("{place}, {anew}"),
-        )),
-        false => before.hard.exceeds(now.soft).then(|| {
-            remedy(
-                ulimit(before.hard),
-                format!("in place of the `ulimit -l` {place}, {anew}"),
-            )
+        true => Some(Obstacle::LoweredHardLimit {
+            set_in,
+            by_another_user,
         }),
+        false => before
+            .hard
+            .exceeds(now.soft)
+            .then(|| Obstacle::LowHardLimit {
+                hard: before.hard.finite(),
+                set_in,
+                by_another_user,
+            }),
     }
-}
-
-fn ulimit(to: Cap<Bytes>) -> Action {
-    Action::Raise(
-        Inherited::Memlock,
-        RaisedIn::Shell(to.finite().map(|bytes| bytes.0 / 1024)),
-    )
 }
 
 /// Every ancestor that can be seen has the same limit.
@@ -204,16 +195,16 @@ pub fn unexplained(search: &Search, eldest: &Ancestor) -> Origin {
         }
     };
     if limit.hard.exceeds(limit.soft) {
-        found = found.remedy(Remedy::user(ulimit(limit.hard), "where each rank starts"));
+        found = found.obstacle(Obstacle::SoftLimit {
+            hard: limit.hard.finite(),
+            set_in: SetIn::Unknown,
+        });
     }
     if limit.hard == Cap::Unlimited {
         return found;
     }
-    let as_root = || {
-        Remedy::admin(
-            "ulimit -l unlimited",
-            format!("as root, before {} starts", eldest.name),
-        )
+    let oldest = || Obstacle::OldestAncestor {
+        name: eldest.name.clone(),
     };
-    found.remedy(configured.remedy().unwrap_or_else(as_root))
+    found.obstacle(configured.obstacle(false).unwrap_or_else(oldest))
 }

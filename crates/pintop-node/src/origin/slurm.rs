@@ -2,15 +2,14 @@
 //! gives the task the submitting shell's soft limit unless slurm.conf says otherwise.
 
 use pintop_core::{
-    evidence::{Origin, OriginKind},
+    evidence::{Obstacle, Origin, OriginKind},
     figure::Cap,
-    finding::{Remedy, Takes},
 };
 
 use super::{
     ancestor::Ancestor,
     daemon,
-    place::{Place, lines},
+    files::{ConfigLine, lines},
     search::{OriginBuilder, Search, origin},
 };
 
@@ -24,7 +23,7 @@ const USUAL: [&str; 4] = [
 
 struct Configuration {
     file: String,
-    places: Vec<Place>,
+    places: Vec<ConfigLine>,
 }
 
 impl Configuration {
@@ -55,7 +54,7 @@ impl Configuration {
     }
 
     /// A key's line, and its value in capitals.
-    fn get(&self, key: &str) -> Option<(&Place, String)> {
+    fn get(&self, key: &str) -> Option<(&ConfigLine, String)> {
         self.places.iter().rev().find_map(|place| {
             let (name, value) = place.text.split_once('=')?;
             name.trim()
@@ -64,39 +63,27 @@ impl Configuration {
         })
     }
 
-    /// The change that stops memlock from being propagated; `None` if it is not.
-    fn stop_propagating(&self) -> Option<Remedy> {
+    /// `None` if memlock is not propagated.
+    fn propagation(&self, did_so: bool) -> Option<Obstacle> {
         const EXCEPT: &str = "PropagateResourceLimitsExcept";
         let covers = |list: &str| {
             list.split(',')
                 .any(|name| ["MEMLOCK", "ALL"].contains(&name.trim()))
         };
-        let (line, place) = match (self.get(EXCEPT), self.get("PropagateResourceLimits")) {
+        let (line, is_exception) = match (self.get(EXCEPT), self.get("PropagateResourceLimits")) {
             (Some((_, list)), _) if covers(&list) => return None,
-            (Some((place, list)), _) if list != "NONE" => {
-                (format!("{EXCEPT}={list},MEMLOCK"), Some(place))
-            }
-            (Some((place, _)), _) => (format!("{EXCEPT}=MEMLOCK"), Some(place)),
             (None, Some((_, list))) if !covers(&list) => return None,
-            (None, Some((place, list))) if list != "ALL" => {
-                let rest: Vec<&str> = list.split(',').filter(|name| !covers(name)).collect();
-                let rest = if rest.is_empty() {
-                    "NONE".into()
-                } else {
-                    rest.join(",")
-                };
-                (format!("PropagateResourceLimits={rest}"), Some(place))
-            }
-            (None, all) => (format!("{EXCEPT}=MEMLOCK"), all.map(|(place, _)| place)),
+            (Some(line), _) => (Some(line), true),
+            (None, line) => (line, false),
         };
-        let place = place.map_or_else(
-            || format!("in {}", self.file),
-            |place| format!("in place of {place}"),
-        );
-        Some(Remedy::admin(
-            line,
-            format!("{place}, on every node; then scontrol reconfigure"),
-        ))
+        let (at, list) = line.map(|(place, list)| (place.at(), list)).unzip();
+        Some(Obstacle::SlurmPropagates {
+            file: Some(self.file.clone()),
+            at,
+            list,
+            is_exception,
+            did_so,
+        })
     }
 }
 
@@ -118,24 +105,10 @@ pub fn inherited(search: &Search, holder: Option<&Ancestor>) -> Origin {
         }
         Some(slurmd) => origin(OriginKind::Slurmd, "slurmd, as it was when this step began")
             .note(format!("{slurmd} has {} now", slurmd.limit))
-            .remedy(Remedy::user(
-                "start the job again",
-                "a step keeps the limit that it began with",
-            )),
+            .obstacle(Obstacle::StaleStep),
         None => daemon::unseen(search, OriginKind::Slurmd, "slurmd"),
     };
-    let Some(remedy) =
-        Configuration::read(search).and_then(|configuration| configuration.stop_propagating())
-    else {
-        return found;
-    };
-    found.remedy(Remedy {
-        cost: format!(
-            "or a low limit comes along from the submitting shell; {}",
-            remedy.cost
-        ),
-        ..remedy
-    })
+    found.obstacles(Configuration::read(search).and_then(|it| it.propagation(false)))
 }
 
 /// The task has another limit than its slurmstepd. `None` if Slurm would not have done that.
@@ -157,29 +130,20 @@ pub fn propagated(search: &Search, stepd: &Ancestor) -> Option<Origin> {
                 line.place.text, line.place
             ),
         );
-        let for_new_jobs = |remedy: Remedy| Remedy {
-            cost: remedy.cost.replace("then log in again", "for new jobs"),
-            ..remedy
-        };
-        return Some(
-            search
-                .configured
-                .remedy()
-                .map(for_new_jobs)
-                .into_iter()
-                .fold(found, Origin::remedy),
-        );
+        return Some(found.obstacles(search.configured.obstacle(true)));
     }
     if stepd.limit.hard != search.limit().hard {
         return None;
     }
-    let stop = match configuration {
-        Some(configuration) => configuration.stop_propagating()?,
-        None => Remedy::admin(
-            "PropagateResourceLimitsExcept=MEMLOCK",
-            "in slurm.conf, on every node; then scontrol reconfigure",
-        )
-        .takes(Takes::Rerun),
+    let propagation = match configuration {
+        Some(configuration) => configuration.propagation(true)?,
+        None => Obstacle::SlurmPropagates {
+            file: None,
+            at: None,
+            list: None,
+            is_exception: false,
+            did_so: true,
+        },
     };
     let gets = if stepd.limit.soft == Cap::Unlimited {
         "no limit".into()
@@ -191,10 +155,7 @@ pub fn propagated(search: &Search, stepd: &Ancestor) -> Option<Origin> {
         "the shell that submitted the job, whose limit Slurm propagates",
     )
     .note(format!("slurmd gives its tasks {gets} otherwise"))
-    .remedy(Remedy::user(
-        "srun --propagate=NONE",
-        "and the same for sbatch; your other limits, such as the stack's, stay behind too",
-    ))
-    .remedy(stop);
+    .obstacle(Obstacle::SubmittingShell)
+    .obstacle(propagation);
     Some(search.despite_limits_conf(found, "Slurm's tasks do not go through PAM"))
 }

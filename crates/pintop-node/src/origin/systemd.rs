@@ -6,7 +6,7 @@ use pintop_core::{figure::Cap, units::Bytes};
 
 use super::{
     ancestor::{Ancestor, Limit},
-    place::{Place, files, lines},
+    files::{ConfigLine, files, lines},
 };
 use crate::root::Root;
 
@@ -19,8 +19,8 @@ const DIRECTORIES: [&str; 5] = [
     "/lib/systemd",
 ];
 
-pub struct Setting {
-    pub place: Place,
+pub struct UnitLimit {
+    pub place: ConfigLine,
     pub limit: Limit,
 }
 
@@ -35,16 +35,8 @@ pub fn unit_of(member: &Ancestor) -> Option<String> {
         .map(str::to_owned)
 }
 
-/// How to restart a daemon.
-pub fn restart(daemon: Option<&Ancestor>, name: &str) -> String {
-    daemon.and_then(unit_of).map_or_else(
-        || format!("restart {name}"),
-        |unit| format!("systemctl restart {unit}"),
-    )
-}
-
 /// `LimitMEMLOCK=` in a unit's file or its drop-ins.
-pub fn of_unit(root: &Root, unit: &str) -> Option<Setting> {
+pub fn of_unit(root: &Root, unit: &str) -> Option<UnitLimit> {
     let template = unit
         .split_once('@')
         .map(|(stem, _)| format!("system/{stem}@.service"));
@@ -56,13 +48,18 @@ pub fn of_unit(root: &Root, unit: &str) -> Option<Setting> {
 }
 
 /// `DefaultLimitMEMLOCK=`, for units that set none.
-pub fn default(root: &Root) -> Option<Setting> {
+pub fn default(root: &Root) -> Option<UnitLimit> {
     last(root, &["system.conf".into()], &[], "DefaultLimitMEMLOCK")
 }
 
 /// The last assignment in the first file with one of these names, followed by the drop-ins in the
 /// order of their own names.
-fn last(root: &Root, names: &[String], also_drop_ins_of: &[String], key: &str) -> Option<Setting> {
+fn last(
+    root: &Root,
+    names: &[String],
+    also_drop_ins_of: &[String],
+    key: &str,
+) -> Option<UnitLimit> {
     let paths = |name: &String| DIRECTORIES.map(|directory| format!("{directory}/{name}"));
     let main = names
         .iter()
@@ -97,7 +94,7 @@ fn last(root: &Root, names: &[String], also_drop_ins_of: &[String], key: &str) -
                 .ok()
                 .map(|bytes| Cap::measured(Some(bytes))),
         };
-        Some(Setting {
+        Some(UnitLimit {
             limit: Limit {
                 soft: cap(soft)?,
                 hard: cap(hard)?,

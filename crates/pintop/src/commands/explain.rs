@@ -11,19 +11,17 @@ use indicatif::{ProgressBar, ProgressStyle};
 use pintop_core::{
     drivers,
     evidence::FirstFailure,
-    finding::{Diagnosis, Note},
     judge,
-    judge::log::{Seen, Step, Verdict},
-    log::Unread,
     platform::Platform,
     stacks::{Stack, StackId},
 };
 use pintop_logs::{Error, Given, Logs};
-use schemars::JsonSchema;
-use serde::Serialize;
 
 use super::Outcome;
-use crate::{output, views};
+use crate::{
+    output,
+    views::{self, explain::Answer},
+};
 
 /// Finds the cause of a failure in a job's log
 ///
@@ -68,25 +66,6 @@ fn device(name: &str) -> Result<String, String> {
     drivers::find(name)
         .map(|_| name.to_owned())
         .ok_or_else(|| format!("name a device by its driver, one of {}", known()))
-}
-
-#[derive(Serialize, JsonSchema)]
-pub struct Answer {
-    /// The answer in words, where no finding is an error that is likely or confirmed.
-    #[schemars(with = "Option<String>")]
-    pub verdict: Option<Verdict>,
-    #[serde(flatten)]
-    pub diagnosis: Diagnosis,
-    pub first_failure: Option<FirstFailure>,
-    /// Every error that was recognised, the cause first.
-    pub errors: Vec<Seen>,
-    /// What was learnt about the job and its nodes, and from where.
-    pub facts: Vec<Note>,
-    /// Commands to run, where no finding has one.
-    #[schemars(with = "Vec<String>")]
-    pub next: Vec<Step>,
-    /// Input that was not read, or only in part.
-    pub unread: Vec<Unread>,
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
@@ -142,6 +121,11 @@ pub fn run(args: Args) -> Result<Outcome> {
             .map(FirstFailure::from),
         errors: explanation.errors,
         facts: explanation.notes,
+        next_data: explanation
+            .next
+            .iter()
+            .map(|it| it.action.clone())
+            .collect(),
         next: explanation.next,
         unread: log.unread,
     };

@@ -1,21 +1,46 @@
 //! What a log comes to: the verdict, then the errors by their bearing, then what else was learnt.
 
 use pintop_core::{
+    evidence::FirstFailure,
     finding::{Diagnosis, Note},
-    judge::log::{Bearing, Verdict},
+    judge::log::{Bearing, Seen, Verdict},
+    log::Unread,
+    remedy::{Action, Step},
     text::printable,
     units::count,
 };
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use super::{
     findings::{self, BOLD},
     table::table,
 };
-use crate::commands::explain::Answer;
 
 /// Kinds of error past this many are left to `--json`.
 const MOST_ERRORS: usize = 12;
 const MOST_UNREAD: usize = 5;
+
+#[derive(Serialize, JsonSchema)]
+pub struct Answer {
+    /// The answer in words, where no finding is an error that is likely or confirmed.
+    #[schemars(with = "Option<String>")]
+    pub verdict: Option<Verdict>,
+    #[serde(flatten)]
+    pub diagnosis: Diagnosis,
+    pub first_failure: Option<FirstFailure>,
+    /// Every error that was recognised, the cause first.
+    pub errors: Vec<Seen>,
+    /// What was learnt about the job and its nodes, and from where.
+    pub facts: Vec<Note>,
+    /// Commands to run, where no finding has one.
+    #[schemars(with = "Vec<String>")]
+    pub next: Vec<Step>,
+    /// The same as data.
+    pub next_data: Vec<Action>,
+    /// Input that was not read, or only in part.
+    pub unread: Vec<Unread>,
+}
 
 pub fn answer(answer: &Answer) -> String {
     let steps = answer

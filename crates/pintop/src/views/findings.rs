@@ -3,6 +3,7 @@
 
 use anstyle::{AnsiColor, Style};
 use pintop_core::{
+    Cause,
     finding::{Confidence, Diagnosis, Finding, Note, Remedy, RuledOut, Severity, Takes, Who},
     text::printable,
 };
@@ -16,6 +17,11 @@ const MOST_CANDIDATES: usize = 3;
 const WIDTH: usize = 110;
 
 pub fn diagnosis(diagnosis: &Diagnosis) -> String {
+    diagnosis_with(diagnosis, |_| true)
+}
+
+/// With only the remedies that are `wanted`.
+pub fn diagnosis_with(diagnosis: &Diagnosis, wanted: impl Fn(&Remedy) -> bool) -> String {
     let (mut blocks, mut others, mut candidates) = (Vec::new(), Vec::new(), 0);
     let mut said: Vec<Note> = Vec::new();
     for (index, finding) in diagnosis.findings.iter().enumerate() {
@@ -35,12 +41,10 @@ pub fn diagnosis(diagnosis: &Diagnosis) -> String {
         block += &finding
             .decide
             .iter()
-            .map(|command| line("to decide", command))
+            .map(|command| line("to decide", &command.to_string()))
             .collect::<String>();
-        let is_for_an_admin = finding
-            .remedies
-            .first()
-            .is_some_and(|it| it.who == Who::Admin);
+        let offered = Vec::from_iter(finding.remedies.iter().filter(|it| wanted(it)).cloned());
+        let is_for_an_admin = offered.first().is_some_and(|it| it.who == Who::Admin);
         if is_for_an_admin && !possible && finding.severity == Severity::Error {
             block += &line(
                 "you can",
@@ -48,7 +52,7 @@ pub fn diagnosis(diagnosis: &Diagnosis) -> String {
             );
         }
         let shown = if possible && index > 0 { 1 } else { usize::MAX };
-        block += &remedies(&finding.remedies[..finding.remedies.len().min(shown)]);
+        block += &remedies(&offered[..offered.len().min(shown)]);
         blocks.push(block);
     }
     if !others.is_empty() {
@@ -62,13 +66,13 @@ pub fn diagnosis(diagnosis: &Diagnosis) -> String {
 
 /// `error[max-mr]: mlx4_0 on node14 ran out of memory regions (confirmed)`
 pub fn headline(finding: &Finding) -> String {
-    let Finding {
-        severity,
-        cause,
-        confidence,
-        ..
-    } = finding;
-    let colour = if *severity == Severity::Error {
+    headline_of(finding.cause, finding)
+}
+
+pub fn headline_of<Id>(cause: Cause, finding: &Finding<Id>) -> String {
+    let (severity, confidence) = (finding.severity, finding.confidence);
+
+    let colour = if severity == Severity::Error {
         AnsiColor::Red
     } else {
         AnsiColor::Yellow

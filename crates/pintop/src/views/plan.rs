@@ -3,7 +3,7 @@
 use pintop_core::{
     Cause,
     figure::{Basis, Bound, Cap, Figure},
-    finding::{Diagnosis, Finding, Note, Usage, Who},
+    finding::{Diagnosis, Note, Remedy, Usage, Who},
     model::{Amounts, Per},
     plan::{Alternative, Largest, Plan, Range},
     rules::Scope,
@@ -158,15 +158,8 @@ fn largest_job(largest: Largest, plan: &Plan) -> String {
 
 /// Remedies that were recomputed are shown once, among the alternatives.
 fn diagnosis(plan: &Plan) -> String {
-    let findings = plan.findings.iter().cloned().map(|mut finding: Finding| {
-        finding.remedies.retain(|remedy| {
-            plan.alternatives
-                .iter()
-                .all(|other| other.remedy != *remedy)
-        });
-        finding
-    });
-    findings::diagnosis(&Diagnosis::of(findings.collect()))
+    let is_only_here = |remedy: &Remedy| plan.alternatives.iter().all(|it| it.remedy != *remedy);
+    findings::diagnosis_with(&Diagnosis::of(plan.findings.clone()), is_only_here)
 }
 
 fn limits(plan: &Plan) -> String {

@@ -1,4 +1,4 @@
-use pintop_core::{evidence::Origin, remedy::Who};
+use pintop_core::{causes::memlock::remedies_for, evidence::Origin, remedy::Who};
 
 use crate::machine::{LOW, Machine, NONE};
 
@@ -7,9 +7,8 @@ const LIMITS_CONF: &str = "/etc/security/limits.conf";
 #[track_caller]
 fn is(origin: Origin, kind: &str, inferred: bool, says: &[&str]) {
     let notes = origin.notes.iter().map(|note| note.text.clone());
-    let remedies = origin
-        .remedies
-        .iter()
+    let remedies = remedies_for(&origin)
+        .into_iter()
         .map(|remedy| format!("{} # {}", remedy.action, remedy.cost));
     let text = [origin.description.clone()]
         .into_iter()
@@ -341,11 +340,11 @@ fn a_ulimit_that_raises_the_limit_is_not_to_be_deleted() {
         let mut machine = login("* soft memlock 64\n* hard memlock 4096\n", "65536 4194304");
         let kib = after.split(' ').next().unwrap().parse::<u64>().unwrap() / 1024;
         machine.file("/job.sh", &format!("ulimit -S -l {kib}\n"));
-        let remedies = machine
+        let origin = machine
             .child("bash /job.sh", after)
             .child("app", after)
-            .origin()
-            .remedies;
+            .origin();
+        let remedies = remedies_for(&origin);
         let (own, admins): (Vec<_>, Vec<_>) = remedies.iter().partition(|it| it.who == Who::User);
         let own: Vec<String> = own.iter().map(|it| it.action.to_string()).collect();
         assert_eq!(own, Vec::from_iter(advice));

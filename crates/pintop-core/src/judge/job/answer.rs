@@ -1,39 +1,14 @@
 //! What the judge says of a whole job.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::{network::Network, order::FirstToFail};
+use super::{network::Network, trouble::FirstToFail};
 use crate::{
-    cause::Cause,
-    evidence::{Ending, FirstFailure, SchedulerState},
+    evidence::{Ending, FirstFailure, SchedulerState, State},
     finding::{Finding, RuledOut, Severity, Subject, Usage},
+    rules::Class,
 };
-
-/// The least alarming first.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-#[serde(rename_all = "kebab-case")]
-pub enum State {
-    #[default]
-    Finished,
-    /// Its ranks are gone, and nobody saw their exit statuses.
-    Ended,
-    /// Some rank's record stopped early, and nothing tells what became of that rank.
-    Unknown,
-    /// Some rank has no exit on record: it still runs, or has been killed in the last minutes.
-    Open,
-    /// Cancelled, or told to end in another way.
-    EndedFromOutside,
-    Failed,
-}
-
-impl State {
-    pub fn went_wrong(self) -> bool {
-        matches!(self, Self::Failed | Self::EndedFromOutside)
-    }
-}
 
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 pub struct JobDiagnosis {
@@ -76,10 +51,14 @@ fn as_words<S: serde::Serializer>(who: &Subject, serializer: S) -> Result<S::Ok,
 }
 
 impl JobDiagnosis {
-    /// The finding that says why the job failed. A dead peer does not: it only points to another
-    /// rank.
+    /// The finding that says why the job failed.
     pub fn error(&self) -> Option<&Finding> {
         let mut findings = self.findings.iter().map(|it| &it.finding);
-        findings.find(|it| it.severity == Severity::Error && it.cause != Cause::PeerDied)
+        findings.find(|it| says_why(it))
     }
+}
+
+/// Whether it says why a job failed. An echo only points to another rank.
+pub fn says_why(finding: &Finding) -> bool {
+    finding.severity == Severity::Error && finding.cause.rule().class != Class::Echo
 }

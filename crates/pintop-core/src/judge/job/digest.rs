@@ -4,12 +4,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    super::question::Question,
-    answer::{JobDiagnosis, State},
+    super::{
+        order::{Moment, Standing},
+        question::Question,
+    },
+    answer::JobDiagnosis,
 };
 use crate::{
     cause::Cause,
-    evidence::Ending,
+    evidence::{Ending, State},
     finding::{Confidence, Severity},
 };
 
@@ -55,9 +58,19 @@ impl Digest {
         }
     }
 
+    /// `None` if it has no finding.
+    fn standing(&self) -> Option<Standing> {
+        Some(Standing {
+            moment: self
+                .failed_at
+                .map_or(Moment::LAST, |time| Moment::new(time, 0)),
+            ..Standing::new(self.cause, self.severity?, self.confidence?)
+        })
+    }
+
     fn may_be_an_echo(&self) -> bool {
         self.confidence <= Some(Confidence::Possible)
-            || matches!(self.cause, Some(Cause::Addressing | Cause::Bootstrap))
+            || self.cause.is_some_and(|it| it.rule().job.may_be_an_echo)
     }
 }
 
@@ -75,11 +88,10 @@ impl Question for &[Digest] {
             }
             _ => true,
         };
-        let best = self.iter().filter(counts).max_by(|a, b| {
-            let time = |part: &Digest| part.failed_at.unwrap_or(f64::MAX);
-            let grades = (a.severity, a.confidence).cmp(&(b.severity, b.confidence));
-            grades.then(time(b).total_cmp(&time(a)))
-        });
+        let best = self
+            .iter()
+            .filter(counts)
+            .max_by_key(|it| it.standing().map(Standing::merit));
         let share = |part: &Digest| part.nearest_share.unwrap_or(-1.0);
         let nearest = self.iter().max_by(|a, b| share(a).total_cmp(&share(b)));
         let first = self.iter().find(|part| part.failed_at == failed_at);

@@ -2,7 +2,7 @@
 
 use crate::{
     cause::Cause,
-    evidence::{Ending, Evidence, Incident},
+    evidence::{Ending, Evidence, Incident, RankId},
     figure::Reading,
     forecast::Forecast,
 };
@@ -17,12 +17,6 @@ pub struct RankHistory<'a> {
     pub has_all_calls: bool,
     pub incidents: &'a [Incident],
     pub processes: Vec<ProcessHistory<'a>>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct RankId {
-    pub host: String,
-    pub rank: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

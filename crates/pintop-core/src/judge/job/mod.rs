@@ -4,20 +4,25 @@
 mod answer;
 mod digest;
 mod history;
-mod mtu;
+
+mod merged;
 mod network;
-mod order;
 mod rank;
 mod survival;
-mod tally;
+mod trouble;
 mod warnings;
 mod whole;
 
-pub use answer::{Death, JobDiagnosis, JobFinding, State};
+pub use answer::{Death, JobDiagnosis, JobFinding};
 pub use digest::Digest;
-pub use history::{Fate, LimitHistory, ProcessHistory, RankHistory, RankId};
+pub use history::{Fate, LimitHistory, ProcessHistory, RankHistory};
 pub use network::Network;
-pub use order::{Echo, FirstToFail};
 pub use rank::{Event, RankDiagnosis};
-pub use warnings::CLOSE_CALL;
+pub use trouble::{Echo, FirstToFail};
+
 pub use whole::Ranks;
+
+pub use crate::{
+    evidence::{RankId, State},
+    rules::CLOSE_CALL,
+};

@@ -4,14 +4,14 @@ use std::cmp::Reverse;
 
 use super::{
     super::question::Question,
-    history::{Fate, ProcessHistory, RankHistory, RankId},
+    history::{Fate, ProcessHistory, RankHistory},
     survival::{GRACE, was_survived},
     warnings::{self, Warning},
 };
 use crate::{
-    evidence::{Ending, Evidence, Failure, Incident, Traffic},
+    evidence::{Ending, Evidence, Failure, Incident, RankId, Traffic},
+    fabric::may_avoid_verbs,
     finding::{Confidence, Diagnosis, Finding, Severity},
-    rules::may_avoid_verbs,
 };
 
 /// A failed call or a bad end, and what the judge says of it. Times are seconds since 1970.

@@ -2,7 +2,6 @@
 
 use super::history::{Fate, RankHistory};
 use crate::{
-    cause::Cause,
     evidence::{CallKind, Ending, Errno, Incident},
     finding::{Confidence, Diagnosis, Severity},
 };
@@ -27,7 +26,7 @@ impl Incident {
         let has_a_cause = diagnosis.findings.first().is_some_and(|best| {
             let is_known = match best.confidence {
                 Confidence::Confirmed => true,
-                Confidence::Likely => best.cause != Cause::QueueSize,
+                Confidence::Likely => !best.cause.rule().job.is_probed,
                 Confidence::Possible => false,
             };
             is_known && best.severity == Severity::Error

@@ -9,15 +9,12 @@ use super::{
     history::{Fate, LimitHistory, ProcessHistory, RankHistory},
 };
 use crate::{
-    cause::Cause,
     evidence::{Ending, Evidence},
     figure::Bound,
-    finding::{Claim, Confidence, Fact, Finding, Severity, Subject},
+    finding::{Claim, Confidence, Draft, Fact, Finding, Severity, Subject},
+    rules::CLOSE_CALL,
     units::Pid,
 };
-
-/// The share of a limit from which a peak is worth a warning.
-pub const CLOSE_CALL: f64 = 0.9;
 
 #[derive(Clone, Debug)]
 pub struct Warning {
@@ -63,22 +60,24 @@ fn close_call(limit: &LimitHistory, evidence: &Evidence) -> Option<Finding> {
     let LimitHistory { cause, peak, .. } = *limit;
     // An upper bound does not show that anything came close.
     let used = (peak.gauge.used).filter(|used| used.value > 0 && used.bound != Bound::AtMost)?;
-    // PSM2 takes every context of the card by design.
-    if peak.gauge.share()? < CLOSE_CALL || cause == Cause::HwContexts {
+    let rule = cause.rule();
+    if peak.gauge.share()? < CLOSE_CALL || rule.is_full_by_design {
         return None;
     }
-    let rule = cause.rule();
-    Some(Finding {
-        cause,
-        severity: Severity::Warning,
-        confidence: match used.proves_at_least() {
-            true => Confidence::Confirmed,
-            false => Confidence::Likely,
-        },
-        subject: Subject::new((rule.subject)(evidence), evidence),
-        claim: Claim::new("{subject} came close to running out of {}").with(rule.resource),
-        facts: vec![Fact::Peak(peak)],
-        remedies: remedies::offered(cause, evidence),
-        decide: None,
-    })
+    Some(
+        Draft {
+            cause,
+            severity: Severity::Warning,
+            confidence: match used.proves_at_least() {
+                true => Confidence::Confirmed,
+                false => Confidence::Likely,
+            },
+            subject: Subject::new((rule.subject)(evidence), evidence),
+            claim: Claim::new("{subject} came close to running out of {}").with(rule.resource),
+            facts: vec![Fact::Peak(peak)],
+            remedies: remedies::offered(cause, evidence),
+            decide: None,
+        }
+        .finish(),
+    )
 }

@@ -1,21 +1,25 @@
 //! Judges a job by what was said of each of its ranks.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    super::{process::usage, question::Question},
-    answer::{Death, JobDiagnosis, JobFinding, State},
+    super::{
+        order::{Moment, Standing, rank},
+        process::usage,
+        question::Question,
+    },
+    answer::{Death, JobDiagnosis, JobFinding, says_why},
     history::Fate,
-    mtu::Mtus,
+    merged::{Member, Merged, RanksFindings},
     network::Network,
-    order::{self, FirstToFail, Trouble},
     rank::{Event, RankDiagnosis},
-    tally::{Member, Moment, Tallies, Tally},
+    trouble::{self, FirstToFail, Trouble},
 };
 use crate::{
     cause::Cause,
-    evidence::{FirstFailure, SchedulerState},
-    finding::{Claim, Confidence, Fact, Finding, Part, RuledOut, Severity, Subject},
+    evidence::{FirstFailure, RankId, SchedulerState, State},
+    finding::{Confidence, Finding, Part, RuledOut, Severity, Subject},
+    rules::{JobOutcome, RanksDraft, WholeJob},
 };
 
 /// The ranks of one run. It keeps only what the answer needs of each.
@@ -23,7 +27,7 @@ use crate::{
 pub struct Ranks {
     /// What the scheduler says of the job, if that bears on these ranks.
     pub scheduler_state: Option<SchedulerState>,
-    tallies: Tallies,
+    findings: RanksFindings,
     troubles: Vec<Trouble>,
     first_call: Option<FailedCall>,
     first_death: Option<SilentDeath>,
@@ -32,13 +36,14 @@ pub struct Ranks {
     /// As its launcher states it.
     size: Option<u64>,
     network: Network,
-    mtus: Mtus,
+    mtus: BTreeMap<u32, Vec<RankId>>,
+    negotiates_mtus: bool,
 }
 
 struct FailedCall {
     time: f64,
     failure: FirstFailure,
-    /// The place of its rank's trouble.
+    /// The index of its rank's trouble.
     trouble: Option<usize>,
 }
 
@@ -53,31 +58,39 @@ impl Ranks {
         self.fates.insert(rank.fate);
         self.count += 1;
         self.network.add(rank);
-        self.mtus.add(rank);
+        for traffic in rank.traffic.iter().flatten() {
+            self.negotiates_mtus |= traffic.mtus.len() > 1;
+            for mtu in &traffic.mtus {
+                self.mtus.entry(*mtu).or_default().push(rank.id.clone());
+            }
+        }
         let trouble = Trouble::of(rank);
-        let place = trouble.is_some().then_some(self.troubles.len());
-        let may_follow = trouble.as_ref().is_some_and(Trouble::may_follow);
+        let index = trouble.is_some().then_some(self.troubles.len());
+        let as_follower = trouble.as_ref().filter(|it| it.may_follow());
+        let as_follower = index.zip(as_follower.map(Trouble::likeness));
         self.troubles.extend(trouble);
         let member = |number, pid, finding: &Finding| Member {
-            host: rank.id.host.clone(),
-            rank: number,
+            id: RankId {
+                rank: number,
+                ..rank.id.clone()
+            },
             pid,
-            void_with: place.filter(|_| may_follow && finding.severity == Severity::Error),
+            trouble: as_follower.filter(|_| finding.severity == Severity::Error),
         };
         for event in &rank.events {
-            self.note_if_first(event, rank, place);
+            self.note_if_first(event, rank, index);
             self.size = self.size.max(event.evidence.job.ranks);
             let (process, diagnosis) = (&event.evidence.process, &event.diagnosis);
-            for (index, finding) in diagnosis.findings.iter().enumerate() {
+            for (position, finding) in diagnosis.findings.iter().enumerate() {
                 let of = member(process.rank, process.pid, finding);
-                let moment = Moment::new(event.time, index);
-                self.tallies.add(finding, &diagnosis.ruled_out, moment, of);
+                let moment = Moment::new(event.time, position);
+                self.findings.add(finding, &diagnosis.ruled_out, moment, of);
             }
         }
         for warning in &rank.warnings {
             let of = member(warning.rank, warning.pid, &warning.finding);
             let moment = Moment::new(warning.time, 0);
-            self.tallies.add(&warning.finding, &[], moment, of);
+            self.findings.add(&warning.finding, &[], moment, of);
         }
     }
 
@@ -117,86 +130,104 @@ impl Question for Ranks {
 
     fn answer(self) -> JobDiagnosis {
         let troubles = &self.troubles;
-        let first = order::first(troubles);
-        let is_echo = |place: usize| {
-            first.is_some_and(|first| place != first && troubles[place].follows(&troubles[first]))
+        let first = trouble::first(troubles);
+        let is_echo = |index: usize| {
+            first.is_some_and(|first| index != first && troubles[index].follows(&troubles[first]))
         };
-        let has_all_ranks = self.count > 1 && self.size == Some(self.count);
-        let had_no_dead_peer = |place| {
-            has_all_ranks && Some(place) == first && troubles[place].is_surely_first(troubles)
+        let followers = (0..troubles.len()).filter(|index| is_echo(*index));
+        let followers: Vec<&Trouble> = followers.map(|index| &troubles[index]).collect();
+        let first = first.map(|index| &troubles[index]);
+        let with_errors = followers.iter().filter(|it| it.had_errors());
+        let job = WholeJob {
+            has_all_ranks: self.count > 1 && self.size == Some(self.count),
+            first_to_fail: first.map(Trouble::as_failed_rank),
+            is_first_certain: first.is_some_and(|it| it.is_surely_first(troubles)),
+            followers: with_errors.map(|it| it.as_failed_rank()).collect(),
+            rdma_hosts: &self.network.rdma_hosts,
+            mtus: &self.mtus,
+            negotiates_mtus: self.negotiates_mtus,
         };
-        let mut tallies = self.tallies.ranked(|cause, member| match cause {
-            // A rank whose peers are all on its own node needs no adapter.
-            Cause::TcpFallback => self.network.rdma_hosts.contains(&member.host),
-            Cause::PeerDied if member.void_with.is_some_and(had_no_dead_peer) => true,
-            _ => member.void_with.is_some_and(is_echo),
+        let mut merged = self.findings.merged(|finding, member| {
+            !member.trouble.is_some_and(|(index, _)| is_echo(index))
+                && (finding.cause.rule().job.stands)(finding, &member.id.host, &job)
         });
-        // One node's view of the MTUs gives way to that of all ranks, below, unless some rank's
-        // record is too old to have its own.
-        if self.mtus.are_several() {
-            tallies.retain(|it| {
-                (it.finding.cause, &it.finding.subject.part) != (Cause::Addressing, &Part::Job)
-            });
-        }
-        drop_guesses(&mut tallies);
+        drop_guesses(&mut merged);
 
-        let is_a_cause =
-            |it: &Finding| it.severity == Severity::Error && it.cause != Cause::PeerDied;
-        let has_error = tallies.iter().any(|it| is_a_cause(&it.finding));
-        let state = match first.is_some() || has_error {
-            true => State::Failed,
-            false => state_without_failure(&self.fates, self.scheduler_state),
+        let causes = || {
+            merged
+                .iter()
+                .map(|it| &it.best.finding)
+                .filter(|it| says_why(it))
         };
-        let is_explained = (tallies.iter().map(|it| &it.finding))
-            .any(|it| is_a_cause(it) && it.confidence > Confidence::Possible);
-        let first_ending = first.and_then(|place| troubles[place].ending);
-        let mismatch = (self.mtus.mismatch(state, first_ending)).filter(|_| !is_explained);
-        let has_error = has_error || mismatch.as_ref().is_some_and(|it| is_a_cause(&it.finding));
+        let outcome = JobOutcome {
+            state: match first.is_some() || causes().next().is_some() {
+                true => State::Failed,
+                false => state_without_failure(&self.fates, self.scheduler_state),
+            },
+            is_explained: causes().any(|it| it.confidence > Confidence::Possible),
+        };
+        let ruled_out = merged.first().map(|it| it.best.ruled_out.clone());
+        let findings = with_those_across_ranks(merged, &job, outcome);
+
+        let has_error = findings.iter().any(|it| says_why(&it.finding));
         let has_fatal_call = (self.first_call.as_ref())
             .is_some_and(|call| !call.failure.survived && !call.trouble.is_some_and(is_echo));
         let death = self.first_death.filter(|_| !has_error && !has_fatal_call);
-        let ruled_out = match (&death, tallies.first()) {
-            (Some(death), _) => death.ruled_out.clone(),
-            (None, Some(best)) => best.ruled_out.clone(),
-            (None, None) => Vec::new(),
-        };
-
-        let followers = (0..troubles.len()).filter(|place| is_echo(*place));
-        let followers: Vec<&Trouble> = followers.map(|place| &troubles[place]).collect();
-        let first = first.map(|place| FirstToFail::new(&troubles[place], troubles, &followers));
-        let mut findings: Vec<JobFinding> = tallies.into_iter().map(Tally::into_finding).collect();
-        if let Some(mismatch) = mismatch {
-            findings.retain(|it| it.finding.cause != Cause::Addressing);
-            let place =
-                findings.partition_point(|it| it.finding.severity > mismatch.finding.severity);
-            findings.insert(place, mismatch);
-        }
-        if let Some(echo) = first.as_ref().and_then(|it| peer_died(it, &followers)) {
-            findings.retain(|it| it.finding.cause != Cause::PeerDied);
-            let errors = findings.partition_point(|it| it.finding.severity == Severity::Error);
-            findings.insert(errors, echo);
-        }
+        let of_death = death.as_ref().map(|it| it.ruled_out.clone());
         JobDiagnosis {
-            state: if has_error { State::Failed } else { state },
+            state: if has_error {
+                State::Failed
+            } else {
+                outcome.state
+            },
             scheduler_state: self.scheduler_state,
             findings,
-            ruled_out,
+            ruled_out: of_death.or(ruled_out).unwrap_or_default(),
             first_failure: self.first_call.map(|call| call.failure),
             silent_death: death.map(|it| it.death),
-            first_to_fail: first,
+            first_to_fail: first.map(|it| FirstToFail::new(it, troubles, &followers)),
             network: self.network.conclude(),
         }
     }
 }
 
-/// Other ranks' guesses add nothing to a cause that is confirmed. `tallies` are best first.
-fn drop_guesses(tallies: &mut Vec<Tally>) {
-    let best = tallies.first().map(|tally| &tally.finding);
+/// Other ranks' guesses add nothing to a cause that is confirmed. `merged` is best first.
+fn drop_guesses(merged: &mut Vec<Merged>) {
+    let best = merged.first().map(|it| it.standing);
     if best
         .is_some_and(|it| (it.severity, it.confidence) == (Severity::Error, Confidence::Confirmed))
     {
-        tallies.retain(|tally| tally.finding.confidence > Confidence::Possible);
+        merged.retain(|it| it.standing.confidence > Confidence::Possible);
     }
+}
+
+/// Adds what the rules see in the ranks side by side, dated after all that any one rank met.
+fn with_those_across_ranks(
+    merged: Vec<Merged>,
+    job: &WholeJob,
+    outcome: JobOutcome,
+) -> Vec<JobFinding> {
+    let of_ranks = |it: Merged| {
+        let processes = it.members.into_iter().map(|it| (it.id, it.pid));
+        (
+            it.standing,
+            JobFinding::of(it.best.finding, processes.collect()),
+        )
+    };
+    let mut all: Vec<_> = merged.into_iter().map(of_ranks).collect();
+    for &cause in Cause::ALL {
+        if let Some(RanksDraft { draft, ranks }) = (cause.rule().job.across_ranks)(job, outcome) {
+            all.retain(|(_, it)| it.finding.cause != cause);
+            let standing = Standing::of(&draft, Moment::LAST);
+            let processes = ranks.into_iter().map(|id| (id, None));
+            all.push((
+                standing,
+                JobFinding::of(draft.finish(), processes.collect()),
+            ));
+        }
+    }
+    rank(&mut all, |(standing, _)| *standing);
+    all.into_iter().map(|(_, finding)| finding).collect()
 }
 
 fn state_without_failure(fates: &BTreeSet<Fate>, scheduler: Option<SchedulerState>) -> State {
@@ -215,44 +246,4 @@ fn state_without_failure(fates: &BTreeSet<Fate>, scheduler: Option<SchedulerStat
     } else {
         State::Finished
     }
-}
-
-/// Says that the followers' errors need no looking into, if they had any.
-fn peer_died(first: &FirstToFail, followers: &[&Trouble]) -> Option<JobFinding> {
-    let with_errors = || followers.iter().filter(|follower| follower.had_errors());
-    let earliest = with_errors().min_by(|a, b| a.began.total_cmp(&b.began))?;
-    let part = |rank: Option<u32>| rank.map_or(Part::SomeRank, Part::Rank);
-    let subject = |rank, host: &String| Subject {
-        part: part(rank),
-        host: Some(host.clone()),
-    };
-    let ended = |rank, ending: Option<_>| ending.map(|ending| Fact::Ended(part(rank), ending));
-    let facts = [
-        ended(first.rank, first.ending),
-        ended(earliest.id.rank, earliest.ending),
-    ];
-    let claim = Claim::hedged(
-        "{subject} failed only after {} had, so look there",
-        "{subject} may have failed only because {} had",
-    );
-    let finding = Finding {
-        cause: Cause::PeerDied,
-        severity: Severity::Error,
-        confidence: match first.is_certain {
-            true => Confidence::Likely,
-            false => Confidence::Possible,
-        },
-        subject: subject(earliest.id.rank, &earliest.id.host),
-        claim: claim.with(subject(first.rank, &first.host).to_string()),
-        facts: facts.into_iter().flatten().collect(),
-        remedies: Vec::new(),
-        decide: (!first.is_certain).then(|| "pintop explain OUTPUT    # the job's own".into()),
-    };
-    let member = |follower: &&Trouble| Member {
-        host: follower.id.host.clone(),
-        rank: follower.id.rank,
-        pid: None,
-        void_with: None,
-    };
-    Some(JobFinding::of(finding, with_errors().map(member)))
 }

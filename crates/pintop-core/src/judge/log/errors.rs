@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt};
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
-use super::{ports, signs};
+use super::signs;
 use crate::{
     evidence::{CallKind, Completion, Errno, Strength},
     log::{Log, Printed, Quote},
@@ -172,9 +172,9 @@ fn row<'a>(printed: &'a Printed, log: &Log) -> Option<Row<'a>> {
     let first = log.first_failure().filter(|first| !first.first.survived);
     let by_itself = first.map_or(Bearing::Cause, |_| Bearing::Other);
     if let Some(meaning) = printed.meaning() {
-        let is_an_error = !meaning.advisory
-            && !ports::came_back(meaning, printed, log)
-            && signs::strength(meaning, printed, log) >= Some(Strength::Suggests);
+        let counted = signs::counted(printed, log);
+        let is_an_error =
+            counted.is_some_and(|it| !it.advisory && it.strength >= Strength::Suggests);
         return with(Bearing::Cause, ErrorKind::Described(meaning.clause))
             .filter(|_| is_an_error && first.is_none());
     }

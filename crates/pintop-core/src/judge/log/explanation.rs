@@ -2,15 +2,15 @@
 
 use super::{
     errors::{self, Bearing, Seen},
-    next::{self, Step},
-    signs,
+    next, signs,
     verdict::{self, Verdict},
 };
 use crate::{
-    evidence::{Evidence, Failure},
-    finding::{Confidence, Diagnosis, Fact, Note, Severity},
-    judge::question::Question,
+    evidence::Evidence,
+    finding::{Confidence, Diagnosis, Fact, Note},
+    judge::{process::Weighed, question::Question},
     log::Log,
+    remedy::Step,
 };
 
 #[derive(Clone, Debug)]
@@ -42,15 +42,16 @@ impl Question for &Log {
     fn answer(self) -> Explanation {
         let evidence = signs::weighed(self);
         let errors = errors::sort(self);
-        let mut diagnosis = (&evidence).answer();
+        let mut weighed = Weighed::new(&evidence);
+        let has_cause = weighed.candidates.iter().any(|it| it.is_fatal(&evidence));
         let odd_failure = (evidence.failure.as_ref())
-            .filter(|failure| !diagnosis.has_error() && verdict::has_odd_errno(failure, self));
-        if let Some(failure) = odd_failure {
-            diagnosis.findings = by_the_call_alone(failure, &evidence).findings;
+            .filter(|failure| !has_cause && verdict::has_odd_errno(failure, self));
+        if odd_failure.is_some() {
+            guess_by_the_call(&mut weighed, &evidence);
         } else if evidence.failure.is_none() && signs::outlived(self) {
-            doubt_the_likely(&mut diagnosis, &evidence);
+            doubt_the_likely(&mut weighed);
         }
-        quote_the_failure(&mut diagnosis, &errors, self);
+        let diagnosis = weighed.diagnosis(&about_the_call(&errors, self));
         let verdict = verdict::find(&evidence, &diagnosis, &errors, odd_failure.is_some(), self);
         let sums = diagnosis.other_facts.iter().map(Fact::note);
         Explanation {
@@ -65,44 +66,43 @@ impl Question for &Log {
 }
 
 /// A warning of a limit stands, whatever ended the job.
-fn doubt_the_likely(diagnosis: &mut Diagnosis, evidence: &Evidence) {
-    for finding in &mut diagnosis.findings {
-        let stands = finding.severity == Severity::Warning && finding.cause.rule().is_limit();
-        if finding.confidence == Confidence::Likely && !stands {
-            finding.doubt(evidence);
+fn doubt_the_likely(weighed: &mut Weighed) {
+    for it in &mut weighed.candidates {
+        let stands = !it.fails && it.cause.rule().is_limit();
+        if it.case.confidence == Confidence::Likely && !stands {
+            it.case.confidence = Confidence::Possible;
         }
     }
 }
 
-/// What such a call usually runs into, whatever its errno.
-fn by_the_call_alone(failure: &Failure, evidence: &Evidence) -> Diagnosis {
+/// Takes for candidates what such a call usually runs into, whatever its errno.
+fn guess_by_the_call(weighed: &mut Weighed, evidence: &Evidence) {
     let mut without_errno = evidence.clone();
-    without_errno.failure = Some(Failure {
-        errno: None,
-        ..failure.clone()
-    });
-    let mut guess = without_errno.answer();
-    for finding in &mut guess.findings {
-        finding.doubt(evidence);
-        if let Some(Fact::FailedCall(call)) = finding.facts.first_mut() {
-            call.errno = failure.errno;
+    without_errno
+        .failure
+        .iter_mut()
+        .for_each(|it| it.errno = None);
+    let guess = Weighed::new(&without_errno);
+    weighed.candidates = guess.candidates;
+    *weighed.evidence.to_mut() = Evidence {
+        failure: evidence.failure.clone(),
+        ..guess.evidence.into_owned()
+    };
+    for it in &mut weighed.candidates {
+        it.case.confidence = Confidence::Possible;
+        if it.failed_call(evidence).is_some() {
             let against = "no limit is known to give that errno";
-            finding.facts.push(Fact::Against(against.into()));
+            it.case.facts.push(Fact::Against(against.into()));
         }
     }
-    guess
 }
 
-/// Puts the failed call's line, and how far it spread, under the call.
-fn quote_the_failure(diagnosis: &mut Diagnosis, errors: &[Seen], log: &Log) {
+/// The failed call's line, and how far it spread.
+fn about_the_call(errors: &[Seen], log: &Log) -> Vec<Fact> {
     let Some((first, seen)) = log.first_failure().zip(errors.first()) else {
-        return;
+        return Vec::new();
     };
-    let mut lines = vec![Fact::Quoted(log.quote(first).to_string())];
-    lines.extend(errors::spread(seen, log).map(Fact::Remark));
-    for finding in &mut diagnosis.findings {
-        if matches!(finding.facts.first(), Some(Fact::FailedCall(_))) {
-            finding.facts.splice(1..1, lines.iter().cloned());
-        }
-    }
+    let mut facts = vec![Fact::Quoted(log.quote(first).to_string())];
+    facts.extend(errors::spread(seen, log).map(Fact::Remark));
+    facts
 }

@@ -4,11 +4,11 @@
 mod errors;
 mod explanation;
 mod next;
-mod ports;
+
 mod signs;
 mod verdict;
 
 pub use errors::{Bearing, ErrorKind, Seen};
 pub use explanation::Explanation;
-pub use next::Step;
+
 pub use verdict::Verdict;

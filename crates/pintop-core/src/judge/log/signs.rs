@@ -2,44 +2,26 @@
 
 use std::collections::BTreeSet;
 
-use super::ports;
 use crate::{
     cause::Cause,
-    evidence::{CallKind, Errno, Evidence, Failure, ReadFrom, Sign, Strength},
+    evidence::{Evidence, Sign, Strength},
     log::{Log, Place, Printed},
     remedy::{Action, Remedy},
-    stacks::message::{Fact, Holds, Meaning, Symptom},
+    rules::Class,
+    stacks::message::{Fact, Holds, Meaning},
 };
-
-/// UCX 1.5, the first to append the memlock limit to its error, came out in February 2019.
-const UCX_1_5: f64 = 1_549_000_000.0;
 
 /// The log's evidence, with one sign for each cause and meaning, however often it was printed.
 pub fn weighed(log: &Log) -> Evidence {
     let mut evidence = log.evidence.clone();
     for printed in &log.messages {
-        let Some(meaning) = printed.meaning() else {
-            continue;
-        };
-        let Some(strength) = strength(meaning, printed, log) else {
-            continue;
-        };
-        add(
-            Meaning {
-                strength,
-                advisory: meaning.advisory || ports::came_back(meaning, printed, log),
-                ..meaning
-            },
-            printed,
-            log,
-            &mut evidence,
-        );
+        if let Some(meaning) = counted(printed, log) {
+            add(meaning, printed, log, &mut evidence);
+        }
     }
-    evidence.signs.extend(ports::sign(log));
-    let offered = ports::offered_by_ucx(log).map(|remedy| (Cause::NoDevice, remedy));
-    evidence.modelled.remedies.extend(offered);
-    let of_peers = of_lost_peers(&evidence.signs, log);
-    evidence.signs.extend(of_peers);
+    for cause in Cause::ALL {
+        (cause.rule().log.gather)(log, &mut evidence);
+    }
     drop_needless(&mut evidence.signs);
     // A job that then failed for want of a device was not merely warned of it.
     let fatal: Vec<Cause> = (evidence.signs.iter())
@@ -83,7 +65,7 @@ fn add(meaning: Meaning, printed: &Printed, log: &Log, evidence: &mut Evidence) 
     if let Some(fix) = meaning.fix {
         let action = match fix.is_a_setting {
             true => Action::set(fix.action),
-            false => fix.action.into(),
+            false => Action::task("follow-instruction", fix.action),
         };
         let is_set = |(name, _): &(String, String)| evidence.process.settings.contains_key(name);
         if !action.variables().iter().any(is_set) {
@@ -93,28 +75,26 @@ fn add(meaning: Meaning, printed: &Printed, log: &Log, evidence: &mut Evidence) 
     }
 }
 
-/// `None` if the message does not count in this log.
-pub fn strength(meaning: Meaning, printed: &Printed, log: &Log) -> Option<Strength> {
+/// What the message means in this log; `None` if it does not count here.
+pub fn counted(printed: &Printed, log: &Log) -> Option<Meaning> {
+    let meaning = printed.meaning()?;
+    let meaning = (meaning.cause.rule().log.meaning)(meaning, printed, log)?;
+    Some(Meaning {
+        strength: strength(meaning, log)?,
+        ..meaning
+    })
+}
+
+fn strength(meaning: Meaning, log: &Log) -> Option<Strength> {
     let failure = log.evidence.failure.as_ref();
-    let stated = failure.filter(|_| log.first_failure().is_some_and(Printed::states_a_failure));
+    let stated = log.stated_failure();
     let weaker = match meaning.strength > Strength::Hints {
         true => Strength::Hints,
         false => Strength::Allows,
     };
-    let is_of_a_device = meaning.cause == Cause::DeviceAccess || meaning.cause == Cause::Provider;
     let holds = match meaning.holds {
-        // Another device did open, or another provider did load.
-        _ if is_of_a_device
-            && meaning.strength < Strength::Proves
-            && log.states(Fact::UsesRdma) =>
-        {
-            false
-        }
-        // What a later error excludes says nothing about a first one of the user's own buffer.
-        _ if meaning.strength == Strength::Excludes && meaning.cause == Cause::BadAddress => {
-            stated.is_none_or(|failure| failure.errno != Some(Errno::EFAULT))
-        }
-        Holds::Always => true,
+        // The cause's own rule has tested the second.
+        Holds::Always | Holds::WithoutLimit => true,
         Holds::Alone => failure.is_none() && !has_another_explanation(meaning, log),
         Holds::For(kinds) if stated.is_some_and(|failure| !kinds.contains(&failure.makes)) => {
             return Some(weaker);
@@ -122,9 +102,9 @@ pub fn strength(meaning: Meaning, printed: &Printed, log: &Log) -> Option<Streng
         Holds::For(_) => true,
         Holds::Beside(kinds) => failure.is_some_and(|failure| kinds.contains(&failure.makes)),
         Holds::WithErrno(errnos) => {
-            stated.is_none_or(|failure| failure.gave(errnos)) && last_fault(log).is_none()
+            stated.is_none_or(|failure| failure.gave(errnos)) && !log.has_fault()
         }
-        Holds::WithoutLimit => would_state_the_limit(printed, stated, log),
+
         Holds::WhereRdmaIsNeeded => match needs_rdma(log) {
             None if meaning.strength > Strength::Allows => return Some(weaker),
             need => need == Some(true),
@@ -139,32 +119,12 @@ fn has_another_explanation(meaning: Meaning, log: &Log) -> bool {
         let is_related = other.cause == meaning.cause || meaning.rivals.contains(&other.cause);
         !is_related && !other.advisory && other.strength > meaning.strength.max(Strength::Hints)
     };
-    last_fault(log).is_some()
+    log.has_fault()
         || log
             .messages
             .iter()
             .filter_map(Printed::meaning)
             .any(is_better)
-}
-
-/// Whether this UCX would have added a finite memlock limit to its error, and the log has none.
-fn would_state_the_limit(printed: &Printed, stated: Option<&Failure>, log: &Log) -> bool {
-    let process = &log.evidence.process;
-    let has_limit = process
-        .memlock
-        .is_some_and(|limit| limit.read_from == ReadFrom::Rank)
-        || log.states(Fact::MemlockIsFinite);
-    let version = process.stacks.first().and_then(|stack| stack.version);
-    let is_too_old = version.is_some_and(|version| !version.since(1, 5))
-        || printed
-            .first
-            .speaker
-            .time
-            .is_some_and(|time| time < UCX_1_5);
-    let is_that_error = stated.is_some_and(|failure| {
-        failure.makes == CallKind::Region && failure.errno == Some(Errno::ENOMEM)
-    });
-    is_that_error && !has_limit && !is_too_old
 }
 
 /// `None` if the log does not show it either way.
@@ -200,50 +160,11 @@ fn needs_rdma(log: &Log) -> Option<bool> {
 /// A warning that names its cause leaves no need for the guesses of the warnings beside it.
 fn drop_needless(signs: &mut Vec<Sign>) {
     let names_a_fault = |sign: &Sign| {
-        let is_a_fault = !sign.cause.rule().is_limit() && sign.cause != Cause::TcpFallback;
-        is_a_fault && sign.strength >= Strength::Suggests
+        sign.cause.rule().class == Class::Fault && sign.strength >= Strength::Suggests
     };
     if signs.iter().any(names_a_fault) {
         signs.retain(|sign| !sign.advisory || sign.strength > Strength::Allows);
     }
-}
-
-/// With nothing else to go on, a lost peer points to that peer's end, or to the way there.
-fn of_lost_peers(others: &[Sign], log: &Log) -> Vec<Sign> {
-    let is_explained = log.first.is_some()
-        || last_fault(log).is_some()
-        || others
-            .iter()
-            .any(|sign| !sign.advisory && sign.strength >= Strength::Suggests);
-    let with = |symptom| log.messages.iter().find(|it| it.symptom() == Some(symptom));
-    let (printed, rivals, meaning): (_, &[Cause], _) =
-        match (with(Symptom::PeerLeft), with(Symptom::PeerSilent)) {
-            _ if is_explained || with(Symptom::Crash).is_some() => return Vec::new(),
-            (Some(printed), _) => (printed, &[], "the peer closed the connection"),
-            (None, Some(printed)) => (
-                printed,
-                &[Cause::Addressing, Cause::LinkDown],
-                "the peer died, hangs, or cannot be reached",
-            ),
-            (None, None) => return Vec::new(),
-        };
-    // Whatever may have killed the peer comes before its death.
-    let strength = match others
-        .iter()
-        .any(|sign| !sign.advisory && sign.strength == Strength::Hints)
-    {
-        true => Strength::Allows,
-        false => Strength::Hints,
-    };
-    let sign = |cause, strength| Sign {
-        cause,
-        strength,
-        meaning: meaning.into(),
-        quote: Some(log.quote(printed).to_string()),
-        advisory: false,
-    };
-    let rivals = rivals.iter().map(|cause| sign(*cause, Strength::Allows));
-    rivals.chain([sign(Cause::PeerDied, strength)]).collect()
 }
 
 fn last_fault(log: &Log) -> Option<Place> {

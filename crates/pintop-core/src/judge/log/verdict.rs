@@ -156,9 +156,9 @@ pub fn find(
     })
 }
 
-/// If there are several, and all are faults of the fabric or of the way to it.
+/// If there are several, and in none of them does anything run out.
 fn several(candidates: &[&Finding]) -> Option<Verdict> {
-    let is_a_fault = |cause: &Cause| *cause == Cause::WrongTransport || !cause.rule().is_limit();
+    let is_a_fault = |cause: &Cause| cause.rule().resource.is_empty();
     let causes: Vec<Cause> = candidates.iter().map(|finding| finding.cause).collect();
     (causes.len() > 1 && causes.iter().all(is_a_fault)).then_some(Verdict::SeveralCauses(causes))
 }

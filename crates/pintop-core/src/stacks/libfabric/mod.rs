@@ -4,12 +4,12 @@ pub mod messages;
 pub mod model;
 
 use super::library::{Budget, Library, Setting, TIGHT_CACHE, VersionIn, export};
-use crate::version::Version;
 use crate::{
-    Cause,
+    cause::Cause,
     evidence::{CallKind, Evidence},
-    finding::Remedy,
+    remedy::Remedy,
     units::Bytes,
+    version::Version,
 };
 
 pub static LIBRARY: Library = Library {

@@ -4,7 +4,7 @@ pub mod messages;
 pub mod model;
 
 use super::library::{Budget, Library, Setting, TIGHT_CACHE, export};
-use crate::{Cause, evidence::CallKind};
+use crate::{cause::Cause, evidence::CallKind};
 
 pub static LIBRARY: Library =
     Library {

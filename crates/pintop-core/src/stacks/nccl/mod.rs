@@ -4,7 +4,12 @@ pub mod messages;
 pub mod model;
 
 use super::library::{Library, VersionIn, export};
-use crate::{cause::Cause, model::Settings, remedy::Remedy, version::Version};
+use crate::{
+    cause::Cause,
+    model::Settings,
+    remedy::{Action, Remedy},
+    version::Version,
+};
 
 /// Advised for where the version is unknown: every setting exists in it, and none is its default.
 const USUAL: Version = Version::new(2, 19);
@@ -78,7 +83,7 @@ pub static LIBRARY: Library = Library {
         }
         Cause::WrongTransport if evidence.driver().is_some_and(|driver| !driver.has_rc) => {
             vec![Remedy::user(
-                "add the aws-ofi-nccl plugin to LD_LIBRARY_PATH",
+                add_ofi_plugin(),
                 "its own transport needs RC, which this card lacks",
             )]
         }
@@ -86,3 +91,10 @@ pub static LIBRARY: Library = Library {
     },
     misfit: |_, _| None,
 };
+
+pub fn add_ofi_plugin() -> Action {
+    Action::task(
+        "add-ofi-plugin",
+        "add the aws-ofi-nccl plugin to LD_LIBRARY_PATH",
+    )
+}

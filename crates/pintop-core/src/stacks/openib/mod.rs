@@ -4,8 +4,7 @@ pub mod messages;
 pub mod model;
 
 use super::library::{Budget, Library, Setting, VersionIn, export};
-use crate::version::Version;
-use crate::{Cause, evidence::Evidence, finding::Remedy};
+use crate::{cause::Cause, evidence::Evidence, remedy::Remedy, version::Version};
 
 pub static LIBRARY: Library = Library {
     title: "openib",

@@ -4,7 +4,7 @@ pub mod messages;
 pub mod model;
 
 use super::library::{Library, export};
-use crate::Cause;
+use crate::cause::Cause;
 
 pub static LIBRARY: Library = Library {
     title: "PSM",

@@ -1,9 +1,11 @@
 //! What `check --json` prints.
 
 use pintop_core::{
+    checks::Check,
     evidence::{OriginKind, Rlimit, Snapshot},
-    finding::{self, Finding, Note, Remedy, Severity},
-    judge::{Check, FleetDiagnosis, NodesFinding, PairSummary},
+    finding::{self, Finding, Note, Remedy, Severity, WordedFinding},
+    judge::{FleetDiagnosis, NodesFinding},
+    pairs::PairSummary,
     units::Bytes,
 };
 use schemars::JsonSchema;
@@ -14,12 +16,12 @@ use crate::fleet::{Absence, Gathered, Launcher, pairs::Unreached};
 #[derive(Serialize, JsonSchema)]
 pub struct Answer<'a> {
     /// Limits and faults, as in every command; errors first.
-    findings: Vec<On<'a, Finding>>,
+    findings: Vec<On<'a, WordedFinding<'a>>>,
     /// What the tests found, and again the findings about devices and ports.
     problems: Vec<On<'a, Problem<'a>>>,
     differences: Vec<On<'a, Difference<'a>>>,
     /// One for each snapshot.
-    nodes: Vec<Verdict<'a>>,
+    nodes: Vec<NodeAnswer<'a>>,
     /// Nodes that gave no snapshot.
     absent: &'a [Absence],
     /// `None` without `--via`.
@@ -59,7 +61,7 @@ struct Difference<'a> {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Verdict<'a> {
+struct NodeAnswer<'a> {
     host: &'a str,
     /// The worst of its findings, problems and differences; `None` if it has none.
     severity: Option<Severity>,
@@ -84,7 +86,7 @@ impl<'a> Answer<'a> {
         let nodes = snapshots
             .iter()
             .zip(&diagnosis.nodes)
-            .map(|(snapshot, node)| Verdict {
+            .map(|(snapshot, node)| NodeAnswer {
                 host: snapshot.host(),
                 severity: node.severity,
                 devices: snapshot.adapters.len(),
@@ -131,9 +133,9 @@ fn list<'a, T>(
     findings.iter().filter_map(on).collect()
 }
 
-fn as_cause(finding: &Finding<Check>) -> Option<Finding> {
+fn as_cause(finding: &Finding<Check>) -> Option<WordedFinding<'_>> {
     match (finding.cause, finding.difference()) {
-        (Check::Cause(cause), None) => Some(finding.clone().map_cause(|_| cause)),
+        (Check::Cause(cause), None) => Some(finding.worded(cause)),
         _ => None,
     }
 }

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::builder::PossibleValuesParser;
-use pintop_core::{judge::Check, units::Bytes};
+use pintop_core::{checks::Check, units::Bytes};
 
 use crate::fleet::hosts;
 

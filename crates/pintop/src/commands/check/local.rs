@@ -1,7 +1,7 @@
 //! Checks the node that pintop runs on.
 
 use anyhow::{Result, anyhow};
-use pintop_core::{evidence::Snapshot, units::Pid};
+use pintop_core::{causes::memlock, evidence::Snapshot, units::Pid};
 use pintop_node::{
     Root,
     snapshot::{self, Options},
@@ -17,10 +17,15 @@ pub fn snapshot(args: &Args, advanced: impl FnMut()) -> Result<Snapshot> {
         probe: args.probe,
         step_timeout: args.timeout,
     };
-    snapshot::read(&Root::live(), options, advanced).map_err(|error| match args.pid {
-        Some(pid) if error.is_gone() => {
-            anyhow!("there is no process {pid}, or this user cannot see it")
-        }
-        _ => error.into(),
-    })
+    let mut snapshot =
+        snapshot::read(&Root::live(), options, advanced).map_err(|error| match args.pid {
+            Some(pid) if error.is_gone() => {
+                anyhow!("there is no process {pid}, or this user cannot see it")
+            }
+            _ => error.into(),
+        })?;
+    if let Some(origin) = &mut snapshot.process.memlock_origin {
+        origin.remedies = memlock::stored_remedies(origin);
+    }
+    Ok(snapshot)
 }

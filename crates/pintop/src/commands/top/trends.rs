@@ -214,12 +214,13 @@ impl Trends {
         self.suspect =
             found
                 .first()
-                .and_then(
-                    |(_, Finding { cause, .. }, evidence)| match evidence.process.pid {
-                        Some(pid) => Some(Suspect { pid, cause: *cause }),
-                        None => self.fastest(survey, *cause, evidence.device_name()),
-                    },
-                );
+                .and_then(|(_, finding, evidence)| match evidence.process.pid {
+                    Some(pid) => Some(Suspect {
+                        pid,
+                        cause: finding.cause,
+                    }),
+                    None => self.fastest(survey, finding.cause, evidence.device_name()),
+                });
         self.growing.take_if(|_| self.suspect.is_none());
         // The ranks of a job tend to grow alike.
         let mut said = BTreeSet::new();

@@ -1,6 +1,8 @@
 //! The lines that describe one adapter.
 
-use pintop_core::evidence::{Adapter, Gid, Isolation, LoopbackResult, Object, Port, ProbeEnd};
+use pintop_core::evidence::{
+    Adapter, DataDirect, Gid, Isolation, LoopbackResult, Object, Port, ProbeEnd,
+};
 
 const MOST_ADDRESSES: usize = 6;
 
@@ -111,14 +113,25 @@ fn gids(port: &Port) -> Vec<String> {
     lines
 }
 
-fn isolation(Isolation { iommu, acs }: Isolation) -> String {
+fn isolation(
+    Isolation {
+        iommu,
+        acs,
+        data_direct,
+    }: Isolation,
+) -> String {
+    let data_direct = match data_direct {
+        Some(DataDirect::SetUp) => ", set up for Data Direct",
+        Some(DataDirect::NotSetUp) => ", not set up for Data Direct",
+        None => "",
+    };
     let acs = match acs {
         Some(true) => "ACS on",
         Some(false) => "ACS off",
         None => "ACS unknown (it takes root, and a PCI bridge that can be seen)",
     };
     format!(
-        "IOMMU {}, {acs}",
+        "IOMMU {}, {acs}{data_direct}",
         iommu.map_or("in an unknown mode", |it| it.mode())
     )
 }

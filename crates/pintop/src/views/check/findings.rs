@@ -2,9 +2,10 @@
 
 use anstyle::AnsiColor;
 use pintop_core::{
+    checks::Check,
     evidence::Snapshot,
     finding::{Finding, Severity},
-    judge::{Check, NodesFinding},
+    judge::NodesFinding,
     text::{host_list, printable},
 };
 
@@ -37,9 +38,7 @@ pub fn plain_headline(severity: Severity, id: Option<&str>, summary: &str) -> St
 /// Only a cause has a confidence; the rest is what a test or a comparison showed.
 pub fn headline(finding: &Finding<Check>) -> String {
     match (finding.cause, finding.difference()) {
-        (Check::Cause(cause), None) => {
-            findings::headline(&finding.clone().map_cause(|_| cause)) + "\n"
-        }
+        (Check::Cause(cause), None) => findings::headline_of(cause, finding) + "\n",
         (check, _) => plain_headline(finding.severity, Some(check.id()), &finding.summary()),
     }
 }
@@ -58,7 +57,7 @@ pub fn block(it: &NodesFinding, snapshots: &[Snapshot], with_every_host: bool) -
             finding
                 .decide
                 .iter()
-                .map(|command| line("to decide", command)),
+                .map(|command| line("to decide", &command.to_string())),
         );
         block += &findings::remedies(&finding.remedies);
     }

@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 
 use pintop_core::{
     Cause,
+    checks::Check,
     evidence::Snapshot,
     finding::Severity,
-    judge::{Check, FleetDiagnosis, NodesFinding},
+    judge::{FleetDiagnosis, NodesFinding},
     text::{abridged, host_list},
     units::{count, counted},
 };

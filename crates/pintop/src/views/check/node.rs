@@ -2,10 +2,11 @@
 
 use pintop_core::{
     Cause,
+    checks::Check,
     evidence::{Adapter, IpcLock, LoopbackResult, OriginKind, ReadFrom, Snapshot},
     finding::Severity,
-    judge::{Check, FleetDiagnosis},
-    rules::network_settings,
+    judge::FleetDiagnosis,
+    selection::network_settings,
     text::abridged,
     units::{count, counted},
     usage,

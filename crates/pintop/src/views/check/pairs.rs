@@ -2,7 +2,7 @@
 
 use pintop_core::{
     finding::{Note, Severity},
-    judge::{PairSummary, RailSummary},
+    pairs::{PairSummary, RailSummary},
     text::{abridged, host_list},
     units::{count, counted},
 };

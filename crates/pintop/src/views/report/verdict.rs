@@ -1,7 +1,7 @@
 //! The top of a report: what happened, and why.
 
 use pintop_core::{
-    finding::{Diagnosis, Fact},
+    finding::Diagnosis,
     judge::job::{Death, JobFinding, State},
     text::printable,
     units::counted,
@@ -105,7 +105,7 @@ pub fn diagnosis(summary: &Summary) -> Diagnosis {
             let ranks = (!job.ranks.is_empty()).then(|| format!(" (ranks {})", job.ranks));
             let processes = counted(job.processes, "process");
             let extent = format!("{processes}{} on {}", ranks.unwrap_or_default(), job.hosts);
-            finding.facts.push(Fact::remark("seen in", extent));
+            finding = finding.with_remark("seen in", extent);
         }
         finding
     };
