@@ -17,8 +17,9 @@ pub fn has_an_rdma_word(line: &[u8]) -> bool {
     WORDS.is_match(line)
 }
 
-/// Past this, a line is many messages that lost their line breaks, and its start says nothing.
-const LONGEST_COMMAND: usize = 300;
+/// A longer line is many messages that lost their line breaks, so its start does not show what
+/// kind of line it is.
+const MAX_COMMAND_BYTES: usize = 300;
 const NEAR: usize = 120;
 
 /// The words of one line, on either side of a message.
@@ -48,11 +49,11 @@ impl Context<'_> {
             ))
             .expect("the pattern is fixed")
         });
-        self.before.len() < LONGEST_COMMAND && OPENING.is_match(self.before)
+        self.before.len() < MAX_COMMAND_BYTES && OPENING.is_match(self.before)
     }
 
     /// Whether the words around an error only speak of it.
-    pub fn only_speaks_of_it(&self) -> bool {
+    pub fn is_only_a_mention(&self) -> bool {
         static BEFORE: LazyLock<Regex> = LazyLock::new(|| {
             let sentence = r"(?:[^.,!?\[]|[.,][^ ]|\[Errno){0,80}";
             let supposing = [
@@ -80,7 +81,7 @@ impl Context<'_> {
         BEFORE.is_match(self.just_before())
     }
 
-    /// `when ibv_reg_mr fails`
+    /// Whether the message is only supposed, as in `when ibv_reg_mr fails`.
     pub fn is_a_condition(&self) -> bool {
         let last = self
             .before
@@ -196,7 +197,7 @@ impl Context<'_> {
                 r"\b(?:recommend|suggest|consider|try|please|you (?:can|may|should|need))[^.$]{0,80}: [^$]{0,100}$",
             )
         });
-        let on_its_line = &self.before[self.before.len().saturating_sub(LONGEST_COMMAND)..];
+        let on_its_line = &self.before[self.before.len().saturating_sub(MAX_COMMAND_BYTES)..];
         ON_ITS_LINE.is_match(on_its_line) || INTRODUCED.is_match(earlier)
     }
 }

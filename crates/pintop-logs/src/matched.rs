@@ -13,10 +13,10 @@ use crate::{
 };
 
 /// How far a message's patterns look, on either side of its text.
-pub const REACH: usize = 400;
+pub const PATTERN_BYTES: usize = 400;
 /// The length of Open MPI's longest block of help.
 const BLOCK: usize = 1300;
-const LONGEST_QUOTE: usize = 200;
+const MAX_QUOTE_BYTES: usize = 200;
 
 pub struct Match<'a> {
     /// In `ENTRIES`.
@@ -25,9 +25,8 @@ pub struct Match<'a> {
     pub text: &'a Text,
     pub line: usize,
     pub start: usize,
-    /// The end of its text.
-    pub stem: usize,
-    /// The end of its pattern.
+    pub text_end: usize,
+    /// The end of what its pattern matched after the text.
     pub end: usize,
     captures: [Option<Captures<'a>>; 2],
 }
@@ -37,15 +36,17 @@ impl<'a> Match<'a> {
         let entry = &ENTRIES[index];
         let (mut end, mut captures) = (at.end, [None, None]);
         if let Some(then) = entry.then() {
-            let following = &text.bytes[at.end..text.bytes.len().min(at.end + REACH)];
+            let following = &text.bytes[at.end..text.bytes.len().min(at.end + PATTERN_BYTES)];
             end += then.find(following)?.end();
             captures[0] = (then.captures_len() > 1)
                 .then(|| then.captures(following))
                 .flatten();
         }
         if let Some(after) = entry.after() {
-            captures[1] =
-                Some(after.captures(&text.bytes[at.start.saturating_sub(REACH / 2)..at.start])?);
+            captures[1] = Some(
+                after
+                    .captures(&text.bytes[at.start.saturating_sub(PATTERN_BYTES / 2)..at.start])?,
+            );
         }
         Some(Self {
             index,
@@ -53,7 +54,7 @@ impl<'a> Match<'a> {
             text,
             line,
             start: at.start,
-            stem: at.end,
+            text_end: at.end,
             end,
             captures,
         })
@@ -73,7 +74,7 @@ impl<'a> Match<'a> {
             .as_ref()
             .and_then(|before| before.name("call"));
         call.map_or(self.start, |call| {
-            self.start.saturating_sub(REACH / 2) + call.start()
+            self.start.saturating_sub(PATTERN_BYTES / 2) + call.start()
         })
     }
 
@@ -89,18 +90,22 @@ impl<'a> Match<'a> {
         let line = self.text.range_of(self.line);
         Context {
             before: &self.text.bytes[line.start..self.start],
-            following: &self.text.bytes[end.min(line.end)..line.end.min(end + REACH)],
+            following: &self.text.bytes[end.min(line.end)..line.end.min(end + PATTERN_BYTES)],
         }
     }
 
     pub fn quote(&self, from: usize, to: usize) -> String {
         let begins_a_word = |at: &usize| *at == from || self.text.bytes[at - 1] == b' ';
-        let earliest = from.max(self.start.saturating_sub(LONGEST_QUOTE / 2));
+        let earliest = from.max(self.start.saturating_sub(MAX_QUOTE_BYTES / 2));
         let from = (earliest..self.start)
             .find(begins_a_word)
             .unwrap_or(earliest);
-        let mut quote = string(self.text.bytes[from..to.min(from + LONGEST_QUOTE)].trim_ascii());
-        quote += if to > from + LONGEST_QUOTE { "..." } else { "" };
+        let mut quote = string(self.text.bytes[from..to.min(from + MAX_QUOTE_BYTES)].trim_ascii());
+        quote += if to > from + MAX_QUOTE_BYTES {
+            "..."
+        } else {
+            ""
+        };
         quote
     }
 

@@ -11,9 +11,9 @@ use crate::{
 };
 
 /// The words of a message's own that may stand between its prefix and the text that was found.
-const MOST_OWN_WORDS: usize = 9;
+const MAX_OWN_WORDS: usize = 9;
 /// A line up to this length is one message, however far from its prefix the text is.
-const ONE_MESSAGE: usize = 600;
+const MAX_MESSAGE_BYTES: usize = 600;
 /// Seconds since 1970 are above this, and the kernel's seconds since boot below.
 const EPOCH_SECONDS: u64 = 1_000_000_000;
 /// The levels of UCX and NCCL.
@@ -48,8 +48,8 @@ impl<'a> Prefix<'a> {
             start: at,
             ..Self::default()
         };
-        let is_one_message = text.range_of(own).len() < ONE_MESSAGE;
-        let floor = floor.max(at.saturating_sub(ONE_MESSAGE));
+        let is_one_message = text.range_of(own).len() < MAX_MESSAGE_BYTES;
+        let floor = floor.max(at.saturating_sub(MAX_MESSAGE_BYTES));
         let (mut line, mut end, mut words) = (own, at, 0);
         let (mut in_prefix, mut is_named, mut tagged) = (false, false, &text.lines[own]);
         loop {
@@ -82,7 +82,7 @@ impl<'a> Prefix<'a> {
                 in_prefix = true;
             } else if !is_padding(word) {
                 words += 1;
-                if line != own || words > MOST_OWN_WORDS && !is_one_message {
+                if line != own || words > MAX_OWN_WORDS && !is_one_message {
                     break;
                 }
                 prefix.start = if in_prefix { prefix.start } else { start };
@@ -131,8 +131,8 @@ impl<'a> Prefix<'a> {
         is_a_prefix
     }
 
-    /// Takes what a word says of the speaker, unless a later one has said it: then it is another
-    /// message's.
+    /// Takes the host, pid, rank or time that a word gives. A word that repeats what a word nearer to
+    /// the message gave belongs to another message.
     fn identify(&mut self, word: &'a [u8], earlier: &[u8], following: &[u8]) -> bool {
         if !word.iter().any(|byte| matches!(byte, b':' | b']')) {
             return false;
@@ -327,7 +327,7 @@ pub fn opens_message(word: &[u8]) -> bool {
 
 /// Whether the last level in the raw start of a line is that of a library's debugging output.
 pub fn has_a_debugging_level(start: &[u8]) -> bool {
-    if start.len() >= ONE_MESSAGE {
+    if start.len() >= MAX_MESSAGE_BYTES {
         return false;
     }
     let is_debugging = memchr::memchr2_iter(b'C', b'>', start)

@@ -19,11 +19,10 @@ use crate::{
     text::{Form, Text},
 };
 
-/// Past this, lines of one width are a program's own, and no mail or terminal has split their
-/// words.
-const LONGEST_PASTE: u64 = 4 << 20;
-/// Reading is serial, so more would only take memory.
-const MOST_THREADS: usize = 4;
+/// A longer file is no paste: if its lines all have one width, the program printed them so.
+const MAX_PASTE_BYTES: u64 = 4 << 20;
+/// One thread does all the reading, so more threads would only take memory.
+const MAX_THREADS: usize = 4;
 /// Up to this size and number, files are not worth the time that building a DFA takes.
 const SMALL_FILE: usize = CHUNK / 8;
 const FEW_FILES: usize = 16;
@@ -35,23 +34,23 @@ pub struct Scanned {
 }
 
 #[derive(Clone, Copy)]
-struct File {
+struct Stream {
     finder: Finder,
     form: Form,
     source: FilePart,
 }
 
 struct Worker<'a> {
-    file: File,
+    stream: Stream,
     text: Text,
     filter: Option<Filter>,
     tally: &'a mut Tally,
 }
 
 impl<'a> Worker<'a> {
-    fn new(file: File, tally: &'a mut Tally) -> Self {
+    fn new(stream: Stream, tally: &'a mut Tally) -> Self {
         Self {
-            file,
+            stream,
             text: Text::default(),
             filter: None,
             tally,
@@ -61,10 +60,10 @@ impl<'a> Worker<'a> {
     /// The first and the last chunk are cleaned whole, since a paste is short and may have colours
     /// or prefixes in the middle of a message. The rest is cleaned only where the filter stops.
     fn chunk(&mut self, chunk: &Chunk) {
-        if chunk.offset + chunk.own.len() as u64 > LONGEST_PASTE {
-            self.file.form = Form::Plain;
+        if chunk.offset + chunk.own.len() as u64 > MAX_PASTE_BYTES {
+            self.stream.form = Form::Plain;
         }
-        if chunk.offset == 0 || chunk.is_last || self.file.form != Form::Plain {
+        if chunk.offset == 0 || chunk.is_last || self.stream.form != Form::Plain {
             return self.part(chunk, chunk.own.clone(), chunk.line);
         }
         let mut filter = self.filter.take().unwrap_or_default();
@@ -92,7 +91,7 @@ impl<'a> Worker<'a> {
 
     /// Reads a part that begins on this line.
     fn part(&mut self, chunk: &Chunk, part: Range<usize>, line: u64) {
-        let (bytes, text, form) = (&chunk.bytes, &mut self.text, self.file.form);
+        let (bytes, text, form) = (&chunk.bytes, &mut self.text, self.stream.form);
         text.clear();
         text.push(
             &bytes[part.start.saturating_sub(MARGIN)..part.start],
@@ -109,10 +108,10 @@ impl<'a> Worker<'a> {
         );
         let source = FilePart {
             offset: chunk.offset + (part.start - chunk.own.start) as u64,
-            ..self.file.source
+            ..self.stream.source
         };
         self.tally.platform = self.tally.platform.or(text.platform);
-        recognise::messages(text, own, self.file.finder, source, self.tally);
+        recognise::messages(text, own, self.stream.finder, source, self.tally);
     }
 }
 
@@ -120,7 +119,7 @@ impl<'a> Worker<'a> {
 pub fn scan(reader: &mut dyn Read, source: FilePart, tally: &mut Tally) -> Scanned {
     let mut chunks = Chunks::new(reader);
     if let Some(first) = chunks.next(Chunk::default()) {
-        let file = File {
+        let stream = Stream {
             finder: match first.bytes.len() < SMALL_FILE && source.file < FEW_FILES {
                 true => Finder::QuickToBuild,
                 false => Finder::QuickToRun,
@@ -129,8 +128,8 @@ pub fn scan(reader: &mut dyn Read, source: FilePart, tally: &mut Tally) -> Scann
             source,
         };
         match first.is_last {
-            true => Worker::new(file, tally).chunk(&first),
-            false => share_out(first, &mut chunks, file, tally),
+            true => Worker::new(stream, tally).chunk(&first),
+            false => scan_in_threads(first, &mut chunks, stream, tally),
         }
     }
     Scanned {
@@ -140,15 +139,15 @@ pub fn scan(reader: &mut dyn Read, source: FilePart, tally: &mut Tally) -> Scann
 }
 
 /// This thread reads, and searches a chunk itself whenever the others are behind.
-fn share_out(first: Chunk, chunks: &mut Chunks, file: File, tally: &mut Tally) {
-    let threads = thread::available_parallelism().map_or(1, |it| it.get().min(MOST_THREADS));
+fn scan_in_threads(first: Chunk, chunks: &mut Chunks, stream: Stream, tally: &mut Tally) {
+    let threads = thread::available_parallelism().map_or(1, |it| it.get().min(MAX_THREADS));
     let (send_full, full) = mpsc::sync_channel::<Chunk>(2 * (threads - 1));
     let (send_spent, spent) = mpsc::channel();
     let full = Mutex::new(full);
     let next_full = || full.lock().ok()?.recv().ok();
     let help = || {
         let mut tally = Tally::default();
-        let mut worker = Worker::new(file, &mut tally);
+        let mut worker = Worker::new(stream, &mut tally);
         while let Some(chunk) = next_full() {
             worker.chunk(&chunk);
             drop(send_spent.send(chunk));
@@ -160,7 +159,7 @@ fn share_out(first: Chunk, chunks: &mut Chunks, file: File, tally: &mut Tally) {
         let helpers: Vec<_> = (1..threads)
             .filter_map(|_| thread::Builder::new().spawn_scoped(scope, help).ok())
             .collect();
-        let mut worker = Worker::new(file, tally);
+        let mut worker = Worker::new(stream, tally);
         let mut next = Some(first);
         while let Some(chunk) = next {
             let buffer = match send_full.try_send(chunk) {

@@ -15,14 +15,15 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use crate::{
     catalog::ENTRIES,
     earliest::{Earliest, When},
+    prefix::Prefix,
 };
 
 /// Different calls, errnos or values that are kept for one message.
-const MOST_VARIANTS: usize = 200;
+const MAX_VARIANTS: usize = 200;
 /// Processes that are told apart, over all messages. Past it, counts of processes are lower bounds.
-const MOST_SPEAKERS: usize = 60_000;
-/// What each message may still keep once that is reached.
-const FEWEST_SPEAKERS: usize = 8;
+const MAX_SPEAKERS: usize = 60_000;
+/// The processes that each message may still keep once that is reached.
+const MIN_SPEAKERS: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
@@ -68,7 +69,7 @@ impl Tally {
             Slot::Occupied(slot) => Some(slot.into_mut()),
             Slot::Vacant(slot) => {
                 let variants = self.variants.entry(key.entry).or_default();
-                (*variants < MOST_VARIANTS).then(|| {
+                (*variants < MAX_VARIANTS).then(|| {
                     *variants += 1;
                     slot.insert(Group::default())
                 })
@@ -88,8 +89,15 @@ impl Tally {
         group.more = group.more.saturating_add(more);
     }
 
-    /// Notes that a process, known by this hash, printed a message that has been added.
-    pub fn said_by(&mut self, key: Key, who: u64, process: impl FnOnce() -> Speaker) {
+    /// Notes which process printed a message that has been added, if its prefix names one.
+    pub fn printed_by(&mut self, key: Key, prefix: &Prefix) {
+        if !prefix.is_anonymous() {
+            let who = hash((prefix.host, prefix.pid, prefix.rank));
+            self.add_process(key, who, || prefix.speaker());
+        }
+    }
+
+    fn add_process(&mut self, key: Key, who: u64, process: impl FnOnce() -> Speaker) {
         let Some(group) = self
             .groups
             .get_mut(&key)
@@ -97,7 +105,7 @@ impl Tally {
         else {
             return;
         };
-        if self.speakers < MOST_SPEAKERS || group.processes.len() < FEWEST_SPEAKERS {
+        if self.speakers < MAX_SPEAKERS || group.processes.len() < MIN_SPEAKERS {
             self.speakers += 1;
             group.processes.insert(who, Box::new(process()));
         } else {
@@ -127,7 +135,7 @@ impl Tally {
             }
             from.processes
                 .into_iter()
-                .for_each(|(who, process)| self.said_by(key, who, || *process));
+                .for_each(|(who, process)| self.add_process(key, who, || *process));
         }
     }
 

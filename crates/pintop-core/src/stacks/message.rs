@@ -43,7 +43,7 @@ pub struct Message {
     pub is_a_kill: bool,
     /// The program itself ended the job.
     pub is_an_abort: bool,
-    /// A fault whose message says all, and on which tests of limits and of the fabric shed no light.
+    /// A fault that has nothing to do with RDMA, so no test of limits or of the fabric is advised.
     pub is_outside_rdma: bool,
 }
 
@@ -53,7 +53,7 @@ pub enum Role {
     Fails(&'static str),
     /// The text begins a function's name; it failed if the words around it say so.
     Names,
-    /// A later error of the same process, which betrays the call that failed. Its error text is the
+    /// A later error of the same process, which shows which call failed. Its error text is the
     /// library's own status and no errno.
     Implies(&'static str),
     /// A transfer failed. The words that follow may give its completion's status.

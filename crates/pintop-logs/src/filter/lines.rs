@@ -60,7 +60,7 @@ impl Default for Filter {
             rows: Rows {
                 repeats: vec![0; TEXTS.len()],
                 last_not_about_rdma: vec![Vec::new(); TEXTS.len()],
-                sequels: ENTRIES.iter().map(|_| None).collect(),
+                continuations: ENTRIES.iter().map(|_| None).collect(),
             },
         }
     }
@@ -106,7 +106,7 @@ struct Rows {
     /// For each of `TEXTS`, the last line with it that had no RDMA word. Logs repeat their lines.
     last_not_about_rdma: Vec<Vec<u8>>,
     /// For each of `ENTRIES`, once its text has turned up.
-    sequels: Vec<Option<Box<Sequel>>>,
+    continuations: Vec<Option<Box<Continuation>>>,
 }
 
 impl Rows {
@@ -143,8 +143,9 @@ impl Rows {
 
     fn may_go_on(&mut self, entry: usize, following: &[u8]) -> bool {
         ENTRIES[entry].message.then.is_none_or(|pattern| {
-            let sequel = self.sequels[entry].get_or_insert_with(|| Sequel::new(pattern).into());
-            sequel.may_match(following)
+            let continuation =
+                self.continuations[entry].get_or_insert_with(|| Continuation::new(pattern).into());
+            continuation.may_match(following)
         })
     }
 
@@ -182,12 +183,12 @@ impl Searched<'_> {
 }
 
 /// A row's pattern for what follows its text, as an automaton that can stop halfway.
-struct Sequel {
+struct Continuation {
     automaton: DFA,
     cache: Cache,
 }
 
-impl Sequel {
+impl Continuation {
     fn new(pattern: &str) -> Self {
         let syntax = syntax::Config::new().unicode(false).utf8(false);
         let automaton = DFA::builder()

@@ -40,9 +40,8 @@ impl<'a> Facts<'a> {
     /// driver is known.
     fn device_name(&self, first: Option<&'a Printed>) -> Option<String> {
         let own = match first {
-            Some(first) => {
-                failure::companions(first, self.messages).find_map(|it| it.first.device.clone())
-            }
+            Some(first) => failure::about_the_same_call(first, self.messages)
+                .find_map(|it| it.first.device.clone()),
             None => (self.messages.iter().filter(|it| it.meaning().is_some()))
                 .find_map(|it| it.first.device.clone()),
         };

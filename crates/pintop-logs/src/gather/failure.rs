@@ -13,14 +13,14 @@ use crate::{
 };
 
 /// Processes that fail within this many seconds of each other did so at one instant.
-const INSTANT: f64 = 0.01;
+const SAME_INSTANT_SECONDS: f64 = 0.01;
 /// pintop prints the failed call this near to its headline.
 const LINES_UNDER_A_HEADLINE: u64 = 2;
 
 /// How likely a message is to be the first error, the likeliest first. Wrappers report a failure
 /// after the call that they wrap or, with several ranks, before it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Standing {
+enum Priority {
     OutOfDescriptors,
     Refused,
     /// With an errno that a library's probe of a device also gets.
@@ -41,7 +41,7 @@ enum Standing {
     OnlyTried,
 }
 
-fn standing(printed: &Printed) -> Standing {
+fn priority(printed: &Printed) -> Priority {
     let scarce = [
         Errno::ENOMEM,
         Errno::EAGAIN,
@@ -52,39 +52,39 @@ fn standing(printed: &Printed) -> Standing {
     ];
     let is_scarce = printed.errno.is_none_or(|errno| scarce.contains(&errno));
     match printed.first.makes {
-        _ if printed.is_debugging => Standing::OnlyTried,
-        _ if printed.first.survived => Standing::Survived,
-        _ if printed.errno == Some(Errno::EMFILE) => Standing::OutOfDescriptors,
-        CallKind::Endpoint if !printed.states_a_failure() => Standing::ImpliedEndpoint,
-        _ if !printed.states_a_failure() => Standing::Implied,
+        _ if printed.is_debugging => Priority::OnlyTried,
+        _ if printed.first.survived => Priority::Survived,
+        _ if printed.errno == Some(Errno::EMFILE) => Priority::OutOfDescriptors,
+        CallKind::Endpoint if !printed.states_a_failure() => Priority::ImpliedEndpoint,
+        _ if !printed.states_a_failure() => Priority::Implied,
         CallKind::Transfer => match printed.first.completion.map(|it| it.status) {
             Some(Completion::LOCAL_LENGTH..=Completion::LOCAL_PROTECTION) => {
-                Standing::LocalTransfer
+                Priority::LocalTransfer
             }
-            Some(Completion::FLUSHED) | None => Standing::Flushed,
-            Some(_) => Standing::Transfer,
+            Some(Completion::FLUSHED) | None => Priority::Flushed,
+            Some(_) => Priority::Transfer,
         },
-        CallKind::Socket => Standing::Socket,
-        CallKind::Other | CallKind::DeviceList => Standing::Other,
-        CallKind::Endpoint => Standing::Endpoint,
-        CallKind::Connection => Standing::Connection,
-        CallKind::Mapping => Standing::Mapping,
-        _ if is_scarce => Standing::Refused,
-        _ => Standing::LikeAProbe,
+        CallKind::Socket => Priority::Socket,
+        CallKind::Other | CallKind::DeviceList => Priority::Other,
+        CallKind::Endpoint => Priority::Endpoint,
+        CallKind::Connection => Priority::Connection,
+        CallKind::Mapping => Priority::Mapping,
+        _ if is_scarce => Priority::Refused,
+        _ => Priority::LikeAProbe,
     }
 }
 
 fn earliest<'a>(messages: impl Iterator<Item = &'a Printed>) -> Option<&'a Printed> {
     let messages = Vec::from_iter(messages);
-    let best = messages.iter().map(|it| standing(it)).min();
+    let best = messages.iter().map(|it| priority(it)).min();
     let mut earliest = Earliest::default();
-    for printed in messages.into_iter().filter(|it| Some(standing(it)) == best) {
+    for printed in messages.into_iter().filter(|it| Some(priority(it)) == best) {
         earliest.offer(When::of(&printed.first), || printed);
     }
     earliest.take()
 }
 
-/// A library that then finds a working adapter has outlived a device that it could not open.
+/// Marks a failure to open a device as survived if the library later found a working adapter.
 pub fn mark_survived(messages: &mut [Printed]) {
     let working = messages
         .iter()
@@ -121,7 +121,8 @@ pub fn drop_later_kills(messages: &mut Vec<Printed>) {
     }
 }
 
-/// Whether it only tells of a peer whose end the log also has. Schedulers report a kill late.
+/// Whether this failure only follows from the death of a peer that the log also reports. A
+/// scheduler reports a kill late, so that may stand anywhere.
 fn is_an_echo(printed: &Printed, messages: &[Printed]) -> bool {
     let ends_a_peer = |other: &Printed| {
         let is_a_kill = other.meaning().is_some_and(|it| {
@@ -131,8 +132,8 @@ fn is_an_echo(printed: &Printed, messages: &[Printed]) -> bool {
         is_a_kill || is_an_end && other.first.place < printed.first.place
     };
     let is_of_a_peer = matches!(
-        standing(printed),
-        Standing::Transfer | Standing::Flushed | Standing::Socket
+        priority(printed),
+        Priority::Transfer | Priority::Flushed | Priority::Socket
     );
     is_of_a_peer && messages.iter().any(ends_a_peer)
 }
@@ -173,7 +174,7 @@ pub fn may_be_from(speaker: &Speaker, printed: &Printed) -> bool {
 
 /// The messages of the first one's process about the same call, which may name its device or its
 /// memory.
-pub fn companions<'a>(
+pub fn about_the_same_call<'a>(
     first: &'a Printed,
     messages: &'a [Printed],
 ) -> impl Iterator<Item = &'a Printed> {
@@ -227,7 +228,7 @@ pub fn subject(first: Option<&Printed>, messages: &[Printed]) -> Speaker {
 pub fn describe(first: &Printed, messages: &[Printed]) -> Failure {
     let mut request = first.first.request.clone();
     let mut completion = first.first.completion;
-    for other in companions(first, messages).map(|printed| &printed.first) {
+    for other in about_the_same_call(first, messages).map(|printed| &printed.first) {
         if request.length.is_some() && request.length == other.request.length {
             request.address = request.address.or(other.request.address);
         }
@@ -268,7 +269,7 @@ pub fn describe(first: &Printed, messages: &[Printed]) -> Failure {
         request,
         completion,
         survived: first.first.survived,
-        with_neighbours: gaps.any(|gap| gap < INSTANT),
+        with_neighbours: gaps.any(|gap| gap < SAME_INSTANT_SECONDS),
         host: speaker.host.clone(),
         rank: speaker.rank,
         pid: speaker.pid.map(Pid),

@@ -2,7 +2,7 @@
 
 use pintop_core::{evidence::Evidence, platform::Platform, stacks::Stack};
 
-/// It overrides the log.
+/// The user's options, which override what the log says.
 #[derive(Clone, Debug, Default)]
 pub struct Given {
     pub nodes: Option<u64>,

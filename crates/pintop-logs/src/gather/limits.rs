@@ -24,7 +24,7 @@ fn cap<T: Quantity>(text: &str, unit: u64, wrap: fn(u64) -> T) -> Cap<T> {
 
 /// How near the process that a limit was stated for is to the one that failed, the nearest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Nearness {
+enum Distance {
     SameProcess,
     SameHost,
     /// The statement names no process, or the log has no failed one.
@@ -32,7 +32,7 @@ enum Nearness {
     Other,
 }
 
-fn nearness(stated: &Printed, evidence: &Evidence) -> Nearness {
+fn distance(stated: &Printed, evidence: &Evidence) -> Distance {
     let (host, process) = (&evidence.node.host, &evidence.process);
     let of = |speaker: &Speaker| {
         let is_same_rank = speaker.rank.zip(process.rank).map(|(a, b)| a == b);
@@ -43,22 +43,22 @@ fn nearness(stated: &Printed, evidence: &Evidence) -> Nearness {
             .map(|(a, b)| a == b);
         let is_same_pid = speaker.pid.zip(process.pid).is_some_and(|(a, b)| a == b.0);
         match (is_same_rank, is_same_host) {
-            (Some(true), _) => Nearness::SameProcess,
-            (_, Some(true)) if is_same_pid => Nearness::SameProcess,
-            (_, Some(true)) => Nearness::SameHost,
-            (Some(false), _) | (_, Some(false)) => Nearness::Other,
-            (None, None) => Nearness::Unknown,
+            (Some(true), _) => Distance::SameProcess,
+            (_, Some(true)) if is_same_pid => Distance::SameProcess,
+            (_, Some(true)) => Distance::SameHost,
+            (Some(false), _) | (_, Some(false)) => Distance::Other,
+            (None, None) => Distance::Unknown,
         }
     };
     let nearest = stated.speakers.iter().map(of).min();
     nearest
         .filter(|_| evidence.failure.is_some())
-        .unwrap_or(Nearness::Unknown)
+        .unwrap_or(Distance::Unknown)
 }
 
 struct Stated<'a, T> {
     limit: Rlimit<T>,
-    nearness: Nearness,
+    distance: Distance,
     printed: &'a Printed,
 }
 
@@ -77,10 +77,10 @@ impl<'a> Facts<'a> {
                 hard: seen.hard.as_ref().map(|hard| cap(hard, unit, wrap)),
                 read_from: seen.read_from,
             };
-            let nearness = nearness(printed, evidence);
+            let distance = distance(printed, evidence);
             Some(Stated {
                 limit,
-                nearness,
+                distance,
                 printed,
             })
         });
@@ -93,8 +93,8 @@ impl<'a> Facts<'a> {
         let do_ranks_differ =
             evidence.failure.is_some() && values.windows(2).any(|it| it[0] != it[1]);
         for stated in &mut all {
-            let is_anothers = stated.nearness == Nearness::Other
-                || stated.nearness > Nearness::SameProcess
+            let is_anothers = stated.distance == Distance::Other
+                || stated.distance > Distance::SameProcess
                     && do_ranks_differ
                     && !stated.printed.speakers.is_empty();
             if is_anothers && stated.limit.read_from == ReadFrom::Rank {
@@ -121,7 +121,7 @@ impl<'a> Facts<'a> {
                 .filter(|_| it.limit.read_from < ReadFrom::Shell);
             (
                 it.limit.read_from,
-                it.nearness,
+                it.distance,
                 size.map_or(u64::MAX, T::raw),
                 Reverse(it.printed.last),
             )

@@ -6,9 +6,9 @@ use pintop_core::{
 
 use super::given::Given;
 
-/// Larger figures in a log are something else.
-const MOST_PPN: u64 = 4096;
-const MOST_RANKS: u64 = 100_000_000;
+/// A larger number in a launcher's options is not the job's size.
+const MAX_PPN: u64 = 4096;
+const MAX_RANKS: u64 = 100_000_000;
 
 pub struct Size {
     pub job: JobSize,
@@ -36,7 +36,7 @@ impl Size {
             .or(divide(given.nodes))
             .or(stated.ppn)
             .or(divide(stated.nodes))
-            .filter(|ppn| *ppn <= MOST_PPN);
+            .filter(|ppn| *ppn <= MAX_PPN);
         let nodes = given.nodes.or(divide(ppn)).or(stated.nodes);
         let ranks = ranks.or(nodes.zip(ppn).map(|(nodes, ppn)| nodes.saturating_mul(ppn)));
         let highest = messages
@@ -117,9 +117,6 @@ fn read_options(launcher: &str, options: &str, size: &mut JobSize) {
             "map-by" => (&mut size.ppn, per_node.unwrap_or("")),
             _ => continue,
         };
-        *figure = figure.or(value
-            .parse()
-            .ok()
-            .filter(|it| (1..=MOST_RANKS).contains(it)));
+        *figure = figure.or(value.parse().ok().filter(|it| (1..=MAX_RANKS).contains(it)));
     }
 }

@@ -3,11 +3,11 @@
 use std::io;
 
 /// In a directory or an archive: two for each rank of the largest jobs.
-pub const MOST_FILES: usize = 500_000;
+pub const MAX_FILES: usize = 500_000;
 /// Archives and compression within each other. A zip of a `.tar.gz` of gzipped logs has four.
-pub const MOST_LAYERS: usize = 6;
+pub const MAX_LAYERS: usize = 6;
 /// What one compressed file or archive may unpack to.
-pub const MOST_UNPACKED_GB: u64 = 100;
+pub const MAX_UNPACKED_GB: u64 = 100;
 /// The headers of one member of a tar archive, which are read into memory.
 pub const MAX_HEADER_MB: u64 = 1;
 /// The list of a zip's members, and the names of all members of any archive, which are too.
@@ -22,11 +22,11 @@ pub enum Error {
     /// What came before the damage has been read.
     #[error("{0} could be read only in part: {1}")]
     CutShort(String, io::Error),
-    #[error("{0} holds more than {MOST_FILES} files; name the job's own")]
+    #[error("{0} holds more than {MAX_FILES} files; name the job's own")]
     TooMany(String),
-    #[error("{0} is packed more than {MOST_LAYERS} times over; unpack it first")]
+    #[error("{0} is packed more than {MAX_LAYERS} times over; unpack it first")]
     TooDeep(String),
-    #[error("{0} unpacks to more than {MOST_UNPACKED_GB} GB; the rest was not read")]
+    #[error("{0} unpacks to more than {MAX_UNPACKED_GB} GB; the rest was not read")]
     TooLarge(String),
     #[error("{0} has a header of more than {MAX_HEADER_MB} MB; the rest was not read")]
     HeaderTooLarge(String),

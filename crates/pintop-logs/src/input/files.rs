@@ -11,7 +11,7 @@ use regex::bytes::Regex;
 use rustc_hash::FxHashSet;
 use walkdir::{DirEntry, WalkDir};
 
-use super::error::{Error, MOST_FILES};
+use super::error::{Error, MAX_FILES};
 use crate::words::{number, regex};
 
 /// The file, or the regular files under the directory in the order of their names. Links are
@@ -31,7 +31,7 @@ pub fn files(path: &Path) -> Result<Vec<Result<PathBuf, Error>>, Error> {
     let mut found = Vec::new();
     for (count, entry) in walk.into_iter().filter_entry(is_new).enumerate() {
         match entry {
-            _ if count > MOST_FILES => return Err(Error::TooMany(name())),
+            _ if count > MAX_FILES => return Err(Error::TooMany(name())),
             Ok(entry) if entry.file_type().is_file() => found.push(Ok(entry.into_path())),
             Ok(_) => {}
             Err(error) if error.loop_ancestor().is_some() => {}

@@ -12,7 +12,7 @@ use lzma_rust2::XzReader;
 use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
 
 use super::{
-    error::{Error, MAX_HEADER_MB, MAX_NAMES_MB, MOST_FILES, MOST_LAYERS, MOST_UNPACKED_GB},
+    error::{Error, MAX_FILES, MAX_HEADER_MB, MAX_LAYERS, MAX_NAMES_MB, MAX_UNPACKED_GB},
     limited::Limited,
 };
 
@@ -61,7 +61,7 @@ impl<F: FnMut(&str, &mut dyn Read) -> Option<io::Error>> Unpacker<F> {
             errors: Vec::new(),
             members: 0,
             name_bytes: 0,
-            bytes_left: MOST_UNPACKED_GB * 1000 * MB,
+            bytes_left: MAX_UNPACKED_GB * 1000 * MB,
         };
         unpacker.any(name, reader, 0);
         unpacker.errors
@@ -71,7 +71,7 @@ impl<F: FnMut(&str, &mut dyn Read) -> Option<io::Error>> Unpacker<F> {
         let mut head = Vec::new();
         let damage = reader.take(HEAD).read_to_end(&mut head).err();
         let outcome = match damage {
-            _ if layers > MOST_LAYERS => Err(Error::TooDeep(name.into())),
+            _ if layers > MAX_LAYERS => Err(Error::TooDeep(name.into())),
             Some(error) if head.is_empty() => Err(Error::Unreadable(name.into(), error)),
             Some(error) => self
                 .by_kind(name, &head, &mut io::empty(), layers)
@@ -199,7 +199,7 @@ impl<F: FnMut(&str, &mut dyn Read) -> Option<io::Error>> Unpacker<F> {
         layers: usize,
     ) -> Result<(), Error> {
         self.members += 1;
-        if self.members > MOST_FILES {
+        if self.members > MAX_FILES {
             return Err(Error::TooMany(archive.into()));
         }
         self.name_bytes += (archive.len() + member.len()) as u64;

@@ -12,7 +12,7 @@ use regex::bytes::Regex;
 use crate::{
     calls, completion,
     earliest::When,
-    matched::{Match, REACH, until_next_message},
+    matched::{Match, PATTERN_BYTES, until_next_message},
     prefix::Prefix,
     request,
     statement::{self, Rest, field},
@@ -20,21 +20,22 @@ use crate::{
     words::{device_in, is_device, may_be_a_host, name_at, number, regex, string},
 };
 
-const LONGEST_HOST: usize = 100;
-/// Of the words before a text that say that it failed.
-const LONGEST_LEAD: usize = 32;
+const MAX_HOST_BYTES: usize = 100;
+/// The most that words such as `failed to call` take before a name.
+const MAX_LEAD_BYTES: usize = 32;
 /// How far before a call's name its errno may stand.
 const ERRNO_BEFORE: usize = 80;
 /// What is left of a line after its errno is part of the message up to this length.
-const LONGEST_TAIL: usize = 200;
+const MAX_TAIL_BYTES: usize = 200;
 
-pub struct Error<'a> {
+/// A match that reports something that happened: an error, a sign or a warning.
+pub struct Event<'a> {
     found: &'a Match<'a>,
     /// Empty for a message that is about no call.
     call: &'a str,
     errno: Option<Errno>,
     completion: Option<Completion>,
-    /// Where its rest begins.
+    /// Where the words after its text or its call begin.
     from: usize,
     rest: Rest,
     prefix: Prefix<'a>,
@@ -42,7 +43,7 @@ pub struct Error<'a> {
     more: u64,
 }
 
-impl<'a> Error<'a> {
+impl<'a> Event<'a> {
     /// `None` if the words report no event. Its prefix lies after `floor`.
     pub fn read(found: &'a Match<'a>, floor: usize, rank_of_file: Option<u32>) -> Option<Self> {
         let (bytes, message) = (&found.text.bytes, found.entry.message);
@@ -77,7 +78,7 @@ impl<'a> Error<'a> {
         // What follows a message that only implies a call matters to its quote alone, unless it is
         // a format string.
         let may_be_source =
-            || memchr::memchr(b'%', &bytes[from..bytes.len().min(from + REACH)]).is_some();
+            || memchr::memchr(b'%', &bytes[from..bytes.len().min(from + PATTERN_BYTES)]).is_some();
         if !matches!(message.role, Role::Implies(_)) || may_be_source() {
             error.rest = error.whole_rest();
         }
@@ -127,7 +128,7 @@ impl<'a> Error<'a> {
 
     fn words_of_a_transfer(&self) -> &'a [u8] {
         let bytes = &self.found.text.bytes;
-        let following = &bytes[self.from..bytes.len().min(self.from + REACH)];
+        let following = &bytes[self.from..bytes.len().min(self.from + PATTERN_BYTES)];
         let length = until_next_message(following).len();
         &bytes[self.found.start..self.from + length]
     }
@@ -164,7 +165,7 @@ impl<'a> Error<'a> {
         let (found, start) = (self.found, self.found.beginning());
         let mut prefix = Prefix::before(found.text, found.line_of(start), start, floor);
         if self.more > 0 {
-            // The prefix is the launcher's.
+            // The launcher counted these processes, so the prefix names none of them.
             return Prefix {
                 start: prefix.start,
                 ..Prefix::default()
@@ -178,7 +179,7 @@ impl<'a> Error<'a> {
             prefix.pid = prefix.pid.filter(|_| prefix.host == host);
             prefix.host = if is_a_host { host } else { b"" };
         }
-        prefix.host = &prefix.host[..prefix.host.len().min(LONGEST_HOST)];
+        prefix.host = &prefix.host[..prefix.host.len().min(MAX_HOST_BYTES)];
         let stated = || {
             let own = &found.text.bytes[self.from..self.rest.end.max(self.from)];
             number(name_at(field(own, &["failed in rank ", "failed on rank "])?).as_bytes())
@@ -201,7 +202,7 @@ impl<'a> Error<'a> {
             )
         });
         let before = self.found.context(self.from).before;
-        let lead = &before[before.len().saturating_sub(LONGEST_LEAD)..];
+        let lead = &before[before.len().saturating_sub(MAX_LEAD_BYTES)..];
         // libfabric's prefix ends in the function that logs: `::core:core:fi_getinfo_():1590<info>`.
         let is_in_a_prefix = before.ends_with(b":")
             && matches!(
@@ -209,7 +210,7 @@ impl<'a> Error<'a> {
                 [b'(', b')', b':', b'0'..=b'9', ..]
             );
         // The filter passes over a name with no such word near it, so it must not count here.
-        let near = self.found.start.saturating_sub(ERRNO_BEFORE)..self.rest.end + LONGEST_LEAD;
+        let near = self.found.start.saturating_sub(ERRNO_BEFORE)..self.rest.end + MAX_LEAD_BYTES;
         let bytes = &self.found.text.bytes;
         !is_in_a_prefix
             && (self.rest.failed || self.errno.is_some() || LEAD.is_match(lead))
@@ -221,29 +222,29 @@ impl<'a> Error<'a> {
         let (found, message) = (self.found, self.found.entry.message);
         let context = found.context(found.end);
         let line = &found.text.bytes[found.text.range_of(found.line)];
-        if found.text.lines[found.line].is_pintops {
+        if found.text.lines[found.line].is_own_output {
             return line.starts_with(b"call ") && !self.call.is_empty();
         }
         // A library's line that names a failed call is no advice, and long logs have millions.
         let is_a_librarys =
             self.prefix.stack.is_some() && self.prefix.pid.is_some() && !self.call.is_empty();
-        // The zero after such a message is a unit's number.
+        // In `can't open nic unit: 0` the zero is a unit's number, and no count.
         let may_be_a_count = !matches!(message.role, Role::Implies(_));
         // The colon in `failed: 0` is part of such a text, and begins the count.
         let has_the_colon =
-            matches!(message.role, Role::Unknown) && found.text.bytes[found.stem - 1] == b':';
-        let name_end = found.stem - usize::from(has_the_colon);
+            matches!(message.role, Role::Unknown) && found.text.bytes[found.text_end - 1] == b':';
+        let name_end = found.text_end - usize::from(has_the_colon);
         let is_absent = || may_be_a_count && found.context(name_end).did_not_happen();
         let is_a_mention = || {
-            context.is_a_script() || !is_a_librarys && (context.only_speaks_of_it() || is_absent())
+            context.is_a_script() || !is_a_librarys && (context.is_only_a_mention() || is_absent())
         };
-        let earlier = &found.text.bytes[found.start.saturating_sub(LONGEST_LEAD)..found.start];
+        let earlier = &found.text.bytes[found.start.saturating_sub(MAX_LEAD_BYTES)..found.start];
         match message.role {
             Role::Unknown if self.prefix.is_debugging || context.says_it_goes_on() => false,
             Role::Unknown => {
                 let start = context.before.len();
-                let near =
-                    &line[start.saturating_sub(LONGEST_TAIL)..line.len().min(start + LONGEST_TAIL)];
+                let near = &line
+                    [start.saturating_sub(MAX_TAIL_BYTES)..line.len().min(start + MAX_TAIL_BYTES)];
                 context.is_about_rdma(near) && !is_a_mention()
             }
             _ if self.errno.is_none() && context.is_a_condition() => false,
@@ -259,8 +260,8 @@ impl<'a> Error<'a> {
         let word = own.trim_ascii_end().rsplit(|byte| *byte == b' ').next();
         let word = word.filter(|word| !word.iter().any(u8::is_ascii_digit) && !word.is_empty());
         // With a bounded number of them, wordings cannot crowd out other calls and errnos.
-        const MOST_WORDINGS: u64 = 13;
-        hash((&found.text.bytes[found.start..found.stem], word)) % MOST_WORDINGS
+        const MAX_WORDINGS: u64 = 13;
+        hash((&found.text.bytes[found.start..found.text_end], word)) % MAX_WORDINGS
     }
 
     pub fn tally(&self, place: Place, tally: &mut Tally) {
@@ -299,11 +300,7 @@ impl<'a> Error<'a> {
             survived: goes_on,
             ..self.in_full()
         });
-        if !prefix.is_anonymous() {
-            tally.said_by(key, hash((prefix.host, prefix.pid, prefix.rank)), || {
-                prefix.speaker()
-            });
-        }
+        tally.printed_by(key, &prefix);
     }
 
     fn in_full(&self) -> Sighting {
@@ -314,11 +311,12 @@ impl<'a> Error<'a> {
             Some(_) => line_end,
             None => (found.line..)
                 .map(|line| text.end_of(line))
-                .find(|end| *end >= found.stem)
+                .find(|end| *end >= found.text_end)
                 .unwrap_or(line_end),
         };
-        let tail = until_next_message(&text.bytes[rest.end..line_end.min(rest.end + REACH)]);
-        let end = if tail.len() < LONGEST_TAIL {
+        let tail =
+            until_next_message(&text.bytes[rest.end..line_end.min(rest.end + PATTERN_BYTES)]);
+        let end = if tail.len() < MAX_TAIL_BYTES {
             rest.end + tail.len()
         } else {
             rest.end

@@ -12,7 +12,7 @@ use regex::bytes::Regex;
 
 use crate::{
     earliest::When,
-    matched::{Match, REACH},
+    matched::{Match, PATTERN_BYTES},
     prefix::Prefix,
     tally::{Key, Tally, hash},
     words::{is_device, name_at, regex, string},
@@ -26,7 +26,7 @@ pub fn tally(
     tally: &mut Tally,
 ) {
     let bytes = &found.text.bytes;
-    let before = &bytes[found.start.saturating_sub(2 * REACH)..found.start];
+    let before = &bytes[found.start.saturating_sub(2 * PATTERN_BYTES)..found.start];
     let name = match fact {
         Fact::Mca => found.group("name").unwrap_or_default(),
         Fact::PortState => found
@@ -53,7 +53,7 @@ pub fn tally(
         _ if is_a_limit => read_from(
             before,
             found.group("hard").is_some(),
-            &bytes[found.start..found.stem],
+            &bytes[found.start..found.text_end],
         ),
         _ => ReadFrom::default(),
     };
@@ -85,10 +85,7 @@ pub fn tally(
         read_from,
         ..Sighting::default()
     });
-    if !prefix.is_anonymous() {
-        let who = hash((prefix.host, prefix.pid, prefix.rank));
-        tally.said_by(key, who, || prefix.speaker());
-    }
+    tally.printed_by(key, &prefix);
 }
 
 /// Whether the log states it as so, and does not only advise it or have it within another name.
@@ -96,18 +93,18 @@ fn is_stated(found: &Match, fact: Fact, name: &[u8]) -> bool {
     let bytes = &found.text.bytes;
     let is_within_a_name = found.start > 0 && bytes[found.start - 1] == b'_';
     let is_advice = || {
-        let earlier = &bytes[found.start.saturating_sub(REACH / 2)..found.start];
+        let earlier = &bytes[found.start.saturating_sub(PATTERN_BYTES / 2)..found.start];
         found.context(found.end).is_advice(earlier)
     };
     match fact {
         Fact::Records => true,
-        _ if found.text.lines[found.line].is_pintops => false,
+        _ if found.text.lines[found.line].is_own_output => false,
         Fact::Device => is_device(name_at(name)),
         Fact::Parameter | Fact::Variable if is_within_a_name => false,
         // A rank's own limit comes from a library, often within its advice.
         Fact::Memlock(_, Some(ReadFrom::Rank)) | Fact::Nofile(Some(ReadFrom::Rank)) => {
             let context = found.context(found.end);
-            !context.is_a_script() && !context.only_speaks_of_it()
+            !context.is_a_script() && !context.is_only_a_mention()
         }
         Fact::Memlock(..) | Fact::Nofile(_) | Fact::Variable | Fact::Mca | Fact::Parameter => {
             !is_advice()

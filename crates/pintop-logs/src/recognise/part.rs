@@ -4,11 +4,11 @@ use std::{cmp::Reverse, ops::Range};
 
 use pintop_core::{log::Place, stacks::message::Role};
 
-use super::{errors::Error, facts};
+use super::{errors::Event, facts};
 use crate::{
     catalog::ENTRIES,
     finder::{Finder, Hit},
-    matched::{Match, REACH},
+    matched::{Match, PATTERN_BYTES},
     tally::Tally,
     text::Text,
 };
@@ -37,13 +37,13 @@ pub fn messages(
         offset: source.offset + found.start.saturating_sub(own.start) as u64,
     };
     // What begins just before `own` is another part's to count, but may swallow what begins inside.
-    let searched = own.start.saturating_sub(REACH)..text.bytes.len().min(own.end + 80);
+    let searched = own.start.saturating_sub(PATTERN_BYTES)..text.bytes.len().min(own.end + 80);
     let hits = finder.find(&text.bytes, searched).into_iter();
     let (mut line, mut taken) = (0, 0);
     let (mut known_lines, mut words_of_failure) = (Vec::new(), Vec::new());
     for Hit {
         start,
-        end: Reverse(stem),
+        end: Reverse(text_end),
         entry,
     } in hits.take_while(|hit| hit.start < own.end)
     {
@@ -61,7 +61,7 @@ pub fn messages(
         if is_known || start < if is_an_error { taken } else { own.start } {
             continue;
         }
-        let Some(found) = Match::new(entry, text, line, start..stem) else {
+        let Some(found) = Match::new(entry, text, line, start..text_end) else {
             continue;
         };
         match role {
@@ -69,7 +69,7 @@ pub fn messages(
             Role::Unknown => words_of_failure.push(found),
             _ => {
                 let floor = if is_an_error { taken.min(start) } else { 0 };
-                let Some(error) = Error::read(&found, floor, source.rank) else {
+                let Some(error) = Event::read(&found, floor, source.rank) else {
                     continue;
                 };
                 known_lines.push(line);
@@ -89,7 +89,7 @@ pub fn messages(
         let is_new =
             last_line != Some(found.line) && known_lines.binary_search(&found.line).is_err();
         if let Some(error) = is_new
-            .then(|| Error::read(&found, 0, source.rank))
+            .then(|| Event::read(&found, 0, source.rank))
             .flatten()
         {
             error.tally(place(&found), tally);

@@ -17,7 +17,7 @@ const MESSAGE_FIELDS: &[&str] = &[
 /// Where loggers put the reason for a failure.
 const REASON_FIELDS: &[&str] = &["error", "err", "exception", "exc_info"];
 /// How far into a line the object may begin.
-const LONGEST_PREFIX: usize = 120;
+const MAX_PREFIX_BYTES: usize = 120;
 
 pub struct Unwrapped {
     /// What came before the object, and then its message, which may have several lines.
@@ -28,7 +28,7 @@ pub struct Unwrapped {
 /// `None` if the line is no JSON object with a message.
 pub fn unwrap(line: &[u8]) -> Option<Unwrapped> {
     let line = Some(line.trim_ascii_end()).filter(|line| line.ends_with(b"}"))?;
-    let open = memchr::memchr(b'{', &line[..line.len().min(LONGEST_PREFIX)])?;
+    let open = memchr::memchr(b'{', &line[..line.len().min(MAX_PREFIX_BYTES)])?;
     let object: Map<String, Value> = serde_json::from_slice(&line[open..]).ok()?;
     let field = |names: &[&str]| {
         names

@@ -13,8 +13,8 @@ use super::{
 };
 
 /// A collector's JSON may hold a logger's, and no more.
-const MOST_JSON_LAYERS: usize = 2;
-const MOST_TAGS: usize = 8;
+const MAX_JSON_LAYERS: usize = 2;
+const MAX_TAGS: usize = 8;
 
 #[derive(Clone, Debug, Default)]
 pub struct Line {
@@ -23,7 +23,7 @@ pub struct Line {
     pub number: u64,
     pub rank: Option<u32>,
     /// It stands under a headline of pintop's own, among the facts and the advice.
-    pub is_pintops: bool,
+    pub is_own_output: bool,
     /// In `Text::hosts`.
     host: Range<usize>,
 }
@@ -71,9 +71,9 @@ impl Text {
             let line = without_cr(&raw[start..end]);
             start = end + 1;
             if form == Form::Plain {
-                self.push_line(line, number, MOST_JSON_LAYERS);
+                self.push_line(line, number, MAX_JSON_LAYERS);
             } else if !form.join(line, &mut joined) || end == raw.len() {
-                self.push_line(&joined, joined_from, MOST_JSON_LAYERS);
+                self.push_line(&joined, joined_from, MAX_JSON_LAYERS);
                 joined.clear();
                 joined_from = number + 1;
             }
@@ -112,7 +112,7 @@ impl Text {
                 .for_each(|cell| squeeze(cell, &mut self.bytes)),
         }
         let mut cut = line.start;
-        for _ in 0..MOST_TAGS {
+        for _ in 0..MAX_TAGS {
             let Some(tag) = tags::first(&self.bytes[cut..]) else {
                 break;
             };
@@ -133,10 +133,10 @@ impl Text {
             .headline
             .as_ref()
             .is_some_and(|it| it.rank == line.rank);
-        line.is_pintops = is_under_a_headline && is_indented(plain, words);
+        line.is_own_output = is_under_a_headline && is_indented(plain, words);
         if is_pintops_headline(words) {
             self.headline = Some(line.clone());
-        } else if is_under_a_headline && !line.is_pintops {
+        } else if is_under_a_headline && !line.is_own_output {
             self.headline = None;
         }
         self.lines.push(line.clone());

@@ -31,11 +31,11 @@ impl Tag<'_> {
     }
 }
 
-const LONGEST_TAG: usize = 200;
+const MAX_TAG_BYTES: usize = 200;
 
 /// The first prefix of a line whose words have single spaces between them.
 pub fn first(line: &[u8]) -> Option<Tag<'_>> {
-    let line = &line[..line.len().min(LONGEST_TAG)];
+    let line = &line[..line.len().min(MAX_TAG_BYTES)];
     of_a_launcher(line)
         .or_else(|| of_a_worker(line))
         .or_else(|| of_a_logger(line))
