@@ -58,6 +58,6 @@ pub fn test(sh: &Shell, stage: &Path) -> Result<()> {
 pub fn by_itself(sh: &Shell) -> Result<()> {
     setup::for_tests(sh)?;
     let stage = stage::build(sh, "lab")?;
-    lab_tests::live(sh, &stage, "report::")?;
+    lab_tests::live(sh, &stage, lab_tests::FOR_THE_BROWSER, None)?;
     test(sh, &stage)
 }

@@ -11,6 +11,7 @@ pub fn run(sh: &Shell) -> Result<()> {
     let machine = Machine {
         counted: true,
         single: true,
+        only_soft_roce: true,
         ..Machine::on("6.12")
     };
     ensure!(

@@ -5,7 +5,7 @@ use std::{
     fs,
     io::{self, Write},
     path::Path,
-    sync::Mutex,
+    sync::{Mutex, mpsc::Sender},
     thread,
     time::{Duration, Instant},
 };
@@ -50,8 +50,8 @@ impl Group {
             ("slurm" | "site", _) | (_, Some("slurm")) => Self::Slurm,
             ("inspect", Some("harmless")) => Self::Busy,
             (
-                "containers" | "explain" | "faults" | "fit" | "manual" | "mlx4" | "mlx5"
-                | "own_line" | "plan" | "remedies" | "report",
+                "containers" | "explain" | "faults" | "fit" | "mlx4" | "own_line" | "plan"
+                | "remedies" | "report",
                 _,
             ) => Self::OneProcessor,
             _ => Self::TwoProcessors,
@@ -80,6 +80,8 @@ pub struct Run<'a> {
     pub is_verbose: bool,
     /// Replaces the recordings of the tests that pass.
     pub is_recording: bool,
+    /// Gets the name of each test that has ended.
+    pub ended: Option<Sender<String>>,
 }
 
 #[derive(Default)]
@@ -127,6 +129,7 @@ impl Run<'_> {
                     recordings::keep(&sh, &test)?;
                 }
                 running = status.map(|_| guest);
+                let _ = self.ended.as_ref().map(|ended| ended.send(test));
             }
         }
         Ok(failed)

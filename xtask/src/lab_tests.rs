@@ -1,6 +1,6 @@
 //! Chooses which of the tests in `lab/tests/guest` run, and where.
 
-use std::{path::Path, thread, time::Duration};
+use std::{path::Path, sync::mpsc::Sender, thread, time::Duration};
 
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
@@ -11,6 +11,8 @@ use crate::{
     vm::Machine,
 };
 
+/// These tests leave the records that the browser's tests open, so they run first.
+pub const FOR_THE_BROWSER: &str = "report::";
 const DEADLINE: Duration = Duration::from_secs(180);
 const STRESS_DEADLINE: Duration = Duration::from_secs(3600);
 
@@ -23,7 +25,7 @@ fn listed(sh: &Shell, stage: &Path, arguments: &str) -> Result<Vec<String>> {
 }
 
 /// Those of them that are not left to `stress`.
-fn quick(sh: &Shell, stage: &Path, arguments: &str) -> Result<Vec<String>> {
+pub fn quick(sh: &Shell, stage: &Path, arguments: &str) -> Result<Vec<String>> {
     let (mut tests, slow) = (
         listed(sh, stage, arguments)?,
         listed(sh, stage, "--ignored")?,
@@ -48,14 +50,20 @@ fn usual(stage: &Path) -> Run<'_> {
         deadline: DEADLINE,
         is_verbose: false,
         is_recording: false,
+        ended: None,
     }
 }
 
 /// The quick tests whose names contain `filter`, in the guests.
-pub fn live(sh: &Shell, stage: &Path, filter: &str) -> Result<()> {
-    let tests = quick(sh, stage, filter)?;
+pub fn live(sh: &Shell, stage: &Path, filter: &str, ended: Option<Sender<String>>) -> Result<()> {
+    let mut tests = quick(sh, stage, filter)?;
     ensure!(!tests.is_empty(), "no test's name contains {filter}");
-    usual(stage).tests(grouped(&tests, |test| test.ends_with("both_kernels")))
+    tests.sort_by_key(|test| !test.contains(FOR_THE_BROWSER));
+    let run = Run {
+        ended,
+        ..usual(stage)
+    };
+    run.tests(grouped(&tests, |test| test.ends_with("both_kernels")))
 }
 
 /// `cargo xtask lab-test`
@@ -63,7 +71,7 @@ pub fn all(sh: &Shell) -> Result<()> {
     setup::for_tests(sh)?;
     let stage = stage::build(sh, "lab")?;
     let replayed = recordings::replay(sh, &stage, &recordings::tests()?);
-    live(sh, &stage, "").and(replayed)
+    live(sh, &stage, "", None).and(replayed)
 }
 
 /// `cargo xtask lab-test FILTER`: one guest at a time, with all output. With `--ignored` or

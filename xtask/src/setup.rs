@@ -13,7 +13,7 @@ use xshell::{Shell, cmd};
 
 /// A guest, and Debian's MPI in it.
 pub const DEMO: &str = "qemu-system-x86 busybox-static cpio kmod xz-utils iproute2 procps ibverbs-providers \
-    libibverbs-dev openmpi-bin libopenmpi-dev python3";
+    libibverbs-dev openmpi-bin libopenmpi-dev";
 /// What `cargo xtask lab` needs beyond that.
 pub const LAB: &str = "ibverbs-utils ucx-utils libucx-dev python3-venv";
 pub const LINTERS: &str = "shellcheck cppcheck g++ prometheus npm python3-venv";

@@ -1,7 +1,8 @@
 //! `cargo xtask test`: every check and test, overlapped so that no core is idle.
 
 use std::{
-    sync::Mutex,
+    path::Path,
+    sync::{Mutex, mpsc},
     thread,
     time::{Duration, Instant},
 };
@@ -57,18 +58,7 @@ pub fn all() -> Result<()> {
         let Some(stage) = built.and(prepared) else {
             return;
         };
-        thread::scope(|scope| {
-            scope.spawn(|| steps.run("tests in guests", |sh| lab_tests::live(sh, &stage, "")));
-            steps.run("replayed tests", |sh| {
-                recordings::replay(sh, &stage, &recordings::tests()?)
-            });
-            steps
-                .run("build host tests", |sh| host_tests(sh, "--no-run"))
-                .and_then(|()| steps.run("host tests", |sh| host_tests(sh, "--no-fail-fast")));
-            steps.run("rustfmt and clippy", lint::rust);
-        });
-        // It opens the records that tests in the guests have left.
-        steps.run("browser", |sh| browser::test(sh, &stage));
+        test(&steps, &stage);
     });
     let rows = steps.rows.into_inner().expect("no step panics");
     println!("\nSteps overlap, so their times add up to more than the whole.");
@@ -76,6 +66,34 @@ pub fn all() -> Result<()> {
     println!("{:22} {}", "in all", clock(steps.started.elapsed()));
     ensure!(rows.iter().all(|(passed, _)| *passed), "a step failed");
     Ok(())
+}
+
+/// The guests run beside all other steps.
+fn test(steps: &Steps, stage: &Path) {
+    let (sender, ended) = mpsc::channel();
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            steps.run("tests in guests", |sh| {
+                lab_tests::live(sh, stage, "", Some(sender))
+            })
+        });
+        steps.run("replayed tests", |sh| {
+            recordings::replay(sh, stage, &recordings::tests()?)
+        });
+        steps
+            .run("build host tests", |sh| host_tests(sh, "--no-run"))
+            .and_then(|()| steps.run("host tests", |sh| host_tests(sh, "--no-fail-fast")));
+        steps.run("rustfmt and clippy", lint::rust);
+        steps.run("browser", |sh| {
+            let mut awaited = lab_tests::quick(sh, stage, lab_tests::FOR_THE_BROWSER)?;
+            while !awaited.is_empty()
+                && let Ok(name) = ended.recv()
+            {
+                awaited.retain(|test| *test != name);
+            }
+            browser::test(sh, stage)
+        });
+    });
 }
 
 /// In the guest's profile, so that each crate is compiled once.

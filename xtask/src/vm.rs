@@ -11,6 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
+use rustix::process::{Pid, getpriority_process, setpriority_process};
 use tempfile::TempDir;
 use xshell::{Shell, cmd};
 
@@ -51,6 +52,9 @@ pub struct Machine {
     /// One processor instead of two
     #[arg(long)]
     pub single: bool,
+    /// Leaves out the modelled adapters
+    #[arg(skip)]
+    pub only_soft_roce: bool,
 }
 
 impl Machine {
@@ -61,6 +65,7 @@ impl Machine {
             timeout: 5400,
             counted: false,
             single: false,
+            only_soft_roce: false,
         }
     }
 
@@ -124,7 +129,8 @@ impl Machine {
             )
         };
         rustix::fs::mkfifoat(rustix::fs::CWD, file("in"), 0o600.into())?;
-        let firmware = Firmware::start(sh, job.path(), &self.memory)?;
+        let start_firmware = || Firmware::start(sh, job.path(), &self.memory);
+        let firmware = (!self.only_soft_roce).then(start_firmware).transpose()?;
         let mut qemu = Command::new("qemu-system-x86_64");
         qemu
             // One emulation thread: with several, the guest kernel sometimes dies while patching
@@ -183,12 +189,20 @@ impl Machine {
                 &share(&out, "out"),
             ])
             .stdin(Stdio::null());
-        firmware.attach(&mut qemu, &self.memory);
+        if let Some(firmware) = &firmware {
+            firmware.attach(&mut qemu, &self.memory);
+        }
+        let qemu = qemu.spawn().context("cannot start QEMU")?;
+        if self.counted {
+            // Such a guest can wait for a core without missing a deadline, and other tests cannot.
+            let _ =
+                setpriority_process(Some(Pid::from_child(&qemu)), getpriority_process(None)? + 3);
+        }
         Ok(Guest {
             // Also for reading, or opening it would wait for QEMU.
             input: File::options().read(true).write(true).open(file("in"))?,
             output: File::open(file("out"))?,
-            qemu: qemu.spawn().context("cannot start QEMU")?,
+            qemu,
             firmware,
             job,
         })
@@ -198,7 +212,7 @@ impl Machine {
 /// A running guest, which ends when this is dropped.
 pub struct Guest {
     qemu: Child,
-    firmware: Firmware,
+    firmware: Option<Firmware>,
     input: File,
     output: File,
     job: TempDir,
@@ -230,10 +244,8 @@ impl Guest {
             let user_and_system = stat.rsplit_once(") ")?.1.split(' ').skip(11).take(2);
             user_and_system.map(|it| it.parse::<u64>().ok()).sum()
         };
-        let ticks: u64 = [self.qemu.id(), self.firmware.pid()]
-            .into_iter()
-            .filter_map(ticks)
-            .sum();
+        let firmware = self.firmware.as_ref().and_then(|it| ticks(it.pid()));
+        let ticks = ticks(self.qemu.id()).unwrap_or(0) + firmware.unwrap_or(0);
         Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second())
     }
 }

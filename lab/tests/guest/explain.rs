@@ -56,6 +56,7 @@ fn suspects(truth: &str, script: &str) -> Value {
 }
 
 #[test]
+#[ignore = "replayed"]
 fn memlock_under_open_mpi_4_with_tagged_output() {
     let answer = names(
         "memlock",
@@ -220,7 +221,6 @@ fn the_output_of_healthy_jobs_raises_nothing() {
 }
 
 #[test]
-#[ignore = "replayed"]
 fn a_device_that_the_node_does_not_have() {
     names(
         "no-device",

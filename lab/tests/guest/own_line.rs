@@ -175,6 +175,7 @@ fn lammps_gets_its_method_and_hears_of_a_close_call() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn lammps_is_ended_on_request_when_ucx_retries_for_ever() {
     let lab = Scratch::new();
     let flags = "--abort-on-error --on-error 'echo $PINTOP_CAUSE >>told'";
