@@ -84,7 +84,7 @@ impl fmt::Display for Quote {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct Position {
     /// In `Log::files`.
     pub file: usize,
     pub line: u64,
@@ -105,7 +105,7 @@ pub struct Speaker {
 /// A message as one line has it.
 #[derive(Clone, Debug, Default)]
 pub struct Sighting {
-    pub place: Place,
+    pub place: Position,
     pub quote: String,
     pub speaker: Speaker,
     pub stack: Option<StackId>,
@@ -122,12 +122,12 @@ pub struct Sighting {
     /// A limit's hard value.
     pub hard: Option<String>,
     pub read_from: ReadFrom,
-    pub verdict: Option<OwnVerdict>,
+    pub verdict: Option<OwnHeadline>,
 }
 
 /// What a headline of pintop's own says.
 #[derive(Clone, Copy, Debug)]
-pub struct OwnVerdict {
+pub struct OwnHeadline {
     pub cause: Cause,
     pub strength: Strength,
 }
@@ -140,7 +140,7 @@ pub struct Printed {
     /// It is a library's debugging output, which also has the calls that the library only tries.
     pub is_debugging: bool,
     pub first: Sighting,
-    pub last: Place,
+    pub last: Position,
     pub count: u64,
     /// Processes that a launcher only counted.
     pub more: u64,

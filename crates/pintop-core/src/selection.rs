@@ -56,14 +56,14 @@ pub const INTERFACES: &[Variable] = &[
 
 /// A variable that the job has set.
 #[derive(Clone, Copy)]
-pub struct Setting<'a> {
+pub struct Selection<'a> {
     pub variable: Variable,
     pub value: &'a str,
 }
 
 /// Those of these variables that are set, and that one of the process's libraries reads. Sites
 /// export the variables of libraries that a job never loads.
-pub fn in_force<'a>(variables: &[Variable], evidence: &'a Evidence) -> Vec<Setting<'a>> {
+pub fn in_force<'a>(variables: &[Variable], evidence: &'a Evidence) -> Vec<Selection<'a>> {
     let process = &evidence.process;
     let is_read = |variable: &&Variable| match variable.reader {
         _ if evidence.source != Source::Job => true,
@@ -72,7 +72,7 @@ pub fn in_force<'a>(variables: &[Variable], evidence: &'a Evidence) -> Vec<Setti
     };
     let setting = |variable: &Variable| {
         let value = process.settings.get(variable.name)?.trim();
-        (!matches!(value, "" | "all" | "auto" | "-1")).then_some(Setting {
+        (!matches!(value, "" | "all" | "auto" | "-1")).then_some(Selection {
             variable: *variable,
             value,
         })
@@ -107,7 +107,7 @@ pub fn to_set(variables: &[Variable], evidence: &Evidence) -> Option<Variable> {
     })
 }
 
-impl Setting<'_> {
+impl Selection<'_> {
     pub fn fact(self) -> Fact {
         Fact::Setting(self.variable.name.into(), self.value.into())
     }
@@ -146,7 +146,7 @@ pub enum Reliance<'a> {
     /// Its library falls back to TCP or shared memory.
     Preferred,
     /// This setting turns RDMA off.
-    Off(Setting<'a>),
+    Off(Selection<'a>),
 }
 
 const TRANSPORTS: &[Variable] = &[
@@ -172,15 +172,15 @@ pub fn reliance(evidence: &Evidence) -> Reliance<'_> {
 }
 
 /// Open MPI's own list of transports, which counts when it is told not to use UCX.
-fn without_ucx(evidence: &Evidence) -> Option<Setting<'_>> {
+fn without_ucx(evidence: &Evidence) -> Option<Selection<'_>> {
     let settings = &evidence.process.settings;
     settings.get("OMPI_MCA_pml").filter(|pml| *pml == "ob1")?;
     let variable = exact("OMPI_MCA_btl", None);
     let value = settings.get(variable.name)?;
-    Some(Setting { variable, value })
+    Some(Selection { variable, value })
 }
 
-fn by_transports(setting: Setting<'_>, is_one_host: bool) -> Option<Reliance<'_>> {
+fn by_transports(setting: Selection<'_>, is_one_host: bool) -> Option<Reliance<'_>> {
     let list = setting.value.trim_start_matches('^').to_ascii_lowercase();
     let lists = |starts: &[&str]| {
         let mut words = list.split([',', ';']);

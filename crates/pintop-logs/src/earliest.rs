@@ -4,12 +4,12 @@
 //! without a clock is first only if it stands before all of them. Comparing pairs, by the clock or
 //! else by the place, would go in circles and depend on the order of reading.
 
-use pintop_core::log::{Place, Sighting};
+use pintop_core::log::{Position, Sighting};
 
 #[derive(Clone, Copy, Debug)]
 pub struct When {
     pub time: Option<f64>,
-    pub place: Place,
+    pub place: Position,
 }
 
 impl When {
@@ -26,7 +26,7 @@ pub struct Earliest<T> {
     with_a_clock: Option<(When, T)>,
     without: Option<(When, T)>,
     /// Of the first line that has a clock.
-    first_clock: Option<Place>,
+    first_clock: Option<Position>,
 }
 
 impl<T> Default for Earliest<T> {
@@ -55,7 +55,7 @@ impl<T> Earliest<T> {
         }
     }
 
-    fn note_a_clock(&mut self, place: Place) {
+    fn note_a_clock(&mut self, place: Position) {
         self.first_clock = Some(self.first_clock.map_or(place, |it| it.min(place)));
     }
 
@@ -85,9 +85,9 @@ mod tests {
         let [mut ours, theirs] = [&order[..seam], &order[seam..]].map(|lines| {
             let mut earliest = Earliest::default();
             for &line in lines {
-                let place = Place {
+                let place = Position {
                     line: line as u64,
-                    ..Place::default()
+                    ..Position::default()
                 };
                 let time = times[line];
                 earliest.offer(When { time, place }, || line);

@@ -7,7 +7,7 @@ use std::{
 
 use pintop_core::{
     evidence::Errno,
-    log::{Place, Printed, Sighting, Speaker},
+    log::{Position, Printed, Sighting, Speaker},
     platform::Platform,
 };
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -43,7 +43,7 @@ pub fn hash(value: impl Hash) -> u64 {
 #[derive(Debug, Default)]
 struct Group {
     first: Earliest<Box<Sighting>>,
-    last: Place,
+    last: Position,
     count: u64,
     /// Processes that a launcher only counted.
     more: u64,

@@ -120,7 +120,7 @@ pub fn count(netlink: &Netlink, device: &Device) -> PerObject<Option<Figure>> {
     })
 }
 
-/// Netlink's count, which is a lower bound where programs can make objects behind its back.
+/// Netlink's count, which is a lower bound where programs can make objects through DEVX.
 pub(crate) fn total(device: &Device, object: Object, count: u64) -> Figure {
     let hides =
         device.driver().is_some_and(|driver| driver.hides_objects) && object != Object::Context;

@@ -59,7 +59,7 @@ impl Holding {
         }
     }
 
-    /// Whether more is charged than there is: some pages are charged twice, or are a GPU's.
+    /// Whether more is pinned than is resident: some pages are charged twice, or are a GPU's.
     pub fn is_overcharged(&self) -> bool {
         self.pinned
             .zip(self.resident)

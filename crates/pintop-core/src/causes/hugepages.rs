@@ -46,7 +46,7 @@ pub static RULE: Rule = Rule {
     ..Rule::LIMIT
 };
 
-/// A pool that is in use is what it is there for, so even a full one is only a warning.
+/// The pool is meant to be used, so even a full one is only a warning.
 fn test(evidence: &Evidence) -> Verdict {
     match evidence.node.huge_pages {
         Some(pages) if evidence.source == Source::Check && pages.total > 0 && pages.free == 0 => {

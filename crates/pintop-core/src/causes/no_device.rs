@@ -11,7 +11,7 @@ use crate::{
         Case, CheckedNode, FleetRule, LogRule, NodeCase, Prior, Rule, Scope, Support, Verdict,
         blame, check_it, fleet, places,
     },
-    selection::{self, DEVICES, Setting},
+    selection::{self, DEVICES, Selection},
     stacks::message,
     text::abridged,
 };
@@ -85,7 +85,7 @@ pub(super) fn fault(evidence: &Evidence) -> Option<Case> {
 }
 
 /// A list of devices that leaves the job none. UCX's may also name IP interfaces, for TCP.
-fn unmatched_list(evidence: &Evidence) -> Option<Setting<'_>> {
+fn unmatched_list(evidence: &Evidence) -> Option<Selection<'_>> {
     let interfaces = evidence.fabric.as_ref()?.interfaces.as_deref();
     let mut lists = selection::in_force(DEVICES, evidence).into_iter();
     lists.find(|list| {

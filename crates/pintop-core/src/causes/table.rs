@@ -47,7 +47,7 @@ pub fn test(evidence: &Evidence, object: Object) -> Verdict {
             Case::likely(Support::Neutral)
         }
         _ if status.is_some() => return Verdict::Unknown,
-        // The job would not have come near what it may need.
+        // Memlock would have stopped the job long before it filled the table.
         (Some(used), ..) if used.bound == Bound::AtMost && memlock::stops_any_job(evidence) => {
             Case::possible(Support::Against)
         }

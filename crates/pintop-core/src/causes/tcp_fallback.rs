@@ -7,7 +7,7 @@ use crate::{
     finding::{Claim, Confidence, Fact, Part, Subject},
     remedy::{Action, Remedy},
     rules::{Case, Class, JobRule, Prior, Rule, Scope, Support, Verdict, check_it},
-    selection::{self, DEVICES, Reliance, Setting},
+    selection::{self, DEVICES, Reliance, Selection},
     stacks::{self, StackId},
     units::Bytes,
 };
@@ -99,7 +99,7 @@ fn test(evidence: &Evidence) -> Verdict {
 }
 
 /// A list of transports without RDMA, or of devices with only IP interfaces.
-fn turned_off_by(evidence: &Evidence) -> Option<Setting<'_>> {
+fn turned_off_by(evidence: &Evidence) -> Option<Selection<'_>> {
     if let Reliance::Off(setting) = selection::reliance(evidence) {
         return Some(setting);
     }

@@ -5,7 +5,7 @@ use crate::{
     evidence::Evidence,
     fabric::{all_ports, use_working_ports},
     finding::{Claim, Draft, Part, Severity},
-    selection::{self, DEVICES, Setting},
+    selection::{self, DEVICES, Selection},
     stacks::ucx,
     version::Version,
 };
@@ -35,7 +35,7 @@ pub fn findings(ucx: Option<Version>, evidence: &Evidence) -> Vec<Draft<Check>> 
 }
 
 /// The entries that match nothing, in a list where others do. The `no-device` rule has the rest.
-fn unknown_entries(list: Setting, evidence: &Evidence) -> Option<String> {
+fn unknown_entries(list: Selection, evidence: &Evidence) -> Option<String> {
     if list.excludes() || list.value.contains('*') {
         return None;
     }
@@ -43,7 +43,7 @@ fn unknown_entries(list: Setting, evidence: &Evidence) -> Option<String> {
     let exactly = if list.value.starts_with('=') { "=" } else { "" };
     let is_known = |entry: &&str| {
         let value = &format!("{exactly}{entry}");
-        let alone = Setting { value, ..list };
+        let alone = Selection { value, ..list };
         all_ports(evidence).any(|it| alone.admits(&it.device.name, Some(it.port.number)))
             || !entry.contains(':')
                 && interfaces.is_none_or(|all| all.iter().any(|it| it.name == *entry))

@@ -37,7 +37,7 @@ pub use job::{JobSize, RankId, State};
 pub use memory::{Memory, MemoryKind};
 pub use node::{Gpus, HugePages, Node, Processor};
 pub use object::{Object, PerObject};
-pub use origin::{Obstacle, Origin, OriginKind, SetIn, StoredRemedy, UsePamOff};
+pub use origin::{MemlockObstacle, Origin, OriginKind, SetIn, StoredRemedy, UsePamOff};
 pub use process::{Environment, IpcLock, MemoryCgroup, Process, RdmaCgroup};
 pub use reuse::Reuse;
 pub use rlimit::{ReadFrom, Rlimit};

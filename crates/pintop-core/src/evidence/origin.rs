@@ -47,7 +47,7 @@ pub struct Origin {
     pub notes: Vec<Note>,
     /// What holds the limit down, the nearest to the process first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub obstacles: Vec<Obstacle>,
+    pub obstacles: Vec<MemlockObstacle>,
     /// The remedies for those, in words. Files of releases up to 0.2.0 have only these.
     pub remedies: Vec<StoredRemedy>,
 }
@@ -63,7 +63,7 @@ pub struct StoredRemedy {
 /// Something that was found to hold the limit down. `hard` is `null` for no limit.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
-pub enum Obstacle {
+pub enum MemlockObstacle {
     /// The container was started with it.
     Container { engine: Container },
     /// containerd, outside the container, passes its own on.

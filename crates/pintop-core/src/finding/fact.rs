@@ -46,7 +46,7 @@ pub enum Fact {
     },
     /// The processes that hold objects of one kind, the largest holder first. The kind is given
     /// where the headline does not name it.
-    Holders(Option<Object>, Vec<Holding>),
+    Holders(Option<Object>, Vec<HolderCount>),
     /// A call site, and its share of what the process holds.
     HeldBy(f64, Site),
     /// Who set a limit.
@@ -73,7 +73,7 @@ pub enum Fact {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Holding {
+pub struct HolderCount {
     pub holder: Holder,
     pub objects: Figure,
 }
@@ -155,7 +155,7 @@ fn pace(per_second: f64, unit: Unit) -> String {
     format!("{amount} {period}")
 }
 
-fn holders(object: Option<Object>, holdings: &[Holding]) -> String {
+fn holders(object: Option<Object>, holdings: &[HolderCount]) -> String {
     let unit = object.map_or(String::new(), |object| format!(" {}s", object.short()));
     let each = holdings
         .iter()

@@ -10,7 +10,7 @@ use std::{borrow::Cow, fmt, ops::Deref, sync::Arc};
 
 pub use claim::{Claim, Value};
 pub use difference::Difference;
-pub use fact::{Fact, Holding};
+pub use fact::{Fact, HolderCount};
 pub use grade::{Confidence, Severity};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize, Serializer};

@@ -1,5 +1,5 @@
-//! The record highs of a series. It is a peak that hits a limit, and churn under the peak sets no
-//! records.
+//! The running maximum of a series. Only peaks hit a limit, so use that rises and falls below the
+//! last peak is ignored.
 
 use std::iter::successors;
 

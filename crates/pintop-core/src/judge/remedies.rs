@@ -1,4 +1,4 @@
-//! Which of a rule's remedies are worth a day in the queue.
+//! Which of a rule's remedies to offer.
 
 use crate::{
     cause::Cause,

@@ -27,7 +27,7 @@ pub fn weigh(verdict: Verdict, sign: &Sign) -> Verdict {
     if fails {
         return case.fails();
     }
-    // A limit's usual headline says that it ran out.
+    // A limit's usual headline says that it ran out, which is wrong for a warning.
     if sign.cause.rule().is_limit() {
         case.claim
             .get_or_insert_with(|| Claim::new("{}").with(sign.meaning.as_str()));

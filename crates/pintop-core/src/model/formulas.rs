@@ -1,12 +1,12 @@
 //! What each stack's model supplies.
 
-use super::{error::Error, job::Job, settings::Settings, sheet::Sheet};
+use super::{calculation::Calculation, error::Error, job::Job, settings::Settings};
 use crate::{drivers::Driver, stack_id::StackId, version::Version};
 
 pub struct Model {
     /// The version whose formulas are used if none is given.
     pub newest: Option<Version>,
-    pub estimate: fn(&mut Sheet) -> Result<(), Error>,
+    pub estimate: fn(&mut Calculation) -> Result<(), Error>,
     /// Other settings worth computing for a job that has these, the least costly first. Those that
     /// `estimate` refuses are dropped.
     pub changes: fn(Version, Settings) -> Vec<Change>,

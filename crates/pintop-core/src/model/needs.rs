@@ -15,7 +15,7 @@ use crate::{
     units::{Bytes, count, counted},
 };
 
-/// Who needs a term once.
+/// What a term is counted for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Per {

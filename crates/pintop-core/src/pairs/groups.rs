@@ -7,11 +7,11 @@ use std::{
 
 use disjoint::DisjointSet;
 
-use super::trial::{Outcome, PairTest, Setting, TrialResult};
+use super::trial::{Outcome, PairTest, TrialResult, TrialSettings};
 
 /// Ports of one rail that are joined by trials that passed with the job's own settings.
 #[derive(Debug, Default)]
-pub struct Group<'a> {
+pub struct PortGroup<'a> {
     /// Indexes into the endpoints, in order.
     pub members: Vec<usize>,
     /// Its failed trials with the rail's largest group.
@@ -21,7 +21,7 @@ pub struct Group<'a> {
     /// The groups with which any trial failed, as indexes into its rail's.
     pub apart_from: BTreeSet<usize>,
     /// The other settings with which it reached the largest group, or any where that is one port.
-    pub works_with: Vec<Setting>,
+    pub works_with: Vec<TrialSettings>,
     /// The other rails whose largest group it reached.
     pub reaches_rails: Vec<usize>,
 }
@@ -30,17 +30,17 @@ pub struct Group<'a> {
 pub struct Rail<'a> {
     pub number: usize,
     /// The largest first; never empty.
-    pub groups: Vec<Group<'a>>,
+    pub groups: Vec<PortGroup<'a>>,
     /// Failed trials between two ports of one group.
     pub broken_pairs: Vec<&'a TrialResult>,
     /// Other settings that fail between two ports of one group.
-    pub harmful: Vec<Setting>,
+    pub harmful: Vec<TrialSettings>,
     /// The other rails whose largest group this one's did not reach, in some trial.
     pub misses_rails: Vec<usize>,
 }
 
 impl Rail<'_> {
-    pub fn main(&self) -> &Group<'_> {
+    pub fn main(&self) -> &PortGroup<'_> {
         &self.groups[0]
     }
 
@@ -56,8 +56,8 @@ impl Rail<'_> {
         all
     }
 
-    /// The first setting that was tried which joins this group to the others and parts none.
-    pub fn cure(&self, group: &Group) -> Option<Setting> {
+    /// The first setting tried that connects this group to the others and breaks no connection.
+    pub fn cure(&self, group: &PortGroup) -> Option<TrialSettings> {
         group
             .works_with
             .iter()
@@ -66,9 +66,9 @@ impl Rail<'_> {
     }
 
     /// The same for all its groups at once.
-    pub fn cure_for_all(&self) -> Option<Setting> {
+    pub fn cure_for_all(&self) -> Option<TrialSettings> {
         let (first, others) = self.groups.get(1..)?.split_first()?;
-        let suits_all = |setting: &Setting| {
+        let suits_all = |setting: &TrialSettings| {
             !self.harmful.contains(setting)
                 && others
                     .iter()
@@ -85,7 +85,7 @@ impl Rail<'_> {
 
 /// Where an endpoint is: indexes into the rails, and into that rail's groups.
 #[derive(Clone, Copy, Default)]
-struct Place {
+struct GroupIndex {
     rail: usize,
     group: usize,
 }
@@ -94,12 +94,12 @@ impl PairTest {
     /// In order of their numbers.
     pub fn rails(&self) -> Vec<Rail<'_>> {
         let mut rails = self.grouped();
-        let mut places = vec![Place::default(); self.endpoints.len()];
+        let mut places = vec![GroupIndex::default(); self.endpoints.len()];
         for (rail, it) in rails.iter().enumerate() {
             for (group, it) in it.groups.iter().enumerate() {
                 it.members
                     .iter()
-                    .for_each(|member| places[*member] = Place { rail, group });
+                    .for_each(|member| places[*member] = GroupIndex { rail, group });
             }
         }
         for result in &self.results {
@@ -118,20 +118,23 @@ impl PairTest {
         for TrialResult { trial, outcome } in &self.results {
             let [first, second] = trial.ends;
             if *outcome == Outcome::Passed
-                && trial.setting == Setting::AS_THE_JOB
+                && trial.setting == TrialSettings::AS_THE_JOB
                 && rail_of(first) == rail_of(second)
             {
                 joined.join(first, second);
             }
         }
-        let mut by_rail: BTreeMap<usize, Vec<Group>> = BTreeMap::new();
+        let mut by_rail: BTreeMap<usize, Vec<PortGroup>> = BTreeMap::new();
         for members in joined.sets() {
-            by_rail.entry(rail_of(members[0])).or_default().push(Group {
-                members,
-                ..Group::default()
-            });
+            by_rail
+                .entry(rail_of(members[0]))
+                .or_default()
+                .push(PortGroup {
+                    members,
+                    ..PortGroup::default()
+                });
         }
-        let rail = |(number, mut groups): (usize, Vec<Group<'static>>)| {
+        let rail = |(number, mut groups): (usize, Vec<PortGroup<'static>>)| {
             groups.sort_by_key(|group| Reverse(group.members.len()));
             Rail {
                 number,
@@ -151,7 +154,7 @@ fn add_once<T: PartialEq>(list: &mut Vec<T>, item: T) {
 
 fn add_result<'a>(rail: &mut Rail<'a>, [first, second]: [usize; 2], result: &'a TrialResult) {
     let (setting, has_failed) = (result.trial.setting, result.outcome.is_failure());
-    let is_as_the_job = setting == Setting::AS_THE_JOB;
+    let is_as_the_job = setting == TrialSettings::AS_THE_JOB;
     if first == second {
         match (has_failed, is_as_the_job) {
             (true, true) => rail.broken_pairs.push(result),
@@ -177,7 +180,7 @@ fn add_result<'a>(rail: &mut Rail<'a>, [first, second]: [usize; 2], result: &'a 
     }
 }
 
-fn add_crossing(rails: &mut [Rail], [first, second]: [Place; 2], outcome: &Outcome) {
+fn add_crossing(rails: &mut [Rail], [first, second]: [GroupIndex; 2], outcome: &Outcome) {
     for [own, other] in [[first, second], [second, first]] {
         let number = rails[other.rail].number;
         let rail = &mut rails[own.rail];

@@ -12,7 +12,9 @@ mod summary;
 mod trial;
 
 pub use endpoint::{Endpoint, GidChoice, MTU_VARIABLES};
-pub use groups::{Group, Rail};
+pub use groups::{PortGroup, Rail};
 pub use schedule::{MOST_TRIALS_A_PORT, run};
 pub use summary::{PairSummary, RailSummary};
-pub use trial::{Attempt, AttemptEnd, MtuChoice, Outcome, PairTest, Setting, Trial, TrialResult};
+pub use trial::{
+    Attempt, AttemptEnd, MtuChoice, Outcome, PairTest, Trial, TrialResult, TrialSettings,
+};

@@ -9,8 +9,8 @@ use fastrand::Rng;
 
 use super::{
     endpoint::{self, Endpoint, GidChoice},
-    groups::{Group, Rail},
-    trial::{Attempt, MtuChoice, Outcome, PairTest, Setting, Trial, TrialResult},
+    groups::{PortGroup, Rail},
+    trial::{Attempt, MtuChoice, Outcome, PairTest, Trial, TrialResult, TrialSettings},
 };
 use crate::evidence::{Gid, Snapshot};
 
@@ -71,7 +71,7 @@ impl<F: FnMut(&[Attempt]) -> Option<Vec<Outcome>>> Runner<F> {
             let mut planner = self.planner();
             rails
                 .iter()
-                .for_each(|members| planner.ring(members, distance, Setting::AS_THE_JOB));
+                .for_each(|members| planner.ring(members, distance, TrialSettings::AS_THE_JOB));
             let trials = planner.trials;
             self.round(trials);
         }
@@ -103,7 +103,7 @@ impl<F: FnMut(&[Attempt]) -> Option<Vec<Outcome>>> Runner<F> {
             .rails()
             .into_iter()
             .map(|rail| (rail.number, other_settings(&rail, &self.test.endpoints)));
-        let settings: BTreeMap<usize, Vec<Setting>> = each.collect();
+        let settings: BTreeMap<usize, Vec<TrialSettings>> = each.collect();
         for step in 0..settings.values().map(Vec::len).max().unwrap_or(0) {
             self.round_on_each_rail(|planner, rail| {
                 if let Some(&setting) = settings[&rail.number]
@@ -134,7 +134,8 @@ impl<F: FnMut(&[Attempt]) -> Option<Vec<Outcome>>> Runner<F> {
                 let crossings = std::iter::repeat_n(rail.main(), CROSSINGS)
                     .filter(|main| main.members.len() > 1);
                 let groups = crossings.chain(rail.groups[1..].iter().take(MOST_STRAYS));
-                groups.for_each(|group| planner.join(group, other.main(), Setting::AS_THE_JOB));
+                groups
+                    .for_each(|group| planner.join(group, other.main(), TrialSettings::AS_THE_JOB));
             }
             let trials = planner.trials;
             self.round(trials);
@@ -142,7 +143,7 @@ impl<F: FnMut(&[Attempt]) -> Option<Vec<Outcome>>> Runner<F> {
     }
 
     /// Returns whether there was anything to try.
-    fn round_on_each_rail(&mut self, mut plan: impl FnMut(&mut Planner, &Rail)) -> bool {
+    fn round_on_each_rail(&mut self, mut plan: impl FnMut(&mut RoundBuilder, &Rail)) -> bool {
         let mut planner = self.planner();
         self.test
             .rails()
@@ -154,10 +155,10 @@ impl<F: FnMut(&[Attempt]) -> Option<Vec<Outcome>>> Runner<F> {
         has_trials
     }
 
-    fn planner(&self) -> Planner<'_> {
+    fn planner(&self) -> RoundBuilder<'_> {
         let is_silent = |endpoint: &Endpoint| self.silent.contains(&endpoint.node);
         let endpoints = self.test.endpoints.iter();
-        Planner {
+        RoundBuilder {
             room: endpoints
                 .clone()
                 .map(|it| if is_silent(it) { 0 } else { MOST_TRIALS_A_PORT })
@@ -206,7 +207,7 @@ impl<F: FnMut(&[Attempt]) -> Option<Vec<Outcome>>> Runner<F> {
 }
 
 /// Collects the trials of one round.
-struct Planner<'a> {
+struct RoundBuilder<'a> {
     /// For each endpoint: how many more trials it may take, its node, and its MTU.
     room: Vec<usize>,
     nodes: Vec<usize>,
@@ -217,7 +218,7 @@ struct Planner<'a> {
     random: Rng,
 }
 
-impl Planner<'_> {
+impl RoundBuilder<'_> {
     fn add(&mut self, trial: Trial) -> bool {
         !self.tried.contains_key(&trial) && self.add_again(trial)
     }
@@ -235,7 +236,7 @@ impl Planner<'_> {
         is_added
     }
 
-    fn ring(&mut self, members: &[usize], distance: usize, setting: Setting) {
+    fn ring(&mut self, members: &[usize], distance: usize, setting: TrialSettings) {
         for (place, &member) in members
             .iter()
             .enumerate()
@@ -250,11 +251,11 @@ impl Planner<'_> {
     }
 
     /// One new trial between two groups, if a few tries find one.
-    fn join(&mut self, first: &Group, second: &Group, setting: Setting) {
+    fn join(&mut self, first: &PortGroup, second: &PortGroup, setting: TrialSettings) {
         self.join_members(&first.members, &second.members, setting);
     }
 
-    fn join_members(&mut self, first: &[usize], second: &[usize], setting: Setting) {
+    fn join_members(&mut self, first: &[usize], second: &[usize], setting: TrialSettings) {
         const TRIES: usize = 8;
         for _ in 0..TRIES {
             let [one, other] =
@@ -272,13 +273,13 @@ impl Planner<'_> {
         for (place, &own) in others.iter().enumerate() {
             let group = &rail.groups[own];
             if group.failures_with_main.len() < ENOUGH_FAILURES {
-                self.join(group, rail.main(), Setting::AS_THE_JOB);
+                self.join(group, rail.main(), TrialSettings::AS_THE_JOB);
             }
             let untried = others[place + 1..]
                 .iter()
                 .filter(|other| !group.apart_from.contains(other));
             for &other in untried.take(MOST_TRIALS_A_PORT / 2) {
-                self.join(group, &rail.groups[other], Setting::AS_THE_JOB);
+                self.join(group, &rail.groups[other], TrialSettings::AS_THE_JOB);
             }
         }
     }
@@ -296,9 +297,9 @@ impl Planner<'_> {
         let Some((&usual, peers)) = by_mtu.iter().max_by_key(|(_, members)| members.len()) else {
             return;
         };
-        let setting = Setting {
+        let setting = TrialSettings {
             mtu: MtuChoice::EachOwn,
-            ..Setting::AS_THE_JOB
+            ..TrialSettings::AS_THE_JOB
         };
         for odd in by_mtu
             .iter()
@@ -311,7 +312,7 @@ impl Planner<'_> {
 }
 
 /// What might join a rail's groups, the most promising first.
-fn other_settings(rail: &Rail, endpoints: &[Endpoint]) -> Vec<Setting> {
+fn other_settings(rail: &Rail, endpoints: &[Endpoint]) -> Vec<TrialSettings> {
     let cut_off = rail.groups[1..].iter();
     let failures =
         cut_off.flat_map(|group| group.failures_with_main.iter().chain(&group.other_failures));
@@ -332,9 +333,9 @@ fn other_settings(rail: &Rail, endpoints: &[Endpoint]) -> Vec<Setting> {
         let smaller = [2048, 1024, 512, 256]
             .into_iter()
             .filter(|mtu| *mtu < largest);
-        settings.extend(smaller.map(|mtu| Setting {
+        settings.extend(smaller.map(|mtu| TrialSettings {
             mtu: MtuChoice::AtMost(mtu),
-            ..Setting::AS_THE_JOB
+            ..TrialSettings::AS_THE_JOB
         }));
     }
     if !lost.is_empty() {
@@ -355,9 +356,9 @@ fn other_settings(rail: &Rail, endpoints: &[Endpoint]) -> Vec<Setting> {
                 .any(|it| it.gid(*choice) != it.gid(GidChoice::AsTheJob))
         };
         let choices = indexes.chain([GidChoice::Best]).filter(is_new);
-        settings.extend(choices.map(|gid| Setting {
+        settings.extend(choices.map(|gid| TrialSettings {
             gid,
-            ..Setting::AS_THE_JOB
+            ..TrialSettings::AS_THE_JOB
         }));
     }
     settings

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{
     endpoint::{Endpoint, GidChoice},
-    groups::{Group, Rail},
+    groups::{PortGroup, Rail},
     trial::{PairTest, TrialResult},
 };
 
@@ -34,7 +34,7 @@ pub struct RailSummary {
     pub apart_from: Vec<String>,
 }
 
-impl Group<'_> {
+impl PortGroup<'_> {
     pub fn failures(&self) -> impl Iterator<Item = &TrialResult> {
         self.failures_with_main
             .iter()
@@ -54,7 +54,7 @@ impl PairTest {
     }
 
     /// The port that stands for a group.
-    pub fn first(&self, group: &Group) -> &Endpoint {
+    pub fn first(&self, group: &PortGroup) -> &Endpoint {
         &self.endpoints[group.members[0]]
     }
 

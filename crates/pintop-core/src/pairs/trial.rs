@@ -13,12 +13,12 @@ pub enum MtuChoice {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Setting {
+pub struct TrialSettings {
     pub gid: GidChoice,
     pub mtu: MtuChoice,
 }
 
-impl Setting {
+impl TrialSettings {
     pub const AS_THE_JOB: Self = Self {
         gid: GidChoice::AsTheJob,
         mtu: MtuChoice::Smaller,
@@ -29,7 +29,7 @@ impl Setting {
 pub struct Trial {
     /// Indexes into the endpoints, the lower first.
     pub ends: [usize; 2],
-    pub setting: Setting,
+    pub setting: TrialSettings,
 }
 
 /// A trial as its two nodes have to carry it out.
@@ -92,7 +92,7 @@ pub struct PairTest {
 }
 
 impl Trial {
-    pub fn new(first: usize, second: usize, setting: Setting) -> Self {
+    pub fn new(first: usize, second: usize, setting: TrialSettings) -> Self {
         Self {
             ends: [first.min(second), first.max(second)],
             setting,

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::trial::{Largest, Planner, Trial};
+use super::assessment::{Assessment, Largest, Planner};
 use crate::{
     Cause,
     causes::memlock,
@@ -33,17 +33,17 @@ pub struct Alternative {
     pub tightest: Option<Usage>,
     pub largest: Option<Largest>,
     #[serde(skip)]
-    outcome: Outcome,
+    outcome: Margin,
 }
 
-struct Candidate<'a> {
+struct Variant<'a> {
     title: String,
     remedy: Remedy,
     job: Job,
     planner: Planner<'a>,
 }
 
-impl<'a> Candidate<'a> {
+impl<'a> Variant<'a> {
     fn new(title: impl Into<String>, remedy: Remedy, job: Job, planner: &Planner<'a>) -> Self {
         Self {
             title: title.into(),
@@ -56,7 +56,7 @@ impl<'a> Candidate<'a> {
 
 /// How well an alternative leaves the job, the best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Outcome {
+enum Margin {
     Clear,
     NearALimit,
     StillOver,
@@ -67,7 +67,7 @@ const WORTHWHILE: f64 = 0.9;
 
 /// Those that ease a finding; or, for a job with none, those that save a tenth of its QPs or pinned
 /// memory.
-pub fn ranked(planner: &Planner, job: &Job, base: &Trial) -> Vec<Alternative> {
+pub fn ranked(planner: &Planner, job: &Job, base: &Assessment) -> Vec<Alternative> {
     let candidates = (native(planner, job, base).into_iter())
         .chain(settings(planner, job, base))
         .chain(bounded_caches(planner, job, base))
@@ -93,33 +93,38 @@ pub fn ranked(planner: &Planner, job: &Job, base: &Trial) -> Vec<Alternative> {
     alternatives
 }
 
-impl Candidate<'_> {
-    fn worthwhile(self, base: &Trial) -> Option<Alternative> {
-        let trial = self.planner.trial(&self.job).ok()?;
+impl Variant<'_> {
+    fn worthwhile(self, base: &Assessment) -> Option<Alternative> {
+        let assessment = self.planner.assess(&self.job).ok()?;
         let causes = base.findings.iter().map(|finding| finding.cause);
-        let relieves: Vec<Cause> = causes.filter(|cause| eases(*cause, base, &trial)).collect();
+        let relieves: Vec<Cause> = causes
+            .filter(|cause| eases(*cause, base, &assessment))
+            .collect();
         let is_worthwhile = match base.fits() {
             true => {
-                trial.fits()
-                    && (saves(base.needs.per_node, trial.needs.per_node) || !relieves.is_empty())
+                assessment.fits()
+                    && (saves(base.needs.per_node, assessment.needs.per_node)
+                        || !relieves.is_empty())
             }
             false => base.exhausted().any(|cause| relieves.contains(&cause)),
         };
         is_worthwhile.then(|| Alternative {
             title: self.title,
             remedy: self.remedy,
-            fits: trial.verdict(),
+            fits: assessment.verdict(),
             relieves,
             nodes: self.job.nodes,
             ppn: self.job.ppn,
-            per_rank: trial.needs.per_rank,
-            per_node: trial.needs.per_node,
-            tightest: trial.tightest(),
-            largest: trial.tightest().map(|_| self.planner.largest(&self.job)),
-            outcome: match trial.fits() {
-                false => Outcome::StillOver,
-                true if trial.is_near_a_limit() => Outcome::NearALimit,
-                true => Outcome::Clear,
+            per_rank: assessment.needs.per_rank,
+            per_node: assessment.needs.per_node,
+            tightest: assessment.tightest(),
+            largest: assessment
+                .tightest()
+                .map(|_| self.planner.largest(&self.job)),
+            outcome: match assessment.fits() {
+                false => Margin::StillOver,
+                true if assessment.is_near_a_limit() => Margin::NearALimit,
+                true => Margin::Clear,
             },
         })
     }
@@ -133,19 +138,19 @@ fn saves(before: Amounts, after: Amounts) -> bool {
 }
 
 /// A limit that the job would still be over is not eased, however much nearer it comes.
-fn eases(cause: Cause, base: &Trial, trial: &Trial) -> bool {
-    if trial.exhausted().any(|still| still == cause) {
+fn eases(cause: Cause, base: &Assessment, assessment: &Assessment) -> bool {
+    if assessment.exhausted().any(|still| still == cause) {
         return false;
     }
-    let severity = |trial: &Trial| {
-        trial
+    let severity = |assessment: &Assessment| {
+        assessment
             .findings
             .iter()
             .find(|f| f.cause == cause)
             .map(|f| f.severity)
     };
-    let shares = base.share(cause).zip(trial.share(cause));
-    severity(trial) < severity(base)
+    let shares = base.share(cause).zip(assessment.share(cause));
+    severity(assessment) < severity(base)
         || shares.is_some_and(|(before, after)| after < WORTHWHILE * before)
 }
 
@@ -156,13 +161,13 @@ fn on_another_stack<'a>(
     remedy: Remedy,
     job: &Job,
     planner: &Planner,
-) -> Candidate<'a> {
+) -> Variant<'a> {
     let job = Job {
         stack: Some(Stack { id, version: None }),
         settings: Default::default(),
         ..job.clone()
     };
-    Candidate::new(
+    Variant::new(
         title,
         remedy,
         job,
@@ -174,7 +179,7 @@ fn on_another_stack<'a>(
 }
 
 /// The transport that the card is built for, under a stack whose MPI can select it.
-fn native<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Option<Candidate<'a>> {
+fn native<'a>(planner: &Planner<'a>, job: &Job, base: &Assessment) -> Option<Variant<'a>> {
     let native = base
         .evidence
         .driver()?
@@ -196,7 +201,7 @@ fn native<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Option<Candidat
     ))
 }
 
-fn settings<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Vec<Candidate<'a>> {
+fn settings<'a>(planner: &Planner<'a>, job: &Job, base: &Assessment) -> Vec<Variant<'a>> {
     let Some(stack) = base.needs.stack else {
         return Vec::new();
     };
@@ -218,7 +223,7 @@ fn settings<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Vec<Candidate
             let remedy = Remedy::user(Action::set(&change.settings), change.cost);
             match change.stack {
                 Some(id) => on_another_stack(id, change.title, remedy, job, planner),
-                None => Candidate::new(
+                None => Variant::new(
                     change.title,
                     remedy,
                     job.clone().with(&change.settings),
@@ -230,16 +235,16 @@ fn settings<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Vec<Candidate
 }
 
 /// The registration cache, bounded to what the library's own needs leave.
-fn bounded_caches<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Vec<Candidate<'a>> {
+fn bounded_caches<'a>(planner: &Planner<'a>, job: &Job, base: &Assessment) -> Vec<Variant<'a>> {
     let library = Planner {
         site: planner.site.clone(),
         projection: None,
     }
-    .trial(&Job {
+    .assess(&Job {
         buffers: None,
         ..job.clone()
     });
-    let Ok(rooms) = library.map(|trial| trial.rooms(job)) else {
+    let Ok(rooms) = library.map(|assessment| assessment.rooms(job)) else {
         return Vec::new();
     };
     let allowances = [
@@ -256,13 +261,13 @@ fn bounded_caches<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Vec<Can
         let mut job = job.clone();
         job.settings
             .extend(remedy.action.variables().iter().cloned());
-        Candidate::new("a smaller cache", remedy, job, planner)
+        Variant::new("a smaller cache", remedy, job, planner)
     });
     each.filter(|_| !base.findings.is_empty()).collect()
 }
 
 /// The same ranks on more nodes: as many on each as are clear of every limit.
-fn fewer_ranks<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Option<Candidate<'a>> {
+fn fewer_ranks<'a>(planner: &Planner<'a>, job: &Job, base: &Assessment) -> Option<Variant<'a>> {
     let spread = |ppn: u64| Job {
         nodes: job.ranks().div_ceil(ppn),
         ppn,
@@ -273,8 +278,8 @@ fn fewer_ranks<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Option<Can
         .filter(|ppn| base.is_near_a_limit() && job.ranks().is_multiple_of(*ppn));
     let job = even.map(spread).find(|job| {
         planner
-            .trial(job)
-            .is_ok_and(|trial| !trial.is_near_a_limit())
+            .assess(job)
+            .is_ok_and(|assessment| !assessment.is_near_a_limit())
     })?;
     let remedy = Remedy::user(
         Action::FewerRanksPerNode {
@@ -282,7 +287,7 @@ fn fewer_ranks<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Option<Can
         },
         format!("takes {}", counted(job.nodes, "node")),
     );
-    Some(Candidate::new(
+    Some(Variant::new(
         format!("{} a node", counted(job.ppn, "rank")),
         remedy,
         job,
@@ -291,7 +296,7 @@ fn fewer_ranks<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Option<Can
 }
 
 /// Driver parameters that give each table that is full, or nearly so, twice what the job needs.
-fn larger_tables<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Option<Candidate<'a>> {
+fn larger_tables<'a>(planner: &Planner<'a>, job: &Job, base: &Assessment) -> Option<Variant<'a>> {
     let (driver, mut device): (_, Device) = (base.evidence.driver()?, planner.site.device.clone()?);
     let (mut module, mut parameters) = (None, Vec::new());
     for &Usage { cause, reading } in base
@@ -324,7 +329,7 @@ fn larger_tables<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Option<C
         device: Some(device),
         ..planner.site.clone()
     };
-    Some(Candidate::new(
+    Some(Variant::new(
         "larger tables",
         remedy,
         job.clone(),
@@ -332,7 +337,7 @@ fn larger_tables<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Option<C
     ))
 }
 
-fn lifted_memlock<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Option<Candidate<'a>> {
+fn lifted_memlock<'a>(planner: &Planner<'a>, job: &Job, base: &Assessment) -> Option<Variant<'a>> {
     let remedies = &base
         .findings
         .iter()
@@ -349,7 +354,7 @@ fn lifted_memlock<'a>(planner: &Planner<'a>, job: &Job, base: &Trial) -> Option<
     let origin = planner.site.process.memlock_origin.as_ref();
     let of_origin = origin.and_then(|it| memlock::remedies_for(it).into_iter().next());
     let remedy = of_origin.or(remedies.iter().find(|remedy| remedy.who == who).cloned())?;
-    Some(Candidate::new(
+    Some(Variant::new(
         "no memlock limit",
         remedy,
         job.clone(),

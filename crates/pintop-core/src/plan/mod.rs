@@ -2,21 +2,21 @@
 //! against the limits.
 
 mod alternatives;
+mod assessment;
 mod projection;
 mod runs;
 #[cfg(test)]
 mod tests;
-mod trial;
 
 use std::cmp::Ordering;
 
 pub use alternatives::Alternative;
+use assessment::Planner;
+pub use assessment::{Largest, Room, Rooms};
 pub use projection::{Projection, Range};
 pub use runs::Run;
 use schemars::JsonSchema;
 use serde::Serialize;
-use trial::Planner;
-pub use trial::{Largest, Room, Rooms};
 
 use crate::{
     evidence::Evidence,
@@ -54,9 +54,9 @@ pub fn plan(job: &Job, site: &Evidence, projection: Option<&Projection>) -> Resu
         site: site.clone(),
         projection,
     };
-    let trial = planner.trial(job)?;
-    let alternatives = alternatives::ranked(&planner, job, &trial);
-    let mut expected = trial.evidence.clone();
+    let assessment = planner.assess(job)?;
+    let alternatives = alternatives::ranked(&planner, job, &assessment);
+    let mut expected = assessment.evidence.clone();
     for alternative in &alternatives {
         let eased = alternative.relieves.iter();
         (expected.modelled.remedies)
@@ -76,19 +76,19 @@ pub fn plan(job: &Job, site: &Evidence, projection: Option<&Projection>) -> Resu
             .device_name()
             .or(site.driver().map(|driver| driver.name))
             .map(str::to_owned),
-        fits: trial.verdict(),
+        fits: assessment.verdict(),
         findings,
-        largest: trial.verdict().map(|_| planner.largest(job)),
+        largest: assessment.verdict().map(|_| planner.largest(job)),
         budget: planner
-            .trial(&Job {
+            .assess(&Job {
                 buffers: None,
                 ..job.clone()
             })?
             .rooms(job),
         alternatives,
         range,
-        limits: trial.limits,
-        needs: trial.needs,
+        limits: assessment.limits,
+        needs: assessment.needs,
     })
 }
 
@@ -100,7 +100,7 @@ pub fn tightest<'a>(job: &Job, sites: &'a [Evidence]) -> Option<&'a Evidence> {
             site: site.clone(),
             projection: None,
         };
-        let tightest = planner.trial(job).ok()?.tightest();
+        let tightest = planner.assess(job).ok()?.tightest();
         Some(
             tightest
                 .and_then(|limit| limit.reading.gauge.share())

@@ -9,7 +9,7 @@ use super::runs::{self, Patterns, Run};
 use crate::{
     drivers,
     evidence::{Evidence, Object},
-    model::{Amounts, Error, Job, Needs, Pattern, Per, Row, Sheet, Term},
+    model::{Amounts, Calculation, Error, Job, Needs, Pattern, Per, Row, Term},
     stacks::needs,
     units::Bytes,
 };
@@ -54,7 +54,7 @@ struct Excess {
 
 impl Excess {
     /// Its positive figures for a `sign` of 1, and its negative ones for -1.
-    fn part(&self, sign: f64, sheet: &Sheet) -> Amounts {
+    fn part(&self, sign: f64, calculation: &Calculation) -> Amounts {
         let whole = |figure: f64| (sign * figure).round() as u64;
         let (regions, bytes) = (whole(self.regions), whole(self.bytes));
         Amounts {
@@ -62,7 +62,7 @@ impl Excess {
             cq_count: whole(self.cqs),
             srq_count: whole(self.srqs),
             mr_count: regions,
-            mtt_entries: sheet
+            mtt_entries: calculation
                 .region(Bytes(bytes / regions.max(1)))
                 .times(regions)
                 .mtt_entries,
@@ -184,8 +184,12 @@ impl Projection {
                 .min(kept.saturating_mul(cost.charges()) as f64);
             excess.bytes = excess.regions * each;
         }
-        let sheet = Sheet::new(job, site, site.driver().unwrap_or(&drivers::UNKNOWN), None);
-        let (more, less) = (excess.part(1.0, &sheet), excess.part(-1.0, &sheet));
+        let calculation =
+            Calculation::new(job, site, site.driver().unwrap_or(&drivers::UNKNOWN), None);
+        let (more, less) = (
+            excess.part(1.0, &calculation),
+            excess.part(-1.0, &calculation),
+        );
         let corrected = |total: Amounts, ranks: u64, adapters: u64| {
             let share = |part: Amounts| part.times(ranks).divided_by(adapters);
             let total = Amounts {
@@ -207,7 +211,9 @@ impl Projection {
             Row::new("plus the program's own, projected from the runs", more),
             Row::new("minus what the runs did not use", less),
         ];
-        let rows = rows.into_iter().filter(|row| row.total() != sheet.nothing);
+        let rows = rows
+            .into_iter()
+            .filter(|row| row.total() != calculation.nothing);
         projected
             .arithmetic
             .extend(rows.map(|row| Term::new(row, Per::Rank)));

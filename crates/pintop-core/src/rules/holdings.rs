@@ -6,7 +6,7 @@ use super::kinds::Held;
 use crate::{
     call_path::by_call_path,
     evidence::{Evidence, Holder, Object, Site},
-    finding::{Fact, Holding},
+    finding::{Fact, HolderCount},
 };
 
 const MOST_SITES: usize = 3;
@@ -56,15 +56,18 @@ pub fn facts(held: Held, evidence: &Evidence) -> Vec<Fact> {
 }
 
 /// The largest first; `None` if nobody holds any.
-fn holdings<'a>(holders: impl Iterator<Item = &'a Holder>, object: Object) -> Option<Vec<Holding>> {
+fn holdings<'a>(
+    holders: impl Iterator<Item = &'a Holder>,
+    object: Object,
+) -> Option<Vec<HolderCount>> {
     let holding = |holder: &Holder| {
         let objects = holder.objects[object].filter(|objects| objects.value > 0)?;
-        Some(Holding {
+        Some(HolderCount {
             holder: holder.clone(),
             objects,
         })
     };
-    let mut holdings: Vec<Holding> = holders.filter_map(holding).collect();
+    let mut holdings: Vec<HolderCount> = holders.filter_map(holding).collect();
     holdings.sort_by_key(|holding| Reverse(holding.objects.value));
     (!holdings.is_empty()).then_some(holdings)
 }

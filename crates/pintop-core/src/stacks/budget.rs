@@ -3,7 +3,7 @@
 
 use super::{
     advice::labelled,
-    library::{ABOVE_THE_BOUND, Budget, Setting, TIGHT_CACHE},
+    library::{ABOVE_THE_BOUND, Budget, CacheBound, TIGHT_CACHE},
     needs::needs,
 };
 use crate::{
@@ -147,7 +147,7 @@ struct CacheBudget {
 }
 
 impl CacheBudget {
-    fn setting(&self, stack: Stack, evidence: &Evidence) -> Option<Setting> {
+    fn setting(&self, stack: Stack, evidence: &Evidence) -> Option<CacheBound> {
         (stack.id.library().cache_bound)(self.version?, self.budget, evidence)
     }
 }
@@ -155,7 +155,7 @@ impl CacheBudget {
 impl Saving {
     fn remedy(&self, stack: Stack, evidence: &Evidence) -> Option<Remedy> {
         let too_large = self.caches.iter().filter(|cache| cache.is_too_large);
-        let bounds: Vec<Setting> = too_large
+        let bounds: Vec<CacheBound> = too_large
             .filter_map(|cache| cache.setting(stack, evidence))
             .collect();
         let (mut variables, mut costs) = (Vec::new(), Vec::new());

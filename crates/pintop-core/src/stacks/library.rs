@@ -19,7 +19,7 @@ pub struct Library {
     /// Versions to advise for where a process's own is unknown: one for each way to bound the cache.
     pub usual_versions: &'static [Version],
     /// The variable that bounds this version's registration cache, if it has one.
-    pub cache_bound: fn(Version, Budget, &Evidence) -> Option<Setting>,
+    pub cache_bound: fn(Version, Budget, &Evidence) -> Option<CacheBound>,
     /// What to do about its cache where no such variable, or no budget, is known.
     pub without_cache_bound: fn(Option<Version>, Option<Budget>, &Evidence) -> Vec<Remedy>,
     pub remedies: fn(Cause, Option<Version>, &Evidence) -> Vec<Remedy>,
@@ -66,12 +66,12 @@ impl Budget {
 pub(super) const ABOVE_THE_BOUND: u64 = 3;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Setting {
+pub struct CacheBound {
     pub name: &'static str,
     pub value: String,
 }
 
-impl Setting {
+impl CacheBound {
     pub(super) fn new(name: &'static str, value: impl ToString) -> Self {
         Self {
             name,

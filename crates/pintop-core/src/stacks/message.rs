@@ -2,7 +2,7 @@
 //! matching.
 //!
 //! A row starts with one of the functions here, such as [`fails`] or [`sign`], and ends with
-//! [`Draft::example`]. One test in pintop-logs reads every row's example.
+//! [`UnfinishedMessage::example`]. One test in pintop-logs reads every row's example.
 
 use crate::{
     cause::Cause,
@@ -102,10 +102,17 @@ pub struct Meaning {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Fix {
-    /// `NAME=VALUE NAME=VALUE` for a setting, and else an instruction.
-    pub action: &'static str,
-    pub is_a_setting: bool,
+    pub action: FixAction,
     pub cost: &'static str,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum FixAction {
+    /// `NAME=VALUE NAME=VALUE`
+    Set(&'static str),
+    Run(&'static str),
+    /// Its id, and its wording.
+    Task(&'static str, &'static str),
 }
 
 /// What else leaves a library with no device to use, beside there being none.
@@ -197,10 +204,10 @@ pub enum Fact {
 
 /// A row that has no example yet, and so cannot stand in a table.
 #[derive(Clone, Copy, Debug)]
-pub struct Draft(Message);
+pub struct UnfinishedMessage(Message);
 
-pub const fn message(text: &'static str, role: Role) -> Draft {
-    Draft(Message {
+pub const fn message(text: &'static str, role: Role) -> UnfinishedMessage {
+    UnfinishedMessage(Message {
         text,
         example: "",
         stack: None,
@@ -217,15 +224,15 @@ pub const fn message(text: &'static str, role: Role) -> Draft {
     })
 }
 
-pub const fn fails(text: &'static str, call: &'static str) -> Draft {
+pub const fn fails(text: &'static str, call: &'static str) -> UnfinishedMessage {
     message(text, Role::Fails(call))
 }
 
-pub const fn names(text: &'static str) -> Draft {
+pub const fn names(text: &'static str) -> UnfinishedMessage {
     message(text, Role::Names)
 }
 
-pub const fn implies(text: &'static str, call: &'static str) -> Draft {
+pub const fn implies(text: &'static str, call: &'static str) -> UnfinishedMessage {
     message(text, Role::Implies(call))
 }
 
@@ -234,7 +241,7 @@ pub const fn sign(
     strength: Strength,
     cause: Cause,
     clause: &'static str,
-) -> Draft {
+) -> UnfinishedMessage {
     message(
         text,
         Role::Sign(Meaning {
@@ -249,11 +256,11 @@ pub const fn sign(
     )
 }
 
-pub const fn transfer(text: &'static str) -> Draft {
+pub const fn transfer(text: &'static str) -> UnfinishedMessage {
     message(text, Role::Transfer)
 }
 
-pub const fn follows(text: &'static str, what: &'static str) -> Draft {
+pub const fn follows(text: &'static str, what: &'static str) -> UnfinishedMessage {
     message(
         text,
         Role::Follows {
@@ -263,7 +270,11 @@ pub const fn follows(text: &'static str, what: &'static str) -> Draft {
     )
 }
 
-pub const fn symptom(text: &'static str, symptom: Symptom, what: &'static str) -> Draft {
+pub const fn symptom(
+    text: &'static str,
+    symptom: Symptom,
+    what: &'static str,
+) -> UnfinishedMessage {
     message(
         text,
         Role::Follows {
@@ -273,35 +284,35 @@ pub const fn symptom(text: &'static str, symptom: Symptom, what: &'static str) -
     )
 }
 
-pub const fn dead_firmware(text: &'static str) -> Draft {
+pub const fn dead_firmware(text: &'static str) -> UnfinishedMessage {
     fault(text, "the adapter's firmware stopped working")
 }
 
-pub const fn crash(text: &'static str) -> Draft {
+pub const fn crash(text: &'static str) -> UnfinishedMessage {
     symptom(text, Symptom::Crash, "a process crashed")
 }
 
-pub const fn platform(text: &'static str, platform: Platform) -> Draft {
+pub const fn platform(text: &'static str, platform: Platform) -> UnfinishedMessage {
     mention(text, Fact::Platform(platform))
 }
 
-pub const fn fault(text: &'static str, what: &'static str) -> Draft {
+pub const fn fault(text: &'static str, what: &'static str) -> UnfinishedMessage {
     message(text, Role::Fault(what))
 }
 
-pub const fn noise(text: &'static str, what: &'static str) -> Draft {
+pub const fn noise(text: &'static str, what: &'static str) -> UnfinishedMessage {
     message(text, Role::Noise(what))
 }
 
-pub const fn fact(text: &'static str, fact: Fact, then: &'static str) -> Draft {
+pub const fn fact(text: &'static str, fact: Fact, then: &'static str) -> UnfinishedMessage {
     message(text, Role::Fact(fact)).then(then)
 }
 
-pub const fn mention(text: &'static str, fact: Fact) -> Draft {
+pub const fn mention(text: &'static str, fact: Fact) -> UnfinishedMessage {
     message(text, Role::Fact(fact))
 }
 
-pub const fn version(text: &'static str) -> Draft {
+pub const fn version(text: &'static str) -> UnfinishedMessage {
     fact(
         text,
         Fact::Version,
@@ -309,7 +320,7 @@ pub const fn version(text: &'static str) -> Draft {
     )
 }
 
-impl Draft {
+impl UnfinishedMessage {
     /// Finishes the row.
     pub const fn example(mut self, line: &'static str) -> Message {
         self.0.example = line;
@@ -375,16 +386,21 @@ impl Draft {
 
     pub const fn fix(self, action: &'static str, cost: &'static str) -> Self {
         self.with_fix(Fix {
-            action,
-            is_a_setting: true,
+            action: FixAction::Set(action),
             cost,
         })
     }
 
-    pub const fn instruction(self, action: &'static str, cost: &'static str) -> Self {
+    pub const fn command(self, command: &'static str, cost: &'static str) -> Self {
         self.with_fix(Fix {
-            action,
-            is_a_setting: false,
+            action: FixAction::Run(command),
+            cost,
+        })
+    }
+
+    pub const fn task(self, id: &'static str, wording: &'static str, cost: &'static str) -> Self {
+        self.with_fix(Fix {
+            action: FixAction::Task(id, wording),
             cost,
         })
     }

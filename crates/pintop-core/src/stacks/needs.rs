@@ -3,7 +3,7 @@
 use crate::{
     drivers::{self, Driver},
     evidence::Evidence,
-    model::{Error, Job, Needs, Per, Row, Sheet},
+    model::{Calculation, Error, Job, Needs, Per, Row},
     stack_id::{Stack, StackId},
 };
 
@@ -16,23 +16,23 @@ pub fn needs(job: &Job, site: &Evidence) -> Result<Needs, Error> {
         version: stack.version.or(stack.id.model().newest),
         ..stack
     });
-    let mut sheet = Sheet::new(job, site, driver, stack);
+    let mut calculation = Calculation::new(job, site, driver, stack);
     if let Some(stack) = stack {
         if job.stack != Some(stack) {
-            sheet.assume(format!(
+            calculation.assume(format!(
                 "the defaults are those of {stack}; name a version as in {}@{}",
                 stack.id.name(),
-                sheet.version
+                calculation.version
             ));
         }
-        (stack.id.model().estimate)(&mut sheet)?;
+        (stack.id.model().estimate)(&mut calculation)?;
     }
     // PSM drives the card without verbs.
     if stack.is_none_or(|stack| stack.id != StackId::Psm) {
-        sheet.per = Per::Rank;
-        sheet.add_for_each_adapter(Row::new("device context", sheet.context()));
+        calculation.per = Per::Rank;
+        calculation.add_for_each_adapter(Row::new("device context", calculation.context()));
     }
-    let mut needs = sheet.finish();
+    let mut needs = calculation.finish();
     if needs.per_rank.qp_count > 0 && driver.pins_queues != Some(false) && driver.ring.is_none() {
         needs
             .assumptions

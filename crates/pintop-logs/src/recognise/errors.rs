@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use pintop_core::{
     evidence::{CallKind, Completion, Errno, Strength},
-    log::{OwnVerdict, Place, Sighting},
+    log::{OwnHeadline, Position, Sighting},
     stacks::message::Role,
 };
 use regex::bytes::Regex;
@@ -264,7 +264,7 @@ impl<'a> Event<'a> {
         hash((&found.text.bytes[found.start..found.text_end], word)) % MAX_WORDINGS
     }
 
-    pub fn tally(&self, place: Place, tally: &mut Tally) {
+    pub fn tally(&self, place: Position, tally: &mut Tally) {
         let (found, prefix) = (self.found, self.prefix);
         let goes_on = match found.entry.message.role {
             Role::Fault(_) => {
@@ -344,8 +344,8 @@ impl<'a> Event<'a> {
     }
 }
 
-fn own_verdict(found: &Match) -> Option<OwnVerdict> {
-    Some(OwnVerdict {
+fn own_verdict(found: &Match) -> Option<OwnHeadline> {
+    Some(OwnHeadline {
         cause: string(found.group("name")?).parse().ok()?,
         strength: match found.group("value")? {
             b"confirmed" => Strength::Proves,

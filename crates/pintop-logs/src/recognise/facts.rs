@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use memchr::memmem;
 use pintop_core::{
     evidence::ReadFrom,
-    log::{Place, Sighting},
+    log::{Position, Sighting},
     stacks::message::Fact,
 };
 use regex::bytes::Regex;
@@ -21,7 +21,7 @@ use crate::{
 pub fn tally(
     found: &Match,
     fact: Fact,
-    place: Place,
+    place: Position,
     rank_of_file: Option<u32>,
     tally: &mut Tally,
 ) {

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, ops::Range};
 
-use pintop_core::{log::Place, stacks::message::Role};
+use pintop_core::{log::Position, stacks::message::Role};
 
 use super::{errors::Event, facts};
 use crate::{
@@ -31,7 +31,7 @@ pub fn messages(
     source: FilePart,
     tally: &mut Tally,
 ) {
-    let place = |found: &Match| Place {
+    let place = |found: &Match| Position {
         file: source.file,
         line: text.lines[found.line].number,
         offset: source.offset + found.start.saturating_sub(own.start) as u64,

@@ -35,7 +35,7 @@ pub static MESSAGES: &[Message] = &[
         .then(r".{0,40}/dev/infiniband")
         .example(r#"docker: Error response from daemon: error gathering device information while adding custom device "/dev/infiniband/uverbs0""#),
     sign("Insufficient rdma/", Suggests, NoDevice, "no node has the RDMA device that the pod asks for free")
-        .instruction("kubectl describe nodes | grep rdma/", "the pod must use the name that the nodes list; if none does, the device plugin is not running")
+        .command("kubectl describe nodes | grep rdma/", "the pod must use the name that the nodes list; if none does, the device plugin is not running")
         .example("Warning  FailedScheduling  12s  default-scheduler  0/8 nodes are available: 8 Insufficient rdma/hca."),
     sign("IBVERBS_PRIVATE_", Suggests, Provider, "libibverbs and a provider come from two builds of rdma-core")
         .then(r"\d+' not found")
@@ -147,7 +147,7 @@ pub static MESSAGES: &[Message] = &[
         .example("Couldn't connect to cn9:18515\nUnable to open file descriptor for socket connection"),
     sign("Couldn't connect to", Hints, Bootstrap, "perftest's client found no server at that address")
         .then(r" [\w.-]+:\d+ (?:Unable to open file descriptor|Unable to init the socket)")
-        .instruction("start the same command without an address on the other node first", "and open its TCP port in the firewall")
+        .task("start-server-first", "start the same command without an address on the other node first", "and open its TCP port in the firewall")
         .example("Couldn't connect to cn9:18515\nUnable to open file descriptor for socket connection"),
     symptom("Couldn't read remote address", Symptom::PeerLeft, "the other side of perftest ended")
         .example("ethernet_read_keys: Couldn't read remote address"),

@@ -7,7 +7,11 @@ use pintop_core::{
 };
 
 /// Firmware does not say which of its limits it met, so a refusal is never proof.
-const fn refusal(commands: &'static str, cause: Cause, makes: &'static [CallKind]) -> Draft {
+const fn refusal(
+    commands: &'static str,
+    cause: Cause,
+    makes: &'static [CallKind],
+) -> UnfinishedMessage {
     sign(
         commands,
         Suggests,
@@ -18,7 +22,7 @@ const fn refusal(commands: &'static str, cause: Cause, makes: &'static [CallKind
     .holds(Holds::For(makes))
 }
 
-const fn command(commands: &'static str, call: &'static str) -> Draft {
+const fn command(commands: &'static str, call: &'static str) -> UnfinishedMessage {
     implies(commands, call).then(r"0x\w+\) op_mod\(\w+\) failed")
 }
 

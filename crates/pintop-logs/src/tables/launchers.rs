@@ -9,7 +9,7 @@ use pintop_core::{
 const KILLED: &str = "the job was killed for using more memory than it had asked for";
 const ABORTED: &str = "MPI aborted the job";
 
-const fn sigkill(text: &'static str) -> Draft {
+const fn sigkill(text: &'static str) -> UnfinishedMessage {
     let clause = "the OOM killer ends a process with SIGKILL; so do launchers and schedulers";
     sign(text, Hints, HostOom, clause)
         .holds(Holds::Alone)

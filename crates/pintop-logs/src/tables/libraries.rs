@@ -143,7 +143,7 @@ pub static MESSAGES: &[Message] = &[
         NicPageLimit,
         "the buffer is larger than the device's largest region",
     )
-    .instruction(
+    .task("split-buffer",
         "split the buffer into smaller segments",
         "each below the device's max_mr_size",
     )

@@ -2,7 +2,7 @@
 
 use pintop_core::{
     Cause,
-    judge::log::{Explanation, Verdict},
+    judge::log::{Conclusion, Explanation},
 };
 use pintop_logs::Given;
 
@@ -89,7 +89,7 @@ fn causes_that_print_the_same_line_are_listed_with_the_one_command_that_decides(
         ),
     ] {
         let answer = explain(sample(about));
-        assert_eq!(answer.verdict, Some(Verdict::SeveralCauses(causes)));
+        assert_eq!(answer.conclusion, Some(Conclusion::SeveralCauses(causes)));
         assert_eq!(
             Vec::from_iter(answer.next.iter().map(|it| it.action.to_string())),
             [command]

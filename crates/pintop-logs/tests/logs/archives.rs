@@ -6,7 +6,7 @@ use std::{
     os::unix::fs::symlink,
 };
 
-use pintop_core::{judge, judge::log::Verdict, log::Log};
+use pintop_core::{judge, judge::log::Conclusion, log::Log};
 use pintop_logs::Logs;
 use tar::{EntryType, Header};
 use zip::{CompressionMethod, write::SimpleFileOptions};
@@ -63,7 +63,11 @@ fn input_that_was_not_read_is_never_called_healthy() {
         ("deep.gz", "more than 6 times"),
     ] {
         let log = read(name);
-        assert_eq!(judge(&log).verdict, Some(Verdict::PartlyUnread), "{name}");
+        assert_eq!(
+            judge(&log).conclusion,
+            Some(Conclusion::PartlyUnread),
+            "{name}"
+        );
         assert!(log.unread[0].why.contains(why), "{:?}", log.unread);
     }
 }

@@ -1,6 +1,6 @@
 //! Every host, rank, count and device in an answer is in the log, and belongs to that line.
 
-use pintop_core::{Cause, finding::Confidence, judge, judge::log::Verdict};
+use pintop_core::{Cause, finding::Confidence, judge, judge::log::Conclusion};
 use pintop_logs::{Given, Logs};
 
 use crate::{explain, gist, sample};
@@ -120,8 +120,11 @@ fn one_of_several_devices_is_not_blamed_unless_the_failure_names_it() {
 
 #[test]
 fn nothing_fits_best_when_no_limit_gives_the_errno() {
-    let verdict = explain("ibv_create_cq failed: Input/output error").verdict;
-    assert!(matches!(verdict, Some(Verdict::OddErrno(_))), "{verdict:?}");
+    let verdict = explain("ibv_create_cq failed: Input/output error").conclusion;
+    assert!(
+        matches!(verdict, Some(Conclusion::OddErrno(_))),
+        "{verdict:?}"
+    );
 }
 
 #[test]

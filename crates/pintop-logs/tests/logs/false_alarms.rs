@@ -3,7 +3,7 @@
 use pintop_core::{
     Cause,
     finding::{Confidence, Severity},
-    judge::log::{Bearing, ErrorKind, Verdict},
+    judge::log::{Conclusion, ErrorKind, Relation},
 };
 
 use crate::{explain, gist, sample};
@@ -118,10 +118,10 @@ fn an_rdma_failure_that_no_table_knows_is_quoted() {
         let seen = &answer.errors[0];
         assert_eq!(
             (seen.bearing, &seen.what, seen.first.line),
-            (Bearing::Cause, &ErrorKind::Unknown, 2)
+            (Relation::Cause, &ErrorKind::Unknown, 2)
         );
         assert!(line.ends_with(&seen.first.text) && seen.first.text.len() > 20);
-        assert_eq!(answer.verdict, Some(Verdict::UnknownFailure));
+        assert_eq!(answer.conclusion, Some(Conclusion::UnknownFailure));
     }
 }
 
@@ -162,7 +162,10 @@ fn a_programs_own_fault_is_said_plainly_with_no_tests_of_the_fabric() {
         "Traceback (most recent call last):\n  File \"a.py\", line 3, in <module>\n    x[k]\nKeyError: 'lr'",
     ] {
         let answer = explain(log);
-        assert!(matches!(answer.verdict, Some(Verdict::Fault(_))), "{log}");
+        assert!(
+            matches!(answer.conclusion, Some(Conclusion::Fault(_))),
+            "{log}"
+        );
         assert!(answer.has_error() && answer.next.is_empty(), "{log}");
     }
 }
@@ -191,7 +194,7 @@ fn a_crash_that_nothing_led_to_is_the_first_error_and_counts_once() {
     );
     assert_eq!(
         (answer.errors[0].bearing, answer.errors[0].count),
-        (Bearing::Cause, 1)
+        (Relation::Cause, 1)
     );
 }
 
@@ -225,8 +228,8 @@ fn a_kill_does_not_lead_over_an_earlier_error() {
         for kill in kills {
             let answer = explain(format!("{error}\n{kill}\n"));
             assert_eq!(
-                (gist(&answer), &answer.verdict),
-                (gist(&alone), &alone.verdict),
+                (gist(&answer), &answer.conclusion),
+                (gist(&alone), &alone.conclusion),
                 "{error}\n{kill}"
             );
         }

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use flate2::{Compression, write::GzEncoder};
-use pintop_core::judge::log::{Bearing, Explanation};
+use pintop_core::judge::log::{Explanation, Relation};
 use pintop_logs::Given;
 use proptest::{prelude::*, test_runner::RngSeed};
 
@@ -75,7 +75,7 @@ fn substance(account: &Explanation) -> String {
     let counts: Vec<_> = account
         .errors
         .iter()
-        .filter(|seen| seen.bearing != Bearing::Unrelated)
+        .filter(|seen| seen.bearing != Relation::Unrelated)
         .map(|seen| (seen.bearing, seen.count))
         .collect();
     format!(
@@ -210,7 +210,7 @@ fn a_long_log_is_counted_exactly_and_quoted_by_line() {
         let seen = &explain(text).errors[0];
         assert_eq!(
             (seen.bearing, seen.count, seen.processes, seen.hosts.len()),
-            (Bearing::Cause, 802, 8, 4)
+            (Relation::Cause, 802, 8, 4)
         );
         assert_eq!(seen.first.line, line as u64);
     }
@@ -260,6 +260,6 @@ proptest! {
         let words = samples()[which].text.split_inclusive(|c: char| !c.is_ascii_alphanumeric());
         let log: String = words.map(|word| if is_number(&word[..word.len() - 1]) { format!("{number}{}", &word[word.len() - 1..]) } else { word.into() }).collect();
         let account = explain(log);
-        prop_assert!(account.verdict.is_some() || !account.diagnosis.findings.is_empty());
+        prop_assert!(account.conclusion.is_some() || !account.diagnosis.findings.is_empty());
     }
 }

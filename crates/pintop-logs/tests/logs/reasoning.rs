@@ -5,7 +5,7 @@ use pintop_core::{
     evidence::{Device, Evidence, Object, ReadFrom, Rlimit},
     figure::{Cap, Figure},
     finding::{Confidence, Finding},
-    judge::log::{Bearing, Explanation},
+    judge::log::{Explanation, Relation},
     units::Bytes,
 };
 use pintop_logs::Given;
@@ -84,9 +84,9 @@ fn resets_follow_from_the_failed_queue_pair_and_the_jobs_size_gives_the_sum() {
     assert_eq!(
         errors,
         [
-            (Bearing::Cause, 2),
-            (Bearing::FollowOn, 1),
-            (Bearing::FollowOn, 3)
+            (Relation::Cause, 2),
+            (Relation::FollowOn, 1),
+            (Relation::FollowOn, 3)
         ]
     );
     let best = &account.diagnosis.findings[0];
@@ -201,7 +201,7 @@ fn with_no_cause_it_says_what_was_seen_and_what_to_run() {
         explain("* hard memlock unlimited\n* soft memlock unlimited\nmpirun_rsh -np 4 ./app\n");
     assert!(
         silent
-            .verdict
+            .conclusion
             .unwrap()
             .to_string()
             .starts_with("cannot tell")
@@ -209,7 +209,7 @@ fn with_no_cause_it_says_what_was_seen_and_what_to_run() {
     );
     assert!(
         explain(sample("the GPU is full"))
-            .verdict
+            .conclusion
             .unwrap()
             .to_string()
             .contains("GPU's own memory")
@@ -318,7 +318,7 @@ fn a_fault_of_another_kind_leaves_the_question_open_and_debugging_output_is_no_c
         "slurmstepd: error: *** JOB 7 ON cn1 CANCELLED AT 2024-01-01T00:00:00 DUE TO TIME LIMIT ***",
     );
     assert!(
-        late.verdict
+        late.conclusion
             .unwrap()
             .to_string()
             .contains("the log shows no")
@@ -329,7 +329,7 @@ fn a_fault_of_another_kind_leaves_the_question_open_and_debugging_output_is_no_c
         explain(line.replace("LEVEL", level))
             .errors
             .iter()
-            .any(|seen| seen.bearing == Bearing::Cause)
+            .any(|seen| seen.bearing == Relation::Cause)
     };
     assert!(has_cause("ERROR") && !has_cause("DEBUG"));
 }
@@ -432,7 +432,7 @@ fn the_verdict_names_what_is_no_limit() {
             "RDMAV_FORK_SAFE",
         ),
     ] {
-        let verdict = explain(log).verdict.unwrap().to_string();
+        let verdict = explain(log).conclusion.unwrap().to_string();
         assert!(verdict.contains(words), "{verdict}");
     }
 }

@@ -93,7 +93,7 @@ fn substance(answer: &Explanation) -> String {
     let (findings, errors) = (Vec::from_iter(findings), Vec::from_iter(errors));
     format!(
         "{:?} {findings:?} {errors:?} {:?}",
-        answer.verdict, answer.evidence.failure
+        answer.conclusion, answer.evidence.failure
     )
 }
 

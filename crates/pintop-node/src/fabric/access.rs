@@ -22,7 +22,7 @@ pub fn to_file(process: Proc, view: &Root, device: &str) -> Access {
     let refusal = match path.metadata() {
         Err(error) if error.raw_os_error() == Some(libc::EACCES) => Some(Errno::EACCES),
         Err(_) => return Access::FileMissing { file },
-        // Only an open shows a device cgroup. It takes nothing from the adapter.
+        // A device cgroup shows only when the file is opened, which takes nothing from the adapter.
         Ok(_) if has_our_rights(process) => {
             let opened = rustix::fs::open(&path, OFlags::RDWR | OFlags::CLOEXEC, Mode::empty());
             let errno = opened.err().map(|errno| Errno(errno.raw_os_error()));
@@ -43,7 +43,7 @@ pub fn to_file(process: Proc, view: &Root, device: &str) -> Access {
     refusal.map_or(Access::Usable, |errno| Access::FileRefused { file, errno })
 }
 
-/// Whether it has our user and our cgroup, so that what we may open, it may.
+/// Whether it has our user and our cgroup, and so may open the same files as we may.
 fn has_our_rights(process: Proc) -> bool {
     let is_our_user = process
         .status()

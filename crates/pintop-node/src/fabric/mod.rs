@@ -7,7 +7,9 @@ mod interfaces;
 mod pci;
 mod providers;
 
-use pintop_core::evidence::{Access, Device, Fabric};
+use std::cell::OnceCell;
+
+use pintop_core::evidence::{Access, DataDirect, Device, Fabric};
 
 use self::providers::Providers;
 use crate::{process::Proc, root::Root};
@@ -44,6 +46,7 @@ pub(crate) struct DeviceReader<'a> {
     view: Root,
     /// `None` if `view` is not the process's own.
     providers: Option<Providers>,
+    data_direct: OnceCell<Option<DataDirect>>,
 }
 
 impl<'a> DeviceReader<'a> {
@@ -53,6 +56,7 @@ impl<'a> DeviceReader<'a> {
             process,
             providers: own.as_ref().map(|view| Providers::read(process, view)),
             view: own.unwrap_or_else(|| process.root.clone()),
+            data_direct: OnceCell::new(),
         }
     }
 
@@ -69,7 +73,10 @@ impl<'a> DeviceReader<'a> {
         for port in &mut device.ports {
             gids::add(&self.view, name, port);
         }
-        device.isolation = pci::isolation(&self.view, name);
+        let data_direct = self
+            .data_direct
+            .get_or_init(|| pci::data_direct(&self.view));
+        device.isolation = pci::isolation(&self.view, name, *data_direct);
         device.access = self.providers.as_ref().map(|providers| {
             match access::to_file(self.process, &self.view, name) {
                 Access::Usable if providers.lack(&device) => Access::NoProvider,

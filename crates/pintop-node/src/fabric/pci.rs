@@ -43,7 +43,7 @@ pub fn adapters_without_device(view: &Root) -> Vec<String> {
 }
 
 /// `None` for a device that is not on the PCI bus.
-pub fn isolation(view: &Root, device: &str) -> Option<Isolation> {
+pub fn isolation(view: &Root, device: &str, data_direct: Option<DataDirect>) -> Option<Isolation> {
     let card = view.link(&format!("/sys/class/infiniband/{device}/device"))?;
     let address = card.rsplit('/').next()?;
     // Such as ../../../devices/pci0000:00/0000:00:01.0/0000:3b:00.0, through each bridge.
@@ -60,12 +60,12 @@ pub fn isolation(view: &Root, device: &str) -> Option<Isolation> {
         iommu: iommu(view, address),
         // A virtual machine often shows no bridge, whatever its host has.
         acs: (is_known && !each.is_empty()).then(|| each.contains(&Some(true))),
-        data_direct: data_direct(view),
+        data_direct,
     })
 }
 
 /// The test of `rdma_topo check` that needs no root.
-fn data_direct(view: &Root) -> Option<DataDirect> {
+pub fn data_direct(view: &Root) -> Option<DataDirect> {
     let (mut of_dma, mut of_gpus) = (Vec::new(), Vec::new());
     for address in view.names(DEVICES) {
         let file = |name: &str| format!("{DEVICES}/{address}/{name}");

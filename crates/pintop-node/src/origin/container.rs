@@ -1,6 +1,6 @@
 //! A container as its host sees it: one of the ancestors belongs to the engine.
 
-use pintop_core::evidence::{Obstacle, Origin, OriginKind};
+use pintop_core::evidence::{MemlockObstacle, Origin, OriginKind};
 
 use super::{
     ancestor::Ancestor,
@@ -49,7 +49,7 @@ pub fn set_by_engine(search: &Search, supervisor: &Ancestor) -> Option<Origin> {
             OriginKind::Docker,
             format!("docker, from the container's --ulimit or default-ulimits at {place}"),
         )
-        .obstacle(Obstacle::DockerDefault { at: place.at() }),
+        .obstacle(MemlockObstacle::DockerDefault { at: place.at() }),
         None => origin(
             engine.kind(),
             format!("{}, from the container's own settings", engine.name()),

@@ -1,7 +1,7 @@
 //! Daemons that pass their own limit on: a scheduler's, or any service.
 
 use pintop_core::{
-    evidence::{Obstacle, Origin, OriginKind, SetIn},
+    evidence::{MemlockObstacle, Origin, OriginKind, SetIn},
     figure::Cap,
 };
 
@@ -12,30 +12,30 @@ use super::{
     systemd,
 };
 
-pub struct Scheduler {
+pub struct BatchDaemon {
     kind: OriginKind,
     /// The daemon first, then the helpers that it starts jobs through.
     processes: &'static [&'static str],
     /// Variables that all of its jobs have.
     variables: &'static [&'static str],
     /// Its own setting for the jobs' limit, if it has one.
-    setting: Option<Obstacle>,
+    setting: Option<MemlockObstacle>,
 }
 
-const SCHEDULERS: &[Scheduler] = &[
-    Scheduler {
+const SCHEDULERS: &[BatchDaemon] = &[
+    BatchDaemon {
         kind: OriginKind::PbsMom,
         processes: &["pbs_mom"],
         variables: &["PBS_JOBID"],
         setting: None,
     },
-    Scheduler {
+    BatchDaemon {
         kind: OriginKind::SgeExecd,
         processes: &["sge_execd", "sge_shepherd"],
         variables: &["JOB_ID", "SGE_ROOT"],
-        setting: Some(Obstacle::GridEngine),
+        setting: Some(MemlockObstacle::GridEngine),
     },
-    Scheduler {
+    BatchDaemon {
         kind: OriginKind::Lsf,
         processes: &["sbatchd", "res"],
         variables: &["LSB_JOBID"],
@@ -43,7 +43,7 @@ const SCHEDULERS: &[Scheduler] = &[
     },
 ];
 
-pub fn scheduler(process: &str) -> Option<&'static Scheduler> {
+pub fn scheduler(process: &str) -> Option<&'static BatchDaemon> {
     SCHEDULERS
         .iter()
         .find(|scheduler| scheduler.processes.contains(&process))
@@ -104,7 +104,7 @@ pub fn unseen(search: &Search, kind: OriginKind, name: &str) -> Origin {
         .note(format!(
             "this user cannot see {name}; `pintop check --pid` on it, as root, says more"
         ))
-        .obstacle(Obstacle::UnseenDaemon { name: name.into() });
+        .obstacle(MemlockObstacle::UnseenDaemon { name: name.into() });
     search.despite_limits_conf(found, &format!("{name} does not go through PAM"))
 }
 
@@ -141,7 +141,7 @@ pub fn started(search: &Search, kind: OriginKind, daemon: &Ancestor) -> Origin {
         if let Some(engine) = engine::around(search) {
             return engine;
         }
-        let found = found.obstacle(Obstacle::DaemonWithoutUnit { name: name.clone() });
+        let found = found.obstacle(MemlockObstacle::DaemonWithoutUnit { name: name.clone() });
         return match systemd::of_unit(search.root, &format!("{name}.service")) {
             Some(set) if set.limit.soft.exceeds(daemon.limit.soft) => found.note(format!(
                 "{} says {}, but systemd did not start {daemon}",
@@ -150,7 +150,7 @@ pub fn started(search: &Search, kind: OriginKind, daemon: &Ancestor) -> Origin {
             _ => found,
         };
     };
-    let in_unit = |at| Obstacle::Unit {
+    let in_unit = |at| MemlockObstacle::Unit {
         unit: unit.clone(),
         at,
     };
@@ -171,14 +171,14 @@ pub fn started(search: &Search, kind: OriginKind, daemon: &Ancestor) -> Origin {
             "{place} says {}, yet {daemon} has {}",
             set.limit, daemon.limit
         ));
-        return found.obstacle(Obstacle::UnitScript { unit });
+        return found.obstacle(MemlockObstacle::UnitScript { unit });
     }
     let found = found.note(format!(
         "{place} says {} now, but {name} has not been restarted since",
         set.limit
     ));
     match set.limit.soft {
-        Cap::Unlimited => found.obstacle(Obstacle::StaleUnit { unit, is_default }),
+        Cap::Unlimited => found.obstacle(MemlockObstacle::StaleUnit { unit, is_default }),
         Cap::Limit(_) => found.obstacle(edit),
     }
 }

@@ -1,7 +1,7 @@
 //! Container engines, and how to tell from inside a container that one set the limit.
 
 use pintop_core::{
-    evidence::{Obstacle, Origin, OriginKind},
+    evidence::{MemlockObstacle, Origin, OriginKind},
     platform::Container,
     units::Pid,
 };
@@ -43,13 +43,13 @@ impl Engine {
         ["docker", "podman", "containerd"][self as usize]
     }
 
-    pub fn obstacle(self) -> Obstacle {
+    pub fn obstacle(self) -> MemlockObstacle {
         let engine = match self {
             Self::Docker => Container::Docker,
             Self::Podman => Container::Podman,
             Self::Containerd => Container::Kubernetes,
         };
-        Obstacle::Container { engine }
+        MemlockObstacle::Container { engine }
     }
 
     pub fn finish(self, search: &Search, found: Origin) -> Origin {
@@ -60,11 +60,11 @@ impl Engine {
     }
 }
 
-/// If we are inside a container, and the limit is the one that it started with.
+/// The engine as the origin, if we are in a container that started with this limit.
 pub fn around(search: &Search) -> Option<Origin> {
     let root = search.root;
-    // A marker can be left in a disk image; only the machine's own pid namespace has kernel
-    // threads.
+    // A host can have a leftover `/.dockerenv`, so look for kernel threads, which no container
+    // sees.
     let sees_the_machine = root
         .line("/proc/2/comm")
         .is_some_and(|name| name == "kthreadd");
@@ -94,6 +94,6 @@ pub fn around(search: &Search) -> Option<Origin> {
     Some(if engine == Engine::Podman {
         found
     } else {
-        found.obstacle(Obstacle::ContainerRuntime)
+        found.obstacle(MemlockObstacle::ContainerRuntime)
     })
 }

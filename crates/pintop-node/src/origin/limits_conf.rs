@@ -1,6 +1,6 @@
 //! limits.conf, by the rules of linux-pam 1.7's `pam_limits.c`.
 
-use pintop_core::{evidence::Obstacle, figure::Cap, units::Bytes};
+use pintop_core::{evidence::MemlockObstacle, figure::Cap, units::Bytes};
 
 use super::{
     ancestor::{Ancestor, Limit},
@@ -32,7 +32,7 @@ pub struct Line {
 pub struct Configured {
     pub soft: Option<Line>,
     pub hard: Option<Line>,
-    /// A line that allows more, and lost.
+    /// A line that allows more, but that another line overrides.
     pub overridden: Option<Line>,
     is_root: bool,
     /// The one file that pam_limits was told to read.
@@ -110,7 +110,7 @@ impl Configured {
     }
 
     /// `None` if these lines lift both limits.
-    pub fn obstacle(&self, is_for_slurm: bool) -> Option<Obstacle> {
+    pub fn obstacle(&self, is_for_slurm: bool) -> Option<MemlockObstacle> {
         let held: Vec<&Line> = self.soft.iter().chain(&self.hard).collect();
         if held.len() == 2 && held.iter().all(|line| line.value == Cap::Unlimited) {
             return None;
@@ -125,7 +125,7 @@ impl Configured {
             .unwrap_or(anybody);
         let mut lines: Vec<_> = held.iter().map(|line| line.place.at()).collect();
         lines.dedup();
-        Some(Obstacle::LimitsConf {
+        Some(MemlockObstacle::LimitsConf {
             domain: domain.into(),
             lines,
             file: self.only.clone(),

@@ -16,7 +16,7 @@ mod systemd;
 use std::iter;
 
 use pintop_core::{
-    evidence::{Obstacle, Origin, OriginKind},
+    evidence::{MemlockObstacle, Origin, OriginKind},
     figure::Cap,
     units::Pid,
 };
@@ -75,7 +75,7 @@ impl Search<'_> {
         }
         let eldest = &sharers[same - 1];
         let Some(parent) = above.first().filter(|parent| parent.process.pid != Pid(1)) else {
-            // Pid 1 is nobody's real parent if it merely shares the limit: it adopts orphans.
+            // Pid 1 adopts orphans, so having the same limit does not show that it set it.
             return self.at_the_top(
                 sharers
                     .iter()
@@ -96,18 +96,18 @@ impl Search<'_> {
         }
         .origin();
         let changed = changed.note(format!("the hard limit comes from {}", outer.description));
-        let holds_the_hard_limit = |obstacle: &Obstacle| {
+        let holds_the_hard_limit = |obstacle: &MemlockObstacle| {
             !matches!(
                 obstacle,
-                Obstacle::SoftLimit { .. }
-                    | Obstacle::LowHardLimit { .. }
-                    | Obstacle::LowLine { hard: Some(_), .. }
+                MemlockObstacle::SoftLimit { .. }
+                    | MemlockObstacle::LowHardLimit { .. }
+                    | MemlockObstacle::LowLine { hard: Some(_), .. }
             )
         };
         changed.obstacles(outer.obstacles.into_iter().filter(holds_the_hard_limit))
     }
 
-    /// If this ancestor, which has the same limit, is one that decides it.
+    /// The origin, if this ancestor has the same limit and is a daemon, login or container engine.
     fn held_by(&self, index: usize) -> Option<Origin> {
         let member = &self.ancestors[index];
         match member.name.as_str() {
@@ -119,7 +119,7 @@ impl Search<'_> {
         }
     }
 
-    /// If this ancestor, which has another limit, is one that sets its children's.
+    /// The origin, if this ancestor has another limit and is known to set its children's.
     fn changed_by(&self, parent: &Ancestor, child: &Ancestor) -> Option<Origin> {
         match parent.name.as_str() {
             "slurmstepd" => slurm::propagated(self, parent),

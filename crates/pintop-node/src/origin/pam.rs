@@ -1,6 +1,6 @@
 //! Logins: sshd, and the other services that may apply pam_limits.
 
-use pintop_core::evidence::{Obstacle, Origin, OriginKind, UsePamOff};
+use pintop_core::evidence::{MemlockObstacle, Origin, OriginKind, UsePamOff};
 
 use super::{
     ancestor::Ancestor,
@@ -86,7 +86,7 @@ pub fn service(search: &Search, service: &Ancestor) -> Option<Origin> {
     let configured = configured(search, Some(&module));
     match by_a_line(search, &service.name, &configured) {
         Some(found) => Some(found.read()),
-        // su and its like are not where a limit begins.
+        // Without a matching line, these only pass on the caller's limit.
         None if ["su", "sudo", "runuser"].contains(&service.name.as_str()) => None,
         None => Some(without_a_line(&service.name, Some(service), &configured)),
     }
@@ -109,14 +109,14 @@ fn without_a_line(service: &str, session: Option<&Ancestor>, configured: &Config
                 ),
             )
             .note(format!("{} says {} now", line.place, line.value))
-            .obstacle(Obstacle::StaleSession)
+            .obstacle(MemlockObstacle::StaleSession)
         }
         (Some(line), _) => origin(kind, format!("{service}, or something that ran after it"))
             .note(format!(
                 "{} says {}, which this session did not get",
                 line.place, line.value
             ))
-            .obstacle(Obstacle::LimitsNotApplied),
+            .obstacle(MemlockObstacle::LimitsNotApplied),
         (None, Some(line)) => origin(
             kind,
             format!(
@@ -208,7 +208,7 @@ pub fn sshd(search: &Search, chain: &[Ancestor]) -> Origin {
                 .into_iter()
                 .filter(is_listener)
                 .collect();
-            // Of several, nothing tells which one this login came through.
+            // With several listeners, it is unknown which one this login came through.
             <[Ancestor; 1]>::try_from(listeners).ok().map(|[only]| only)
         });
     let (setting, stack) = (
@@ -217,7 +217,7 @@ pub fn sshd(search: &Search, chain: &[Ancestor]) -> Origin {
     );
     let configured = configured(search, stack.as_ref().ok().and_then(Option::as_ref));
     let unit = listener.as_ref().and_then(systemd::unit_of);
-    let without_pam = |why| Obstacle::SshdWithoutPam {
+    let without_pam = |why| MemlockObstacle::SshdWithoutPam {
         why,
         unit: unit.clone(),
     };
@@ -258,7 +258,7 @@ pub fn sshd(search: &Search, chain: &[Ancestor]) -> Origin {
             ) {
                 (UsePam::Stated(_, Some(place)), Some(sshd)) if sshd.predates(&place.file) => (
                     format!("sshd has not been restarted since {} changed", place.file),
-                    vec![Obstacle::StaleSshd {
+                    vec![MemlockObstacle::StaleSshd {
                         at: place.at(),
                         unit: unit.clone(),
                     }],
@@ -272,7 +272,7 @@ pub fn sshd(search: &Search, chain: &[Ancestor]) -> Origin {
         }
     };
     if stack == Ok(None) {
-        obstacles.push(Obstacle::SshdWithoutPamLimits);
+        obstacles.push(MemlockObstacle::SshdWithoutPamLimits);
     }
     obstacles.extend(configured.obstacle(false));
     let mut found = search.despite_limits_conf(

@@ -1,7 +1,7 @@
 //! What every part of the search for a limit's origin has at hand, and how it builds its answer.
 
 use pintop_core::{
-    evidence::{Environment, Obstacle, Origin, OriginKind},
+    evidence::{Environment, MemlockObstacle, Origin, OriginKind},
     finding::Note,
 };
 
@@ -70,8 +70,8 @@ pub fn origin(kind: OriginKind, description: impl Into<String>) -> Origin {
 
 pub trait OriginBuilder {
     fn note(self, text: impl Into<String>) -> Self;
-    fn obstacle(self, obstacle: Obstacle) -> Self;
-    fn obstacles(self, obstacles: impl IntoIterator<Item = Obstacle>) -> Self
+    fn obstacle(self, obstacle: MemlockObstacle) -> Self;
+    fn obstacles(self, obstacles: impl IntoIterator<Item = MemlockObstacle>) -> Self
     where
         Self: Sized,
     {
@@ -87,7 +87,7 @@ impl OriginBuilder for Origin {
         self
     }
 
-    fn obstacle(mut self, obstacle: Obstacle) -> Self {
+    fn obstacle(mut self, obstacle: MemlockObstacle) -> Self {
         if !self.obstacles.contains(&obstacle) {
             self.obstacles.push(obstacle);
         }

@@ -1,7 +1,7 @@
 //! A `ulimit` in a script, a start-up file or a command line.
 
 use pintop_core::{
-    evidence::{Obstacle, Origin, OriginKind, ReadFrom, Rlimit, SetIn},
+    evidence::{MemlockObstacle, Origin, OriginKind, ReadFrom, Rlimit, SetIn},
     figure::Cap,
     units::Bytes,
 };
@@ -28,7 +28,7 @@ const SITE_FILES: [&str; 4] = [
     "/etc/profile",
     "/etc/csh.cshrc",
 ];
-/// No script is larger; an argument that is may be a job's input.
+/// A larger file among a shell's arguments is the job's input, not a script.
 const LARGEST_SCRIPT: u64 = 1 << 20;
 
 /// The limit that a line of shell sets.
@@ -112,7 +112,7 @@ pub fn line(search: &Search, sharers: &[Ancestor], parent: &Ancestor) -> Option<
             hard: Some(before.hard),
             read_from: ReadFrom::Shell,
         };
-        let lowering = Obstacle::LoweringLine {
+        let lowering = MemlockObstacle::LoweringLine {
             at: place.at(),
             has_other_commands,
             before,
@@ -123,7 +123,7 @@ pub fn line(search: &Search, sharers: &[Ancestor], parent: &Ancestor) -> Option<
     if !before.hard.exceeds(now.soft) {
         return Some(found.note("that line already raises it to the hard limit"));
     }
-    let low = Obstacle::LowLine {
+    let low = MemlockObstacle::LowLine {
         at: place.at(),
         has_other_commands,
         hard: before.hard.finite(),
@@ -150,24 +150,24 @@ pub fn guess(search: &Search, child: &Ancestor, parent: &Ancestor) -> Origin {
 
 /// How the limit was changed below `parent`, where no file shows it. `None` if the change raised it
 /// as far as it can go.
-pub fn unseen_change(search: &Search, parent: &Ancestor, set_in: SetIn) -> Option<Obstacle> {
+pub fn unseen_change(search: &Search, parent: &Ancestor, set_in: SetIn) -> Option<MemlockObstacle> {
     let (now, before) = (search.limit(), parent.limit);
     if now.hard.exceeds(now.soft) && !before.hard.exceeds(now.hard) {
-        return Some(Obstacle::SoftLimit {
+        return Some(MemlockObstacle::SoftLimit {
             hard: now.hard.finite(),
             set_in,
         });
     }
     let by_another_user = parent.uid != search.ancestors[0].uid;
     match before.soft.exceeds(now.soft) {
-        true => Some(Obstacle::LoweredHardLimit {
+        true => Some(MemlockObstacle::LoweredHardLimit {
             set_in,
             by_another_user,
         }),
         false => before
             .hard
             .exceeds(now.soft)
-            .then(|| Obstacle::LowHardLimit {
+            .then(|| MemlockObstacle::LowHardLimit {
                 hard: before.hard.finite(),
                 set_in,
                 by_another_user,
@@ -195,7 +195,7 @@ pub fn unexplained(search: &Search, eldest: &Ancestor) -> Origin {
         }
     };
     if limit.hard.exceeds(limit.soft) {
-        found = found.obstacle(Obstacle::SoftLimit {
+        found = found.obstacle(MemlockObstacle::SoftLimit {
             hard: limit.hard.finite(),
             set_in: SetIn::Unknown,
         });
@@ -203,7 +203,7 @@ pub fn unexplained(search: &Search, eldest: &Ancestor) -> Origin {
     if limit.hard == Cap::Unlimited {
         return found;
     }
-    let oldest = || Obstacle::OldestAncestor {
+    let oldest = || MemlockObstacle::OldestAncestor {
         name: eldest.name.clone(),
     };
     found.obstacle(configured.obstacle(false).unwrap_or_else(oldest))

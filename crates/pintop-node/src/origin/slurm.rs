@@ -2,7 +2,7 @@
 //! gives the task the submitting shell's soft limit unless slurm.conf says otherwise.
 
 use pintop_core::{
-    evidence::{Obstacle, Origin, OriginKind},
+    evidence::{MemlockObstacle, Origin, OriginKind},
     figure::Cap,
 };
 
@@ -64,7 +64,7 @@ impl Configuration {
     }
 
     /// `None` if memlock is not propagated.
-    fn propagation(&self, did_so: bool) -> Option<Obstacle> {
+    fn propagation(&self, did_so: bool) -> Option<MemlockObstacle> {
         const EXCEPT: &str = "PropagateResourceLimitsExcept";
         let covers = |list: &str| {
             list.split(',')
@@ -77,7 +77,7 @@ impl Configuration {
             (None, line) => (line, false),
         };
         let (at, list) = line.map(|(place, list)| (place.at(), list)).unzip();
-        Some(Obstacle::SlurmPropagates {
+        Some(MemlockObstacle::SlurmPropagates {
             file: Some(self.file.clone()),
             at,
             list,
@@ -105,7 +105,7 @@ pub fn inherited(search: &Search, holder: Option<&Ancestor>) -> Origin {
         }
         Some(slurmd) => origin(OriginKind::Slurmd, "slurmd, as it was when this step began")
             .note(format!("{slurmd} has {} now", slurmd.limit))
-            .obstacle(Obstacle::StaleStep),
+            .obstacle(MemlockObstacle::StaleStep),
         None => daemon::unseen(search, OriginKind::Slurmd, "slurmd"),
     };
     found.obstacles(Configuration::read(search).and_then(|it| it.propagation(false)))
@@ -137,7 +137,7 @@ pub fn propagated(search: &Search, stepd: &Ancestor) -> Option<Origin> {
     }
     let propagation = match configuration {
         Some(configuration) => configuration.propagation(true)?,
-        None => Obstacle::SlurmPropagates {
+        None => MemlockObstacle::SlurmPropagates {
             file: None,
             at: None,
             list: None,
@@ -155,7 +155,7 @@ pub fn propagated(search: &Search, stepd: &Ancestor) -> Option<Origin> {
         "the shell that submitted the job, whose limit Slurm propagates",
     )
     .note(format!("slurmd gives its tasks {gets} otherwise"))
-    .obstacle(Obstacle::SubmittingShell)
+    .obstacle(MemlockObstacle::SubmittingShell)
     .obstacle(propagation);
     Some(search.despite_limits_conf(found, "Slurm's tasks do not go through PAM"))
 }

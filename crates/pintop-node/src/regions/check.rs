@@ -33,7 +33,7 @@ pub enum Agreement {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
-pub struct Check {
+pub struct CrossCheck {
     pub status: Agreement,
     pub text: String,
 }
@@ -83,7 +83,7 @@ impl Figures {
     }
 }
 
-impl Check {
+impl CrossCheck {
     pub(super) fn unchecked(text: impl Into<String>) -> Self {
         Self {
             status: Agreement::Unchecked,
@@ -185,13 +185,13 @@ mod tests {
             (10, 40, kernel(None, false), Unchecked),
         ] {
             assert_eq!(
-                Check::new(found, Bytes::kib(kib), &figures, &figures).status,
+                CrossCheck::new(found, Bytes::kib(kib), &figures, &figures).status,
                 status,
                 "{found} {kib} {figures:?}"
             );
         }
         assert_eq!(
-            Check::new(10, pinned, &Figures::default(), &kernel(Some(ten), false)).status,
+            CrossCheck::new(10, pinned, &Figures::default(), &kernel(Some(ten), false)).status,
             Changing
         );
     }

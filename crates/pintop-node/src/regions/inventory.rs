@@ -14,14 +14,14 @@ use serde::Serialize;
 
 use super::{
     access::Obstacle,
-    check::Check,
+    check::CrossCheck,
     region::{Kind, Region},
 };
 
 /// Where the MRs came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Source {
+pub enum RegionSource {
     /// The table of the `pintop run` that the process is under.
     Trace,
     /// libibverbs' records in the process's memory.
@@ -45,18 +45,18 @@ pub struct Inventory {
     pub resident: Bytes,
     /// The kernel's count of its MRs.
     pub mr_count: Option<Figure>,
-    pub source: Source,
+    pub source: RegionSource,
     /// In order of address.
     pub regions: Vec<Region>,
     pub sites: Vec<Vec<Frame>>,
     /// Where addresses are unknown: the ranges that fork protection has marked.
     pub fork_protected: Vec<Range<u64>>,
-    pub check: Check,
+    pub check: CrossCheck,
     pub obstacles: Vec<Obstacle>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
+pub struct RegionTotals {
     pub count: u64,
     pub charged: Bytes,
     /// With each page counted once; `None` without addresses.
@@ -67,7 +67,7 @@ pub struct Tally {
     reached: u64,
 }
 
-impl Tally {
+impl RegionTotals {
     /// Regions must come in order of address.
     fn add(&mut self, region: &Region, page: Bytes) {
         self.shortest = if self.count == 0 {
@@ -91,14 +91,14 @@ impl Tally {
 
 /// What a group of regions is, and what it lies in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Place<'a> {
+pub struct Category<'a> {
     pub kind: Kind,
     pub is_dmabuf: bool,
     pub mapping: Option<MemoryKind>,
     pub path: Option<&'a str>,
 }
 
-impl<'a> From<&'a Region> for Place<'a> {
+impl<'a> From<&'a Region> for Category<'a> {
     fn from(region: &'a Region) -> Self {
         Self {
             kind: region.kind,
@@ -111,7 +111,7 @@ impl<'a> From<&'a Region> for Place<'a> {
 
 impl Inventory {
     /// What is charged to VmPin: regions and io_uring's buffers.
-    pub fn pinned_total(&self) -> Tally {
+    pub fn pinned_total(&self) -> RegionTotals {
         self.group(|region| (region.kind != Kind::Mlock).then_some(()))
             .pop()
             .unwrap_or_default()
@@ -125,17 +125,17 @@ impl Inventory {
             .count() as u64
     }
 
-    pub fn by_mapping(&self) -> Vec<(Place<'_>, Tally)> {
-        self.group(|region| Some(Place::from(region)))
+    pub fn by_mapping(&self) -> Vec<(Category<'_>, RegionTotals)> {
+        self.group(|region| Some(Category::from(region)))
     }
 
     /// By the power of two that their lengths round up to, from a page on; smallest first.
-    pub fn by_size(&self) -> Vec<Tally> {
+    pub fn by_size(&self) -> Vec<RegionTotals> {
         let class = |region: &Region| {
             (region.kind != Kind::Mlock)
                 .then(|| region.length.max(self.page).0.checked_next_power_of_two())
         };
-        let mut tallies: Vec<Tally> = self
+        let mut tallies: Vec<RegionTotals> = self
             .group(class)
             .into_iter()
             .map(|(_, tally)| tally)
@@ -144,12 +144,12 @@ impl Inventory {
         tallies
     }
 
-    pub fn by_device(&self) -> Vec<(&str, Tally)> {
+    pub fn by_device(&self) -> Vec<(&str, RegionTotals)> {
         self.group(|region| region.device.as_deref())
     }
 
     /// By call path, which stacks that differ only inside a library have in common.
-    pub fn by_site(&self) -> Vec<(String, Tally)> {
+    pub fn by_site(&self) -> Vec<(String, RegionTotals)> {
         let paths: Vec<String> = self.sites.iter().map(|stack| call_path(stack)).collect();
         let groups = self.group(|region| paths.get(region.site?));
         groups
@@ -162,8 +162,8 @@ impl Inventory {
     fn group<'a, K: Copy + Hash + Ord>(
         &'a self,
         key: impl Fn(&'a Region) -> Option<K>,
-    ) -> Vec<(K, Tally)> {
-        let mut groups: FxHashMap<K, Tally> = FxHashMap::default();
+    ) -> Vec<(K, RegionTotals)> {
+        let mut groups: FxHashMap<K, RegionTotals> = FxHashMap::default();
         for region in &self.regions {
             if let Some(key) = key(region) {
                 groups.entry(key).or_default().add(region, self.page);
@@ -188,7 +188,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
         #[test]
         fn unique_bytes_count_each_page_once(mut ranges in prop::collection::vec((0..2000u64, 1..300u64), 1..40)) {
-            let (page, mut tally) = (Bytes(64), Tally::default());
+            let (page, mut tally) = (Bytes(64), RegionTotals::default());
             ranges.sort();
             for &(address, length) in &ranges {
                 let (address, length) = (Address(address), Bytes(length));

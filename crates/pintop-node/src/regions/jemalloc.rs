@@ -1,7 +1,7 @@
 //! Tells freed records from live ones under jemalloc 5.
 //!
 //! Other allocators write a link over the start of what is freed, and so destroy the record.
-//! jemalloc leaves it whole, and keeps its books elsewhere: a bitmap for each slab, and a list for
+//! jemalloc leaves it whole, and records what is free elsewhere: a bitmap for each slab, and a list for
 //! each thread of the slots that it has cached. Both are found by their shape, since the library
 //! may be linked statically and stripped. The layouts are those of `edata_t` and `cache_bin_t` in
 //! 5.3, and of `extent_t` and `cache_bin_t` in 5.2.

@@ -18,14 +18,14 @@ use std::{io, sync::Arc};
 
 pub use access::Obstacle;
 use check::Figures;
-pub use check::{Agreement, Check};
-pub use inventory::{Inventory, Place, Source, Tally};
+pub use check::{Agreement, CrossCheck};
+pub use inventory::{Category, Inventory, RegionSource, RegionTotals};
 use memory::Memory;
 pub use memory::Progress;
 use pintop_core::{
     evidence::{Frame, MemoryKind},
     figure::Figure,
-    units::{Address, Bytes, Pid, count},
+    units::{Address, Bytes, Pid},
 };
 pub use region::{Kind, Region};
 use smaps::Areas;
@@ -130,7 +130,8 @@ pub fn inspect(
         .ok()
         .filter(|status| status.resident.is_some())
         .ok_or(Error::Exited(pid))?;
-    let protected = each_area().filter(|area| area.is_fork_protected && source == Source::Netlink);
+    let protected =
+        each_area().filter(|area| area.is_fork_protected && source == RegionSource::Netlink);
     Ok(Inventory {
         pid: owner.pid,
         command: owner.status().map_or(status.name, |status| status.name),
@@ -141,8 +142,10 @@ pub fn inspect(
         resident: status.resident.unwrap_or_default(),
         mr_count: after.regions,
         check: match source {
-            Source::Netlink => Check::unchecked("without addresses, charges are lower bounds"),
-            _ => Check::new(found, charged, &before, &after),
+            RegionSource::Netlink => {
+                CrossCheck::unchecked("without addresses, charges are lower bounds")
+            }
+            _ => CrossCheck::new(found, charged, &before, &after),
         },
         fork_protected: protected.map(|area| area.range.clone()).collect(),
         source,
@@ -183,30 +186,28 @@ impl Search<'_> {
         method: Method,
         descriptors: Result<&[Descriptor], &io::Error>,
         progress: Progress,
-    ) -> Result<(Source, Traced), Error> {
+    ) -> Result<(RegionSource, Traced), Error> {
         if let Method::Quiet(traced) = method
             && let Some(table) = traced(self.owner.pid)
         {
-            return Ok((Source::Trace, table));
+            return Ok((RegionSource::Trace, table));
         }
         let holds_none = self.expected.is_none_or(|count| count.value == 0);
         let (source, regions) = match descriptors {
-            Ok([]) if holds_none => (Source::None, Vec::new()),
+            Ok([]) if holds_none => (RegionSource::None, Vec::new()),
             Ok([]) => {
-                let reason = "the process has closed its device, and only its mapped queues keep the regions alive";
-                self.obstacles
-                    .push(Obstacle::new(reason, "start the job under `pintop run`"));
-                (Source::Netlink, self.lengths())
+                self.obstacles.push(Obstacle::DeviceClosed);
+                (RegionSource::Netlink, self.lengths())
             }
             Ok(descriptors) => {
                 match self.addresses(matches!(method, Method::Pause), descriptors, progress)? {
                     Some(found) => found,
-                    None => (Source::Netlink, self.lengths()),
+                    None => (RegionSource::Netlink, self.lengths()),
                 }
             }
             Err(error) => {
                 self.note(error)?;
-                (Source::Netlink, self.lengths())
+                (RegionSource::Netlink, self.lengths())
             }
         };
         Ok((source, (regions, Vec::new())))
@@ -217,20 +218,14 @@ impl Search<'_> {
         may_pause: bool,
         descriptors: &[Descriptor],
         progress: Progress,
-    ) -> Result<Option<(Source, Vec<Region>)>, Error> {
+    ) -> Result<Option<(RegionSource, Vec<Region>)>, Error> {
         if may_pause && self.living.pid != self.owner.pid {
-            let reason = "the process's first thread has exited, so the kernel does not lend its descriptors";
-            self.obstacles
-                .push(Obstacle::new(reason, "leave out --pause"));
+            self.obstacles.push(Obstacle::FirstThreadExited);
         } else if may_pause {
             match pause::regions(self.owner, descriptors, self.expected, progress) {
-                Ok(regions) => return Ok(Some((Source::Pause, regions))),
+                Ok(regions) => return Ok(Some((RegionSource::Pause, regions))),
                 Err(hold::Error::System(error)) => self.note(&error)?,
-                Err(error) => {
-                    let reason = format!("the process could not be paused: {error}");
-                    self.obstacles
-                        .push(Obstacle::new(reason, "try again later"));
-                }
+                Err(error) => self.obstacles.push(Obstacle::NotPaused(error.to_string())),
             }
         }
         let areas = self.areas.ok_or_else(|| rustix::io::Errno::ACCESS.into());
@@ -244,16 +239,12 @@ impl Search<'_> {
                         .expected
                         .is_none_or(|count| count.value > regions.len() as u64)
                 {
-                    let reason = format!(
-                        "{} of the process is swapped out, and was left there",
-                        memory.swapped
-                    );
-                    self.obstacles.push(Obstacle::new(reason, "use --pause"));
+                    self.obstacles.push(Obstacle::SwappedOut(memory.swapped));
                 }
                 Ok(regions)
             });
         match scanned {
-            Ok(regions) => Ok(Some((Source::Memory, regions))),
+            Ok(regions) => Ok(Some((RegionSource::Memory, regions))),
             Err(error) => self.note(&error).map(|()| None),
         }
     }
@@ -264,12 +255,10 @@ impl Search<'_> {
         for (device, objects) in check::device_counts(self.owner.root, self.owner.pid, MOST_DUMPED)
         {
             if objects.lengths.is_none() && objects.held.contains_key(&owner) {
-                let most = count(MOST_DUMPED);
-                let reason = format!(
-                    "{device} has over {most} regions, and listing their lengths would stall it"
-                );
-                self.obstacles
-                    .push(Obstacle::new(reason, "`pintop ps` has the totals"));
+                self.obstacles.push(Obstacle::TooManyRegions {
+                    device: device.clone(),
+                    most: MOST_DUMPED,
+                });
             }
             let device: Arc<str> = device.into();
             let lengths = objects

@@ -28,7 +28,7 @@ const HANDLES: u32 = 1 << 26;
 /// Below any address that a position-independent program has, so that a pointer is not taken for a
 /// length.
 const LENGTHS: Range<u64> = 1..1 << 45;
-/// What only looks like a record is remembered this often at most.
+/// The most false matches that are remembered.
 const MOST_REMEMBERED: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

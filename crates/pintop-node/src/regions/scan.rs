@@ -20,7 +20,7 @@ use crate::{
     uverbs::{Borrowed, Descriptor},
 };
 
-/// `expected` is the kernel's count, which decides only whether the allocator's books are worth
+/// `expected` is the kernel's count, which decides only whether the allocator's free lists are worth
 /// reading.
 pub fn regions(
     process: Proc,

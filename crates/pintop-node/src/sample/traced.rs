@@ -10,7 +10,7 @@ use pintop_core::{evidence::PerObject, units::Pid};
 use super::jobs::JobId;
 use crate::holding::Registrations;
 
-/// A tracer that takes this long to give no answer is stopped or swamped.
+/// A tracer that takes this long to give no answer is stopped or overloaded.
 const SLOW: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Debug, Default)]

@@ -28,7 +28,7 @@ pub fn probe(
     wanted: Bytes,
     advance: impl Fn(Bytes),
 ) -> Probe {
-    // Should somebody else take the rest meanwhile, we are the one for the kernel to kill.
+    // If memory runs out meanwhile, the kernel should kill pintop and not a job.
     let _ = fs::write("/proc/self/oom_score_adj", "1000");
     advance(Bytes(0));
     let page = Bytes(rustix::param::page_size() as u64);

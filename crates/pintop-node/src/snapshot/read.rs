@@ -1,4 +1,4 @@
-//! Takes a snapshot of this node. Any step can hang on a sick one, so a thread does the work, and
+//! Takes a snapshot of this node. Any step can hang on a faulty node, so a thread does the work, and
 //! its caller keeps whatever it has read so far.
 
 use std::{
@@ -187,7 +187,7 @@ fn limits_of(subject: Proc) -> Result<Process> {
 
 fn cpu(root: &Root) -> Option<String> {
     use io::Read;
-    // The kernel makes this file up one processor at a time, and the first is enough.
+    // The kernel writes this file one processor at a time, so stop after the first.
     let mut start = Vec::new();
     std::fs::File::open(root.path("/proc/cpuinfo"))
         .ok()?

@@ -112,7 +112,7 @@ pub fn run(args: Args) -> Result<Outcome> {
     let explanation = judge(&log);
     let has_error = explanation.has_error();
     let answer = Answer {
-        verdict: explanation.verdict,
+        verdict: explanation.conclusion,
         diagnosis: explanation.diagnosis,
         first_failure: explanation
             .evidence

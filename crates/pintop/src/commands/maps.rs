@@ -10,14 +10,17 @@ use pintop_core::{
 };
 use pintop_node::{
     Root,
-    regions::{self, Check, Inventory, Kind, Method, Obstacle, Source, Traced},
+    regions::{self, CrossCheck, Inventory, Kind, Method, RegionSource, Traced},
 };
 use pintop_trace::live;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Outcome;
-use crate::{output, views};
+use crate::{
+    output,
+    views::{self, obstacle::WordedObstacle},
+};
 
 /// A quicker answer needs no progress bar.
 const QUIET_MILLISECONDS: u128 = 500;
@@ -102,11 +105,11 @@ pub struct Answer<'a> {
     pid: Pid,
     command: &'a str,
     rank: Option<u32>,
-    source: Source,
+    source: RegionSource,
     /// Whether the regions add up to the kernel's figures.
-    check: &'a Check,
+    check: &'a CrossCheck,
     /// Why a better source could not be used.
-    obstacles: &'a [Obstacle],
+    obstacles: Vec<WordedObstacle>,
     /// VmPin.
     pinned_bytes: Bytes,
     /// VmLck.
@@ -181,13 +184,17 @@ impl<'a> Answer<'a> {
             rank: inventory.rank,
             source: inventory.source,
             check: &inventory.check,
-            obstacles: &inventory.obstacles,
+            obstacles: inventory
+                .obstacles
+                .iter()
+                .map(|it| WordedObstacle::new(it, inventory.pid))
+                .collect(),
             pinned_bytes: inventory.pinned,
             locked_bytes: inventory.locked,
             resident_bytes: inventory.resident,
             mr_count: exact.map(|count| count.value),
             charged_bytes: total.charged,
-            unique_bytes: (inventory.source != Source::Netlink)
+            unique_bytes: (inventory.source != RegionSource::Netlink)
                 .then(|| total.unique.unwrap_or_default()),
             regions: inventory.regions.iter().map(region).collect(),
             sites: inventory

@@ -3,7 +3,7 @@
 use pintop_core::{
     evidence::FirstFailure,
     finding::{Diagnosis, Note},
-    judge::log::{Bearing, Seen, Verdict},
+    judge::log::{Conclusion, Relation, Seen},
     log::Unread,
     remedy::{Action, Step},
     text::printable,
@@ -25,7 +25,7 @@ const MOST_UNREAD: usize = 5;
 pub struct Answer {
     /// The answer in words, where no finding is an error that is likely or confirmed.
     #[schemars(with = "Option<String>")]
-    pub verdict: Option<Verdict>,
+    pub verdict: Option<Conclusion>,
     #[serde(flatten)]
     pub diagnosis: Diagnosis,
     pub first_failure: Option<FirstFailure>,
@@ -49,7 +49,7 @@ pub fn answer(answer: &Answer) -> String {
         .map(|step| Note::new("next", step.to_string()));
     let next = findings::notes(&steps.collect::<Vec<_>>());
     let diagnosis = match answer.verdict {
-        Some(Verdict::SeveralCauses(_)) => rivals(&answer.diagnosis),
+        Some(Conclusion::SeveralCauses(_)) => rivals(&answer.diagnosis),
         _ => findings::diagnosis(&answer.diagnosis),
     };
     let mut blocks = match &answer.verdict {
@@ -59,7 +59,7 @@ pub fn answer(answer: &Answer) -> String {
                 let first = answer
                     .errors
                     .first()
-                    .filter(|seen| seen.bearing != Bearing::Unrelated);
+                    .filter(|seen| seen.bearing != Relation::Unrelated);
                 block.extend(first.map(|seen| findings::line("log", &seen.first.to_string())));
             }
             if answer.diagnosis.findings.is_empty() {
@@ -114,10 +114,10 @@ fn unread(answer: &Answer) -> String {
 fn errors(answer: &Answer) -> String {
     let rows = answer.errors.iter().take(MOST_ERRORS).map(|seen| {
         let bearing = match seen.bearing {
-            Bearing::Cause => "first",
-            Bearing::Other => "also",
-            Bearing::FollowOn => "follows",
-            Bearing::Unrelated => "unrelated",
+            Relation::Cause => "first",
+            Relation::Other => "also",
+            Relation::FollowOn => "follows",
+            Relation::Unrelated => "unrelated",
         };
         let file = seen.first.file.rsplit('/').next().unwrap_or_default();
         vec![

@@ -5,10 +5,13 @@ use pintop_core::{
     text::printable,
     units::{Address, Bytes, count, counted},
 };
-use pintop_node::regions::{Agreement, Inventory, Kind, Place, Region, Source, Tally};
+use pintop_node::regions::{
+    Agreement, Category, Inventory, Kind, Region, RegionSource, RegionTotals,
+};
 
 use super::{
     findings::{BOLD, line},
+    obstacle::WordedObstacle,
     table::table,
 };
 
@@ -20,7 +23,7 @@ const FEW: usize = 10;
 pub fn inventory(inventory: &Inventory, all: bool) -> String {
     let is_listed = all || inventory.regions.len() <= FEW;
     let mut blocks = vec![heading(inventory)];
-    if inventory.source != Source::Netlink {
+    if inventory.source != RegionSource::Netlink {
         let places = inventory
             .by_mapping()
             .into_iter()
@@ -87,16 +90,18 @@ fn heading(inventory: &Inventory) -> String {
         printable(&inventory.command),
         holds(inventory)
     );
-    if inventory.source == Source::None && inventory.regions.is_empty() && (pinned + locked).0 == 0
+    if inventory.source == RegionSource::None
+        && inventory.regions.is_empty()
+        && (pinned + locked).0 == 0
     {
         return text;
     }
     let source = match inventory.source {
-        Source::Trace => "the table of the `pintop run` that it is under",
-        Source::Memory => "libibverbs' records in its memory, read while it ran",
-        Source::Pause => "the kernel, asked while the process was paused",
-        Source::Netlink => "netlink, which has lengths but no addresses",
-        Source::None => "/proc; it has no RDMA device open",
+        RegionSource::Trace => "the table of the `pintop run` that it is under",
+        RegionSource::Memory => "libibverbs' records in its memory, read while it ran",
+        RegionSource::Pause => "the kernel, asked while the process was paused",
+        RegionSource::Netlink => "netlink, which has lengths but no addresses",
+        RegionSource::None => "/proc; it has no RDMA device open",
     };
     text += &line("source", source);
     let verdict = match inventory.check.status {
@@ -111,7 +116,7 @@ fn heading(inventory: &Inventory) -> String {
         .is_some_and(|n| n.value != inventory.count(Kind::Mr));
     if inventory.check.status == Agreement::Mismatch && is_miscounted {
         let instead = match inventory.source {
-            Source::Memory => "; if it stays so, use --pause",
+            RegionSource::Memory => "; if it stays so, use --pause",
             _ => "",
         };
         text += &line(
@@ -122,7 +127,7 @@ fn heading(inventory: &Inventory) -> String {
     let total = inventory.pinned_total();
     if let Some(unique) = total
         .unique
-        .filter(|unique| *unique < total.charged && inventory.source != Source::Netlink)
+        .filter(|unique| *unique < total.charged && inventory.source != RegionSource::Netlink)
     {
         let twice = total.charged - unique;
         text += &line(
@@ -137,6 +142,7 @@ fn heading(inventory: &Inventory) -> String {
         );
     }
     for obstacle in &inventory.obstacles {
+        let obstacle = WordedObstacle::new(obstacle, inventory.pid);
         text += &(line("because", &obstacle.reason) + &line("you can", &obstacle.remedy));
     }
     text
@@ -177,7 +183,7 @@ fn holds(inventory: &Inventory) -> String {
     format!("has {pinned}{}", locked.unwrap_or_default())
 }
 
-fn groups(title: &str, mut groups: Vec<(String, Tally)>, all: bool) -> String {
+fn groups(title: &str, mut groups: Vec<(String, RegionTotals)>, all: bool) -> String {
     if groups.is_empty() {
         return String::new();
     }
@@ -186,7 +192,7 @@ fn groups(title: &str, mut groups: Vec<(String, Tally)>, all: bool) -> String {
     } else {
         MOST_ROWS - 1
     });
-    let row = |(name, tally): (String, Tally)| {
+    let row = |(name, tally): (String, RegionTotals)| {
         let unique = tally.unique.map_or("?".into(), |bytes| bytes.to_string());
         vec![count(tally.count), tally.charged.to_string(), unique, name]
     };
@@ -209,12 +215,12 @@ fn groups(title: &str, mut groups: Vec<(String, Tally)>, all: bool) -> String {
 }
 
 fn place(
-    Place {
+    Category {
         kind,
         is_dmabuf,
         mapping,
         path,
-    }: Place,
+    }: Category,
 ) -> String {
     let mapping = match mapping {
         _ if is_dmabuf => "dma-buf (not charged)".into(),
@@ -233,7 +239,7 @@ fn place(
     )
 }
 
-fn sizes(tally: &Tally) -> String {
+fn sizes(tally: &RegionTotals) -> String {
     match (tally.shortest.to_string(), tally.longest.to_string()) {
         (shortest, longest) if shortest == longest => shortest,
         (shortest, longest) => format!("{shortest} to {longest}"),

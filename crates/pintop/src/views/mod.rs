@@ -9,6 +9,7 @@ pub mod manual;
 pub mod maps;
 pub mod metrics;
 pub mod notice;
+pub mod obstacle;
 pub mod plan;
 pub mod ps;
 pub mod report;

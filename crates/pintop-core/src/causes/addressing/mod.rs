@@ -11,7 +11,7 @@ use crate::{
     finding::{Claim, Part},
     remedy::{Action, Remedy, Step},
     rules::{Case, FleetRule, JobRule, Prior, Rule, Scope, Support, Verdict, blame},
-    selection::{self, DEVICES, GID_INDEXES, Setting},
+    selection::{self, DEVICES, GID_INDEXES, Selection},
     stacks::{self, StackId},
 };
 
@@ -129,7 +129,7 @@ fn after(failure: &Failure, evidence: &Evidence) -> Verdict {
 
 /// A GID index that the job sets, and the active ports to which it applies.
 struct Forced<'a> {
-    setting: Setting<'a>,
+    setting: Selection<'a>,
     index: u32,
     ports: Vec<DevicePort<'a>>,
 }
@@ -141,7 +141,7 @@ fn forced(evidence: &Evidence) -> impl Iterator<Item = Forced<'_>> {
             let mut ports = fabric::chosen_ports(evidence);
             // Only UCX uses the index on InfiniBand too.
             let is_ucx = setting.variable.reader == Some(StackId::Ucx);
-            ports.retain(|it| it.port.is_active() && (is_ucx || it.port.link_layer == "Ethernet"));
+            ports.retain(|it| it.port.is_active() && (is_ucx || it.port.is_roce()));
             let index = setting.value.parse().ok()?;
             Some(Forced {
                 setting,

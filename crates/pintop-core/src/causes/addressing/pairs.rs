@@ -7,8 +7,8 @@ use crate::{
     evidence::Snapshot,
     finding::{Claim, Confidence, Draft, Fact, Part, Severity},
     pairs::{
-        Endpoint, GidChoice, Group, MTU_VARIABLES, MtuChoice, Outcome, PairTest, Rail, Setting,
-        TrialResult,
+        Endpoint, GidChoice, MTU_VARIABLES, MtuChoice, Outcome, PairTest, PortGroup, Rail,
+        TrialResult, TrialSettings,
     },
     remedy::{Action, Remedy},
     rules::NodesDraft,
@@ -45,7 +45,7 @@ struct Results<'a> {
 }
 
 impl Results<'_> {
-    fn first(&self, group: &Group) -> &Endpoint {
+    fn first(&self, group: &PortGroup) -> &Endpoint {
         self.test.first(group)
     }
 
@@ -133,7 +133,7 @@ impl Results<'_> {
         }
     }
 
-    fn cut_off(&self, rail: &Rail, group: &Group) -> Draft {
+    fn cut_off(&self, rail: &Rail, group: &PortGroup) -> Draft {
         let others = counted(rail.main().members.len() as u64, "node");
         let strays_to = self.test.rail_names(self.rails, |other| {
             group.reaches_rails.contains(&other.number) && rail.is_apart_from(other.number)
@@ -173,7 +173,7 @@ impl Results<'_> {
         finding
     }
 
-    fn remedies(&self, rail: &Rail, group: &Group, cure: Option<Setting>) -> Vec<Remedy> {
+    fn remedies(&self, rail: &Rail, group: &PortGroup, cure: Option<TrialSettings>) -> Vec<Remedy> {
         let first = self.first(group);
         let process = &self.snapshots[first.node].process;
         let proof = format!(
@@ -395,7 +395,7 @@ impl Results<'_> {
     }
 }
 
-fn only_loses_large(group: &Group) -> bool {
+fn only_loses_large(group: &PortGroup) -> bool {
     let mut deciding = group.failures_with_main.iter().chain(
         group
             .other_failures

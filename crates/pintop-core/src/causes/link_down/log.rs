@@ -40,7 +40,7 @@ pub fn sign(log: &Log) -> Option<Sign> {
     };
     let mut dead = states.iter().filter(|state| !is_active(state));
     let (state, meaning) = dead.find_map(|state| Some((state, meaning(state)?)))?;
-    // A shortage is no consequence of a dead link.
+    // A dead link does not make a call fail for lack of a resource.
     let is_of_another_kind =
         failure.is_some_and(|it| it.first.makes.is_rdma() && it.errno.is_some());
     Some(Sign {

@@ -173,7 +173,7 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
     let dead: Vec<DevicePort> = fabric::all_ports(evidence)
         .filter(|it| !it.port.is_active())
         .collect();
-    let is_roce = !dead.is_empty() && dead.iter().all(|it| it.port.link_layer == "Ethernet");
+    let is_roce = !dead.is_empty() && dead.iter().all(|it| it.port.is_roce());
     remedies.push(match dead.iter().any(lacks_a_manager) {
         true => Remedy::admin(
             Action::task(

@@ -147,7 +147,7 @@ fn after(failure: &Failure, evidence: &Evidence) -> Verdict {
         }
         _ => match gauge.limit() {
             Some(limit) => against(limit.value, failure, evidence),
-            None => from_afar(evidence),
+            None => without_the_ranks_limit(evidence),
         },
     }
 }
@@ -206,7 +206,7 @@ fn untraced(evidence: &Evidence) -> Option<String> {
 }
 
 /// The rank's own limit is unknown; at best somebody else's is.
-fn from_afar(evidence: &Evidence) -> Verdict {
+fn without_the_ranks_limit(evidence: &Evidence) -> Verdict {
     let case = match evidence.process.memlock {
         None => Case::possible(Support::Neutral),
         Some(limit) => match limit.soft.finite() {

@@ -1,7 +1,7 @@
 //! The remedy for each thing that was found to hold the limit down.
 
 use crate::{
-    evidence::{Obstacle, Origin, SetIn, StoredRemedy, UsePamOff},
+    evidence::{MemlockObstacle, Origin, SetIn, StoredRemedy, UsePamOff},
     platform::Container,
     remedy::{Action, FileLine, Inherited, Remedy, Takes},
     units::Bytes,
@@ -88,15 +88,15 @@ fn by(is_for_an_admin: bool, action: Action, cost: String) -> Remedy {
     }
 }
 
-fn remedy(obstacle: &Obstacle) -> Option<Remedy> {
+fn remedy(obstacle: &MemlockObstacle) -> Option<Remedy> {
     Some(match obstacle {
-        Obstacle::Container {
+        MemlockObstacle::Container {
             engine: Container::Kubernetes,
         } => Remedy::user(
             add_line("securityContext: {capabilities: {add: [IPC_LOCK]}}", None),
             "in a pod that runs as root, if the cluster allows it; pods have no ulimit of their own",
         ),
-        Obstacle::Container { engine } => {
+        MemlockObstacle::Container { engine } => {
             let program = if *engine == Container::Podman {
                 "podman"
             } else {
@@ -107,7 +107,7 @@ fn remedy(obstacle: &Obstacle) -> Option<Remedy> {
                 "start the container anew",
             )
         }
-        Obstacle::ContainerRuntime => {
+        MemlockObstacle::ContainerRuntime => {
             let unit = "containerd";
             let file = format!("/etc/systemd/system/{unit}.service.d/memlock.conf");
             let cost = format!(
@@ -116,44 +116,44 @@ fn remedy(obstacle: &Obstacle) -> Option<Remedy> {
             );
             with_restart(add_line(LIFTED, Some(&file)), cost)
         }
-        Obstacle::DockerDefault { at } => with_restart(
+        MemlockObstacle::DockerDefault { at } => with_restart(
             replace_line(
                 r#""memlock": {"Name": "memlock", "Soft": -1, "Hard": -1}"#,
                 at,
             ),
             format!("in place of the entry at {at}; then systemctl restart docker"),
         ),
-        Obstacle::GridEngine => Remedy::admin(
+        MemlockObstacle::GridEngine => Remedy::admin(
             add_line("execd_params H_MEMORYLOCKED=infinity", None),
             "through `qconf -mconf`, beside any others; for new jobs",
         ),
-        Obstacle::UnseenDaemon { name } => with_restart(
+        MemlockObstacle::UnseenDaemon { name } => with_restart(
             add_line(LIFTED, None),
             format!("under [Service] in {name}'s unit (`systemctl edit`); then restart {name}"),
         ),
-        Obstacle::DaemonWithoutUnit { name } => with_restart(
+        MemlockObstacle::DaemonWithoutUnit { name } => with_restart(
             ulimit(None),
             format!(
                 "as root, in the shell or script that starts {name}; then restart {name} from it"
             ),
         ),
-        Obstacle::Unit { unit, at: Some(at) } => with_restart(
+        MemlockObstacle::Unit { unit, at: Some(at) } => with_restart(
             replace_line(LIFTED, at),
             format!("in place of {at}; then {}", restart_unit(unit)),
         ),
-        Obstacle::Unit { unit, at: None } => {
+        MemlockObstacle::Unit { unit, at: None } => {
             let file = format!("/etc/systemd/system/{unit}.d/memlock.conf");
             let cost = format!("under [Service] in {file}; then {}", restart_unit(unit));
             with_restart(add_line(LIFTED, Some(&file)), cost)
         }
-        Obstacle::UnitScript { unit } => with_restart(
+        MemlockObstacle::UnitScript { unit } => with_restart(
             ulimit(None),
             format!(
                 "in the script that {unit} runs, in place of its own ulimit; then {}",
                 restart_unit(unit)
             ),
         ),
-        Obstacle::StaleUnit { unit, is_default } => {
+        MemlockObstacle::StaleUnit { unit, is_default } => {
             // systemd reads its own configuration only when it is executed anew.
             let command = match is_default {
                 true => format!("systemctl daemon-reexec && systemctl restart {unit}"),
@@ -161,7 +161,7 @@ fn remedy(obstacle: &Obstacle) -> Option<Remedy> {
             };
             with_restart(Action::run(command), "the file is right")
         }
-        Obstacle::LimitsConf {
+        MemlockObstacle::LimitsConf {
             domain,
             lines,
             file,
@@ -186,27 +186,29 @@ fn remedy(obstacle: &Obstacle) -> Option<Remedy> {
             };
             Remedy::admin(action, format!("{place}; {then}"))
         }
-        Obstacle::StaleSession => Remedy::user(
+        MemlockObstacle::StaleSession => Remedy::user(
             Action::task("log-in-again", "log in again"),
             "also end ssh's shared connections (ssh -O exit HOST) and tmux",
         ),
-        Obstacle::LimitsNotApplied => Remedy::admin(
+        MemlockObstacle::LimitsNotApplied => Remedy::admin(
             Action::run("journalctl -g pam_limits"),
             "shows whether pam_limits ran, and could set it",
         ),
-        Obstacle::SshdWithoutPam { why, unit } => use_pam(why, &restart_sshd(unit.as_deref())),
-        Obstacle::StaleSshd { at, unit } => {
+        MemlockObstacle::SshdWithoutPam { why, unit } => {
+            use_pam(why, &restart_sshd(unit.as_deref()))
+        }
+        MemlockObstacle::StaleSshd { at, unit } => {
             let action = match unit {
                 Some(unit) => Action::run(restart_sshd(Some(unit))),
                 None => Action::task("restart-sshd", "restart sshd"),
             };
             with_restart(action, format!("{at} is right"))
         }
-        Obstacle::SshdWithoutPamLimits => Remedy::admin(
+        MemlockObstacle::SshdWithoutPamLimits => Remedy::admin(
             add_line("session required pam_limits.so", Some("/etc/pam.d/sshd")),
             "at the end of /etc/pam.d/sshd; then log in again",
         ),
-        Obstacle::LoweringLine {
+        MemlockObstacle::LoweringLine {
             at,
             has_other_commands,
             before,
@@ -228,7 +230,7 @@ fn remedy(obstacle: &Obstacle) -> Option<Remedy> {
                 format!("the limit before it is {before}"),
             )
         }
-        Obstacle::LowLine {
+        MemlockObstacle::LowLine {
             at,
             has_other_commands,
             hard,
@@ -244,8 +246,8 @@ fn remedy(obstacle: &Obstacle) -> Option<Remedy> {
                 format!("in place of {what} at {at}"),
             )
         }
-        Obstacle::SoftLimit { hard, set_in } => Remedy::user(ulimit(*hard), place(*set_in)),
-        Obstacle::LoweredHardLimit {
+        MemlockObstacle::SoftLimit { hard, set_in } => Remedy::user(ulimit(*hard), place(*set_in)),
+        MemlockObstacle::LoweredHardLimit {
             set_in,
             by_another_user,
         } => by(
@@ -253,7 +255,7 @@ fn remedy(obstacle: &Obstacle) -> Option<Remedy> {
             Action::task("delete-ulimit", "take out the `ulimit -l`"),
             format!("{}, {ANEW}", place(*set_in)),
         ),
-        Obstacle::LowHardLimit {
+        MemlockObstacle::LowHardLimit {
             hard,
             set_in,
             by_another_user,
@@ -262,18 +264,18 @@ fn remedy(obstacle: &Obstacle) -> Option<Remedy> {
             ulimit(*hard),
             format!("in place of the `ulimit -l` {}, {ANEW}", place(*set_in)),
         ),
-        Obstacle::OldestAncestor { name } => {
+        MemlockObstacle::OldestAncestor { name } => {
             Remedy::admin(ulimit(None), format!("as root, before {name} starts"))
         }
-        Obstacle::StaleStep => Remedy::user(
+        MemlockObstacle::StaleStep => Remedy::user(
             Action::task("restart-job", "start the job again"),
             "a step keeps the limit that it began with",
         ),
-        Obstacle::SubmittingShell => Remedy::user(
+        MemlockObstacle::SubmittingShell => Remedy::user(
             Action::run("srun --propagate=NONE"),
             "and the same for sbatch; your other limits, such as the stack's, stay behind too",
         ),
-        Obstacle::SlurmPropagates {
+        MemlockObstacle::SlurmPropagates {
             file,
             at,
             list,
@@ -298,7 +300,7 @@ fn remedy(obstacle: &Obstacle) -> Option<Remedy> {
                 format!("{why}{place}, on every node; then scontrol reconfigure"),
             )
         }
-        Obstacle::Unknown => return None,
+        MemlockObstacle::Unknown => return None,
     })
 }
 

@@ -18,7 +18,7 @@ impl Incident {
     /// from a real mistake.
     pub fn may_be_a_probe(&self, diagnosis: &Diagnosis) -> bool {
         let failure = self.evidence.failure.as_ref();
-        // The firmware's "limits exceeded" and "no resources" are no answer to a probe.
+        // A probe never gets the firmware's "limits exceeded" or "no resources".
         let is_invalid = failure.is_some_and(|failure| match failure.firmware {
             Some(refusal) => !matches!(refusal.status, 0x8 | 0xf),
             None => failure.errno == Some(Errno::EINVAL),
@@ -48,9 +48,9 @@ pub fn was_survived(incident: &Incident, may_be_a_probe: bool, rank: &RankHistor
         Fate::Ended(Ending::Exit(0)) => true,
         // It got past these calls, and then met a failure that it did not get past.
         _ if incident.carried_on && met_another => true,
-        // A probe's last answer is a failure, so no such call follows it.
+        // A probe stops at its first failure, so no successful call follows it.
         _ if may_be_a_probe => incident.carried_on || lived_on > GRACE,
-        // The files that open are not traced.
+        // A successful `open` is not traced, so it cannot show that the process carried on.
         _ if incident.carried_on || opens_a_file => lived_on > GRACE,
         // A failure can hang a job until somebody kills it, but cannot make it end by itself much
         // later.

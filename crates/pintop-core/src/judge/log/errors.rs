@@ -17,7 +17,7 @@ use crate::{
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Bearing {
+pub enum Relation {
     /// The first real error, in every process that had it.
     Cause,
     /// Another error, which the first does not explain.
@@ -71,7 +71,7 @@ impl Serialize for ErrorKind {
 /// One kind of error, with all its repeats.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Seen {
-    pub bearing: Bearing,
+    pub bearing: Relation,
     #[schemars(with = "String")]
     pub what: ErrorKind,
     /// How often it happened, at least. Several layers that log one failure count once.
@@ -100,8 +100,8 @@ impl Seen {
 }
 
 /// One row of the answer, before its messages are folded.
-struct Row<'a> {
-    bearing: Bearing,
+struct ErrorGroup<'a> {
+    bearing: Relation,
     what: ErrorKind,
     members: Vec<&'a Printed>,
 }
@@ -111,7 +111,7 @@ pub fn sort(log: &Log) -> Vec<Seen> {
     let first = log.first_failure();
     let is_first = |printed: &Printed| first.is_some_and(|first| std::ptr::eq(first, printed));
     let others = log.messages.iter().filter(|printed| !is_first(printed));
-    let mut rows: Vec<Row> = Vec::new();
+    let mut rows: Vec<ErrorGroup> = Vec::new();
     for new in first
         .into_iter()
         .chain(others)
@@ -128,15 +128,15 @@ pub fn sort(log: &Log) -> Vec<Seen> {
     // Beside a known error, such lines are nearly always the layers above it.
     if rows
         .iter()
-        .any(|row| row.bearing == Bearing::Cause && row.what != ErrorKind::Unknown)
+        .any(|row| row.bearing == Relation::Cause && row.what != ErrorKind::Unknown)
     {
         rows.retain(|row| row.what != ErrorKind::Unknown);
     }
-    if rows.iter().all(|row| row.bearing != Bearing::Cause) {
+    if rows.iter().all(|row| row.bearing != Relation::Cause) {
         let crash = rows.iter_mut().find(|row| is_a_crash(&row.members));
         crash
             .into_iter()
-            .for_each(|row| row.bearing = Bearing::Cause);
+            .for_each(|row| row.bearing = Relation::Cause);
     }
     rows.sort_by_key(|row| row.bearing);
     rows.into_iter().map(|row| fold(row, log)).collect()
@@ -160,58 +160,58 @@ fn failure_in(printed: &Printed) -> ErrorKind {
     }
 }
 
-fn row<'a>(printed: &'a Printed, log: &Log) -> Option<Row<'a>> {
+fn row<'a>(printed: &'a Printed, log: &Log) -> Option<ErrorGroup<'a>> {
     let with = |bearing, what| {
         let members = vec![printed];
-        Some(Row {
+        Some(ErrorGroup {
             bearing,
             what,
             members,
         })
     };
     let first = log.first_failure().filter(|first| !first.first.survived);
-    let by_itself = first.map_or(Bearing::Cause, |_| Bearing::Other);
+    let by_itself = first.map_or(Relation::Cause, |_| Relation::Other);
     if let Some(meaning) = printed.meaning() {
         let counted = signs::counted(printed, log);
         let is_an_error =
             counted.is_some_and(|it| !it.advisory && it.strength >= Strength::Suggests);
-        return with(Bearing::Cause, ErrorKind::Described(meaning.clause))
+        return with(Relation::Cause, ErrorKind::Described(meaning.clause))
             .filter(|_| is_an_error && first.is_none());
     }
     if let Some(first) = first.filter(|first| printed.is_like(first)) {
-        return with(Bearing::Cause, failure_in(first));
+        return with(Relation::Cause, failure_in(first));
     }
     match printed.role() {
         Role::Fails(_) | Role::Names if printed.is_debugging || printed.first.survived => {
-            with(Bearing::Unrelated, failure_in(printed))
+            with(Relation::Unrelated, failure_in(printed))
         }
         _ if printed.is_debugging || printed.first.survived => None,
         Role::Fact(_) | Role::Sign(_) | Role::Verdict { .. } => None,
         Role::Fails(_) | Role::Names | Role::Transfer => {
             let is_later = first.is_some_and(|first| printed.first.place > first.first.place);
             let bearing = match printed.first.makes {
-                CallKind::Transfer | CallKind::Socket => Bearing::FollowOn,
+                CallKind::Transfer | CallKind::Socket => Relation::FollowOn,
                 CallKind::Endpoint | CallKind::Connection | CallKind::Other if is_later => {
-                    Bearing::FollowOn
+                    Relation::FollowOn
                 }
-                _ => Bearing::Other,
+                _ => Relation::Other,
             };
             with(bearing, failure_in(printed))
         }
-        Role::Implies(_) => with(Bearing::FollowOn, ErrorKind::PassedOn),
-        Role::Follows { what, .. } => with(Bearing::FollowOn, ErrorKind::Described(what)),
+        Role::Implies(_) => with(Relation::FollowOn, ErrorKind::PassedOn),
+        Role::Follows { what, .. } => with(Relation::FollowOn, ErrorKind::Described(what)),
         Role::Fault(what) => with(by_itself, ErrorKind::Described(what)),
         Role::Unknown => with(by_itself, ErrorKind::Unknown).filter(|_| first.is_none()),
-        Role::Noise(what) => with(Bearing::Unrelated, ErrorKind::Described(what)),
+        Role::Noise(what) => with(Relation::Unrelated, ErrorKind::Described(what)),
     }
 }
 
 fn fold(
-    Row {
+    ErrorGroup {
         bearing,
         what,
         members,
-    }: Row,
+    }: ErrorGroup,
     log: &Log,
 ) -> Seen {
     let speakers = || members.iter().flat_map(|printed| &printed.speakers);

@@ -1,9 +1,9 @@
 //! The judge's answer for a log.
 
 use super::{
-    errors::{self, Bearing, Seen},
+    conclusion::{self, Conclusion},
+    errors::{self, Relation, Seen},
     next, signs,
-    verdict::{self, Verdict},
 };
 use crate::{
     evidence::Evidence,
@@ -23,7 +23,7 @@ pub struct Explanation {
     /// What was learnt about the job and its nodes, and from where.
     pub notes: Vec<Note>,
     /// The answer, where no finding gives it.
-    pub verdict: Option<Verdict>,
+    pub conclusion: Option<Conclusion>,
     /// What to run, where no finding says.
     pub next: Vec<Step>,
 }
@@ -31,7 +31,7 @@ pub struct Explanation {
 impl Explanation {
     /// Whether the log shows that something went wrong. Warnings do not.
     pub fn has_error(&self) -> bool {
-        let is_an_error = |seen: &Seen| seen.bearing != Bearing::Unrelated;
+        let is_an_error = |seen: &Seen| seen.bearing != Relation::Unrelated;
         self.diagnosis.has_error() || self.errors.iter().any(is_an_error)
     }
 }
@@ -45,22 +45,23 @@ impl Question for &Log {
         let mut weighed = Weighed::new(&evidence);
         let has_cause = weighed.candidates.iter().any(|it| it.is_fatal(&evidence));
         let odd_failure = (evidence.failure.as_ref())
-            .filter(|failure| !has_cause && verdict::has_odd_errno(failure, self));
+            .filter(|failure| !has_cause && conclusion::has_odd_errno(failure, self));
         if odd_failure.is_some() {
             guess_by_the_call(&mut weighed, &evidence);
         } else if evidence.failure.is_none() && signs::outlived(self) {
             doubt_the_likely(&mut weighed);
         }
         let diagnosis = weighed.diagnosis(&about_the_call(&errors, self));
-        let verdict = verdict::find(&evidence, &diagnosis, &errors, odd_failure.is_some(), self);
+        let conclusion =
+            conclusion::find(&evidence, &diagnosis, &errors, odd_failure.is_some(), self);
         let sums = diagnosis.other_facts.iter().map(Fact::note);
         Explanation {
-            next: next::steps(verdict.as_ref(), &evidence, self),
+            next: next::steps(conclusion.as_ref(), &evidence, self),
             notes: self.notes.iter().cloned().chain(sums).collect(),
             evidence,
             diagnosis,
             errors,
-            verdict,
+            conclusion,
         }
     }
 }

@@ -5,10 +5,10 @@ mod errors;
 mod explanation;
 mod next;
 
+mod conclusion;
 mod signs;
-mod verdict;
 
-pub use errors::{Bearing, ErrorKind, Seen};
+pub use errors::{ErrorKind, Relation, Seen};
 pub use explanation::Explanation;
 
-pub use verdict::Verdict;
+pub use conclusion::Conclusion;

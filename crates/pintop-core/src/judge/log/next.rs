@@ -1,6 +1,6 @@
 //! What to run where the log does not decide.
 
-use super::verdict::Verdict;
+use super::conclusion::Conclusion;
 use crate::{
     cause::Cause,
     evidence::{Evidence, ReadFrom},
@@ -11,20 +11,20 @@ use crate::{
     text::shell_word,
 };
 
-pub fn steps(verdict: Option<&Verdict>, evidence: &Evidence, log: &Log) -> Vec<Step> {
+pub fn steps(conclusion: Option<&Conclusion>, evidence: &Evidence, log: &Log) -> Vec<Step> {
     let records = log.stating(Fact::Records).next().map(|stated| {
         let command = format!("pintop report {}", shell_word(&stated.first.value));
         Step::run(command, "the job's records, which tell more than its log")
     });
     let mut faults = log.messages.iter().filter(|it| it.fault().is_some());
     let is_outside_rdma = faults.all(|it| it.message.is_outside_rdma);
-    let steps = match verdict {
+    let steps = match conclusion {
         _ if records.is_some() => return records.into_iter().collect(),
-        None | Some(Verdict::NotALimit(..)) => return Vec::new(),
-        Some(Verdict::Fault(_)) if is_outside_rdma => return Vec::new(),
-        Some(Verdict::SeveralCauses(causes)) => return vec![deciding(causes, evidence)],
-        Some(Verdict::FitsBest { cause, .. }) => (cause.rule().log.next)(evidence),
-        Some(Verdict::OddErrno(_)) => Vec::new(),
+        None | Some(Conclusion::NotALimit(..)) => return Vec::new(),
+        Some(Conclusion::Fault(_)) if is_outside_rdma => return Vec::new(),
+        Some(Conclusion::SeveralCauses(causes)) => return vec![deciding(causes, evidence)],
+        Some(Conclusion::FitsBest { cause, .. }) => (cause.rule().log.next)(evidence),
+        Some(Conclusion::OddErrno(_)) => Vec::new(),
         Some(_) => general(evidence),
     };
     more_output(evidence, log)

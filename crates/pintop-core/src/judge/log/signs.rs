@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use crate::{
     cause::Cause,
     evidence::{Evidence, Sign, Strength},
-    log::{Log, Place, Printed},
+    log::{Log, Position, Printed},
     remedy::{Action, Remedy},
     rules::Class,
-    stacks::message::{Fact, Holds, Meaning},
+    stacks::message::{Fact, FixAction, Holds, Meaning},
 };
 
 /// The log's evidence, with one sign for each cause and meaning, however often it was printed.
@@ -23,7 +23,7 @@ pub fn weighed(log: &Log) -> Evidence {
         (cause.rule().log.gather)(log, &mut evidence);
     }
     drop_needless(&mut evidence.signs);
-    // A job that then failed for want of a device was not merely warned of it.
+    // If a fault also ended the job, its warnings count as errors.
     let fatal: Vec<Cause> = (evidence.signs.iter())
         .filter(|sign| !sign.advisory && !sign.cause.rule().is_limit())
         .map(|sign| sign.cause)
@@ -63,9 +63,10 @@ fn add(meaning: Meaning, printed: &Printed, log: &Log, evidence: &mut Evidence) 
     }
     // Once the variable is set, the rule knows what to try next.
     if let Some(fix) = meaning.fix {
-        let action = match fix.is_a_setting {
-            true => Action::set(fix.action),
-            false => Action::task("follow-instruction", fix.action),
+        let action = match fix.action {
+            FixAction::Set(assignments) => Action::set(assignments),
+            FixAction::Run(command) => Action::run(command),
+            FixAction::Task(id, wording) => Action::task(id, wording),
         };
         let is_set = |(name, _): &(String, String)| evidence.process.settings.contains_key(name);
         if !action.variables().iter().any(is_set) {
@@ -157,7 +158,7 @@ fn needs_rdma(log: &Log) -> Option<bool> {
     }
 }
 
-/// A warning that names its cause leaves no need for the guesses of the warnings beside it.
+/// Once a message names a fault, other warnings' weak guesses are dropped.
 fn drop_needless(signs: &mut Vec<Sign>) {
     let names_a_fault = |sign: &Sign| {
         sign.cause.rule().class == Class::Fault && sign.strength >= Strength::Suggests
@@ -167,7 +168,7 @@ fn drop_needless(signs: &mut Vec<Sign>) {
     }
 }
 
-fn last_fault(log: &Log) -> Option<Place> {
+fn last_fault(log: &Log) -> Option<Position> {
     let faults = log.messages.iter().filter(|it| it.fault().is_some());
     faults.map(|printed| printed.last).max()
 }

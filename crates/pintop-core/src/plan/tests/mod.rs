@@ -7,7 +7,7 @@ use crate::{
     evidence::{Device, Object, ReadFrom, Rlimit},
     figure::{Cap, Figure},
     finding::{Confidence, Severity, Who},
-    model::{Amounts, Buffers, MOST_NODES, Pattern, Sheet},
+    model::{Amounts, Buffers, Calculation, MOST_NODES, Pattern},
     stacks::{StackId, needs, openib::XRC_QUEUES},
     units::Bytes,
 };

@@ -293,6 +293,6 @@ fn xrc_divides_the_qps_by_twice_the_ranks_of_a_node() {
 #[test]
 fn on_mthca_each_queue_takes_a_region() {
     let (job, site) = (job("openib", 2, 1), on("mthca"));
-    let sheet = Sheet::new(&job, &site, site.driver().unwrap(), None);
-    assert_eq!(sheet.queue(Queue::Completion(1)).mr_count, 1);
+    let calculation = Calculation::new(&job, &site, site.driver().unwrap(), None);
+    assert_eq!(calculation.queue(Queue::Completion(1)).mr_count, 1);
 }

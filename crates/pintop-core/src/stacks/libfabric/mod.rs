@@ -3,7 +3,7 @@
 pub mod messages;
 pub mod model;
 
-use super::library::{Budget, Library, Setting, TIGHT_CACHE, VersionIn, export};
+use super::library::{Budget, CacheBound, Library, TIGHT_CACHE, VersionIn, export};
 use crate::{
     cause::Cause,
     evidence::{CallKind, Evidence},
@@ -41,7 +41,8 @@ pub static LIBRARY: Library = Library {
         }
         Some(budget) if version.is_none() => {
             let bound = cache_bound(FIRST_WITH_BOUNDS, budget, evidence);
-            let remedy = |Setting { name, value }| export(&format!("{name}={value}"), TIGHT_CACHE);
+            let remedy =
+                |CacheBound { name, value }| export(&format!("{name}={value}"), TIGHT_CACHE);
             bound.map(remedy).into_iter().collect()
         }
         Some(Budget::Regions(DEFAULT_REGIONS..)) => Vec::new(),
@@ -78,19 +79,19 @@ fn is_efa(evidence: &Evidence) -> bool {
     }
 }
 
-fn cache_bound(version: Version, budget: Budget, evidence: &Evidence) -> Option<Setting> {
+fn cache_bound(version: Version, budget: Budget, evidence: &Evidence) -> Option<CacheBound> {
     match budget {
         _ if version < FIRST_WITH_BOUNDS => None,
         Budget::Regions(most) if is_efa(evidence) => {
-            Some(Setting::new("FI_EFA_MR_MAX_CACHED_COUNT", most))
+            Some(CacheBound::new("FI_EFA_MR_MAX_CACHED_COUNT", most))
         }
         Budget::Bytes(most) if is_efa(evidence) => {
-            Some(Setting::new("FI_EFA_MR_MAX_CACHED_SIZE", most.0))
+            Some(CacheBound::new("FI_EFA_MR_MAX_CACHED_SIZE", most.0))
         }
         Budget::Regions(most) => {
-            (most < DEFAULT_REGIONS).then(|| Setting::new("FI_MR_CACHE_MAX_COUNT", most))
+            (most < DEFAULT_REGIONS).then(|| CacheBound::new("FI_MR_CACHE_MAX_COUNT", most))
         }
-        Budget::Bytes(most) => Some(Setting::new("FI_MR_CACHE_MAX_SIZE", most.0)),
+        Budget::Bytes(most) => Some(CacheBound::new("FI_MR_CACHE_MAX_SIZE", most.0)),
     }
 }
 

@@ -3,7 +3,7 @@
 use crate::{
     drivers::Queue,
     evidence::Object,
-    model::{Cache, Change, Error, Factor, Model, Product, Row, Sheet},
+    model::{Cache, Calculation, Change, Error, Factor, Model, Product, Row},
     units::Bytes,
     version::Version,
 };
@@ -65,28 +65,33 @@ const CHUNK: u64 = 1024;
 const RECEIVE_HEADER: u64 = 320;
 const SEND_HEADER: u64 = 496;
 
-fn estimate(sheet: &mut Sheet) -> Result<(), Error> {
-    let regions = sheet
+fn estimate(calculation: &mut Calculation) -> Result<(), Error> {
+    let regions = calculation
         .settings
         .size("FI_MR_CACHE_MAX_COUNT")?
         .map_or(1024, |regions| regions.0);
-    sheet.needs.cache = Cache {
+    calculation.needs.cache = Cache {
         regions: Some(regions),
-        bytes: sheet.settings.size("FI_MR_CACHE_MAX_SIZE")?,
+        bytes: calculation.settings.size("FI_MR_CACHE_MAX_SIZE")?,
     };
-    let provider = sheet
-        .settings
-        .text("FI_PROVIDER")
-        .unwrap_or(if sheet.driver.has_rc { "verbs" } else { "efa" });
+    let provider =
+        calculation
+            .settings
+            .text("FI_PROVIDER")
+            .unwrap_or(if calculation.driver.has_rc {
+                "verbs"
+            } else {
+                "efa"
+            });
     let elsewhere = |stack| {
         Err(Error(format!(
             "FI_PROVIDER={provider} is a layer over another stack; plan for {stack}"
         )))
     };
     match provider.to_ascii_lowercase().as_str() {
-        "verbs" | "verbs;ofi_rxm" => rxm(sheet),
-        "efa" => efa(sheet),
-        "psm3" => psm3(sheet),
+        "verbs" | "verbs;ofi_rxm" => rxm(calculation),
+        "efa" => efa(calculation),
+        "psm3" => psm3(calculation),
         "mlx" | "ucx" => elsewhere("ucx"),
         "psm" | "psm2" => elsewhere("psm"),
         _ => Err(Error(format!(
@@ -95,119 +100,118 @@ fn estimate(sheet: &mut Sheet) -> Result<(), Error> {
     }
 }
 
-fn rxm(sheet: &mut Sheet) -> Result<(), Error> {
-    sheet.require(sheet.driver.has_rc, "RC transport")?;
-    let shared = sheet.settings.is_on("FI_OFI_RXM_USE_SRX")?;
-    let xrc = shared && sheet.settings.is_on("FI_VERBS_PREFER_XRC")?;
-    sheet.require(!xrc || sheet.driver.has_xrc, "XRC")?;
-    if xrc && !sheet.version.since(1, 8) {
+fn rxm(calculation: &mut Calculation) -> Result<(), Error> {
+    calculation.require(calculation.driver.has_rc, "RC transport")?;
+    let shared = calculation.settings.is_on("FI_OFI_RXM_USE_SRX")?;
+    let xrc = shared && calculation.settings.is_on("FI_VERBS_PREFER_XRC")?;
+    calculation.require(!xrc || calculation.driver.has_xrc, "XRC")?;
+    if xrc && !calculation.version.since(1, 8) {
         return Err(Error(format!(
             "XRC is modelled from libfabric 1.8, not in {}",
-            sheet.version
+            calculation.version
         )));
     }
-    let no_shm = sheet.settings.text("I_MPI_FABRICS") == Some("ofi")
-        || sheet.settings.is_on("MPIR_CVAR_NOLOCAL")?;
-    let reach = sheet.job.peers();
+    let no_shm = calculation.settings.text("I_MPI_FABRICS") == Some("ofi")
+        || calculation.settings.is_on("MPIR_CVAR_NOLOCAL")?;
+    let reach = calculation.job.peers();
     let peers = reach.remote + if no_shm { reach.local } else { 0 };
-    let send = sheet
+    let send = calculation
         .settings
         .number("FI_OFI_RXM_MSG_TX_SIZE")?
         .unwrap_or(128);
-    let depth = sheet
+    let depth = calculation
         .settings
         .number("FI_OFI_RXM_MSG_RX_SIZE")?
         .unwrap_or(if shared { 4096 } else { 128 });
-    let pair = sheet.queue(Queue::Pair {
+    let pair = calculation.queue(Queue::Pair {
         send,
         recv: if shared { 0 } else { depth },
         inline: 256,
     });
     if xrc {
-        let both = pair.plus(sheet.objects(Object::Qp, 1));
-        sheet.add(Row::pairs("XRC QP", both).times(reach.nodes, "node"));
-        sheet.assume("XRC takes a send and a receive QP for each remote node, as in Open MPI");
+        let both = pair.plus(calculation.objects(Object::Qp, 1));
+        calculation.add(Row::pairs("XRC QP", both).times(reach.nodes, "node"));
+        calculation
+            .assume("XRC takes a send and a receive QP for each remote node, as in Open MPI");
     } else {
-        sheet.add(Row::pairs("RC QP", pair).times(peers, "peer"));
+        calculation.add(Row::pairs("RC QP", pair).times(peers, "peer"));
     }
-    let universe =
-        sheet
-            .settings
-            .number("FI_UNIVERSE_SIZE")?
-            .unwrap_or(if sheet.version.since(1, 10) {
-                1024
-            } else {
-                256
-            });
+    let universe = calculation.settings.number("FI_UNIVERSE_SIZE")?.unwrap_or(
+        if calculation.version.since(1, 10) {
+            1024
+        } else {
+            256
+        },
+    );
     let entries = if shared {
         depth + send * universe
     } else {
         (depth + send) * universe
     };
-    sheet.add(Row::new(
+    calculation.add(Row::new(
         "completion queue",
-        sheet.queue(Queue::Completion(entries)),
+        calculation.queue(Queue::Completion(entries)),
     ));
     // `vrb_get_qp_cap` makes one, and `vrb_find_max_inline` within it another.
-    sheet.needs.probes.cq_count = 2;
+    calculation.needs.probes.cq_count = 2;
 
-    let size = sheet
+    let size = calculation
         .settings
         .number("FI_OFI_RXM_BUFFER_SIZE")?
         .unwrap_or(16_384);
     let mut posted = vec![Factor::new(depth, "buffer")];
     if shared {
-        sheet.add(Row::new(
+        calculation.add(Row::new(
             "shared receive queue",
-            sheet.queue(Queue::Shared(depth)),
+            calculation.queue(Queue::Shared(depth)),
         ));
     } else {
         posted.insert(0, Factor::new(peers, "peer"));
     }
     let one_chunk = [Factor::new(CHUNK, "buffer")];
     // A message that arrives before its receive keeps its buffer, and another is posted in its place.
-    if add_pool(sheet, "receives", &posted, size + RECEIVE_HEADER).is_multiple_of(CHUNK) {
+    if add_pool(calculation, "receives", &posted, size + RECEIVE_HEADER).is_multiple_of(CHUNK) {
         add_pool(
-            sheet,
+            calculation,
             "unexpected messages",
             &one_chunk,
             size + RECEIVE_HEADER,
         );
     }
-    add_pool(sheet, "sends", &one_chunk, size + SEND_HEADER);
+    add_pool(calculation, "sends", &one_chunk, size + SEND_HEADER);
 
-    sheet.needs.transport = if xrc {
+    calculation.needs.transport = if xrc {
         "verbs;ofi_rxm with XRC"
     } else {
         "verbs;ofi_rxm"
     }
     .into();
-    sheet.needs.checked = sheet.driver.name == "rxe" && shared && size == 32_768;
-    if sheet.settings.text("FI_PROVIDER").is_none() && sheet.driver.has_xrc {
-        sheet.assume(
+    calculation.needs.checked = calculation.driver.name == "rxe" && shared && size == 32_768;
+    if calculation.settings.text("FI_PROVIDER").is_none() && calculation.driver.has_xrc {
+        calculation.assume(
             "the verbs provider is selected; on this card Intel MPI prefers mlx, which is UCX",
         );
     }
-    sheet.assume("one endpoint a rank, on one port");
+    calculation.assume("one endpoint a rank, on one port");
     Ok(())
 }
 
 /// Returns the number of buffers.
-fn add_pool(sheet: &mut Sheet, label: &str, counts: &[Factor], size: u64) -> u64 {
+fn add_pool(calculation: &mut Calculation, label: &str, counts: &[Factor], size: u64) -> u64 {
     let buffers = counts
         .iter()
         .map(|factor| factor.count)
         .fold(1, u64::saturating_mul);
-    let chunks = sheet
+    let chunks = calculation
         .region(Bytes(size).times(CHUNK))
         .times(buffers.div_ceil(CHUNK));
-    sheet.add(Row::buffers(label, counts, Bytes(size), chunks));
+    calculation.add(Row::buffers(label, counts, Bytes(size), chunks));
     buffers
 }
 
-fn efa(sheet: &mut Sheet) -> Result<(), Error> {
-    sheet.require(!sheet.driver.has_rc, "efa provider")?;
-    let endpoint = sheet.queues(&[
+fn efa(calculation: &mut Calculation) -> Result<(), Error> {
+    calculation.require(!calculation.driver.has_rc, "efa provider")?;
+    let endpoint = calculation.queues(&[
         Queue::Pair {
             send: 0,
             recv: 0,
@@ -215,22 +219,22 @@ fn efa(sheet: &mut Sheet) -> Result<(), Error> {
         },
         Queue::Completion(8192),
     ]);
-    sheet.add(Row::new("one connectionless endpoint", endpoint));
-    sheet.needs.transport = "efa".into();
+    calculation.add(Row::new("one connectionless endpoint", endpoint));
+    calculation.needs.transport = "efa".into();
     // The provider overwrites FI_MR_CACHE_MAX_COUNT and _SIZE with these (`efa_mr.c`).
-    let bound = |name| Ok::<_, Error>(sheet.settings.size(name)?.filter(|most| most.0 > 0));
+    let bound = |name| Ok::<_, Error>(calculation.settings.size(name)?.filter(|most| most.0 > 0));
     let regions = bound("FI_EFA_MR_MAX_CACHED_COUNT")?.map(|regions| regions.0);
-    sheet.needs.cache = Cache {
+    calculation.needs.cache = Cache {
         regions,
         bytes: bound("FI_EFA_MR_MAX_CACHED_SIZE")?,
     };
-    sheet.leave_out_pools(
+    calculation.leave_out_pools(
         "no formula is known for the efa provider's buffer pools, or for its cache's own bound",
     );
     Ok(())
 }
 
-fn psm3(sheet: &mut Sheet) -> Result<(), Error> {
+fn psm3(calculation: &mut Calculation) -> Result<(), Error> {
     let queues = [
         Queue::Datagram {
             send: 4080,
@@ -240,19 +244,19 @@ fn psm3(sheet: &mut Sheet) -> Result<(), Error> {
         Queue::Completion(4080),
         Queue::Completion(4095),
     ];
-    sheet.add_for_each_port(Row::new("one UD endpoint", sheet.queues(&queues)));
-    let mtu = Bytes(sheet.driver.mtu);
+    calculation.add_for_each_port(Row::new("one UD endpoint", calculation.queues(&queues)));
+    let mtu = Bytes(calculation.driver.mtu);
     for (label, buffers) in [("sends", 4080), ("receives", 4095)] {
-        let pool = sheet.region(mtu.times(buffers));
-        sheet.add_for_each_port(Row::buffers(
+        let pool = calculation.region(mtu.times(buffers));
+        calculation.add_for_each_port(Row::buffers(
             label,
             &[Factor::new(buffers, "buffer")],
             mtu,
             pool,
         ));
     }
-    sheet.needs.transport = "psm3".into();
-    sheet.needs.cache = Cache::OFF;
-    sheet.assume("PSM3_RDMA is 0, its default; 2 and 3 add a QP for each peer");
+    calculation.needs.transport = "psm3".into();
+    calculation.needs.cache = Cache::OFF;
+    calculation.assume("PSM3_RDMA is 0, its default; 2 and 3 add a QP for each peer");
     Ok(())
 }

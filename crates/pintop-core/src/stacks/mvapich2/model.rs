@@ -3,7 +3,7 @@
 use crate::{
     drivers::Queue,
     evidence::Object,
-    model::{Cache, Change, Error, Factor, Job, Model, Pattern, Product, Row, Sheet},
+    model::{Cache, Calculation, Change, Error, Factor, Job, Model, Pattern, Product, Row},
     units::Bytes,
     version::Version,
 };
@@ -60,25 +60,25 @@ pub static MODEL: Model = Model {
     }],
 };
 
-fn estimate(sheet: &mut Sheet) -> Result<(), Error> {
-    if sheet.version.since(3, 0) {
+fn estimate(calculation: &mut Calculation) -> Result<(), Error> {
+    if calculation.version.since(3, 0) {
         return Err(Error(
             "MVAPICH 3 and later run on UCX or libfabric; plan for that stack".into(),
         ));
     }
-    sheet.require(sheet.driver.has_rc, "RC transport")?;
-    let (newer, ranks) = (sheet.version.since(2, 0), sheet.job.ranks());
-    let xrc = sheet.settings.is_on("MV2_USE_XRC")?;
-    sheet.require(!xrc || sheet.driver.has_xrc, "XRC")?;
-    let only_ud = sheet.settings.is_on("MV2_USE_ONLY_UD")?;
-    let wants_hybrid = sheet.settings.flag("MV2_USE_UD_HYBRID")?;
+    calculation.require(calculation.driver.has_rc, "RC transport")?;
+    let (newer, ranks) = (calculation.version.since(2, 0), calculation.job.ranks());
+    let xrc = calculation.settings.is_on("MV2_USE_XRC")?;
+    calculation.require(!xrc || calculation.driver.has_xrc, "XRC")?;
+    let only_ud = calculation.settings.is_on("MV2_USE_ONLY_UD")?;
+    let wants_hybrid = calculation.settings.flag("MV2_USE_UD_HYBRID")?;
     if !newer && (only_ud || wants_hybrid == Some(true)) {
         return Err(Error(format!(
             "UD is modelled from MVAPICH2 2.0, not in {}",
-            sheet.version
+            calculation.version
         )));
     }
-    let threshold = sheet
+    let threshold = calculation
         .settings
         .number("MV2_HYBRID_ENABLE_THRESHOLD")?
         .unwrap_or(512);
@@ -87,36 +87,39 @@ fn estimate(sheet: &mut Sheet) -> Result<(), Error> {
     let at_start = !xrc
         && !hybrid
         && ranks
-            <= sheet
+            <= calculation
                 .settings
                 .number("MV2_ON_DEMAND_THRESHOLD")?
                 .unwrap_or(64);
     let pattern = if at_start {
         Pattern::AllToAll
     } else {
-        sheet.job.pattern
+        calculation.job.pattern
     };
     let peers = Job {
         pattern,
-        ..sheet.job.clone()
+        ..calculation.job.clone()
     }
     .peers();
     let connected = match hybrid {
         true if only_ud => 0,
         true => peers.remote.min(
-            sheet
+            calculation
                 .settings
                 .number("MV2_HYBRID_MAX_RC_CONN")?
                 .unwrap_or(128),
         ),
         false => peers.remote,
     };
-    let rails = sheet.settings.number("MV2_NUM_QP_PER_PORT")?.unwrap_or(1);
-    let send = sheet
+    let rails = calculation
+        .settings
+        .number("MV2_NUM_QP_PER_PORT")?
+        .unwrap_or(1);
+    let send = calculation
         .settings
         .number("MV2_DEFAULT_MAX_SEND_WQE")?
         .unwrap_or(64);
-    let pair = sheet.queue(Queue::Pair {
+    let pair = calculation.queue(Queue::Pair {
         send,
         recv: 0,
         inline: 128,
@@ -124,35 +127,37 @@ fn estimate(sheet: &mut Sheet) -> Result<(), Error> {
     if xrc {
         let (nodes, pair) = (
             peers.nodes.min(connected),
-            pair.plus(sheet.objects(Object::Qp, 1)),
+            pair.plus(calculation.objects(Object::Qp, 1)),
         );
-        sheet.add_for_each_port(Row::pairs("XRC QP", pair.times(rails)).times(nodes, "node"));
-        sheet.assume("XRC takes a send and a receive QP for each remote node, as in Open MPI");
+        calculation.add_for_each_port(Row::pairs("XRC QP", pair.times(rails)).times(nodes, "node"));
+        calculation
+            .assume("XRC takes a send and a receive QP for each remote node, as in Open MPI");
     } else {
-        sheet.add_for_each_port(Row::pairs("RC QP", pair.times(rails)).times(connected, "peer"));
+        calculation
+            .add_for_each_port(Row::pairs("RC QP", pair.times(rails)).times(connected, "peer"));
     }
-    let entries = sheet
+    let entries = calculation
         .settings
         .number("MV2_DEFAULT_MAX_CQ_SIZE")?
         .unwrap_or(40_000);
-    let set_up = sheet
+    let set_up = calculation
         .queue(Queue::Pair {
             send: 64,
             recv: 512,
             inline: 0,
         })
         .times(newer.into());
-    sheet.add(Row::new(
+    calculation.add(Row::new(
         "completion queue and set-up",
-        sheet.queue(Queue::Completion(entries)).plus(set_up),
+        calculation.queue(Queue::Completion(entries)).plus(set_up),
     ));
     if hybrid {
-        add_datagrams(sheet)?;
+        add_datagrams(calculation)?;
     }
     if !only_ud {
-        add_pools(sheet, connected)?;
+        add_pools(calculation, connected)?;
     }
-    sheet.needs.transport = match (only_ud, hybrid, xrc) {
+    calculation.needs.transport = match (only_ud, hybrid, xrc) {
         (true, ..) => "UD",
         (_, true, _) => "UD hybrid",
         (.., true) => "XRC",
@@ -165,29 +170,32 @@ fn estimate(sheet: &mut Sheet) -> Result<(), Error> {
     } else {
         1100
     };
-    let off = sheet.settings.is_off("MV2_USE_LAZY_MEM_UNREGISTER")?;
+    let off = calculation.settings.is_off("MV2_USE_LAZY_MEM_UNREGISTER")?;
     let regions = if off {
         0
     } else {
-        sheet.settings.number("MV2_NDREG_ENTRIES")?.unwrap_or(usual)
+        calculation
+            .settings
+            .number("MV2_NDREG_ENTRIES")?
+            .unwrap_or(usual)
     };
-    let pages = sheet
+    let pages = calculation
         .settings
         .size("MV2_DREG_CACHE_LIMIT")?
         .filter(|pages| pages.0 > 0);
-    sheet.needs.cache = Cache {
+    calculation.needs.cache = Cache {
         regions: Some(regions),
-        bytes: pages.map(|pages| sheet.site.page().times(pages.0)),
+        bytes: pages.map(|pages| calculation.site.page().times(pages.0)),
     };
     Ok(())
 }
 
-fn add_datagrams(sheet: &mut Sheet) -> Result<(), Error> {
-    let pairs = 1 + sheet
+fn add_datagrams(calculation: &mut Calculation) -> Result<(), Error> {
+    let pairs = 1 + calculation
         .settings
         .number("MV2_UD_NUM_ZCOPY_RNDV_QPS")?
         .unwrap_or(64);
-    let each = sheet.queues(&[
+    let each = calculation.queues(&[
         Queue::Pair {
             send: 64,
             recv: 4096,
@@ -195,31 +203,31 @@ fn add_datagrams(sheet: &mut Sheet) -> Result<(), Error> {
         },
         Queue::Completion(4096),
     ]);
-    sheet.add(Row::new("UD", each).times(pairs, "endpoint"));
+    calculation.add(Row::new("UD", each).times(pairs, "endpoint"));
     let (buffers, mtu) = (
-        sheet
+        calculation
             .settings
             .number("MV2_UD_VBUF_POOL_SIZE")?
             .unwrap_or(8192),
-        sheet.driver.mtu,
+        calculation.driver.mtu,
     );
-    let pool = sheet.region(Bytes(mtu).times(buffers));
-    sheet.add(Row::buffers(
+    let pool = calculation.region(Bytes(mtu).times(buffers));
+    calculation.add(Row::buffers(
         "UD pool",
         &[Factor::new(buffers, "buffer")],
         Bytes(mtu),
         pool,
     ));
-    sheet.assume(
+    calculation.assume(
         "UD queues hold 4,096 receives each, and RC goes to 128 peers at most (64 in smaller jobs)",
     );
     Ok(())
 }
 
-fn add_pools(sheet: &mut Sheet, connected: u64) -> Result<(), Error> {
-    let newer = sheet.version.since(2, 0);
+fn add_pools(calculation: &mut Calculation, connected: u64) -> Result<(), Error> {
+    let newer = calculation.version.since(2, 0);
     let vbuf = Bytes(
-        sheet
+        calculation
             .settings
             .number("MV2_VBUF_TOTAL_SIZE")?
             .unwrap_or(if newer { 16 << 10 } else { 9 << 10 }),
@@ -229,13 +237,13 @@ fn add_pools(sheet: &mut Sheet, connected: u64) -> Result<(), Error> {
     } else {
         ("MV2_SRQ_SIZE", 512, 512, 128)
     };
-    let posted = sheet.settings.number(name)?.unwrap_or(usual);
-    sheet.add(Row::new(
+    let posted = calculation.settings.number(name)?.unwrap_or(usual);
+    calculation.add(Row::new(
         "shared receive queue",
-        sheet.queue(Queue::Shared(posted)),
+        calculation.queue(Queue::Shared(posted)),
     ));
-    let pool = sheet.pool(posted + 1, vbuf, first, step);
-    sheet.add(Row::buffers(
+    let pool = calculation.pool(posted + 1, vbuf, first, step);
+    calculation.add(Row::buffers(
         "receives",
         &[Factor::new(posted, "buffer")],
         vbuf,
@@ -243,37 +251,40 @@ fn add_pools(sheet: &mut Sheet, connected: u64) -> Result<(), Error> {
     ));
     if newer {
         for size in [Bytes(256), Bytes(5120), vbuf] {
-            sheet.add(Row::buffers(
+            calculation.add(Row::buffers(
                 "sends",
                 &[Factor::new(80, "buffer")],
                 size,
-                sheet.region(size.times(80)),
+                calculation.region(size.times(80)),
             ));
         }
-        sheet.assume(
+        calculation.assume(
             "the shared receive queue has grown to its full size; it starts with 80 buffers",
         );
     }
-    if !sheet.settings.is_off("MV2_USE_RDMA_FAST_PATH")? {
+    if !calculation.settings.is_off("MV2_USE_RDMA_FAST_PATH")? {
         let peers = connected.min(
-            sheet
+            calculation
                 .settings
                 .number("MV2_POLLING_SET_LIMIT")?
                 .unwrap_or(if newer { 64 } else { u64::MAX }),
         );
         let (buffers, size) = (
-            sheet.settings.number("MV2_NUM_RDMA_BUFFER")?.unwrap_or(16),
+            calculation
+                .settings
+                .number("MV2_NUM_RDMA_BUFFER")?
+                .unwrap_or(16),
             if newer { Bytes::kib(5) } else { vbuf },
         );
         let ring = Row::buffers(
             "fast path",
             &[Factor::new(buffers, "buffer")],
             size,
-            sheet.region(size.times(buffers)),
+            calculation.region(size.times(buffers)),
         );
-        sheet.add(ring.times(2, "direction").times(peers, "peer"));
+        calculation.add(ring.times(2, "direction").times(peers, "peer"));
     }
-    sheet.assume(format!(
+    calculation.assume(format!(
         "buffers of {vbuf}; MVAPICH2 picks the size by CPU, adapter and job (MV2_VBUF_TOTAL_SIZE)"
     ));
     Ok(())

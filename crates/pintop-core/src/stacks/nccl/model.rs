@@ -7,7 +7,9 @@
 use crate::{
     drivers::Queue,
     evidence::Object,
-    model::{Amounts, Change, Error, Factor, Model, Pattern, Per, Product, Row, Settings, Sheet},
+    model::{
+        Amounts, Calculation, Change, Error, Factor, Model, Pattern, Per, Product, Row, Settings,
+    },
     units::{Bytes, counted},
     version::Version,
 };
@@ -77,22 +79,26 @@ struct Repeats {
 }
 
 impl Repeats {
-    fn add(self, sheet: &mut Sheet, row: Row) {
-        sheet.add_for_each_adapter(
+    fn add(self, calculation: &mut Calculation, row: Row) {
+        calculation.add_for_each_adapter(
             row.repeated(self.ports, "port")
                 .repeated(self.communicators, "communicator"),
         );
     }
 }
 
-fn estimate(sheet: &mut Sheet) -> Result<(), Error> {
-    let (job, settings, is_efa) = (sheet.job, sheet.settings, !sheet.driver.has_rc);
-    sheet.needs.transport = if is_efa { "aws-ofi-nccl" } else { "RC" }.into();
+fn estimate(calculation: &mut Calculation) -> Result<(), Error> {
+    let (job, settings, is_efa) = (
+        calculation.job,
+        calculation.settings,
+        !calculation.driver.has_rc,
+    );
+    calculation.needs.transport = if is_efa { "aws-ofi-nccl" } else { "RC" }.into();
     if job.nodes == 1 {
-        sheet.assume("the ranks of one node do not use the network");
+        calculation.assume("the ranks of one node do not use the network");
         return Ok(());
     }
-    let fuses = sheet.version.since(2, 20) && !settings.is_off("NCCL_IB_MERGE_NICS")?;
+    let fuses = calculation.version.since(2, 20) && !settings.is_off("NCCL_IB_MERGE_NICS")?;
     let repeats = Repeats {
         communicators: if settings.is_on(SHARE_RESOURCES)? {
             1
@@ -103,52 +109,52 @@ fn estimate(sheet: &mut Sheet) -> Result<(), Error> {
     };
     let channels = settings.number("NCCL_MAX_NCHANNELS")?.unwrap_or(32);
     if is_efa {
-        add_efa_endpoints(sheet, repeats);
+        add_efa_endpoints(calculation, repeats);
     }
     if job.pattern != Pattern::Collectives {
-        add_send_recv(sheet, repeats, channels)?;
+        add_send_recv(calculation, repeats, channels)?;
     }
-    add_rings_and_trees(sheet, repeats, channels)?;
+    add_rings_and_trees(calculation, repeats, channels)?;
     let communicators = match job.communicators {
         1 => "one communicator (see --communicators)".into(),
         several => format!("each of {several} communicators spans all ranks"),
     };
-    sheet.assume(format!(
+    calculation.assume(format!(
         "{communicators}, with {}; NCCL picks the number by topology",
         counted(channels, "channel")
     ));
-    sheet.assume("buffers on the GPU count as pinned, as they do under a peer-memory module but not under dma-buf");
+    calculation.assume("buffers on the GPU count as pinned, as they do under a peer-memory module but not under dma-buf");
     Ok(())
 }
 
 /// EFA is connectionless. Each communicator's thread opens, on each of the GPU's adapters, a CQ and
 /// an endpoint each for data and for control; and one more endpoint to set connections up.
-fn add_efa_endpoints(sheet: &mut Sheet, repeats: Repeats) {
-    sheet.adapters = (sheet.job.adapters / sheet.job.ppn).max(1);
-    let endpoint = sheet.objects(Object::Qp, 1);
-    let rail = endpoint.times(2).plus(sheet.objects(Object::Cq, 1));
-    repeats.add(sheet, Row::new("endpoints", rail));
-    sheet.add(
+fn add_efa_endpoints(calculation: &mut Calculation, repeats: Repeats) {
+    calculation.adapters = (calculation.job.adapters / calculation.job.ppn).max(1);
+    let endpoint = calculation.objects(Object::Qp, 1);
+    let rail = endpoint.times(2).plus(calculation.objects(Object::Cq, 1));
+    repeats.add(calculation, Row::new("endpoints", rail));
+    calculation.add(
         Row::new("connection manager", endpoint).repeated(repeats.communicators, "communicator"),
     );
-    sheet.assume("the plugin uses its RDMA protocol, as on P5; SENDRECV has one endpoint fewer on each adapter");
-    sheet.leave_out_pools(
+    calculation.assume("the plugin uses its RDMA protocol, as on P5; SENDRECV has one endpoint fewer on each adapter");
+    calculation.leave_out_pools(
         "the plugin's and libfabric's own buffers are left out, so MRs and bytes are lower bounds",
     );
 }
 
 /// The queues and control buffers of links. `factors` says how many links there are.
 fn add_links(
-    sheet: &mut Sheet,
+    calculation: &mut Calculation,
     repeats: Repeats,
     label: &str,
     factors: &[Factor],
 ) -> Result<(), Error> {
-    if !sheet.driver.has_rc {
+    if !calculation.driver.has_rc {
         return Ok(());
     }
-    let version = sheet.version;
-    let qps = sheet
+    let version = calculation.version;
+    let qps = calculation
         .settings
         .number(QPS_PER_CONNECTION)?
         .filter(|_| version.since(2, 10))
@@ -158,18 +164,18 @@ fn add_links(
     } else {
         256
     };
-    let pair = sheet.queue(Queue::Pair {
+    let pair = calculation.queue(Queue::Pair {
         send: 2 * requests,
         recv: requests,
         inline: 0,
     });
-    let fifo = sheet.region(Bytes::kib(if version.since(2, 19) { 128 } else { 32 }));
-    let sizes = sheet
+    let fifo = calculation.region(Bytes::kib(if version.since(2, 19) { 128 } else { 32 }));
+    let sizes = calculation
         .region(Bytes::kib(8))
         .times(version.since(2, 20).into());
     let end = pair
         .times(qps)
-        .plus(sheet.queue(Queue::Completion(2 * requests * qps)))
+        .plus(calculation.queue(Queue::Completion(2 * requests * qps)))
         .plus(fifo)
         .plus(sizes);
     let multiplied = |row: Row| {
@@ -178,59 +184,72 @@ fn add_links(
             .rfold(row, |row, factor| row.times(factor.count, factor.noun))
     };
     repeats.add(
-        sheet,
+        calculation,
         multiplied(Row::new(label, end).times(2, "direction")),
     );
     // Where GPUDirect is available, every receiving end has a loopback QP to flush the GPU's writes.
-    if !sheet.settings.is_on("NCCL_GDR_FLUSH_DISABLE")? {
-        let flush = pair.plus(sheet.region(Bytes(4)));
+    if !calculation.settings.is_on("NCCL_GDR_FLUSH_DISABLE")? {
+        let flush = pair.plus(calculation.region(Bytes(4)));
         repeats.add(
-            sheet,
+            calculation,
             multiplied(Row::new(format!("{label}, flush"), flush)),
         );
     }
     Ok(())
 }
 
-fn add_rings_and_trees(sheet: &mut Sheet, repeats: Repeats, channels: u64) -> Result<(), Error> {
+fn add_rings_and_trees(
+    calculation: &mut Calculation,
+    repeats: Repeats,
+    channels: u64,
+) -> Result<(), Error> {
     // The plugin sets its own default.
-    let usual = if sheet.driver.has_rc {
+    let usual = if calculation.driver.has_rc {
         4 << 20
     } else {
         8 << 20
     };
-    let simple = Bytes(sheet.settings.number("NCCL_BUFFSIZE")?.unwrap_or(usual));
+    let simple = Bytes(
+        calculation
+            .settings
+            .number("NCCL_BUFFSIZE")?
+            .unwrap_or(usual),
+    );
     let protocols = [simple].into_iter().chain(LOW_LATENCY);
     let buffers = protocols
         .clone()
-        .map(|size| sheet.region(size))
-        .fold(sheet.nothing, Amounts::plus);
-    let is_rings_only = sheet
+        .map(|size| calculation.region(size))
+        .fold(calculation.nothing, Amounts::plus);
+    let is_rings_only = calculation
         .settings
         .text("NCCL_ALGO")
         .is_some_and(|list| list.eq_ignore_ascii_case("ring"));
     // A node has one link in a ring, and in a tree one to its parent and one to each of two children.
     let (label, links) = match is_rings_only {
         true => ("rings", 1),
-        false => ("rings and trees", 1 + (sheet.job.nodes - 1).min(3)),
+        false => ("rings and trees", 1 + (calculation.job.nodes - 1).min(3)),
     };
     let factors = [
         Factor::new(channels, "channel"),
         Factor::new(links, "link"),
         Factor::new(2, "direction"),
     ];
-    sheet.per = Per::Node;
-    add_links(sheet, repeats, label, &factors[..2])?;
+    calculation.per = Per::Node;
+    add_links(calculation, repeats, label, &factors[..2])?;
     let all = buffers.times(channels).times(2 * links);
     repeats.add(
-        sheet,
+        calculation,
         Row::buffers("ring and tree buffers", &factors, protocols.sum(), all),
     );
     Ok(())
 }
 
-fn add_send_recv(sheet: &mut Sheet, repeats: Repeats, channels: u64) -> Result<(), Error> {
-    let (job, settings, version) = (sheet.job, sheet.settings, sheet.version);
+fn add_send_recv(
+    calculation: &mut Calculation,
+    repeats: Repeats,
+    channels: u64,
+) -> Result<(), Error> {
+    let (job, settings, version) = (calculation.job, calculation.settings, calculation.version);
     if !version.since(2, 7) {
         return Err(Error(format!(
             "NCCL {version} has no send and receive; its only pattern is collectives"
@@ -244,7 +263,7 @@ fn add_send_recv(sheet: &mut Sheet, repeats: Repeats, channels: u64) -> Result<(
     let for_each_peer = settings
         .number(CHANNELS_PER_PEER)?
         .unwrap_or(if is_crowded { 1 } else { 2 });
-    let peers = match uses_pxn(sheet)? {
+    let peers = match uses_pxn(calculation)? {
         true if job.pattern == Pattern::AllToAll => Factor::new(
             job.peers().nodes * job.ppn.div_ceil(PEERS_PER_BATCH),
             "peer",
@@ -252,12 +271,12 @@ fn add_send_recv(sheet: &mut Sheet, repeats: Repeats, channels: u64) -> Result<(
         _ => Factor::new(job.peers().remote, "peer"),
     };
     add_links(
-        sheet,
+        calculation,
         repeats,
         "send/recv",
         &[peers, Factor::new(for_each_peer, "channel")],
     )?;
-    let usual = if sheet.driver.has_rc {
+    let usual = if calculation.driver.has_rc {
         128 << 10
     } else {
         512 << 10
@@ -268,9 +287,9 @@ fn add_send_recv(sheet: &mut Sheet, repeats: Repeats, channels: u64) -> Result<(
         Factor::new(channels, "channel"),
         Factor::new(16, "step"),
     ];
-    let both = sheet.region(chunk.times(16 * channels)).times(2);
+    let both = calculation.region(chunk.times(16 * channels)).times(2);
     repeats.add(
-        sheet,
+        calculation,
         Row::buffers("send/recv buffers", &counts, chunk, both),
     );
     Ok(())
@@ -279,10 +298,10 @@ fn add_send_recv(sheet: &mut Sheet, repeats: Repeats, channels: u64) -> Result<(
 /// Under PXN a GPU hands its sends to the local GPU on the receiver's rail, so each rank connects to
 /// one rank of every other node. NCCL uses it wherever the hardware allows, which a plan cannot
 /// see: it is taken to be on in nodes with several adapters.
-fn uses_pxn(sheet: &mut Sheet) -> Result<bool, Error> {
-    let (job, settings) = (sheet.job, sheet.settings);
-    let is_possible = sheet.version.since(2, 12)
-        && sheet.driver.has_rc
+fn uses_pxn(calculation: &mut Calculation) -> Result<bool, Error> {
+    let (job, settings) = (calculation.job, calculation.settings);
+    let is_possible = calculation.version.since(2, 12)
+        && calculation.driver.has_rc
         && job.pattern == Pattern::AllToAll
         && job.ppn > 1;
     let is_disabled = settings.flag("NCCL_PXN_DISABLE")?;
@@ -294,7 +313,7 @@ fn uses_pxn(sheet: &mut Sheet) -> Result<bool, Error> {
     }
     let is_on = job.adapters > 1 || is_disabled == Some(false);
     let factor = job.ppn.min(PEERS_PER_BATCH);
-    sheet.assume(match is_on {
+    calculation.assume(match is_on {
         true => format!("PXN is on, which needs NVLink; without it a rank has {factor} times the peers (NCCL_PXN_DISABLE=1)"),
         false => format!("PXN is off; with NVLink it is on, and a rank has 1/{factor} of the peers (NCCL_PXN_DISABLE=0)"),
     });

@@ -4,7 +4,7 @@
 use crate::{
     drivers::Queue,
     evidence::Object,
-    model::{Amounts, Change, Error, Model, Row, Settings, Sheet},
+    model::{Amounts, Calculation, Change, Error, Model, Row, Settings},
     version::Version,
 };
 
@@ -54,23 +54,23 @@ pub fn changes(settings: Settings) -> Vec<Change> {
         .collect()
 }
 
-fn estimate(sheet: &mut Sheet) -> Result<(), Error> {
-    sheet.require(sheet.driver.has_rc, "RC transport")?;
-    let is_gpu_initiated = sheet.settings.is_on(IBGDA)?;
-    sheet.needs.transport = if is_gpu_initiated { "IBGDA" } else { "ibrc" }.into();
+fn estimate(calculation: &mut Calculation) -> Result<(), Error> {
+    calculation.require(calculation.driver.has_rc, "RC transport")?;
+    let is_gpu_initiated = calculation.settings.is_on(IBGDA)?;
+    calculation.needs.transport = if is_gpu_initiated { "IBGDA" } else { "ibrc" }.into();
     if is_gpu_initiated {
-        sheet.require(sheet.driver.has_dc, "GPU-initiated transport (IBGDA)")?;
-        add_gpu_queues(sheet)?;
+        calculation.require(calculation.driver.has_dc, "GPU-initiated transport (IBGDA)")?;
+        add_gpu_queues(calculation)?;
     } else {
-        sheet.assume(format!("the GPU does not post its own sends; with {IBGDA}=1 each of its QPs takes a doorbell page"));
+        calculation.assume(format!("the GPU does not post its own sends; with {IBGDA}=1 each of its QPs takes a doorbell page"));
     }
-    match sheet
+    match calculation
         .settings
         .text("NVSHMEM_REMOTE_TRANSPORT")
         .map(str::to_ascii_lowercase)
         .as_deref()
     {
-        None | Some("ibrc") => add_host_queues(sheet)?,
+        None | Some("ibrc") => add_host_queues(calculation)?,
         Some("none") => {}
         Some(other) => {
             return Err(Error(format!(
@@ -78,68 +78,78 @@ fn estimate(sheet: &mut Sheet) -> Result<(), Error> {
             )));
         }
     }
-    sheet.leave_out_pools(
+    calculation.leave_out_pools(
         "the symmetric heap and the GPU's queues are left out, so MRs and bytes are lower bounds",
     );
-    sheet.assume("each rank uses one adapter");
+    calculation.assume("each rank uses one adapter");
     Ok(())
 }
 
-fn add_gpu_queues(sheet: &mut Sheet) -> Result<(), Error> {
-    let settings = sheet.settings;
+fn add_gpu_queues(calculation: &mut Calculation) -> Result<(), Error> {
+    let settings = calculation.settings;
     let doorbell = Amounts {
         doorbell_pages: 1,
-        ..sheet.nothing
+        ..calculation.nothing
     };
-    let sender = sheet
+    let sender = calculation
         .objects(Object::Qp, 1)
-        .plus(sheet.objects(Object::Cq, 1))
+        .plus(calculation.objects(Object::Cq, 1))
         .plus(doorbell);
     let for_each_peer = settings.number(RC_PER_PEER)?.unwrap_or(2);
-    sheet
-        .add(Row::new("GPU, RC", sender.times(for_each_peer)).times(sheet.job.ranks() - 1, "peer"));
+    calculation.add(
+        Row::new("GPU, RC", sender.times(for_each_peer)).times(calculation.job.ranks() - 1, "peer"),
+    );
     let initiators = match settings.text("NVSHMEM_IBGDA_NUM_DCI") {
         None => 1,
         Some(_) => settings
             .number("NVSHMEM_IBGDA_NUM_DCI")?
             .filter(|count| *count > 0)
             .unwrap_or_else(|| {
-                sheet.assume(format!(
+                calculation.assume(format!(
                     "the GPU has {MULTIPROCESSORS} multiprocessors, as an H100 does"
                 ));
                 MULTIPROCESSORS + 1
             }),
     };
-    sheet.add(Row::new("GPU, DC", sender).times(initiators, "initiator"));
+    calculation.add(Row::new("GPU, DC", sender).times(initiators, "initiator"));
     let targets = settings.number("NVSHMEM_IBGDA_NUM_DCT")?.unwrap_or(2);
-    sheet.add(Row::pairs("DC target", sheet.objects(Object::Qp, targets)));
-    let completions = sheet.queue(Queue::Completion(RECEIVES)).times(3);
-    let receives = sheet.queue(Queue::Shared(RECEIVES)).times(2);
-    sheet.add(Row::new("their receive queues", completions.plus(receives)));
+    calculation.add(Row::pairs(
+        "DC target",
+        calculation.objects(Object::Qp, targets),
+    ));
+    let completions = calculation.queue(Queue::Completion(RECEIVES)).times(3);
+    let receives = calculation.queue(Queue::Shared(RECEIVES)).times(2);
+    calculation.add(Row::new("their receive queues", completions.plus(receives)));
     Ok(())
 }
 
 /// Those of the host's proxy thread, which exist beside the GPU's.
-fn add_host_queues(sheet: &mut Sheet) -> Result<(), Error> {
-    let send = sheet.settings.number("NVSHMEM_QP_DEPTH")?.unwrap_or(1024);
-    let for_each_rank = 1 + sheet
+fn add_host_queues(calculation: &mut Calculation) -> Result<(), Error> {
+    let send = calculation
+        .settings
+        .number("NVSHMEM_QP_DEPTH")?
+        .unwrap_or(1024);
+    let for_each_rank = 1 + calculation
         .settings
         .number("NVSHMEM_IB_NUM_RC_PER_DEVICE")?
         .unwrap_or(1);
-    let pairs = sheet
+    let pairs = calculation
         .queue(Queue::Pair {
             send,
             recv: 0,
             inline: 0,
         })
         .times(for_each_rank);
-    sheet.add(Row::pairs("host RC QP", pairs).times(sheet.job.ranks(), "rank"));
+    calculation.add(Row::pairs("host RC QP", pairs).times(calculation.job.ranks(), "rank"));
     // Its send CQ is as long as the device allows.
     let shared = [
         Queue::Completion(u64::MAX),
         Queue::Completion(RECEIVES),
         Queue::Shared(RECEIVES),
     ];
-    sheet.add(Row::new("the host's shared queues", sheet.queues(&shared)));
+    calculation.add(Row::new(
+        "the host's shared queues",
+        calculation.queues(&shared),
+    ));
     Ok(())
 }

@@ -3,7 +3,7 @@
 pub mod messages;
 pub mod model;
 
-use super::library::{Budget, Library, Setting, VersionIn, export};
+use super::library::{Budget, CacheBound, Library, VersionIn, export};
 use crate::{cause::Cause, evidence::Evidence, remedy::Remedy, version::Version};
 
 pub static LIBRARY: Library = Library {
@@ -12,7 +12,7 @@ pub static LIBRARY: Library = Library {
     version_in: Some(VersionIn::Strings("libmpi.", &[1, 2, 3, 4])),
     settings: &[],
     cache_bound: |version, budget, _| match budget {
-        Budget::Bytes(most) if !version.since(1, 7) => Some(Setting::new(
+        Budget::Bytes(most) if !version.since(1, 7) => Some(CacheBound::new(
             "OMPI_MCA_mpool_rdma_rcache_size_limit",
             most.0,
         )),

@@ -6,7 +6,8 @@ use crate::{
     drivers::Queue,
     evidence::Object,
     model::{
-        Amounts, Cache, Change, Error, Factor, Job, Model, Pattern, Product, Row, Settings, Sheet,
+        Amounts, Cache, Calculation, Change, Error, Factor, Job, Model, Pattern, Product, Row,
+        Settings,
     },
     stack_id::StackId,
     units::Bytes,
@@ -144,11 +145,11 @@ impl Receive {
     }
 }
 
-fn receive_queues(sheet: &Sheet) -> Result<Vec<Receive>, Error> {
-    let list = sheet
+fn receive_queues(calculation: &Calculation) -> Result<Vec<Receive>, Error> {
+    let list = calculation
         .settings
         .text(QUEUES)
-        .unwrap_or(default_queues(sheet.version));
+        .unwrap_or(default_queues(calculation.version));
     let bad = |entry| {
         Error(format!(
             "`{entry}` in {QUEUES} is not a queue; write P, S or X, then size,buffers[,low,...] with low under buffers"
@@ -166,102 +167,103 @@ fn receive_queues(sheet: &Sheet) -> Result<Vec<Receive>, Error> {
         if xrc < queues.len() {
             return Err(Error(format!("{QUEUES} cannot mix X queues with P or S")));
         }
-        if !has_xrc(sheet.version) {
+        if !has_xrc(calculation.version) {
             return Err(Error(format!(
                 "Open MPI {} has no XRC; it is in 1.3 to 2.0.3 and in 2.1.1",
-                sheet.version
+                calculation.version
             )));
         }
-        sheet.require(sheet.driver.has_xrc, "XRC")?;
+        calculation.require(calculation.driver.has_xrc, "XRC")?;
     }
     Ok(queues)
 }
 
-fn estimate(sheet: &mut Sheet) -> Result<(), Error> {
-    if !sheet.version.since(1, 3) || sheet.version.since(5, 0) {
+fn estimate(calculation: &mut Calculation) -> Result<(), Error> {
+    if !calculation.version.since(1, 3) || calculation.version.since(5, 0) {
         return Err(Error(format!(
             "openib is modelled for Open MPI 1.3 to 4.1, not {}; 5.0 has none",
-            sheet.version
+            calculation.version
         )));
     }
-    sheet.require(sheet.driver.has_rc, "RC transport")?;
-    let queues = receive_queues(sheet)?;
-    sheet.open_every_adapter(INCLUDE);
-    sheet.needs.buffer_cost.adapters = sheet.adapters;
-    let preconnects = sheet.settings.is_on("OMPI_MCA_mpi_preconnect_mpi")?;
+    calculation.require(calculation.driver.has_rc, "RC transport")?;
+    let queues = receive_queues(calculation)?;
+    calculation.open_every_adapter(INCLUDE);
+    calculation.needs.buffer_cost.adapters = calculation.adapters;
+    let preconnects = calculation.settings.is_on("OMPI_MCA_mpi_preconnect_mpi")?;
     let pattern = if preconnects {
         Pattern::AllToAll
     } else {
-        sheet.job.pattern
+        calculation.job.pattern
     };
     let reach = Job {
         pattern,
-        ..sheet.job.clone()
+        ..calculation.job.clone()
     }
     .peers();
-    let local = if has_shared_memory(sheet) {
+    let local = if has_shared_memory(calculation) {
         0
     } else {
         reach.local
     };
     let peers = reach.remote + local;
     if queues[0].kind == Kind::Xrc {
-        add_xrc(sheet, &queues, reach.nodes + local.min(1));
+        add_xrc(calculation, &queues, reach.nodes + local.min(1));
     } else {
-        add_rc(sheet, &queues, peers);
+        add_rc(calculation, &queues, peers);
     }
-    add_pools(sheet, &queues, peers)?;
-    add_completion_queues(sheet, &queues);
-    if sheet.version.since(2, 0) {
+    add_pools(calculation, &queues, peers)?;
+    add_completion_queues(calculation, &queues);
+    if calculation.version.since(2, 0) {
         let datagrams = Queue::Datagram {
             send: 1,
             recv: 512,
             inline: 0,
         };
-        let udcm = sheet.queues(&[datagrams, Queue::Completion(512), Queue::Completion(512)]);
-        sheet.add_for_each_port(Row::new(
+        let udcm = calculation.queues(&[datagrams, Queue::Completion(512), Queue::Completion(512)]);
+        calculation.add_for_each_port(Row::new(
             "connection manager",
-            udcm.plus(sheet.region(Bytes::kib(64))),
+            udcm.plus(calculation.region(Bytes::kib(64))),
         ));
     }
-    let limit = sheet
+    let limit = calculation
         .settings
         .size("OMPI_MCA_mpool_rdma_rcache_size_limit")?;
-    sheet.needs.cache = match sheet.settings.is_off("OMPI_MCA_mpi_leave_pinned")? {
+    calculation.needs.cache = match calculation.settings.is_off("OMPI_MCA_mpi_leave_pinned")? {
         true => Cache::OFF,
         false => Cache {
             regions: None,
-            bytes: limit.filter(|limit| limit.0 > 0 && !sheet.version.since(1, 7)),
+            bytes: limit.filter(|limit| limit.0 > 0 && !calculation.version.since(1, 7)),
         },
     };
-    sheet.needs.checked = sheet.driver.name == "mlx5"
-        && sheet.version.since(4, 1)
-        && sheet.settings.text(QUEUES).is_none();
-    if sheet.job.buffers.is_some() {
-        sheet.assume("openib evicts idle buffers when a registration fails, so a full table may only slow it down");
+    calculation.needs.checked = calculation.driver.name == "mlx5"
+        && calculation.version.since(4, 1)
+        && calculation.settings.text(QUEUES).is_none();
+    if calculation.job.buffers.is_some() {
+        calculation.assume("openib evicts idle buffers when a registration fails, so a full table may only slow it down");
     }
     Ok(())
 }
 
 /// `max_inline_data` in `mca-btl-openib-device-params.ini`.
-fn inline(sheet: &Sheet) -> u64 {
-    if sheet.driver.has_dc { 256 } else { 128 }
+fn inline(calculation: &Calculation) -> u64 {
+    if calculation.driver.has_dc { 256 } else { 128 }
 }
 
-fn add_xrc(sheet: &mut Sheet, queues: &[Receive], nodes: u64) {
-    sheet.needs.transport = "XRC".into();
-    let send = (queues.iter().map(|queue| queue.sends).sum::<u64>() * sheet.job.ppn).min(16_351);
-    let sender = sheet.queue(Queue::Pair {
+fn add_xrc(calculation: &mut Calculation, queues: &[Receive], nodes: u64) {
+    calculation.needs.transport = "XRC".into();
+    let send =
+        (queues.iter().map(|queue| queue.sends).sum::<u64>() * calculation.job.ppn).min(16_351);
+    let sender = calculation.queue(Queue::Pair {
         send,
         recv: 0,
-        inline: inline(sheet),
+        inline: inline(calculation),
     });
-    let both = sender.plus(sheet.objects(Object::Qp, 1));
-    sheet.add_for_each_port(Row::pairs("XRC QP", both).times(nodes, "node"));
+    let both = sender.plus(calculation.objects(Object::Qp, 1));
+    calculation.add_for_each_port(Row::pairs("XRC QP", both).times(nodes, "node"));
 }
 
-fn add_rc(sheet: &mut Sheet, queues: &[Receive], peers: u64) {
-    sheet.needs.transport = "RC".into();
+fn add_rc(calculation: &mut Calculation, queues: &[Receive], peers: u64) {
+    calculation.needs.transport = "RC".into();
     let all_are_shared = queues.iter().all(|queue| queue.kind == Kind::Shared);
     let pairs = queues.iter().enumerate().map(|(index, queue)| {
         let is_last = index + 1 == queues.len();
@@ -274,34 +276,34 @@ fn add_rc(sheet: &mut Sheet, queues: &[Receive], peers: u64) {
                 0
             },
             inline: if index == 0 || is_last {
-                inline(sheet)
+                inline(calculation)
             } else {
                 0
             },
         }
     });
-    let pairs = sheet.queues(&pairs.collect::<Vec<_>>());
-    sheet.add_for_each_port(Row::pairs("RC QP", pairs).times(peers, "peer"));
-    if sheet.version.since(2, 0) {
-        sheet.add_for_each_port(Row::new("loopback, for atomics", pairs));
+    let pairs = calculation.queues(&pairs.collect::<Vec<_>>());
+    calculation.add_for_each_port(Row::pairs("RC QP", pairs).times(peers, "peer"));
+    if calculation.version.since(2, 0) {
+        calculation.add_for_each_port(Row::new("loopback, for atomics", pairs));
     }
 }
 
 /// A `P` or `X` queue makes room for every peer that is known, connected or not.
-fn add_completion_queues(sheet: &mut Sheet, queues: &[Receive]) {
+fn add_completion_queues(calculation: &mut Calculation, queues: &[Receive]) {
     let entries = queues.iter().map(|queue| match queue.kind {
         Kind::Shared => queue.buffers + queue.sends,
         _ => (queue.buffers + queue.reserve)
-            .saturating_mul(sheet.job.ranks())
+            .saturating_mul(calculation.job.ranks())
             .min(1 << 30),
     });
-    let least = if sheet.version.since(1, 6) {
+    let least = if calculation.version.since(1, 6) {
         8192
     } else {
         1000
     };
-    let one = sheet.queue(Queue::Completion(entries.sum::<u64>().max(least)));
-    sheet.add_for_each_adapter(Row::new("completion queues", one.times(2)));
+    let one = calculation.queue(Queue::Completion(entries.sum::<u64>().max(least)));
+    calculation.add_for_each_adapter(Row::new("completion queues", one.times(2)));
 }
 
 /// Every pool starts with so many buffers (`btl_openib_free_list_num`).
@@ -311,13 +313,13 @@ const EAGER_PEERS: u64 = 16;
 const EAGER_BUFFERS: u64 = 17;
 const EAGER_BUFFER: Bytes = Bytes(12_352);
 
-fn add_pools(sheet: &mut Sheet, queues: &[Receive], peers: u64) -> Result<(), Error> {
-    let step = sheet
+fn add_pools(calculation: &mut Calculation, queues: &[Receive], peers: u64) -> Result<(), Error> {
+    let step = calculation
         .settings
         .number("OMPI_MCA_btl_openib_free_list_inc")?
         .unwrap_or(32);
-    let starts_small = sheet.version.since(1, 5) && !sheet.settings.is_off(RESIZE)?;
-    let (mut shared_queues, mut growth) = (sheet.nothing, Bytes(0));
+    let starts_small = calculation.version.since(1, 5) && !calculation.settings.is_off(RESIZE)?;
+    let (mut shared_queues, mut growth) = (calculation.nothing, Bytes(0));
     for queue in queues {
         let buffer = queue.buffer();
         let row = if queue.kind == Kind::PerPeer {
@@ -327,7 +329,7 @@ fn add_pools(sheet: &mut Sheet, queues: &[Receive], peers: u64) -> Result<(), Er
                 "P queue",
                 &counts,
                 buffer,
-                sheet.pool(posted * peers, buffer, FIRST_BUFFERS, step),
+                calculation.pool(posted * peers, buffer, FIRST_BUFFERS, step),
             )
         } else {
             let posted = if starts_small {
@@ -337,10 +339,10 @@ fn add_pools(sheet: &mut Sheet, queues: &[Receive], peers: u64) -> Result<(), Er
             };
             growth += buffer
                 .times(queue.buffers - posted)
-                .times(sheet.adapters * sheet.job.ports);
+                .times(calculation.adapters * calculation.job.ports);
             shared_queues =
-                shared_queues.plus(sheet.queue(Queue::Shared(queue.buffers + queue.sends)));
-            let pool = sheet.pool(posted, buffer, FIRST_BUFFERS, step);
+                shared_queues.plus(calculation.queue(Queue::Shared(queue.buffers + queue.sends)));
+            let pool = calculation.pool(posted, buffer, FIRST_BUFFERS, step);
             Row::buffers(
                 "shared queue",
                 &[Factor::new(posted, "buffer")],
@@ -348,45 +350,48 @@ fn add_pools(sheet: &mut Sheet, queues: &[Receive], peers: u64) -> Result<(), Er
                 pool,
             )
         };
-        sheet.add_for_each_port(row);
+        calculation.add_for_each_port(row);
     }
-    sheet.add_for_each_port(Row::new("shared receive queues", shared_queues));
+    calculation.add_for_each_port(Row::new("shared receive queues", shared_queues));
     let sends = queues
         .iter()
-        .map(|queue| sheet.region(queue.buffer().times(FIRST_BUFFERS)));
-    let sends = sends.fold(sheet.region(Bytes(1)), Amounts::plus);
-    sheet.add_for_each_adapter(Row::new("send and control pools", sends));
+        .map(|queue| calculation.region(queue.buffer().times(FIRST_BUFFERS)));
+    let sends = sends.fold(calculation.region(Bytes(1)), Amounts::plus);
+    calculation.add_for_each_adapter(Row::new("send and control pools", sends));
     // Small messages keep to one adapter.
-    if !sheet
+    if !calculation
         .settings
         .is_off("OMPI_MCA_btl_openib_use_eager_rdma")?
     {
-        let ring = sheet.region(EAGER_BUFFER.times(EAGER_BUFFERS));
+        let ring = calculation.region(EAGER_BUFFER.times(EAGER_BUFFERS));
         let row = Row::buffers(
             "eager RDMA",
             &[Factor::new(EAGER_BUFFERS, "buffer")],
             EAGER_BUFFER,
             ring,
         );
-        sheet.add(row.times(peers.min(EAGER_PEERS), "peer"));
+        calculation.add(row.times(peers.min(EAGER_PEERS), "peer"));
     }
     if growth > Bytes(0) {
-        sheet.assume(format!(
+        calculation.assume(format!(
             "shared queues keep their first size; under load they add up to {growth} a rank \
              (--set btl_openib_enable_srq_resize=0 plans for that)"
         ));
     }
-    sheet.assume("send pools keep their first size");
+    calculation.assume("send pools keep their first size");
     Ok(())
 }
 
-fn has_shared_memory(sheet: &Sheet) -> bool {
+fn has_shared_memory(calculation: &Calculation) -> bool {
     let named = |list: &str| {
         list.split(',')
             .any(|btl| matches!(btl.trim(), "sm" | "vader" | "smcuda"))
     };
-    sheet.settings.text("OMPI_MCA_btl").is_none_or(|list| {
-        list.strip_prefix('^')
-            .map_or_else(|| named(list), |excluded| !named(excluded))
-    })
+    calculation
+        .settings
+        .text("OMPI_MCA_btl")
+        .is_none_or(|list| {
+            list.strip_prefix('^')
+                .map_or_else(|| named(list), |excluded| !named(excluded))
+        })
 }

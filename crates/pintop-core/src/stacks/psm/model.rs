@@ -3,7 +3,7 @@
 
 use crate::{
     evidence::Object,
-    model::{Amounts, Change, Error, Factor, Model, Per, Product, Row, Sheet},
+    model::{Amounts, Calculation, Change, Error, Factor, Model, Per, Product, Row},
     units::{Bytes, counted},
 };
 
@@ -40,10 +40,10 @@ pub static MODEL: Model = Model {
 /// HFI1_MAX_SHARED_CTXTS.
 const MOST_SHARERS: u64 = 8;
 
-fn estimate(sheet: &mut Sheet) -> Result<(), Error> {
-    let ranks = sheet.job.ppn.div_ceil(sheet.job.adapters);
-    let contexts = match sheet.driver.name {
-        "hfi1" => psm2_contexts(sheet, ranks)?,
+fn estimate(calculation: &mut Calculation) -> Result<(), Error> {
+    let ranks = calculation.job.ppn.div_ceil(calculation.job.adapters);
+    let contexts = match calculation.driver.name {
+        "hfi1" => psm2_contexts(calculation, ranks)?,
         "qib" => ranks,
         other => {
             return Err(Error(format!(
@@ -51,55 +51,55 @@ fn estimate(sheet: &mut Sheet) -> Result<(), Error> {
             )));
         }
     };
-    if sheet.driver.name == "qib" {
-        sheet.needs.transport = "PSM".into();
+    if calculation.driver.name == "qib" {
+        calculation.needs.transport = "PSM".into();
         for (label, buffers, size) in [("sends", 512, Bytes(2172)), ("receives", 4096, Bytes(2176))]
         {
             let all = Amounts {
                 pinned_bytes: Some(size.times(buffers)),
-                ..sheet.nothing
+                ..calculation.nothing
             };
-            sheet.add(Row::buffers(
+            calculation.add(Row::buffers(
                 label,
                 &[Factor::new(buffers, "buffer")],
                 size,
                 all,
             ));
         }
-        sheet.assume(
+        calculation.assume(
             "each rank has a context of its own; PSM may share them where there are too few",
         );
     } else {
-        sheet.needs.transport = "PSM2".into();
-        sheet.leave_out_pools("no formula is known for what PSM2 pins");
+        calculation.needs.transport = "PSM2".into();
+        calculation.leave_out_pools("no formula is known for what PSM2 pins");
     }
-    sheet.per = Per::Node;
-    let all = (contexts * sheet.job.adapters).min(sheet.job.ppn);
+    calculation.per = Per::Node;
+    let all = (contexts * calculation.job.adapters).min(calculation.job.ppn);
     let what = format!(
         "{} for {}",
         counted(all, "hardware context"),
-        counted(sheet.job.ppn, "rank")
+        counted(calculation.job.ppn, "rank")
     );
-    sheet.add(Row::new(what, sheet.objects(Object::Context, all)));
+    calculation.add(Row::new(what, calculation.objects(Object::Context, all)));
     Ok(())
 }
 
-fn psm2_contexts(sheet: &mut Sheet, ranks: u64) -> Result<u64, Error> {
-    if sheet.settings.is_off("PSM2_SHAREDCONTEXTS")? {
+fn psm2_contexts(calculation: &mut Calculation, ranks: u64) -> Result<u64, Error> {
+    if calculation.settings.is_off("PSM2_SHAREDCONTEXTS")? {
         return Ok(ranks);
     }
-    if let Some(sharers) = sheet.settings.number("PSM2_RANKS_PER_CONTEXT")? {
+    if let Some(sharers) = calculation.settings.number("PSM2_RANKS_PER_CONTEXT")? {
         return Ok(ranks.div_ceil(sharers.clamp(1, MOST_SHARERS)));
     }
-    sheet.assume("where there are too few contexts, PSM2 lets up to 8 ranks share each");
-    let present = sheet
+    calculation.assume("where there are too few contexts, PSM2 lets up to 8 ranks share each");
+    let present = calculation
         .site
         .device
         .as_ref()
         .and_then(|device| device.table(Object::Context).limit());
     let most = [
         present.map(|limit| limit.value),
-        sheet.settings.number("PSM2_MAX_CONTEXTS_PER_JOB")?,
+        calculation.settings.number("PSM2_MAX_CONTEXTS_PER_JOB")?,
     ];
     Ok(most
         .into_iter()

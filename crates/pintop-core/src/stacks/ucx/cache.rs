@@ -2,9 +2,9 @@
 
 use crate::{
     evidence::{Environment, Processor},
-    model::{Cache, Error, Sheet},
+    model::{Cache, Calculation, Error},
     remedy::Remedy,
-    stacks::library::{Budget, Setting, TIGHT_CACHE, export},
+    stacks::library::{Budget, CacheBound, TIGHT_CACHE, export},
     version::Version,
 };
 
@@ -44,11 +44,11 @@ fn has_rcache_enable(version: Version) -> bool {
     version.since(1, 13)
 }
 
-pub fn bound(version: Version, budget: Budget) -> Option<Setting> {
+pub fn bound(version: Version, budget: Budget) -> Option<CacheBound> {
     let names = bound_names(version)?;
     Some(match budget {
-        Budget::Regions(most) => Setting::new(names.regions, most),
-        Budget::Bytes(most) => Setting::new(names.size, format!("{}M", most.0 >> 20)),
+        Budget::Regions(most) => CacheBound::new(names.regions, most),
+        Budget::Bytes(most) => CacheBound::new(names.size, format!("{}M", most.0 >> 20)),
     })
 }
 
@@ -113,8 +113,8 @@ pub fn ignored_settings(version: Version, settings: &Environment) -> Vec<(&str, 
 }
 
 /// The bounds in force. Only the names that this version reads have any effect.
-pub fn bounds(sheet: &mut Sheet) -> Result<Cache, Error> {
-    let (settings, version) = (sheet.settings, sheet.version);
+pub fn bounds(calculation: &mut Calculation) -> Result<Cache, Error> {
+    let (settings, version) = (calculation.settings, calculation.version);
     let methods = settings
         .text("UCX_IB_REG_METHODS")
         .filter(|_| is_per_adapter(version));
@@ -130,7 +130,7 @@ pub fn bounds(sheet: &mut Sheet) -> Result<Cache, Error> {
         .filter(|name| name.contains("RCACHE_MAX_"))
     {
         if names.is_none_or(|names| name != names.regions && name != names.size) {
-            sheet.assume(format!("{name} does nothing in UCX {version}"));
+            calculation.assume(format!("{name} does nothing in UCX {version}"));
         }
     }
     let Some(names) = names else {
@@ -145,31 +145,34 @@ pub fn bounds(sheet: &mut Sheet) -> Result<Cache, Error> {
 
 /// Whether UCX uses PCI relaxed ordering. It then registers everything a second time, in strict
 /// order, and reaches that copy through an indirect key (`uct/ib/base/ib_md.c`).
-pub fn has_relaxed_ordering(sheet: &mut Sheet) -> Result<bool, Error> {
-    if !sheet.version.since(1, 9) {
+pub fn has_relaxed_ordering(calculation: &mut Calculation) -> Result<bool, Error> {
+    if !calculation.version.since(1, 9) {
         return Ok(false);
     }
-    let tries = sheet
+    let tries = calculation
         .settings
         .text(RELAXED_ORDERING)
         .is_some_and(|value| value.eq_ignore_ascii_case("try"));
-    if let Some(chosen) = sheet
+    if let Some(chosen) = calculation
         .settings
         .flag(RELAXED_ORDERING)?
         .or(tries.then_some(true))
     {
         return Ok(chosen);
     }
-    let prefers = sheet
+    let prefers = calculation
         .site
         .node
         .processor
-        .map(|processor| prefers_relaxed_ordering(sheet.version, processor));
+        .map(|processor| prefers_relaxed_ordering(calculation.version, processor));
     match prefers {
-        Some(true) => sheet.assume("relaxed ordering is on, as UCX chooses on this processor"),
-        None if sheet.version.since(1, 13) && sheet.driver.has_dc => sheet.assume(format!(
-            "not an AMD EPYC, where UCX registers everything twice ({RELAXED_ORDERING}=on)"
-        )),
+        Some(true) => {
+            calculation.assume("relaxed ordering is on, as UCX chooses on this processor")
+        }
+        None if calculation.version.since(1, 13) && calculation.driver.has_dc => calculation
+            .assume(format!(
+                "not an AMD EPYC, where UCX registers everything twice ({RELAXED_ORDERING}=on)"
+            )),
         _ => {}
     }
     Ok(prefers == Some(true))

@@ -5,7 +5,7 @@ use super::transports::{Kind, Transport};
 use crate::{
     drivers::Queue,
     evidence::Object,
-    model::{Amounts, Error, Sheet},
+    model::{Amounts, Calculation, Error},
     units::Bytes,
     version::Version,
 };
@@ -63,7 +63,11 @@ impl Pool {
 }
 
 /// UCX reads a setting under the transport's name, its kind's, or that of all InfiniBand transports.
-pub fn setting(sheet: &Sheet, transport: Transport, suffix: &str) -> Result<Option<u64>, Error> {
+pub fn setting(
+    calculation: &Calculation,
+    transport: Transport,
+    suffix: &str,
+) -> Result<Option<u64>, Error> {
     let family = if transport.kind == Kind::Ud {
         "ud"
     } else {
@@ -73,20 +77,21 @@ pub fn setting(sheet: &Sheet, transport: Transport, suffix: &str) -> Result<Opti
     let mut names = prefixes
         .iter()
         .map(|prefix| format!("UCX_{}_{suffix}", prefix.to_uppercase()));
-    let name = names.find(|name| sheet.settings.text(name).is_some());
-    name.map_or(Ok(None), |name| sheet.settings.number(&name))
+    let name = names.find(|name| calculation.settings.text(name).is_some());
+    name.map_or(Ok(None), |name| calculation.settings.number(&name))
 }
 
 impl Interface {
-    pub fn new(sheet: &Sheet, transport: Transport) -> Result<Self, Error> {
-        let (version, kind) = (sheet.version, transport.kind);
-        let number =
-            |suffix| Ok::<_, Error>(setting(sheet, transport, suffix)?.filter(|value| *value > 0));
+    pub fn new(calculation: &Calculation, transport: Transport) -> Result<Self, Error> {
+        let (version, kind) = (calculation.version, transport.kind);
+        let number = |suffix| {
+            Ok::<_, Error>(setting(calculation, transport, suffix)?.filter(|value| *value > 0))
+        };
         let receive_depth =
             number("RX_QUEUE_LEN")?.unwrap_or(if kind == Kind::Ud { 4096 } else { 4095 });
         let segment = number("SEG_SIZE")?.unwrap_or(8256);
         let payload = if kind == Kind::Ud {
-            segment.min(sheet.driver.mtu)
+            segment.min(calculation.driver.mtu)
         } else {
             segment
         };
@@ -130,13 +135,13 @@ impl Interface {
     }
 
     /// An RC QP, a DC initiator or the UD QP.
-    pub fn pair(&self, sheet: &Sheet) -> Amounts {
+    pub fn pair(&self, calculation: &Calculation) -> Amounts {
         let (send, recv) = (self.send_depth, self.receive_depth);
         if self.uses_devx() {
             let entry = if self.version.since(1, 14) { 256 } else { 272 };
-            return through_devx(sheet, Object::Qp, send * entry);
+            return through_devx(calculation, Object::Qp, send * entry);
         }
-        sheet.queue(match self.transport.kind {
+        calculation.queue(match self.transport.kind {
             Kind::Ud => Queue::Datagram {
                 send,
                 recv,
@@ -151,7 +156,7 @@ impl Interface {
     }
 
     /// The queues that it has by being open, without DC's initiators.
-    pub fn own_queues(&self, sheet: &Sheet) -> Amounts {
+    pub fn own_queues(&self, calculation: &Calculation) -> Amounts {
         let (kind, receives) = (self.transport.kind, self.receive_depth);
         let sends = match kind {
             Kind::Ud => self.send_depth,
@@ -162,18 +167,20 @@ impl Interface {
             Kind::Rc | Kind::Dc => 4096,
         };
         let completions = |entries: u64| match self.uses_devx() {
-            true if self.version.since(1, 14) => {
-                through_devx(sheet, Object::Cq, entries.saturating_mul(WIDE_COMPLETION))
-            }
-            true => sheet.queue(Queue::Completion(2 * entries)),
-            false => sheet.queue(Queue::Completion(entries)),
+            true if self.version.since(1, 14) => through_devx(
+                calculation,
+                Object::Cq,
+                entries.saturating_mul(WIDE_COMPLETION),
+            ),
+            true => calculation.queue(Queue::Completion(2 * entries)),
+            false => calculation.queue(Queue::Completion(entries)),
         };
         let receive_queue = match kind {
-            Kind::Ud => self.pair(sheet),
-            _ if self.uses_devx() => through_devx(sheet, Object::Srq, 32 * receives),
-            _ => sheet.queue(Queue::Shared(receives)),
+            Kind::Ud => self.pair(calculation),
+            _ if self.uses_devx() => through_devx(calculation, Object::Srq, 32 * receives),
+            _ => calculation.queue(Queue::Shared(receives)),
         };
-        let dc_target = sheet.objects(Object::Qp, (kind == Kind::Dc).into());
+        let dc_target = calculation.objects(Object::Qp, (kind == Kind::Dc).into());
         completions(sends)
             .plus(completions(receives))
             .plus(receive_queue)
@@ -182,9 +189,9 @@ impl Interface {
 }
 
 /// A queue whose ring holds at least so many bytes.
-fn through_devx(sheet: &Sheet, object: Object, ring: u64) -> Amounts {
+fn through_devx(calculation: &Calculation, object: Object, ring: u64) -> Amounts {
     let ring = Bytes(ring.checked_next_power_of_two().unwrap_or(u64::MAX));
-    sheet.objects(object, 1).plus(sheet.umem(ring))
+    calculation.objects(object, 1).plus(calculation.umem(ring))
 }
 
 /// github.com/openucx/ucx: pull request 733 and issue 9902.

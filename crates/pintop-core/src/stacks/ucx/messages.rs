@@ -117,7 +117,7 @@ pub static MESSAGES: &[Message] = &[
         .example("UCX  ERROR Unable to find specified pkey 0x8012 on mlx5_0:1"),
     sign("ibv_exp_query_device(", Hints, Provider, "this UCX was built for Mellanox OFED's old verbs, which rdma-core lacks")
         .then(r"\w+\) (?:returned 38|failed: Function not)")
-        .instruction("use a UCX that was built for rdma-core", "or have OFED's legacy verbs installed")
+        .task("use-ucx-for-rdma-core", "use a UCX that was built for rdma-core", "or have OFED's legacy verbs installed")
         .example("UCX  ERROR ibv_exp_query_device(mlx5_0) returned 38: No space left on device"),
     sign(EVENT, Suggests, LinkDown, "a port went down").then(r" \S+ port error").advisory()
         .example("UCX  WARN  IB Async event on mlx5_0: port error on port 1"),

@@ -8,7 +8,9 @@ use super::{
 };
 use crate::{
     evidence::Object,
-    model::{Amounts, BufferCost, Change, Error, Factor, Model, Product, Row, Settings, Sheet},
+    model::{
+        Amounts, BufferCost, Calculation, Change, Error, Factor, Model, Product, Row, Settings,
+    },
     units::{Bytes, count, counted},
     version::Version,
 };
@@ -118,11 +120,11 @@ impl Spread {
     };
 
     /// So many of the rank's ports at most, on as many adapters as can be.
-    fn over(ports: u64, sheet: &Sheet) -> Self {
-        let adapters = ports.clamp(1, sheet.adapters);
+    fn over(ports: u64, calculation: &Calculation) -> Self {
+        let adapters = ports.clamp(1, calculation.adapters);
         Self {
             adapters,
-            ports: (ports / adapters).clamp(1, sheet.job.ports),
+            ports: (ports / adapters).clamp(1, calculation.job.ports),
         }
     }
 
@@ -143,21 +145,21 @@ struct Rails {
 impl Rails {
     /// Within a node UCX adds the adapter to shared memory, unless the adapter is much slower.
     /// Until 1.16, shared memory takes one of the rails.
-    fn of(sheet: &Sheet, kind: Kind, has_shared_memory: bool) -> Result<Self, Error> {
+    fn of(calculation: &Calculation, kind: Kind, has_shared_memory: bool) -> Result<Self, Error> {
         let to_other_nodes = match kind {
             Kind::Ud => 1,
-            Kind::Rc | Kind::Dc => sheet
+            Kind::Rc | Kind::Dc => calculation
                 .settings
                 .number("UCX_MAX_RNDV_RAILS")?
                 .unwrap_or(2)
                 .max(1),
         };
         let within_the_node = match has_shared_memory {
-            true if sheet.driver.is_software => 0,
-            true if !sheet.version.since(1, 16) => (to_other_nodes - 1).max(1),
+            true if calculation.driver.is_software => 0,
+            true if !calculation.version.since(1, 16) => (to_other_nodes - 1).max(1),
             _ => to_other_nodes,
         };
-        let most = if sheet.job.nodes > 1 {
+        let most = if calculation.job.nodes > 1 {
             to_other_nodes
         } else {
             within_the_node
@@ -170,69 +172,77 @@ impl Rails {
     }
 }
 
-fn estimate(sheet: &mut Sheet) -> Result<(), Error> {
-    let (version, driver) = (sheet.version, sheet.driver);
+fn estimate(calculation: &mut Calculation) -> Result<(), Error> {
+    let (version, driver) = (calculation.version, calculation.driver);
     if version.major != 1 {
         return Err(Error(format!(
             "there is no UCX {version}; give the version that `ucx_info -v` prints, not Open MPI's"
         )));
     }
-    let list = List::of(sheet.settings);
-    let data = choose(sheet, &list.allowed(version, driver))?;
-    let data = Interface::new(sheet, data)?;
+    let list = List::of(calculation.settings);
+    let data = choose(calculation, &list.allowed(version, driver))?;
+    let data = Interface::new(calculation, data)?;
     let opened = list
         .opened(version, driver)
         .into_iter()
-        .map(|it| Interface::new(sheet, it));
+        .map(|it| Interface::new(calculation, it));
     let opened: Vec<Interface> = opened.collect::<Result<_, _>>()?;
 
-    sheet.open_every_adapter("UCX_NET_DEVICES");
-    sheet.needs.cache = cache::bounds(sheet)?;
+    calculation.open_every_adapter("UCX_NET_DEVICES");
+    calculation.needs.cache = cache::bounds(calculation)?;
     let has_shared_memory = list.allows_shared_memory();
-    let rails = Rails::of(sheet, data.transport.kind, has_shared_memory)?;
-    let is_relaxed = cache::has_relaxed_ordering(sheet)?;
-    sheet.needs.buffer_cost = BufferCost {
-        adapters: Spread::over(rails.most, sheet).adapters,
+    let rails = Rails::of(calculation, data.transport.kind, has_shared_memory)?;
+    let is_relaxed = cache::has_relaxed_ordering(calculation)?;
+    calculation.needs.buffer_cost = BufferCost {
+        adapters: Spread::over(rails.most, calculation).adapters,
         registrations: if is_relaxed { 2 } else { 1 },
         indirect_keys: (is_relaxed && driver.has_dc).into(),
     };
 
     match data.transport.kind {
-        Kind::Rc => connect(sheet, &data, &opened, rails)?,
-        Kind::Dc => add_initiators_on_demand(sheet, &data, rails.most, has_shared_memory),
+        Kind::Rc => connect(calculation, &data, &opened, rails)?,
+        Kind::Dc => add_initiators_on_demand(calculation, &data, rails.most, has_shared_memory),
         Kind::Ud => {}
     }
-    if sheet.job.nodes > 1 || !has_shared_memory {
+    if calculation.job.nodes > 1 || !has_shared_memory {
         if data.transport.kind == Kind::Ud {
             add_pool(
-                sheet,
+                calculation,
                 &data,
                 "receives",
                 data.receive_pool,
                 Spread::ONE_PORT,
             );
         }
-        add_pool(sheet, &data, "sends", data.send_pool, Spread::ONE_PORT);
-        sheet.add(
-            Row::new("peers' addresses", sheet.address_handles(1))
-                .times(sheet.job.peers().nodes + 1, "node"),
+        add_pool(
+            calculation,
+            &data,
+            "sends",
+            data.send_pool,
+            Spread::ONE_PORT,
+        );
+        calculation.add(
+            Row::new("peers' addresses", calculation.address_handles(1))
+                .times(calculation.job.peers().nodes + 1, "node"),
         );
     }
-    opened.iter().for_each(|interface| open(sheet, interface));
-    add_memory_domain(sheet, &opened);
+    opened
+        .iter()
+        .for_each(|interface| open(calculation, interface));
+    add_memory_domain(calculation, &opened);
 
-    sheet.needs.transport = data.transport.kind.word().into();
+    calculation.needs.transport = data.transport.kind.word().into();
     let is_measured = [(1, 13), (1, 22)].contains(&(version.major, version.minor));
-    sheet.needs.checked = is_measured && matches!(driver.name, "rxe" | "mlx5");
+    calculation.needs.checked = is_measured && matches!(driver.name, "rxe" | "mlx5");
     let mtu = count(driver.mtu);
-    sheet.assume(format!(
+    calculation.assume(format!(
         "one worker a rank (one-sided and collective libraries add their own); an MTU of {mtu}"
     ));
     Ok(())
 }
 
 /// The transport that carries the messages.
-fn choose(sheet: &mut Sheet, allowed: &[Transport]) -> Result<Transport, Error> {
+fn choose(calculation: &mut Calculation, allowed: &[Transport]) -> Result<Transport, Error> {
     let best = |kind| {
         allowed
             .iter()
@@ -241,10 +251,10 @@ fn choose(sheet: &mut Sheet, allowed: &[Transport]) -> Result<Transport, Error> 
     };
     let (Some(rc), Some(scalable)) = (best(Kind::Rc), best(Kind::Dc).or(best(Kind::Ud))) else {
         let (list, driver) = (
-            sheet.settings.text("UCX_TLS").unwrap_or_default(),
-            sheet.driver.name,
+            calculation.settings.text("UCX_TLS").unwrap_or_default(),
+            calculation.driver.name,
         );
-        let has = if sheet.site.driver().is_some() {
+        let has = if calculation.site.driver().is_some() {
             "has"
         } else {
             "is known to have"
@@ -256,24 +266,24 @@ fn choose(sheet: &mut Sheet, allowed: &[Transport]) -> Result<Transport, Error> 
         };
         return allowed.first().copied().ok_or_else(none);
     };
-    let mut names = sheet.settings.0.keys();
+    let mut names = calculation.settings.0.keys();
     let is_set = names.any(|name| name.starts_with("UCX_RC") && name.ends_with("_MAX_NUM_EPS"));
-    let most = interface::setting(sheet, rc, "MAX_NUM_EPS")?.or((!is_set).then_some(256));
-    let endpoints = sheet
+    let most = interface::setting(calculation, rc, "MAX_NUM_EPS")?.or((!is_set).then_some(256));
+    let endpoints = calculation
         .settings
         .number("UCX_NUM_EPS")?
-        .unwrap_or(sheet.job.ranks());
+        .unwrap_or(calculation.job.ranks());
     let other = scalable.kind.word().to_uppercase();
-    match most.filter(|most| sheet.version.since(1, 7) && endpoints > *most) {
+    match most.filter(|most| calculation.version.since(1, 7) && endpoints > *most) {
         Some(most) => {
             let ranks = counted(most, "rank");
-            sheet.assume(format!(
+            calculation.assume(format!(
                 "UCX chooses {other}, as it does above {ranks} unless UCX_TLS allows only RC"
             ));
             Ok(scalable)
         }
         None => {
-            sheet.assume(format!(
+            calculation.assume(format!(
                 "UCX chooses RC, the most demanding; it may prefer {other} from some tens of ranks"
             ));
             Ok(rc)
@@ -282,119 +292,139 @@ fn choose(sheet: &mut Sheet, allowed: &[Transport]) -> Result<Transport, Error> 
 }
 
 /// What an interface takes whether or not it is used.
-fn open(sheet: &mut Sheet, interface: &Interface) {
+fn open(calculation: &mut Calculation, interface: &Interface) {
     let name = interface.transport.name;
     let everywhere = Spread {
-        adapters: sheet.adapters,
-        ports: sheet.job.ports,
+        adapters: calculation.adapters,
+        ports: calculation.job.ports,
     };
-    sheet.add_for_each_port(Row::new(
+    calculation.add_for_each_port(Row::new(
         format!("{name} interface"),
-        interface.own_queues(sheet),
+        interface.own_queues(calculation),
     ));
     if let Some(pool) = interface.idle_pool {
-        add_pool(sheet, interface, "while idle", pool, everywhere);
+        add_pool(calculation, interface, "while idle", pool, everywhere);
     }
     if interface.transport.kind == Kind::Dc {
         add_pool(
-            sheet,
+            calculation,
             interface,
             "receives",
             interface.receive_pool,
             everywhere,
         );
-        if !sheet.version.since(1, 18) {
-            let initiators = interface.pair(sheet).times(interface.initiators);
-            sheet.add_for_each_port(Row::pairs("DC initiator", initiators));
+        if !calculation.version.since(1, 18) {
+            let initiators = interface.pair(calculation).times(interface.initiators);
+            calculation.add_for_each_port(Row::pairs("DC initiator", initiators));
         }
     }
 }
 
 /// From 1.18, DC makes an initiator only when all that it has are busy with other peers.
 fn add_initiators_on_demand(
-    sheet: &mut Sheet,
+    calculation: &mut Calculation,
     dc: &Interface,
     rails: u64,
     has_shared_memory: bool,
 ) {
-    let peers = sheet.job.peers();
+    let peers = calculation.job.peers();
     let busy = peers.remote + if has_shared_memory { 0 } else { peers.local };
-    if sheet.version.since(1, 18) {
+    if calculation.version.since(1, 18) {
         let row = Row::pairs(
             "DC initiator",
-            dc.pair(sheet).times(busy.min(dc.initiators)),
+            dc.pair(calculation).times(busy.min(dc.initiators)),
         );
-        sheet.add(Spread::over(rails, sheet).repeat(row));
+        calculation.add(Spread::over(rails, calculation).repeat(row));
     }
 }
 
 /// RC's queue pairs, and the pools that connecting fills.
 fn connect(
-    sheet: &mut Sheet,
+    calculation: &mut Calculation,
     rc: &Interface,
     opened: &[Interface],
     rails: Rails,
 ) -> Result<(), Error> {
-    let remote = Factor::new(sheet.job.peers().remote, "remote peer");
+    let remote = Factor::new(calculation.job.peers().remote, "remote peer");
     // Open MPI connects to every rank of its node as it starts, itself included.
-    let local = Factor::new(sheet.job.ppn, "local rank");
-    let paths = paths(sheet)?;
+    let local = Factor::new(calculation.job.ppn, "local rank");
+    let paths = paths(calculation)?;
     for (peers, rails) in [
         (remote, rails.to_other_nodes),
         (local, rails.within_the_node),
     ] {
-        let Spread { adapters, ports } = Spread::over(rails, sheet);
+        let Spread { adapters, ports } = Spread::over(rails, calculation);
         let lanes = (ports * paths).min(rails / adapters);
-        let row = Row::pairs("RC QP", rc.pair(sheet).times(lanes)).on_adapters(adapters);
-        sheet.add(row.times(peers.count, peers.noun));
+        let row = Row::pairs("RC QP", rc.pair(calculation).times(lanes)).on_adapters(adapters);
+        calculation.add(row.times(peers.count, peers.noun));
     }
     if rails.most > 0 {
         add_pool(
-            sheet,
+            calculation,
             rc,
             "receives",
             rc.receive_pool,
-            Spread::over(rails.most, sheet),
+            Spread::over(rails.most, calculation),
         );
         if let Some(ud) = opened
             .iter()
             .find(|interface| interface.transport.kind == Kind::Ud)
         {
-            add_pool(sheet, ud, "receives", ud.receive_pool, Spread::ONE_PORT);
-            add_pool(sheet, ud, "sends", ud.send_pool, Spread::ONE_PORT);
+            add_pool(
+                calculation,
+                ud,
+                "receives",
+                ud.receive_pool,
+                Spread::ONE_PORT,
+            );
+            add_pool(calculation, ud, "sends", ud.send_pool, Spread::ONE_PORT);
         }
     }
     Ok(())
 }
 
 /// The QPs that it takes to fill one port.
-fn paths(sheet: &mut Sheet) -> Result<u64, Error> {
-    if let Some(paths) = sheet.settings.number("UCX_IB_NUM_PATHS")? {
+fn paths(calculation: &mut Calculation) -> Result<u64, Error> {
+    if let Some(paths) = calculation.settings.number("UCX_IB_NUM_PATHS")? {
         return Ok(paths.max(1));
     }
-    let ports = sheet.site.device.iter().flat_map(|device| &device.ports);
+    let ports = calculation
+        .site
+        .device
+        .iter()
+        .flat_map(|device| &device.ports);
     let mut rates = ports
         .map(|port| &port.rate)
         .filter(|rate| !rate.is_empty())
         .peekable();
-    if rates.peek().is_none() && sheet.driver.has_dc {
-        sheet.assume("one path a port; NDR and bonded RoCE have two, and twice the RC QPs (UCX_IB_NUM_PATHS=2)");
+    if rates.peek().is_none() && calculation.driver.has_dc {
+        calculation.assume("one path a port; NDR and bonded RoCE have two, and twice the RC QPs (UCX_IB_NUM_PATHS=2)");
     }
-    if rates.any(|rate| rate.contains("NDR") || rate.contains("XDR")) && sheet.version.since(1, 13)
+    if rates.any(|rate| rate.contains("NDR") || rate.contains("XDR"))
+        && calculation.version.since(1, 13)
     {
-        sheet.assume("two paths a port, as UCX chooses from NDR on (UCX_IB_NUM_PATHS)");
+        calculation.assume("two paths a port, as UCX chooses from NDR on (UCX_IB_NUM_PATHS)");
         return Ok(2);
     }
     Ok(1)
 }
 
-fn add_pool(sheet: &mut Sheet, interface: &Interface, purpose: &str, pool: Pool, spread: Spread) {
-    let chunks = sheet
-        .region(pool.chunk_length(sheet.version))
+fn add_pool(
+    calculation: &mut Calculation,
+    interface: &Interface,
+    purpose: &str,
+    pool: Pool,
+    spread: Spread,
+) {
+    let chunks = calculation
+        .region(pool.chunk_length(calculation.version))
         .times(pool.chunks);
-    let cost = sheet.needs.buffer_cost;
-    if cache::is_per_adapter(sheet.version) && spread.adapters >= cost.adapters {
-        sheet.needs.pools_in_cache = sheet.needs.pools_in_cache.plus(chunks.times(spread.ports));
+    let cost = calculation.needs.buffer_cost;
+    if cache::is_per_adapter(calculation.version) && spread.adapters >= cost.adapters {
+        calculation.needs.pools_in_cache = calculation
+            .needs
+            .pools_in_cache
+            .plus(chunks.times(spread.ports));
     }
     let label = format!("{} {purpose}", interface.transport.name);
     let row = Row::buffers(
@@ -403,28 +433,28 @@ fn add_pool(sheet: &mut Sheet, interface: &Interface, purpose: &str, pool: Pool,
         pool.buffer,
         chunks,
     );
-    sheet.add(spread.repeat(row.registered(cost.registrations)));
+    calculation.add(spread.repeat(row.registered(cost.registrations)));
 }
 
 /// What UCX makes once on an mlx5 adapter: a page of zeros, pages of doorbell records, from 1.14 a
 /// region and a key that peers read to flush their writes, and from 1.18 a doorbell page.
-fn add_memory_domain(sheet: &mut Sheet, opened: &[Interface]) {
-    if !sheet.driver.has_dc || !sheet.version.since(1, 8) {
+fn add_memory_domain(calculation: &mut Calculation, opened: &[Interface]) {
+    if !calculation.driver.has_dc || !calculation.version.since(1, 8) {
         return;
     }
-    let records = sheet
+    let records = calculation
         .umem(Bytes::kib(8))
         .times(opened.iter().any(Interface::uses_devx).into());
-    let flush = sheet
+    let flush = calculation
         .region(Bytes::kib(4))
-        .plus(sheet.objects(Object::Mr, 1));
+        .plus(calculation.objects(Object::Mr, 1));
     let doorbell = Amounts {
-        doorbell_pages: sheet.version.since(1, 18).into(),
-        ..sheet.nothing
+        doorbell_pages: calculation.version.since(1, 18).into(),
+        ..calculation.nothing
     };
-    let all = sheet
+    let all = calculation
         .umem(Bytes::kib(4))
         .plus(records)
-        .plus(flush.times(sheet.version.since(1, 14).into()));
-    sheet.add_for_each_adapter(Row::new("memory domain", all.plus(doorbell)));
+        .plus(flush.times(calculation.version.since(1, 14).into()));
+    calculation.add_for_each_adapter(Row::new("memory domain", all.plus(doorbell)));
 }

@@ -23,7 +23,7 @@ use tokio::{
 const MOST_CLIENTS: usize = 128;
 const LONGEST_REQUEST: usize = 16 << 10;
 /// To send a request and take the answer.
-const PATIENCE: Duration = Duration::from_secs(30);
+const MAX_WAIT: Duration = Duration::from_secs(30);
 
 type Metrics = Rc<RefCell<dyn FnMut() -> Bytes>>;
 
@@ -73,7 +73,7 @@ async fn attend(stream: TcpStream, metrics: Metrics) {
         .max_buf_size(LONGEST_REQUEST)
         .serve_connection(TokioIo::new(stream), service);
     // A client that fails harms only itself, and must not be able to fill the log.
-    let _ = time::timeout(PATIENCE, connection).await;
+    let _ = time::timeout(MAX_WAIT, connection).await;
 }
 
 fn answer(

@@ -30,7 +30,7 @@ use signal_hook::{
     iterator::Signals,
     low_level::emulate_default_handler,
 };
-use state::Action;
+use state::KeyEffect;
 use state::Scan;
 pub use state::State;
 
@@ -149,9 +149,11 @@ fn interact(
             Event::Growth(suspect, site) => state.trends.watched(suspect, site.map(|site| *site)),
             Event::Scan(token, scan) => state.hear(&token, scan),
             Event::Terminal(event::Event::Key(key)) => match state.press(key, height.into()) {
-                Some(Action::Quit) => return Ok(None),
-                Some(Action::Suspend) => suspend()?,
-                Some(Action::Scan(pid, token)) => scan(pid, Arc::downgrade(&token), sender.clone()),
+                Some(KeyEffect::Quit) => return Ok(None),
+                Some(KeyEffect::Suspend) => suspend()?,
+                Some(KeyEffect::Scan(pid, token)) => {
+                    scan(pid, Arc::downgrade(&token), sender.clone())
+                }
                 None => {}
             },
             Event::Terminal(_) => {}

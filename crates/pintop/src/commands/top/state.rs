@@ -15,7 +15,7 @@ use pintop_core::{
 use pintop_node::regions::Inventory;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::trends::{Subject, Trends};
+use super::trends::{TrendOf, Trends};
 use crate::survey::{JobId, JobUse, ProcessUse, Survey};
 
 pub enum Scan {
@@ -31,7 +31,7 @@ use crate::{
     },
 };
 
-pub enum Action {
+pub enum KeyEffect {
     Quit,
     Suspend,
     Scan(Pid, Arc<()>),
@@ -61,7 +61,7 @@ pub struct State {
     is_typing: bool,
     folded: BTreeSet<Option<JobId>>,
     /// The cursor follows its row when the order changes.
-    cursor: Option<Subject>,
+    cursor: Option<TrendOf>,
     page: Page,
     /// The first line shown of any page but the jobs'.
     scroll: usize,
@@ -129,17 +129,17 @@ impl State {
             .arrange(self.survey.processes.iter().filter(matches))
     }
 
-    fn rows(&self) -> (Vec<Subject>, Vec<Row>) {
+    fn rows(&self) -> (Vec<TrendOf>, Vec<Row>) {
         let mut rows = Vec::new();
         for job in self.jobs() {
             let is_folded = self.folded.contains(&job.id.cloned());
-            let subject = Subject::Job(job.id.cloned());
+            let subject = TrendOf::Job(job.id.cloned());
             rows.push((
                 subject.clone(),
                 Row::of_job(&job, is_folded, self.trends.pinned(&subject)),
             ));
             for process in job.processes.iter().filter(|_| !is_folded) {
-                let subject = Subject::Process(process.pid);
+                let subject = TrendOf::Process(process.pid);
                 rows.push((
                     subject.clone(),
                     Row::of_process(process, self.trends.pinned(&subject)),
@@ -149,7 +149,7 @@ impl State {
         rows.into_iter().unzip()
     }
 
-    fn position(&self, subjects: &[Subject]) -> usize {
+    fn position(&self, subjects: &[TrendOf]) -> usize {
         subjects
             .iter()
             .position(|subject| Some(subject) == self.cursor.as_ref())
@@ -193,18 +193,18 @@ impl State {
         }
     }
 
-    pub fn press(&mut self, key: KeyEvent, height: usize) -> Option<Action> {
+    pub fn press(&mut self, key: KeyEvent, height: usize) -> Option<KeyEffect> {
         use KeyCode::*;
         let page = (height / 2).max(1) as isize;
         match (key.code, &mut self.page) {
             (Char('c' | '\\' | '4'), _) if key.modifiers == KeyModifiers::CONTROL => {
-                return Some(Action::Quit);
+                return Some(KeyEffect::Quit);
             }
             (Char('z'), _) if key.modifiers == KeyModifiers::CONTROL => {
-                return Some(Action::Suspend);
+                return Some(KeyEffect::Suspend);
             }
             (code, _) if self.is_typing => self.type_filter(code),
-            (Char('q'), _) => return Some(Action::Quit),
+            (Char('q'), _) => return Some(KeyEffect::Quit),
             (Up | Char('k'), _) => self.step(-1, height),
             (Down | Char('j'), _) => self.step(1, height),
             (PageUp, _) => self.step(-page, height),
@@ -262,17 +262,17 @@ impl State {
         }
     }
 
-    fn open(&mut self) -> Option<Action> {
+    fn open(&mut self) -> Option<KeyEffect> {
         let (subjects, _) = self.rows();
         match subjects.get(self.position(&subjects))?.clone() {
-            Subject::Process(pid) => return Some(self.scan(pid)),
-            Subject::Job(job) if self.folded.remove(&job) => {}
-            Subject::Job(job) => drop(self.folded.insert(job)),
+            TrendOf::Process(pid) => return Some(self.scan(pid)),
+            TrendOf::Job(job) if self.folded.remove(&job) => {}
+            TrendOf::Job(job) => drop(self.folded.insert(job)),
         }
         None
     }
 
-    fn scan(&mut self, pid: Pid) -> Action {
+    fn scan(&mut self, pid: Pid) -> KeyEffect {
         let (token, lines) = (Arc::new(()), vec![format!("Reading pid {pid}")]);
         self.turn_to(Page::Regions(Box::new(Regions {
             pid,
@@ -281,7 +281,7 @@ impl State {
             all: false,
             lines,
         })));
-        Action::Scan(pid, token)
+        KeyEffect::Scan(pid, token)
     }
 }
 
@@ -346,7 +346,7 @@ mod tests {
         cells.iter().map(|cell| cell.symbol()).collect()
     }
 
-    fn press(state: &mut State, keys: impl IntoIterator<Item = KeyCode>) -> Option<Action> {
+    fn press(state: &mut State, keys: impl IntoIterator<Item = KeyCode>) -> Option<KeyEffect> {
         keys.into_iter()
             .map(|key| state.press(key.into(), 24))
             .fold(None, |_, action| action)
@@ -360,7 +360,7 @@ mod tests {
         assert!(shown(&state, 80, 24).contains("  100 a\\u{1b}[2Jpp0"));
         assert!(matches!(
             press(&mut state, [KeyCode::Char('s'), KeyCode::Enter]),
-            Some(Action::Scan(Pid(100), _))
+            Some(KeyEffect::Scan(Pid(100), _))
         ));
     }
 
@@ -374,7 +374,7 @@ mod tests {
                 .into_iter()
                 .chain("PP17".chars().map(KeyCode::Char)),
         );
-        assert_eq!(state.rows().0[1..], [Subject::Process(Pid(117))]);
+        assert_eq!(state.rows().0[1..], [TrendOf::Process(Pid(117))]);
     }
 
     #[test]

@@ -8,7 +8,7 @@ use std::{
 
 use pintop_core::{
     Cause,
-    evidence::{Evidence, Object, Process, Site},
+    evidence::{Evidence, Object, PerObject, Process, Site},
     finding::{Finding, Usage},
     forecast::History,
     judge,
@@ -23,21 +23,45 @@ use crate::survey::{Holding, JobId, Survey};
 const SAMPLES: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Subject {
+pub enum TrendOf {
     Job(Option<JobId>),
     Process(Pid),
 }
 
 /// A limit, its size, and the device and process that it is of. One whose size changes starts
 /// afresh.
-type Series = (Cause, u64, Option<String>, Option<Pid>);
+type LimitKey = (Cause, u64, Option<String>, Option<Pid>);
+
+struct HoldingHistory {
+    pinned: History,
+    objects: PerObject<History>,
+}
+
+impl HoldingHistory {
+    fn new() -> Self {
+        Self {
+            pinned: History::of_the_last(SAMPLES),
+            objects: PerObject::from_fn(|_| History::of_the_last(SAMPLES)),
+        }
+    }
+
+    fn push(&mut self, seconds: f64, holding: &Holding) {
+        if let Some(pinned) = holding.pinned {
+            self.pinned.push(seconds, pinned.0);
+        }
+        for object in Object::ALL {
+            if let Some(count) = holding.objects[object] {
+                self.objects[object].push(seconds, count.value);
+            }
+        }
+    }
+}
 
 pub struct Trends {
     warn_after: Duration,
     started: Option<Instant>,
-    /// Oldest first.
-    holdings: BTreeMap<Subject, Vec<Holding>>,
-    histories: BTreeMap<Series, History>,
+    holdings: BTreeMap<TrendOf, HoldingHistory>,
+    histories: BTreeMap<LimitKey, History>,
     /// The soonest first.
     pub forecasts: Vec<Finding>,
     /// The process behind the soonest: its own, or the one that has gained most of what is shared.
@@ -80,36 +104,26 @@ impl Trends {
     }
 
     /// Pinned bytes, oldest first.
-    pub fn pinned(&self, subject: &Subject) -> Vec<u64> {
-        self.holdings
-            .get(subject)
-            .into_iter()
-            .flatten()
-            .filter_map(|holding| Some(holding.pinned?.0))
-            .collect()
+    pub fn pinned(&self, subject: &TrendOf) -> Vec<u64> {
+        let history = self.holdings.get(subject).into_iter();
+        let points = history.flat_map(|it| it.pinned.points());
+        points.map(|(_, bytes)| *bytes).collect()
     }
 
     /// Over the samples that are kept.
     fn gain(&self, Suspect { pid, cause }: Suspect) -> u64 {
-        let count =
-            |holding: &Holding, object| holding.objects[object].map_or(0, |count| count.value);
-        let amount = |holding: &Holding| match cause.rule().held {
+        let Some(history) = self.holdings.get(&TrendOf::Process(pid)) else {
+            return 0;
+        };
+        match cause.rule().held {
             Held::Nothing => 0,
-            Held::PinnedBytes => holding.pinned.unwrap_or_default().0,
-            Held::Shared(object) => count(holding, object),
+            Held::PinnedBytes => history.pinned.gain(),
+            Held::Shared(object) => history.objects[object].gain(),
             Held::Objects | Held::JobsObjects => Object::ALL
                 .iter()
-                .map(|object| count(holding, *object))
+                .map(|it| history.objects[*it].gain())
                 .sum(),
-        };
-        let samples = self
-            .holdings
-            .get(&Subject::Process(pid))
-            .map_or(&[][..], Vec::as_slice);
-        samples
-            .last()
-            .map_or(0, amount)
-            .saturating_sub(samples.first().map_or(0, amount))
+        }
     }
 
     fn fastest(&self, survey: &Survey, cause: Cause, device: Option<&str>) -> Option<Suspect> {
@@ -127,22 +141,22 @@ impl Trends {
 
     /// Whatever the survey no longer has is forgotten.
     pub fn record(&mut self, survey: &Survey, when: Instant) {
+        let seconds = (when - *self.started.get_or_insert(when)).as_secs_f64();
         let mut before = mem::take(&mut self.holdings);
         let jobs = survey
             .jobs()
             .into_iter()
-            .map(|job| (Subject::Job(job.id.cloned()), job.holding));
+            .map(|job| (TrendOf::Job(job.id.cloned()), job.holding));
         let processes = survey
             .processes
             .iter()
-            .map(|process| (Subject::Process(process.pid), process.holding));
+            .map(|process| (TrendOf::Process(process.pid), process.holding));
         for (subject, holding) in jobs.chain(processes) {
-            let mut samples = before.remove(&subject).unwrap_or_default();
-            samples.push(holding);
-            samples.drain(..samples.len().saturating_sub(SAMPLES));
-            self.holdings.insert(subject, samples);
+            let mut history = before.remove(&subject).unwrap_or_else(HoldingHistory::new);
+            history.push(seconds, &holding);
+            self.holdings.insert(subject, history);
         }
-        let seconds = (when - *self.started.get_or_insert(when)).as_secs_f64();
+
         self.forecast(survey, seconds);
     }
 

@@ -1,4 +1,4 @@
-//! What a stack's model writes on. The model names queues and buffer pools, and the driver's table
+//! Adds up a job's needs. A stack's model lists queues and buffer pools, and the driver's table
 //! says what each of them takes.
 
 use super::{
@@ -21,7 +21,7 @@ use crate::{
 /// The usual `max_cqe` of ConnectX cards.
 const LONGEST_CQ: u64 = (1 << 22) - 1;
 
-pub struct Sheet<'a> {
+pub struct Calculation<'a> {
     pub job: &'a Job,
     pub settings: Settings<'a>,
     pub site: &'a Evidence,
@@ -37,7 +37,7 @@ pub struct Sheet<'a> {
     mtt: Option<Mtt>,
 }
 
-impl<'a> Sheet<'a> {
+impl<'a> Calculation<'a> {
     pub fn new(
         job: &'a Job,
         site: &'a Evidence,

@@ -1,4 +1,4 @@
-//! One job put to the judge, and the search for the largest that passes.
+//! Judges one job's needs against the limits, and searches for the largest job that fits.
 
 use std::cmp::Ordering;
 
@@ -29,7 +29,7 @@ pub struct Planner<'a> {
     pub projection: Option<&'a Projection>,
 }
 
-pub struct Trial {
+pub struct Assessment {
     pub needs: Needs,
     pub evidence: Evidence,
     pub findings: Vec<Finding>,
@@ -60,7 +60,7 @@ pub struct Rooms {
 }
 
 impl Planner<'_> {
-    pub fn trial(&self, job: &Job) -> Result<Trial, Error> {
+    pub fn assess(&self, job: &Job) -> Result<Assessment, Error> {
         let needs = match self.projection {
             Some(projection) => projection.needs(job, &self.site)?,
             None => needs(job, &self.site)?,
@@ -68,7 +68,7 @@ impl Planner<'_> {
         Ok(self.judged(job, needs))
     }
 
-    pub fn judged(&self, job: &Job, needs: Needs) -> Trial {
+    pub fn judged(&self, job: &Job, needs: Needs) -> Assessment {
         let mut evidence = evidence(job, &needs, &self.site);
         if self.projection.is_none() {
             let tables = [(Cause::MaxQp, Object::Qp), (Cause::MaxCq, Object::Cq)];
@@ -93,7 +93,7 @@ impl Planner<'_> {
         limits.retain(|limit| limit.reading.gauge.used.is_some_and(|used| used.value > 0));
         let share = |limit: &Usage| limit.reading.gauge.share();
         limits.sort_by(|a, b| share(b).partial_cmp(&share(a)).unwrap_or(Ordering::Equal));
-        Trial {
+        Assessment {
             needs,
             evidence,
             findings,
@@ -104,7 +104,7 @@ impl Planner<'_> {
     /// Searches from the job's own size, since a stack may change its transport as jobs grow.
     pub fn largest(&self, job: &Job) -> Largest {
         let obstacle = |nodes| {
-            self.trial(&Job {
+            self.assess(&Job {
                 nodes,
                 ..job.clone()
             })
@@ -138,7 +138,7 @@ impl Planner<'_> {
     }
 }
 
-impl Trial {
+impl Assessment {
     pub fn exhausted(&self) -> impl Iterator<Item = Cause> {
         self.findings
             .iter()

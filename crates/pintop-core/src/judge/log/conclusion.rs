@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
-use super::errors::{Bearing, ErrorKind, Seen};
+use super::errors::{ErrorKind, Relation, Seen};
 use crate::{
     cause::Cause,
     evidence::{Errno, Evidence, Failure},
@@ -15,7 +15,7 @@ use crate::{
 
 /// In JSON it is its wording.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Verdict {
+pub enum Conclusion {
     /// `also` is a fault that the log has beside its candidates.
     FitsBest {
         cause: Cause,
@@ -40,7 +40,7 @@ pub enum Verdict {
     PartlyUnread,
 }
 
-impl fmt::Display for Verdict {
+impl fmt::Display for Conclusion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let beside = |also: &Option<&str>| {
             also.map_or(String::new(), |it| format!(". The log also says: {it}"))
@@ -75,7 +75,7 @@ impl fmt::Display for Verdict {
     }
 }
 
-impl Serialize for Verdict {
+impl Serialize for Conclusion {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
     }
@@ -120,7 +120,7 @@ pub fn find(
     errors: &[Seen],
     is_a_guess: bool,
     log: &Log,
-) -> Option<Verdict> {
+) -> Option<Conclusion> {
     let also = log.messages.iter().find_map(Printed::fault);
     let failure = evidence
         .failure
@@ -132,8 +132,8 @@ pub fn find(
     let Some(best) = candidates.first() else {
         return match failure {
             Some(failure) => Some(match failure.errno.and_then(meaning) {
-                Some(meaning) => Verdict::NotALimit(failure, meaning),
-                None => Verdict::Unexplained { failure, also },
+                Some(meaning) => Conclusion::NotALimit(failure, meaning),
+                None => Conclusion::Unexplained { failure, also },
             }),
             None => without_a_failure(diagnosis, errors, log),
         };
@@ -143,13 +143,13 @@ pub fn find(
     }
     let told = failure.as_ref().and_then(|failure| meaning(failure.errno?));
     Some(match (failure, told) {
-        (Some(failure), _) if is_a_guess => Verdict::OddErrno(failure),
+        (Some(failure), _) if is_a_guess => Conclusion::OddErrno(failure),
         (Some(failure), Some(meaning)) if best.cause.rule().is_limit() => {
-            Verdict::NotALimit(failure, meaning)
+            Conclusion::NotALimit(failure, meaning)
         }
         _ => several(&candidates)
             .filter(|_| also.is_none())
-            .unwrap_or(Verdict::FitsBest {
+            .unwrap_or(Conclusion::FitsBest {
                 cause: best.cause,
                 also,
             }),
@@ -157,13 +157,13 @@ pub fn find(
 }
 
 /// If there are several, and in none of them does anything run out.
-fn several(candidates: &[&Finding]) -> Option<Verdict> {
+fn several(candidates: &[&Finding]) -> Option<Conclusion> {
     let is_a_fault = |cause: &Cause| cause.rule().resource.is_empty();
     let causes: Vec<Cause> = candidates.iter().map(|finding| finding.cause).collect();
-    (causes.len() > 1 && causes.iter().all(is_a_fault)).then_some(Verdict::SeveralCauses(causes))
+    (causes.len() > 1 && causes.iter().all(is_a_fault)).then_some(Conclusion::SeveralCauses(causes))
 }
 
-fn without_a_failure(diagnosis: &Diagnosis, errors: &[Seen], log: &Log) -> Option<Verdict> {
+fn without_a_failure(diagnosis: &Diagnosis, errors: &[Seen], log: &Log) -> Option<Conclusion> {
     let has_crashed = log
         .messages
         .iter()
@@ -171,21 +171,21 @@ fn without_a_failure(diagnosis: &Diagnosis, errors: &[Seen], log: &Log) -> Optio
     let warnings: Vec<&Finding> = diagnosis.findings.iter().collect();
     Some(
         match errors.first().map(|seen| (seen.bearing, &seen.what)) {
-            Some((Bearing::Cause, ErrorKind::Unknown)) => Verdict::UnknownFailure,
+            Some((Relation::Cause, ErrorKind::Unknown)) => Conclusion::UnknownFailure,
             _ if let Some(what) = log.messages.iter().find_map(Printed::fault) => {
-                Verdict::Fault(what)
+                Conclusion::Fault(what)
             }
-            _ if has_crashed => Verdict::Crash,
-            Some((Bearing::Other | Bearing::FollowOn, _)) => Verdict::OnlyFollowOn,
+            _ if has_crashed => Conclusion::Crash,
+            Some((Relation::Other | Relation::FollowOn, _)) => Conclusion::OnlyFollowOn,
             _ if warnings
                 .iter()
                 .any(|it| it.confidence > Confidence::Possible) =>
             {
                 return None;
             }
-            _ if let Some(verdict) = several(&warnings) => verdict,
-            _ if !log.unread.is_empty() => Verdict::PartlyUnread,
-            _ => Verdict::NoError,
+            _ if let Some(conclusion) = several(&warnings) => conclusion,
+            _ if !log.unread.is_empty() => Conclusion::PartlyUnread,
+            _ => Conclusion::NoError,
         },
     )
 }
