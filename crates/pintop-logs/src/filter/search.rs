@@ -19,8 +19,8 @@ use super::keys::{self, COUNTED_BITS, KEY, PIECE};
 const SPAN: usize = 31 * GROUP * PIECE;
 /// The pieces in one turn of its loop.
 const GROUP: usize = 8;
-const SLOT_BITS: u32 = 18;
-const KEY_BITS: u32 = 19;
+const SLOT_BITS: u32 = 17;
+const KEY_BITS: u32 = 18;
 /// False alarms before the keys are first chosen anew. The number grows each time.
 const FIRST_TUNING: u64 = 2000;
 /// The bytes of a log by which they are chosen.
@@ -32,22 +32,8 @@ const RARE: u32 = 8 << 10;
 /// 1 in each slot that is taken. The first pass adds these up.
 type Pieces = [u8; 1 << SLOT_BITS];
 
-/// One bit for each slot, since a false alarm here costs much more.
-#[derive(Clone)]
-struct Keys([u64; 1 << (KEY_BITS - 6)]);
-
-impl Keys {
-    fn insert(&mut self, word: u64) {
-        let slot = key_slot(word);
-        self.0[slot / 64] |= 1 << (slot % 64);
-    }
-
-    #[inline(always)]
-    fn may_have(&self, word: u64) -> bool {
-        let slot = key_slot(word);
-        self.0[slot / 64] >> (slot % 64) & 1 != 0
-    }
-}
+/// The same for keys.
+type Keys = [u8; 1 << KEY_BITS];
 
 /// Where a key lies in a text.
 #[derive(Clone, Copy, PartialEq)]
@@ -145,7 +131,7 @@ impl Search {
                 .collect(),
             texts,
             has_piece: Box::new([0; _]),
-            keys: Box::new(Keys([0; _])),
+            keys: Box::new([0; _]),
             anchors: FxHashMap::default(),
             counts: Counts::default(),
             false_alarms: 0,
@@ -169,7 +155,7 @@ impl Search {
 
     fn fill_tables(&mut self) {
         self.has_piece.fill(0);
-        self.keys.0.fill(0);
+        self.keys.fill(0);
         self.anchors.clear();
         for (text, offset) in self.offsets.iter().enumerate() {
             let Some(offset) = *offset else {
@@ -179,7 +165,7 @@ impl Search {
             for window in keys::windows(self.texts[text], offset) {
                 window.pieces(|piece| self.has_piece[piece_slot(piece as u32)] = 1);
                 window.keys(|key| {
-                    self.keys.insert(key);
+                    self.keys[key_slot(key)] = 1;
                     let anchors = self.anchors.entry(key_in(key)).or_default();
                     if anchors.last() != Some(&anchor) {
                         anchors.push(anchor);
@@ -210,9 +196,18 @@ impl Search {
         for (number, span) in spans.iter().enumerate() {
             let count = self.note_pieces(span, &mut places);
             self.false_alarms += u64::from(count);
+            let start = number * SPAN;
+            let count = match start
+                .checked_sub(2)
+                .and_then(|it| searched[it..].first_chunk())
+            {
+                Some(around) => self.keep_keys(around, &mut places, count),
+                None => count,
+            };
             for place in &places[..count.into()] {
-                let at = number * SPAN + usize::from(*place) * PIECE;
-                if let Some(start) = self.around(searched, at, &mut accept) {
+                let at = start + usize::from(*place) * PIECE;
+                let mut keys = at.saturating_sub(2)..at + 2;
+                if let Some(start) = keys.find_map(|it| self.text_at(searched, it, &mut accept)) {
                     return Some(range.start + start);
                 }
             }
@@ -241,32 +236,31 @@ impl Search {
         count
     }
 
-    /// The start of an accepted text whose window has the piece at this place.
-    #[inline(always)]
-    fn around(
-        &self,
-        bytes: &[u8],
-        at: usize,
-        accept: &mut impl FnMut(usize, Range<usize>) -> bool,
-    ) -> Option<usize> {
-        let first = at.saturating_sub(2);
-        if let Some(word) = bytes[first..].first_chunk() {
-            let has = |skipped: u32| self.keys.may_have(u64::from_le_bytes(*word) >> skipped);
-            if !(has(0) | has(8) | has(16) | has(24)) {
-                return None;
-            }
+    /// Keeps those of the places around which a key may lie, and says how many they are. `around`
+    /// begins two bytes before the span, and is long enough for any `u8` to be a place in it.
+    #[inline(never)]
+    fn keep_keys(&self, around: &[u8; 256 * PIECE + 4], places: &mut [u8; 256], count: u8) -> u8 {
+        let mut kept = 0u8;
+        for index in 0..usize::from(count) {
+            let place = places[index];
+            let word = around[usize::from(place) * PIECE..].first_chunk();
+            let word = word.map_or(0, |it| u64::from_le_bytes(*it));
+            let has = |skipped: u32| self.keys[key_slot(word >> skipped)];
+            places[usize::from(kept)] = place;
+            kept = kept.wrapping_add(has(0) | has(8) | has(16) | has(24));
         }
-        (first..at + 2).find_map(|it| self.text_at(bytes, it, &mut *accept))
+        kept
     }
 
     /// The start of an accepted text whose key is at this place.
+    #[inline(always)]
     fn text_at(
         &self,
         bytes: &[u8],
         at: usize,
         mut accept: impl FnMut(usize, Range<usize>) -> bool,
     ) -> Option<usize> {
-        let key = key_at(bytes, at).filter(|key| self.keys.may_have(*key))?;
+        let key = key_at(bytes, at).filter(|key| self.keys[key_slot(*key)] != 0)?;
         self.anchors.get(&key)?.iter().find_map(|anchor| {
             let place = keys::place_of(self.texts[anchor.text], anchor.offset, bytes, at)?;
             let is_wanted = self.offsets[anchor.text].is_some();
