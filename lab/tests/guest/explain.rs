@@ -144,7 +144,6 @@ fn a_read_only_buffer() {
 }
 
 #[test]
-#[ignore = "replayed"]
 fn a_queue_past_the_devices_depth() {
     suspects("queue-size", "timeout 60 ibv_rc_pingpong -r 1000000");
 }
@@ -152,7 +151,10 @@ fn a_queue_past_the_devices_depth() {
 #[test]
 #[ignore = "replayed"]
 fn no_descriptors_left_for_mpirun() {
-    names("nofile", "until_error prlimit --nofile=28 mpirun -n 8 true");
+    // After its one error, mpirun may spin for ever.
+    let job = "as prlimit --nofile=28 mpirun -n 8 true >mpi.log 2>&1 &
+               await \"grep -qs ERROR mpi.log || ! kill -0 $! 2>/dev/null\"; nap; cat mpi.log; false";
+    names("nofile", job);
 }
 
 #[test]
