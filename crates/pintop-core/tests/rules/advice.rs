@@ -3,11 +3,13 @@
 use pintop_core::{Cause, platform::Platform, remedy::Action};
 use serde_json::json;
 
-use crate::{KIB, MIB, Seen, region};
+use crate::{KIB, MIB, Seen, measured, region};
 
 #[test]
 fn json_has_each_action_both_in_words_and_as_data() {
-    let seen = region(MIB, "ENOMEM", "mlx5_0").with("process.memlock", json!({"soft": {"limit": crate::measured(64 * KIB)}, "hard": {"limit": crate::measured(64 * MIB)}, "vantage": "rank"}));
+    let limit = |bytes| json!({"limit": measured(bytes)});
+    let memlock = json!({"soft": limit(64 * KIB), "hard": limit(64 * MIB), "vantage": "rank"});
+    let seen = region(MIB, "ENOMEM", "mlx5_0").with("process.memlock", memlock);
     let findings = json!(seen.judged().findings);
     let remedy = &findings[0]["remedies"][0];
     assert_eq!(remedy["action"], "ulimit -l 65536");

@@ -16,8 +16,10 @@ fn tcp_fallback_in(ranks: &[(&str, Value)]) -> Option<(String, String)> {
     for (rank, (host, connected)) in (0..).zip(ranks) {
         let traffic =
             json!({"looked_for_devices": true, "tcp_bytes": 64 * MIB, "connected": connected});
-        let evidence = Seen(json!({"job": {"nodes": 2}, "node": {"host": host}, "fabric": {"devices": [{"name": "mlx5_0"}]}}))
-            .with("process", json!({"rank": rank, "traffic": traffic})).evidence();
+        let evidence = Seen(json!({"job": {"nodes": 2}, "node": {"host": host}}))
+            .with("fabric.devices", json!([{"name": "mlx5_0"}]))
+            .with("process", json!({"rank": rank, "traffic": traffic}))
+            .evidence();
         job.add(&judge(RankHistory {
             id: RankId {
                 host: host.to_string(),

@@ -7,6 +7,7 @@ mod firmware;
 mod jobs;
 mod limits;
 mod platforms;
+mod structure;
 
 use pintop_core::{
     Cause,

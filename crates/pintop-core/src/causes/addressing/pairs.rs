@@ -141,12 +141,15 @@ impl Results<'_> {
         let is_corrupted = group
             .failures()
             .all(|it| matches!(it.outcome, Outcome::Corrupted(_)));
+        let misplaced = "{subject} is on the network of other nodes' {}, and not on its own rail";
+        let apart =
+            "{subject} is on a network apart: these nodes reach each other, but not the other {}";
         let claim = match (strays_to.first(), group.members.len()) {
-            (Some(other), _) => Claim::new("{subject} is on the network of other nodes' {}, and not on its own rail").with(&**other),
+            (Some(other), _) => Claim::new(misplaced).with(&**other),
             _ if only_loses_large(group) => Claim::new("{subject} loses packets of its full MTU"),
             _ if is_corrupted => Claim::new("{subject} delivers data wrongly"),
             (None, 1) => Claim::new("{subject} is active, but reaches no other node"),
-            (None, _) => Claim::new("{subject} is on a network apart: these nodes reach each other, but not the other {}").with(&*others),
+            (None, _) => Claim::new(apart).with(&*others),
         };
         let mut finding = self.fault(&group.members, claim);
         if group.failures_with_main.len() < 2 {
@@ -346,10 +349,23 @@ impl Results<'_> {
             finding
                 .facts
                 .extend(result.outcome.is_failure().then(|| self.example(result)));
-            let finding = finding
-                .fact(Fact::Means(format!("data moves when both sides use {smaller}; UCX and NCCL agree on that unless an MTU is set")))
-                .remedy(Remedy::user(Action::set_all(&MTU_VARIABLES, smaller), "UCX and Mooncake; give other programs the same MTU"))
-                .remedy(Remedy::admin(Action::task("use-one-mtu-on-ports", "give every node's port the same MTU"), "on RoCE it follows the interface's: `ip link set INTERFACE mtu`"));
+            let meaning = format!(
+                "data moves when both sides use {smaller}; UCX and NCCL agree on that unless an MTU is set"
+            );
+            finding.facts.push(Fact::Means(meaning));
+            finding.remedies = vec![
+                Remedy::user(
+                    Action::set_all(&MTU_VARIABLES, smaller),
+                    "UCX and Mooncake; give other programs the same MTU",
+                ),
+                Remedy::admin(
+                    Action::task(
+                        "use-one-mtu-on-ports",
+                        "give every node's port the same MTU",
+                    ),
+                    "on RoCE it follows the interface's: `ip link set INTERFACE mtu`",
+                ),
+            ];
             findings.push(NodesDraft::each(finding, vec![odd.node]));
         }
     }
