@@ -1,8 +1,8 @@
-//! Compiles pintop-preload into the shared library that the binary embeds.
+//! Compiles pintop-preload and pintop-spank into the shared libraries that the binary embeds.
 //!
-//! It is linked against no C library at all, so its few imports carry no symbol version and it
-//! loads under any glibc, whichever one built it. Empty stand-ins give it the names of the
-//! libraries that it needs.
+//! They are linked against no C library at all, so their few imports carry no symbol version and
+//! they load under any glibc, whichever one built them. Empty stand-ins give them the names of the
+//! libraries that they need.
 
 use std::{env, fs, path::PathBuf, process::Command};
 
@@ -43,37 +43,35 @@ fn main() {
     let shared = ["-Clto=fat", "-Cstrip=debuginfo", "-Clink-arg=-nostdlib"];
 
     run(&mut rustc("pintop_abi", "../pintop-abi/src/lib.rs", "rlib"));
-    let mut preload = rustc("pintop_preload", "../pintop-preload/src/lib.rs", "cdylib");
-    preload.args(shared).arg("--extern").arg(format!(
-        "pintop_abi={}",
-        out.join("libpintop_abi.rlib").display()
-    ));
-
     let empty = out.join("empty.rs");
     fs::write(
         &empty,
         "#![no_std] #[panic_handler] fn panic(_: &core::panic::PanicInfo) -> ! { loop {} }",
     )
     .unwrap();
-    preload.arg("-Clink-arg=-Wl,--no-as-needed");
+    let mut needed = vec!["-Clink-arg=-Wl,--no-as-needed".to_owned()];
     // Before glibc 2.34, `dlsym` is in libdl.
     for (name, soname) in [("stand_in_dl", "libdl.so.2"), ("stand_in_c", "libc.so.6")] {
         run(rustc(name, empty.to_str().unwrap(), "cdylib")
             .args(shared)
             .arg(format!("-Clink-arg=-Wl,-soname,{soname}")));
-        preload.arg(format!(
-            "-Clink-arg={}",
-            out.join(format!("lib{name}.so")).display()
-        ));
+        needed.push(format!("-Clink-arg={}/lib{name}.so", out.display()));
     }
-    run(&mut preload);
-
-    let library = fs::read(out.join("libpintop_preload.so")).unwrap();
-    let marker = b"pintop_preload_must_not_panic";
-    assert!(
-        !library.windows(marker.len()).any(|bytes| bytes == marker),
-        "pintop-preload has a path that can panic"
-    );
+    let abi = format!("--extern=pintop_abi={}/libpintop_abi.rlib", out.display());
+    for name in ["preload", "spank"] {
+        let sources = format!("../pintop-{name}/src");
+        let root = format!("{sources}/lib.rs");
+        run(rustc(&format!("pintop_{name}"), &root, "cdylib")
+            .args(shared)
+            .arg(&abi)
+            .args(&needed));
+        let library = fs::read(out.join(format!("libpintop_{name}.so"))).unwrap();
+        let marker = b"pintop_must_not_panic";
+        assert!(
+            !library.windows(marker.len()).any(|bytes| bytes == marker),
+            "pintop-{name} has a path that can panic"
+        );
+        println!("cargo::rerun-if-changed={sources}");
+    }
     println!("cargo::rerun-if-changed=../pintop-abi/src");
-    println!("cargo::rerun-if-changed=../pintop-preload/src");
 }

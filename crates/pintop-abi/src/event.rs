@@ -39,6 +39,8 @@ coded! {
         Ending,
         /// `values[0]` is 1 as the process is about to become another program, and 0 if that failed.
         Replacing,
+        /// The program is a launcher, whose own processes may run where the library is not.
+        Launching,
     }
 }
 
@@ -235,8 +237,8 @@ pub struct Event {
     /// The descriptor's `st_rdev`.
     pub device: u32,
     pub stack: Stack,
-    /// For a failure or an ending: when it was, in nanoseconds of CLOCK_MONOTONIC. For any other
-    /// call: how long it took, in ticks of the processor's counter.
+    /// For an event that awaits a diagnosis, and for an ending: when it was, in nanoseconds of
+    /// CLOCK_MONOTONIC. For any other call: how long it took, in ticks of the processor's counter.
     pub time: u64,
 }
 

@@ -5,7 +5,9 @@
 pub mod decode;
 pub mod event;
 pub mod link;
+pub mod program;
 pub mod ring;
+pub mod text;
 pub mod ticks;
 pub mod uverbs;
 pub mod walks;

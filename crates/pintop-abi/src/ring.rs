@@ -26,6 +26,13 @@ pub struct Doorbell {
     pub state: AtomicU32,
     /// The collector has ended, so nobody need wait for it.
     pub is_closed: AtomicU32,
+    /// Changes whenever the collector's main thread gets something done.
+    pub heartbeat: AtomicU32,
+    /// One more than the heartbeat at which a process gave up waiting. Nobody waits again until
+    /// the heartbeat moves, so a collector that is stuck or dead costs the whole node one wait.
+    pub stalled_at: AtomicU32,
+    /// A futex that stays 0. The kernel wakes it when a traced process begins to exit.
+    pub exits: AtomicU32,
 }
 
 impl Doorbell {
@@ -33,6 +40,12 @@ impl Doorbell {
     /// It will look again shortly. Wake it only if a ring is filling or you wait for it.
     pub const NAPPING: u32 = 1;
     pub const ASLEEP: u32 = 2;
+
+    /// Whether it is no use waiting for the collector.
+    pub fn is_silent(&self) -> bool {
+        self.is_closed.load(Relaxed) != 0
+            || self.stalled_at.load(Relaxed) == self.heartbeat.load(Relaxed).wrapping_add(1)
+    }
 }
 
 #[repr(C)]
@@ -65,7 +78,7 @@ pub struct StackBuffer<'a> {
     pub space: &'a [AtomicU64; STACK_WORDS],
 }
 
-/// Text for the process to write to its stderr, when it has no parent to do that.
+/// Text for the process to write to its stderr, when the collector cannot.
 #[repr(C)]
 pub struct Mailbox {
     /// 0 while it is empty.
@@ -81,16 +94,16 @@ pub struct Ring {
     pub progress: AtomicU32,
     /// How many threads sleep on `progress`.
     pub waiters: AtomicU32,
-    /// A wait ran out, and the collector has not been seen since. Nobody waits again until it has.
-    pub unanswered: AtomicU32,
     /// The process has mapped the ring. Without that, its silence says nothing.
     pub attached: AtomicU32,
     /// An event was lost, so tracing has stopped for good.
     pub stopped: AtomicU32,
     /// A bit for each kind of failure that has had a wait.
     pub failures_seen: AtomicU64,
-    /// Until this time on CLOCK_MONOTONIC, in nanoseconds, only new kinds of failure wait.
+    /// Until this value of [`crate::ticks`], only new kinds of failure wait.
     pub quiet_until: AtomicU64,
+    /// The same for a failure that follows another, with no success between.
+    pub repeats_quiet_until: AtomicU64,
     stack_heads: [StackHead; STACK_BUFFERS],
     head: Cursor,
     tail: Cursor,

@@ -16,6 +16,7 @@ mod filter;
 mod finder;
 mod gather;
 mod input;
+pub mod job_end;
 mod logs;
 mod matched;
 mod prefix;

@@ -19,7 +19,7 @@ const NO_LIMIT_V1: u64 = 1 << 62;
 
 impl Proc<'_> {
     /// The directories of the process's cgroup and its visible ancestors, innermost first.
-    fn cgroup_directories(&self, controller: &str) -> Option<Vec<String>> {
+    pub fn cgroup_directories(&self, controller: &str) -> Option<Vec<String>> {
         let ProcessCGroups(memberships) = self.root.parsed(&self.file("cgroup")).ok()?;
         let v1 = memberships
             .iter()
@@ -74,10 +74,16 @@ impl Proc<'_> {
 
     /// `oom_kills` is the count since the cgroup was made; the caller takes differences.
     pub fn memory_cgroup(&self) -> Option<MemoryCgroup> {
-        let directories = self.cgroup_directories("memory")?;
+        self.root.memory_cgroup(&self.cgroup_directories("memory")?)
+    }
+}
+
+impl Root {
+    /// The same for a cgroup and its ancestors, which may have outlived their process.
+    pub fn memory_cgroup(&self, directories: &[String]) -> Option<MemoryCgroup> {
         let levels: Vec<_> = directories
             .iter()
-            .filter_map(|directory| memory_level(self.root, directory))
+            .filter_map(|directory| memory_level(self, directory))
             .collect();
         // v1 counts a kill only in the victim's own cgroup, v2 in its ancestors too.
         let own_kills = levels.first()?.oom_kills;

@@ -16,6 +16,7 @@ pub mod process;
 pub mod regions;
 mod root;
 pub mod sample;
+pub mod slurm;
 pub mod snapshot;
 pub mod ucx;
 mod uverbs;

@@ -34,7 +34,6 @@ mod this {
     pub const GETEUID: usize = 107;
     pub const SETSID: usize = 112;
     pub const RT_SIGTIMEDWAIT: usize = 128;
-    pub const GETPPID: usize = 110;
     pub const FSTATAT: usize = 262;
     pub const PRCTL: usize = 157;
     pub const FUTEX: usize = 202;
@@ -42,6 +41,8 @@ mod this {
     pub const OPENAT: usize = 257;
     pub const FACCESSAT: usize = 269;
     pub const PPOLL: usize = 271;
+    pub const SET_ROBUST_LIST: usize = 273;
+    pub const GET_ROBUST_LIST: usize = 274;
     pub const DUP3: usize = 292;
     /// Where `struct stat` has `st_rdev`, in words.
     pub const RDEV_WORD: usize = 5;
@@ -93,11 +94,12 @@ mod this {
     pub const PPOLL: usize = 73;
     pub const FSTAT: usize = 80;
     pub const FUTEX: usize = 98;
+    pub const SET_ROBUST_LIST: usize = 99;
+    pub const GET_ROBUST_LIST: usize = 100;
     pub const CLOCK_GETTIME: usize = 113;
     pub const RT_SIGPROCMASK: usize = 135;
     pub const RT_SIGTIMEDWAIT: usize = 137;
     pub const SETSID: usize = 157;
-    pub const GETPPID: usize = 173;
     pub const FSTATAT: usize = 79;
     pub const PRCTL: usize = 167;
     pub const GETPID: usize = 172;

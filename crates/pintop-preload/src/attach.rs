@@ -11,6 +11,7 @@ use pintop_abi::ring::{Doorbell, PART, Ring};
 use crate::{
     arch,
     collector::{self, Welcome},
+    exit_alarm,
     memory::PAGE,
     settings::settings,
     system::{self, call},
@@ -24,7 +25,10 @@ pub struct State {
     doorbell: AtomicPtr<Doorbell>,
     /// The process that attached, or has tried to.
     pid: AtomicU32,
-    is_attaching: AtomicBool,
+    /// The same, once that attempt is over.
+    settled: AtomicU32,
+    /// A call has failed, and no object has been made since.
+    pub is_failing: AtomicBool,
     /// Objects made less objects destroyed.
     pub live: AtomicI64,
     /// The collector samples the process when `live` first reaches this.
@@ -73,19 +77,21 @@ pub fn attach() -> bool {
         return false;
     };
     let pid = system::pid();
-    let is_vfork_child = IS_WIPED_ON_FORK.load(Relaxed) && !matches!(state.pid.load(Relaxed), 0);
-    if is_vfork_child || state.pid.swap(pid, AcqRel) == pid {
+    // A child of `vfork` shares its parent's state.
+    if IS_WIPED_ON_FORK.load(Relaxed) && ![0, pid].contains(&state.pid.load(Relaxed)) {
+        return false;
+    }
+    if state.pid.swap(pid, AcqRel) == pid {
         // Another thread may be at it. The wait is bounded, since this may be a signal handler that
         // has interrupted it.
         for _ in 0..4000 {
-            if !state.is_attaching.load(Acquire) {
+            if state.settled.load(Acquire) == pid {
                 break;
             }
             system::sleep(1_000_000);
         }
         return false;
     }
-    state.is_attaching.store(true, Release);
     state.ring.store(ptr::null_mut(), Release);
     state.live.store(0, Relaxed);
     state.next_sample.store(32, Relaxed);
@@ -98,8 +104,9 @@ pub fn attach() -> bool {
     });
     if let Some(link) = current() {
         link.ring.attached.store(1, Release);
+        exit_alarm::set(&link.doorbell.exits);
     }
-    state.is_attaching.store(false, Release);
+    state.settled.store(pid, Release);
     is_linked
 }
 

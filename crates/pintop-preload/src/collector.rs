@@ -9,11 +9,11 @@ use core::{
 use pintop_abi::{
     event::MAX_WAIT,
     link::{COLLECT, Greeting, SOCKET_PREFIX},
+    text::Text,
 };
 
 use crate::{
-    arch,
-    memory::Text,
+    arch, procfs,
     settings::{Settings, environ},
     system::{self, EAGAIN, EINTR, POLLIN, address, address_mut, call},
 };
@@ -31,6 +31,8 @@ unsafe extern "C" {
 const SOL_SOCKET: usize = 1;
 /// A collector may have to start first, beside ranks that are all starting too.
 const GREETING_WAIT: u64 = 2 * MAX_WAIT;
+/// For a collector that is ready to run, on a node so busy that it does not get to.
+const BUSY_GREETING_WAIT: u64 = 15 * MAX_WAIT;
 
 /// The collector's shared memory, and where in it this process's ring is.
 pub struct Welcome {
@@ -41,22 +43,29 @@ pub struct Welcome {
 /// `struct sockaddr_un` with an abstract name.
 type SocketAddress = Text<108>;
 
+/// Why there was no welcome.
+enum Refusal {
+    /// Nobody listens, or a collector that has just lost its last process hung up.
+    Absent,
+    /// Another user has taken the name.
+    Foreign,
+    /// The collector is stopped, or too slow.
+    Silent,
+}
+
 pub fn greet(settings: &Settings) -> Option<Welcome> {
     const AF_UNIX: u16 = 1;
+    if is_under_a_new_filter(settings) {
+        return None;
+    }
     let mut name = SocketAddress::new();
     name.push(&AF_UNIX.to_ne_bytes())?;
     name.push(b"\0")?;
     name.push(SOCKET_PREFIX.as_bytes())?;
     name.push(settings.name.bytes())?;
-    let deadline = system::now().saturating_add(GREETING_WAIT);
-    // A collector that has just lost its last process hangs up, and a new one is needed.
-    let mut starts = 0;
-    for attempt in 0..if settings.parent == 0 { 20 } else { 1 } {
-        // Another user must have taken the name, so this process gets a collector of its own.
-        if attempt == 10 {
-            name.push(&pintop_abi::ticks::ticks().to_ne_bytes())?;
-        }
-        if settings.parent == 0 && !adopts_orphans() {
+    let (began, mut starts) = (system::now(), 0);
+    for attempt in 0..20 {
+        if !settings.is_under_run() && !adopts_orphans() {
             // A collector that finds the limits too tight ends at once.
             if starts == 3 {
                 return None;
@@ -64,14 +73,28 @@ pub fn greet(settings: &Settings) -> Option<Welcome> {
             starts += u32::from(start_unless_running(&name, settings));
         }
         let socket = new_socket()?;
-        let welcome = talk(socket, &name, settings, deadline);
+        let answer = talk(socket, &name, settings, began);
         system::close(socket);
-        if welcome.is_some() || system::now() >= deadline {
-            return welcome;
+        match answer {
+            Ok(welcome) => return Some(welcome),
+            Err(Refusal::Silent) => return None,
+            Err(_) if settings.is_under_run() => return None,
+            Err(Refusal::Absent) if attempt != 10 => system::sleep(5_000_000),
+            // This process gets a collector of its own.
+            Err(_) => name.push(&pintop_abi::ticks::ticks().to_ne_bytes())?,
         }
-        system::sleep(5_000_000);
     }
     None
+}
+
+/// A seccomp filter can kill the process for a call that we need, such as `socket`, and there is no
+/// safe way to ask. A container's filter has let `pintop run`, or the scheduler, make such calls.
+fn is_under_a_new_filter(settings: &Settings) -> bool {
+    match procfs::seccomp_filters(0) {
+        0 => false,
+        filters if settings.is_under_run() => filters > settings.filters,
+        filters => filters > procfs::seccomp_filters(1),
+    }
 }
 
 /// Such a process would become the collector's parent, and might wait for it for good.
@@ -95,10 +118,16 @@ fn new_socket() -> Option<i32> {
     (fd >= 0).then_some(fd as i32)
 }
 
-fn talk(socket: i32, name: &SocketAddress, settings: &Settings, deadline: u64) -> Option<Welcome> {
+fn talk(
+    socket: i32,
+    name: &SocketAddress,
+    settings: &Settings,
+    began: u64,
+) -> Result<Welcome, Refusal> {
     const SO_PEERCRED: usize = 17;
     const MSG_NOSIGNAL: usize = 0x4000;
-    let fd = socket as usize;
+    let (fd, waited) = (socket as usize, || system::now().wrapping_sub(began));
+    let (mut credentials, mut length) = ([u32::MAX; 3], 12u32);
     // SAFETY: each pointer is to as many bytes as the call is told.
     unsafe {
         loop {
@@ -107,22 +136,20 @@ fn talk(socket: i32, name: &SocketAddress, settings: &Settings, deadline: u64) -
                 [fd, address(name.bytes()), name.bytes().len()],
             ) {
                 0 => break,
-                EAGAIN | EINTR if settings.parent != 0 && system::now() < deadline => {
+                EAGAIN | EINTR if settings.is_under_run() && waited() < GREETING_WAIT => {
                     system::sleep(2_000_000)
                 }
-                _ => return None,
+                _ => return Err(Refusal::Absent),
             }
         }
         // Anybody can take an abstract name.
-        let (mut credentials, mut length) = ([u32::MAX; 3], 12u32);
         let (to, size) = (address_mut(&mut credentials), address_mut(&mut length));
         call(arch::GETSOCKOPT, [fd, SOL_SOCKET, SO_PEERCRED, to, size]);
-        let [_, uid, _] = credentials;
-        if uid != call(arch::GETEUID, []) as u32 {
-            return None;
+        if credentials[1] != call(arch::GETEUID, []) as u32 {
+            return Err(Refusal::Foreign);
         }
         let greeting = Greeting {
-            parent: settings.parent,
+            command: settings.command,
         }
         .to_bytes();
         call(
@@ -130,12 +157,21 @@ fn talk(socket: i32, name: &SocketAddress, settings: &Settings, deadline: u64) -
             [fd, address(&greeting), greeting.len(), MSG_NOSIGNAL],
         );
     }
-    while system::poll(socket, POLLIN, 100_000_000) == 0 {
-        if system::now() >= deadline {
-            return None;
+    // It is 0 for a collector in another pid namespace.
+    let collector = Some(credentials[0]).filter(|pid| *pid != 0);
+    let mut pause = 2_000_000;
+    while system::poll(socket, POLLIN, pause) == 0 {
+        let longest = match collector.and_then(procfs::state_of) {
+            Some(b'T') => 0,
+            Some(b'R') => BUSY_GREETING_WAIT,
+            _ => GREETING_WAIT,
+        };
+        if waited() >= longest {
+            return Err(Refusal::Silent);
         }
+        pause = 100_000_000;
     }
-    receive(socket)
+    receive(socket).ok_or(Refusal::Absent)
 }
 
 fn receive(socket: i32) -> Option<Welcome> {

@@ -14,8 +14,10 @@ mod attach;
 mod collector;
 mod descriptors;
 mod environment;
+mod exit_alarm;
 mod mailbox;
 mod memory;
+mod procfs;
 mod settings;
 mod stack;
 mod system;
@@ -30,8 +32,8 @@ fn panic(_: &core::panic::PanicInfo) -> ! {
     unsafe extern "C" {
         /// Defined nowhere: the build fails if the optimiser leaves any path that could panic in
         /// the job.
-        fn pintop_preload_must_not_panic() -> !;
+        fn pintop_must_not_panic() -> !;
     }
     // SAFETY: never linked, so never called.
-    unsafe { pintop_preload_must_not_panic() }
+    unsafe { pintop_must_not_panic() }
 }

@@ -1,4 +1,4 @@
-//! Prints the collector's messages in a process that has no `pintop run` to do so.
+//! Prints the collector's messages where it cannot write to the process's stderr itself.
 
 use core::sync::atomic::{AtomicBool, Ordering::*};
 

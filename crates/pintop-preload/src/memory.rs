@@ -1,6 +1,6 @@
 //! Reads the job's own memory.
 
-use core::ptr;
+use core::{cell::Cell, ptr};
 
 use pintop_abi::decode::Memory;
 
@@ -32,12 +32,36 @@ impl Memory for Trusted {
 }
 
 /// Addresses that may be anything, as after a call that failed.
-pub struct Checked;
+pub struct Checked {
+    /// The two pages that were last found readable. Most commands lie within them.
+    known: Cell<[usize; 2]>,
+}
+
+impl Checked {
+    #[inline(always)]
+    pub fn new() -> Self {
+        let on_the_stack = 0u8;
+        let page = system::address(core::hint::black_box(&on_the_stack)) / PAGE;
+        Self {
+            known: Cell::new([page; 2]),
+        }
+    }
+
+    fn can_read(&self, address: usize) -> bool {
+        let ([last, before], page) = (self.known.get(), address / PAGE);
+        let is_known = page == last || page == before;
+        let is_new = !is_known && is_readable(address);
+        if is_new {
+            self.known.set([page, last]);
+        }
+        is_known || is_new
+    }
+}
 
 impl Memory for Checked {
     fn bytes<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
         let (first, last) = (address as usize, (address as usize).checked_add(N - 1)?);
-        let is_mapped = is_readable(first) && (first / PAGE == last / PAGE || is_readable(last));
+        let is_mapped = self.can_read(first) && self.can_read(last);
         // SAFETY: both ends are readable, and N is less than a page.
         is_mapped.then(|| unsafe { ptr::read_unaligned(address as *const [u8; N]) })
     }
@@ -55,41 +79,5 @@ pub unsafe fn bytes_of<'a>(text: *const core::ffi::c_char) -> &'a [u8] {
             length += 1;
         }
         core::slice::from_raw_parts(text.cast(), length)
-    }
-}
-
-/// A C string of fewer than N bytes, built from pieces.
-pub struct Text<const N: usize> {
-    bytes: [u8; N],
-    length: usize,
-}
-
-impl<const N: usize> Text<N> {
-    pub const fn new() -> Self {
-        Self {
-            bytes: [0; N],
-            length: 0,
-        }
-    }
-
-    /// `None` if it does not fit.
-    pub fn push(&mut self, piece: &[u8]) -> Option<()> {
-        let room = self
-            .bytes
-            .get_mut(self.length..N - 1)?
-            .get_mut(..piece.len())?;
-        room.iter_mut()
-            .zip(piece)
-            .for_each(|(to, from)| *to = *from);
-        self.length += piece.len();
-        Some(())
-    }
-
-    pub fn bytes(&self) -> &[u8] {
-        self.bytes.get(..self.length).unwrap_or_default()
-    }
-
-    pub fn as_ptr(&self) -> *const core::ffi::c_char {
-        self.bytes.as_ptr().cast()
     }
 }

@@ -6,12 +6,12 @@ use core::{
     sync::atomic::{AtomicU8, Ordering::*},
 };
 
-use pintop_abi::link::{SWITCH, VARIABLE, is_library};
-
-use crate::{
-    memory::{Text, bytes_of},
-    system,
+use pintop_abi::{
+    link::{SWITCH, VARIABLE, is_library},
+    text::Text,
 };
+
+use crate::{memory::bytes_of, procfs::number, system};
 
 unsafe extern "C" {
     pub static mut environ: *mut *const c_char;
@@ -25,12 +25,20 @@ pub struct Settings {
     pub library: Text<512>,
     /// The collector's name.
     pub name: Text<80>,
-    /// The process id of `pintop run`, or 0 where the site traces every job.
-    pub parent: u32,
+    /// The process id of the command of `pintop run`, or 0 where the site traces every job.
+    pub command: u32,
+    /// How many seccomp filters `pintop run` worked under.
+    pub filters: u32,
     /// Where the site traces every job: the pintop program.
     pub program: Text<400>,
     /// What stderr was then. A program may later open a file of its own under that number.
     pub stderr: u64,
+}
+
+impl Settings {
+    pub fn is_under_run(&self) -> bool {
+        self.command != 0
+    }
 }
 
 struct Cell(UnsafeCell<Settings>);
@@ -42,7 +50,8 @@ static SETTINGS: Cell = Cell(UnsafeCell::new(Settings {
     entry: Text::new(),
     library: Text::new(),
     name: Text::new(),
-    parent: 0,
+    command: 0,
+    filters: 0,
     program: Text::new(),
     stderr: 0,
 }));
@@ -77,12 +86,11 @@ fn read(settings: &mut Settings) -> Option<()> {
             return None;
         }
         settings.program.push(rest)?;
-        settings.stderr = system::identity_of(2);
     } else {
-        let append =
-            |number: u32, digit: &u8| number.wrapping_mul(10).wrapping_add((digit & 15).into());
-        settings.parent = rest.iter().fold(0, append);
+        let mut numbers = rest.split(|byte| *byte == b' ').map(number);
+        (settings.command, settings.filters) = (numbers.next()?, numbers.next()?);
     }
+    settings.stderr = system::identity_of(2);
     // pintop's own commands look at devices too, and are not part of a job.
     if program_name() == b"pintop" {
         return None;

@@ -3,7 +3,7 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use pintop_abi::event::{Registers, STACK_WORDS, Stack};
+use pintop_abi::event::{MAX_WAIT, Registers, STACK_WORDS, Stack};
 
 use crate::{
     arch,
@@ -49,7 +49,9 @@ fn copy(link: Link, registers: Registers, is_essential: bool) -> Stack {
                 .fetch_update(Relaxed, Relaxed, more)
                 .is_ok()
     };
-    let Some(number) = take().or_else(|| may_wait().then(|| waiting::until(link, take))?) else {
+    let Some(number) =
+        take().or_else(|| may_wait().then(|| waiting::until(link, MAX_WAIT, take))?)
+    else {
         return Stack::Missing;
     };
     let sp = registers.sp as usize;

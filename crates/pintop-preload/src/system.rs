@@ -93,9 +93,21 @@ pub fn is_own(path: *const c_char) -> bool {
     }
 }
 
-pub fn parent_pid() -> u32 {
-    // SAFETY: takes no arguments.
-    unsafe { call(arch::GETPPID, []) as u32 }
+/// Opens a file to read it. A named pipe does not make it wait.
+pub fn open(path: *const c_char) -> Option<i32> {
+    const RDONLY_NONBLOCK_NOCTTY_CLOEXEC: usize = 0o4000 | 0o400 | 0o2000000;
+    let arguments = [AT_FDCWD, path as usize, RDONLY_NONBLOCK_NOCTTY_CLOEXEC];
+    // SAFETY: the kernel checks the path.
+    let fd = unsafe { call(arch::OPENAT, arguments) };
+    (fd >= 0).then_some(fd as i32)
+}
+
+/// The bytes that were read; none at the end of the file, or after an error.
+pub fn read(fd: i32, buffer: &mut [u8]) -> &[u8] {
+    let arguments = [fd as usize, address_mut(buffer), buffer.len()];
+    // SAFETY: the buffer has that many bytes.
+    let length = unsafe { call(arch::READ, arguments) };
+    buffer.get(..length as usize).unwrap_or_default()
 }
 
 /// Sleeps while `futex` holds `value`, for less than a second.

@@ -9,6 +9,7 @@ use core::{
 use pintop_abi::{
     event::{Action, Awaits, Call, Event, MAX_WAIT, Stack, What},
     ring::{Doorbell, SLOTS},
+    ticks::ticks,
 };
 
 use crate::{
@@ -21,6 +22,9 @@ use crate::{
 unsafe extern "C" {
     fn dlsym(handle: *mut c_void, name: *const core::ffi::c_char) -> *mut c_void;
 }
+
+/// How long an event waits for room in the ring, while the collector is at work on others.
+const WAIT_FOR_ROOM: u64 = 10 * MAX_WAIT;
 
 type OnExit = extern "C" fn(extern "C" fn(c_int, *mut c_void), *mut c_void) -> c_int;
 static ON_EXIT: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
@@ -60,9 +64,13 @@ fn first_link() -> Option<Link> {
 /// The command of `pintop run` attaches as soon as it is loaded. So the collector knows, however
 /// short the run, whether a program that made no call was traced.
 pub fn attach_if_command() {
-    if settings().is_some_and(|it| it.parent != 0 && it.parent == system::parent_pid()) {
+    if is_command() {
         link();
     }
+}
+
+fn is_command() -> bool {
+    settings().is_some_and(|it| it.is_under_run() && it.command == system::pid())
 }
 
 /// Runs `exec`, which returns only if it fails.
@@ -84,9 +92,9 @@ pub fn replacing(exec: impl FnOnce() -> c_int) -> c_int {
 
 /// For what is not RDMA. Where the site traces every job, that alone starts no collector.
 pub fn link_if_under_run() -> Option<Link> {
-    match settings()?.parent {
-        0 => attach::current(),
-        _ => link(),
+    match settings()?.is_under_run() {
+        true => link(),
+        false => attach::current(),
     }
 }
 
@@ -125,7 +133,7 @@ pub fn report(link: Link, mut event: Event) {
         return;
     }
     event.awaits = awaits(link, &event.action);
-    if matches!(what, What::Failed | What::Ending) {
+    if event.awaits == Awaits::Diagnosis || what == What::Ending {
         event.time = system::now();
     }
     if matches!(what, What::Made | What::Changed | What::Failed) {
@@ -133,7 +141,7 @@ pub fn report(link: Link, mut event: Event) {
     }
     let Some(position) = ring
         .push(&event)
-        .or_else(|| waiting::until(link, || ring.push(&event)))
+        .or_else(|| waiting::until(link, WAIT_FOR_ROOM, || ring.push(&event)))
     else {
         return ring.stopped.store(1, Relaxed);
     };
@@ -155,9 +163,11 @@ fn await_answer(link: Link, awaits: Awaits, position: u64) {
     let is_answered = || (link.ring.answered.load(Acquire) > position).then_some(());
     waiting::wake(link.doorbell);
     // The collector cannot ration a wait that it never ends, as when stderr is blocked.
-    if waiting::until(link, is_answered).is_none() && awaits == Awaits::Diagnosis {
-        let later = system::now().saturating_add(20 * MAX_WAIT);
+    let began = ticks();
+    if waiting::until(link, MAX_WAIT, is_answered).is_none() && awaits == Awaits::Diagnosis {
+        let later = began.saturating_add(ticks().wrapping_sub(began).saturating_mul(40));
         link.ring.quiet_until.fetch_max(later, Relaxed);
+        link.ring.repeats_quiet_until.fetch_max(later, Relaxed);
     }
 }
 
@@ -168,6 +178,9 @@ fn awaits(link: Link, action: &Action) -> Awaits {
     let step = |by: i64| {
         let live = state.live.load(Relaxed).wrapping_add(by);
         state.live.store(live, Relaxed);
+        if by > 0 {
+            state.is_failing.store(false, Relaxed);
+        }
         live
     };
     match action.what {
@@ -193,15 +206,21 @@ fn awaits(link: Link, action: &Action) -> Awaits {
         What::Failed => {
             let kind = 1 << ((action.call as u32 * 13 + u32::from(action.errno)) % 64);
             let is_new = ring.failures_seen.fetch_or(kind, Relaxed) & kind == 0;
-            let is_due = is_new || system::now() >= ring.quiet_until.load(Relaxed);
-            match is_due && ring.unanswered.load(Relaxed) == 0 {
+            let quiet_until = match state.is_failing.swap(true, Relaxed) {
+                true => &ring.repeats_quiet_until,
+                false => &ring.quiet_until,
+            };
+            let is_due = is_new || ticks() >= quiet_until.load(Relaxed);
+            match is_due && !link.doorbell.is_silent() {
                 true => Awaits::Diagnosis,
                 false => Awaits::Nothing,
             }
         }
-        // With no parent to wait for the record, the process does. A scheduler may kill the
-        // collector as soon as the last process has gone.
-        What::Ending if settings().is_some_and(|it| it.parent == 0) => Awaits::Diagnosis,
+        // A scheduler may kill the collector as soon as the last rank has gone, so the collector
+        // may need this process to wait for the record.
+        What::Ending if is_command() || settings().is_some_and(|it| !it.is_under_run()) => {
+            Awaits::Diagnosis
+        }
         // After a bad end, the collector reads the process's view of the network.
         What::Ending if action.values != [0; 5] => Awaits::Sample,
         _ => Awaits::Nothing,

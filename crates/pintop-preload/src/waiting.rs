@@ -15,18 +15,18 @@ pub fn wake(doorbell: &Doorbell) {
     }
 }
 
-/// Repeats `attempt` until it gives something, or [`MAX_WAIT`] has passed.
+/// Repeats `attempt` until it gives something, or `longest` nanoseconds have passed. It gives up
+/// sooner if the collector does nothing at all for [`MAX_WAIT`].
 #[cold]
-pub fn until<T>(link: Link, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
+pub fn until<T>(link: Link, longest: u64, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
     let Link { ring, doorbell, .. } = link;
     let (mut waited, mut before) = (0u64, system::now());
+    let (mut heartbeat, mut last_beat) = (doorbell.heartbeat.load(Relaxed), 0);
     loop {
         let progress = ring.progress.load(SeqCst);
         let result = attempt();
-        let is_hopeless = ring.unanswered.load(Relaxed) != 0
-            || ring.stopped.load(Relaxed) != 0
-            || doorbell.is_closed.load(Relaxed) != 0;
-        if result.is_some() || is_hopeless {
+        let is_hopeless = doorbell.is_silent() || ring.stopped.load(Relaxed) != 0;
+        if result.is_some() || is_hopeless || waited >= longest {
             return result;
         }
         ring.waiters.fetch_add(1, SeqCst);
@@ -37,8 +37,10 @@ pub fn until<T>(link: Link, mut attempt: impl FnMut() -> Option<T>) -> Option<T>
         // A longer gap means that the whole job was suspended, the collector included.
         waited = waited.saturating_add(now.wrapping_sub(before).min(MAX_WAIT / 8));
         before = now;
-        if waited >= MAX_WAIT {
-            ring.unanswered.store(1, Relaxed);
+        if doorbell.heartbeat.load(Relaxed) != heartbeat {
+            (heartbeat, last_beat) = (doorbell.heartbeat.load(Relaxed), waited);
+        } else if waited.wrapping_sub(last_beat) >= MAX_WAIT {
+            (doorbell.stalled_at).store(heartbeat.wrapping_add(1), Relaxed);
         }
     }
 }

@@ -43,6 +43,12 @@ impl Folder {
         Ok(folder)
     }
 
+    /// Whether that name is a directory of that user's, and no link.
+    pub(crate) fn has_directory_of(&self, name: &OsStr, owner: u32) -> bool {
+        fs::statat(&self.descriptor, name, AtFlags::SYMLINK_NOFOLLOW)
+            .is_ok_and(|it| it.st_uid == owner && FileType::from_raw_mode(it.st_mode).is_dir())
+    }
+
     pub(crate) fn status(&self) -> io::Result<Stat> {
         Ok(fs::fstat(&self.descriptor)?)
     }

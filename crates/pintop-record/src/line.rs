@@ -2,6 +2,7 @@
 
 use pintop_core::{
     evidence::{Frame, Incident},
+    figure::is_default,
     judge::job::Digest,
     units::Pid,
 };
@@ -30,6 +31,11 @@ pub struct NodeHeader {
     pub ranks: usize,
     /// The program of the first rank that may have failed, or else of the first rank.
     pub command: String,
+    /// As in its ranks' identities.
+    #[serde(skip_serializing_if = "is_default")]
+    pub attempt: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub array_task: Option<String>,
     /// What the release that wrote it made of it, so that a list of jobs need read no further.
     pub digest: Option<Digest>,
 }

@@ -62,7 +62,7 @@ pub enum Tracing {
     #[default]
     Whole,
     Stopped,
-    /// A process had the library, and the collector did not answer it in time.
+    /// A process had the library, which did not reach the collector.
     Unanswered,
     SamplesOnly,
 }
@@ -75,10 +75,10 @@ impl Tracing {
                 "tracing stopped because the collector fell behind; counts are lower bounds, and later failed calls were not seen",
             ),
             Self::Unanswered => Some(
-                "the collector did not answer a process in time (a very busy node?); of it there are samples only, with no calls or call sites",
+                "a process did not reach the collector (a very busy node, or a seccomp filter?); of it there are samples only, with no calls or call sites",
             ),
             Self::SamplesOnly => Some(
-                "a process did not load the tracer (a static or setuid binary, or a container?); of it there are samples only, with no calls or call sites",
+                "a process did not load the tracer (a static, setuid or 32-bit binary, or a container?); of it there are samples only, with no calls or call sites",
             ),
         }
     }

@@ -190,7 +190,7 @@ fn node_header_of(rank: &Header) -> NodeHeader {
         updated: rank.updated,
         ranks: 1,
         command: rank.command.clone(),
-        digest: None,
+        ..NodeHeader::default()
     }
 }
 

@@ -5,16 +5,14 @@
 //! only if it belongs to the uid in its name.
 
 use std::{
-    collections::hash_map::RandomState,
     ffi::{OsStr, OsString},
-    hash::BuildHasher,
     io::{self, ErrorKind},
     path::{Path, PathBuf},
 };
 
 use rustix::{fs::Mode, process::geteuid};
 
-use crate::folder::Folder;
+use crate::{destination::random, folder::Folder};
 
 const VARIABLE: &str = "PINTOP_SPOOL";
 const DEFAULT: &str = "/var/spool/pintop";
@@ -72,12 +70,28 @@ impl Spool {
     }
 
     /// Those that the caller may read: for root all, and for anybody else their own. Each is opened
-    /// when its turn comes, since a site can have more users than a process has descriptors.
-    pub fn users(&self) -> io::Result<impl Iterator<Item = UserFolder> + use<>> {
-        let spool = Folder::open(&self.path)?;
+    /// when its turn comes, since a site can have more users than a process has descriptors. One
+    /// that the caller should be able to read and cannot is an error.
+    pub fn users(&self) -> io::Result<impl Iterator<Item = io::Result<UserFolder>> + use<>> {
+        let (spool, caller) = (Folder::open(&self.path)?, geteuid());
         let mut names = spool.names()?;
         names.sort();
-        let open = move |name| UserFolder::open(&spool, name).ok();
+        let open = move |name: OsString| {
+            let uid = uid_in(&name).filter(|uid| caller.is_root() || *uid == caller.as_raw())?;
+            // Anybody may have put anything under that name.
+            spool.has_directory_of(&name, uid).then_some(())?;
+            match UserFolder::open(&spool, name.clone()) {
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                    let hint = match caller.is_root() {
+                        true => "; if the spool is on NFS, its export needs no_root_squash",
+                        false => "",
+                    };
+                    let why = format!("{}: {error}{hint}", name.display());
+                    Some(Err(io::Error::new(error.kind(), why)))
+                }
+                opened => opened.ok().map(Ok),
+            }
+        };
         Ok(names.into_iter().filter_map(open))
     }
 }
@@ -99,8 +113,7 @@ fn own_folder(spool: &Folder) -> io::Result<UserFolder> {
     if let Some(folder) = names.into_iter().find_map(|name| open(name).ok()) {
         return Ok(folder);
     }
-    // The standard library takes a hasher's keys from the kernel's random source.
-    let name = OsString::from(format!("{uid}.{:016x}", RandomState::new().hash_one(uid)));
+    let name = OsString::from(format!("{uid}.{:016x}", random()));
     spool.make_directory(&name)?;
     open(name)
 }

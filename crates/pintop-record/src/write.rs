@@ -1,12 +1,12 @@
-//! Writes records: JSON lines, the most important first, replaced whole by a rename. That needs no
-//! locks or appends, which NFS and Lustre do badly, and a reader always finds a complete version.
+//! Writes records: JSON lines, the most important first.
 
-use std::{fs, io, mem, path::Path};
+use std::{io, mem, path::Path};
 
-use pintop_core::evidence::Incident;
+use pintop_core::evidence::{Incident, SchedulerAccount};
 use serde::Serialize;
 
 use crate::{
+    destination::replace,
     frames::Numbering,
     line::{Line, NODE_VERSION, NodeHeader, Points},
     node::NodeRecord,
@@ -14,6 +14,14 @@ use crate::{
 };
 
 pub const EXTENSION: &str = "pintop";
+/// That of a file beside a job's records, with what Slurm said as one of its steps ended.
+pub const ACCOUNT_EXTENSION: &str = "slurm";
+
+/// `name` tells it from those of the job's other nodes, steps and attempts.
+pub fn save_account(account: &SchedulerAccount, directory: &Path, name: &str) -> io::Result<()> {
+    let name = format!("{}.{ACCOUNT_EXTENSION}", crate::spool::job_name(name));
+    replace(directory, &name, &serde_json::to_vec(account)?)
+}
 
 impl NodeRecord {
     /// No other collector has the same.
@@ -23,7 +31,10 @@ impl NodeRecord {
 
     pub fn to_bytes(&self) -> serde_json::Result<Vec<u8>> {
         let mut lines = Lines::default();
+        let identity = self.ranks.first().map(|rank| &rank.header.identity);
         lines.push(&NodeHeader {
+            attempt: identity.map_or(0, |it| it.attempt),
+            array_task: identity.and_then(|it| it.array_task.clone()),
             format: FORMAT.into(),
             version: NODE_VERSION,
             pintop: env!("CARGO_PKG_VERSION").into(),
@@ -103,15 +114,6 @@ fn file_name(host: &str, writer: u32, started: f64) -> String {
     // Readers take a name that begins with a dot for a draft.
     let host = host.trim_start_matches('.').replace('/', "_");
     format!("{host}-{writer}-{:.0}.{EXTENSION}", started * 1000.0)
-}
-
-fn replace(directory: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
-    let draft = directory.join(format!(".{name}.new"));
-    let write = || fs::write(&draft, bytes);
-    write()
-        .or_else(|_| fs::create_dir_all(directory).and_then(|()| write()))
-        .and_then(|()| fs::rename(&draft, directory.join(name)))
-        .inspect_err(|_| _ = fs::remove_file(&draft))
 }
 
 #[derive(Default)]

@@ -6,10 +6,9 @@ use pintop_core::{
     evidence::{Frame, MemoryKind, Object, Site},
     units::{Address, Bytes},
 };
+use pintop_frames::python::{Samples, with_python};
 use pintop_record::SiteHistory;
 use rustc_hash::FxHashMap;
-
-use crate::python::{Samples, with_python};
 
 /// Further stacks are counted with those that were dropped.
 const MOST_SITES: usize = 1024;

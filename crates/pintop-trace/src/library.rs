@@ -1,46 +1,33 @@
-//! The preloaded library, which the program carries inside itself.
+//! The preloaded library and the Slurm plugin, which the program carries inside itself.
 
 use std::{
     fs::{self, DirBuilder, File},
     hash::{DefaultHasher, Hash, Hasher},
     io::{self, Write},
-    os::{
-        fd::{AsRawFd, OwnedFd},
-        unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
-    },
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
 };
 
-use pintop_abi::link::{LIBRARY_DESCRIPTOR, LIBRARY_NAME};
-use pintop_node::mappings::Mapping;
+use pintop_abi::link::{LIBRARY_DESCRIPTOR, LIBRARY_NAME, PLUGIN_VERSION_MARK};
 use rustix::fs::{MemfdFlags, SealFlags, StatVfsMountFlags};
 
 pub const BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libpintop_preload.so"));
 
-/// A copy that a job can load.
-pub(crate) struct Installed {
-    pub path: PathBuf,
-    /// If the copy is in memory, the path works while this is open.
-    pub descriptor: Option<OwnedFd>,
+const PLUGIN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libpintop_spank.so"));
+
+/// The plugin for one release of Slurm, such as 23 and 11.
+pub fn slurm_plugin(major: u8, minor: u8) -> Vec<u8> {
+    let (mut bytes, mark) = (PLUGIN.to_vec(), PLUGIN_VERSION_MARK.to_ne_bytes());
+    let place = memchr::memmem::find(&bytes, &mark).expect("the plugin has its mark");
+    let version = u32::from_be_bytes([0, major, minor, 0]);
+    bytes[place..][..mark.len()].copy_from_slice(&version.to_ne_bytes());
+    bytes
 }
 
-/// The copy is a small file in a directory of the user's own. It stays there, since a process of
-/// the job may start another program at any later time.
-pub(crate) fn install() -> io::Result<Installed> {
-    if let Some(path) = ["/dev/shm", "/tmp"].into_iter().find_map(as_file_under) {
-        return Ok(Installed {
-            path,
-            descriptor: None,
-        });
-    }
-    let file = File::from(rustix::io::fcntl_dupfd_cloexec(
-        in_memory()?,
-        LIBRARY_DESCRIPTOR,
-    )?);
-    Ok(Installed {
-        path: path_for_others(&file)?.into(),
-        descriptor: Some(file.into()),
-    })
+/// A copy that a job can load: a small file in a directory of the user's own. It stays there, since
+/// a process of the job may start another program at any later time.
+pub(crate) fn as_file() -> Option<PathBuf> {
+    ["/dev/shm", "/tmp"].into_iter().find_map(as_file_under)
 }
 
 fn as_file_under(base: &str) -> Option<PathBuf> {
@@ -76,23 +63,12 @@ fn private_directory(base: &str) -> Option<PathBuf> {
     (about.is_dir() && about.uid() == uid && about.mode() & 0o077 == 0).then_some(path)
 }
 
-/// A copy that nobody can change.
+/// Where no directory can take a file, the collector holds a copy that nobody can change.
 pub(crate) fn in_memory() -> io::Result<File> {
     let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
     let mut file = File::from(rustix::fs::memfd_create(LIBRARY_NAME, flags)?);
     file.write_all(BYTES)?;
     let seals = SealFlags::SHRINK | SealFlags::GROW | SealFlags::WRITE | SealFlags::SEAL;
     rustix::fs::fcntl_add_seals(&file, seals)?;
-    Ok(file)
-}
-
-pub(crate) fn is_mapped_by(mapping: &Mapping) -> bool {
-    let name = mapping.file_name();
-    name.trim_start_matches("memfd:").starts_with(LIBRARY_NAME)
-}
-
-/// The path at which the user's other processes can open one of our files.
-pub(crate) fn path_for_others(file: &File) -> io::Result<String> {
-    let own = fs::read_link("/proc/self")?;
-    Ok(format!("/proc/{}/fd/{}", own.display(), file.as_raw_fd()))
+    Ok(rustix::io::fcntl_dupfd_cloexec(file, LIBRARY_DESCRIPTOR)?.into())
 }

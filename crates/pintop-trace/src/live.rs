@@ -1,12 +1,13 @@
 //! Asks the collector about a running process, for `ps`, `top`, `export` and `maps`.
 //!
 //! Each function gives `None` if the process is not traced, or its collector does not answer. Only
-//! the process's owner and root are answered.
+//! the process's owner and root are answered. The socket is that owner's, and anything may be behind
+//! it, so each answer has a limit on its whole time and on its size.
 
 use std::{
     collections::BTreeMap,
-    io::{BufReader, Write},
-    time::Duration,
+    io::{BufReader, Read, Write},
+    time::{Duration, Instant},
 };
 
 use pintop_abi::link::{VARIABLE, client};
@@ -15,8 +16,9 @@ use pintop_core::{
     units::{Address, Bytes, Pid},
 };
 use pintop_node::Root;
-use rustix::net::sockopt::socket_peercred;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::protocol::{Answer, connect};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Topic {
@@ -76,33 +78,42 @@ pub struct Table {
 }
 
 pub fn counts(pid: Pid) -> Option<Counts> {
-    ask(pid, Topic::Counts, Duration::from_millis(500))
+    ask(
+        pid,
+        Topic::Counts,
+        Duration::from_millis(500),
+        Bytes::kib(16),
+    )
 }
 
 /// The call sites that hold most now.
 pub fn sites(pid: Pid) -> Option<Vec<Site>> {
-    ask(pid, Topic::Sites, Duration::from_secs(20))
+    ask(pid, Topic::Sites, Duration::from_secs(20), Bytes::mib(2))
 }
 
 pub fn regions(pid: Pid) -> Option<Table> {
-    ask(pid, Topic::Regions, Duration::from_secs(20))
+    ask(
+        pid,
+        Topic::Regions,
+        Duration::from_secs(20),
+        Bytes::mib(256),
+    )
 }
 
-fn ask<T: DeserializeOwned>(pid: Pid, topic: Topic, longest: Duration) -> Option<T> {
+fn ask<T: DeserializeOwned>(
+    pid: Pid,
+    topic: Topic,
+    longest: Duration,
+    largest: Bytes,
+) -> Option<T> {
     let root = Root::live();
     let process = root.process(pid);
     let environment = process.environment().ok()?;
     let (name, _) = environment.get(VARIABLE.to_str().ok()?)?.split_once(' ')?;
-    let mut socket = crate::protocol::connect(name).ok()?;
-    // Anybody can take an abstract name.
-    if socket_peercred(&socket).ok()?.uid.as_raw() != process.status().ok()?.uid {
-        return None;
-    }
-
-    socket.set_read_timeout(Some(longest)).ok()?;
+    let socket = &connect(name, process.status().ok()?.uid).ok()?;
+    let deadline = Instant::now() + longest;
     let query = serde_json::to_vec(&Query { pid, topic }).ok()?;
-    socket
-        .write_all(&[&[client::VIEWER], &query[..], b"\n"].concat())
-        .ok()?;
-    serde_json::from_reader(BufReader::new(socket)).ok()
+    let request = [&[client::VIEWER], &query[..], b"\n"].concat();
+    (&*socket).write_all(&request).ok()?;
+    serde_json::from_reader(BufReader::new(Answer { socket, deadline }.take(largest.0))).ok()
 }

@@ -31,7 +31,7 @@ pub enum Notice {
 
 /// Where `pintop report` finds the record.
 #[derive(Clone, Debug)]
-pub enum Place {
+pub enum RecordLocation {
     Directory(PathBuf),
     /// In the site's spool, under this job id.
     Spool(String),

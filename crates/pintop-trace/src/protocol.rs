@@ -1,22 +1,25 @@
-//! What a parent and its collector say to each other.
+//! How a client reaches a collector, and what `pintop run` and its collector say to each other.
 //!
-//! The parent sends a [`Hello`] as a line of JSON, and from then on only [`Word`]s, which it can
-//! make without allocating. The collector sends text for stderr, and a few control bytes.
+//! `run` sends a [`Hello`] as a line of JSON, along with its stderr, and gets a [`Welcome`]. If the
+//! command then cannot be started, `run` sends its exit status as one byte.
 
 use std::{
     ffi::OsString,
-    io::{self, Read, Write},
+    io::{self, ErrorKind, Read},
     os::{
         linux::net::SocketAddrExt,
         unix::net::{SocketAddr, UnixStream},
     },
     path::PathBuf,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-use pintop_abi::link::{SOCKET_PREFIX, client};
-use pintop_core::{evidence::Ending, launch::Identity, units::Pid};
-use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+use pintop_abi::link::SOCKET_PREFIX;
+use pintop_core::{launch::Identity, units::Pid};
+use pintop_node::Root;
+use rustix::net::{
+    AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt::socket_peercred,
+};
 use serde::{Deserialize, Serialize};
 
 /// What all ranks of one collector have in common.
@@ -35,10 +38,10 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// How a parent hands them to the collector that it starts.
+    /// How `run` hands them to the collector that it starts.
     pub(crate) const VARIABLE: &str = "PINTOP_COLLECTOR_SETTINGS";
 
-    /// Those that a parent gave, or else those of a site that traces every job.
+    /// Those that `run` gave, or else those of a site that traces every job.
     pub(crate) fn from_environment() -> Self {
         let given = std::env::var(Self::VARIABLE).ok();
         given
@@ -64,59 +67,25 @@ pub struct Hello {
     pub identity: Identity,
     /// The program is static or setuid, so the loader will not give it the library.
     pub lacks_library: bool,
+    /// No directory can take the library, so the collector is to hold it.
+    pub needs_library: bool,
     /// Its stderr takes colours.
     pub is_coloured: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Word {
-    Started(Pid),
-    Ended(Ending),
-    /// The answer to [`CONFIRM`].
-    Printed,
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Welcome {
+    /// Where the collector holds the library, if it was asked to.
+    pub library: Option<PathBuf>,
 }
-
-impl Word {
-    pub const LENGTH: usize = 5;
-
-    pub fn to_bytes(self) -> [u8; Self::LENGTH] {
-        let (tag, number) = match self {
-            Self::Started(pid) => (b'c', pid.0 as i32),
-            Self::Ended(Ending::Exit(status)) => (b'x', status),
-            Self::Ended(Ending::Signal(signal)) => (b's', signal),
-            Self::Ended(Ending::FromOutside | Ending::MpiAbort) => (b'o', 0),
-            Self::Printed => (b'p', 0),
-        };
-        let [a, b, c, d] = number.to_ne_bytes();
-        [tag, a, b, c, d]
-    }
-
-    pub fn from_bytes([tag, number @ ..]: [u8; Self::LENGTH]) -> Self {
-        let number = i32::from_ne_bytes(number);
-        match tag {
-            b'c' => Self::Started(Pid(number as u32)),
-            b'x' => Self::Ended(Ending::Exit(number)),
-            b's' => Self::Ended(Ending::Signal(number)),
-            b'p' => Self::Printed,
-            _ => Self::Ended(Ending::FromOutside),
-        }
-    }
-}
-
-/// The collector has taken the rank on. Its own process id follows.
-pub const WELCOME: u8 = 1;
-/// The parent is to say when its launcher has read the text so far.
-pub const CONFIRM: u8 = 2;
-/// The parent may exit.
-pub const DONE: u8 = 3;
 
 pub fn address(name: &str) -> io::Result<SocketAddr> {
     SocketAddr::from_abstract_name(format!("{SOCKET_PREFIX}{name}"))
 }
 
-/// Fails with `WouldBlock` if the listener's queue is full, where a plain `connect` would wait for
-/// good.
-pub fn connect(name: &str) -> io::Result<UnixStream> {
+/// Connects to a collector of the user `owner`; anybody can take an abstract name. Fails with
+/// `PermissionDenied` if another user has, and with `WouldBlock` if the listener's queue is full.
+pub fn connect(name: &str, owner: u32) -> io::Result<UnixStream> {
     let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
     let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
     let name = format!("{SOCKET_PREFIX}{name}");
@@ -124,18 +93,44 @@ pub fn connect(name: &str) -> io::Result<UnixStream> {
         &socket,
         &SocketAddrUnix::new_abstract_name(name.as_bytes())?,
     )?;
+    if socket_peercred(&socket)?.uid.as_raw() != owner {
+        return Err(ErrorKind::PermissionDenied.into());
+    }
     let socket = UnixStream::from(socket);
     socket.set_nonblocking(false)?;
     Ok(socket)
 }
 
-/// Has that collector, if it runs, write its record, and waits a few seconds at most for that.
-pub fn await_record(name: &str) {
-    let wait = || {
-        let mut socket = connect(name)?;
-        socket.set_read_timeout(Some(Duration::from_secs(5)))?;
-        socket.write_all(&[client::EPILOG])?;
-        socket.read(&mut [0])
-    };
-    let _ = wait();
+/// Reads a collector's answer. It fails with `TimedOut` past the deadline, however slowly the bytes
+/// trickle in, and at once if the collector is stopped.
+pub struct Answer<'a> {
+    pub socket: &'a UnixStream,
+    pub deadline: Instant,
+}
+
+impl Read for Answer<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut pause = Duration::from_millis(2);
+        loop {
+            let left = self.deadline.saturating_duration_since(Instant::now());
+            if left.is_zero() {
+                return Err(ErrorKind::TimedOut.into());
+            }
+            self.socket.set_read_timeout(Some(pause.min(left)))?;
+            match self.socket.read(buffer) {
+                Err(error) if error.kind() != ErrorKind::WouldBlock => return Err(error),
+                Err(_) if is_stopped(self.socket) => return Err(ErrorKind::TimedOut.into()),
+                Err(_) => pause = Duration::from_millis(100),
+                read => return read,
+            }
+        }
+    }
+}
+
+fn is_stopped(peer: &UnixStream) -> bool {
+    let status = |pid: i32| Root::live().process(Pid(pid as u32)).text("status").ok();
+    let status = socket_peercred(peer)
+        .ok()
+        .and_then(|it| status(it.pid.as_raw_pid()));
+    status.is_some_and(|text| text.contains("\nState:\tT"))
 }

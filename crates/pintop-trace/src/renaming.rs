@@ -1,14 +1,16 @@
 //! Names a record's frames later, from debug files that the job's nodes did not have.
 
+use pintop_frames::{debug_files, symbols::Symbols};
 use std::{
     collections::{BTreeSet, HashMap},
+    io,
     path::{Path, PathBuf},
     sync::Mutex,
 };
 
 use pintop_record::Record;
 
-use crate::{debug_files, symbols::Symbols, threads::lock};
+use crate::threads::lock;
 
 pub struct Renaming {
     /// By build id.
@@ -18,8 +20,8 @@ pub struct Renaming {
 }
 
 impl Renaming {
-    /// `symbolizer` is the argument that makes this program run [`crate::symbols::serve`].
-    pub fn from(directory: &Path, symbolizer: &'static str) -> Result<Self, walkdir::Error> {
+    /// `symbolizer` is the argument that makes this program run [`pintop_frames::symbols::serve`].
+    pub fn from(directory: &Path, symbolizer: &'static str) -> io::Result<Self> {
         Ok(Self {
             files: debug_files::index(directory)?,
             symbols: Symbols::new(symbolizer),

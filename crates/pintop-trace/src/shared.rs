@@ -69,24 +69,23 @@ impl SharedFile {
         })
     }
 
-    /// Makes a ring, and sends it to the process at the other end of `socket`.
-    pub fn welcome(&mut self, socket: &UnixStream) -> io::Result<Arc<SharedRing>> {
+    /// A new ring, and its offset in the file.
+    pub fn new_ring(&mut self) -> io::Result<(Arc<SharedRing>, u64)> {
         let offset = self.length;
         self.file.set_len(offset + PART as u64)?;
         self.length += PART as u64;
-        let ring = Arc::new(SharedRing(map(&self.file, offset)?));
+        Ok((Arc::new(SharedRing(map(&self.file, offset)?)), offset))
+    }
+
+    /// Gives a ring to the process at the other end of `socket`.
+    pub fn send_ring(&self, offset: u64, socket: &UnixStream) {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let (mut control, descriptors) =
             (SendAncillaryBuffer::new(&mut space), [self.file.as_fd()]);
         control.push(SendAncillaryMessage::ScmRights(&descriptors));
         let offset = offset.to_ne_bytes();
-        rustix::net::sendmsg(
-            socket,
-            &[IoSlice::new(&offset)],
-            &mut control,
-            SendFlags::NOSIGNAL,
-        )?;
-        Ok(ring)
+        let pieces = [IoSlice::new(&offset)];
+        let _ = rustix::net::sendmsg(socket, &pieces, &mut control, SendFlags::NOSIGNAL);
     }
 }
 
@@ -106,6 +105,16 @@ impl Bell {
     pub fn ring(self) {
         self.0.state.store(Doorbell::AWAKE, SeqCst);
         let _ = futex::wake(&self.0.state, futex::Flags::empty(), 1);
+    }
+
+    /// Shows the processes that the main thread is at work.
+    pub fn beat(self) {
+        self.0.heartbeat.fetch_add(1, Relaxed);
+    }
+
+    /// Sleeps until some process begins to exit. One that does so between two calls is missed.
+    pub fn await_exit(self) {
+        let _ = futex::wait(&self.0.exits, futex::Flags::empty(), 0, None);
     }
 
     pub fn close(self) {
@@ -152,7 +161,7 @@ impl SharedRing {
         self.announce_progress();
     }
 
-    /// Gives the memory back. Only for a process that has gone.
+    /// Gives the memory back. Only for a process that has gone, or is in its exit.
     pub fn erase(&self) {
         // SAFETY: the mapping stays, and reads as an empty ring.
         let _ = unsafe { rustix::mm::madvise(self.0.as_ptr().cast(), PART, Advice::LinuxRemove) };

@@ -1,4 +1,4 @@
-//! Gives the kernel back memory that is no longer needed. A node has a parent for each rank.
+//! Gives the kernel back memory that is no longer needed.
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;

@@ -44,8 +44,8 @@ enum Command {
     Symbolizer,
 }
 
-// `run` is started once for each rank, so it does without the other commands' parsers and
-// the memory that they would leave behind.
+// `run` is started once for each rank, so it does without the time that the other commands' parsers
+// take.
 #[derive(Parser)]
 #[command(name = "pintop", max_term_width = 100)]
 enum OnlyRun {
@@ -77,7 +77,7 @@ pub fn main() -> ExitCode {
         Command::Site(args) => site::run(args),
         Command::Collect => run::collect(),
         Command::Help(args) => help::run(args, Cli::command()),
-        Command::Symbolizer => pintop_trace::symbols::serve()
+        Command::Symbolizer => pintop_frames::symbols::serve()
             .map(|()| Outcome::Fine)
             .map_err(Into::into),
         Command::Ps(args) => ps::run(args),

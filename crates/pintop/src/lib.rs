@@ -7,4 +7,5 @@ mod file;
 pub mod fleet;
 pub mod output;
 pub mod survey;
+mod traced_job;
 pub mod views;

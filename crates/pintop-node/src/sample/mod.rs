@@ -110,7 +110,7 @@ impl Sampler {
             let Some(mut process) = identify(root, pid, &own_cgroups, &mut live) else {
                 continue;
             };
-            let traced = tracers.ask(pid, &process.job);
+            let traced = tracers.ask(pid, process.uid, &process.job);
             count_objects(&mut process, &devices, &mut live, traced);
             let name = |uid| {
                 self.users

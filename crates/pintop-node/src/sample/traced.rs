@@ -12,6 +12,8 @@ use crate::holding::Registrations;
 
 /// A tracer that takes this long to give no answer is stopped or overloaded.
 const SLOW: Duration = Duration::from_millis(250);
+/// A collector answers in well under a millisecond for each process.
+const TIME_FOR_A_USER: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Default)]
 pub struct Traced {
@@ -32,10 +34,12 @@ pub struct TracedDevice {
 pub type AskTracer = fn(Pid) -> Option<Traced>;
 
 /// Asks about each process of one sample. A job's ranks share their tracer, so one that does not
-/// answer is waited for only once.
+/// answer is waited for only once. A user can make up any number of jobs, so each user has a share
+/// of the time too.
 pub struct Tracers {
     ask: AskTracer,
-    silent: BTreeSet<Option<JobId>>,
+    silent: BTreeSet<(Option<u32>, Option<JobId>)>,
+    spent: BTreeMap<Option<u32>, Duration>,
 }
 
 impl Tracers {
@@ -43,17 +47,20 @@ impl Tracers {
         Self {
             ask,
             silent: BTreeSet::new(),
+            spent: BTreeMap::new(),
         }
     }
 
-    pub fn ask(&mut self, pid: Pid, job: &Option<JobId>) -> Option<Traced> {
-        if self.silent.contains(job) {
+    pub fn ask(&mut self, pid: Pid, uid: Option<u32>, job: &Option<JobId>) -> Option<Traced> {
+        let (spent, key) = (self.spent.entry(uid).or_default(), (uid, job.clone()));
+        if self.silent.contains(&key) || *spent >= TIME_FOR_A_USER {
             return None;
         }
         let started = Instant::now();
         let answer = (self.ask)(pid);
+        *spent += started.elapsed();
         if answer.is_none() && started.elapsed() > SLOW {
-            self.silent.insert(job.clone());
+            self.silent.insert(key);
         }
         answer
     }

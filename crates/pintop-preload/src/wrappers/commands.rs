@@ -62,12 +62,18 @@ unsafe fn verbs_ioctl(fd: c_int, request: c_ulong, header: *mut c_void) -> c_int
 fn after_unusual_ioctl(fd: c_int, header: u64, errno: u16, took: u64) {
     const EBADF: u16 = 9;
     const ENOTTY: u16 = 25;
-    let device = system::device_of(fd);
+    let mark = descriptors::get(fd);
+    let device = match mark {
+        Mark::Uverbs(device) => device,
+        _ => system::device_of(fd),
+    };
     if device == 0 || matches!(errno, EBADF | ENOTTY) {
         return;
     }
-    if let Some(action) = decode::ioctl(&Checked, header, errno) {
-        descriptors::set(fd, Mark::Uverbs(device));
+    if let Some(action) = decode::ioctl(&Checked::new(), header, errno) {
+        if mark != Mark::Uverbs(device) {
+            descriptors::set(fd, Mark::Uverbs(device));
+        }
         send(action, fd, device, took);
     }
 }
@@ -109,20 +115,20 @@ unsafe fn device_write(fd: c_int, buffer: *const c_void, count: usize) -> isize 
     let (errno, is_whole) = (errno_of(result), result as usize == count);
     let (buffer, count) = (buffer as u64, count as u64);
     let is_still = |device| system::device_of(fd) == device;
+    // The number may have passed to a file such as /dev/null, which accepts a buffer unread.
+    let memory = Checked::new();
     let (action, device) = match descriptors::get(fd) {
         Mark::Uverbs(device) if errno != 0 && is_still(device) => {
-            (decode::write(&Checked, buffer, count, errno), device)
+            (decode::write(&memory, buffer, count, errno), device)
         }
         Mark::Uverbs(device)
-            if is_whole
-                && decode::is_tracked_write(&Trusted, buffer, count)
-                && is_still(device) =>
+            if is_whole && decode::is_tracked_write(&memory, buffer, count) && is_still(device) =>
         {
             (decode::write(&Trusted, buffer, count, 0), device)
         }
         // A program that polls for events gets EAGAIN all the time.
         Mark::ConnectionManager(device) if errno != 11 && is_still(device) => {
-            (decode::cm_write(&Checked, buffer, count, errno), 0)
+            (decode::cm_write(&memory, buffer, count, errno), 0)
         }
         _ => (None, 0),
     };

@@ -9,7 +9,7 @@ use crate::{
     attach,
     descriptors::{self, Mark},
     memory::{bytes_of, is_readable},
-    system, tcp, tracer,
+    procfs, system, tcp, tracer,
 };
 
 const EMFILE: u16 = 24;
@@ -76,9 +76,7 @@ fn after_rdma_open(path: &[u8], fd: c_int, errno: u16) {
         Some(_) if fd >= 0 => descriptors::set(fd, Mark::Uverbs(system::device_of(fd))),
         Some(digits) => {
             // The collector finds the device by the number of its file, plus one.
-            let append =
-                |number: u32, digit: &u8| number.wrapping_mul(10).wrapping_add((digit & 15).into());
-            let handle = digits.iter().fold(0, append).wrapping_add(1);
+            let handle = procfs::number(digits).wrapping_add(1);
             tracer::note(
                 link,
                 Action {

@@ -9,20 +9,31 @@ mod next;
 mod programs;
 mod sockets;
 
+use pintop_abi::{
+    event::{Action, Call, What},
+    link::SANITIZER_OPTION,
+};
+
+use crate::{environment, tracer};
+
 #[used]
 #[unsafe(link_section = ".init_array")]
 static START: extern "C" fn() = {
     extern "C" fn start() {
         next::find_all();
-        crate::tracer::find_on_exit();
-        crate::tracer::attach_if_command();
-        crate::environment::hide_from_launchers();
+        tracer::find_on_exit();
+        tracer::attach_if_command();
+        if environment::hide_from_launchers()
+            && let Some(link) = tracer::link_if_under_run()
+        {
+            tracer::note(link, Action::new(What::Launching, Call::Other));
+        }
     }
     start
 };
 
-/// AddressSanitizer refuses to start unless it is the first library, or is told this.
+/// For a program that is started in a way that we do not wrap, with `ASAN_OPTIONS` replaced.
 #[unsafe(no_mangle)]
 pub extern "C" fn __asan_default_options() -> *const core::ffi::c_char {
-    c"verify_asan_link_order=0".as_ptr()
+    SANITIZER_OPTION.as_ptr()
 }

@@ -7,6 +7,7 @@ use core::{
 };
 
 const ENOSYS: c_int = 38;
+const RTLD_NEXT: *mut c_void = ptr::without_provenance_mut(usize::MAX);
 
 unsafe extern "C" {
     fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
@@ -48,11 +49,10 @@ impl Next {
             unsafe { *__errno_location() = ENOSYS };
             -1
         }
-        let rtld_next = ptr::without_provenance_mut(usize::MAX);
         // SAFETY: the name is a C string, and errno is the thread's own.
         let found = unsafe {
             let errno = *__errno_location();
-            let found = dlsym(rtld_next, self.name.as_ptr());
+            let found = current_version(self.name, dlsym(RTLD_NEXT, self.name.as_ptr()));
             *__errno_location() = errno;
             found
         };
@@ -63,6 +63,26 @@ impl Next {
         };
         self.found.store(found, Relaxed);
         found
+    }
+}
+
+/// Before glibc 2.36, `dlsym(RTLD_NEXT)` gives a function's oldest version. That of `posix_spawn` on
+/// x86-64 hands a file that is no program to the shell, where the current one fails.
+fn current_version(name: &CStr, found: *mut c_void) -> *mut c_void {
+    type Dlvsym = unsafe extern "C" fn(*mut c_void, *const c_char, *const c_char) -> *mut c_void;
+    if !cfg!(target_arch = "x86_64") || !name.to_bytes().starts_with(b"posix_spawn") {
+        return found;
+    }
+    // SAFETY: null, or the function of that type; not every C library has it. All are C strings.
+    unsafe {
+        let dlvsym: Option<Dlvsym> = mem::transmute(dlsym(ptr::null_mut(), c"dlvsym".as_ptr()));
+        match dlvsym {
+            Some(dlvsym) if dlvsym(RTLD_NEXT, name.as_ptr(), c"GLIBC_2.2.5".as_ptr()) == found => {
+                // `black_box` prevents a tail call, since RTLD_NEXT goes by the caller's address.
+                core::hint::black_box(dlvsym(RTLD_NEXT, name.as_ptr(), c"GLIBC_2.15".as_ptr()))
+            }
+            _ => found,
+        }
     }
 }
 

@@ -3,7 +3,11 @@
 use core::ffi::{c_char, c_int, c_void};
 
 use super::next;
-use crate::{environment::for_program, settings::environ, tracer};
+use crate::{
+    environment::{Program, for_program},
+    settings::environ,
+    tracer,
+};
 
 type List = *const *const c_char;
 type Exec = unsafe extern "C" fn(*const c_char, List, List) -> c_int;
@@ -17,13 +21,13 @@ type Spawn = unsafe extern "C" fn(
 ) -> c_int;
 
 macro_rules! execs {
-    ($($name:ident $short:ident $next:ident;)*) => {$(
+    ($($name:ident $short:ident $next:ident $is_searched:literal;)*) => {$(
         /// # Safety
         /// As exec(3).
         #[unsafe(no_mangle)]
         pub unsafe extern "C" fn $name(path: *const c_char, arguments: List, given: List) -> c_int {
             // SAFETY: that is the function's type, and the arguments are the caller's.
-            unsafe { for_program(path, given, |list| tracer::replacing(|| next::$next.get::<Exec>()(path, arguments, list))) }
+            unsafe { for_program(Program { name: path, is_searched: $is_searched }, given, |list| tracer::replacing(|| next::$next.get::<Exec>()(path, arguments, list))) }
         }
 
         /// # Safety
@@ -31,18 +35,18 @@ macro_rules! execs {
         #[unsafe(no_mangle)]
         pub unsafe extern "C" fn $short(path: *const c_char, arguments: List) -> c_int {
             // SAFETY: as above, with the C library's own environment.
-            unsafe { for_program(path, environ, |list| tracer::replacing(|| next::$next.get::<Exec>()(path, arguments, list))) }
+            unsafe { for_program(Program { name: path, is_searched: $is_searched }, environ, |list| tracer::replacing(|| next::$next.get::<Exec>()(path, arguments, list))) }
         }
     )*};
 }
 
 execs! {
-    execve execv EXECVE;
-    execvpe execvp EXECVPE;
+    execve execv EXECVE false;
+    execvpe execvp EXECVPE true;
 }
 
 macro_rules! spawns {
-    ($($name:ident $next:ident;)*) => {$(
+    ($($name:ident $next:ident $is_searched:literal;)*) => {$(
         /// # Safety
         /// As posix_spawn(3).
         #[unsafe(no_mangle)]
@@ -57,15 +61,15 @@ macro_rules! spawns {
             // SAFETY: that is the function's type, and the arguments are the caller's.
             unsafe {
                 let spawn = next::$next.get::<Spawn>();
-                for_program(path, given, |list| spawn(pid, path, actions, attributes, arguments, list))
+                for_program(Program { name: path, is_searched: $is_searched }, given, |list| spawn(pid, path, actions, attributes, arguments, list))
             }
         }
     )*};
 }
 
 spawns! {
-    posix_spawn POSIX_SPAWN;
-    posix_spawnp POSIX_SPAWNP;
+    posix_spawn POSIX_SPAWN false;
+    posix_spawnp POSIX_SPAWNP true;
 }
 
 /// `MPI_Abort` and Python's workers end this way, which runs no exit handler.

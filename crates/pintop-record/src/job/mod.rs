@@ -1,6 +1,8 @@
 //! Reads a job's records back, on any machine.
 
 mod detail;
+mod endings;
+mod files;
 mod holdings;
 mod list;
 mod output;
@@ -9,8 +11,9 @@ mod runs;
 mod summary;
 
 pub use detail::{Detail, FirstEvent, Holding, NodeDetail, ProcessDetail};
+pub use files::Skipped;
 pub use holdings::SharedSite;
-pub use list::{Listed, list};
+pub use list::{Listed, array_task_in, list};
 pub use peaks::{LimitPeak, ProcessRow, nearness};
-pub use runs::{Directory, Run, Skipped};
+pub use runs::{Directory, Run};
 pub use summary::{Sources, Summary};

@@ -1,7 +1,10 @@
 //! Joins a job's own output with its records. A failed transfer never passes through the kernel,
 //! so only the library's message tells of it.
 
-use pintop_core::evidence::{CallKind, Ending, Evidence, Failure, Incident};
+use pintop_core::{
+    Cause,
+    evidence::{CallKind, Ending, Evidence, Failure, Incident, Sign},
+};
 
 use super::runs::{RankKey, Run};
 use crate::rank::Record;
@@ -34,7 +37,11 @@ impl<'a> Output<'a> {
         let Some(place) = self.process_in(record) else {
             return false;
         };
-        let (signs, header) = (&self.evidence.signs, &record.header);
+        let header = &record.header;
+        // A message of a kill is about another process than one that is known to have ended otherwise.
+        let may_be_killed = matches!(header.ending, None | Some(Ending::KILL | Ending::Exit(_)));
+        let fits = |sign: &&Sign| may_be_killed || sign.cause != Cause::HostOom;
+        let signs: &Vec<Sign> = &self.evidence.signs.iter().filter(fits).cloned().collect();
         let last = &mut record.processes[place].last;
         last.signs.extend_from_slice(signs);
         let failure = self.evidence.failure.as_ref();

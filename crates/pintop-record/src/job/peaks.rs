@@ -91,7 +91,7 @@ impl ProcessRow {
             registration_seconds: process.registrations.map(|all| all.seconds),
             untraced_bytes: (last.pinned.zip(last.traced))
                 .map(|(pinned, traced)| pinned.value - traced.value),
-            lower_bound: header.tracing == Tracing::Stopped,
+            lower_bound: header.tracing == Tracing::Stopped || header.has_stopped_early,
             ending: header.ending,
             nearest_limit: nearest.map(|it| it.cause),
             nearest_share: nearest.map(|it| it.share),

@@ -3,18 +3,18 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    ffi::OsString,
-    fs::File,
-    io::{self, BufReader},
+    io,
     path::Path,
     sync::Arc,
 };
 
-use pintop_core::{evidence::Ending, units::Pid};
+use pintop_core::{
+    evidence::{Ending, SchedulerAccount},
+    units::Pid,
+};
 use rustc_hash::FxHashSet;
-use schemars::JsonSchema;
-use serde::Serialize;
 
+use super::files::{JobFile, Skipped};
 use crate::{
     folder::Folder,
     parallel,
@@ -22,17 +22,12 @@ use crate::{
     read::{Reader, Timelines, Unreadable},
 };
 
-/// A file that could not be used, or not all of it.
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
-pub struct Skipped {
-    pub file: String,
-    pub reason: String,
-}
-
 #[derive(Debug, Default)]
 pub struct Directory {
     /// The earliest first.
     pub runs: Vec<Run>,
+    /// What the site's plugin has kept of what Slurm said.
+    pub accounts: Vec<SchedulerAccount>,
     pub skipped: Vec<Skipped>,
 }
 
@@ -49,6 +44,7 @@ pub struct Run {
     pub hosts: BTreeSet<String>,
     /// The rank that was first to end badly without being told to.
     pub(crate) first_to_die: Option<Header>,
+    pub(crate) ends: Vec<RecordedEnd>,
     pub files: Vec<RunFile>,
     is_open: bool,
     ranks: FxHashSet<u32>,
@@ -57,7 +53,7 @@ pub struct Run {
 /// A file, and which of its ranks belong to a run.
 #[derive(Debug)]
 pub struct RunFile {
-    file: Arc<RecordFile>,
+    file: Arc<JobFile>,
     ranks: Vec<RankKey>,
 }
 
@@ -78,16 +74,19 @@ pub struct Loaded {
     pub skipped: Option<Skipped>,
 }
 
-#[derive(Debug)]
-pub(crate) struct RecordFile {
-    folder: Arc<Folder>,
-    name: OsString,
+/// How a rank ended, by its own record.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RecordedEnd {
+    pub rank: Option<u32>,
+    pub ending: Option<Ending>,
+    pub last_seen: f64,
 }
 
 /// What the ranks of one launch have in common.
 #[derive(PartialEq, Eq, Hash)]
 struct Launch {
     job: Option<String>,
+    attempt: u32,
     id: Option<String>,
     ranks: Option<u32>,
     has_ranks: bool,
@@ -95,37 +94,7 @@ struct Launch {
 
 struct RankInFile {
     header: Header,
-    file: Arc<RecordFile>,
-}
-
-impl RecordFile {
-    /// All but the drafts of records, and the pages that people keep beside them.
-    pub fn all_in(folder: Folder) -> io::Result<Vec<Self>> {
-        let (mut names, folder) = (folder.names()?, Arc::new(folder));
-        names.retain(|name| {
-            let name = name.as_encoded_bytes();
-            !name.starts_with(b".") && !name.ends_with(b".html")
-        });
-        names.sort_unstable();
-        let file = |name| Self {
-            folder: folder.clone(),
-            name,
-        };
-        Ok(names.into_iter().map(file).collect())
-    }
-
-    /// `None` if it is no regular file.
-    pub fn open(&self) -> Result<Option<Reader<BufReader<File>>>, Unreadable> {
-        let file = self.folder.file(&self.name)?;
-        file.map(Reader::of_file).transpose()
-    }
-
-    fn skipped(&self, reason: impl ToString) -> Skipped {
-        Skipped {
-            file: self.name.to_string_lossy().into_owned(),
-            reason: reason.to_string(),
-        }
-    }
+    file: Arc<JobFile>,
 }
 
 impl Directory {
@@ -135,21 +104,21 @@ impl Directory {
             return Self::of_folders([Folder::open(path)?]);
         }
         let parent = path.parent().filter(|it| !it.as_os_str().is_empty());
-        Ok(Self::of_files(vec![RecordFile {
-            folder: Arc::new(Folder::open(parent.unwrap_or(".".as_ref()))?),
-            name: path.file_name().unwrap_or_default().to_owned(),
-        }]))
+        let folder = Folder::open(parent.unwrap_or(".".as_ref()))?;
+        let file = JobFile::new(folder, path.file_name().unwrap_or_default());
+        Ok(Self::of_files(vec![file]))
     }
 
     pub fn of_folders(folders: impl IntoIterator<Item = Folder>) -> io::Result<Self> {
         let mut files = Vec::new();
         for folder in folders {
-            files.extend(RecordFile::all_in(folder)?);
+            files.extend(JobFile::all_in(folder)?);
         }
         Ok(Self::of_files(files))
     }
 
-    fn of_files(files: Vec<RecordFile>) -> Self {
+    fn of_files(files: Vec<JobFile>) -> Self {
+        let (of_slurm, files): (Vec<_>, Vec<_>) = files.into_iter().partition(JobFile::is_account);
         let headers = parallel::map(&files, |file| {
             let reader = file.open()?;
             Ok::<_, Unreadable>(reader.map(Reader::rank_headers))
@@ -169,9 +138,17 @@ impl Directory {
                 Err(error) => skipped.push(file.skipped(error)),
             }
         }
+        let mut accounts = Vec::new();
+        for file in of_slurm {
+            match file.account() {
+                Ok(account) => accounts.push(account),
+                Err(error) => skipped.push(file.skipped(error)),
+            }
+        }
         listed.sort_by(|a, b| a.header.started.total_cmp(&b.header.started));
         Self {
             runs: into_runs(listed),
+            accounts,
             skipped,
         }
     }
@@ -184,6 +161,7 @@ fn into_runs(earliest_first: Vec<RankInFile>) -> Vec<Run> {
         let identity = &listed.header.identity;
         let launch = Launch {
             job: identity.job.clone(),
+            attempt: identity.attempt,
             id: identity.launch.clone(),
             ranks: identity.ranks,
             has_ranks: identity.rank.is_some(),
@@ -213,11 +191,12 @@ impl Run {
     fn starting_with(header: &Header) -> Self {
         Self {
             first: header.clone(),
-            updated: header.updated,
+            updated: header.last_seen(),
             went_wrong: false,
             may_have_failed: false,
             hosts: BTreeSet::new(),
             first_to_die: None,
+            ends: Vec::new(),
             files: Vec::new(),
             is_open: false,
             ranks: FxHashSet::default(),
@@ -237,16 +216,23 @@ impl Run {
     }
 
     fn add(&mut self, RankInFile { header, file }: RankInFile) {
-        self.updated = self.updated.max(header.updated);
+        self.updated = self.updated.max(header.last_seen());
+        self.ends.push(RecordedEnd {
+            rank: header.identity.rank,
+            ending: header.ending,
+            last_seen: header.last_seen(),
+        });
         self.went_wrong |= header.ending.is_none_or(Ending::is_bad);
         self.may_have_failed |= match header.ending {
             Some(ending) => ending.is_bad(),
             None => header.has_failed_calls || !header.ended_unseen,
         };
-        self.is_open |= header.ending.is_none() && !header.ended_unseen;
+        self.is_open |= !header.is_over();
         self.ranks.extend(header.identity.rank);
         let has_died = (header.ending).is_some_and(|it| it.is_bad() && !it.was_told_to());
-        if has_died && (self.first_to_die.as_ref()).is_none_or(|it| header.updated < it.updated) {
+        if has_died
+            && (self.first_to_die.as_ref()).is_none_or(|it| header.last_seen() < it.last_seen())
+        {
             self.first_to_die = Some(header.clone());
         }
         self.files.push(RunFile {

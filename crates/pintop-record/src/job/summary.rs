@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::UNIX_EPOCH};
 
 use pintop_core::{
-    evidence::{Ending, Evidence},
+    evidence::{Evidence, SchedulerAccount},
     judge,
     judge::job::{JobDiagnosis, RankDiagnosis, Ranks},
     units::{Pid, counted},
@@ -14,14 +14,16 @@ use serde::Serialize;
 
 use super::{
     detail::Detail,
+    endings::Endings,
+    files::Skipped,
     holdings::{Holdings, SharedSite},
     output::Output,
     peaks::{LimitPeak, Peaks, ProcessRow},
-    runs::{Run, RunFile, Skipped},
+    runs::{Run, RunFile},
 };
 use crate::{
     parallel,
-    rank::{Header, Overlap, Record, SizeClass, Tracing},
+    rank::{Overlap, Record, SizeClass, Tracing},
     read::Timelines,
 };
 
@@ -41,6 +43,9 @@ pub struct Summary {
     /// Seconds since 1970.
     pub started: f64,
     pub seconds: f64,
+    /// If some rank's record does not reach its end: the time until which all records hold. What
+    /// the ranks did afterwards is unknown, and peaks are lower bounds.
+    pub holds_until: Option<f64>,
     #[serde(flatten)]
     pub diagnosis: JobDiagnosis,
     pub processes: Vec<ProcessRow>,
@@ -62,6 +67,8 @@ pub struct Sources<'a> {
     pub is_running: Option<&'a IsRunning<'a>>,
     /// What the job's own output says.
     pub output: Option<&'a Evidence>,
+    /// What the scheduler says of the job.
+    pub account: Option<&'a SchedulerAccount>,
     /// Names the frames that a record has no names for.
     pub name_frames: Option<&'a (dyn Fn(&mut Record) + Sync)>,
 }
@@ -72,8 +79,10 @@ impl Summary {
     /// `detail` is filled on the way.
     pub fn of(run: &Run, sources: Sources, detail: Option<&mut Detail>) -> Self {
         let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
+        let no_account = SchedulerAccount::default();
         let reading = Reading {
             run,
+            endings: Endings::new(run, sources.account.unwrap_or(&no_account)),
             sources,
             output: sources.output.map(|evidence| Output::new(evidence, run)),
             is_long_ago: now - run.updated > SILENT_FOR_GOOD,
@@ -83,6 +92,7 @@ impl Summary {
         let files_in_a_part = RANKS_IN_A_PART.div_ceil(ranks_in_a_file.max(1));
         let parts: Vec<&[RunFile]> = run.files.chunks(files_in_a_part).collect();
         let (mut whole, mut ranks) = (Part::default(), Ranks::default());
+        ranks.scheduler_state = reading.endings.state;
         for parts in parts.chunks(PARTS_AT_ONCE) {
             for part in parallel::map(parts, |files| reading.part(files)) {
                 part.ranks.iter().for_each(|rank| ranks.add(rank));
@@ -92,7 +102,7 @@ impl Summary {
         if let Some(detail) = detail {
             *detail = std::mem::take(&mut whole.detail).finish(whole.holdings.sites());
         }
-        let identity = &run.first.identity;
+        let (identity, diagnosis) = (&run.first.identity, judge(ranks));
         let expected = identity.rank.and(identity.ranks).unwrap_or(0);
         let mut missing_ranks: Vec<u32> = (0..expected.min(MOST_RANKS)).collect();
         missing_ranks.retain(|rank| !whole.rank_numbers.contains(rank));
@@ -100,9 +110,10 @@ impl Summary {
             job: identity.job.clone(),
             command: run.first.command.clone(),
             started: run.first.started,
-            seconds: run.updated - run.first.started,
-            diagnosis: judge(ranks),
-            caveats: whole.caveats(sources.output.is_some()),
+            seconds: whole.last_seen.max(run.updated) - run.first.started,
+            holds_until: whole.holds_until,
+            caveats: whole.caveats(sources.output.is_some(), &diagnosis),
+            diagnosis,
             sizes: whole.holdings.sizes(),
             overlap: whole.holdings.overlap,
             sites: whole.holdings.largest_sites(),
@@ -116,6 +127,7 @@ impl Summary {
 
 struct Reading<'a> {
     run: &'a Run,
+    endings: Endings<'a>,
     sources: Sources<'a>,
     output: Option<Output<'a>>,
     is_long_ago: bool,
@@ -132,6 +144,9 @@ struct Part {
     rank_numbers: FxHashSet<u32>,
     tracing: BTreeSet<Tracing>,
     omitted_processes: u64,
+    holds_until: Option<f64>,
+    last_seen: f64,
+    has_untraced_parts: bool,
     has_output: bool,
     skipped: Vec<Skipped>,
 }
@@ -162,9 +177,10 @@ impl Reading<'_> {
     /// Adds what the rank's own node could not know.
     fn complete(&self, record: &mut Record, collector: Pid) {
         let header = &mut record.header;
-        if header.ending.is_none() && !header.ended_unseen && !self.is_running(header, collector) {
-            header.ending = Some(Ending::FromOutside);
-        }
+        let ask = |is_running: &IsRunning| is_running(&header.host, collector);
+        let is_running = || (self.sources.is_running.and_then(ask)).unwrap_or(!self.is_long_ago);
+        header.has_stopped_early = !header.is_over() && !is_running();
+        self.endings.apply(record);
         let hosts = self.run.hosts.len() as u64;
         let calls = record.incidents.iter_mut().map(|it| &mut it.evidence);
         for evidence in calls.chain(record.processes.iter_mut().map(|it| &mut it.last)) {
@@ -173,13 +189,6 @@ impl Reading<'_> {
             }
         }
     }
-
-    fn is_running(&self, header: &Header, collector: Pid) -> bool {
-        // A rank that its site traces has no parent of ours.
-        let witness = Some(header.parent).filter(|it| it.0 != 0);
-        let ask = |is_running: &IsRunning| is_running(&header.host, witness.unwrap_or(collector));
-        (self.sources.is_running.and_then(ask)).unwrap_or(!self.is_long_ago)
-    }
 }
 
 impl Part {
@@ -187,6 +196,9 @@ impl Part {
         let (header, rank) = (&record.header, judge(record.history()));
         self.rank_numbers.extend(header.identity.rank);
         self.tracing.insert(header.tracing);
+        self.has_untraced_parts |= header.has_untraced_parts;
+        self.last_seen = self.last_seen.max(header.last_seen());
+        self.hold_until((header.has_stopped_early || !header.is_over()).then_some(header.updated));
         self.omitted_processes = (self.omitted_processes).saturating_add(header.omitted_processes);
         for process in &record.processes {
             self.rank_numbers.extend(process.last.process.rank);
@@ -199,6 +211,10 @@ impl Part {
         self.ranks.push(rank);
     }
 
+    fn hold_until(&mut self, time: Option<f64>) {
+        self.holds_until = self.holds_until.into_iter().chain(time).reduce(f64::min);
+    }
+
     /// All but the ranks, which go to the judge.
     fn merge(&mut self, other: Self) {
         self.peaks.merge(other.peaks);
@@ -208,12 +224,20 @@ impl Part {
         self.tracing.extend(other.tracing);
         self.omitted_processes = (self.omitted_processes).saturating_add(other.omitted_processes);
         self.has_output |= other.has_output;
+        self.has_untraced_parts |= other.has_untraced_parts;
+        self.last_seen = self.last_seen.max(other.last_seen);
+        self.hold_until(other.holds_until);
         self.skipped.extend(other.skipped);
     }
 
-    fn caveats(&self, was_given_output: bool) -> Vec<String> {
+    fn caveats(&self, was_given_output: bool, diagnosis: &JobDiagnosis) -> Vec<String> {
         let of_tracing = self.tracing.iter().filter_map(|tracing| tracing.caveat());
         let mut caveats: Vec<String> = of_tracing.map(str::to_owned).collect();
+        if self.has_untraced_parts && diagnosis.network.used_rdma.is_none() {
+            let elsewhere = "the command started a launcher, or left processes behind, and those \
+                             may not be on record; put `pintop run` after the launcher";
+            caveats.push(elsewhere.into());
+        }
         if self.omitted_processes > 0 {
             let omitted = counted(self.omitted_processes, "short-lived process");
             caveats.push(format!("the records leave out {omitted}"));

@@ -1,237 +1,210 @@
-//! The thread that listens to the collector's sockets, and watches for processes that end.
+//! The thread that listens to the collector's socket. It takes a process on by itself, so that no
+//! rank's start waits for whatever the main thread is reading.
 
 use std::{
-    io::{ErrorKind, Read},
+    fs::File,
+    io::{IoSliceMut, Write},
+    mem::MaybeUninit,
     os::{
         fd::{AsFd, OwnedFd},
         unix::net::{UnixListener, UnixStream},
     },
-    sync::{Arc, mpsc::Sender},
+    sync::Arc,
     time::Duration,
 };
 
 use pintop_abi::link::{Greeting, client};
 use pintop_core::{evidence::Ending, units::Pid};
-use pintop_node::Root;
+use pintop_frames::unwind::path_for_others;
 use rustix::{
     event::{PollFd, PollFlags, poll},
-    net::sockopt::socket_peercred,
-    process::{PidfdFlags, geteuid, pidfd_open},
+    io::Errno,
+    net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, sockopt::socket_peercred},
+    process::geteuid,
 };
 
+use super::{
+    exits::Exits,
+    news::{Gone, Inbox, News},
+};
 use crate::{
-    live::Query,
-    protocol::{Hello, Word},
-    shared::Bell,
+    library,
+    protocol::{Hello, Welcome},
+    shared::SharedFile,
+    stderr::Stderr,
 };
 
 /// Far above any real greeting.
 const LONGEST_GREETING: usize = 64 << 10;
 
-pub enum News {
-    Process {
-        pid: Pid,
-        parent: Pid,
-        socket: Arc<UnixStream>,
-    },
-    Parent {
-        pid: Pid,
-        hello: Hello,
-        socket: Arc<UnixStream>,
-    },
-    /// A parent that hangs up without a word says that its rank was ended from outside.
-    Word {
-        parent: Pid,
-        word: Word,
-    },
-    /// A traced process has ended. The kernel shows how only until its parent has waited for it.
-    Gone {
-        pid: Pid,
-        ending: Option<Ending>,
-    },
-    Viewer {
-        query: Query,
-        socket: Arc<UnixStream>,
-    },
-    Epilog(Arc<UnixStream>),
-}
-
 struct Client {
-    socket: Arc<UnixStream>,
+    socket: UnixStream,
     pid: Pid,
     /// It is root, and we are not. It may only ask.
     is_guest: bool,
-    is_parent: bool,
+    /// It is a `pintop run` that has had its welcome.
+    is_welcomed: bool,
     received: Vec<u8>,
+    descriptor: Option<OwnedFd>,
 }
 
-struct Watched {
-    pid: Pid,
-    pidfd: OwnedFd,
-}
-
-struct Listener {
-    clients: Vec<Client>,
-    watched: Vec<Watched>,
-    news: Vec<News>,
-}
-
-/// Ends when the listening socket is shut down, and lets go of its name at once.
-pub fn listen(socket: UnixListener, out: &Sender<News>, bell: Bell) {
-    let mut listener = Listener {
-        clients: Vec::new(),
-        watched: Vec::new(),
-        news: Vec::new(),
-    };
-    loop {
-        let clients = listener.clients.iter().map(|it| it.socket.as_fd());
-        let watched = listener.watched.iter().map(|it| it.pidfd.as_fd());
-        let all = [socket.as_fd()].into_iter().chain(clients).chain(watched);
-        let mut entries: Vec<PollFd> = all
-            .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN))
-            .collect();
-        if poll(&mut entries, None).is_err() {
-            std::thread::sleep(Duration::from_millis(10));
-        }
-        if entries[0].revents().contains(PollFlags::HUP) {
-            return;
-        }
-        let ready: Vec<bool> = entries[1..]
-            .iter()
-            .map(|it| !it.revents().is_empty())
-            .collect();
-        let (of_clients, of_watched) = ready.split_at(listener.clients.len());
-        listener.note_ended(of_watched);
-        // In the order in which they came, so that a parent is known before its processes.
-        let mut is_ready = of_clients.iter();
-        for mut client in std::mem::take(&mut listener.clients) {
-            if is_ready.next() != Some(&true) || listener.hear(&mut client) {
-                listener.clients.push(client);
-            }
-        }
-        listener.accept(&socket);
-        listener.news.drain(..).for_each(|news| _ = out.send(news));
-        bell.ring();
-    }
+pub struct Listener {
+    pub shared: SharedFile,
+    pub inbox: Arc<Inbox>,
+    pub exits: Arc<Exits>,
+    /// The library, once a rank has found no directory for it.
+    pub library: Option<File>,
 }
 
 impl Listener {
-    fn accept(&mut self, listener: &UnixListener) {
+    pub fn listen(mut self, socket: &UnixListener) {
+        let mut clients: Vec<Client> = Vec::new();
         loop {
-            let socket = match listener.accept() {
-                Ok((socket, _)) => socket,
-                Err(error) if error.kind() == ErrorKind::WouldBlock => return,
-                Err(_) => return std::thread::sleep(Duration::from_millis(10)),
-            };
-            let peer = socket_peercred(&socket).ok();
-            let peer = peer.filter(|peer| peer.uid == geteuid() || peer.uid.is_root());
-            if let Some(peer) = peer.filter(|_| socket.set_nonblocking(true).is_ok()) {
-                self.clients.push(Client {
-                    socket: Arc::new(socket),
-                    pid: Pid(peer.pid.as_raw_pid() as u32),
-                    is_guest: peer.uid != geteuid(),
-                    is_parent: false,
-                    received: Vec::new(),
+            let pidfds = self.exits.pidfds();
+            let all = (pidfds.iter().map(|(_, pidfd)| pidfd.as_fd()))
+                .chain(clients.iter().map(|it| it.socket.as_fd()))
+                .chain([socket.as_fd()]);
+            let mut entries: Vec<PollFd> = all
+                .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN))
+                .collect();
+            if poll(&mut entries, None).is_err() {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            let ready: Vec<bool> = entries.iter().map(|it| !it.revents().is_empty()).collect();
+            for ((pid, _), _) in pidfds.iter().zip(&ready).filter(|(_, is_ready)| **is_ready) {
+                self.exits.look_at(*pid, true);
+            }
+            for (client, is_ready) in std::mem::take(&mut clients)
+                .into_iter()
+                .zip(&ready[pidfds.len()..])
+            {
+                clients.extend(if *is_ready {
+                    self.hear(client)
+                } else {
+                    Some(client)
                 });
+            }
+            if ready.last() == Some(&true) {
+                clients.extend(accept(socket).filter_map(|client| self.hear(client)));
             }
         }
     }
 
-    fn note_ended(&mut self, ready: &[bool]) {
-        let mut has_ended = ready.iter();
-        for Watched { pid, .. } in self
-            .watched
-            .extract_if(.., |_| has_ended.next() == Some(&true))
-        {
-            self.news.push(News::Gone {
-                pid,
-                ending: ending_of(pid),
-            });
-        }
-    }
-
-    /// False when there is no more to hear from it.
-    fn hear(&mut self, client: &mut Client) -> bool {
-        let most = LONGEST_GREETING.saturating_sub(client.received.len()) as u64;
-        let read = (&*client.socket)
-            .take(most)
-            .read_to_end(&mut client.received);
-        let is_open = read.is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
-        if !client.is_parent && !self.greet(client) {
-            return false;
-        }
-        while client.is_parent
-            && let Some(bytes) = client.received.first_chunk()
-        {
-            self.news.push(News::Word {
-                parent: client.pid,
-                word: Word::from_bytes(*bytes),
-            });
-            client.received.drain(..Word::LENGTH);
-        }
-        if client.is_parent && !is_open {
-            let word = Word::Ended(Ending::FromOutside);
-            self.news.push(News::Word {
-                parent: client.pid,
-                word,
-            });
-        }
-        is_open
-    }
-
-    /// False when its greeting was all that it had to say.
-    fn greet(&mut self, client: &mut Client) -> bool {
-        let (pid, socket) = (client.pid, client.socket.clone());
-        let line =
-            memchr::memchr(b'\n', &client.received).and_then(|end| client.received.get(1..end));
+    /// Gives the client back if there is more to hear from it.
+    fn hear(&mut self, mut client: Client) -> Option<Client> {
+        let (is_open, pid) = (client.receive(), client.pid);
+        let end = memchr::memchr(b'\n', &client.received);
+        let line = end.and_then(|end| client.received.get(1..end));
         match (client.received.first().copied(), line) {
+            (Some(status), _) if client.is_welcomed => {
+                let ending = Some(Ending::Exit(status.into()));
+                self.inbox.send(News::Gone(Gone::new(pid, ending)));
+                self.inbox.send(News::Flush(client.socket));
+            }
             (Some(client::VIEWER), Some(line)) => {
-                let query = serde_json::from_slice(line).ok();
-                self.news
-                    .extend(query.map(|query| News::Viewer { query, socket }));
+                let (query, socket) = (serde_json::from_slice(line).ok()?, client.socket);
+                self.inbox.send(News::Viewer { query, socket });
             }
-            (None | Some(client::VIEWER), _) => return true,
-            _ if client.is_guest => {}
-            (Some(client::EPILOG), _) => self.news.push(News::Epilog(socket)),
-            (Some(client::PROCESS), _) => {
-                let Some(Greeting { parent }) = Greeting::from_bytes(&client.received) else {
-                    return true;
-                };
-                self.news.push(News::Process {
-                    pid,
-                    parent: Pid(parent),
-                    socket,
-                });
-                // Before Linux 5.3, only a sample finds that a process has gone.
-                let raw = rustix::process::Pid::from_raw(pid.0 as i32);
-                let pidfd = raw.and_then(|raw| pidfd_open(raw, PidfdFlags::empty()).ok());
-                self.watched.retain(|it| it.pid != pid);
-                self.watched
-                    .extend(pidfd.map(|pidfd| Watched { pid, pidfd }));
+            (Some(client::FLUSH), _) => {
+                self.exits.look_at_all();
+                self.inbox.send(News::Flush(client.socket));
             }
-            (Some(client::PARENT), None) => return true,
-            (Some(client::PARENT), Some(line)) => {
-                let (hello, length) = (serde_json::from_slice(line).ok(), line.len() + 2);
-                client.is_parent = hello.is_some();
-                client.received.drain(..length);
-                self.news
-                    .extend(hello.map(|hello| News::Parent { pid, hello, socket }));
-                return client.is_parent;
+            (Some(client::PROCESS | client::RUN), _) if client.is_guest => {}
+            (Some(client::PROCESS), _) if client.received.len() >= Greeting::LENGTH => {
+                self.welcome_process(&client, Greeting::from_bytes(&client.received)?);
             }
-            _ => {}
+            (Some(client::RUN), Some(line)) => {
+                let hello = serde_json::from_slice(line).ok()?;
+                self.welcome_run(&mut client, hello)?;
+                return Some(client);
+            }
+            _ => return is_open.then_some(client),
         }
-        false
+        None
+    }
+
+    fn welcome_process(&mut self, client: &Client, greeting: Greeting) {
+        let (ring, offset) = self.shared.new_ring().ok().unzip();
+        let (pid, command) = (client.pid, Pid(greeting.command));
+        self.exits.look_at(pid, false);
+        if self.inbox.send(News::Process { pid, command, ring }) {
+            self.exits.watch(pid, None);
+            (offset.into_iter()).for_each(|offset| self.shared.send_ring(offset, &client.socket));
+        }
+    }
+
+    fn welcome_run(&mut self, client: &mut Client, hello: Hello) -> Option<()> {
+        if hello.needs_library && self.library.is_none() {
+            self.library = library::in_memory().ok();
+        }
+        let library = self
+            .library
+            .as_ref()
+            .and_then(|it| path_for_others(it).ok());
+        let library = library.map(Into::into);
+        let stderr = client.descriptor.take().map(|descriptor| Stderr {
+            descriptor,
+            is_coloured: hello.is_coloured,
+        });
+        let (pid, stderr) = (client.pid, stderr.map(Arc::new));
+        self.exits.look_at(pid, false);
+        let news = News::Run {
+            pid,
+            hello,
+            stderr: stderr.clone(),
+        };
+        self.inbox.send(news).then_some(())?;
+        self.exits.watch(pid, stderr);
+        client.received.clear();
+        client.is_welcomed = true;
+        let line = serde_json::to_string(&Welcome { library }).ok()? + "\n";
+        client.socket.write_all(line.as_bytes()).ok()
     }
 }
 
-/// The last field of `/proc/PID/stat` is the status that `wait` would give. It also reads 0 for
-/// those who may not know, so 0 says nothing.
-fn ending_of(pid: Pid) -> Option<Ending> {
-    let stat = Root::live().process(pid).text("stat").ok()?;
-    let status: i32 = stat.split_whitespace().next_back()?.parse().ok()?;
-    match (status, status & 0x7f) {
-        (0, _) => None,
-        (_, 0) => Some(Ending::Exit(status >> 8 & 0xff)),
-        (_, signal) => Some(Ending::Signal(signal)),
+/// The clients that are waiting, if they are our user's or root's.
+fn accept(listener: &UnixListener) -> impl Iterator<Item = Client> {
+    let next = || match listener.accept() {
+        Ok((socket, _)) => Some(socket),
+        Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => None,
+        // Out of descriptors; the listener stays ready, so do not spin on it.
+        Err(_) => {
+            std::thread::sleep(Duration::from_millis(10));
+            None
+        }
+    };
+    std::iter::from_fn(next).take(64).filter_map(|socket| {
+        let peer = socket_peercred(&socket).ok()?;
+        (peer.uid == geteuid() || peer.uid.is_root()).then(|| Client {
+            socket,
+            pid: Pid(peer.pid.as_raw_pid() as u32),
+            is_guest: peer.uid != geteuid(),
+            is_welcomed: false,
+            received: Vec::new(),
+            descriptor: None,
+        })
+    })
+}
+
+impl Client {
+    /// Takes what it has sent so far. False once it has hung up, or has sent too much.
+    fn receive(&mut self) -> bool {
+        let mut buffer = [0; 4096];
+        while self.received.len() < LONGEST_GREETING {
+            let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+            let mut control = RecvAncillaryBuffer::new(&mut space);
+            let (pieces, flags) = (
+                &mut [IoSliceMut::new(&mut buffer)],
+                RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC,
+            );
+            match rustix::net::recvmsg(&self.socket, pieces, &mut control, flags) {
+                Ok(message) if message.bytes > 0 => self.received.extend(&buffer[..message.bytes]),
+                result => return matches!(result, Err(Errno::AGAIN)),
+            }
+            if let Some(RecvAncillaryMessage::ScmRights(mut sent)) = control.drain().next() {
+                self.descriptor = sent.next();
+            }
+        }
+        false
     }
 }

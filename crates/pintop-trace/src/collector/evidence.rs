@@ -36,7 +36,7 @@ impl Collector {
             .unwrap_or_default();
         let mut process = traced.process(self.node.max_map_count.map(|limit| limit.value));
         process.stacks = traced.stacks(failure.as_ref().map_or(&[], |failure| &failure.stack));
-        if rank.is_some_and(|rank| rank.command == Some(traced.pid)) {
+        if rank.is_some_and(|rank| rank.command == traced.pid) {
             process.rank = process.rank.or(identity.rank);
         }
         let opened = traced.ledger.holdings.keys().copied();

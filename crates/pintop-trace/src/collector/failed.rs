@@ -33,14 +33,6 @@ impl Collector {
         let since = waiter.as_ref().map_or(monotonic(), |it| it.since);
         let process = self.processes.get_mut(&pid)?;
         let rank = process.rank;
-        if waiter.is_none() && process.failures.repeat(action, now) {
-            process.skip_stack(event);
-            if now - self.last_save > 1.0 {
-                self.last_save = now;
-                self.send(rank, Reason::Save, None);
-            }
-            return None;
-        }
         let mut failure = Failure {
             host: self.node.host.clone(),
             pid: Some(pid),

@@ -1,16 +1,20 @@
 //! The one process that serves a job on a node. It is nobody's parent and holds none of the job's
-//! descriptors, so whatever happens to it, the job runs on.
+//! pipes, so whatever happens to it, the job runs on.
 
 mod clients;
 mod devices;
+mod endings;
 mod evidence;
+mod exits;
 mod failed;
+mod news;
 mod oom;
 mod ranks;
 mod records;
 mod sampling;
 mod setup;
 mod state;
+mod untraced;
 mod viewers;
 mod work;
 

@@ -2,17 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use pintop_core::{
-    evidence::{Ending, Evidence},
-    units::Pid,
-};
-use pintop_node::Root;
+use pintop_core::evidence::Ending;
 use pintop_record::{Header, ProcessRecord, Record, Tracing};
 
-use super::{
-    oom::OomKills,
-    state::{Collector, Rank},
-};
+use super::state::Collector;
 use crate::{
     clock::wall_clock,
     process::Traced,
@@ -31,23 +24,21 @@ impl Collector {
         let record_of = |traced: &&Traced| {
             let mut last = self.evidence(traced, traced.main_device(), None);
             if rank.header.ending.is_some_and(Ending::is_bad) {
-                add_oom_kills(&mut last, rank);
+                rank.oom_kills.add_to(&mut last);
                 let traffic = last.process.traffic.iter_mut();
                 traffic.for_each(|it| it.mtus_on_the_node = self.mtus());
             }
             ProcessRecord {
-                is_command: rank.command == Some(traced.pid),
+                is_command: rank.command == traced.pid,
                 last,
                 ..traced.record(now)
             }
         };
-        let tracing = match (
-            shown.iter().any(|it| it.is_unseen),
-            all.iter().all(|it| it.is_whole()),
-        ) {
-            (true, _) => Tracing::SamplesOnly,
-            (false, true) => Tracing::Whole,
-            (false, false) => Tracing::Stopped,
+        let tracing = match shown.iter().find(|it| it.is_unseen) {
+            Some(unseen) if unseen.is_unanswered => Tracing::Unanswered,
+            Some(_) => Tracing::SamplesOnly,
+            None if all.iter().all(|it| it.is_whole()) => Tracing::Whole,
+            None => Tracing::Stopped,
         };
         let record = Record {
             header: Header {
@@ -70,8 +61,10 @@ impl Collector {
             record,
             files: all.iter().map(|it| (it.pid, it.files())).collect(),
             reason,
-            audience: (rank.parent.clone().or(ring.map(Audience::Process)))
-                .unwrap_or(Audience::Nobody),
+            audience: Audience {
+                stderr: rank.stderr.clone(),
+                ring,
+            },
             waiter,
         };
         let _ = self.reporter.send(Message::Request(Box::new(request)));
@@ -104,26 +97,4 @@ fn shown<'a>(all: &[&'a Traced]) -> Vec<&'a Traced> {
     };
     let first = tests.into_iter().map(passing).find(|some| !some.is_empty());
     first.unwrap_or_else(|| all.to_vec())
-}
-
-/// The process has gone, so its cgroup is read through its parent or the collector.
-pub fn witness_of(rank: &Rank) -> Pid {
-    let parent = rank.header.parent;
-    match parent != Pid(0) && Root::live().process(parent).has_memory() {
-        true => parent,
-        false => Pid(std::process::id()),
-    }
-}
-
-fn add_oom_kills(last: &mut Evidence, rank: &Rank) {
-    let witness = witness_of(rank);
-    let kills = OomKills::now(witness).since(rank.oom_kills[0]);
-    last.node.oom_kills = kills.node;
-    let Some(seen) = Root::live().process(witness).memory_cgroup() else {
-        return;
-    };
-    let cgroup = last.process.memory_cgroup.get_or_insert(seen.clone());
-    if cgroup.path == seen.path {
-        (cgroup.oom_kills, cgroup.peak) = (kills.cgroup, seen.peak);
-    }
 }

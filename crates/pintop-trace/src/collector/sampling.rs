@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
-use pintop_core::units::Pid;
+use pintop_core::{evidence::Ending, units::Pid};
 use pintop_node::Root;
 
-use super::{oom::OomKills, ranks::start_of, records::witness_of, state::Collector};
+use super::{
+    state::Collector,
+    untraced::{has_device, link_of},
+};
 use crate::{
     clock::{monotonic, thread_time, wall_clock},
     process::Traced,
@@ -13,8 +16,8 @@ use crate::{
     shrink,
 };
 
-/// The search for a rank's untraced processes stops after this many.
-const MOST_DESCENDANTS: usize = 512;
+/// Seconds that a launcher may take to end after the kernel has killed one of its processes.
+const SLOWEST_LAUNCHER: f64 = 60.0;
 
 impl Collector {
     /// Adds a point to each of a process's timelines, and speaks if a forecast begins or ends.
@@ -96,11 +99,8 @@ impl Collector {
         let since_save = now - self.last_save;
         let pause = ((now - self.started) / 4.0).clamp(2.0, 60.0);
         for number in self.ranks.keys().copied().collect::<Vec<_>>() {
-            let is_unsaved = self
-                .ranks
-                .get(&number)
-                .is_some_and(|it| it.is_unsaved && it.command.is_some());
-            if since_save >= if is_unsaved { pause } else { 300.0 } && self.has_begun(number) {
+            let is_unsaved = self.ranks.get(&number).is_some_and(|it| it.is_unsaved);
+            if since_save >= if is_unsaved { pause } else { 300.0 } {
                 self.send(number, Reason::Save, None);
                 self.last_save = now;
                 between(self);
@@ -108,15 +108,8 @@ impl Collector {
         }
     }
 
-    fn has_begun(&self, number: usize) -> bool {
-        self.ranks
-            .get(&number)
-            .is_some_and(|rank| rank.command.is_some())
-    }
-
     fn sample_rank(&mut self, number: usize, now: f64) -> Option<()> {
-        let command = self.ranks.get(&number)?.command?;
-        self.find_unseen(number, command, now);
+        self.find_unseen(number, now);
         for pid in self.pids_of(number) {
             let process = self.processes.get_mut(&pid)?;
             let is_news = process.is_active || process.is_unseen || !process.is_whole();
@@ -127,73 +120,18 @@ impl Collector {
             process.is_unseen |= !process.is_attached()
                 && process.ledger.holdings.is_empty()
                 && (lacks_library || process.pins_memory() && has_device(pid));
+            process.is_unanswered |=
+                process.is_unseen && process.has_library && link_of(pid).is_some();
             self.ranks.get_mut(&number)?.is_unsaved |= is_news;
         }
         let rank = self.ranks.get_mut(&number)?;
-        if self
-            .processes
-            .get(&command)
-            .is_some_and(|it| it.ended.is_none())
-        {
-            rank.oom_kills = [rank.oom_kills[1], OomKills::now(witness_of(rank))];
+        let was_just_killed = |process: &Traced| {
+            process.ending == Some(Ending::KILL) && process.ended > Some(now - SLOWEST_LAUNCHER)
+        };
+        // The count from before a kill has to last until the command has ended of it.
+        if !rank.ended.iter().any(was_just_killed) {
+            rank.oom_kills.sample();
         }
         Some(())
     }
-
-    /// Adds the descendants of a command that pin memory through a device, and send us no events.
-    fn find_unseen(&mut self, number: usize, command: Pid, now: f64) {
-        let (root, page) = (Root::live(), self.page());
-        let mut queue = vec![command];
-        for _ in 0..MOST_DESCENDANTS {
-            let Some(pid) = queue.pop() else { return };
-            let process = root.process(pid);
-            let pins = || {
-                process
-                    .status()
-                    .is_ok_and(|it| it.pinned.is_some_and(|pinned| pinned.0 > 0))
-            };
-            if !self.processes.contains_key(&pid)
-                && pins()
-                && has_device(pid)
-                && self.is_ours(pid, number)
-            {
-                let mut traced = Traced::new(pid, number, page, start_of(pid).unwrap_or(now));
-                traced.is_unseen = true;
-                self.processes.insert(pid, traced);
-            }
-            for thread in root.names(&process.file("task")) {
-                let children = process
-                    .text(&format!("task/{thread}/children"))
-                    .unwrap_or_default();
-                queue.extend(
-                    children
-                        .split_whitespace()
-                        .filter_map(|it| it.parse().ok().map(Pid)),
-                );
-            }
-        }
-    }
-
-    /// False for a process under another `pintop run`, and for one that has told us of its end.
-    fn is_ours(&self, pid: Pid, number: usize) -> bool {
-        let root = Root::live();
-        let Some(rank) = self.ranks.get(&number) else {
-            return false;
-        };
-        let environment = root.process(pid).environment().unwrap_or_default();
-        let value = environment.get(&*pintop_abi::link::VARIABLE.to_string_lossy());
-        let parent = value.and_then(|value| value.split_once(' ')?.1.parse().ok().map(Pid));
-        let is_anothers = parent.is_some_and(|parent| parent != rank.header.parent);
-        !is_anothers && rank.ended.iter().all(|it| it.pid != pid) && rank.parent.is_some()
-    }
-}
-
-fn has_device(pid: Pid) -> bool {
-    let root = Root::live();
-    let directory = root.process(pid).file("fd");
-    let mut files = root
-        .names(&directory)
-        .into_iter()
-        .filter_map(|fd| root.link(&format!("{directory}/{fd}")));
-    files.any(|file| file.starts_with("/dev/infiniband/uverbs"))
 }

@@ -65,6 +65,8 @@ pub fn detach() -> io::Result<UnixListener> {
         .local_addr()
         .map_err(|_| io::Error::other("only pintop itself starts a collector"))?;
     listener.set_nonblocking(true)?;
+    // Listening again makes us the peer that clients see, so they can tell if we are stopped.
+    rustix::net::listen(&listener, 4096)?;
     let null = File::options().read(true).write(true).open("/dev/null")?;
     for fd in 0..3 {
         // SAFETY: the standard descriptors stay open, on another file.

@@ -1,11 +1,16 @@
 //! All that the collector's main thread knows.
 
-use std::{collections::BTreeMap, sync::mpsc::Sender, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, mpsc::Sender},
+    time::Duration,
+};
 
 use pintop_core::{
     evidence::{Fabric, Node, PortChange},
     units::{Bytes, Pid},
 };
+use pintop_frames::unwind::Binaries;
 use pintop_node::Root;
 use pintop_record::Header;
 
@@ -13,25 +18,31 @@ use super::{devices::Reading, oom::OomKills};
 use crate::{
     process::{DeviceNames, Traced},
     protocol::Settings,
-    reporter::{Audience, Message},
-    shared::SharedFile,
-    unwind::Binaries,
+    reporter::Message,
+    shared::Bell,
+    stderr::Stderr,
 };
 
-/// A command and its descendants.
+/// Under `pintop run`, a command and its descendants. Where the site traces every job, the
+/// processes that have one rank's identity at one time.
 pub struct Rank {
     pub header: Header,
-    /// `None` until the parent has started it.
-    pub command: Option<Pid>,
+    /// The process whose ending is the rank's.
+    pub command: Pid,
     /// `None` where the site traces every job.
-    pub parent: Option<Audience>,
-    pub lacks_library: bool,
-    /// Its processes that have ended.
+    pub stderr: Option<Arc<Stderr>>,
+    /// Its processes that have ended, the earliest first.
     pub ended: Vec<Traced>,
-    /// The counts at the sample before last and at the last, so that only a recent kill explains a
-    /// death.
-    pub oom_kills: [OomKills; 2],
+    /// Its descendants that have outlived the command, and may yet use RDMA.
+    pub stragglers: Vec<Pid>,
+    pub oom_kills: OomKills,
     pub is_unsaved: bool,
+}
+
+impl Rank {
+    pub fn is_under_run(&self) -> bool {
+        self.header.parent != Pid(0)
+    }
 }
 
 /// A reading of the network, which processes with the same view of it share for a moment.
@@ -44,9 +55,9 @@ pub struct SeenFabric {
 
 pub struct Collector {
     pub settings: Settings,
-    pub shared: SharedFile,
+    pub bell: Bell,
     pub reporter: Sender<Message>,
-    /// Those that have not ended, by our own numbers.
+    /// Those that may still change, by our own numbers.
     pub ranks: BTreeMap<usize, Rank>,
     pub ranks_so_far: usize,
     pub processes: BTreeMap<Pid, Traced>,
@@ -71,15 +82,10 @@ pub struct Collector {
 }
 
 impl Collector {
-    pub fn new(
-        settings: Settings,
-        shared: SharedFile,
-        reporter: Sender<Message>,
-        now: f64,
-    ) -> Self {
+    pub fn new(settings: Settings, bell: Bell, reporter: Sender<Message>, now: f64) -> Self {
         Self {
             settings,
-            shared,
+            bell,
             reporter,
             ranks: BTreeMap::new(),
             ranks_so_far: 0,
@@ -101,6 +107,11 @@ impl Collector {
 
     pub fn page(&self) -> Bytes {
         self.node.page_size.unwrap_or(Bytes(4096))
+    }
+
+    /// The collector shares the view of the network that a process had which has gone.
+    pub fn own_pid(&self) -> Pid {
+        Pid(std::process::id())
     }
 
     pub fn pids(&self) -> Vec<Pid> {

@@ -3,18 +3,18 @@
 use std::{
     io::{BufWriter, Write},
     os::unix::net::UnixStream,
-    sync::{Arc, mpsc::Receiver},
+    sync::mpsc::Receiver,
     time::Duration,
 };
 
 use pintop_core::evidence::{Frame, Site};
+use pintop_frames::symbols::Symbols;
 use serde::Serialize;
 
 use super::state::Collector;
 use crate::{
     ledger::Holding,
     live::{Counts, DeviceCounts, Query, Region, Table, Topic},
-    symbols::Symbols,
 };
 
 const SITES_SENT: usize = 16;
@@ -29,7 +29,7 @@ pub enum Answer {
 
 pub struct Reply {
     pub answer: Answer,
-    pub socket: Arc<UnixStream>,
+    pub socket: UnixStream,
 }
 
 impl Collector {
@@ -90,9 +90,8 @@ pub fn reply(replies: &Receiver<Reply>, symbols: &Symbols) {
         };
         symbols.learn(symbols.unknown(stacks.iter().map(|stack| &**stack)));
         stacks.into_iter().for_each(|stack| symbols.name(stack));
-        let _ = socket.set_nonblocking(false);
         let _ = socket.set_write_timeout(Some(Duration::from_secs(5)));
-        let mut out = BufWriter::new(&*socket);
+        let mut out = BufWriter::new(socket);
         let _ = serde_json::to_writer(&mut out, &answer).map(|()| out.flush());
     }
 }

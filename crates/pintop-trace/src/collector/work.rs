@@ -14,11 +14,13 @@ use pintop_abi::{
     ring::{Doorbell, SLOTS},
 };
 use pintop_core::{evidence::Ending, judge, launch::Identity, units::Pid};
+use pintop_frames::symbols::Symbols;
 use pintop_node::verbs;
-use rustix::net::Shutdown;
 
 use super::{
-    clients::{self, News},
+    clients::Listener,
+    exits::Exits,
+    news::{Gone, Inbox, News},
     setup,
     state::Collector,
     viewers::{self, Reply},
@@ -26,10 +28,10 @@ use super::{
 use crate::{
     clock::{monotonic, seconds_per_tick, wall_clock},
     process::Traced,
-    protocol::{Settings, Word},
-    reporter::{self, Audience, Draw, Message, Reason},
+    protocol::Settings,
+    reporter::{self, Draw, Message, Reason},
     shared::SharedFile,
-    symbols::Symbols,
+    stderr::Stderr,
     threads::{self, lock},
 };
 
@@ -41,13 +43,13 @@ const FIRST_CLIENT: Duration = Duration::from_secs(10);
 const LAST_SAVE: Duration = Duration::from_secs(120);
 
 /// Where a bug in the collector is reported, since it has no stderr.
-static LATEST_PARENT: Mutex<Option<Audience>> = Mutex::new(None);
+static LATEST_STDERR: Mutex<Option<Arc<Stderr>>> = Mutex::new(None);
 
 /// Runs until the job has left the node. Stdin is the listening socket. `symbolizer` is the
-/// argument that makes this program run [`crate::symbols::serve`].
+/// argument that makes this program run [`pintop_frames::symbols::serve`].
 pub fn serve(symbolizer: &'static str, draw: Draw) -> io::Result<()> {
     let settings = Settings::from_environment();
-    // Where there is a parent, it has checked this. The error has nowhere to go but /dev/null.
+    // `pintop run` has checked this itself. The error has nowhere to go but /dev/null.
     let room = if settings.directory.is_none() {
         crate::room::check_room()
     } else {
@@ -57,59 +59,63 @@ pub fn serve(symbolizer: &'static str, draw: Draw) -> io::Result<()> {
     room?;
     std::panic::set_hook(Box::new(|panic| {
         let text = format!("pintop: the collector {panic}\n");
-        lock(&LATEST_PARENT)
-            .iter()
-            .for_each(|it| _ = it.tell(&text));
+        (lock(&LATEST_STDERR).iter()).for_each(|it| _ = it.print(&text));
         std::process::abort();
     }));
     seconds_per_tick();
+    let (shared, (to_main, news)) = (SharedFile::new()?, mpsc::channel());
+    let (bell, inbox) = (shared.bell, Arc::new(Inbox::new(to_main, shared.bell)));
+    let exits = Arc::new(Exits::new(inbox.clone()));
     let environment = pintop_node::Root::live()
         .process(Pid(std::process::id()))
         .environment();
     let job = Identity::from_environment(&environment.unwrap_or_default()).job;
-    let (symbols, shared) = (Arc::new(Symbols::new(symbolizer)), SharedFile::new()?);
+    let (symbols, (to_viewers, replies)) = (Arc::new(Symbols::new(symbolizer)), mpsc::channel());
     let reporter = reporter::start(settings.clone(), job, symbols.clone(), draw)?;
-    let ((to_main, news), (to_viewers, replies)) = (mpsc::channel(), mpsc::channel());
-    let (bell, to_shut_down) = (shared.bell, listener.try_clone()?);
+    let clients = Listener {
+        shared,
+        inbox: inbox.clone(),
+        exits: exits.clone(),
+        library: None,
+    };
     threads::spawn("pintop-view", move || viewers::reply(&replies, &symbols))?;
-    threads::spawn("pintop-listen", move || {
-        clients::listen(listener, &to_main, bell)
-    })?;
+    threads::spawn("pintop-exits", move || exits.await_all(bell))?;
+    // The last, so that no rank is welcomed by a collector that then fails to start.
+    threads::spawn("pintop-listen", move || clients.listen(&listener))?;
 
-    let mut collector = Collector::new(settings, shared, reporter.clone(), wall_clock());
-    collector.work(&news, &to_viewers);
-    let _ = rustix::net::shutdown(&to_shut_down, Shutdown::Both);
-    drop((to_shut_down, news));
-    let (done, is_done) = mpsc::channel();
-    let _ = reporter.send(Message::Finish(done));
-    let _ = is_done.recv_timeout(LAST_SAVE);
-    bell.close();
-    Ok(())
+    let mut collector = Collector::new(settings, bell, reporter, wall_clock());
+    let mut next = None;
+    loop {
+        collector.work(next, &news, &to_viewers);
+        next = collector.await_last_save(&news);
+        next = next.or_else(|| inbox.close_if_empty(&news));
+        if next.is_none() {
+            bell.close();
+            return Ok(());
+        }
+    }
 }
 
 impl Collector {
-    fn work(&mut self, news: &Receiver<News>, to_viewers: &Sender<Reply>) {
+    /// Returns when no rank is left.
+    fn work(&mut self, mut next: Option<News>, news: &Receiver<News>, to_viewers: &Sender<Reply>) {
         let give_up = monotonic() + FIRST_CLIENT;
-        let mut next = None;
         loop {
             let was_busy = self.take_events();
-            let hear_all = |this: &mut Self, first: Option<News>| {
-                let mut all = first.into_iter().chain(news.try_iter());
-                while !this.is_over()
-                    && let Some(news) = all.next()
-                {
-                    this.hear(news, to_viewers);
-                }
-            };
-            hear_all(self, next.take());
-            if self.until_sample().is_zero() && !self.processes.is_empty() {
+            for news in next.take().into_iter().chain(news.try_iter()) {
+                self.hear(news, to_viewers);
+            }
+            if self.until_sample().is_zero() && !self.ranks.is_empty() {
                 self.sample_all(|this| {
                     this.take_events();
-                    hear_all(this, None);
+                    news.try_iter().for_each(|it| _ = this.hear(it, to_viewers));
                 });
                 self.retire_gone();
+                self.close_ranks();
+            } else if self.processes.is_empty() {
+                self.close_ranks();
             }
-            if self.is_over() || self.ranks_so_far == 0 && monotonic() > give_up {
+            if self.ranks.is_empty() && (self.ranks_so_far > 0 || monotonic() > give_up) {
                 return;
             }
             let until_sample = match self.processes.is_empty() {
@@ -120,7 +126,7 @@ impl Collector {
                 true => (Doorbell::NAPPING, NAP.min(until_sample)),
                 false => (Doorbell::ASLEEP, until_sample),
             };
-            self.shared.bell.sleep(how, longest, || {
+            self.bell.sleep(how, longest, || {
                 next = news.try_recv().ok();
                 // An event that is still being written does not ring for a collector that was awake.
                 let is_due = |it: &Traced| it.has_ready_event() || !was_busy && it.has_work();
@@ -129,12 +135,21 @@ impl Collector {
         }
     }
 
-    fn is_over(&self) -> bool {
-        self.ranks_so_far > 0 && self.ranks.is_empty()
+    /// Returns early with any news, since another launch may join us meanwhile.
+    fn await_last_save(&self, news: &Receiver<News>) -> Option<News> {
+        let (pending, deadline) = (Arc::new(()), monotonic() + LAST_SAVE);
+        let _ = (self.reporter).send(Message::Flush(Box::new(pending.clone())));
+        while Arc::strong_count(&pending) > 1 && monotonic() < deadline {
+            if let Ok(news) = news.recv_timeout(Duration::from_millis(5)) {
+                return Some(news);
+            }
+        }
+        None
     }
 
     /// True if there were any.
     fn take_events(&mut self) -> bool {
+        self.bell.beat();
         let busy: Vec<Pid> = self
             .processes
             .values()
@@ -151,7 +166,13 @@ impl Collector {
         for _ in 0..SLOTS {
             let process = self.processes.get_mut(&pid)?;
             process.drain(&mut self.devices, &mut self.binaries, now);
-            let event = process.take_pending()?;
+            self.bell.beat();
+            let (number, event) = (process.rank, process.take_pending());
+            if now - self.last_save > 1.0 && std::mem::take(&mut process.has_failed_again) {
+                self.last_save = now;
+                self.send(number, Reason::Save, None);
+            }
+            let event = event?;
             self.act_on(pid, &event);
             if event.awaits != Awaits::Nothing {
                 break;
@@ -161,7 +182,7 @@ impl Collector {
     }
 
     /// For a process that has ended, whose threads may have died in the middle of an event.
-    fn take_last_events_of(&mut self, pid: Pid) {
+    pub(super) fn take_last_events_of(&mut self, pid: Pid) {
         for _ in 0..SLOTS {
             self.take_events_of(pid);
             match self.processes.get(&pid).filter(|it| it.has_work()) {
@@ -175,7 +196,7 @@ impl Collector {
     }
 
     fn act_on(&mut self, pid: Pid, event: &Event) -> Option<()> {
-        let (waiter, process) = (self.waiter(pid, event), self.processes.get_mut(&pid)?);
+        let (mut waiter, process) = (self.waiter(pid, event), self.processes.get_mut(&pid)?);
         let number = process.rank;
         match event.action.what {
             What::Failed => {
@@ -205,19 +226,11 @@ impl Collector {
                     [status, 0, ..] => Ending::Exit(status as i32),
                     [_, signal, ..] => Ending::Signal(signal as i32),
                 };
-                process.ending = Some(ending);
-                if ending.is_bad() {
-                    process.is_active = true;
-                    process.sample(None, wall_clock());
-                    if process.network.has_looked || process.takes_part() {
-                        self.read_fabric(pid, pid);
-                    }
-                }
-                let rank = self.ranks.get(&number)?;
-                if rank.parent.is_none() && rank.command == Some(pid) {
-                    return self.announce_ending(number, ending, waiter);
-                }
+                waiter = self.will_end(pid, ending, waiter);
+                waiter.iter().for_each(|it| it.ring.answer(it.position));
+                return None;
             }
+            What::Launching => self.ranks.get_mut(&number)?.header.has_untraced_parts = true,
             _ => _ = process.sample(None, wall_clock()),
         }
         waiter.iter().for_each(|it| it.ring.answer(it.position));
@@ -229,33 +242,17 @@ impl Collector {
     }
 
     fn hear(&mut self, news: News, to_viewers: &Sender<Reply>) -> Option<()> {
+        self.bell.beat();
         match news {
-            News::Parent { pid, hello, socket } => {
-                self.add_parent(pid, &hello, socket);
-                *lock(&LATEST_PARENT) = self.ranks.get(&self.rank_under(pid)?)?.parent.clone();
+            News::Run { pid, hello, stderr } => {
+                lock(&LATEST_STDERR).clone_from(&stderr);
+                self.add_run(pid, &hello, stderr)?;
             }
-            News::Process {
-                pid,
-                parent,
-                socket,
-            } => {
+            News::Process { pid, command, ring } => {
                 self.take_last_events_of(pid);
-                self.add_process(pid, parent, &socket);
+                self.add_process(pid, command, ring);
             }
-            News::Word { parent, word } => {
-                let rank = self.rank_under(parent)?;
-                match word {
-                    Word::Started(pid) => self.add_command(rank, pid)?,
-                    Word::Printed => self.reporter.send(Message::Printed { rank }).ok()?,
-                    Word::Ended(ending) => {
-                        self.pids_of(rank)
-                            .into_iter()
-                            .for_each(|pid| self.take_last_events_of(pid));
-                        self.end_rank(rank, Some(ending))?;
-                    }
-                }
-            }
-            News::Gone { pid, ending } => self.has_gone(pid, ending)?,
+            News::Gone(gone) => self.has_gone(gone)?,
             News::Viewer { query, socket } => {
                 self.take_events_of(query.pid);
                 to_viewers
@@ -265,45 +262,25 @@ impl Collector {
                     })
                     .ok()?;
             }
-            News::Epilog(socket) => {
-                for process in self.processes.values_mut() {
-                    let is_there = pintop_node::Root::live().process(process.pid).has_memory();
-                    process.ended = process.ended.or((!is_there).then(wall_clock));
-                }
-                self.retire_gone();
-                self.reporter.send(Message::Epilog(socket)).ok()?;
+            News::Flush(socket) => {
+                self.close_ranks();
+                self.reporter.send(Message::Flush(Box::new(socket))).ok()?;
             }
         }
         Some(())
     }
 
+    /// For the processes whose end only a sample has found. The kernel's word, which has the status,
+    /// gets a moment to come first.
     fn retire_gone(&mut self) {
-        let gone = self.processes.values().filter(|it| it.ended.is_some());
-        for pid in gone.map(|it| it.pid).collect::<Vec<_>>() {
-            self.has_gone(pid, None);
-        }
-    }
-
-    fn has_gone(&mut self, pid: Pid, ending: Option<Ending>) -> Option<()> {
-        self.take_last_events_of(pid);
-        let process = self.processes.get_mut(&pid)?;
-        process.ended.get_or_insert_with(wall_clock);
-        let (number, rank) = (process.rank, self.ranks.get(&process.rank)?);
-        match (rank.command == Some(pid), &rank.parent) {
-            (true, None) if ending.is_some() && ending != rank.header.ending => {
-                self.end_rank(number, ending)
-            }
-            (true, None) if rank.header.ending.is_some() => self.drop_rank(number),
-            (true, None) => self.end_rank(number, None),
-            // Its parent is about to say how it ended.
-            (true, Some(_)) => None,
-            (false, _) => {
-                // A process that was killed could not wait while we read its view of the network.
-                if process.ending.is_none() && process.network.has_looked {
-                    self.read_fabric(pid, super::records::witness_of(rank));
-                }
-                self.retire(pid, true)
-            }
+        let long_ago = Some(wall_clock() - 0.5);
+        let gone = self.processes.values();
+        let gone = gone.filter(|it| it.ended.is_some() && it.ended < long_ago);
+        for (pid, time) in gone.map(|it| (it.pid, it.ended)).collect::<Vec<_>>() {
+            self.has_gone(Gone {
+                time: time.unwrap_or_default(),
+                ..Gone::new(pid, None)
+            });
         }
     }
 }

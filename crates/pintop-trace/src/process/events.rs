@@ -10,6 +10,7 @@ use pintop_core::{
     evidence::{Frame, Object},
     units::Bytes,
 };
+use pintop_frames::{python::PythonCall, unwind::Binaries};
 use pintop_node::Root;
 
 use super::{
@@ -18,7 +19,7 @@ use super::{
     stacks::Known,
     traced::Traced,
 };
-use crate::{ledger::Kind, python::PythonCall, unwind::Binaries};
+use crate::ledger::Kind;
 
 /// What is known of the device of the last event, which is mostly that of the next.
 #[derive(Default)]
@@ -53,9 +54,6 @@ impl Traced {
         let Some(ring) = self.ring.clone().filter(|_| self.pending.is_none()) else {
             return;
         };
-        if ring.unanswered.load(Ordering::Relaxed) != 0 {
-            ring.unanswered.store(0, Ordering::Relaxed);
-        }
         if ring.backlog() == 0 {
             return;
         }
@@ -129,6 +127,13 @@ impl Traced {
                 }
             }
             What::Closed => self.ledger.close(event.fd),
+            What::Failed
+                if event.awaits == Awaits::Nothing && self.failures.repeat(action, now) =>
+            {
+                give_back(event, ring);
+                self.has_failed_again = true;
+                return true;
+            }
             _ => return self.apply_to_network(event, ring, devices),
         }
         let may_pin_queues = pins_queues != Some(false) && self.ledger.charged == charged;
@@ -289,7 +294,7 @@ impl Traced {
         walk.addresses
     }
 
-    /// The stack of a failed call. Call this or [`Self::skip_stack`] once for each.
+    /// The stack of a failed call. Call it once for each, since it frees the copy.
     pub fn stack_of(&mut self, event: &Event, binaries: &mut Binaries, now: f64) -> Vec<Frame> {
         let Some(ring) = self.ring.clone() else {
             return Vec::new();
@@ -301,10 +306,6 @@ impl Traced {
             Awaits::Nothing => native,
             _ => self.with_python_now(&native),
         }
-    }
-
-    pub fn skip_stack(&self, event: &Event) {
-        self.ring.iter().for_each(|ring| give_back(event, ring));
     }
 }
 

@@ -1,9 +1,9 @@
 //! Gives one process's call sites and failed calls their lines of Python.
 
 use pintop_core::evidence::Frame;
+use pintop_frames::python::{Sample, with_python};
 
 use super::traced::Traced;
-use crate::python::{Sample, with_python};
 
 impl Traced {
     /// Asks where the thread of the last event is, if that event came from Python.

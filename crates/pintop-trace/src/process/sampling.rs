@@ -7,6 +7,7 @@ use pintop_core::{
     figure::Figure,
     units::{Address, Bytes},
 };
+use pintop_frames::unwind::is_own_library;
 use pintop_node::{
     Root,
     mappings::{Mapping, memory_at},
@@ -14,7 +15,7 @@ use pintop_node::{
 use pintop_record::Overlap;
 
 use super::{growth::AtLastReading, traced::Traced};
-use crate::{ledger::Descriptor, library};
+use crate::ledger::Descriptor;
 
 /// What one pass over the mappings found.
 struct Mappings {
@@ -66,7 +67,8 @@ impl Traced {
             }
         };
         let count = Root::live().process(self.pid).each_mapping(visit).ok()?;
-        self.samples_without_library = match code.iter().any(library::is_mapped_by) {
+        self.has_library = code.iter().any(is_own_library);
+        self.samples_without_library = match self.has_library {
             true => 0,
             false => self.samples_without_library + 1,
         };

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use pintop_abi::event::Call;
-
-use crate::{python::PythonCall, unwind::Unwinder};
+use pintop_frames::{python::PythonCall, unwind::Unwinder};
 
 pub struct Known {
     pub addresses: Vec<u64>,

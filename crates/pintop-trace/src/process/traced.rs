@@ -13,6 +13,7 @@ use pintop_core::{
     stacks::{self, Stack, StackId},
     units::{Bytes, Pid},
 };
+use pintop_frames::python::PythonLines;
 use pintop_record::{Overlap, Peaks, ProcessRecord, Registrations};
 
 use super::{
@@ -27,7 +28,6 @@ use super::{
 use crate::{
     clock::{seconds_per_tick, wall_clock},
     ledger::Ledger,
-    python::PythonLines,
     shared::SharedRing,
 };
 
@@ -50,6 +50,8 @@ pub struct Traced {
     pub ended: Option<f64>,
     /// As it told us itself, or as the kernel showed it.
     pub ending: Option<Ending>,
+    /// When it told us so.
+    pub ending_since: Option<f64>,
     pub ledger: Ledger,
     pub registered: Registered,
     pub network: Network,
@@ -61,6 +63,12 @@ pub struct Traced {
     pub is_active: bool,
     /// It uses RDMA, or may, and none of its calls reach us.
     pub is_unseen: bool,
+    /// It is unseen although it has the library, which did not reach us.
+    pub is_unanswered: bool,
+    /// A call has failed as one did before, and the record does not have that yet.
+    pub has_failed_again: bool,
+    /// Whether the last sample found our library in it.
+    pub has_library: bool,
     /// How many samples in a row have not found our library in the program that it runs now.
     pub samples_without_library: u32,
     pub(super) repeats: Repeats,
@@ -92,6 +100,7 @@ impl Traced {
             started,
             ended: None,
             ending: None,
+            ending_since: None,
             ledger: Ledger::new(page),
             registered: Registered::default(),
             network: Network::default(),
@@ -100,6 +109,9 @@ impl Traced {
             timeline: Timeline::default(),
             is_active: true,
             is_unseen: false,
+            is_unanswered: false,
+            has_failed_again: false,
+            has_library: false,
             samples_without_library: 0,
             repeats: Repeats::default(),
             is_replaced: false,
@@ -152,6 +164,10 @@ impl Traced {
         self.peak_pinned.0 > 0
     }
 
+    pub fn name(&self) -> Option<&str> {
+        self.sampled.command.as_deref()
+    }
+
     pub fn rank_number(&self) -> Option<u32> {
         self.sampled.rank
     }
@@ -170,17 +186,12 @@ impl Traced {
     }
 
     /// Stops tracing it, and keeps its last figures.
-    pub fn retire(&mut self, now: f64, has_gone: bool) {
+    pub fn retire(&mut self) {
         self.has_lost_events = !self.is_whole();
-        self.ended.get_or_insert(now);
         self.ledger.forget_objects();
         self.repeats.forget_ranges();
         self.stacks.forget_walks();
-        match self.ring.take() {
-            Some(ring) if has_gone => ring.erase(),
-            Some(ring) => ring.stop(),
-            None => {}
-        }
+        self.ring.take().iter().for_each(|ring| ring.erase());
     }
 
     pub(super) fn note_peak(&mut self) {
@@ -279,7 +290,8 @@ impl Traced {
         let lifetime = self.ended.unwrap_or(now) - self.started;
         ProcessRecord {
             started: self.started,
-            ended: self.ended,
+            ended: self.ended.or(self.ending_since),
+            ending: self.ending,
             peaks: Peaks {
                 pinned: Some(self.peak_pinned.max(recent)),
                 objects: PerObject::from_fn(|object| is_traced.then_some(objects[object])),

@@ -15,11 +15,12 @@ use pintop_core::{
     stacks::{StackId, Version},
     units::Pid,
 };
+use pintop_frames::symbols::Symbols;
 use pintop_node::{Root, libraries};
 use pintop_record::Record;
 
 use super::request::Message;
-use crate::{symbols::Symbols, threads::lock};
+use crate::threads::lock;
 
 /// What is not known yet of one record.
 pub struct Missing {

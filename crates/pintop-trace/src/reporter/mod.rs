@@ -5,10 +5,11 @@
 
 mod hooks;
 mod lookups;
+mod messages;
 mod request;
 mod saver;
 mod schedule;
-mod speech;
+mod waits;
 
 pub use request::{Audience, Message, Reason, Request, Waiter};
 pub use schedule::{Draw, start};

@@ -1,18 +1,11 @@
 //! What the reporter is asked and told.
 
-use std::{
-    collections::BTreeMap,
-    io::{self, Write},
-    os::unix::net::UnixStream,
-    path::PathBuf,
-    sync::{Arc, mpsc::Sender},
-    time::Duration,
-};
+use std::{collections::BTreeMap, fs::File, io, path::PathBuf, sync::Arc, time::Duration};
 
 use pintop_core::{evidence::Evidence, finding::Finding, units::Pid};
 use pintop_record::Record;
 
-use crate::{process::Change, protocol::CONFIRM, shared::SharedRing};
+use crate::{process::Change, shared::SharedRing, stderr::Stderr};
 
 pub enum Message {
     Request(Box<Request>),
@@ -21,21 +14,20 @@ pub enum Message {
         rank: usize,
         number: u64,
     },
-    /// The saves up to this number are done, or have failed.
+    /// The saves up to this number are done, or have failed. The path is the directory of `--out`,
+    /// or the one that was used in its place.
     Saved {
         number: u64,
-        result: io::Result<()>,
+        result: io::Result<Option<PathBuf>>,
     },
-    /// A rank's parent has printed what it was sent.
-    Printed {
+    /// The rank will send nothing more.
+    Closed {
         rank: usize,
     },
-    /// Closes the socket once everything so far is saved.
-    Epilog(Arc<UnixStream>),
     /// What a user's command has printed.
     HookOutput(Audience, String),
-    /// Drops the sender once everything so far is done.
-    Finish(Sender<()>),
+    /// Drops what it holds once everything so far is saved and printed.
+    Flush(Box<dyn Send>),
 }
 
 /// A rank's record as it stands, and why it is sent.
@@ -50,7 +42,13 @@ pub struct Request {
 }
 
 pub enum Reason {
+    /// `was_warned` if `pintop run` has said itself that the command cannot be traced.
+    Start {
+        was_warned: bool,
+    },
     Save,
+    /// A process has been killed, and its rank goes on.
+    Death,
     Failure {
         pid: Pid,
         /// Seconds for which such calls have failed with no success between.
@@ -64,6 +62,8 @@ pub enum Reason {
     /// The rank has ended; `is_last` if no other is left on the node.
     End {
         is_last: bool,
+        /// Held until the rank's end has been told.
+        open_stderr: Option<File>,
     },
 }
 
@@ -75,39 +75,23 @@ pub struct Waiter {
     pub since: Duration,
 }
 
-/// The way to a rank's stderr.
+/// The ways to a rank's stderr.
 #[derive(Clone)]
-pub enum Audience {
-    Parent {
-        socket: Arc<UnixStream>,
-        is_coloured: bool,
-    },
-    /// The process prints at its next call.
-    Process(Arc<SharedRing>),
-    Nobody,
+pub struct Audience {
+    /// Only under `pintop run`.
+    pub stderr: Option<Arc<Stderr>>,
+    /// Of a process that prints a message at its next call.
+    pub ring: Option<Arc<SharedRing>>,
 }
 
 impl Audience {
     pub fn is_coloured(&self) -> bool {
-        matches!(
-            self,
-            Self::Parent {
-                is_coloured: true,
-                ..
-            }
-        )
+        self.stderr.as_ref().is_some_and(|it| it.is_coloured)
     }
 
-    /// False if it cannot be told now. It never blocks.
-    pub fn tell(&self, text: &str) -> bool {
-        match self {
-            Self::Parent { socket, .. } => {
-                let plain = text.bytes().filter(|byte| *byte >= b'\t');
-                let bytes: Vec<u8> = plain.chain([CONFIRM]).collect();
-                (&**socket).write_all(&bytes).is_ok()
-            }
-            Self::Process(ring) => ring.mailbox.post(text.as_bytes()),
-            Self::Nobody => false,
+    pub fn tell(&self, text: &str) {
+        if !text.is_empty() && !self.stderr.as_ref().is_some_and(|it| it.print(text)) {
+            (self.ring.iter()).for_each(|ring| _ = ring.mailbox.post(text.as_bytes()));
         }
     }
 }

@@ -2,17 +2,15 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    io::{self, Write},
-    os::unix::net::UnixStream,
+    io,
+    path::PathBuf,
     sync::{
         Arc,
-        atomic::Ordering,
         mpsc::{self, Receiver, Sender},
     },
     time::Duration,
 };
 
-use pintop_abi::event::MAX_WAIT;
 use pintop_core::{
     Cause,
     evidence::Ending,
@@ -20,37 +18,33 @@ use pintop_core::{
     judge,
     units::{Pid, duration},
 };
+use pintop_frames::symbols::Symbols;
 use pintop_record::Record;
 use rustix::process::Signal;
 
 use super::{
     hooks,
     lookups::{Lookups, Missing},
+    messages::{Messages, latest_incident},
     request::{Audience, Message, Reason, Request, Waiter},
-    saver::{self, Save},
-    speech::{Speech, latest_incident},
+    saver::{Order, Saver},
+    waits::Waits,
 };
 use crate::{
     clock::monotonic,
-    notice::{Notice, Place},
-    protocol::{DONE, Settings},
-    symbols::Symbols,
+    notice::{Notice, RecordLocation},
+    protocol::Settings,
     threads,
 };
 
 /// Words a notice, with or without colours.
-pub type Draw = fn(&Notice, &Place, bool) -> String;
+pub type Draw = fn(&Notice, &RecordLocation, bool) -> String;
 
 /// A call waits 2 s, and then the launcher may kill the job. So print by this time, even if frames
 /// have no names yet.
 const PRINT_DEADLINE: Duration = Duration::from_millis(1700);
-/// How long a rank's exit may wait for the names of its frames.
-const END_DEADLINE: Duration = Duration::from_secs(8);
 /// A file system that takes longer than this holds up nobody. The save goes on.
 const SAVE_DEADLINE: Duration = Duration::from_secs(1);
-const CONFIRM_DEADLINE: Duration = Duration::from_millis(250);
-/// A process's failed calls may wait this long in all, and then 5% of the time.
-const FREE_WAITING: Duration = Duration::from_secs(1);
 /// `--abort-on-error` ends a process whose calls have failed for this many seconds.
 const HOPELESS_AFTER: f64 = 5.0;
 
@@ -61,9 +55,6 @@ enum Step {
     /// Until the save with this number is done.
     Saving(u64),
     Ready,
-    /// Until the parent confirms that the launcher has the text.
-    Printing,
-    Printed,
 }
 
 struct Task {
@@ -72,32 +63,33 @@ struct Task {
     audience: Audience,
     waiter: Option<Waiter>,
     step: Step,
-    /// When it goes on to print, or from printing to release, done or not.
+    /// When it goes on to print, done or not.
     deadline: Duration,
 }
 
 struct Reporter {
     settings: Settings,
-    place: Place,
+    place: RecordLocation,
     draw: Draw,
     lookups: Arc<Lookups>,
     to_lookups: Sender<Missing>,
-    to_saver: Sender<Save>,
+    to_saver: Sender<Order>,
     to_self: Sender<Message>,
     /// The latest of each rank that has a lookup or a task under way.
     records: BTreeMap<usize, Record>,
     /// The number of each rank's latest lookup, while it is under way.
     looking_up: BTreeMap<usize, u64>,
     tasks: Vec<Task>,
-    speech: Speech,
+    messages: Messages,
     last_number: u64,
     last_save: u64,
     saved: u64,
-    /// Why the record cannot be written, until that has been said.
-    save_error: Option<String>,
-    epilogs: Vec<Arc<UnixStream>>,
-    /// For each rank, when its waiting so far would have been 5% of the time.
-    waiting_earned: BTreeMap<usize, Duration>,
+    /// Why the record is not where it was asked for, until that has been said.
+    save_remark: Option<String>,
+    flushes: Vec<Box<dyn Send>>,
+    /// The ranks that will send nothing more, and that the saver has yet to hear of.
+    closed: BTreeSet<usize>,
+    waits: Waits,
     hooked_errors: BTreeSet<Cause>,
     aborted: BTreeSet<Pid>,
 }
@@ -113,17 +105,19 @@ pub fn start(
     let ((to_lookups, orders), (to_saver, saves)) = (mpsc::channel(), mpsc::channel());
     let (directory, spooled_as) = (settings.directory(), job.filter(|_| settings.is_spooled));
     let place = match (&directory, &spooled_as) {
-        (Some(directory), _) => Place::Directory(directory.clone()),
-        (None, Some(job)) => Place::Spool(job.clone()),
-        (None, None) => Place::Nowhere,
+        (Some(directory), _) => RecordLocation::Directory(directory.clone()),
+        (None, Some(job)) => RecordLocation::Spool(job.clone()),
+        (None, None) => RecordLocation::Nowhere,
     };
     let lookups = Arc::new(Lookups::new(symbols));
     let (its_lookups, results) = (lookups.clone(), to_self.clone());
     threads::spawn("pintop-lookup", move || its_lookups.work(&orders, &results))?;
     let results = to_self.clone();
-    threads::spawn("pintop-save", move || {
-        saver::work(directory, spooled_as, &saves, &results)
-    })?;
+    let saver = Saver {
+        directory,
+        spooled_as,
+    };
+    threads::spawn("pintop-save", move || saver.work(&saves, &results))?;
     let reporter = Reporter {
         settings,
         place,
@@ -135,13 +129,14 @@ pub fn start(
         records: BTreeMap::new(),
         looking_up: BTreeMap::new(),
         tasks: Vec::new(),
-        speech: Speech::default(),
+        messages: Messages::default(),
         last_number: 0,
         last_save: 0,
         saved: 0,
-        save_error: None,
-        epilogs: Vec::new(),
-        waiting_earned: BTreeMap::new(),
+        save_remark: None,
+        flushes: Vec::new(),
+        closed: BTreeSet::new(),
+        waits: Waits::default(),
         hooked_errors: BTreeSet::new(),
         aborted: BTreeSet::new(),
     };
@@ -151,7 +146,6 @@ pub fn start(
 
 impl Reporter {
     fn work(mut self, inbox: &Receiver<Message>) {
-        let mut finish = None;
         loop {
             let next = self.tasks.iter().map(|task| task.deadline).min();
             let longest = next.map_or(Duration::from_secs(3600), |it| {
@@ -161,24 +155,19 @@ impl Reporter {
                 Ok(Message::Request(request)) => self.take(*request),
                 Ok(Message::LookedUp { rank, number }) => self.looked_up(rank, number),
                 Ok(Message::Saved { number, result }) => self.was_saved(number, result),
-                Ok(Message::Printed { rank }) => {
-                    let tasks = self.tasks.iter_mut();
-                    let printing = tasks.filter(|it| it.rank == rank && it.step == Step::Printing);
-                    printing.for_each(|task| task.step = Step::Printed);
-                }
-                Ok(Message::Epilog(socket)) => self.epilogs.push(socket),
-                Ok(Message::HookOutput(audience, text)) => {
-                    _ = text.is_empty() || audience.tell(&text)
-                }
-                Ok(Message::Finish(done)) => finish = Some(done),
+                Ok(Message::Closed { rank }) => _ = self.closed.insert(rank),
+                Ok(Message::HookOutput(audience, text)) => audience.tell(&text),
+                Ok(Message::Flush(held)) => self.flushes.push(held),
                 Err(_) => {}
             }
             self.advance();
-            if self.looking_up.is_empty() && self.saved == self.last_save {
-                self.epilogs.clear();
-                if finish.is_some() && self.tasks.is_empty() {
-                    return;
-                }
+            let is_unsaved = self.saved < self.last_save;
+            let is_awaited = |task: &Task| matches!(task.step, Step::Saving(_));
+            if is_unsaved && (!self.flushes.is_empty() || self.tasks.iter().any(is_awaited)) {
+                let _ = self.to_saver.send(Order::Hurry);
+            }
+            if !is_unsaved && self.looking_up.is_empty() && self.tasks.is_empty() {
+                self.flushes.clear();
             }
         }
     }
@@ -197,21 +186,25 @@ impl Reporter {
             .lookups
             .missing(rank, self.last_number, &mut record, &files);
         // A rank that has ended well and has nothing to say need not wait for the record.
-        let is_quiet = matches!(reason, Reason::End { is_last: false })
+        let is_quiet = matches!(reason, Reason::End { is_last: false, .. })
             && record.header.ending == Some(Ending::Exit(0))
-            && !self.speech.speaks_at_finish(rank, &record);
-        let is_urgent = !is_quiet && !matches!(reason, Reason::Save | Reason::Obstacle(_));
+            && !self.messages.speaks_at_finish(rank, &record);
+        let is_routine = matches!(
+            reason,
+            Reason::Start { .. } | Reason::Save | Reason::Obstacle(_)
+        );
+        let is_urgent = !is_quiet && !is_routine;
+        if matches!(reason, Reason::Start { was_warned: true }) {
+            self.messages.caveat(&record);
+        }
         self.records.insert(rank, record);
-        let longest = match (&waiter, &reason) {
-            (None, Reason::End { .. }) => END_DEADLINE,
-            _ => PRINT_DEADLINE,
-        };
-        let mut deadline = waiter.as_ref().map_or(monotonic(), |it| it.since) + longest;
+        let mut deadline = waiter.as_ref().map_or(monotonic(), |it| it.since) + PRINT_DEADLINE;
         let step = match missing {
             Some(missing) => {
                 // Naming can outlast the job, so the facts go to disk first.
                 if is_urgent {
                     self.save(rank);
+                    let _ = self.to_saver.send(Order::Hurry);
                 }
                 self.looking_up.insert(rank, missing.number);
                 let _ = self.to_lookups.send(missing);
@@ -237,8 +230,8 @@ impl Reporter {
     fn save(&mut self, rank: usize) -> u64 {
         if let Some(record) = self.records.get(&rank) {
             self.last_save += 1;
-            let record = self.lookups.complete(record.clone());
-            let _ = self.to_saver.send(Save {
+            let record = Box::new(self.lookups.complete(record.clone()));
+            let _ = self.to_saver.send(Order::Save {
                 number: self.last_save,
                 rank,
                 record,
@@ -262,15 +255,31 @@ impl Reporter {
         }
     }
 
-    fn was_saved(&mut self, number: u64, result: io::Result<()>) {
+    fn was_saved(&mut self, number: u64, result: io::Result<Option<PathBuf>>) {
         self.saved = number;
-        let Err(error) = result else { return };
-        if let Place::Directory(directory) = std::mem::replace(&mut self.place, Place::Nowhere) {
-            self.save_error = Some(format!(
-                "cannot write the record in {}: {error}; the job runs on, and failures are still diagnosed here",
-                directory.display()
-            ));
-        }
+        let RecordLocation::Directory(wanted) = &self.place else {
+            if result.is_err() {
+                self.place = RecordLocation::Nowhere;
+            }
+            return;
+        };
+        let (remark, place) = match result {
+            Ok(Some(used)) if used != *wanted => {
+                let (wanted, shown) = (wanted.display(), used.display());
+                let remark = format!("{wanted} is another user's, so the record goes to {shown}");
+                (remark, RecordLocation::Directory(used))
+            }
+            Ok(_) => return,
+            Err(error) => {
+                let remark = format!(
+                    "cannot write the record in {}: {error}; the job runs on, and failures are \
+                     still diagnosed here",
+                    wanted.display()
+                );
+                (remark, RecordLocation::Nowhere)
+            }
+        };
+        (self.save_remark, self.place) = (Some(remark), place);
     }
 
     fn advance(&mut self) {
@@ -280,45 +289,40 @@ impl Reporter {
                 Step::LookingUp(_) => is_late,
                 Step::Saving(number) => is_late || number <= self.saved,
                 Step::Ready => true,
-                Step::Printing | Step::Printed => false,
             };
-            if may_print {
-                // Hydra drops whatever is still in a rank's pipe when that rank aborts.
-                let must_confirm = self.print(&mut task)
-                    && task.waiter.is_some()
-                    && matches!(task.audience, Audience::Parent { .. });
-                task.step = if must_confirm {
-                    Step::Printing
-                } else {
-                    Step::Printed
-                };
-                task.deadline = monotonic() + CONFIRM_DEADLINE;
+            if !may_print {
+                self.tasks.push(task);
+                continue;
             }
-            match task.step {
-                Step::Printed => self.release(task),
-                Step::Printing if monotonic() >= task.deadline => self.release(task),
-                _ => self.tasks.push(task),
+            self.print(&mut task);
+            if let Some(waiter) = task.waiter {
+                self.waits.release(task.rank, waiter);
             }
         }
         let (tasks, looking_up) = (&self.tasks, &self.looking_up);
-        (self.records).retain(|rank, _| {
-            looking_up.contains_key(rank) || tasks.iter().any(|it| it.rank == *rank)
-        });
+        let is_busy =
+            |rank| looking_up.contains_key(&rank) || tasks.iter().any(|it| it.rank == rank);
+        self.records.retain(|rank, _| is_busy(*rank));
+        for rank in self.closed.extract_if(.., |rank| !is_busy(*rank)) {
+            self.waits.forget(rank);
+            let _ = self.to_saver.send(Order::Close { rank });
+        }
     }
 
-    /// True if anything was sent.
-    fn print(&mut self, task: &mut Task) -> bool {
+    fn print(&mut self, task: &mut Task) {
         let Some(record) = self.records.get(&task.rank) else {
-            return false;
+            return;
         };
         let mut notices = Vec::new();
-        if matches!(task.audience, Audience::Parent { .. }) {
-            notices.extend(self.save_error.take().map(Notice::Remark));
-            notices.extend(self.speech.caveat(record));
+        if task.audience.stderr.is_some() {
+            notices.extend(self.save_remark.take().map(Notice::Remark));
+            notices.extend(self.messages.caveat(record));
         }
         let named = || self.lookups.complete(record.clone());
         match &mut task.reason {
-            Reason::Save
+            Reason::Start { .. }
+            | Reason::Save
+            | Reason::Death
             | Reason::Failure {
                 may_fall_back: true,
                 ..
@@ -327,24 +331,26 @@ impl Reporter {
                 pid, failing_for, ..
             } => {
                 let record = named();
-                notices.extend(self.speech.failure(task.rank, &record, pid));
+                notices.extend(self.messages.failure(task.rank, &record, pid));
                 notices.extend(self.abort_if_hopeless(&record, pid, failing_for));
             }
             Reason::Forecast(change, evidence) => {
                 let evidence = std::mem::take(&mut **evidence);
-                notices.extend(self.speech.forecast(task.rank, &named(), *change, evidence));
+                notices.extend(
+                    self.messages
+                        .forecast(task.rank, &named(), *change, evidence),
+                );
             }
-            Reason::Obstacle(finding) => notices.extend(self.speech.obstacle(finding)),
-            Reason::End { .. } => notices.extend(self.speech.end(task.rank, named())),
+            Reason::Obstacle(finding) => notices.extend(self.messages.obstacle(finding)),
+            Reason::End { .. } => notices.extend(self.messages.end(task.rank, named())),
         }
         let is_coloured = task.audience.is_coloured();
         let draw = |notice| (self.draw)(notice, &self.place, is_coloured);
         let text: String = notices.iter().map(draw).collect();
-        let was_sent = !text.is_empty() && task.audience.tell(&text);
+        task.audience.tell(&text);
         notices
             .iter()
             .for_each(|notice| self.run_hook(notice, &task.audience));
-        was_sent
     }
 
     fn run_hook(&mut self, notice: &Notice, audience: &Audience) {
@@ -391,25 +397,5 @@ impl Reporter {
                 duration(failing_for)
             ))
         })
-    }
-
-    fn release(&mut self, task: Task) {
-        if let Some(Waiter {
-            ring,
-            position,
-            since,
-        }) = task.waiter
-        {
-            let waited = (monotonic() - since).min(Duration::from_nanos(MAX_WAIT));
-            let earned = self.waiting_earned.entry(task.rank).or_default();
-            *earned = (*earned).max(since) + waited * 20;
-            let quiet_until = earned.saturating_sub(FREE_WAITING * 20).as_nanos() as u64;
-            ring.quiet_until.store(quiet_until, Ordering::Relaxed);
-            ring.answer(position);
-        }
-        if let (Reason::End { .. }, Audience::Parent { socket, .. }) = (task.reason, task.audience)
-        {
-            let _ = (&*socket).write_all(&[DONE]);
-        }
     }
 }

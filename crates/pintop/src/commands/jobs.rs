@@ -3,24 +3,33 @@
 use std::{
     collections::HashMap,
     io::ErrorKind,
+    os::unix::fs::MetadataExt,
     time::{Duration, UNIX_EPOCH},
 };
 
 use anyhow::{Context, Result, anyhow};
-use pintop_core::{Cause, units::counted};
+use pintop_core::{Cause, judge::job::Digest, units::counted};
 use pintop_node::process::user_name;
-use pintop_record::{Spool, job::list};
+use pintop_record::{
+    Folder, Spool, UserFolder,
+    job::{Listed, Sources, list},
+};
 
 use super::Outcome;
 pub use crate::views::jobs::Answer;
 use crate::{
     output,
+    traced_job::{Slurm, TracedJob, find},
     views::{self, jobs::JobRow},
 };
 
-/// Lists the jobs that your site has traced: which failed, why, and which came near a limit
+/// Only for this many jobs, the latest, is Slurm asked what their records do not say.
+const MOST_ASKED: usize = 500;
+
+/// Lists the jobs that were traced: which failed, why, and which came near a limit
 ///
-/// It reads $PINTOP_SPOOL, or /var/spool/pintop. You see your own jobs, and root sees everybody's.
+/// It reads the site's spool ($PINTOP_SPOOL, or /var/spool/pintop), and the pintop-ID directories in
+/// this one. You see your own jobs, and root sees everybody's.
 #[derive(clap::Args)]
 pub struct Args {
     /// Only jobs that ran after this time: an age such as 7d, or a date such as 2026-03-01 (UTC)
@@ -80,17 +89,49 @@ pub fn run(args: Args) -> Result<Outcome> {
     let is_wanted = |uid| args.user.is_none_or(|wanted| wanted == uid);
     if let Some(time) = args.prune {
         let users = spool.users().map_err(unreadable)?;
-        return prune(users.filter(|user| is_wanted(user.uid)), time);
+        let users = users.filter(|user| user.as_ref().ok().is_none_or(|it| is_wanted(it.uid)));
+        return prune(users, time);
     }
 
-    let listed = list(&spool, is_wanted, now()).map_err(unreadable)?;
-    let mut names = HashMap::new();
+    find::await_records(args.user);
+    let local = find::local_jobs();
+    let mut listed = match list(&spool, is_wanted, now()) {
+        Err(error) if error.kind() == ErrorKind::NotFound && !local.is_empty() => Vec::new(),
+        listed => listed.map_err(unreadable)?,
+    };
+    let mut directories = HashMap::new();
+    for (job, path) in local {
+        let owner = path
+            .metadata()
+            .map(|about| about.uid())
+            .ok()
+            .filter(|it| is_wanted(*it));
+        if let Some((folder, uid)) = Folder::open(&path).ok().zip(owner)
+            && !listed.iter().any(|it| it.job == job && it.uid == uid)
+        {
+            listed.extend(Listed::of(folder, job.clone(), uid, now()));
+            directories.insert((job, uid), path);
+        }
+    }
+    listed.retain(|job| args.is_in_period(job));
+    listed.sort_by(|a, b| b.started.total_cmp(&a.started));
+    let unsettled = listed.iter().filter(|job| !job.is_settled).take(MOST_ASKED);
+    let slurm = Slurm::ask(unsettled.filter_map(|job| job.job.parse().ok()));
+    let (mut names, mut left) = (HashMap::new(), MOST_ASKED);
     let rows = listed.into_iter().map(|job| {
         let user = names.entry(job.uid).or_insert_with(|| user_name(job.uid));
-        JobRow::of(job, user.clone())
+        let read = || match directories.get(&(job.job.clone(), job.uid)) {
+            Some(path) => find::directory(path).ok(),
+            None => find::in_spool(&spool, &job.job, Some(job.uid)).ok()?,
+        };
+        let whole = (!job.is_settled && left > 0).then(read).flatten();
+        left -= usize::from(whole.is_some());
+        match whole {
+            Some(whole) => settled(job, user.clone(), &whole, &slurm),
+            None => JobRow::of(job, user.clone()),
+        }
     });
     let mut jobs: Vec<JobRow> = rows.filter(|job| args.admits(job)).collect();
-    jobs.sort_by(|a, b| b.started.total_cmp(&a.started));
     match args.sort {
         Order::Time => {}
         Order::Share => {
@@ -108,20 +149,42 @@ pub fn run(args: Args) -> Result<Outcome> {
     Ok(Outcome::Fine)
 }
 
+/// The row as `report --job` would have it.
+fn settled(mut job: Listed, user: String, whole: &TracedJob, slurm: &Slurm) -> JobRow {
+    let summary = whole.summary(whole.decisive_run(slurm), slurm, Sources::default(), None);
+    let diagnosis = summary.diagnosis;
+    job.digest = job.digest.map(|listed| Digest {
+        nearest_limit: listed.nearest_limit,
+        nearest_share: listed.nearest_share,
+        ..Digest::of(&diagnosis)
+    });
+    job.first_host = diagnosis.first_to_fail.map(|first| first.host);
+    job.command = summary.command;
+    JobRow {
+        scheduler_state: diagnosis.scheduler_state,
+        ..JobRow::of(job, user)
+    }
+}
+
 impl Args {
-    fn admits(&self, job: &JobRow) -> bool {
-        self.since
-            .is_none_or(|since| job.started + job.seconds >= since)
+    fn is_in_period(&self, job: &Listed) -> bool {
+        self.since.is_none_or(|since| job.updated >= since)
             && self.until.is_none_or(|until| job.started < until)
-            && (!self.failed || job.failed == Some(true))
+    }
+
+    fn admits(&self, job: &JobRow) -> bool {
+        (!self.failed || job.failed == Some(true))
             && self.cause.is_none_or(|cause| job.cause == Some(cause))
             && self.near.is_none_or(|near| job.nearest_share >= Some(near))
     }
 }
 
-fn prune(users: impl Iterator<Item = pintop_record::UserFolder>, time: f64) -> Result<Outcome> {
-    let mut removed = 0;
+fn prune(users: impl Iterator<Item = std::io::Result<UserFolder>>, time: f64) -> Result<Outcome> {
+    let (mut removed, mut unreadable) = (0, None);
     for user in users {
+        let Some(user) = user.map_err(|error| unreadable = Some(error)).ok() else {
+            continue;
+        };
         // One user's directory must not keep the others' from being pruned.
         match user.prune(time) {
             Ok(pruned) => {
@@ -140,7 +203,9 @@ fn prune(users: impl Iterator<Item = pintop_record::UserFolder>, time: f64) -> R
         "removed the records of {}\n",
         counted(removed, "job")
     ))?;
-    Ok(Outcome::Fine)
+    unreadable.map_or(Ok(Outcome::Fine), |error| {
+        Err(error).context("cannot read all of the spool")
+    })
 }
 
 fn now() -> f64 {

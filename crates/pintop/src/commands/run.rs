@@ -15,7 +15,7 @@ use pintop_core::{
     units::Pid,
 };
 use pintop_node::{Root, devices, netlink::Netlink, ucx::installed_ucx};
-use pintop_trace::{Settings, parent};
+use pintop_trace::{Settings, launch};
 
 use crate::{output, views};
 
@@ -23,7 +23,7 @@ use crate::{output, views};
 ///
 /// Put it between the launcher and your program: mpirun pintop run -- ./app
 ///
-/// It ends as the command did, and leaves a record for `pintop report`.
+/// It becomes the command, so signals and the exit status are the command's own. It leaves a record for `pintop report`.
 #[derive(clap::Args)]
 pub struct Args {
     /// The directory for the job's records; %j is the job's id and %u the user's name
@@ -80,7 +80,7 @@ pub fn run(args: Args) -> Result<super::Outcome> {
         );
     }
 
-    let options = parent::Options {
+    let options = launch::Options {
         command: args.command,
         identity,
         settings: Settings {
@@ -95,11 +95,10 @@ pub fn run(args: Args) -> Result<super::Outcome> {
         memlock: fit.memlock.map(|cap| cap.finite()),
         is_coloured: anstream::stderr().current_choice() != anstream::ColorChoice::Never,
     };
-    drop(environment);
-    parent::end_as(parent::run(&options, output::warn))
+    std::process::exit(launch::exec(&options, output::warn).into())
 }
 
-/// The collector, which a parent or a site's library starts.
+/// The collector, which `run` or a site's library starts.
 pub fn collect() -> Result<super::Outcome> {
     pintop_trace::collector::serve(SYMBOLIZER, |notice, place, is_coloured| {
         let text = views::notice::notice(notice, place);

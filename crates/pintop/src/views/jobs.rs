@@ -4,6 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use pintop_core::{
     Cause,
+    evidence::{Ending, SchedulerState},
     finding::Confidence,
     judge::job::{CLOSE_CALL, State},
     units::{count, counted, duration, percent},
@@ -30,15 +31,24 @@ pub struct Answer {
 #[derive(Serialize, JsonSchema)]
 pub struct JobRow {
     pub job: String,
+    /// What Slurm calls it, if it is a task of an array: `123_4`.
+    pub array_task: Option<String>,
     pub user: String,
     pub command: String,
     /// Seconds since 1970.
     pub started: f64,
     pub seconds: f64,
     pub nodes: usize,
-    /// Both are `null` if none of the job's records can be read.
+    /// `null` if none of the job's records can be read.
     pub state: Option<State>,
+    /// `null` also if its state is unknown.
     pub failed: Option<bool>,
+    /// What the scheduler says of it, where its records do not tell how it ended.
+    pub scheduler_state: Option<SchedulerState>,
+    /// The rank that failed first, its host, and how it ended.
+    pub first_rank: Option<u32>,
+    pub first_host: Option<String>,
+    pub ending: Option<Ending>,
     /// Why it failed; or, if it did not, what it was warned of.
     pub cause: Option<Cause>,
     pub confidence: Option<Confidence>,
@@ -66,13 +76,19 @@ impl JobRow {
         let digest = job.digest.unwrap_or_default();
         Self {
             job: job.job,
+            array_task: job.array_task,
             user,
             command: job.command,
             started: job.started,
             seconds: job.updated - job.started,
             nodes: job.nodes,
             state: job.digest.map(|it| it.state),
-            failed: job.digest.map(|it| it.state == State::Failed),
+            failed: (job.digest.filter(|it| it.state != State::Unknown))
+                .map(|it| it.state == State::Failed),
+            scheduler_state: None,
+            first_rank: digest.first_rank,
+            first_host: job.first_host,
+            ending: digest.first_ending,
             cause: digest.cause,
             confidence: digest.confidence,
             nearest_limit: digest.nearest_limit,
@@ -138,6 +154,7 @@ pub fn jobs(answer: &Answer, shows_all: bool) -> String {
         "state",
         "cause",
         "nearest limit",
+        "ending",
     ];
     let mut text = table(0, &headings, answer.jobs.iter().take(most).map(job_cells));
     text += &more(answer.jobs.len());
@@ -152,8 +169,17 @@ pub fn jobs(answer: &Answer, shows_all: bool) -> String {
         text += &more(answer.limits.len());
     }
     let failed = answer.jobs.iter().filter(|job| job.failed == Some(true));
+    let unknown = match answer
+        .jobs
+        .iter()
+        .filter(|job| job.failed.is_none())
+        .count()
+    {
+        0 => String::new(),
+        unknown => format!(", and of {} that is unknown", count(unknown as u64)),
+    };
     text + &format!(
-        "\n{} of {} failed; `pintop report --job ID` explains one, and says what to change\n",
+        "\n{} of {} failed{unknown}; `pintop report --job ID` explains one, and says what to change\n",
         count(failed.count() as u64),
         counted(answer.jobs.len() as u64, "job"),
     )
@@ -168,8 +194,15 @@ fn job_cells(job: &JobRow) -> Vec<String> {
     let nearest = job.nearest_limit.zip(job.nearest_share);
     let nearest = nearest.map(|(limit, share)| format!("{limit} {}", percent(share)));
     let known = |text: Option<String>| text.unwrap_or("-".into());
+    let ending = job
+        .ending
+        .zip(job.first_host.as_ref())
+        .map(|(ending, host)| {
+            let who = (job.first_rank).map_or("the command".into(), |rank| format!("rank {rank}"));
+            format!("{who} on {host} {ending}")
+        });
     vec![
-        job.job.clone(),
+        job.array_task.clone().unwrap_or(job.job.clone()),
         job.user.clone(),
         job.command.clone(),
         known(job.state.and_then(|_| date(job.started))),
@@ -178,6 +211,7 @@ fn job_cells(job: &JobRow) -> Vec<String> {
         job.state.map_or("unreadable", state_words).into(),
         known(cause),
         known(nearest),
+        known(ending.or(job.scheduler_state.map(|state| state.to_string()))),
     ]
 }
 

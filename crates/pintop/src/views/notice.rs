@@ -10,18 +10,18 @@ use pintop_core::{
     usage,
 };
 use pintop_record::Record;
-use pintop_trace::{Notice, Place};
+use pintop_trace::{Notice, RecordLocation};
 
 use super::findings::{self, BOLD, line};
 
-pub fn notice(notice: &Notice, place: &Place) -> String {
+pub fn notice(notice: &Notice, place: &RecordLocation) -> String {
     let report = match place {
-        Place::Directory(path) => Some(format!(
+        RecordLocation::Directory(path) => Some(format!(
             "pintop report {}",
             shell_word(&path.to_string_lossy())
         )),
-        Place::Spool(job) => Some(format!("pintop report --job {}", shell_word(job))),
-        Place::Nowhere => None,
+        RecordLocation::Spool(job) => Some(format!("pintop report --job {}", shell_word(job))),
+        RecordLocation::Nowhere => None,
     };
     let see = report
         .as_ref()

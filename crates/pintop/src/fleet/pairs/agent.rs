@@ -86,23 +86,23 @@ impl Agent {
             self.invitation.key,
         );
         let (started, mut handshakes) = (Instant::now(), JoinSet::new());
+        let mut pending = Vec::new();
         while started.elapsed() < LONGEST_WAIT && !has_launcher_gone() {
             let pause = if handshakes.is_empty() {
                 TICK
             } else {
                 TICK / 20
             };
-            if let Ok(Ok((stream, _))) = timeout(pause, listener.accept()).await {
-                if handshakes.len() >= MOST_STRANGERS {
-                    handshakes.abort_all();
-                }
-                handshakes.spawn(async move {
+            if let Ok(Ok((stream, peer))) = timeout(pause, listener.accept()).await {
+                let handshake = handshakes.spawn(async move {
                     timeout(
                         HANDSHAKE_TIMEOUT,
                         Link::authenticate(stream, &key, Side::Agent),
                     )
                     .await
                 });
+                pending.push((peer.ip(), handshake));
+                make_room(&mut pending);
             }
             while let Some(finished) = handshakes.try_join_next() {
                 if let Ok(Ok(Ok(link))) = finished {
@@ -111,6 +111,21 @@ impl Agent {
             }
         }
         Err(io::ErrorKind::TimedOut.into())
+    }
+}
+
+/// Ends the oldest handshake of the host that has most, so that strangers crowd out only their own.
+fn make_room(pending: &mut Vec<(std::net::IpAddr, tokio::task::AbortHandle)>) {
+    pending.retain(|(_, handshake)| !handshake.is_finished());
+    let from_its_host = |place: &usize| {
+        pending
+            .iter()
+            .filter(|it| it.0 == pending[*place].0)
+            .count()
+    };
+    let oldest = (0..pending.len()).rev().max_by_key(from_its_host);
+    if let Some(place) = oldest.filter(|_| pending.len() > MOST_STRANGERS) {
+        pending.remove(place).1.abort();
     }
 }
 

@@ -1,5 +1,5 @@
 //! A TCP connection whose two ends have shown each other that they know one key. It carries lines
-//! of JSON.
+//! of JSON, each with a proof of its own, so that a host in between can pass them on and no more.
 
 use std::io;
 
@@ -22,7 +22,26 @@ pub enum Side {
     Agent,
 }
 
-pub struct Link(BufReader<TcpStream>);
+pub struct Link {
+    stream: BufReader<TcpStream>,
+    outgoing: Direction,
+    incoming: Direction,
+}
+
+/// The lines that one side sends on one connection.
+struct Direction {
+    /// Has the key, the side and both challenges.
+    mac: Hmac<Sha256>,
+    lines: u64,
+}
+
+impl Direction {
+    fn proof_of_next(&mut self, line: &[u8]) -> Hmac<Sha256> {
+        self.lines += 1;
+        let mac = self.mac.clone().chain_update(self.lines.to_be_bytes());
+        mac.chain_update(line)
+    }
+}
 
 pub fn random() -> io::Result<[u8; 32]> {
     let mut bytes = [0; 32];
@@ -51,8 +70,16 @@ impl Link {
             Side::Coordinator => Side::Agent,
             Side::Agent => Side::Coordinator,
         };
+        let direction = |side, first: &[u8], second: &[u8]| Direction {
+            mac: proof(key, side, first).chain_update(second),
+            lines: 0,
+        };
         match proof(key, other, &ours).verify_slice(&answer) {
-            Ok(()) => Ok(Self(BufReader::new(stream))),
+            Ok(()) => Ok(Self {
+                stream: BufReader::new(stream),
+                outgoing: direction(side, &theirs, &ours),
+                incoming: direction(other, &ours, &theirs),
+            }),
             Err(_) => Err(io::Error::other("something else answered on that port")),
         }
     }
@@ -60,15 +87,58 @@ impl Link {
     pub async fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
         let mut line = serde_json::to_vec(message)?;
         line.push(b'\n');
-        self.0.write_all(&line).await
+        let proof = self.outgoing.proof_of_next(&line).finalize().into_bytes();
+        line.extend(proof);
+        self.stream.write_all(&line).await
     }
 
     pub async fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
         let mut line = Vec::new();
-        (&mut self.0)
+        (&mut self.stream)
             .take(LONGEST_LINE)
             .read_until(b'\n', &mut line)
             .await?;
-        Ok(serde_json::from_slice(&line)?)
+        let mut proof = [0; 32];
+        self.stream.read_exact(&mut proof).await?;
+        match self.incoming.proof_of_next(&line).verify_slice(&proof) {
+            Ok(()) => Ok(serde_json::from_slice(&line)?),
+            Err(_) => Err(io::Error::other("something else wrote to the connection")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    #[test]
+    fn a_line_that_is_put_in_after_the_handshake_is_refused() {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build();
+        runtime.unwrap().block_on(async {
+            let (listener, key) = (
+                TcpListener::bind("127.0.0.1:0").await.unwrap(),
+                random().unwrap(),
+            );
+            let near = TcpStream::connect(listener.local_addr().unwrap())
+                .await
+                .unwrap();
+            let far = listener.accept().await.unwrap().0;
+            let agent =
+                tokio::spawn(async move { Link::authenticate(far, &key, Side::Agent).await });
+            let mut coordinator = Link::authenticate(near, &key, Side::Coordinator)
+                .await
+                .unwrap();
+            let mut agent = agent.await.unwrap().unwrap();
+            coordinator.send(&1).await.unwrap();
+            assert_eq!(agent.receive::<u32>().await.unwrap(), 1);
+            let forged = [&b"2\n"[..], &[0; 32]].concat();
+            coordinator.stream.write_all(&forged).await.unwrap();
+            let refused = agent.receive::<u32>().await.unwrap_err();
+            assert!(refused.to_string().contains("something else wrote"));
+        });
     }
 }

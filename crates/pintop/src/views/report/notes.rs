@@ -7,7 +7,7 @@ use std::{
 
 use pintop_core::{
     call_path::call_path,
-    evidence::{Ending, Object},
+    evidence::{Ending, Object, SchedulerState},
     finding::Note,
     judge::job::{Echo, FirstToFail, State},
     text::{abridged, ranges},
@@ -48,6 +48,7 @@ pub fn notes(answer: &Answer) -> Vec<Note> {
     let summary = &answer.summary;
     let mut notes: Vec<Note> = network(summary).into_iter().chain(first(summary)).collect();
     notes.extend(summary.diagnosis.first_to_fail.iter().flat_map(echoes));
+    notes.extend(beyond_the_records(summary));
     if !summary.missing_ranks.is_empty() {
         let missing = counted(summary.missing_ranks.len() as u64, "rank");
         let numbers = summary.missing_ranks.iter().map(|rank| u64::from(*rank));
@@ -69,6 +70,26 @@ pub fn notes(answer: &Answer) -> Vec<Note> {
     }
     notes.extend(other_runs(answer));
     notes
+}
+
+/// What Slurm adds, and until when the records hold, unless the headline has said it.
+fn beyond_the_records(summary: &Summary) -> Vec<Note> {
+    let diagnosis = &summary.diagnosis;
+    let is_headline =
+        |state| state != SchedulerState::Completed && diagnosis.first_to_fail.is_none();
+    let by_slurm = diagnosis
+        .scheduler_state
+        .filter(|state| !is_headline(*state));
+    let by_slurm = by_slurm.map(|state| Note::new("Slurm", format!("the job {state}")));
+    let until =
+        (summary.holds_until).filter(|_| !matches!(diagnosis.state, State::Open | State::Unknown));
+    let until = until.and_then(date).map(|time| {
+        Note::new(
+            "note",
+            format!("some records hold only until {time} UTC, so peaks are lower bounds"),
+        )
+    });
+    by_slurm.into_iter().chain(until).collect()
 }
 
 /// Answers "did my job use RDMA?".

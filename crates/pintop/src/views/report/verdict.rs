@@ -1,6 +1,7 @@
 //! The top of a report: what happened, and why.
 
 use pintop_core::{
+    evidence::SchedulerState,
     finding::Diagnosis,
     judge::job::{Death, JobFinding, State},
     text::printable,
@@ -8,6 +9,7 @@ use pintop_core::{
 };
 use pintop_record::job::Summary;
 
+use super::notes::date;
 use crate::views::{
     findings::{self, BOLD},
     notice,
@@ -52,18 +54,33 @@ pub fn outcome(summary: &Summary) -> Option<String> {
         .processes
         .iter()
         .filter_map(|it| it.peak_pinned_bytes);
-    let peak = pinned
-        .max()
-        .map(|it| format!("; the most that a rank pinned was {it}"));
+    let is_whole = summary.holds_until.is_none();
+    let peak = pinned.max().filter(|it| is_whole || it.0 > 0).map(|it| {
+        let bound = if is_whole { "" } else { "at least " };
+        format!("; the most that a rank pinned was {bound}{it}")
+    });
     let peak = peak.unwrap_or_default();
+    let until = summary.holds_until.and_then(date).unwrap_or_default();
+    let fatal_call = diagnosis.first_failure.as_ref().filter(|it| !it.survived);
+    let by_slurm = diagnosis.scheduler_state;
+    if let Some(state) =
+        by_slurm.filter(|it| fatal_call.is_none() && *it != SchedulerState::Completed)
+    {
+        return Some(format!(
+            "Slurm says that the job {state}, and no failed RDMA call is on record{peak}"
+        ));
+    }
     Some(match diagnosis.state {
         State::Failed => match &diagnosis.first_failure {
             Some(failure) => format!("{} failed, and {}", failure.call, notice::NO_LIMIT),
             None => "the job failed".into(),
         },
-        State::Open | State::Unknown => format!(
-            "no exit is on record: the job is still running, or was killed in the last minutes{peak}"
+        State::Open => format!(
+            "no exit is on record as of {until} UTC: the job is still running, or was killed in the last minutes{peak}"
         ),
+        State::Unknown => {
+            format!("the record stops at {until} UTC, and how the ranks ended is unknown{peak}")
+        }
         State::EndedFromOutside => {
             format!("the job was ended from outside, with no failed RDMA call on record{peak}")
         }
@@ -90,7 +107,7 @@ fn silent_death(
     let unknown = "so it is unknown whether an RDMA call failed";
     match has_all_calls {
         true => notice::silent_death(&who.to_string(), *ending),
-        false if summary.caveats.is_empty() => {
+        false if summary.caveats.is_empty() && summary.holds_until.is_none() => {
             format!("{who} {ending}; its record is damaged or cut off, {unknown}")
         }
         false => format!("{who} {ending}; not all of its calls are on record, {unknown}"),

@@ -12,7 +12,7 @@ const SYSTEM: &str = "/usr/lib/debug";
 
 /// What a binary says of itself.
 #[derive(Default)]
-pub struct Identity {
+pub(crate) struct Identity {
     /// In hexadecimal.
     pub build_id: Option<String>,
     has_lines: bool,

@@ -3,7 +3,9 @@
 use std::{
     collections::HashMap,
     fs::File,
+    io,
     ops::Range,
+    os::fd::AsRawFd,
     path::PathBuf,
     sync::{
         Arc,
@@ -18,6 +20,7 @@ use framehop::{
 use object::{Object, ObjectSection, ObjectSegment, ReadCache};
 use pintop_abi::{
     event::Registers,
+    link::{LIBRARY_DESCRIPTOR, LIBRARY_NAME},
     walks::{Landmark, is_on_stack},
 };
 use pintop_core::{
@@ -26,11 +29,21 @@ use pintop_core::{
 };
 use pintop_node::mappings::Mapping;
 
-use crate::library;
-
 const MOST_FRAMES: usize = 48;
 /// Addresses have 48 bits; on Arm the rest may hold a pointer's signature.
 const ADDRESS_BITS: u64 = u64::MAX >> 16;
+
+/// Whether the mapping is of pintop's preloaded library.
+pub fn is_own_library(mapping: &Mapping) -> bool {
+    let name = mapping.file_name();
+    name.trim_start_matches("memfd:").starts_with(LIBRARY_NAME)
+}
+
+/// The path at which the user's other processes can open one of our files.
+pub fn path_for_others(file: &File) -> io::Result<String> {
+    let own = std::fs::read_link("/proc/self")?;
+    Ok(format!("/proc/{}/fd/{}", own.display(), file.as_raw_fd()))
+}
 
 type Section = Option<(Range<u64>, Arc<[u8]>)>;
 
@@ -58,13 +71,10 @@ impl Binaries {
         let read = || {
             let file = File::open(format!("/proc/{pid}/root{}", mapping.name))
                 .or_else(|_| File::open(&mapping.name))
-                // Our own library may have no name in the file system.
-                .or_else(|error| {
-                    if library::is_mapped_by(mapping) {
-                        library::in_memory()
-                    } else {
-                        Err(error)
-                    }
+                // The collector holds our own library, where that has no name in the file system.
+                .or_else(|error| match is_own_library(mapping) {
+                    true => File::open(format!("/proc/self/fd/{LIBRARY_DESCRIPTOR}")),
+                    false => Err(error),
                 });
             Binary::read(file.ok()?).map(Arc::new)
         };
@@ -93,7 +103,7 @@ impl Binary {
             .map(|segment| (range(segment.file_range()), segment.address()))
             .collect();
         Some(Self {
-            path: library::path_for_others(&file).ok()?.into(),
+            path: path_for_others(&file).ok()?.into(),
             segments,
             eh_frame,
             eh_frame_hdr,
@@ -266,7 +276,7 @@ impl Unwinder {
     pub fn frames(&self, addresses: &[u64]) -> Vec<Frame> {
         let frame = |address: &u64| {
             let Code { mapping, loaded } = &self.code[self.index_of(*address)?];
-            if library::is_mapped_by(mapping) {
+            if is_own_library(mapping) {
                 return None;
             }
             let loaded = loaded.as_ref().and_then(Option::as_ref);

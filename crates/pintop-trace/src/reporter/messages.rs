@@ -8,7 +8,7 @@ use std::{
 
 use pintop_core::{
     Cause,
-    evidence::{Evidence, Process},
+    evidence::{Ending, Evidence, Process},
     finding::{Confidence, Finding, Subject},
     judge,
     units::Pid,
@@ -27,7 +27,7 @@ struct Said {
 }
 
 #[derive(Default)]
-pub struct Speech {
+pub struct Messages {
     errors: Vec<Said>,
     /// The ranks that have printed a diagnosis of a failed call.
     warned: BTreeSet<usize>,
@@ -39,7 +39,7 @@ pub struct Speech {
     caveats: BTreeSet<Tracing>,
 }
 
-impl Speech {
+impl Messages {
     /// How long ago each diagnosis of that cause, or with `None` of any, was given.
     fn ages(&self, cause: Option<Cause>) -> Vec<Duration> {
         let of_cause = self
@@ -158,8 +158,8 @@ impl Speech {
         let cause = event.error().map(|finding| finding.cause);
         // Where nobody asked for pintop, a program's own failure is none of its business.
         let is_unasked = record.header.parent == Pid(0) && event.fatal_call().is_none();
-        // Once one rank has died, the others follow it.
-        if cause.is_none() && (ending.was_told_to() || is_unasked)
+        // Once one rank has died, the launcher ends the others, with SIGKILL if they are slow.
+        if cause.is_none() && (ending.was_told_to() || ending == Ending::KILL || is_unasked)
             || self.ages(cause).iter().any(|age| *age <= RECENT)
         {
             return None;

@@ -1,23 +1,18 @@
 //! `pintop report`
 
-mod choice;
-mod source;
-
-use std::path::PathBuf;
+use std::{
+    fs::File,
+    io::Read,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use pintop_core::{
-    evidence::Evidence,
-    judge,
-    units::{Pid, counted},
-};
-use pintop_node::{Root, process};
+use pintop_core::{evidence::Evidence, judge, units::counted};
 use pintop_record::{
-    Record, Unreadable,
-    job::{Detail, Sources, Summary},
-    read_header,
+    Record,
+    job::{Detail, Sources},
 };
-
 use pintop_trace::Renaming;
 
 use super::{Outcome, run::SYMBOLIZER};
@@ -25,6 +20,7 @@ pub use crate::views::report::Answer;
 use crate::{
     file::{self, Readers},
     output,
+    traced_job::{Slurm, find},
     views::{self, report::RunRow},
 };
 
@@ -34,7 +30,7 @@ pub struct Args {
     /// The job's directory of records, or one record
     #[arg(value_name = "DIR", required_unless_present = "job")]
     directory: Option<PathBuf>,
-    /// Find the records of this job: in the site's spool, or in ./pintop-ID
+    /// Find the records of this job, or array task: in the site's spool, or in ./pintop-ID
     #[arg(long, value_name = "ID", conflicts_with = "directory")]
     job: Option<String>,
     /// Whose job it is, if several users have one with that id
@@ -66,37 +62,31 @@ pub fn run(args: Args) -> Result<Outcome> {
         !(prints_page && (args.json || args.brief)),
         "`--html -` takes standard output; name a file instead"
     );
-    if let Some(page) = args.html.as_deref().filter(|page| page.is_file()) {
-        ensure!(
-            matches!(
-                read_header(page),
-                Err(Unreadable::Foreign | Unreadable::Io(_))
-            ),
-            "{} is a record; --html takes the name of the page to write",
-            page.display()
-        );
+    if let Some(page) = &args.html {
+        check_replaceable(page, &args.log)?;
     }
-    let found = match (&args.directory, &args.job) {
-        (Some(directory), _) => source::directory(directory)?,
-        (None, job) => source::job(job.as_deref().unwrap_or_default(), args.user)?,
+    let mut job = match (&args.directory, &args.job) {
+        (Some(directory), _) => find::directory(directory)?,
+        (None, job) => find::job(job.as_deref().unwrap_or_default(), args.user)?,
     };
-    let runs = &found.records.runs;
-
-    let here = Root::live().host();
-    let is_running = |host: &str, pid| (here.as_deref()? == host).then(|| is_pintop(pid))?;
-    let sources = Sources {
-        is_running: Some(&is_running),
-        ..Sources::default()
-    };
+    job.logs.clone_from(&args.log);
+    let runs = &job.records.runs;
+    // A job can reach its time limit although each rank ends well, on the signal.
+    let in_doubt = runs
+        .iter()
+        .filter(|run| run.went_wrong || args.job.is_some());
+    let slurm = Slurm::ask(in_doubt.filter_map(|run| run.first.identity.slurm_job()));
     let number = match args.run {
         Some(number) => number,
-        None if args.brief || args.job.is_some() => choice::failed_step(runs, sources) + 1,
+        None if args.brief || args.job.is_some() => job.decisive_run(&slurm) + 1,
         None => runs.len(),
     };
-    let run = runs.get(number.wrapping_sub(1)).with_context(|| {
-        let runs = counted(runs.len() as u64, "run");
-        format!("there is no run {number}: {} has {runs}", found.place)
-    })?;
+    ensure!(
+        (1..=runs.len()).contains(&number),
+        "there is no run {number}: {} has {}",
+        job.name,
+        counted(runs.len() as u64, "run")
+    );
 
     let mut detail = args.html.is_some().then(Detail::default);
     let said = read_logs(&args.log)?;
@@ -111,15 +101,15 @@ pub fn run(args: Args) -> Result<Outcome> {
     let sources = Sources {
         output: said.as_ref(),
         name_frames: Some(&name_frames),
-        ..sources
+        ..Sources::default()
     };
-    let mut summary = Summary::of(run, sources, detail.as_mut());
+    let mut summary = job.summary(number - 1, &slurm, sources, detail.as_mut());
     for program in renaming.iter().flat_map(Renaming::missing) {
         output::warn(&format!(
             "--debug-dir has no file of the same build as {program}"
         ));
     }
-    summary.skipped.extend(found.records.skipped);
+    summary.skipped.extend(job.records.skipped.iter().cloned());
     let answer = Answer {
         summary,
         run: number,
@@ -152,16 +142,30 @@ fn read_logs(paths: &[PathBuf]) -> Result<Option<Evidence>> {
     Ok(Some(judge(&log).evidence))
 }
 
-/// Whether that process of this node is alive and one of ours.
-fn is_pintop(pid: Pid) -> Option<bool> {
-    let root = Root::live();
-    match root.process(pid).arguments() {
-        Ok(words) => Some(
-            words
-                .get(1)
-                .is_some_and(|word| word == "run" || word == "collect"),
-        ),
-        // Under hidepid, another user's process is there and cannot be read.
-        Err(_) => (!process::exists(&root, pid)).then_some(false),
-    }
+/// A page replaces only another page, and never one that is given as a log. A slip of the hand must
+/// not cost the output or the record of a job.
+fn check_replaceable(page: &Path, logs: &[PathBuf]) -> Result<()> {
+    let Some(about) = page
+        .metadata()
+        .ok()
+        .filter(|it| it.is_file() && it.len() > 0)
+    else {
+        return Ok(());
+    };
+    let (name, mut start) = (page.display(), Vec::new());
+    (File::open(page).and_then(|file| file.take(256).read_to_end(&mut start)))
+        .with_context(|| format!("cannot read {name}"))?;
+    let is_html = String::from_utf8_lossy(&start)
+        .trim_start_matches('\u{feff}')
+        .trim_start()
+        .starts_with('<');
+    let is_the_page = |log: &PathBuf| {
+        (log.metadata()).is_ok_and(|it| (it.dev(), it.ino()) == (about.dev(), about.ino()))
+    };
+    ensure!(
+        is_html && !logs.iter().any(is_the_page),
+        "{name} is a record, a log or another file that a page must not replace; --html takes the \
+         name of the page to write"
+    );
+    Ok(())
 }

@@ -15,8 +15,6 @@ use pintop_abi::walks::Landmark;
 use pintop_core::{evidence::Frame, stacks, units::Pid};
 use py_spy::{Config, PythonSpy, StackTrace, config::LockingStrategy};
 
-use crate::threads;
-
 const MOST_FRAMES: usize = 16;
 /// Further requests are dropped.
 const MOST_WAITING: usize = 256;
@@ -65,7 +63,9 @@ static REQUESTS: OnceLock<SyncSender<Request>> = OnceLock::new();
 pub fn ask(pid: Pid, call: Arc<PythonCall>) -> Receiver<Vec<Frame>> {
     let requests = REQUESTS.get_or_init(|| {
         let (requests, received) = mpsc::sync_channel(MOST_WAITING);
-        let _ = threads::spawn("pintop-python", move || serve(&received));
+        // The stack is small, because the collector inherits the job's limit on address space.
+        let thread = std::thread::Builder::new().stack_size(1 << 20);
+        let _ = (thread.name("pintop-python".into())).spawn(move || serve(&received));
         requests
     });
     let (answer, answers) = mpsc::channel();

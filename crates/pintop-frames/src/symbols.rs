@@ -7,7 +7,7 @@ use std::{
     io::{self, BufReader},
     path::Path,
     process::{Command, Stdio},
-    sync::Mutex,
+    sync::{Mutex, MutexGuard, PoisonError},
 };
 
 use addr2line::Loader;
@@ -15,15 +15,16 @@ use object::{Object, ObjectSymbol, ReadCache};
 use pintop_core::evidence::Frame;
 use rustc_hash::FxHashMap;
 
-use crate::{debug_files::Identity, fortran, threads::lock};
+use crate::{debug_files::Identity, fortran};
 
 /// Frames as [`crate::unwind`] made them, and what they are: several, where calls were inlined.
-pub(crate) struct Symbols {
+pub struct Symbols {
     argument: &'static str,
     known: Mutex<FxHashMap<Frame, Vec<Frame>>>,
 }
 
 impl Symbols {
+    /// `argument` makes this program run [`serve`].
     pub fn new(argument: &'static str) -> Self {
         Self {
             argument,
@@ -31,10 +32,14 @@ impl Symbols {
         }
     }
 
+    fn known(&self) -> MutexGuard<'_, FxHashMap<Frame, Vec<Frame>>> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn unknown<'a>(&self, stacks: impl Iterator<Item = &'a Vec<Frame>>) -> Vec<Frame> {
         let mut frames: Vec<Frame> = stacks
             .flatten()
-            .filter(|f| is_unread(f) && !lock(&self.known).contains_key(f))
+            .filter(|f| is_unread(f) && !self.known().contains_key(f))
             .cloned()
             .collect();
         frames.sort();
@@ -63,7 +68,7 @@ impl Symbols {
             Ok(serde_json::from_slice(&output.stdout)?)
         };
         let mut names = ask().unwrap_or_default().into_iter();
-        lock(&self.known).extend(frames.into_iter().map(|frame| {
+        self.known().extend(frames.into_iter().map(|frame| {
             (
                 frame.clone(),
                 names.next().unwrap_or_else(|| vec![unnamed(&frame)]),
@@ -76,7 +81,7 @@ impl Symbols {
         *stack = stack
             .iter()
             .flat_map(|frame| {
-                lock(&self.known)
+                self.known()
                     .get(frame)
                     .cloned()
                     .unwrap_or_else(|| vec![unnamed(frame)])

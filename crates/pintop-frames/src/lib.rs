@@ -1,0 +1,10 @@
+//! A process's memory to named call stacks.
+//!
+//! [`unwind`] finds the return addresses in a copy of a stack, [`symbols`] names them, and
+//! [`python`] reads an interpreter's own frames.
+
+pub mod debug_files;
+mod fortran;
+pub mod python;
+pub mod symbols;
+pub mod unwind;
