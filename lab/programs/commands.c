@@ -10,6 +10,7 @@
 #include <rdma/ib_user_verbs.h>
 #include <rdma/mlx5_user_ioctl_cmds.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -155,6 +156,14 @@ static void foreign_ioctls(void) {
   exit(0);
 }
 
+/* The first calls of a process, from many threads at once. */
+static void *first_region(void *number) {
+  static _Atomic int waiting;
+  for (waiting++; waiting < 8;) continue;
+  nth_region((uintptr_t)number);
+  return NULL;
+}
+
 /* The parent holds one region, and its child `count` others. */
 static void forked(void) {
   one_region();
@@ -174,7 +183,7 @@ int main(int argc, char **argv) {
   if (getenv("ABORT_AT_EXIT")) atexit(abort);
   if (getenv("SUBREAPER")) prctl(PR_SET_CHILD_SUBREAPER, 1), alarm(20);
   if (getenv("SECCOMP")) die_of_process_vm_readv();
-  if (strcmp(what, "cancel")) SEND(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_GET_CONTEXT, 0, HANDLE(0, 0));
+  if (strcmp(what, "cancel") && strcmp(what, "at-once")) SEND(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_GET_CONTEXT, 0, HANDLE(0, 0));
   if (getenv("AWAIT")) puts("ready"), fflush(stdout), getchar();
   pthread_t threads[16];
   double started = now();
@@ -184,6 +193,7 @@ int main(int argc, char **argv) {
   else if (!strcmp(what, "no-dmabuf")) dmabuf(0, 9, EOPNOTSUPP), exit(1);
   else if (!strcmp(what, "fall-back")) dmabuf(0, 9, EOPNOTSUPP), one_region(), devx(0, 0x500, 3), devx(1, 0x500, 0), exit(count);
   else if (!strcmp(what, "endless")) for (alarm(60);;) devx(0, 0x500, 8), usleep(1000);
+  else if (!strcmp(what, "segfault")) one_region(), raise(SIGSEGV);
   else if (!strcmp(what, "forked")) forked();
   else if (!strcmp(what, "retries")) for (long i = 0; i < count; i++) region(0, 1 << 30, 4096, 1, ENOMEM);
   else if (!strcmp(what, "coroutine")) on_a_stack_inside_the_stack();
@@ -196,6 +206,9 @@ int main(int argc, char **argv) {
   else if (!strcmp(what, "threads")) {
     for (uintptr_t i = 0; i < 16; i++) pthread_create(&threads[i], NULL, pairs, (void *)i);
     for (int i = 0; i < 16; i++) pthread_join(threads[i], NULL);
+  } else if (!strcmp(what, "at-once")) {
+    for (uintptr_t i = 0; i < 8; i++) pthread_create(&threads[i], NULL, first_region, (void *)i);
+    for (int i = 0; i < 8; i++) pthread_join(threads[i], NULL);
   } else if (!strcmp(what, "cancel")) {
     int ends[2];
     void *result;
@@ -204,6 +217,7 @@ int main(int argc, char **argv) {
     if (pthread_cancel(*threads) || pthread_join(*threads, &result) || result != PTHREAD_CANCELED) abort();
   } else if (!strcmp(what, "stale")) {
     /* The descriptor is replaced behind the tracer's back, and what is written looks like a command. */
+    if (dup2(open("/dev/null", O_WRONLY), fd) < 0 || write(fd, (void *)8, count) != count) abort();
     struct { struct ib_uverbs_cmd_hdr header; uint64_t body[5]; } lookalike = {{IB_USER_VERBS_CMD_REG_MR, 12, 3}, {8}};
     if (dup2(fileno(tmpfile()), fd) < 0 || write(fd, &lookalike, sizeof lookalike) < 0) abort();
     if (ioctl(-1, FIONREAD, NULL) != -1 || write(fd, (void *)8, count) != -1) abort();

@@ -70,6 +70,7 @@ int main(int argc, char **argv) {
   else if (!strcmp(what, "flush")) fill_and_flush(size);
   else if (!strcmp(what, "flush-later")) puts("opened"), fflush(stdout), await_file("go"), fill_and_flush(size);
   else if (!strcmp(what, "retry")) fail_and_retry(count, size);
+  else if (!strcmp(what, "fail")) for (long i = 0; i < count; i++) MUST(!ibv_reg_mr(pd, read_only, 8192, IBV_ACCESS_LOCAL_WRITE));
   else if (!strcmp(what, "retry-then-read-only")) fail_and_retry(count, size), MUST(ibv_reg_mr(pd, read_only, 8192, IBV_ACCESS_LOCAL_WRITE));
   else if (!strcmp(what, "read-only")) MUST(ibv_reg_mr(pd, read_only, 8192, IBV_ACCESS_LOCAL_WRITE));
   else if (!strcmp(what, "unmapped")) MUST(ibv_reg_mr(pd, (void *)0x10000, 8192, IBV_ACCESS_LOCAL_WRITE));

@@ -2,9 +2,12 @@
  * timing the tracer alone. The caller has filled in the answer; the header's spare field is the errno. */
 // build stand-in.so: -shared -fPIC
 #include <errno.h>
+#include <fcntl.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
+#include <string.h>
 #include <sys/types.h>
 #include <sys/syscall.h>
+#include <time.h>
 
 long syscall(long number, ...);
 
@@ -16,4 +19,10 @@ int ioctl(int fd, unsigned long request, struct ib_uverbs_ioctl_hdr *header) {
   return -1;
 }
 
-ssize_t write(int fd, const void *buffer, size_t count) { return fd == -2 ? 0 : syscall(SYS_write, fd, buffer, count); }
+/* While the file `hang` exists, writing a record takes for ever, as on a file system that hangs. */
+ssize_t write(int fd, const void *buffer, size_t count) {
+  if (fd == -2) return 0;
+  if (fd > 2 && count > 100 && !memcmp(buffer, "{\"format\"", 9))
+    while (!syscall(SYS_faccessat, AT_FDCWD, "hang", 0)) nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
+  return syscall(SYS_write, fd, buffer, count);
+}

@@ -19,7 +19,7 @@ trace_as_a_site() {
   local task=(SLURM_JOB_ID="$1" SLURMD_NODENAME=node01) added
   mapfile -t added < <(as "${task[@]}" /usr/share/pintop/slurm/task-prolog | cut -d ' ' -f 2-)
   (ulimit -l 1024 && as "${task[@]}" "${added[@]}" exhaust regions 100 128) 2>said && exit 1
-  as "${task[@]}" /usr/share/pintop/slurm/task-epilog
+  pintop site plugin /usr/lib/pintop/spank.so --slurm 22.05
   as pintop report --job "$1" --brief | grep 'error\[memlock\]'
 }
 echo "Installed from the .deb:"

@@ -17,6 +17,7 @@ mod own_line;
 mod plan;
 mod remedies;
 mod report;
-mod site;
+mod slurm;
 mod stress;
 mod tracer;
+mod two_users;

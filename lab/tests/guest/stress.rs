@@ -55,9 +55,9 @@ fn kills_at_random_moments_leave_no_process_no_broken_record_and_no_wrong_findin
     lab.ok("RANDOM=1
             for round in $(seq 45); do
               setsid setpriv --reuid tester --regid tester --clear-groups pintop run --out out -- exhaust churn 200 100000000 2>/dev/null &
-              parent=$!; await 'pgrep -x exhaust >/dev/null'; sleep $((RANDOM % 3)).$((RANDOM % 1000))
-              case $((round % 3)) in 0) kill -9 $parent ;; 1) kill -9 -- -$parent ;; 2) kill -9 $(pgrep -x exhaust) ;; esac
-              wait $parent; await '! pgrep -r R,S,D,T -x \"exhaust|pintop|pintop-collect|signal-witness\" >/dev/null' || exit
+              rank=$!; await 'pgrep -x exhaust >/dev/null'; sleep $((RANDOM % 3)).$((RANDOM % 1000))
+              case $((round % 3)) in 0) kill -9 $rank ;; 1) kill -9 -- -$rank ;; 2) kill -9 $(pgrep -x exhaust) ;; esac
+              wait $rank; await '! pgrep -r R,S,D,T -x \"exhaust|pintop|pintop-collect\" >/dev/null' || exit
               await '! pgrep -x exhaust >/dev/null' || exit
             done 2>/dev/null");
     for run in 1..=report(&lab)["runs"].as_array().unwrap().len() {
@@ -137,4 +137,19 @@ fn every_mpi_finishes_when_healthy_and_is_diagnosed_when_not() {
         );
         assert_eq!(report(&lab)["first_failure"]["rank"], 1);
     }
+}
+
+#[test]
+#[ignore = "stress"]
+fn thirty_two_ranks_that_start_at_once_on_a_busy_node_are_all_counted_exactly() {
+    let lab = Scratch::new();
+    lab.ok("for spinner in 1 2 3 4; do while :; do :; done & spinners+=($!); done
+            for rank in $(seq 0 31); do
+              as env PMI_RANK=$rank PMI_SIZE=32 pintop run --out out -- exhaust regions 2000 & ranks+=($!)
+            done
+            wait ${ranks[@]}; kill ${spinners[@]}");
+    let report = report(&lab);
+    let processes = report["processes"].as_array().unwrap().iter();
+    let exact = processes.filter(|it| it["peak_mr_count"] == 2000 && it["lower_bound"] == false);
+    assert_eq!((exact.count(), &report["caveats"]), (32, &json!([])));
 }

@@ -269,3 +269,53 @@ fn a_cache_that_is_too_small_or_off_is_told_from_fresh_buffers_and_the_advice_en
         );
     }
 }
+
+#[test]
+fn as_process_1_of_a_container_the_command_reaps_its_orphans_and_never_meets_the_collector() {
+    let lab = Scratch::new();
+    for wrapper in ["", "pintop run --out out --"] {
+        let reaped = lab.ok(&format!(
+            "unshare -pf --mount-proc {wrapper} hazards reap-all"
+        ));
+        assert_eq!(reaped, "2\n");
+    }
+    assert_eq!(report(&lab)["state"], "finished");
+}
+
+#[test]
+fn a_site_leaves_a_job_that_needs_every_task_of_its_cgroup_untraced() {
+    let lab = Scratch::new();
+    let records = lab.ok(
+        "mkdir -m 1777 spool; pintop site library libpintop.so; export PINTOP_SPOOL=$PWD/spool
+         for most in 20 200; do
+           (in_cgroup pids.max $most; export SLURM_JOB_ID=$most PINTOP_COLLECTOR=\"tasks-$most /run/lab/bin/pintop\"
+            LD_PRELOAD=$PWD/libpintop.so exec exhaust regions 3) || exit
+         done; ls spool/0",
+    );
+    assert_eq!(records, "200\n");
+}
+
+/// These kernels keep no status for a process that has been reaped.
+#[test]
+fn a_fatal_signal_is_learnt_before_the_parent_reaps_the_rank_on_both_kernels() {
+    let lab = Scratch::new();
+    for (name, number) in [("SEGV", 11), ("KILL", 9), ("BUS", 7), ("TERM", 15)] {
+        lab.ok(&format!(
+            "rm -rf out said; HOLD=1 pintop run --out out -- exhaust regions 200 >said &
+             await 'grep -q holding said'; kill -{name} $!; ! wait $!"
+        ));
+        assert_eq!(report(&lab)["processes"][0]["ending"]["signal"], number);
+    }
+}
+
+#[test]
+fn a_record_that_a_full_disk_has_stopped_says_until_when_it_holds() {
+    let lab = Scratch::new();
+    lab.ok("mkfifo go; mkdir out; mount -t tmpfs -o size=64k none out
+            pintop run --out out -- sh -c 'read line <go; exhaust regions 50' &
+            collector=$(collector_of out); ! cat /dev/zero >out/.filler; echo >go; wait $! || exit
+            await '! grep -qs collect /proc/$collector/cmdline'");
+    let (answer, text) = (report(&lab), lab.ok("pintop report out; umount out"));
+    assert!(answer["state"] == "unknown" && answer["network"]["used_rdma"].is_null());
+    assert!(text.starts_with("the record stops at") && !text.contains("pinned was"));
+}

@@ -4,4 +4,5 @@ mod jobs;
 mod page;
 mod ranks;
 mod site;
+mod slurm;
 mod steps;

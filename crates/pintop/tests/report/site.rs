@@ -161,6 +161,8 @@ impl Site {
         let output = Command::new(env!("CARGO_BIN_EXE_pintop"))
             .args(shlex::split(arguments).unwrap())
             .env("PINTOP_SPOOL", self.path())
+            // A test may put its own `sacct` there, and no test asks this machine's Slurm.
+            .env("PATH", self.path())
             .current_dir(self.path())
             .output()
             .unwrap();

@@ -5,9 +5,9 @@ use std::{
     process::{Command, Output},
 };
 
-use crate::{Job, PINTOP, commands, eventually, stand_in, stderr, stdout};
+use crate::{Job, PINTOP, commands, eventually, hazards, stand_in, stderr, stdout};
 
-fn shell(job: &Job, script: &str) -> Output {
+pub fn shell(job: &Job, script: &str) -> Output {
     Command::new("timeout")
         .args(["-s", "KILL", "60", "bash", "-c", script])
         .current_dir(job.0.path())
@@ -15,6 +15,7 @@ fn shell(job: &Job, script: &str) -> Output {
         .envs([
             ("PATH", std::env::var("PATH").unwrap()),
             ("COMMANDS", commands()),
+            ("HAZARDS", hazards("hazards", &[])),
         ])
         .env("STAND_IN", stand_in())
         .output()
@@ -172,7 +173,7 @@ fn the_directory_may_be_named_after_the_job_and_the_user() {
 }
 
 #[test]
-fn with_no_witness_a_ranks_signal_to_its_own_group_does_not_reach_the_launcher() {
+fn a_ranks_signal_to_its_own_group_does_not_reach_the_launcher() {
     same_as_bare(
         "cp $(which bash) orted
          ./orted -c 'trap \"echo launcher\" USR1; setsid RUN sh -c \"trap : USR1; kill -USR1 0; sleep 1\"; echo $?'",
@@ -190,10 +191,87 @@ fn a_signal_that_slurm_sends_to_the_batch_script_alone_arrives() {
 #[test]
 fn a_command_that_becomes_a_static_program_has_unknown_counts_however_short_it_is() {
     let program = crate::program("signals", "signals-static", &["-static"]);
-    let (job, traced) = same_as_bare(&format!(
+    let (job, _) = same_as_bare(&format!(
         "RUN sh -c 'exec {} done' | tail -1",
         program.display()
     ));
-    assert!(stderr(&traced).contains("samples only"), "{traced:?}");
+    assert!(job.report()["caveats"].to_string().contains("samples only"));
     assert!(job.report()["processes"][0]["peak_mr_count"].is_null());
+}
+
+#[test]
+fn a_command_that_leaves_its_process_group_reads_the_terminal_and_dies_with_its_job() {
+    same_as_bare(
+        "echo \"set -m; RUN timeout 20 head -1 >got\" >job; echo typed | script -qec 'bash job' /dev/null >/dev/null; cat got",
+    );
+    same_as_bare(
+        "set -m; RUN timeout 50 sh -c 'touch ready; exec sleep 50' & until test -e ready; do sleep .01; done
+         kill -TERM -- -$!; wait $!; echo $?",
+    );
+}
+
+#[test]
+fn the_signal_for_a_parents_death_and_the_value_of_a_queued_signal_are_the_commands() {
+    let (_, traced) = same_as_bare("$HAZARDS orphan-signal RUN $HAZARDS show-orphan-signal");
+    assert_eq!(stdout(&traced), "10\n");
+    let (_, traced) = same_as_bare(
+        "RUN $HAZARDS await-value & until test -e ready; do sleep .01; done; env kill -q 42 -s USR1 $!; wait",
+    );
+    assert_eq!(stdout(&traced), "42\n");
+}
+
+#[test]
+fn a_command_that_adopts_orphans_and_waits_for_them_all_is_traced_and_never_meets_the_collector() {
+    let (job, _) = same_as_bare("$HAZARDS subreaper RUN $HAZARDS reap-all");
+    assert_eq!(job.report()["state"], "finished");
+}
+
+#[test]
+fn a_program_that_forbids_sockets_and_starts_another_is_not_killed() {
+    same_as_bare("RUN $HAZARDS no-sockets $HAZARDS");
+}
+
+#[test]
+fn a_program_with_its_own_sanitizer_options_starts_whatever_the_environment_has() {
+    let program = hazards("hazards-asan", &["-fsanitize=address"]);
+    same_as_bare(&format!(
+        "RUN {program}; RUN env ASAN_OPTIONS=verbosity=0 {program}"
+    ));
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_32_bit_program_gets_no_word_from_its_loader() {
+    let program = hazards("hazards-32", &["-m32"]);
+    same_as_bare(&format!(
+        "cp {program} .; PATH=$PATH:.; RUN hazards-32; RUN env hazards-32; RUN sh -c hazards-32"
+    ));
+}
+
+#[test]
+fn posix_spawn_refuses_a_file_that_is_no_program() {
+    let (_, traced) = same_as_bare("echo true >text; chmod +x text; RUN $HAZARDS spawn ./text");
+    assert_eq!(stdout(&traced), format!("{}\n", libc::ENOEXEC));
+}
+
+#[test]
+fn a_process_with_no_descriptor_to_spare_for_its_ring_runs_and_has_unknown_counts() {
+    let (job, _) = same_as_bare(
+        "LD_PRELOAD=$STAND_IN RUN sh -c 'ulimit -n 4; exec $COMMANDS hold 5' >/dev/null; echo $?",
+    );
+    assert!(job.report()["processes"][0]["peak_mr_count"].is_null());
+}
+
+#[test]
+fn a_message_takes_its_place_among_the_jobs_own_in_a_file() {
+    let job = Job::new();
+    let script = format!(
+        "export LD_PRELOAD=$STAND_IN; {PINTOP} run -- sh -c 'echo before; $COMMANDS firmware-limit; echo after' >log 2>&1"
+    );
+    shell(&job, &script);
+    let log = fs::read_to_string(job.0.path().join("log")).unwrap();
+    assert!(
+        log.starts_with("before\n\npintop: error[max-qp]") && log.contains("\n\nafter\n"),
+        "{log}"
+    );
 }

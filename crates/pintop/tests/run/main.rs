@@ -3,6 +3,7 @@
 
 mod as_bare;
 mod devices;
+mod endings;
 mod records;
 mod running;
 mod signals;
@@ -36,7 +37,7 @@ fn program(source: &str, name: &str, flags: &[&str]) -> PathBuf {
         );
         let draft = output.with_extension(std::process::id().to_string());
         let status = Command::new("cc")
-            .args(["-O2", "-g", "-pthread", &source, "-o"])
+            .args(["-D_GNU_SOURCE", "-O2", "-g", "-pthread", &source, "-o"])
             .arg(&draft)
             .args(flags)
             .status();
@@ -49,6 +50,10 @@ fn program(source: &str, name: &str, flags: &[&str]) -> PathBuf {
 
 fn commands() -> String {
     program("commands", "commands", &[]).display().to_string()
+}
+
+fn hazards(name: &str, flags: &[&str]) -> String {
+    program("hazards", name, flags).display().to_string()
 }
 
 fn stand_in() -> PathBuf {

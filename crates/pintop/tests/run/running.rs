@@ -13,13 +13,13 @@ use crate::{Job, program};
 
 /// A job in a process group of its own, which is killed when the test ends.
 pub struct Running {
-    pub parent: Child,
+    pub child: Child,
     pub lines: Lines<BufReader<ChildStdout>>,
 }
 
 impl Running {
     pub fn start(mut command: Command) -> Self {
-        let mut parent = command
+        let mut child = command
             .process_group(0)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -27,8 +27,8 @@ impl Running {
             .spawn()
             .unwrap();
         Self {
-            lines: BufReader::new(parent.stdout.take().unwrap()).lines(),
-            parent,
+            lines: BufReader::new(child.stdout.take().unwrap()).lines(),
+            child,
         }
     }
 
@@ -46,24 +46,19 @@ impl Running {
     }
 
     pub fn pid(&self) -> Pid {
-        Pid::from_child(&self.parent)
+        Pid::from_child(&self.child)
     }
 
     pub fn proceed(&mut self) {
-        self.parent
-            .stdin
-            .as_ref()
-            .unwrap()
-            .write_all(b"\n")
-            .unwrap();
+        self.child.stdin.as_ref().unwrap().write_all(b"\n").unwrap();
     }
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
-        if matches!(self.parent.try_wait(), Ok(None)) {
+        if matches!(self.child.try_wait(), Ok(None)) {
             let _ = kill_process_group(self.pid(), Signal::KILL);
-            let _ = self.parent.wait();
+            let _ = self.child.wait();
         }
     }
 }

@@ -176,19 +176,70 @@ fn a_socket_that_has_the_collectors_name_and_never_answers_blocks_neither_tracin
 }
 
 #[test]
-fn a_task_in_a_container_loses_the_library_that_it_inherited() {
+fn a_task_in_a_container_neither_inherits_the_library_nor_is_given_it() {
     let site = Site::new();
-    let mut prolog = site.command("sh");
-    prolog.arg("prolog").env(
-        "SLURM_SPANK__SLURM_SPANK_OPTION_pyxis_container_image",
-        "image",
-    );
-    let output = prolog
-        .env("LD_PRELOAD", site.path("libpintop.so") + ":libm.so.6")
-        .output()
-        .unwrap();
+    let inherited = site.task("cp $(which env) srun; ./srun | grep -E '^(LD_PRELOAD|PINTOP_COLL)'");
     assert_eq!(
-        stdout(&output),
-        "export LD_PRELOAD=libm.so.6\nexport PINTOP_COLLECTOR=\n"
+        stdout(&inherited),
+        format!("LD_PRELOAD={}\n", stand_in().display())
     );
+    let pyxis = "SLURM_SPANK__SLURM_SPANK_OPTION_pyxis_container_";
+    for request in [
+        &format!("{pyxis}image"),
+        &format!("{pyxis}name"),
+        "SLURM_CONTAINER",
+    ] {
+        let output = site.command("sh").arg("prolog").env(request, "a").output();
+        assert_eq!(stdout(&output.unwrap()), "");
+    }
+}
+
+#[test]
+fn threads_that_make_their_first_calls_at_once_are_all_counted() {
+    for _ in 0..10 {
+        let site = Site::new();
+        site.task("$COMMANDS at-once");
+        assert_eq!(site.report()["processes"][0]["peak_mr_count"], 8);
+    }
+}
+
+#[test]
+fn a_first_call_from_a_thread_that_dlopen_waits_for_does_not_deadlock() {
+    let library = crate::hazards("hazards.so", &["-shared", "-fPIC"]);
+    let output = Site::new().task(&format!(
+        "{} dlopen {library}",
+        crate::hazards("hazards", &[])
+    ));
+    assert_eq!(stdout(&output), "1\n");
+}
+
+/// The bytes that the collector has written after so many short processes beside a long one.
+fn written_for(count: u32, variables: &str) -> u64 {
+    let site = Site::new();
+    let output = site.task(&format!(
+        "mkfifo in; AWAIT=1 $COMMANDS hold 1 <in >said & exec 9>in; until test -s said; do sleep .01; done
+         for n in $(seq {count}); do env {variables} $COMMANDS hold 1 >/dev/null; done
+         {PINTOP} report --job 42 >/dev/null
+         awk '/^wchar/ {{ print $2 }}' /proc/$(cat spool/*/42/* | grep -om1 '\"collector\":[0-9]*' | cut -d: -f2)/io"
+    ));
+    stdout(&output).trim().parse().unwrap()
+}
+
+#[test]
+fn what_the_collector_writes_for_short_processes_stays_in_proportion_to_their_number() {
+    // Of the same rank as the long one, and each a launch of its own.
+    for variables in ["", "PMIX_RANK=0 PMIX_NAMESPACE=$n"] {
+        // A process has about 5 KiB in a record, and a file has 32 ranks or 48 processes.
+        assert!(written_for(300, variables) < 300 * (150 << 10));
+    }
+}
+
+#[test]
+fn a_crash_is_the_ranks_ending_beside_a_process_that_ends_well() {
+    let site = Site::new();
+    site.task(
+        "mkfifo in; AWAIT=1 $COMMANDS hold 1 <in >said & exec 9>in; until test -s said; do sleep .01; done
+         $COMMANDS segfault; exec 9>&-; wait",
+    );
+    assert_eq!(site.report()["silent_death"]["ending"]["signal"], 11);
 }

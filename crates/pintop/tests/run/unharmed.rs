@@ -8,7 +8,7 @@ use std::{
 
 use pintop_core::{evidence::Evidence, figure::Bound};
 use pintop_record::NodeRecord;
-use rustix::process::{Signal, kill_process, kill_process_group};
+use rustix::process::{Signal, kill_process};
 
 use crate::{
     Job, PINTOP, collector_of, commands, eventually,
@@ -61,7 +61,7 @@ fn killing_or_stopping_the_collector_at_any_moment_never_changes_how_a_job_ends(
                 std::thread::sleep(std::time::Duration::from_millis(round * round));
                 let stops = round % 2 == 0;
                 let _ = kill_process(collector, if stops { Signal::STOP } else { Signal::KILL });
-                let status = running.parent.wait().unwrap();
+                let status = running.child.wait().unwrap();
                 if stops {
                     let _ = kill_process(collector, Signal::CONT);
                 }
@@ -72,28 +72,6 @@ fn killing_or_stopping_the_collector_at_any_moment_never_changes_how_a_job_ends(
             });
         }
     });
-}
-
-#[test]
-fn killing_the_parent_or_both_ends_the_rank_and_is_never_called_oom() {
-    for send in [kill_process, kill_process_group] {
-        let job = Job::new();
-        let (mut running, rank) = Running::signals(&job);
-        eventually("a record", || !job.record_files().is_empty());
-        assert_eq!(job.report()["state"], "open");
-        send(running.pid(), Signal::KILL).unwrap();
-        running.parent.wait().unwrap();
-        eventually("the rank dies", || state(rank) == 'Z');
-        eventually("the collector notices", || job.report()["state"] != "open");
-        let report = job.report();
-        assert_eq!(
-            (
-                report["state"].as_str(),
-                report["findings"].as_array().unwrap().len()
-            ),
-            (Some("ended-from-outside"), 0)
-        );
-    }
 }
 
 /// Has the program do its work while its collector is stopped, and then lets the collector go on.
@@ -116,8 +94,25 @@ fn a_stopped_collector_costs_one_wait_and_turns_counts_into_lower_bounds() {
     let job = Job::new();
     let mut running = with_the_collector_stopped(&job, "hold", "50000");
     running.proceed();
-    assert!(running.parent.wait().unwrap().success());
+    assert!(running.child.wait().unwrap().success());
     assert_eq!(job.report()["processes"][0]["lower_bound"], true);
+}
+
+#[test]
+fn a_stopped_collector_is_not_waited_for_by_each_new_process() {
+    let job = Job::new();
+    // If each paid even one wait, `timeout` would end the shell first.
+    let script = format!(
+        "read go; for n in $(seq 100); do {} hold 1 >/dev/null; done",
+        commands()
+    );
+    let mut running = Running::start(job.run_on_stand_in(&["timeout", "150", "sh", "-c", &script]));
+    let collector = collector_of(&job);
+    kill_process(collector, Signal::STOP).unwrap();
+    running.proceed();
+    let status = running.child.wait().unwrap();
+    kill_process(collector, Signal::CONT).unwrap();
+    assert!(status.success());
 }
 
 #[test]
@@ -265,7 +260,7 @@ fn a_file_system_that_hangs_neither_stalls_each_failed_call_nor_loses_the_diagno
     let job = Job::new();
     let mut command = job.run_on_stand_in(&[&commands(), "retries", "1000"]);
     let said = job.0.path().join("stderr");
-    let mut parent = command
+    let mut child = command
         .env("AWAIT", "1")
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -273,16 +268,10 @@ fn a_file_system_that_hangs_neither_stalls_each_failed_call_nor_loses_the_diagno
         .spawn()
         .unwrap();
     eventually("a record", || job.record_files().len() == 1);
-    let draft = job.records().join(format!(
-        ".{}.new",
-        job.record_files()[0].file_name().unwrap().display()
-    ));
-    eventually("a draft that blocks", || {
-        rustix::fs::mkfifoat(rustix::fs::CWD, &draft, rustix::fs::Mode::RWXU).is_ok()
-    });
-    parent.stdin.as_ref().unwrap().write_all(b"\n").unwrap();
+    fs::write(job.0.path().join("hang"), "").unwrap();
+    child.stdin.as_ref().unwrap().write_all(b"\n").unwrap();
     assert_eq!(
-        BufReader::new(parent.stdout.as_mut().unwrap())
+        BufReader::new(child.stdout.as_mut().unwrap())
             .lines()
             .take(2)
             .count(),
@@ -294,8 +283,8 @@ fn a_file_system_that_hangs_neither_stalls_each_failed_call_nor_loses_the_diagno
             .contains("ibv_reg_mr of 4 KiB failed")
     });
     // The exit waits a second for the record, and not for good.
-    drop(parent.stdin.take());
-    parent.wait().unwrap();
+    drop(child.stdin.take());
+    child.wait().unwrap();
     kill_process(collector_of(&job), Signal::KILL).unwrap();
 }
 
@@ -314,7 +303,7 @@ fn a_wrapper_that_hands_over_to_an_untraced_program_is_not_taken_for_traced() {
         "cat",
     ]);
     let said = job.0.path().join("stderr");
-    let mut parent = command
+    let mut child = command
         .stdin(Stdio::piped())
         .stderr(fs::File::create(&said).unwrap())
         .spawn()
@@ -322,6 +311,6 @@ fn a_wrapper_that_hands_over_to_an_untraced_program_is_not_taken_for_traced() {
     eventually("word of it", || {
         fs::read_to_string(&said).unwrap().contains("samples only")
     });
-    drop(parent.stdin.take());
-    parent.wait().unwrap();
+    drop(child.stdin.take());
+    child.wait().unwrap();
 }

@@ -14,6 +14,8 @@ const PARTS: &[(&str, &str, fn())] = &[
     ("tracer", "host", tracer::host),
     ("tracer", "host", tracer::full_node),
     ("tracer", "host", tracer::start_up),
+    ("tracer", "host", tracer::short_processes),
+    ("tracer", "counted", tracer::failing_calls),
     ("tracer", "guest", tracer::beside_its_peers),
     ("tracer", "counted", || tracer::mpi_job("in instructions")),
     ("tracer", "single", || {

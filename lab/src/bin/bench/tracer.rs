@@ -116,13 +116,15 @@ pub fn full_node() {
         };
         root.pids().into_iter().filter(is_child).collect()
     };
-    let parents = children_of(Pid(mpirun.id()));
-    let is_rank = |pid: &Pid| root.process(*pid).status().unwrap().name == "commands";
-    let (ranks, witnesses): (Vec<Pid>, Vec<Pid>) = parents
-        .iter()
-        .flat_map(|it| children_of(*it))
-        .partition(is_rank);
-    let ours = [parents, witnesses, vec![collector_of(&records)]].concat();
+    let (ranks, collector) = (children_of(Pid(mpirun.id())), collector_of(&records));
+    assert_eq!(ranks.len(), RANKS);
+    let mut ours = vec![collector];
+    ours.extend(
+        ranks
+            .iter()
+            .chain([&collector])
+            .flat_map(|it| children_of(*it)),
+    );
     let tasks: usize = ours
         .iter()
         .map(|pid| root.names(&root.process(*pid).file("task")).len())
@@ -137,15 +139,15 @@ pub fn full_node() {
     row(
         "A node with 128 ranks: tasks added",
         tasks,
-        "136",
-        tasks <= RANKS + 8,
+        "10",
+        tasks <= 10,
     );
     row("A node with 128 ranks: files", files, "1", files == 1);
     row(
         "A node with 128 ranks: memory added (PSS)",
         memory,
-        "40 MB",
-        memory.0 <= 40_000_000,
+        "25 MiB",
+        memory <= Bytes::mib(25),
     );
     rustix::process::kill_process(
         rustix::process::Pid::from_child(&mpirun),
@@ -176,6 +178,69 @@ pub fn start_up() {
         format!("{added:.2}"),
         "0.5",
         added.median < 0.5,
+    );
+}
+
+/// Short RDMA processes beside a long one, where the site traces every job.
+pub fn short_processes() {
+    let cost = |count: u32| {
+        let scratch = tempfile::tempdir().unwrap();
+        let stand_in = std::env::current_exe()
+            .unwrap()
+            .with_file_name("stand-in.so");
+        let script = format!(
+            "mkdir -m 1777 spool; mkfifo in; pintop site library libpintop.so; program=$(command -v pintop)
+             export PINTOP_SPOOL=$PWD/spool SLURM_JOB_ID=1 PINTOP_COLLECTOR=\"bench-$$ $program\"
+             all() {{ start=$EPOCHREALTIME; for ((n = 0; n < {count}; n++)); do LD_PRELOAD=$1 commands hold 1; done >/dev/null; echo $start $EPOCHREALTIME; }}
+             both=$PWD/libpintop.so:{0}; all {0}
+             AWAIT=1 LD_PRELOAD=$both commands hold 1 <in >said & exec 9>in; until test -s said; do sleep .01; done
+             all $both; pintop report --job 1 >/dev/null
+             awk '/^wchar/ {{ print $2 }}' /proc/$(cat spool/*/1/* | grep -om1 '\"collector\":[0-9]*' | cut -d: -f2)/io",
+            stand_in.display()
+        );
+        let mut bash = Command::new("bash");
+        let said = bash
+            .args(["-c", &script])
+            .current_dir(scratch.path())
+            .output();
+        let said = String::from_utf8(said.unwrap().stdout).unwrap();
+        let numbers: Vec<f64> = said
+            .split_whitespace()
+            .map(|it| it.parse().unwrap())
+            .collect();
+        let each = |place: usize| (numbers[place + 1] - numbers[place]) * 1000.0 / f64::from(count);
+        (each(2), each(0), Bytes(numbers[4] as u64))
+    };
+    let (few, many) = (cost(250), cost(1000));
+    row(
+        "Site mode: 1,000 short RDMA processes beside a long one",
+        format!(
+            "{:.1} ms each ({:.1} among 250; bare {:.1}); the collector writes {} ({} for 250)",
+            many.0, few.0, many.1, many.2, few.2
+        ),
+        "linear",
+        many.0 < few.0 * 1.5 && many.2 < few.2.times(6),
+    );
+}
+
+/// In the guest, since the kernel's own time for a failure is the measure.
+pub fn failing_calls() {
+    let lab = Scratch::new();
+    let time = |wrapper: &str, count: u32| {
+        let script =
+            format!("TIMEFORMAT=%R; {{ time {wrapper} exhaust fail {count} 2>/dev/null; }} 2>&1");
+        lab.ok(&script).trim().parse::<f64>().unwrap()
+    };
+    let further = |wrapper: &str| time(wrapper, 101_000) - time(wrapper, 1000);
+    time("pintop run --", 1);
+    let ratio: Spread = (0..3)
+        .map(|_| further("pintop run --") / further(""))
+        .collect();
+    row(
+        "Lab: 100,000 failing calls after the first diagnosis, traced / untraced, in instructions",
+        ratio,
+        "1.05",
+        ratio.median <= 1.05,
     );
 }
 
@@ -221,15 +286,15 @@ pub fn host() {
     for objects in [10, 1_000_000] {
         let records = tempfile::tempdir().unwrap();
         let mut command = commands(Some(records.path()), "hold", objects);
-        let mut parent = command
+        let mut rank = command
             .env("AWAIT", "1")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
-        std::io::Write::write_all(parent.stdin.as_mut().unwrap(), b"\n").unwrap();
+        std::io::Write::write_all(rank.stdin.as_mut().unwrap(), b"\n").unwrap();
         assert_eq!(
-            BufReader::new(parent.stdout.as_mut().unwrap())
+            BufReader::new(rank.stdout.as_mut().unwrap())
                 .lines()
                 .take(2)
                 .count(),
@@ -280,8 +345,8 @@ pub fn host() {
             "0.1%",
             percent < 0.1,
         );
-        drop(parent.stdin.take());
-        parent.wait().unwrap();
+        drop(rank.stdin.take());
+        rank.wait().unwrap();
     }
 
     let records = tempfile::tempdir().unwrap();

@@ -1,29 +1,20 @@
 use pintop_lab::Scratch;
 use serde_json::json;
 
-use super::{HOSTS, answer, apply, notes, origin, text};
+use super::{answer, apply, notes, origin, text};
 
-/// Not `sinfo -t idle`, which also counts nodes that Slurm has yet to hear from.
-const IDLE: &str = r#"idle() { await '[ "$(sinfo -h -o %t,%D)" = idle,3 ]'; }"#;
 /// The slurmd of n2 has 64 KiB.
-const SET_UP: &str = r#"
-    mkdir -p /run/munge /run/slurm/n{1,2,3} /sys/fs/cgroup/system.slice
-    # Or slurmd dies for want of D-Bus.
-    echo IgnoreSystemd=yes >/etc/slurm/cgroup.conf
-    mungekey -cf -k /run/munge/key; munged -f --key-file /run/munge/key
-    # Without a TmpFS for each node, their steps would share files.
-    printf '%s\n' ClusterName=lab SlurmctldHost=node01 StateSaveLocation=/run/slurm TmpFS=/run/slurm/%n \
-      SlurmdSpoolDir=/run/slurm/%n SlurmdPidFile=/run/slurm/%n.pid SlurmdLogFile=/run/slurm/%n.log \
-      ProctrackType=proctrack/linuxproc SlurmdParameters=config_overrides ReturnToService=2 \
-      'NodeName=n[1-3] Port=[7001-7003] CPUs=2 RealMemory=1000' 'PartitionName=p Nodes=ALL Default=YES' >/etc/slurm/slurm.conf
-    slurmctld; on n1 slurmd -N n1; on n2 prlimit --memlock=65536 slurmd -N n2; on n3 slurmd -N n3
-    idle
-"#;
+const SET_UP: &str = "start_controller 3
+    on n1 slurmd -N n1; on n2 prlimit --memlock=65536 slurmd -N n2; on n3 slurmd -N n3; idle 3";
 
 #[test]
 fn through_srun_the_odd_node_and_the_dead_one_stand_out_and_remedies_work() {
     let lab = Scratch::new();
-    let admin = |script: &str| lab.ok(&format!("set -e\n{HOSTS}{IDLE}\n{script}"));
+    let admin = |script: &str| {
+        lab.ok(&format!(
+            "set -e; source $LAB_CHECKOUT/lab/vm/slurm.sh\n{script}"
+        ))
+    };
     admin(SET_UP);
 
     let three = answer(
@@ -63,7 +54,7 @@ fn through_srun_the_odd_node_and_the_dead_one_stand_out_and_remedies_work() {
     let lift = text(&three["findings"][0]["remedies"][0]["action"]);
     admin(&format!(
         "pid=$(</run/slurm/n2.pid); kill $pid; await \"! grep -qs slurmd /proc/$pid/cmdline\"
-         ulimit -l 64; {lift}; on n2 slurmd -N n2; idle"
+         ulimit -l 64; {lift}; on n2 slurmd -N n2; idle 3"
     ));
     assert!(
         lab.ok("as pintop check --via 'srun -N3'")
@@ -89,10 +80,10 @@ fn through_srun_the_odd_node_and_the_dead_one_stand_out_and_remedies_work() {
     assert!(notes(finding).contains("(inferred)"));
     low(text(&finding["remedies"][0]["action"]), 0);
     apply(&finding["remedies"][1]);
-    admin("scontrol reconfigure; idle");
+    admin("scontrol reconfigure; idle 3");
     low("srun", 0);
 
-    admin("idle; kill -KILL $(</run/slurm/n3.pid)");
+    admin("idle 3; kill -KILL $(</run/slurm/n3.pid)");
     let dead = lab.run("as pintop check --via 'srun -N3' --queue-timeout 1m");
     assert_eq!(dead.status, 1);
     assert!(
