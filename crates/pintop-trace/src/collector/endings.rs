@@ -53,7 +53,8 @@ impl Collector {
         }
         let is_news = told.is_none() || ending != told;
         let ends_rank = self.ends_its_rank(pid, ending);
-        let is_over = self.ranks.get(&number)?.header.is_over();
+        let rank = self.ranks.get(&number)?;
+        let (is_over, was_unsaved) = (rank.header.is_over(), rank.is_unsaved);
         self.retire(pid, time);
         if ends_rank && (is_news || !is_over) {
             let mut reason = self.end_rank(number, ending, time)?;
@@ -61,6 +62,9 @@ impl Collector {
                 *open_stderr = gone.open_stderr;
             }
             self.send(number, reason, None);
+        } else if ends_rank {
+            // The record was written while the command waited. Its user may be moving it by now.
+            self.ranks.get_mut(&number)?.is_unsaved = was_unsaved;
         } else if is_news && ending.is_some_and(Ending::is_bad) {
             self.send(number, Reason::Death, None);
         }

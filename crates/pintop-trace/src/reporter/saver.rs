@@ -1,7 +1,8 @@
 //! The thread that writes the node's record.
 //!
 //! A file is always replaced whole. Two things keep the bytes written in proportion to the job: saves
-//! that nobody waits for are gathered, and a file takes no new ranks once many of its own are over.
+//! that nobody waits for are gathered, and a file takes no new ranks once many or all of its own
+//! are over.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -119,7 +120,7 @@ impl Files {
         let its = self.0.iter().position(|it| it.places.contains_key(&rank));
         let has_room = |file: &File| {
             let ended = file.node.ranks.iter().filter(|it| it.header.is_over());
-            ended.count() < MOST_ENDED_RANKS
+            ended.count() < MOST_ENDED_RANKS.min(file.node.ranks.len())
         };
         if its.is_none() && !self.0.last().is_some_and(has_room) {
             // The start, to the millisecond, is part of a file's name.

@@ -89,6 +89,7 @@ struct Reporter {
     flushes: Vec<Box<dyn Send>>,
     /// The ranks that will send nothing more, and that the saver has yet to hear of.
     closed: BTreeSet<usize>,
+    running: BTreeSet<usize>,
     waits: Waits,
     hooked_errors: BTreeSet<Cause>,
     aborted: BTreeSet<Pid>,
@@ -136,6 +137,7 @@ pub fn start(
         save_remark: None,
         flushes: Vec::new(),
         closed: BTreeSet::new(),
+        running: BTreeSet::new(),
         waits: Waits::default(),
         hooked_errors: BTreeSet::new(),
         aborted: BTreeSet::new(),
@@ -194,9 +196,7 @@ impl Reporter {
             Reason::Start { .. } | Reason::Save | Reason::Obstacle(_)
         );
         let is_urgent = !is_quiet && !is_routine;
-        if matches!(reason, Reason::Start { was_warned: true }) {
-            self.messages.caveat(&record);
-        }
+        self.follow_launch(rank, &reason, &record);
         self.records.insert(rank, record);
         let mut deadline = waiter.as_ref().map_or(monotonic(), |it| it.since) + PRINT_DEADLINE;
         let step = match missing {
@@ -224,6 +224,23 @@ impl Reporter {
             step,
             deadline,
         });
+    }
+
+    /// A launch that joins us after all ranks of another have ended is told everything anew.
+    fn follow_launch(&mut self, rank: usize, reason: &Reason, record: &Record) {
+        match reason {
+            Reason::Start { was_warned } => {
+                if self.running.is_empty() {
+                    (self.messages, self.hooked_errors) = Default::default();
+                }
+                self.running.insert(rank);
+                if *was_warned {
+                    self.messages.caveat(record);
+                }
+            }
+            Reason::End { .. } => _ = self.running.remove(&rank),
+            _ => {}
+        }
     }
 
     /// Returns the save's number.

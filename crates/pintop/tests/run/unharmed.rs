@@ -209,7 +209,8 @@ fn the_library_is_the_users_own_and_needs_no_versioned_symbol() {
             .success()
     );
     let library = fs::read(job.0.path().join("copy.so")).unwrap();
-    assert!(library.starts_with(b"\x7fELF") && !library.windows(6).any(|bytes| bytes == b"GLIBC_"));
+    let needs_versions = library.windows(14).any(|name| name == b".gnu.version_r");
+    assert!(library.starts_with(b"\x7fELF") && !needs_versions);
 }
 
 #[test]
