@@ -90,7 +90,8 @@ impl ProcessRecord {
         all().filter(move |series| series.device.is_some() || !has_device(series.cause))
     }
 
-    /// Samples can miss a peak of pinned memory that the traced calls show.
+    /// Samples can miss a peak of pinned memory that the traced calls show, and the moment at which a
+    /// cgroup was full.
     pub(crate) fn peak(&self, series: &Series) -> Reading {
         let mut reading = series.peak;
         if series.cause == Cause::Memlock
@@ -98,6 +99,14 @@ impl ProcessRecord {
             && let Some(pinned) = self.peaks.pinned
         {
             *used = Figure::measured(used.value.max(pinned.0));
+        }
+        let mut cgroup = self.last.process.memory_cgroup.iter();
+        if series.cause == Cause::HostOom
+            && let Some(used) = &mut reading.gauge.used
+            && let Some(full) = cgroup.find(|it| it.oom_kills > Some(0))
+            && let Some(peak) = full.peak.filter(|_| full.memory.limit().is_some())
+        {
+            *used = Figure::measured(used.value.max(peak.0));
         }
         reading
     }

@@ -41,7 +41,11 @@ fn host_count(summary: &Summary) -> u64 {
 pub fn extent(summary: &Summary) -> String {
     let processes = counted(summary.processes.len() as u64, "process");
     let nodes = counted(host_count(summary), "node");
-    format!("{processes} on {nodes}, {}", duration(summary.seconds))
+    let bound = summary.holds_until.map_or("", |_| "at least ");
+    format!(
+        "{processes} on {nodes}, {bound}{}",
+        duration(summary.seconds)
+    )
 }
 
 pub fn notes(answer: &Answer) -> Vec<Note> {
@@ -135,6 +139,11 @@ fn first(summary: &Summary) -> Option<Note> {
         (Some(first), _) if first.ending.is_some_and(Ending::was_told_to) => return None,
         // The headline has said it.
         (Some(_), _) if summary.processes.len() < 2 => return None,
+        // The scheduler may have told how the rank ended, and not when.
+        (Some(first), _) if summary.holds_until.is_some() => {
+            let who = who(first.rank, "the command".into());
+            format!("{who} on {} {}", first.host, first.ending?)
+        }
         (Some(first), _) => {
             let (who, ending) = (who(first.rank, "the command".into()), first.ending?);
             format!(
