@@ -22,6 +22,7 @@ pub fn own_directory(wanted: &Path) -> io::Result<PathBuf> {
         match make_or_own(&other) {
             Ok(true) => return Ok(other),
             Ok(false) => {}
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
             // Nobody can have taken a name where we cannot make one, so it was meant.
             Err(_) => break,
         }

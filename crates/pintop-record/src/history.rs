@@ -48,18 +48,26 @@ impl Record {
         }
     }
 
-    /// A shell or a launcher that exits with an error only passes on the death of one of its
-    /// processes. This is the place of the first that died of its own accord.
+    /// A shell or a launcher that exits with an error often only passes on the death of one of its
+    /// processes. This is the place of the first whose status it has taken, or that crashed, unless
+    /// the command went on to start another.
     fn culprit(&self) -> Option<usize> {
-        let header = &self.header;
-        let passes_on = matches!(header.ending?, Ending::Exit(1..));
-        let recent = header.last_seen() - SLOWEST_WRAPPER..header.last_seen();
+        let Ending::Exit(status @ 1..) = self.header.ending? else {
+            return None;
+        };
+        let starts = self.processes.iter().map(|it| it.started);
+        let last_start = starts.fold(self.header.last_seen() - SLOWEST_WRAPPER, f64::max);
         let died_at = |process: &ProcessRecord| {
             let ending = process
                 .ending
-                .filter(|_| passes_on && !process.is_command)?;
-            let is_own_death = ending.is_bad() && !ending.was_told_to();
-            (process.ended).filter(|time| is_own_death && recent.contains(time))
+                .filter(|it| !process.is_command && !it.was_told_to())?;
+            let mut cgroup = process.last.process.memory_cgroup.iter();
+            let is_oom_kill = ending == Ending::KILL && cgroup.any(|it| it.oom_kills > Some(0));
+            let is_passed_on =
+                [Ending::Exit(status), Ending::Signal(status - 128)].contains(&ending);
+            let is_in_time = |time: &f64| (last_start..self.header.last_seen()).contains(time);
+            (process.ended.filter(is_in_time))
+                .filter(|_| is_passed_on || ending.is_crash() || is_oom_kill)
         };
         let deaths = self.processes.iter().enumerate();
         let deaths = deaths.filter_map(|(place, process)| Some((place, died_at(process)?)));

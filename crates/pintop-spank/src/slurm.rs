@@ -29,6 +29,7 @@ pub enum Number {
     LocalTasks = 6,
     Task = 12,
     WaitStatus = 13,
+    Restarts = 29,
 }
 
 const COMMAND: c_int = 9;
@@ -96,7 +97,7 @@ impl Step<'_> {
     }
 
     /// The job's environment, which ends with null; valid until a variable is set.
-    pub fn environment(&self) -> Option<List> {
+    fn environment(&self) -> Option<List> {
         let mut list: List = ptr::null();
         // SAFETY: the item takes that pointer.
         let result = unsafe { spank_get_item(self.handle, ENVIRONMENT, &raw mut list) };

@@ -24,6 +24,16 @@ fn a_directory_that_another_user_made_first_gets_no_record_and_no_record_is_thei
 }
 
 #[test]
+fn nor_does_it_get_one_if_that_user_has_taken_the_second_name_too() {
+    let lab = Scratch::new();
+    let theirs = lab.ok(&format!(
+        "{OTHER}; other mkdir -m 777 out; other touch out.4242
+         as pintop run --out out -- true; ls -A out; ls out.4242.* | wc -l"
+    ));
+    assert_eq!(theirs, "1\n");
+}
+
+#[test]
 fn a_collector_that_trickles_or_floods_neither_stalls_nor_fills_roots_ps() {
     for (how, name) in [("trickle", "slow"), ("flood", "large")] {
         let lab = Scratch::new();

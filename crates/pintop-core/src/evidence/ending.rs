@@ -34,6 +34,11 @@ impl Ending {
         self != Self::Exit(0)
     }
 
+    /// SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE or SIGSEGV: a fault of the program's own.
+    pub fn is_crash(self) -> bool {
+        matches!(self, Self::Signal(4..=8 | 11))
+    }
+
     /// Whether somebody told it to end, as a launcher does to the other ranks when one dies.
     pub fn was_told_to(self) -> bool {
         matches!(self, Self::FromOutside | Self::Signal(1 | 2 | 15))

@@ -87,9 +87,12 @@ pub struct TaskEnd {
 }
 
 impl SchedulerAccount {
-    /// Adds what another source knows and this one does not. A final state replaces `Running`.
+    /// Adds what another source knows and this one does not. A final state replaces `Running`, and
+    /// the reason for which the scheduler stopped the job replaces any other.
     pub fn join(&mut self, other: Self) {
-        if self.state.is_none_or(|it| it == SchedulerState::Running) && other.state.is_some() {
+        let weight = |state: SchedulerState| (state.is_stop(), state != SchedulerState::Running);
+        let worth = |it: &Self| (it.state.map(weight), it.ended.is_some());
+        if worth(&other) > worth(self) {
             (self.state, self.ended) = (other.state, other.ended);
         }
         self.running_steps = self.running_steps.take().or(other.running_steps);

@@ -3,12 +3,15 @@
 
 use std::collections::BTreeMap;
 
-use pintop_core::evidence::{Ending, SchedulerAccount, SchedulerState, TaskEnd};
+use pintop_core::{
+    evidence::{Ending, SchedulerAccount, SchedulerState, TaskEnd},
+    units::Pid,
+};
 
 use super::runs::{RecordedEnd, Run};
 use crate::rank::Record;
 
-/// Seconds. Orders endings whose times are unknown before or after those on record.
+/// Seconds. Puts an ending whose time is unknown before those on record.
 const MOMENT: f64 = 0.1;
 /// Ranks that all get SIGKILL within this many seconds got it from outside.
 const AT_ONCE: f64 = 2.0;
@@ -19,153 +22,199 @@ pub struct Endings<'a> {
     account: &'a SchedulerAccount,
     /// The scheduler's state of the job, if it bears on this run.
     pub state: Option<SchedulerState>,
-    /// For the ranks whose records have no ending.
-    missing: BTreeMap<u32, Filled>,
-    /// The ranks that an OOM kill may have ended, where no record shows which it did.
-    out_of_memory: Vec<u32>,
+    /// By rank.
+    tasks: BTreeMap<u32, Reported>,
+    /// What every task did, if the step completed.
+    completed: Option<Reported>,
+    /// A record shows which rank an OOM kill has ended.
+    has_known_victim: bool,
     are_all_killed: bool,
-    has_completed: bool,
-    is_step_over: bool,
+    /// `None` if the scheduler does not say.
+    is_step_running: Option<bool>,
     first_bad_end: f64,
-    last_seen: f64,
 }
 
+/// How a task ended, by the scheduler.
 #[derive(Clone, Copy)]
-struct Filled {
+struct Reported {
     ending: Ending,
     time: f64,
+    /// False for a line of the output, which may be about another step, and has no time.
+    is_sure: bool,
+    is_out_of_memory: bool,
 }
 
 impl<'a> Endings<'a> {
     pub fn new(run: &Run, account: &'a SchedulerAccount) -> Self {
-        let step = run.first.identity.slurm_step();
-        let is_of_step = |it: &&TaskEnd| step.is_some() && (it.step.is_none() || it.step == step);
-        let mut tasks: Vec<&TaskEnd> = account.tasks.iter().filter(is_of_step).collect();
-        // The plugin's reports, which have times, are surer than the lines in the output.
-        tasks.sort_by_key(|task| task.time.is_none());
-        let ends = run.ends.iter();
-        let recorded: BTreeMap<u32, &RecordedEnd> =
-            ends.filter_map(|it| Some((it.rank?, it))).collect();
-        let bad_ends = run
-            .ends
-            .iter()
-            .filter(|it| it.ending.is_some_and(Ending::is_bad));
+        let bad_ends = (run.ends.iter()).filter(|it| it.ending.is_some_and(Ending::is_bad));
         let first_bad_end = bad_ends.map(|it| it.last_seen).fold(run.updated, f64::min);
-
-        let first_line = tasks.iter().find(|it| it.time.is_none());
-        let mut missing = BTreeMap::new();
-        for task in &tasks {
-            if recorded
-                .get(&task.task)
-                .is_some_and(|it| it.ending.is_none())
-            {
-                // srun prints the lines in the order in which it hears of the tasks.
-                let is_first = first_line.is_some_and(|first| {
-                    first.task == task.task
-                        && (task.is_out_of_memory || task.ending != Ending::KILL)
-                });
-                let guess = if is_first {
-                    first_bad_end - MOMENT
-                } else {
-                    run.updated
-                };
-                let (ending, time) = (task.ending, task.time.unwrap_or(guess));
-                missing.entry(task.task).or_insert(Filled { ending, time });
-            }
-        }
-
-        let ending_of = |end: &RecordedEnd| match end.ending {
+        let tasks = reported_tasks(run, account, first_bad_end);
+        let task_of = |end: &RecordedEnd| tasks.get(&end.rank?);
+        let best_of = |end: &RecordedEnd| match end.ending {
             Some(ending) => Some((ending, end.last_seen)),
-            None => missing.get(&end.rank?).map(|it| (it.ending, it.time)),
+            None => task_of(end).map(|it| (it.ending, it.time)),
         };
-        let known: Vec<(Ending, f64)> = run.ends.iter().filter_map(ending_of).collect();
-        let are_all_killed = known.len() > 1
-            && (known.iter()).all(|it| it.0 == Ending::KILL && (it.1 - known[0].1).abs() < AT_ONCE);
-
-        let mut out_of_memory: Vec<u32> = (tasks.iter().filter(|it| it.is_out_of_memory))
-            .map(|it| it.task)
-            .collect();
-        let was_seen_killed =
-            |rank: &u32| recorded.get(rank).and_then(|it| it.ending) == Some(Ending::KILL);
-        let has_victim = out_of_memory.iter().any(was_seen_killed);
-        out_of_memory.retain(|rank| !has_victim && missing.contains_key(rank));
+        let known: Vec<(Ending, f64)> = run.ends.iter().filter_map(best_of).collect();
+        let is_killed_with_the_first = |(ending, time): &(Ending, f64)| {
+            *ending == Ending::KILL && (time - known[0].1).abs() < AT_ONCE
+        };
+        let are_all_killed = known.len() > 1 && known.iter().all(is_killed_with_the_first);
+        let is_victim = |end: &RecordedEnd| {
+            end.ending == Some(Ending::KILL) && task_of(end).is_some_and(|it| it.is_out_of_memory)
+        };
 
         let has_unknown = known.len() < run.ends.len();
+        let was_cut_short = run.ends.iter().any(|end| end.ending.is_none());
         let ran_until_the_end =
             (account.ended).map_or(run.went_wrong, |ended| run.updated >= ended - CLOCK_SKEW);
         let state = account.state.filter(|state| match state {
             SchedulerState::Running => false,
-            stop if stop.is_stop() => ran_until_the_end || has_unknown || !missing.is_empty(),
+            SchedulerState::Completed => has_unknown,
+            stop if stop.is_stop() && (ran_until_the_end || was_cut_short) => true,
+            // The records do not show why the job failed.
+            state if state.is_failure() && !run.went_wrong => true,
             _ => has_unknown || are_all_killed && account.aborted_by.is_none(),
         });
-        let is_listed = |steps: &[u32]| step.is_some_and(|step| steps.contains(&step));
-        let has_left = |running: &Vec<u32>| step.is_some() && !is_listed(running);
+
+        let step = run.first.identity.slurm_step();
+        let has_completed = step.is_some_and(|step| account.completed_steps.contains(&step));
         Self {
             account,
             state,
-            has_completed: is_listed(&account.completed_steps),
-            is_step_over: account
-                .state
-                .is_some_and(|it| it != SchedulerState::Running)
-                || account.running_steps.as_ref().is_some_and(has_left),
-            missing,
-            out_of_memory,
+            completed: has_completed.then_some(Reported {
+                ending: Ending::Exit(0),
+                time: run.updated,
+                is_sure: true,
+                is_out_of_memory: false,
+            }),
+            has_known_victim: run.ends.iter().any(is_victim),
             are_all_killed,
+            is_step_running: match account.state {
+                Some(state) if state != SchedulerState::Running => Some(false),
+                _ => step
+                    .zip(account.running_steps.as_ref())
+                    .map(|(it, all)| all.contains(&it)),
+            },
             first_bad_end,
-            last_seen: run.updated,
+            tasks,
         }
     }
 
-    pub fn apply(&self, record: &mut Record) {
-        let rank = record.header.identity.rank;
+    /// `is_collector_alive` is known on the rank's own node, and guessed from the record's age by
+    /// `may_be_running`.
+    pub fn apply(
+        &self,
+        record: &mut Record,
+        is_collector_alive: Option<bool>,
+        may_be_running: bool,
+    ) {
+        let (header, rank) = (&record.header, record.header.identity.rank);
+        let is_running =
+            !header.is_over() && is_collector_alive.or(self.is_step_running) == Some(true);
+        let reported = rank.and_then(|rank| self.tasks.get(&rank).copied());
+        let reported = (self.completed.or(reported)).filter(|it| it.is_sure || !is_running);
+        let has_aborted = !is_running && rank.is_some() && rank == self.account.aborted_by;
+        let has_gone = is_collector_alive == Some(false) || self.is_step_running == Some(false);
+
         let header = &mut record.header;
-        let completed = self.has_completed.then_some(Filled {
-            ending: Ending::Exit(0),
-            time: self.last_seen,
-        });
-        let filled = rank
-            .and_then(|rank| self.missing.get(&rank).copied())
-            .or(completed);
-        let has_aborted = rank.is_some() && rank == self.account.aborted_by;
-        if !header.is_over() {
-            header.has_stopped_early |= self.is_step_over || filled.is_some() || has_aborted;
-        }
-        if let Some(Filled { ending, time }) = filled.filter(|_| header.ending.is_none()) {
+        header.has_stopped_early = !header.is_over()
+            && (has_gone || reported.is_some() || has_aborted || !is_running && !may_be_running);
+        // A site traces only the processes that use RDMA. One of them may end well in a task that
+        // then fails, or badly in one that does not mind.
+        let is_of_a_site = header.parent == Pid(0);
+        let replaces = |it: &Reported| match header.ending {
+            None => true,
+            Some(own) => is_of_a_site && it.is_sure && own.is_bad() != it.ending.is_bad(),
+        };
+        let reported = reported.filter(replaces);
+        if let Some(Reported { ending, time, .. }) = reported {
             (header.ending, header.ended) = (Some(ending), Some(time));
         }
-        // An OOM kill or a crash is the rank's own, whatever else happened.
-        let cgroups = record.processes.iter_mut();
-        let mut cgroups = cgroups.filter_map(|it| it.last.process.memory_cgroup.as_mut());
-        if rank.is_some_and(|rank| self.out_of_memory.contains(&rank)) {
+
+        let processes = record.processes.iter_mut();
+        let mut cgroups = processes.filter_map(|it| it.last.process.memory_cgroup.as_mut());
+        if reported.is_some_and(|it| it.is_out_of_memory) && !self.has_known_victim {
             // Slurm reads the same counter as the collector does.
-            return cgroups.for_each(|cgroup| cgroup.oom_kills = Some(1));
+            cgroups.for_each(|cgroup| cgroup.oom_kills = Some(1));
+        } else if !cgroups.any(|cgroup| cgroup.oom_kills > Some(0)) {
+            self.name_what_ended_it(record, has_aborted);
         }
-        let is_crash =
-            |it: Ending| matches!(it, Ending::Signal(_)) && it != Ending::KILL && !it.was_told_to();
-        if cgroups.any(|it| it.oom_kills > Some(0)) || header.ending.is_some_and(is_crash) {
-            return;
-        }
+    }
+
+    /// Tells `MPI_Abort`, and what the scheduler did, from the kill or the exit that followed.
+    fn name_what_ended_it(&self, record: &mut Record, has_aborted: bool) {
+        let header = &mut record.header;
         let was_stopped = self.state.is_some_and(SchedulerState::is_stop);
         let is_after_stop = was_stopped
             && self
                 .account
                 .ended
                 .is_some_and(|it| header.last_seen() >= it);
-        match header.ending {
-            Some(Ending::Exit(0)) => {}
-            Some(Ending::Exit(_)) if is_after_stop => header.ending = Some(Ending::FromOutside),
-            own if has_aborted && !is_after_stop => {
-                if !matches!(own, Some(Ending::Exit(_))) {
-                    header.ended = Some(header.last_seen().max(self.first_bad_end));
-                }
-                header.ending = Some(Ending::MpiAbort);
+        let was_step_killed =
+            was_stopped || self.are_all_killed || self.account.aborted_by.is_some();
+        header.ending = match header.ending {
+            Some(own) if !own.is_bad() || own.is_crash() => return,
+            Some(Ending::Exit(_)) if is_after_stop => Some(Ending::FromOutside),
+            Some(Ending::Exit(_)) if has_aborted => Some(Ending::MpiAbort),
+            _ if has_aborted && !is_after_stop => {
+                header.ended = Some(header.last_seen().max(self.first_bad_end));
+                Some(Ending::MpiAbort)
             }
-            Some(Ending::KILL)
-                if was_stopped || self.are_all_killed || self.account.aborted_by.is_some() =>
-            {
-                header.ending = Some(Ending::FromOutside);
-            }
-            _ => {}
+            Some(Ending::KILL) if was_step_killed => Some(Ending::FromOutside),
+            _ => return,
+        };
+    }
+}
+
+/// What the scheduler says of each task of the run's step. The plugin's word comes before a line of
+/// the output.
+fn reported_tasks(
+    run: &Run,
+    account: &SchedulerAccount,
+    first_bad_end: f64,
+) -> BTreeMap<u32, Reported> {
+    let Some(step) = run.first.identity.slurm_step() else {
+        return BTreeMap::new();
+    };
+    let lines: Vec<&TaskEnd> = account
+        .tasks
+        .iter()
+        .filter(|it| it.step.is_none())
+        .collect();
+    let (mut tasks, mut ambiguous) = (BTreeMap::new(), Vec::new());
+    for line in &lines {
+        // srun prints the lines in the order in which it hears of the tasks.
+        let is_first =
+            line.task == lines[0].task && (line.is_out_of_memory || line.ending != Ending::KILL);
+        let kept = tasks.entry(line.task).or_insert(Reported {
+            ending: line.ending,
+            time: if is_first {
+                first_bad_end - MOMENT
+            } else {
+                run.updated
+            },
+            is_sure: false,
+            is_out_of_memory: line.is_out_of_memory,
+        });
+        // An earlier step that left no record may have failed. Then a task has two endings, or one
+        // of its own in a job that the scheduler had to stop.
+        let is_own =
+            line.is_out_of_memory || line.ending != Ending::KILL && !line.ending.was_told_to();
+        let was_stopped = account.state.is_some_and(SchedulerState::is_stop);
+        if step > 0 && (kept.ending != line.ending || is_own && was_stopped) {
+            ambiguous.push(line.task);
         }
     }
+    ambiguous.iter().for_each(|task| _ = tasks.remove(task));
+    for task in account.tasks.iter().filter(|it| it.step == Some(step)) {
+        let by_line = tasks.get(&task.task).is_some_and(|it| it.is_out_of_memory);
+        let reported = Reported {
+            ending: task.ending,
+            time: task.time.unwrap_or(run.updated),
+            is_sure: true,
+            is_out_of_memory: by_line && task.ending == Ending::KILL,
+        };
+        tasks.insert(task.task, reported);
+    }
+    tasks
 }

@@ -46,7 +46,8 @@ pub struct Run {
     pub(crate) first_to_die: Option<Header>,
     pub(crate) ends: Vec<RecordedEnd>,
     pub files: Vec<RunFile>,
-    is_open: bool,
+    /// Some rank's record does not reach its end.
+    pub is_open: bool,
     ranks: FxHashSet<u32>,
 }
 

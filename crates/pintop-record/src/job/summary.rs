@@ -176,11 +176,9 @@ impl Reading<'_> {
 
     /// Adds what the rank's own node could not know.
     fn complete(&self, record: &mut Record, collector: Pid) {
-        let header = &mut record.header;
-        let ask = |is_running: &IsRunning| is_running(&header.host, collector);
-        let is_running = || (self.sources.is_running.and_then(ask)).unwrap_or(!self.is_long_ago);
-        header.has_stopped_early = !header.is_over() && !is_running();
-        self.endings.apply(record);
+        let ask = |is_running: &IsRunning| is_running(&record.header.host, collector);
+        let is_collector_alive = self.sources.is_running.and_then(ask);
+        (self.endings).apply(record, is_collector_alive, !self.is_long_ago);
         let hosts = self.run.hosts.len() as u64;
         let calls = record.incidents.iter_mut().map(|it| &mut it.evidence);
         for evidence in calls.chain(record.processes.iter_mut().map(|it| &mut it.last)) {

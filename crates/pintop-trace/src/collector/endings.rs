@@ -82,7 +82,7 @@ impl Collector {
         };
         if !rank.is_under_run() && !rank.header.is_over() {
             let has_crashed = ending.is_some_and(|it| match it {
-                Ending::Signal(_) => !it.was_told_to(),
+                Ending::Signal(_) => it.is_crash() || it == Ending::KILL,
                 _ => it.is_bad() && process.failures.incidents().next().is_some(),
             });
             let others = self.processes.values();

@@ -109,7 +109,12 @@ pub fn run(args: Args) -> Result<Outcome> {
         if let Some((folder, uid)) = Folder::open(&path).ok().zip(owner)
             && !listed.iter().any(|it| it.job == job && it.uid == uid)
         {
-            listed.extend(Listed::of(folder, job.clone(), uid, now()));
+            // No plugin has kept what Slurm said of these.
+            let found = Listed::of(folder, job.clone(), uid, now());
+            listed.extend(found.map(|it| Listed {
+                is_settled: false,
+                ..it
+            }));
             directories.insert((job, uid), path);
         }
     }

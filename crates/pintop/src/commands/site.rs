@@ -12,7 +12,7 @@ use pintop_core::{
     launch::Environment,
 };
 use pintop_node::Root;
-use pintop_record::{Spool, save_account};
+use pintop_record::{Spool, job::Directory, save_account};
 use pintop_trace::{flush, library};
 use rustix::process::geteuid;
 
@@ -20,6 +20,7 @@ use crate::traced_job::{account_of, find};
 
 /// Slurm numbers a batch script's step, and others of its own, from here on.
 const FIRST_SPECIAL_STEP: u32 = 0xffff_fff0;
+const BATCH_STEP: u32 = 0xffff_fffb;
 
 /// Sets up tracing for every job of a site
 ///
@@ -54,10 +55,10 @@ enum Task {
     #[command(hide = true)]
     Ended {
         job: u32,
+        attempt: u32,
         step: u32,
         /// TASK:STATUS:SECONDS:MICROSECONDS, for each
         tasks: String,
-        spool: Option<PathBuf>,
     },
 }
 
@@ -82,12 +83,12 @@ pub fn run(args: Args) -> Result<super::Outcome> {
         Task::Flush { name } => flush::named([&*name], geteuid().as_raw()),
         Task::Ended {
             job,
+            attempt,
             step,
             tasks,
-            spool,
         } => {
-            let spool = spool.map_or_else(Spool::from_environment, Spool::at);
-            keep_account(&spool, job, step, &tasks)?;
+            let spool = Spool::from_environment();
+            keep_account(&spool, [job, attempt, step], &tasks)?;
         }
     }
     Ok(super::Outcome::Fine)
@@ -116,7 +117,7 @@ fn installed_release() -> Result<String> {
 
 /// Lets the step's collectors finish before Slurm kills them, and keeps what Slurm knows beside the
 /// job's records, since Slurm forgets it within minutes.
-fn keep_account(spool: &Spool, job: u32, step: u32, tasks: &str) -> Result<()> {
+fn keep_account(spool: &Spool, [job, attempt, step]: [u32; 3], tasks: &str) -> Result<()> {
     find::await_records(None);
     let (id, uid) = (job.to_string(), geteuid().as_raw());
     if !spool
@@ -141,9 +142,8 @@ fn keep_account(spool: &Spool, job: u32, step: u32, tasks: &str) -> Result<()> {
     let has_failure = tasks.iter().any(|it| it.ending.is_bad());
     // One node speaks for the whole job.
     let is_first_node = step >= FIRST_SPECIAL_STEP || tasks.iter().any(|it| it.task == 0);
-    let number = |name| std::env::var(name).ok()?.parse::<u32>().ok();
     let mut account = SchedulerAccount {
-        attempt: number("SLURM_RESTART_COUNT").unwrap_or(0),
+        attempt,
         tasks,
         ..SchedulerAccount::default()
     };
@@ -155,21 +155,40 @@ fn keep_account(spool: &Spool, job: u32, step: u32, tasks: &str) -> Result<()> {
         save_account(&account, &directory, &name)?;
     }
     let traced = is_first_node.then(|| find::in_spool(spool, &id, Some(uid)));
-    let mut runs = traced
-        .transpose()?
-        .flatten()
-        .map_or(Vec::new(), |it| it.records.runs);
+    let Some(Directory {
+        mut runs, accounts, ..
+    }) = traced.transpose()?.flatten().map(|it| it.records)
+    else {
+        return Ok(());
+    };
     runs.retain(|run| run.first.identity.attempt == account.attempt);
-    if let Some(latest) = runs.last()
-        && (has_failure || runs.iter().any(|run| run.went_wrong))
-    {
-        account.join(account_of(&latest.first).unwrap_or_default());
-        // These hold only for the moment.
-        account.running_steps = None;
-        account.state.take_if(|it| *it == SchedulerState::Running);
-        save_account(&account, &directory, &name)?;
+    let gone_wrong = || runs.iter().filter(|run| run.went_wrong);
+    let Some(latest) = runs
+        .last()
+        .filter(|_| has_failure || gone_wrong().next().is_some())
+    else {
+        return Ok(());
+    };
+    // Each step with a failed task has left an account, so in a script that ended well the others
+    // have completed.
+    if step == BATCH_STEP && !has_failure {
+        let of_attempt = accounts.iter().filter(|it| it.attempt == account.attempt);
+        let failed: Vec<_> = of_attempt
+            .flat_map(|it| &it.tasks)
+            .map(|it| it.step)
+            .collect();
+        let over = gone_wrong().filter(|run| !run.is_open);
+        let steps = over.filter_map(|run| run.first.identity.slurm_step());
+        account.completed_steps = steps.filter(|it| !failed.contains(&Some(*it))).collect();
     }
-    Ok(())
+    account.join(account_of(&latest.first).unwrap_or_default());
+    // These hold only for the moment. Slurm calls a job failed once it hears of the script's status.
+    account.running_steps = None;
+    account.state.take_if(|it| *it == SchedulerState::Running);
+    if step == BATCH_STEP && has_failure {
+        account.state = account.state.or(Some(SchedulerState::Failed));
+    }
+    Ok(save_account(&account, &directory, &name)?)
 }
 
 /// Whether the site traces the job that has this environment.

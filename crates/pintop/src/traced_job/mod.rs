@@ -52,10 +52,7 @@ impl TracedJob {
     /// one that went worst, or else the last. Later steps often fail only for want of its output.
     pub fn decisive_run(&self, slurm: &Slurm) -> usize {
         let mut worst = (State::Finished, Reverse(self.records.runs.len() - 1));
-        for place in candidates(&self.records.runs)
-            .into_iter()
-            .take(MOST_CANDIDATES)
-        {
+        for place in candidates(&self.records).into_iter().take(MOST_CANDIDATES) {
             match self
                 .summary(place, slurm, Sources::default(), None)
                 .diagnosis
@@ -73,7 +70,17 @@ impl TracedJob {
 /// The runs of the latest job's latest attempt that may have failed. Outside a scheduler nothing
 /// says where a job begins. So the latest come first there, and a failure no longer counts once the
 /// same program has been run again.
-fn candidates(runs: &[Run]) -> Vec<usize> {
+fn candidates(Directory { runs, accounts, .. }: &Directory) -> Vec<usize> {
+    let tasks = accounts.iter().flat_map(|account| &account.tasks);
+    let failed_steps: HashSet<u32> = tasks
+        .filter_map(|it| it.step.filter(|_| it.ending.is_bad()))
+        .collect();
+    let has_failed_task = |run: &Run| {
+        run.first
+            .identity
+            .slurm_step()
+            .is_some_and(|it| failed_steps.contains(&it))
+    };
     let attempt_of = |run: &Run| (run.first.identity.job.clone(), run.first.identity.attempt);
     let latest = runs.last().map(attempt_of).unwrap_or_default();
     let mut places: Vec<usize> = (0..runs.len()).collect();
@@ -83,7 +90,7 @@ fn candidates(runs: &[Run]) -> Vec<usize> {
         places.reverse();
         places.retain(|place| programs.insert(&runs[*place].first.command));
     }
-    places.retain(|place| runs[*place].may_have_failed);
+    places.retain(|place| runs[*place].may_have_failed || has_failed_task(&runs[*place]));
     places
 }
 

@@ -56,26 +56,29 @@ impl Slurm {
             false => account.join(self.live_account(first, outputs)?),
         }
 
-        // The output does not say which step a line is about. Its first lines are taken for the
-        // first run that went wrong, and the scheduler's state for the last, unless it has a time.
         let is_alike = |run: &&Run| of_job(run) && run.first.identity.attempt == attempt;
-        if records.runs[..place]
-            .iter()
-            .filter(is_alike)
-            .any(|it| it.went_wrong)
-        {
+        let (earlier, later) = (&records.runs[..place], &records.runs[place + 1..]);
+        // The output does not say which step a line is about. Its first lines are taken for the
+        // first run that went wrong.
+        if earlier.iter().filter(is_alike).any(|it| it.went_wrong) {
             account.tasks.retain(|task| task.step.is_some());
             account.aborted_by = None;
         }
-        let is_over_too_soon = |ended: f64| records.runs[place].updated < ended;
-        if records.runs[place + 1..].iter().any(|it| is_alike(&it))
-            && account.ended.is_none_or(is_over_too_soon)
-            && account
-                .state
-                .take_if(|it| *it != SchedulerState::Running)
-                .is_some()
+        // A task's status is that of the last program that it ran.
+        if (later.iter().filter(is_alike))
+            .any(|it| it.first.identity.launch == first.identity.launch)
         {
-            account.running_steps = Some(Vec::new());
+            account.tasks.retain(|task| !task.ending.is_bad());
+        }
+        // The job's state is about its last run, and any other that lasted until its end.
+        let has_lasted = account
+            .ended
+            .is_some_and(|ended| records.runs[place].updated >= ended);
+        let is_over = account
+            .state
+            .is_some_and(|it| it != SchedulerState::Running);
+        if is_over && !has_lasted && later.iter().any(|it| is_alike(&it)) {
+            (account.state, account.running_steps) = (None, Some(Vec::new()));
         }
         Some(account)
     }

@@ -121,3 +121,33 @@ fn a_job_of_that_number_at_another_time_is_another_job() {
     let site = with_accounts(job([None; 2]), &format!("1|TIMEOUT|{later}|{}", later + 60));
     assert_eq!(answer(&site)["state"], "unknown");
 }
+
+#[test]
+fn a_line_of_another_step_ends_neither_a_step_that_runs_nor_one_that_ran_out_of_time() {
+    let (start, end) = (START as u64, START as u64 + 60);
+    let in_second_step = || {
+        let mut rank = Rank::finished(0, "a").in_step(1, "solver").later_by(-100.0);
+        let header = &mut rank.0.header;
+        header.ending = None;
+        (header.identity.scheduler, header.identity.job) = (Some("slurm".into()), Some("1".into()));
+        let site = Site::of([rank]);
+        fs::write(
+            site.path().join("slurm-1.out"),
+            "srun: error: a: task 0: Segmentation fault\n",
+        )
+        .unwrap();
+        site
+    };
+    let timed_out = answer(&with_accounts(
+        in_second_step(),
+        &format!("1|TIMEOUT|{start}|{end}"),
+    ));
+    assert!(timed_out["first_to_fail"].is_null() && timed_out["scheduler_state"] == "time-limit");
+
+    let site = with_accounts(
+        in_second_step(),
+        &format!("1|RUNNING|{start}|{end}|None|0|\n1.1"),
+    );
+    fs::rename(site.path().join("sacct"), site.path().join("squeue")).unwrap();
+    assert_eq!(answer(&site)["state"], "open");
+}

@@ -45,6 +45,21 @@ fn a_shell_that_passes_on_its_programs_crash_does_not_hide_it() {
 }
 
 #[test]
+fn a_process_whose_failure_the_shell_got_past_is_not_taken_for_its_ending() {
+    for earlier in ["fall-back 2", "segfault"] {
+        let job = Job::new();
+        let script = format!(
+            "{0} {earlier}; sleep .05; {0} fall-back 7; exit",
+            commands()
+        );
+        job.run_on_stand_in(&["sh", "-c", &script])
+            .output()
+            .unwrap();
+        assert_eq!(job.report()["first_to_fail"]["ending"], json!({"exit": 7}));
+    }
+}
+
+#[test]
 fn a_kill_is_never_called_an_oom_kill_not_even_with_a_launchers_line_about_another_task() {
     for (signal, number) in [(Signal::KILL, 9), (Signal::SEGV, 11)] {
         let job = Job::new();

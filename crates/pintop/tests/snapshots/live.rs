@@ -178,7 +178,10 @@ fn run() {
                 Notice::Failed(Box::new(event.evidence), event.diagnosis)
             }
         };
-        let text = views::notice::notice(&notice, &pintop_trace::Place::Directory(name.into()));
+        let text = views::notice::notice(
+            &notice,
+            &pintop_trace::RecordLocation::Directory(name.into()),
+        );
         compare_text(&format!("run_{}", name.replace('-', "_")), &text);
     }
 }

@@ -114,3 +114,37 @@ fn a_requeued_job_that_completes_is_a_success_and_an_array_task_is_found_by_its_
     }
     assert!(cluster.ok("as pintop jobs").contains("0 of 6 jobs failed;"));
 }
+
+#[test]
+fn at_a_site_a_task_ends_as_slurm_saw_it_and_not_as_its_last_rdma_process_did() {
+    let cluster = Cluster::new("start_site");
+    let scripts = [
+        r#"srun sh -c "exhaust regions 1; kill -SEGV \$\$""#,
+        r#"srun sh -c "exhaust crash; exhaust regions 1""#,
+        "srun exhaust regions 1; exit 3",
+    ];
+    let jobs = scripts.map(|script| cluster.submit("site", "", script));
+    cluster.ok("await_jobs");
+    let listed = cluster.run("as pintop jobs --json").json();
+    let expected = [
+        json!(["failed", {"signal": 11}]),
+        json!(["finished", null]),
+        json!(["failed", null]),
+    ];
+    for (job, expected) in jobs.iter().zip(expected) {
+        let report = cluster
+            .run(&format!("as pintop report --job {job} --json"))
+            .json();
+        let row = listed["jobs"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["job"] == *job)
+            .unwrap();
+        assert_eq!(
+            json!([report["state"], report["first_to_fail"]["ending"]]),
+            expected
+        );
+        assert_eq!(json!([row["state"], row["ending"]]), expected);
+    }
+}
