@@ -41,8 +41,8 @@ impl Record {
             // Failed calls come before processes in a file.
             has_all_calls: header.tracing == Tracing::Whole
                 && !header.has_stopped_early
-                && !header.has_untraced_parts
                 && (!self.is_cut_off || !self.processes.is_empty()),
+            has_untraced_parts: header.has_untraced_parts,
             incidents: &self.incidents,
             processes,
         }

@@ -60,7 +60,7 @@ fn pruning_removes_old_jobs_and_nothing_that_a_link_leads_to() {
     for aged in [&old, &nested, elsewhere.path()] {
         File::open(aged).unwrap().set_modified(UNIX_EPOCH).unwrap();
     }
-    let user = spool.users().unwrap().next().unwrap();
+    let user = spool.users().unwrap().next().unwrap().unwrap();
     let pruned = user.prune(1000.0).unwrap();
     assert!(pruned.removed == 1 && pruned.kept.len() == 1, "{pruned:?}");
     assert!(!old.exists() && new.join("a.pintop").exists() && precious.exists());

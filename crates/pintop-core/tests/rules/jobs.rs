@@ -28,6 +28,7 @@ fn tcp_fallback_in(ranks: &[(&str, Value)]) -> Option<(String, String)> {
             fate: Fate::Ended(Ending::Exit(0)),
             updated: f64::from(100 + rank),
             has_all_calls: true,
+            has_untraced_parts: false,
             incidents: &[],
             processes: vec![ProcessHistory {
                 is_command: true,

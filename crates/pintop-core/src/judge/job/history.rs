@@ -15,6 +15,8 @@ pub struct RankHistory<'a> {
     pub updated: f64,
     /// False if a call could have failed without the record having it.
     pub has_all_calls: bool,
+    /// It started a launcher, or left processes behind, whose use of the network is unknown.
+    pub has_untraced_parts: bool,
     pub incidents: &'a [Incident],
     pub processes: Vec<ProcessHistory<'a>>,
 }

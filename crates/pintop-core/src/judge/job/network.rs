@@ -43,7 +43,9 @@ pub struct Network {
 
 impl Network {
     pub(super) fn add(&mut self, rank: &RankDiagnosis) {
-        self.has_gaps |= !rank.has_all_calls || rank.traffic.iter().any(Option::is_none);
+        self.has_gaps |= !rank.has_all_calls
+            || rank.has_untraced_parts
+            || rank.traffic.iter().any(Option::is_none);
         self.is_cut_short |= rank.fate != Fate::Ended(Ending::Exit(0));
         self.hosts.insert(rank.id.host.clone());
         for traffic in rank.traffic.iter().flatten() {

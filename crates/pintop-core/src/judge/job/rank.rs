@@ -34,6 +34,7 @@ pub struct RankDiagnosis {
     pub(super) warnings: Vec<Warning>,
     pub(super) updated: f64,
     pub(super) has_all_calls: bool,
+    pub(super) has_untraced_parts: bool,
     /// For each process; `None` where it was not recorded, or need not show in verbs calls.
     pub(super) traffic: Vec<Option<Traffic>>,
 }
@@ -114,6 +115,7 @@ impl Question for RankHistory<'_> {
             warnings,
             updated: self.updated,
             has_all_calls: self.has_all_calls,
+            has_untraced_parts: self.has_untraced_parts,
         }
     }
 }
