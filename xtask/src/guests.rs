@@ -41,6 +41,7 @@ pub enum Group {
     /// Slurm leaves cgroups and settings behind.
     Slurm,
     OldKernel,
+    BusyOnOldKernel,
 }
 
 impl Group {
@@ -58,11 +59,18 @@ impl Group {
         }
     }
 
+    pub fn on_old_kernel(self) -> Self {
+        match self {
+            Self::Busy => Self::BusyOnOldKernel,
+            _ => Self::OldKernel,
+        }
+    }
+
     fn machine(self, usual: &Machine) -> Machine {
         let mut machine = usual.clone();
-        machine.counted |= self != Self::Busy;
+        machine.counted |= !matches!(self, Self::Busy | Self::BusyOnOldKernel);
         machine.single |= self == Self::OneProcessor;
-        if self == Self::OldKernel {
+        if matches!(self, Self::OldKernel | Self::BusyOnOldKernel) {
             machine.kernel = "6.1".into();
         }
         machine

@@ -36,7 +36,7 @@ pub fn quick(sh: &Shell, stage: &Path, arguments: &str) -> Result<Vec<String>> {
 
 fn grouped(tests: &[String], on_both_kernels: fn(&str) -> bool) -> Vec<(Group, String)> {
     let on_old = tests.iter().filter(|test| on_both_kernels(test));
-    let on_old = on_old.map(|test| (Group::OldKernel, test.clone()));
+    let on_old = on_old.map(|test| (Group::of(test).on_old_kernel(), test.clone()));
     let on_new = tests.iter().map(|test| (Group::of(test), test.clone()));
     on_new.chain(on_old).collect()
 }
