@@ -21,7 +21,7 @@ ones size it to twice the RAM. No interface reports its use, so pintop models it
 The table should cover twice the node's RAM.";
 
 pub static RULE: Rule = Rule {
-    prior: Prior::Occasional,
+    prior: Prior::Rare,
     resource: "address translation entries (MTT)",
     scope: Scope::Device,
     held: Held::PinnedBytes,
