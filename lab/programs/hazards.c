@@ -10,7 +10,6 @@
 #include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,8 +18,6 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-extern char **environ;
 
 const char *__asan_default_options(void) { return "detect_leaks=0"; }
 
@@ -62,7 +59,6 @@ int main(int argc, char **argv) {
   else if (!strcmp(what, "subreaper")) prctl(PR_SET_CHILD_SUBREAPER, 1), execvp(argv[2], argv + 2);
   else if (!strcmp(what, "show-orphan-signal")) prctl(PR_GET_PDEATHSIG, &number);
   else if (!strcmp(what, "await-value")) number = await_value();
-  else if (!strcmp(what, "spawn")) number = posix_spawn(NULL, argv[2], NULL, NULL, argv + 2, environ);
   else if (!strcmp(what, "dlopen")) setenv("IS_LOADING", "1", 1), number = dlopen(argv[2], RTLD_NOW) != NULL;
   else if (!strcmp(what, "reap-all")) {
     /* Its child leaves an orphan. */

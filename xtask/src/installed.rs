@@ -26,7 +26,7 @@ pub fn packages(sh: &Shell) -> Result<()> {
     cmd!(sh, "sh -c {script} sh {installed} {dist} {checkout}")
         .quiet()
         .run()?;
-    setup::conda(sh, "glibc-2.17", "sysroot_linux-64=2.17")?;
+    setup::old_c_library(sh)?;
     let command = format!(
         "INSTALLED='{}'\n{}",
         installed.display(),

@@ -113,6 +113,7 @@ pub fn python(sh: &Shell, name: &str, requirements: &str) -> Result<PathBuf> {
 pub fn for_tests(sh: &Shell) -> Result<()> {
     packages(sh, &format!("{DEMO} {LAB} {LINTERS} {TESTS}"))?;
     other_mpis(sh)?;
+    old_c_library(sh)?;
     let mooncake = "--no-deps mooncake-transfer-engine-non-cuda==0.3.13.*";
     python(sh, "mooncake", mooncake).map(drop)
 }
@@ -124,8 +125,12 @@ pub fn other_mpis(sh: &Shell) -> Result<()> {
     conda(sh, "mvapich", "mvapich=4.1 ucx")
 }
 
+pub fn old_c_library(sh: &Shell) -> Result<()> {
+    conda(sh, "glibc-2.17", "sysroot_linux-64=2.17")
+}
+
 /// Packages of conda-forge.
-pub fn conda(sh: &Shell, name: &str, specs: &str) -> Result<()> {
+fn conda(sh: &Shell, name: &str, specs: &str) -> Result<()> {
     let install = "import asyncio, sys, rattler as r; \
         found = asyncio.run(r.solve(['conda-forge'], sys.argv[2:], virtual_packages=r.VirtualPackage.detect())); \
         asyncio.run(r.install(found, sys.argv[1], show_progress=False))";

@@ -324,3 +324,16 @@ fn a_record_that_a_full_disk_has_stopped_says_until_when_it_holds() {
     assert!(answer["state"] == "unknown" && answer["network"]["used_rdma"].is_null());
     assert!(text.starts_with("the record stops at") && !text.contains("pinned was"));
 }
+
+/// There `dlsym` gives a version of it that would hand the file to the shell.
+#[test]
+fn under_an_old_c_library_posix_spawn_still_refuses_a_file_that_is_no_program() {
+    let lab = Scratch::new();
+    for wrapper in ["", "pintop run --out out -- env"] {
+        let ran = lab.run(&format!(
+            "echo true >text; chmod +x text; old=$(echo $LAB_STACKS/glibc-2.17/*/sysroot/lib64)
+             {wrapper} $old/ld-linux-x86-64.so.2 --library-path $old /run/lab/bin/spawning"
+        ));
+        assert!(ran.status == 127 && !ran.stderr.contains("error"));
+    }
+}

@@ -249,12 +249,6 @@ fn a_32_bit_program_gets_no_word_from_its_loader() {
 }
 
 #[test]
-fn posix_spawn_refuses_a_file_that_is_no_program() {
-    let (_, traced) = same_as_bare("echo true >text; chmod +x text; RUN $HAZARDS spawn ./text");
-    assert_eq!(stdout(&traced), format!("{}\n", libc::ENOEXEC));
-}
-
-#[test]
 fn a_process_with_no_descriptor_to_spare_for_its_ring_runs_and_has_unknown_counts() {
     let (job, _) = same_as_bare(
         "LD_PRELOAD=$STAND_IN RUN sh -c 'ulimit -n 4; exec $COMMANDS hold 5' >/dev/null; echo $?",
