@@ -44,8 +44,7 @@ enum Command {
     Symbolizer,
 }
 
-// `run` is started once for each rank, so it does without the time that the other commands' parsers
-// take.
+// A job waits for `run` and for what it starts, so those do without the other commands' parsers.
 #[derive(Parser)]
 #[command(name = "pintop", max_term_width = 100)]
 enum OnlyRun {
@@ -53,9 +52,18 @@ enum OnlyRun {
 }
 
 fn parse() -> Command {
-    if std::env::args_os().nth(1).is_some_and(|word| word == "run") {
-        let OnlyRun::Run(args) = OnlyRun::parse();
-        return Command::Run(args);
+    match std::env::args_os()
+        .nth(1)
+        .as_deref()
+        .and_then(|it| it.to_str())
+    {
+        Some("run") => {
+            let OnlyRun::Run(args) = OnlyRun::parse();
+            return Command::Run(args);
+        }
+        Some("collect") => return Command::Collect,
+        Some(run::SYMBOLIZER) => return Command::Symbolizer,
+        _ => {}
     }
     Cli::parse().command.unwrap_or_else(|| {
         let name = if std::io::stdout().is_terminal() && std::io::stdin().is_terminal() {

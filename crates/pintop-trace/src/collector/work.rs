@@ -211,7 +211,11 @@ impl Collector {
             }
             What::Looked => {
                 process.sample(None, wall_clock());
-                self.read_fabric(pid, pid);
+                // A port's GID table alone is up to 1,024 files. Only a communication library can be
+                // warned before it fails, and any failure reads the network for itself.
+                if !process.stacks(&[]).is_empty() {
+                    self.read_fabric(pid, pid);
+                }
                 let evidence = self.evidence(self.processes.get(&pid)?, None, None);
                 if let Some(finding) = judge(judge::Starting(evidence)) {
                     self.send(number, Reason::Obstacle(Box::new(finding)), None);
