@@ -112,9 +112,23 @@ impl Selection<'_> {
         Fact::Setting(self.variable.name.into(), self.value.into())
     }
 
+    /// The variables to unset, to undo it.
+    pub fn to_unset(self) -> Vec<&'static str> {
+        match self.variable.name {
+            "OMPI_MCA_btl" => vec!["OMPI_MCA_pml", "OMPI_MCA_btl"],
+            name => vec![name],
+        }
+    }
+
     /// Whether it lists what to leave out.
     pub fn excludes(self) -> bool {
         self.value.starts_with('^')
+    }
+
+    /// Whether it asks for that device by its whole name.
+    pub fn names(self, device: &str) -> bool {
+        let mut entries = self.value.trim_start_matches('=').split(',');
+        !self.excludes() && entries.any(|entry| entry.trim().split(':').next() == Some(device))
     }
 
     /// Whether its list lets the job use that device or interface, and that port if one is given.
@@ -156,12 +170,16 @@ const TRANSPORTS: &[Variable] = &[
     exact("FI_PROVIDER", Some(StackId::Libfabric)),
 ];
 
-pub fn reliance(evidence: &Evidence) -> Reliance<'_> {
-    let process = &evidence.process;
+/// What each library's list of transports says.
+pub fn stated_reliance(evidence: &Evidence) -> impl Iterator<Item = Reliance<'_>> {
     let is_one_host = evidence.job.spans_hosts() == Some(false);
-    let mut stated = (without_ucx(evidence).into_iter())
+    (without_ucx(evidence).into_iter())
         .chain(in_force(TRANSPORTS, evidence))
-        .filter_map(|setting| by_transports(setting, is_one_host));
+        .filter_map(move |setting| by_transports(setting, is_one_host))
+}
+
+pub fn reliance(evidence: &Evidence) -> Reliance<'_> {
+    let (process, mut stated) = (&evidence.process, stated_reliance(evidence));
     // A program that calls verbs itself has nothing to fall back to.
     let is_plain = process.stacks.is_empty() && process.rank.is_none();
     stated.next().unwrap_or(if is_plain {

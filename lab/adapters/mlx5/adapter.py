@@ -5,6 +5,7 @@ import time
 
 from device import Device
 from mlx5 import layout, transport
+from mlx5.addressing import Port
 from mlx5.layout import pack, unpack
 from mlx5.objects import Objects, table_of
 from mlx5.transport import Endpoint, Fabric
@@ -37,6 +38,11 @@ NEXT_STATE = {
     0x502: transport.INIT, 0x503: transport.READY_TO_RECEIVE, 0x504: transport.READY_TO_SEND,
     0x507: transport.ERROR, 0x50A: transport.RESET,
 }
+# What the command that leads to each state sets.
+SET_ON_ENTERING = {
+    transport.INIT: ["pkey_index"],
+    transport.READY_TO_RECEIVE: ["rlid", "remote_qpn", "mtu", "grh", "src_addr_index", "rgid_rip"],
+}
 # fmt: on
 ENABLE_HCA, DISABLE_HCA, DRAIN_DCT = 0x104, 0x105, 0x712
 BAD_RESOURCE, LIMITS_EXCEEDED = 0x05, 0x08
@@ -53,9 +59,9 @@ CLOCKS = (0x1004, 0x1010)
 QUEUE_HIGH, QUEUE_LOW, COMMAND_DOORBELL, FIRST_UAR = 0x10, 0x14, 0x18, 16 << 12
 CQ_DOORBELL, SEND_DOORBELL = 0x20, 0x800
 
-# The answers to ACCESS_REG: a 4X EDR link with an MTU of 4096.
+# The answers to ACCESS_REG: a 4X EDR link.
+MTU_REGISTER = 0x5003
 PORT_REGISTERS = {
-    0x5003: struct.pack(">4x" + "H2x" * 3, 4096, 4096, 4096),
     0x5004: struct.pack(">40xHH", 4, 32),
     0x500F: struct.pack(">4xIII", 4, 4, 4),
 }
@@ -83,10 +89,11 @@ class ConnectX5(Device):
         self.registers: dict[int, int] = {}
         self.capabilities = dict(CAPABILITIES)
         self.quotas: dict[str, int] = {}
+        self.port = Port(self.guid)
         self.clear_tables()
 
     def clear_tables(self) -> None:
-        self.home = self.fabric.endpoints[self.lid] = Endpoint(self)
+        self.home = self.fabric.endpoints[self.lid] = Endpoint(self, self.port)
         self.objects = Objects(self.fabric, self.home)
         self.held.clear()
         self.peak.clear()
@@ -94,6 +101,8 @@ class ConnectX5(Device):
     def configure(self, name: str, value: str) -> None:
         if name == "adapters":
             self.answers = self.lid <= int(value)
+        elif name in ("mtu", "pkey", "grh_required"):
+            setattr(self.port, name, int(value, 0))
         elif name in layout.CAP:
             self.capabilities[name] = int(value)
         elif name in map(table_of, CREATE.values()):
@@ -105,6 +114,7 @@ class ConnectX5(Device):
         super().reset_settings()
         self.capabilities = dict(CAPABILITIES)
         self.quotas.clear()
+        self.port = self.home.port = Port(self.guid)
 
     def announce_link(self) -> None:
         first_port = 1 << 28
@@ -170,18 +180,17 @@ class ConnectX5(Device):
             self.objects.destroy(DESTROY[opcode], target)
         elif opcode in NEXT_STATE:
             qp = self.home.qps[target]
-            if NEXT_STATE[opcode] == transport.READY_TO_RECEIVE:
-                new = unpack(layout.QP, request[24:])
-                qp.fields.update(rlid=new["rlid"], remote_qpn=new["remote_qpn"])
+            new = unpack(layout.QP, request[24:])
+            qp.fields |= {name: new[name] for name in SET_ON_ENTERING.get(NEXT_STATE[opcode], [])}
             qp.enter(NEXT_STATE[opcode])
         elif opcode == DRAIN_DCT:
             self.home.announce(DCT_DRAINED, 56, target)
         elif opcode in (ENABLE_HCA, DISABLE_HCA):
             self.started = opcode == ENABLE_HCA
             self.clear_tables()
-        return self.query(opcode, number(request, 6, 2), target)
+        return self.query(opcode, number(request, 6, 2), target, number(request, 14, 2))
 
-    def query(self, opcode: int, modifier: int, target: int) -> bytes:
+    def query(self, opcode: int, modifier: int, target: int, index: int) -> bytes:
         header = bytes(16)
         match opcode:
             case 0x100 if modifier >> 1 == 0:  # QUERY_HCA_CAP
@@ -213,11 +222,14 @@ class ConnectX5(Device):
                     node_guid=self.guid,
                     lid=self.lid if self.link.is_active() else 0xFFFF,
                     sm_lid=self.link.is_active(),
+                    grh_required=self.port.grh_required,
                 )
             case 0x764:  # QUERY_HCA_VPORT_GID
-                return struct.pack(">12xH2xQQ", 1, 0xFE80 << 48, self.guid)
+                return struct.pack(">12xH2x", 1) + self.port.gid_at(index).to_bytes(16, "big")
             case 0x765:  # QUERY_HCA_VPORT_PKEY
-                return header + struct.pack(">2xH", 0xFFFF)
-            case 0x805:  # ACCESS_REG
+                return header + struct.pack(">2xH", self.port.pkey_at(index))
+            case 0x805 if target & 0xFFFF == MTU_REGISTER:  # ACCESS_REG
+                return header + struct.pack(">4x" + "H2x" * 3, 4096, 4096, self.port.mtu)
+            case 0x805:
                 return header + PORT_REGISTERS.get(target & 0xFFFF, b"")
         return b""

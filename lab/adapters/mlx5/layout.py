@@ -28,7 +28,7 @@ ATOMIC_CAP: Layout = {
 PORT: Layout = {
     "port_physical_state": (272, 4), "port_state": (280, 4), "vport_state": (284, 4),
     "system_image_guid": (320, 64), "port_guid": (384, 64), "node_guid": (448, 64),
-    "lid": (768, 16), "sm_lid": (800, 16),
+    "lid": (768, 16), "sm_lid": (800, 16), "grh_required": (259, 1),
 }
 EQ: Layout = {
     "page_offset": (84, 6), "log_eq_size": (99, 5), "intr": (180, 12), "log_page_size": (195, 5),
@@ -44,7 +44,8 @@ QP: Layout = {
     "remote_qpn": (168, 24), "cqn_snd": (1000, 24), "page_offset": (1172, 6),
     "cqn_rcv": (1256, 24), "dbr_addr": (1280, 64), "rq_type": (1381, 3),
     "srqn_rmpn_xrqn": (1384, 24), "dbr_umem_valid": (1667, 1), "rlid": (240, 16),
-    "dbr_umem_id": (1824, 32),
+    "dbr_umem_id": (1824, 32), "mtu": (64, 3), "pkey_index": (208, 16), "grh": (232, 1),
+    "src_addr_index": (264, 8), "rgid_rip": (320, 128),
 }
 WQ: Layout = {
     "wq_type": (0, 4), "page_offset": (43, 5), "dbr_addr": (128, 64), "log_wq_stride": (268, 4),

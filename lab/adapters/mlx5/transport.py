@@ -6,6 +6,7 @@ import struct
 from dataclasses import dataclass, field
 
 from device import Device, Link
+from mlx5.addressing import Path, Port, share_a_partition
 from mlx5.memory import AccessError, Buffer, Key, Segment, translate
 from mlx5.queues import CompletionQueue, EventQueue, ReceiveQueue
 from ram import Span, number
@@ -17,6 +18,7 @@ READ, COMPARE_SWAP, FETCH_ADD, UMR = 16, 17, 18, 37
 RECEIVED = {WRITE_IMM: 1, SEND: 2, SEND_IMM: 3}
 SENT, SEND_FAILED, RECEIVE_FAILED = 0, 13, 14
 LOCAL_PROTECTION, FLUSHED, REMOTE_ACCESS, RETRIES_EXCEEDED = 0x04, 0x05, 0x13, 0x15
+REMOTE_INVALID_REQUEST = 0x12
 LAST_WQE_REACHED = 0x13
 ROUTING_HEADER_BYTES = 40
 COMPLETION = struct.Struct(">22x6s4xI4s4xI7xBIHxB")
@@ -36,6 +38,7 @@ class Endpoint:
     """What the data path needs of one adapter: its objects, by number."""
 
     device: Device
+    port: Port
     qps: dict[int, QueuePair] = field(default_factory=dict)
     cqs: dict[int, CompletionQueue] = field(default_factory=dict)
     eqs: dict[int, EventQueue] = field(default_factory=dict)
@@ -122,22 +125,45 @@ class QueuePair:
             self.update_key(request)
         if opcode in (NOP, UMR):
             return 0
-        lid, peer_id = self.fields["rlid"], self.fields["remote_qpn"]
+        path = Path.of_connection(self.fields)
         datagram = self.fields["st"] in (UD, QP1)
         if datagram or self.fields["st"] == DC_INITIATOR:
-            lid, peer_id = number(request, 30, 2), number(request, 25, 3)
+            path = Path.of_request(request)
             at = 64 if request[24] & 0x80 else 32
-        peer = self.fabric.reach(self.home, lid, peer_id)
+        peer = self.peer_at(path)
         if peer is None or not READY_TO_RECEIVE <= peer.fields["state"] < ERROR:
             if datagram:
                 return 0
             raise NotReady if peer and peer.fields["state"] != ERROR else Failed(RETRIES_EXCEEDED)
         if opcode not in (SEND, SEND_IMM):
             return self.access_remote(peer, request, at)
-        data = bytes(ROUTING_HEADER_BYTES * datagram) + self.payload(request[at:])
+        data = self.payload(request[at:])
+        if not datagram:
+            self.check_packets(peer, len(data))
+        elif len(data) > min(self.home.port.mtu, peer.home.port.mtu):
+            return 0
+        data = bytes(ROUTING_HEADER_BYTES * datagram) + data
         if not peer.receive(self, request, data, len(data)) and not datagram:
             raise NotReady
         return len(data)
+
+    def peer_at(self, path: Path) -> QueuePair | None:
+        """None if the packet is dropped, which no port tells its sender."""
+        peer = self.fabric.reach(self.home, path.lid, path.qp)
+        if peer and peer.home.port.takes(path, self.home.port):
+            return peer if share_a_partition(self.pkey(), peer.pkey()) else None
+        return None
+
+    def pkey(self) -> int:
+        return self.home.port.pkey_at(self.fields.get("pkey_index", 0))
+
+    def check_packets(self, peer: QueuePair, length: int) -> None:
+        """A port drops a packet above its MTU, and a receiver refuses one cut to another MTU."""
+        ours, theirs = (128 << qp.fields.get("mtu", self.fields["mtu"]) for qp in (self, peer))
+        if min(length, ours) > min(self.home.port.mtu, peer.home.port.mtu):
+            raise Failed(RETRIES_EXCEEDED)
+        if ours != theirs and length > min(ours, theirs):
+            raise Failed(REMOTE_INVALID_REQUEST)
 
     def access_remote(self, peer: QueuePair, request: bytes, at: int) -> int:
         """A write, a read or an atomic operation, whose remote address is at `at`."""
@@ -145,6 +171,7 @@ class QueuePair:
         address, key = struct.unpack_from(">QI", request, at)
         local = request[at + (32 if opcode in (COMPARE_SWAP, FETCH_ADD) else 16) :]
         data = self.payload(local)
+        self.check_packets(peer, len(data))
         try:
             remote = translate(peer.home.keys, Segment(len(data), key, address))
         except AccessError:

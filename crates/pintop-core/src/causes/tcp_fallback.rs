@@ -130,10 +130,7 @@ fn node_fault(evidence: &Evidence) -> Option<NodeFault> {
 fn remedies(evidence: &Evidence) -> Vec<Remedy> {
     match (turned_off_by(evidence), node_fault(evidence)) {
         (Some(setting), _) => {
-            let names = match setting.variable.name {
-                "OMPI_MCA_btl" => vec!["OMPI_MCA_pml", "OMPI_MCA_btl"],
-                name => vec![name],
-            };
+            let names = setting.to_unset();
             vec![Remedy::user(Action::unset(&names), "unless TCP was meant")]
         }
         (None, Some(node_fault)) => (node_fault.rule.remedies)(evidence),

@@ -5,7 +5,8 @@ use crate::{
     evidence::Evidence,
     fabric::{all_ports, use_working_ports},
     finding::{Claim, Draft, Part, Severity},
-    selection::{self, DEVICES, Selection},
+    remedy::{Action, Remedy},
+    selection::{self, DEVICES, Reliance, Selection},
     stacks::ucx,
     version::Version,
 };
@@ -31,7 +32,27 @@ pub fn findings(ucx: Option<Version>, evidence: &Evidence) -> Vec<Draft<Check>> 
             findings.push(finding);
         }
     }
+    for setting in turning_rdma_off(evidence) {
+        let claim = Claim::new("{} turns RDMA off on {host}").with(setting.variable.name);
+        let undo = Remedy::user(Action::unset(&setting.to_unset()), "unless TCP was meant");
+        findings.push(warning(claim).fact(setting.fact()).remedy(undo));
+    }
     findings
+}
+
+/// Lists of transports without RDMA, and lists of devices with only IP interfaces.
+fn turning_rdma_off(evidence: &Evidence) -> impl Iterator<Item = Selection<'_>> {
+    let transports = selection::stated_reliance(evidence).filter_map(|it| match it {
+        Reliance::Off(setting) => Some(setting),
+        _ => None,
+    });
+    let has_only_interfaces = |list: &Selection| {
+        let mut interfaces = (evidence.fabric.iter()).flat_map(|it| it.interfaces.iter().flatten());
+        !all_ports(evidence).any(|it| list.admits(&it.device.name, Some(it.port.number)))
+            && interfaces.any(|it| list.names(&it.name))
+    };
+    let devices = selection::in_force(DEVICES, evidence).into_iter();
+    transports.chain(devices.filter(has_only_interfaces))
 }
 
 /// The entries that match nothing, in a list where others do. The `no-device` rule has the rest.

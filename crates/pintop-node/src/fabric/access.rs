@@ -9,6 +9,19 @@ use crate::{process::Proc, root::Root};
 
 const CLASS: &str = "/sys/class/infiniband_verbs";
 
+/// The devices that are meant for programs. A multi-plane ConnectX-8 also has one such as `smi0` for
+/// the subnet manager, which lies on the same PCI function and gets no uverbs file.
+pub fn for_programs(view: &Root) -> Vec<String> {
+    let with_file: Vec<String> = (view.names(CLASS).iter())
+        .filter_map(|entry| view.line(&format!("{CLASS}/{entry}/ibdev")))
+        .collect();
+    let function = |name: &String| view.link(&format!("/sys/class/infiniband/{name}/device"));
+    let is_served = |its: String| with_file.iter().filter_map(function).any(|it| it == its);
+    let mut names = view.device_names();
+    names.retain(|name| with_file.contains(name) || !function(name).is_some_and(is_served));
+    names
+}
+
 pub fn to_file(process: Proc, view: &Root, device: &str) -> Access {
     let is_its = |entry: &String| {
         view.line(&format!("{CLASS}/{entry}/ibdev"))

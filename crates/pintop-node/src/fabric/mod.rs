@@ -61,7 +61,7 @@ impl<'a> DeviceReader<'a> {
     }
 
     pub fn names(&self) -> Vec<String> {
-        self.view.device_names()
+        access::for_programs(&self.view)
     }
 
     pub fn has_libibverbs(&self) -> Option<bool> {

@@ -20,8 +20,12 @@ pub struct PortAttr {
     pub active_mtu: u32,
     tables_and_counters: [u16; 11],
     pub lid: u16,
-    rest: [u32; 8],
+    subnet_and_link: [u8; 11],
+    pub flags: u8,
+    rest: [u32; 5],
 }
+
+pub const QPF_GRH_REQUIRED: u8 = 1;
 
 #[repr(C)]
 pub struct QpInitAttr {

@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     context::Context,
     layouts::{
-        AhAttr, Completion, Operations, PortAttr, QPT_RC, Qp, QpAttr, QpInitAttr, STEPS, Sge,
-        WR_SEND, WorkRequest,
+        AhAttr, Completion, Operations, PortAttr, QPF_GRH_REQUIRED, QPT_RC, Qp, QpAttr, QpInitAttr,
+        STEPS, Sge, WR_SEND, WorkRequest,
     },
     library::function,
     objects::{Called, Domain, Owned, Region, failure},
@@ -34,7 +34,8 @@ const MAX_RECEIVE_WAIT: Duration = Duration::from_secs(3);
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Route {
     pub port: u8,
-    /// The entry of the GID table; with `None`, packets are addressed by LID alone.
+    /// The entry of the GID table; with `None`, packets are addressed by LID alone where the port
+    /// allows that.
     pub gid_index: Option<u8>,
     /// In bytes; `None` for the port's own.
     pub mtu: Option<u32>,
@@ -145,7 +146,7 @@ impl Context {
 
 impl Domain<'_> {
     /// Its memory is registered for local use only, so no peer can read or write it.
-    pub fn queue_pair(&self, route: Route) -> Called<QueuePair<'_>> {
+    pub fn queue_pair(&self, mut route: Route) -> Called<QueuePair<'_>> {
         type Create = unsafe extern "C" fn(*mut c_void, *mut QpInitAttr) -> *mut c_void;
         let (context, seed) = (self.context, fastrand::u32(..));
         let region = self.register(Bytes(2 * BOTH as u64))?;
@@ -172,6 +173,9 @@ impl Domain<'_> {
             (qp, number)
         };
         let port = context.port(route.port)?;
+        if port.flags & QPF_GRH_REQUIRED != 0 {
+            route.gid_index.get_or_insert(0);
+        }
         let gid = route
             .gid_index
             .map(|index| context.gid(route.port, index))

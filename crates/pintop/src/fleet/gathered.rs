@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{
     launcher::LauncherState,
     pairs::Tested,
-    replies::{Absence, AbsenceKind},
+    replies::{Absence, AbsenceKind, NODE_UNAVAILABLE},
 };
 
 #[derive(Default)]
@@ -27,6 +27,14 @@ pub struct Launcher {
     pub state: LauncherState,
     /// The first of its own lines.
     pub said: Vec<String>,
+}
+
+impl Launcher {
+    /// Whether it was left waiting for a node that Slurm does not hand out.
+    pub fn lacks_a_node(&self) -> bool {
+        self.state == LauncherState::Queued
+            && self.said.iter().any(|line| line.contains(NODE_UNAVAILABLE))
+    }
 }
 
 impl Gathered {

@@ -12,10 +12,12 @@ use super::{
     wire::{Hello, Line, Message, Receiver},
 };
 
+/// Slurm goes on with "(down, drained or reserved)".
+pub const NODE_UNAVAILABLE: &str = "Required node not available";
 /// What srun, salloc, bsub, qsub and qrsh say while they wait, and when they stop waiting.
 const WAITING: [&str; 8] = [
     "queued and waiting for resources",
-    "Required node not available",
+    NODE_UNAVAILABLE,
     "step creation temporarily disabled",
     "step creation still disabled",
     "Pending job allocation",
@@ -168,7 +170,9 @@ impl Replies {
     fn read_launcher_line(&mut self, line: &str) -> bool {
         let was_queued = self.queued.is_some();
         if self.started.is_empty() && WAITING.iter().any(|words| line.contains(words)) {
-            self.queued.get_or_insert_with(|| line.to_owned());
+            if !was_queued || line.contains(NODE_UNAVAILABLE) {
+                self.queued = Some(line.to_owned());
+            }
         } else if STARTING.iter().any(|words| line.contains(words)) {
             self.queued = None;
         } else if line.contains(char::is_alphanumeric) && self.said.len() < MOST_SAID {

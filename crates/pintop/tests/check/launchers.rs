@@ -137,3 +137,13 @@ fn this_machine_gives_the_same_verdict_by_itself_and_through_a_launcher() {
         (through_status, through.lines().next())
     );
 }
+
+#[test]
+fn a_drained_node_is_given_as_the_reason_for_waiting() {
+    let printed = "srun: job 7 queued and waiting for resources\n\
+                   srun: Required node not available (down, drained or reserved)\n";
+    let (status, text) = through_a_hung_launcher(printed, &["--queue-timeout", "1s"]);
+    let verdict = text.lines().next().unwrap();
+    assert!(status == 2 && verdict.contains("drained"), "{text}");
+    assert!(text.contains("sinfo -R") && !text.contains("no node is at fault"));
+}

@@ -307,3 +307,26 @@ fn a_rail_that_the_job_leaves_out_fails_no_node() {
     set(&mut nodes, "UCX_NET_DEVICES", "rxe0:1");
     assert!(!simulate(nodes, wires).has_error);
 }
+
+#[test]
+fn ports_that_lead_to_no_other_node_only_warn_unless_the_job_needs_them() {
+    // As on an HGX B200, where four ports lead only to the node's own NVSwitches.
+    let wires = || networks(|node, rail| if rail < 4 { node + 1 } else { 0 });
+    let with = |list: &str| {
+        let mut nodes = cluster(4, 6);
+        set(&mut nodes, "NCCL_IB_HCA", list);
+        simulate(nodes, wires())
+    };
+    for list in ["", "rxe", "^rxe5", "rxe4,rxe5"] {
+        let result = with(list);
+        assert!(!result.has_error, "{list}: {}", result.text);
+        result.says(&["no two of these nodes reach each other", "NVSwitches"]);
+    }
+    assert!(with("rxe0,rxe4").has_error && with("^rxe4,rxe5").has_error);
+    assert!(simulate(cluster(4, 4), wires()).has_error);
+}
+
+#[test]
+fn one_node_is_told_that_nothing_was_tested() {
+    simulate(cluster(1, 1), networks(|_, _| 0)).says(&["pairs      nothing was tested"]);
+}

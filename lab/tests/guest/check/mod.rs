@@ -1,6 +1,7 @@
 //! `pintop check` on a real kernel, and through real daemons. The hosts n1, n2 and n3 are UTS
 //! namespaces.
 
+mod connectx;
 mod node;
 mod pairs;
 mod slurm;

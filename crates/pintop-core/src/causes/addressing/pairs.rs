@@ -1,6 +1,6 @@
-//! Resultss the data that moved between nodes.
+//! Judges the data that moved between nodes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     cause::Cause,
@@ -12,12 +12,14 @@ use crate::{
     },
     remedy::{Action, Remedy},
     rules::NodesDraft,
-    selection::{GID_INDEXES, Variable},
+    selection::{self, DEVICES, GID_INDEXES, Variable},
     text::abridged,
     units::counted,
 };
 
 const MOST_EXAMPLES: usize = 3;
+const NO_RAIL: &str = "another rail works, so this port may be meant for something else, such as \
+                       managing an HGX board's NVSwitches";
 
 pub fn findings(snapshots: &[Snapshot], test: Option<&PairTest>) -> Vec<NodesDraft> {
     let Some(test) = test else {
@@ -119,6 +121,10 @@ impl Results<'_> {
             finding
                 .remedies
                 .retain(|it| !matches!(it.action, Action::AvoidHosts { .. }));
+            if !only_loses_large(group) && self.may_be_no_rail(rail) {
+                finding.severity = Severity::Warning;
+                finding.facts.push(Fact::Means(NO_RAIL.into()));
+            }
             return findings.push(NodesDraft::together(finding, self.nodes(&members)));
         }
         for group in rail.groups[1..]
@@ -131,6 +137,22 @@ impl Results<'_> {
                 _ => findings.push(NodesDraft::together(finding, self.nodes(&group.members))),
             }
         }
+    }
+
+    /// Whether ports that reach no node may be so by design: no setting mends them, the job does not
+    /// name them, and another rail that it may use joins all of their nodes.
+    fn may_be_no_rail(&self, rail: &Rail) -> bool {
+        let first = self.first(rail.main());
+        let evidence = self.snapshots[first.node].node_evidence();
+        let lists = selection::in_force(DEVICES, &evidence);
+        let nodes = self.nodes(&rail.members());
+        let joins_them = |other: &Rail| {
+            let joined = BTreeSet::from_iter(self.nodes(&other.main().members));
+            self.first(other.main()).is_chosen && nodes.iter().all(|it| joined.contains(it))
+        };
+        rail.cure_for_all().is_none()
+            && !lists.iter().any(|list| list.names(&first.device))
+            && self.rails.iter().any(joins_them)
     }
 
     fn cut_off(&self, rail: &Rail, group: &PortGroup) -> Draft {

@@ -45,7 +45,13 @@ pub fn verdict(gathered: &Gathered, diagnosis: &FleetDiagnosis) -> String {
         abridged(clauses, MOST_CLAUSES, "; "),
     ];
     parts.extend(lost.map(|it| launcher::who_is_absent(it, MOST_RUNS_IN_A_CLAUSE)));
-    parts.extend(queued.map(|it| format!("{} was still queued", it.name)));
+    parts.extend(queued.map(|it| match it.lacks_a_node() {
+        true => format!(
+            "{} waited for a node that is down, drained or reserved",
+            it.name
+        ),
+        false => format!("{} was still queued", it.name),
+    }));
     parts.retain(|part| !part.is_empty());
     parts.join("; ")
 }

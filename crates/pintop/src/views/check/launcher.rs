@@ -83,6 +83,10 @@ fn launcher(launcher: &Launcher, gathered: &Gathered, most: usize) -> Option<Str
         .any(|it| it.kind == AbsenceKind::NotChecked)
         && name.starts_with("mpi");
     let (summary, advice) = match launcher.state {
+        _ if launcher.lacks_a_node() => (
+            format!("{name} needs a node that is down, drained or reserved, and was cancelled"),
+            Some("`sinfo -R` lists such nodes and why; ask for fewer, or for others"),
+        ),
         LauncherState::Queued => (
             format!("{name} was still queued, and was cancelled; no node is at fault"),
             Some("wait longer with --queue-timeout"),

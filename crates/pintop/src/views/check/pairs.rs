@@ -17,7 +17,9 @@ const MOST_NAMES: usize = 8;
 
 pub fn summary(summary: &PairSummary) -> String {
     if summary.trials == 0 {
-        return String::new();
+        let why = "nothing was tested: fewer than two nodes with an active InfiniBand or RoCE \
+                   port took part";
+        return line("pairs", why);
     }
     // Neighbouring rails with the same result share a line.
     let figures = |rail: &RailSummary| (rail.tested, rail.connected, rail.gid_index, rail.mtu);
