@@ -63,7 +63,7 @@ export async function open(records, options, check) {
     assert.ok(status === 0 || status === 1, stderr);
     return stdout;
   };
-  const [text, json] = [report("--html", file), JSON.parse(report("--json"))];
+  const [text, json] = [report("-v", "--html", file), JSON.parse(report("--json"))];
   const page = await browser.newPage({ viewport: { width: 1200, height: 900 }, offline: true, ...options });
   const url = pathToFileURL(file).href;
   /** @type {string[]} */

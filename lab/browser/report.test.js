@@ -26,6 +26,9 @@ const cells = (page, rows) => page.locator(rows).evaluateAll((all) => all.map((r
 /** @type {(page: Page) => Promise<number>} */
 const regionsInFlame = async (page) => figure((await page.locator("#flame button").first().getAttribute("title")).split(" in ")[1]);
 
+/** @type {(cause: string) => string} */
+const nameOf = (cause) => (cause === "host-oom" ? "memory" : cause);
+
 /** @type {(json: any) => any[]} */
 const regionSites = (json) => json.sites.filter((site) => site.object === "mr");
 
@@ -50,8 +53,11 @@ test("a failed job's page says what --json says", () =>
     await screenshot(page, "failed-light");
     const [best] = json.findings;
     assert.equal(await page.locator(".summary").first().innerText(), best.summary);
-    const remedies = await page.locator(".finding").first().locator(".remedies code").allInnerTexts();
-    assert.deepEqual(remedies, best.remedies.map((remedy) => remedy.action));
+    const remedies = await page.locator(".finding").first().locator(".remedies .action").allInnerTexts();
+    assert.deepEqual(remedies, best.remedies.map((remedy) => remedy.action.replaceAll("`", "")));
+    assert.doesNotMatch(await page.locator("main").innerText(), /`/);
+    const software = await page.locator("#software").innerText();
+    for (const part of [/Open MPI 4\.1\.\d+; UCX 1\.\d+/, /rxe, Ethernet/, /Linux 6\./, /UCX_TLS=rc,self/]) assert.match(software, part);
 
     const rows = await cells(page, "#ranks tbody tr");
     assert.equal(rows.length, json.processes.length);
@@ -59,14 +65,14 @@ test("a failed job's page says what --json says", () =>
       const [, host, , pinned, mrs, qps, cqs, , nearest] = rows.find((row) => row[0] === `rank ${process.rank}`);
       assertSize(pinned, process.peak_pinned_bytes);
       assert.deepEqual([host, ...[mrs, qps, cqs].map(figure)], [process.host, process.peak_mr_count, process.peak_qp_count, process.peak_cq_count]);
-      assert.ok(nearest.startsWith(process.nearest_limit));
+      assert.ok(nearest.startsWith(nameOf(process.nearest_limit)));
     }
     const used = json.limits.filter((limit) => limit.used.value > 0);
     const limits = await cells(page, "#limit-list button");
-    assert.deepEqual(limits.map(([cause]) => cause).sort(), used.map((limit) => limit.cause).sort());
+    assert.deepEqual(limits.map(([cause]) => cause).sort(), used.map((limit) => nameOf(limit.cause)).sort());
     for (const [cause, reading, share] of limits) {
       assert.ok(text.replace(/ +/g, " ").includes(`${cause} ${share} ${reading}`.replace("  ", " ")), `${cause} ${share} ${reading}`);
-      await page.click(`#limit-${cause}`);
+      await page.click(`#limit-${used.find((limit) => nameOf(limit.cause) === cause).cause}`);
       assert.ok((await page.locator("#timeline svg").getAttribute("aria-label")).endsWith(reading));
     }
     const sizes = await cells(page, "#sizes tr");

@@ -47,6 +47,56 @@ pub fn version(id: StackId, files: &[PathBuf]) -> Option<Version> {
     }
 }
 
+/// The MPI library among these shared objects.
+pub fn mpi_file(files: &[PathBuf]) -> Option<&PathBuf> {
+    let starts = [
+        "libmpi.so",
+        "libmpich.so",
+        "libmpi_gnu",
+        "libmpi_cray",
+        "libmpi_intel",
+    ];
+    (files.iter()).find(|file| starts.iter().any(|start| name(file).starts_with(start)))
+}
+
+/// `Open MPI 4.1.4`, or only `MPICH`: its family has its version where only running it tells.
+pub fn mpi_name(file: &Path) -> Option<String> {
+    if let Some((major, minor)) = open_mpi_series(name(file)) {
+        let version = in_strings(file, &[major]).filter(|it| it.minor == minor);
+        return Some(format!(
+            "Open MPI {}",
+            version.unwrap_or(Version::new(major, minor))
+        ));
+    }
+    // From what `MPI_Get_library_version` prints. MPICH's descendants keep its words too.
+    const MARKS: [(&str, &str); 6] = [
+        ("Open MPI v%d", "Open MPI"),
+        ("Intel(R) MPI Library", "Intel MPI"),
+        ("MVAPICH2 Version", "MVAPICH2"),
+        ("MVAPICH Version", "MVAPICH"),
+        ("CRAY MPICH version", "Cray MPICH"),
+        ("MPICH Version", "MPICH"),
+    ];
+    let mut best = MARKS.len();
+    in_chunks(file, |bytes, _| {
+        let has = |(mark, _): &(&str, &str)| memchr::memmem::find(bytes, mark.as_bytes()).is_some();
+        best = MARKS[..best].iter().position(has).unwrap_or(best);
+        (best + 1 < MARKS.len()).then_some(())
+    });
+    MARKS.get(best).map(|(_, name)| (*name).into())
+}
+
+/// From `libmpi_so_version` in Open MPI's `VERSION`.
+fn open_mpi_series(file: &str) -> Option<(u32, u32)> {
+    match file.strip_prefix("libmpi.so.40.")?.split('.').next()? {
+        "10" => Some((3, 1)),
+        "20" => Some((4, 0)),
+        "30" => Some((4, 1)),
+        "40" => Some((5, 0)),
+        _ => None,
+    }
+}
+
 fn name(file: &Path) -> &str {
     file.file_name()
         .and_then(|name| name.to_str())
@@ -56,18 +106,25 @@ fn name(file: &Path) -> &str {
 /// The first C string that ends in `MAJOR.MINOR.PATCH` and is not a file or symbol version's name.
 /// The bytes before a string can be other data, so only its end is looked at.
 fn in_strings(file: &Path, majors: &[u32]) -> Option<Version> {
+    in_chunks(file, |bytes, kept| {
+        // Dots are rare in code, and the job's own core pays for this search.
+        let dots = memchr::memchr_iter(b'.', bytes).filter(|dot| *dot >= kept / 2);
+        let mut versions = dots
+            .filter_map(|dot| around(&bytes[dot.saturating_sub(OVERLAP / 2)..dot], &bytes[dot..]));
+        versions.find(|version| majors.contains(&version.major))
+    })
+}
+
+/// Reads until `find` finds something. It also gets how many bytes are from the chunk before.
+fn in_chunks<T>(file: &Path, mut find: impl FnMut(&[u8], usize) -> Option<T>) -> Option<T> {
     let (mut file, mut bytes) = (File::open(file).ok()?.take(MOST_READ), Vec::new());
     loop {
         let kept = bytes.len();
         if (&mut file).take(CHUNK).read_to_end(&mut bytes).ok()? == 0 {
             return None;
         }
-        // Dots are rare in code, and the job's own core pays for this search.
-        let dots = memchr::memchr_iter(b'.', &bytes).filter(|dot| *dot >= kept / 2);
-        let mut versions = dots
-            .filter_map(|dot| around(&bytes[dot.saturating_sub(OVERLAP / 2)..dot], &bytes[dot..]));
-        if let Some(version) = versions.find(|version| majors.contains(&version.major)) {
-            return Some(version);
+        if let Some(found) = find(&bytes, kept) {
+            return Some(found);
         }
         bytes.drain(..bytes.len().saturating_sub(OVERLAP));
     }
@@ -99,6 +156,30 @@ fn around(before: &[u8], after: &[u8]) -> Option<Version> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_mpi_is_named_by_its_own_words_and_not_those_of_its_ancestor() {
+        let directory = tempfile::tempdir().unwrap();
+        for (file, strings, expected) in [
+            (
+                "libmpi.so.40.30.4",
+                "\0MPICH v3.4.1\0\x004.1.4\0",
+                Some("Open MPI 4.1.4"),
+            ),
+            ("libmpi.so.40.40.8", "\x005.3.1\0", Some("Open MPI 5.0")),
+            (
+                "libmpi.so.12",
+                "MPICH Version:\0Intel(R) MPI Library %s",
+                Some("Intel MPI"),
+            ),
+            ("libmpich.so.12", "MPICH Version:", Some("MPICH")),
+            ("libmpi.so.1", "", None),
+        ] {
+            let files = [directory.path().join(file)];
+            std::fs::write(&files[0], strings).unwrap();
+            assert_eq!(mpi_name(mpi_file(&files).unwrap()).as_deref(), expected);
+        }
+    }
 
     #[test]
     fn the_version_is_the_librarys_own_and_not_a_symbols_or_a_files() {

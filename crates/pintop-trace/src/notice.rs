@@ -6,6 +6,7 @@ use pintop_core::{
     Cause,
     evidence::Evidence,
     finding::{Diagnosis, Finding, Subject},
+    judge,
 };
 use pintop_record::Record;
 
@@ -27,6 +28,28 @@ pub enum Notice {
     },
     /// Something that pintop did, or could not do.
     Remark(String),
+    /// Another node of the launch has printed the same in full.
+    AlsoHere {
+        finding: Box<Finding>,
+        first_host: String,
+    },
+}
+
+impl Notice {
+    /// That of its headline, if it is told with evidence and remedies.
+    pub(crate) fn best_finding(&self) -> Option<Finding> {
+        match self {
+            Self::Failed(_, diagnosis) if diagnosis.has_error() => {
+                diagnosis.findings.first().cloned()
+            }
+            Self::Forecast(finding) | Self::Obstacle(finding) => Some(*finding.clone()),
+            Self::Finished {
+                record,
+                warned: false,
+            } => judge(record.history()).warnings().next().cloned(),
+            _ => None,
+        }
+    }
 }
 
 /// Where `pintop report` finds the record.

@@ -101,7 +101,7 @@ class ConnectX5(Device):
     def configure(self, name: str, value: str) -> None:
         if name == "adapters":
             self.answers = self.lid <= int(value)
-        elif name in ("mtu", "pkey", "grh_required"):
+        elif name in ("mtu", "pkey", "guid", "grh_required"):
             setattr(self.port, name, int(value, 0))
         elif name in layout.CAP:
             self.capabilities[name] = int(value)

@@ -70,9 +70,14 @@ fn a_python_program_gets_its_function_and_line() {
     assert_rows(&said, "exchange (halo.py:9) > MPI_Sendrecv > UCX");
 
     let report = lab.ok(
-        "as $IDLY mpirun -n 2 pintop run --out healthy -- /usr/bin/python3 halo.py; pintop report healthy",
+        "as $IDLY mpirun -n 2 pintop run --out healthy -- /usr/bin/python3 halo.py; pintop report -v healthy",
     );
     assert!(report.contains("exchange (halo.py:9"), "{report}");
+    let short = lab.ok("pintop report");
+    assert!(
+        short.lines().count() <= 7 && short.contains("Open MPI 4.1."),
+        "{short}"
+    );
 }
 
 #[test]

@@ -56,7 +56,7 @@ fn a_job_whose_cache_is_too_small_is_told_where_the_time_goes() {
         keep(&lab, "slow")["findings"][0]["cause"],
         "re-registration"
     );
-    let text = lab.ok("pintop report slow");
+    let text = lab.ok("pintop report -v slow");
     assert!(text.contains("the costliest call site is main (rounds.c:"));
 }
 

@@ -22,6 +22,7 @@ Ask for more memory, or run fewer ranks on a node.";
 pub static RULE: Rule = Rule {
     prior: Prior::Rare,
     resource: "memory",
+    use_label: Some("memory"),
     scope: Scope::Node,
     held: Held::PinnedBytes,
     manual: MANUAL,

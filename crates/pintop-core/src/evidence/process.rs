@@ -82,6 +82,9 @@ pub struct Process {
     pub memory_cgroup: Option<MemoryCgroup>,
     /// The communication libraries that it uses, the busiest first.
     pub stacks: Vec<Stack>,
+    /// The MPI library that it has loaded, such as `Open MPI 4.1.4`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mpi: Option<String>,
     pub settings: Environment,
     #[serde(skip_serializing_if = "is_default")]
     pub platform: Platform,

@@ -40,6 +40,8 @@ pub struct Rule {
 
     /// What runs out, to follow "ran out of". Empty where nothing does.
     pub resource: &'static str,
+    /// What a table of use calls it, where the cause's id would read as a failure.
+    pub use_label: Option<&'static str>,
     pub held: Held,
     /// Use against capacity. `ps`, `top`, forecasts and plans show it, and the judge warns when it
     /// is nearly full.
@@ -135,6 +137,7 @@ impl Rule {
         remedies: |_| Vec::new(),
         decide: trace_it,
         resource: "",
+        use_label: None,
         held: Held::Nothing,
         usage: |_| None,
         is_full_by_design: false,

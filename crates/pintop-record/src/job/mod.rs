@@ -8,6 +8,7 @@ mod list;
 mod output;
 mod peaks;
 mod runs;
+mod software;
 mod summary;
 
 pub use detail::{Detail, FirstEvent, Holding, NodeDetail, ProcessDetail};
@@ -16,4 +17,5 @@ pub use holdings::SharedSite;
 pub use list::{Listed, array_task_in, list};
 pub use peaks::{LimitPeak, ProcessRow, nearness};
 pub use runs::{Directory, Run};
+pub use software::{AdapterType, Software};
 pub use summary::{Sources, Summary};

@@ -20,6 +20,7 @@ use super::{
     output::Output,
     peaks::{LimitPeak, Peaks, ProcessRow},
     runs::{Run, RunFile},
+    software::Software,
 };
 use crate::{
     parallel,
@@ -48,6 +49,7 @@ pub struct Summary {
     pub holds_until: Option<f64>,
     #[serde(flatten)]
     pub diagnosis: JobDiagnosis,
+    pub software: Software,
     pub processes: Vec<ProcessRow>,
     /// For each limit and node.
     pub limits: Vec<LimitPeak>,
@@ -114,6 +116,7 @@ impl Summary {
             holds_until: whole.holds_until,
             caveats: whole.caveats(sources.output.is_some(), &diagnosis),
             diagnosis,
+            software: whole.software,
             sizes: whole.holdings.sizes(),
             overlap: whole.holdings.overlap,
             sites: whole.holdings.largest_sites(),
@@ -139,6 +142,7 @@ struct Reading<'a> {
 struct Part {
     ranks: Vec<RankDiagnosis>,
     peaks: Peaks,
+    software: Software,
     holdings: Holdings,
     detail: Detail,
     rank_numbers: FxHashSet<u32>,
@@ -201,6 +205,7 @@ impl Part {
         for process in &record.processes {
             self.rank_numbers.extend(process.last.process.rank);
             self.peaks.add(process, header);
+            self.software.add(&process.last);
             let sites = self.holdings.add(process);
             if wants_detail {
                 self.detail.add(process, header, &rank.events, &sites);
@@ -216,6 +221,7 @@ impl Part {
     /// All but the ranks, which go to the judge.
     fn merge(&mut self, other: Self) {
         self.peaks.merge(other.peaks);
+        self.software.merge(other.software);
         let sites = self.holdings.merge(other.holdings);
         self.detail.merge(other.detail, &sites);
         self.rank_numbers.extend(other.rank_numbers);

@@ -1,5 +1,5 @@
-//! What a record needs that can be slow to find: the names of frames, the stacks' versions, and
-//! who set a memlock limit.
+//! What a record needs that can be slow to find: the names of frames, the MPI, the stacks'
+//! versions, and who set a memlock limit.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -28,12 +28,14 @@ pub struct Missing {
     pub number: u64,
     frames: Vec<Frame>,
     versions: Vec<(Pid, StackId, Vec<PathBuf>)>,
+    mpis: Vec<(Pid, PathBuf)>,
     origins: Vec<Pid>,
 }
 
 pub struct Lookups {
     symbols: Arc<Symbols>,
     versions: Mutex<HashMap<(Pid, StackId), Option<Version>>>,
+    mpis: Mutex<HashMap<Pid, Option<String>>>,
     origins: Mutex<HashMap<Pid, Option<Origin>>>,
 }
 
@@ -42,6 +44,7 @@ impl Lookups {
         Self {
             symbols,
             versions: Mutex::default(),
+            mpis: Mutex::default(),
             origins: Mutex::default(),
         }
     }
@@ -71,12 +74,18 @@ impl Lookups {
                 origins.push(pid);
             }
         }
-        let is_complete = frames.is_empty() && versions.is_empty() && origins.is_empty();
+        let mpis: Vec<_> = (files.iter())
+            .filter(|(pid, _)| !lock(&self.mpis).contains_key(pid))
+            .filter_map(|(pid, files)| Some((*pid, libraries::mpi_file(files)?.clone())))
+            .collect();
+        let is_complete =
+            frames.is_empty() && mpis.is_empty() && versions.is_empty() && origins.is_empty();
         (!is_complete).then_some(Missing {
             rank,
             number,
             frames,
             versions,
+            mpis,
             origins,
         })
     }
@@ -91,6 +100,7 @@ impl Lookups {
             let Some(pid) = evidence.process.pid else {
                 continue;
             };
+            evidence.process.mpi = lock(&self.mpis).get(&pid).cloned().flatten();
             for stack in &mut evidence.process.stacks {
                 stack.version = lock(&self.versions)
                     .get(&(pid, stack.id))
@@ -108,6 +118,7 @@ impl Lookups {
     pub fn work(&self, orders: &Receiver<Missing>, results: &Sender<Message>) {
         // The ranks of a job run the same binaries, which are read once.
         let mut by_files: HashMap<(StackId, Vec<PathBuf>), Option<Version>> = HashMap::new();
+        let mut mpi_in: HashMap<PathBuf, Option<String>> = HashMap::new();
         while let Ok(first) = orders.recv() {
             let batch: Vec<Missing> = std::iter::once(first).chain(orders.try_iter()).collect();
             // First, because it can be read only while the process waits.
@@ -123,6 +134,7 @@ impl Lookups {
                 rank,
                 number,
                 versions,
+                mpis,
                 ..
             } in batch
             {
@@ -131,6 +143,12 @@ impl Lookups {
                     let version = *(by_files.entry((id, files)))
                         .or_insert_with_key(|(id, files)| libraries::version(*id, files));
                     lock(&self.versions).insert((pid, id), version);
+                }
+                for (pid, file) in mpis {
+                    let name = mpi_in
+                        .entry(file)
+                        .or_insert_with_key(|it| libraries::mpi_name(it));
+                    lock(&self.mpis).insert(pid, name.clone());
                 }
                 let _ = results.send(Message::LookedUp { rank, number });
             }

@@ -18,7 +18,7 @@ use pintop_record::{Record, Tracing};
 use crate::{clock::monotonic, notice::Notice, process::Change};
 
 /// A diagnosis that is older than this when the job dies is lost in its output, and is given again.
-const RECENT: Duration = Duration::from_secs(30);
+pub const RECENT: Duration = Duration::from_secs(30);
 
 struct Said {
     /// `None` for a failure that no cause fits.

@@ -9,6 +9,7 @@ mod messages;
 mod request;
 mod saver;
 mod schedule;
+mod turns;
 mod waits;
 
 pub use request::{Audience, Message, Reason, Request, Waiter};

@@ -28,6 +28,7 @@ use super::{
     messages::{Messages, latest_incident},
     request::{Audience, Message, Reason, Request, Waiter},
     saver::{Order, Saver},
+    turns::Turns,
     waits::Waits,
 };
 use crate::{
@@ -45,6 +46,9 @@ pub type Draw = fn(&Notice, &RecordLocation, bool) -> String;
 const PRINT_DEADLINE: Duration = Duration::from_millis(1700);
 /// A file system that takes longer than this holds up nobody. The save goes on.
 const SAVE_DEADLINE: Duration = Duration::from_secs(1);
+/// For learning whether another node has said the same; and for that past `PRINT_DEADLINE`.
+const MAX_TURN_WAIT: Duration = Duration::from_millis(300);
+const LAST_TURN_WAIT: Duration = Duration::from_millis(50);
 /// `--abort-on-error` ends a process whose calls have failed for this many seconds.
 const HOPELESS_AFTER: f64 = 5.0;
 
@@ -90,6 +94,7 @@ struct Reporter {
     /// The ranks that will send nothing more, and that the saver has yet to hear of.
     closed: BTreeSet<usize>,
     running: BTreeSet<usize>,
+    turns: Turns,
     waits: Waits,
     hooked_errors: BTreeSet<Cause>,
     aborted: BTreeSet<Pid>,
@@ -138,6 +143,7 @@ pub fn start(
         flushes: Vec::new(),
         closed: BTreeSet::new(),
         running: BTreeSet::new(),
+        turns: Turns::default(),
         waits: Waits::default(),
         hooked_errors: BTreeSet::new(),
         aborted: BTreeSet::new(),
@@ -362,12 +368,34 @@ impl Reporter {
             Reason::End { .. } => notices.extend(self.messages.end(task.rank, named())),
         }
         let is_coloured = task.audience.is_coloured();
-        let draw = |notice| (self.draw)(notice, &self.place, is_coloured);
-        let text: String = notices.iter().map(draw).collect();
+        let mut text = String::new();
+        for notice in &notices {
+            let shorter = self.as_a_repeat(notice, task);
+            text += &(self.draw)(shorter.as_ref().unwrap_or(notice), &self.place, is_coloured);
+        }
         task.audience.tell(&text);
         notices
             .iter()
             .for_each(|notice| self.run_hook(notice, &task.audience));
+    }
+
+    /// One line in its place, if another node has printed it. Until a save has returned, it is not
+    /// known that the directory answers, or that it is the user's own.
+    fn as_a_repeat(&mut self, notice: &Notice, task: &Task) -> Option<Notice> {
+        let header = &self
+            .records
+            .get(&task.rank)
+            .filter(|_| self.saved > 0)?
+            .header;
+        let since = task.waiter.as_ref().map_or(monotonic(), |it| it.since);
+        let left = (since + PRINT_DEADLINE + LAST_TURN_WAIT).checked_sub(monotonic())?;
+        let max_wait = left.min(MAX_TURN_WAIT);
+        let first_host = (self.turns).taken_by(notice, header, &self.place, max_wait)?;
+        let finding = Box::new(notice.best_finding()?);
+        Some(Notice::AlsoHere {
+            finding,
+            first_host,
+        })
     }
 
     fn run_hook(&mut self, notice: &Notice, audience: &Audience) {

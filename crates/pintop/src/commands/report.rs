@@ -27,8 +27,8 @@ use crate::{
 /// Explains a whole job from its records, on any machine
 #[derive(clap::Args)]
 pub struct Args {
-    /// The job's directory of records, or one record
-    #[arg(value_name = "DIR", required_unless_present = "job")]
+    /// The job's directory of records, or one record [default: the newest in this directory]
+    #[arg(value_name = "DIR")]
     directory: Option<PathBuf>,
     /// Find the records of this job, or array task: in the site's spool, or in ./pintop-ID
     #[arg(long, value_name = "ID", conflicts_with = "directory")]
@@ -42,6 +42,9 @@ pub struct Args {
     /// The job's own output, which alone tells of a failed transfer; repeat it for several files
     #[arg(long, value_name = "FILE")]
     log: Vec<PathBuf>,
+    /// Leave nothing out, and add the tables of limits, ranks, call sites and region sizes
+    #[arg(short, long, conflicts_with = "brief")]
+    verbose: bool,
     /// One line, for a job epilog
     #[arg(long, conflicts_with = "json")]
     brief: bool,
@@ -67,7 +70,8 @@ pub fn run(args: Args) -> Result<Outcome> {
     }
     let mut job = match (&args.directory, &args.job) {
         (Some(directory), _) => find::directory(directory)?,
-        (None, job) => find::job(job.as_deref().unwrap_or_default(), args.user)?,
+        (None, Some(job)) => find::job(job, args.user)?,
+        (None, None) => find::newest()?,
     };
     job.logs.clone_from(&args.log);
     let runs = &job.records.runs;
@@ -124,6 +128,7 @@ pub fn run(args: Args) -> Result<Outcome> {
         _ if prints_page => {}
         Args { json: true, .. } => output::print_json(&answer)?,
         Args { brief: true, .. } => output::print(&views::report::brief(&answer))?,
+        Args { verbose: true, .. } => output::print(&views::report::in_full(&answer))?,
         _ => output::print(&views::report::report(&answer))?,
     }
     Ok(Outcome::problem_if(

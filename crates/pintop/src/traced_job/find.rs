@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use pintop_node::process::user_name;
 use pintop_record::{
-    Folder, Spool, UserFolder,
+    EXTENSION, Folder, Spool, UserFolder,
     job::{Directory, array_task_in},
     job_name,
 };
@@ -42,6 +42,35 @@ pub fn directory(path: &Path) -> Result<TracedJob> {
         neighbourhood: path.parent().map(Into::into),
         ..with_a_run(records, name, hint)?
     })
+}
+
+/// The records that were saved last, in the working directory or in a directory in it.
+pub fn newest() -> Result<TracedJob> {
+    await_records(None);
+    let entries = |path: &Path| std::fs::read_dir(path).into_iter().flatten().flatten();
+    let modified = |path: &Path| path.metadata().and_then(|it| it.modified()).ok();
+    let last_save = |directory: &Path| {
+        let files = entries(directory).map(|entry| entry.path());
+        let records = files.filter(|it| it.extension() == Some(EXTENSION.as_ref()));
+        records.filter_map(|record| modified(&record)).max()
+    };
+    let inside = entries(".".as_ref()).map(|entry| PathBuf::from(entry.file_name()));
+    let inside = inside.filter(|path| path.is_dir()).chain([".".into()]);
+    let mut directories: Vec<_> = inside.map(|path| (modified(&path), path)).collect();
+    directories.sort();
+    let (mut saved, mut newest) = (None, None);
+    // Each save dates its directory, so one that is older than a record need not be read.
+    while let Some((_, path)) = directories.pop().filter(|it| it.0 >= saved) {
+        let its = last_save(&path);
+        if its > saved {
+            (saved, newest) = (its, Some(path));
+        }
+    }
+    let path = newest.context(
+        "there are no records here; name the directory of `pintop run`, or a job with --job ID",
+    )?;
+    output::warn(&format!("the newest records are in {}", path.display()));
+    directory(&path)
 }
 
 /// The directories that `pintop run` has made in the working directory under its usual name, each

@@ -22,6 +22,61 @@ pub fn diagnosis(diagnosis: &Diagnosis) -> String {
 
 /// With only the remedies that are `wanted`.
 pub fn diagnosis_with(diagnosis: &Diagnosis, wanted: impl Fn(&Remedy) -> bool) -> String {
+    blocks(diagnosis, wanted, Room::AMPLE)
+}
+
+pub fn diagnosis_in(diagnosis: &Diagnosis, room: Room) -> String {
+    blocks(diagnosis, |_| true, room)
+}
+
+/// How much of an answer is shown.
+#[derive(Clone, Copy)]
+pub struct Room {
+    /// The findings that get more than their headline.
+    pub findings: usize,
+    /// The rows under one label.
+    pub rows: usize,
+    /// A finding's remedies for the user, and those for an admin.
+    pub remedies: usize,
+}
+
+impl Room {
+    pub const AMPLE: Self = Self {
+        findings: usize::MAX,
+        rows: usize::MAX,
+        remedies: usize::MAX,
+    };
+
+    pub fn notes<'a>(self, all: impl IntoIterator<Item = &'a Note>) -> String {
+        notes(first_of_each(all, |note| &note.label, self.rows))
+    }
+
+    pub fn ruled_out(self, all: &[RuledOut]) -> String {
+        let whole = ruled_out(all);
+        if whole.lines().count() <= self.rows {
+            return whole;
+        }
+        let ids: Vec<&str> = all.iter().map(|it| it.cause.id()).collect();
+        line("ruled out", &ids.join(", "))
+    }
+}
+
+fn first_of_each<'a, T: 'a, K: PartialEq + 'a>(
+    all: impl IntoIterator<Item = &'a T>,
+    kind: fn(&T) -> &K,
+    most: usize,
+) -> Vec<&'a T> {
+    let mut kept: Vec<&T> = Vec::new();
+    for item in all {
+        if kept.iter().filter(|it| kind(it) == kind(item)).count() < most {
+            kept.push(item);
+        }
+    }
+    kept
+}
+
+fn blocks(diagnosis: &Diagnosis, wanted: impl Fn(&Remedy) -> bool, room: Room) -> String {
+    let mut headlines = String::new();
     let (mut blocks, mut others, mut candidates) = (Vec::new(), Vec::new(), 0);
     let mut said: Vec<Note> = Vec::new();
     for (index, finding) in diagnosis.findings.iter().enumerate() {
@@ -32,18 +87,24 @@ pub fn diagnosis_with(diagnosis: &Diagnosis, wanted: impl Fn(&Remedy) -> bool) -
             continue;
         }
         let mut block = headline(finding) + "\n";
+        if index >= room.findings {
+            headlines += &block;
+            continue;
+        }
         let facts = finding.notes();
-        block += &notes(facts.iter().filter(|note| !said.contains(note)));
+        block += &room.notes(facts.iter().filter(|note| !said.contains(note)));
         said.extend(facts);
         if index == 0 {
-            block += &ruled_out(&diagnosis.ruled_out);
+            block += &room.ruled_out(&diagnosis.ruled_out);
         }
         block += &finding
             .decide
             .iter()
             .map(|command| line("to decide", &command.to_string()))
             .collect::<String>();
-        let offered = Vec::from_iter(finding.remedies.iter().filter(|it| wanted(it)).cloned());
+        let offered = finding.remedies.iter().filter(|it| wanted(it));
+        let offered = first_of_each(offered, |it| &it.who, room.remedies);
+        let offered: Vec<Remedy> = offered.into_iter().cloned().collect();
         let is_for_an_admin = offered.first().is_some_and(|it| it.who == Who::Admin);
         if is_for_an_admin && !possible && finding.severity == Severity::Error {
             block += &line(
@@ -55,6 +116,7 @@ pub fn diagnosis_with(diagnosis: &Diagnosis, wanted: impl Fn(&Remedy) -> bool) -
         block += &remedies(&offered[..offered.len().min(shown)]);
         blocks.push(block);
     }
+    blocks.extend((!headlines.is_empty()).then_some(headlines));
     if !others.is_empty() {
         blocks.push(format!(
             "Less likely: {}. `pintop help CAUSE` describes each.\n",
@@ -82,6 +144,11 @@ pub fn headline_of<Id>(cause: Cause, finding: &Finding<Id>) -> String {
         "{style}{severity}[{cause}]{style:#}{BOLD}: {}{BOLD:#} ({confidence})",
         printable(&finding.summary())
     )
+}
+
+/// The name of a limit whose use is shown, where nothing need have gone wrong.
+pub fn limit_name(cause: Cause) -> &'static str {
+    cause.rule().use_label.unwrap_or(cause.id())
 }
 
 /// One labelled line under a headline.

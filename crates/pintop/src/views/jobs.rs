@@ -14,7 +14,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
-    findings::BOLD,
+    findings::{BOLD, limit_name},
     report::{date, state_words},
     table::table,
 };
@@ -192,7 +192,7 @@ fn job_cells(job: &JobRow) -> Vec<String> {
         _ => format!("{cause} (warning)"),
     });
     let nearest = job.nearest_limit.zip(job.nearest_share);
-    let nearest = nearest.map(|(limit, share)| format!("{limit} {}", percent(share)));
+    let nearest = nearest.map(|(limit, share)| format!("{} {}", limit_name(limit), percent(share)));
     let known = |text: Option<String>| text.unwrap_or("-".into());
     let ending = job
         .ending
@@ -217,7 +217,7 @@ fn job_cells(job: &JobRow) -> Vec<String> {
 
 fn limit_cells(row: &LimitRow) -> Vec<String> {
     vec![
-        row.limit.to_string(),
+        limit_name(row.limit).into(),
         row.user.clone(),
         count(row.failed),
         count(row.near),

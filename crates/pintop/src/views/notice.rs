@@ -57,6 +57,14 @@ pub fn notice(notice: &Notice, place: &RecordLocation) -> String {
             }
         }
         Notice::Remark(remark) => one_line(remark),
+        Notice::AlsoHere {
+            finding,
+            first_host,
+        } => format!(
+            "pintop: {}, as on {}\n",
+            findings::headline(finding),
+            printable(&format!("{first_host}{see}"))
+        ),
     }
 }
 
@@ -112,7 +120,8 @@ pub fn nearness(usage: &[Usage]) -> String {
     });
     let each = known.iter().map(|Usage { cause, reading }| {
         let share = reading.gauge.share().map(percent).unwrap_or_default();
-        Note::new("in use", format!("{cause:<13} {share:>5}  {reading}"))
+        let name = findings::limit_name(*cause);
+        Note::new("in use", format!("{name:<13} {share:>5}  {reading}"))
     });
     findings::notes(&each.collect::<Vec<_>>())
 }

@@ -278,7 +278,7 @@ pub fn nearest(limit: Option<&DeviceLimit>) -> String {
     let text = limit.and_then(|limit| {
         Some(format!(
             "{} {}",
-            limit.usage.cause,
+            super::findings::limit_name(limit.usage.cause),
             share(limit.usage.reading.gauge)?
         ))
     });

@@ -357,7 +357,12 @@ fn gauges(survey: &Survey) -> Vec<(String, Usage)> {
 }
 
 fn bars(gauges: &[(String, Usage)], width: usize, colour: bool) -> Vec<Line<'static>> {
-    let label = |(owner, usage): &(String, Usage)| vec![owner.clone(), usage.cause.to_string()];
+    let label = |(owner, usage): &(String, Usage)| {
+        vec![
+            owner.clone(),
+            super::findings::limit_name(usage.cause).into(),
+        ]
+    };
     let figures = |(_, usage): &(String, Usage)| {
         vec![
             ps::share(usage.reading.gauge).unwrap_or_default(),

@@ -145,5 +145,5 @@ fn a_drained_node_is_given_as_the_reason_for_waiting() {
     let (status, text) = through_a_hung_launcher(printed, &["--queue-timeout", "1s"]);
     let verdict = text.lines().next().unwrap();
     assert!(status == 2 && verdict.contains("drained"), "{text}");
-    assert!(text.contains("sinfo -R") && !text.contains("no node is at fault"));
+    assert!(text.contains("sinfo -R"), "{text}");
 }

@@ -299,6 +299,7 @@ fn a_failure_between_two_sound_ports_counts_only_if_it_repeats() {
 fn a_rail_that_the_job_leaves_out_fails_no_node() {
     let wires = |ends: [AttemptEnd; 2]| passes_if(ends.iter().all(|end| end.endpoint.rail == 0));
     let mut nodes = cluster(4, 2);
+    set(&mut nodes, "UCX_NET_DEVICES", "rxe0:1,rxe1:1");
     let result = simulate(nodes.clone(), wires);
     result.says(&[
         "error[addressing]: port 1 of rxe1 on n[0-3] is active, but no two",

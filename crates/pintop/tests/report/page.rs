@@ -53,7 +53,7 @@ fn a_page_changes_neither_the_answer_nor_the_next_report_of_its_directory() {
     assert_eq!(report(&directory, &[]), plain);
     let page = fs::read_to_string(directory.path().join("page.html")).unwrap();
     assert_eq!(report(&directory, &["--html", "-"]).1, page);
-    assert!(page.contains("<code>export UCX_IB_RCACHE_MAX_REGIONS="));
+    assert!(page.contains("<code class=\"action\">export UCX_IB_RCACHE_MAX_REGIONS="));
 }
 
 #[test]
@@ -175,4 +175,16 @@ fn a_shared_line_has_what_each_rank_read_at_its_failure_whichever_rank_it_is_dra
         );
         assert!(line.is_sorted_by_key(|(time, _)| *time));
     }
+}
+
+#[test]
+fn advice_in_words_is_no_command_and_shows_no_backticks() {
+    let directory = directory();
+    let memlock = "tests/snapshots/inputs/records/memlock/node01-206-1798533419041.pintop";
+    fs::copy(memlock, directory.path().join("a.pintop")).unwrap();
+    let page = report(&directory, &["--html", "-"]).1;
+    let markup = page.lines().skip_while(|it| *it != "<main>");
+    let markup: String = markup.take_while(|it| *it != "</main>").collect();
+    assert!(markup.contains("<p class=\"action\">take out the <code>ulimit -l</code></p>"));
+    assert!(!markup.contains('`'), "{markup}");
 }

@@ -250,3 +250,26 @@ fn the_log_of_another_job_is_not_used() {
     );
     assert_eq!(site.pintop("report --job 1 --log misspelt").status, 2);
 }
+
+#[test]
+fn a_job_that_fails_in_many_ways_fits_a_screen_and_keeps_its_remedy() {
+    let rank = |rank: u32| {
+        let host = format!("n{rank}");
+        match rank % 16 {
+            0 => Rank::out_of_cgroup(rank, &host),
+            1 => Rank::ended(rank, &host, Ending::ABORT, 62.0).unable_to_connect(61.0),
+            status => Rank::ended(rank, &host, Ending::Exit(status as _), 63.0),
+        }
+    };
+    let site = Site::of((0..256).map(rank));
+    for name in 0..9 {
+        std::fs::write(site.job("1").join(format!("core.{name}")), "x").unwrap();
+    }
+    let [short, whole] = ["", " -v"].map(|it| site.pintop(&format!("report --job 1{it}")).text);
+    assert!(short.lines().count() <= 24, "{short}");
+    assert!(short.contains("UCX_IB_RCACHE_MAX_REGIONS") && short.contains("left out"));
+    assert!(
+        whole.contains("core.7") && whole.contains("Peaks by rank"),
+        "{whole}"
+    );
+}

@@ -6,6 +6,7 @@ mod devices;
 mod endings;
 mod records;
 mod running;
+mod short;
 mod signals;
 mod site;
 mod unharmed;

@@ -34,6 +34,8 @@ text_and_json! {
 }
 
 text! {
+    report_verbose_healthy: "report -v records/healthy",
+    report_verbose_rdma_cgroup: "report -v records/rdma-cgroup",
     report_brief_memlock: "report --brief records/memlock",
     report_brief_rdma_cgroup: "report --brief records/rdma-cgroup",
     report_brief_healthy: "report --brief records/healthy",

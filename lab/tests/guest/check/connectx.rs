@@ -29,7 +29,12 @@ fn a_port_that_requires_a_grh_passes_and_a_wrong_gid_partition_or_mtu_does_not()
             "-g 0",
             "retry counter",
         ),
-        (":", "-g 1", "-g 0", "retry counter"),
+        (
+            "firmware mlx5_0 set guid=9",
+            "-g 0",
+            "-g 0",
+            "retry counter",
+        ),
     ] {
         let said = lab.run(&format!(
             "{EXCHANGE}; {fault}; exchange '{server}' '{client}'; firmware reset"

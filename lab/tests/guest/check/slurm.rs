@@ -101,7 +101,7 @@ fn through_srun_the_odd_node_and_the_dead_one_stand_out_and_remedies_work() {
         (text(&queued["launcher"]["state"]), &queued["absent"]),
         ("queued", &json!([]))
     );
-    let drained = lab.run("as pintop check --via 'srun -N3' --queue-timeout 2s");
+    let drained = lab.run("as pintop check --via 'srun -w n3' --queue-timeout 2s");
     assert!(
         drained
             .stdout

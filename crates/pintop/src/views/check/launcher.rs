@@ -88,8 +88,8 @@ fn launcher(launcher: &Launcher, gathered: &Gathered, most: usize) -> Option<Str
             Some("`sinfo -R` lists such nodes and why; ask for fewer, or for others"),
         ),
         LauncherState::Queued => (
-            format!("{name} was still queued, and was cancelled; no node is at fault"),
-            Some("wait longer with --queue-timeout"),
+            format!("{name} was still queued, and was cancelled"),
+            Some("wait longer with --queue-timeout, unless too many nodes are down or drained"),
         ),
         LauncherState::Interrupted => (format!("{name} was interrupted"), None),
         _ if is_explained => return None,

@@ -21,6 +21,7 @@ use pintop_record::{
 use serde_json::{Value, json};
 
 use super::thin::thin;
+use crate::views::findings::limit_name;
 
 /// The nodes' lines take at most this for each process, or for 10,000 if there are fewer.
 const BYTES_EACH: usize = 440;
@@ -294,6 +295,7 @@ impl Encoder {
         let peak = gauge.used.filter(|peak| peak.value > 0)?;
         let limit = json!({
             "cause": cause,
+            "name": limit_name(cause),
             "device": series.device.as_deref().map(name),
             "resource": cause.rule().resource,
             "bytes": series.peak.unit == Unit::Bytes,

@@ -2,6 +2,8 @@
 //! where scripts are off; the files in `script/` draw the rest from what `data` writes.
 
 mod data;
+mod markup;
+mod software;
 mod thin;
 
 use anyhow::{Context, Result};
@@ -42,6 +44,8 @@ struct Page<'a> {
     outcome: Option<String>,
     diagnosis: Diagnosis,
     notes: Vec<Note>,
+    software: [Note; 4],
+    settings: Vec<String>,
     data: String,
     version: &'static str,
 }
@@ -56,6 +60,8 @@ pub fn page(answer: &Answer, detail: &Detail) -> Result<String> {
         outcome: report::outcome(summary),
         diagnosis: report::diagnosis(summary),
         notes: [report::notes(answer), report::about_regions(summary)].concat(),
+        software: software::rows(summary),
+        settings: software::settings(summary),
         // Only `<` can end a script element, and JSON has it only inside strings.
         data: data::lines(summary, detail).replace('<', "\\u003c"),
         version: env!("CARGO_PKG_VERSION"),

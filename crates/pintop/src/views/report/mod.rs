@@ -8,5 +8,5 @@ mod verdict;
 
 pub use answer::{Answer, RunRow};
 pub use notes::{about_regions, date, extent, notes};
-pub use text::{brief, report};
+pub use text::{brief, in_full, report};
 pub use verdict::{diagnosis, outcome, state_words};

@@ -6,14 +6,14 @@ use std::{
 };
 
 use pintop_core::{
-    call_path::call_path,
+    call_path::{by_call_path, call_path},
     evidence::{Ending, Object, SchedulerState},
     finding::Note,
     judge::job::{Echo, FirstToFail, State},
     text::{abridged, ranges},
     units::{Bytes, count, counted, duration, percent},
 };
-use pintop_record::job::{ProcessRow, Summary};
+use pintop_record::job::{ProcessRow, SharedSite, Summary};
 
 use super::answer::Answer;
 
@@ -222,10 +222,31 @@ fn other_runs(answer: &Answer) -> Option<Note> {
 
 /// What is worth knowing about the registered memory, and is no finding.
 pub fn about_regions(summary: &Summary) -> Vec<Note> {
-    let sites = summary.sites.iter();
+    let untraced = summary.processes.iter().filter_map(|it| it.untraced_bytes);
+    let untraced = untraced.max().filter(|bytes| bytes.0 > 0).map(|bytes| {
+        format!("up to {bytes} that a rank pinned is in no region; queue buffers are pinned too")
+    });
+    let mut notes = [registering(summary), warning_signs(summary)].concat();
+    notes.extend(untraced.map(|text| Note::new("note", text)));
+    notes
+}
+
+/// A library registers its own buffers as it starts, whatever the program does.
+fn is_start_up(site: &SharedSite) -> bool {
+    let mut functions = site.site.stack.iter().flat_map(|it| &it.function);
+    functions.any(|name| {
+        let name = name.to_ascii_lowercase();
+        name.trim_start_matches('p').starts_with("mpi_init") || name.starts_with("ncclcomminit")
+    })
+}
+
+/// The part of that which may lead to a limit in a longer run.
+pub fn warning_signs(summary: &Summary) -> Vec<Note> {
+    let sites = summary.sites.iter().filter(|it| !is_start_up(it));
     let growing = sites.filter(|it| it.only_grew && it.site.object == Object::Mr);
-    let growing = growing.take(MOST_GROWING_SITES).map(|it| {
-        let (regions, path) = (counted(it.site.count, "region"), call_path(&it.site.stack));
+    let growing = by_call_path(growing.map(|it| &it.site));
+    let growing = growing.iter().take(MOST_GROWING_SITES).map(|it| {
+        let (regions, path) = (counted(it.count, "region"), call_path(&it.stack));
         format!("{path} kept registering, and released none of its {regions}")
     });
     // Small buffers share pages, which is no fault of theirs.
@@ -235,13 +256,8 @@ pub fn about_regions(summary: &Summary) -> Vec<Note> {
             let (charged, unique) = (it.charged, it.unique);
             format!("the same memory is registered many times: {charged} is charged for {unique}")
         });
-    let untraced = summary.processes.iter().filter_map(|it| it.untraced_bytes);
-    let untraced = untraced.max().filter(|bytes| bytes.0 > 0).map(|bytes| {
-        format!("up to {bytes} that a rank pinned is in no region; queue buffers are pinned too")
-    });
-    let remarks = growing.chain(overlap).chain(untraced);
-    let remarks = remarks.map(|text| Note::new("note", text));
-    registering(summary).into_iter().chain(remarks).collect()
+    let remarks = growing.chain(overlap);
+    remarks.map(|text| Note::new("note", text)).collect()
 }
 
 /// What registering cost the process that it cost most, and where the job spent most on it.
@@ -273,7 +289,8 @@ fn registering(summary: &Summary) -> Vec<Note> {
         .sites
         .iter()
         .max_by(|a, b| a.seconds.total_cmp(&b.seconds));
-    let slowest = slowest.filter(|it| it.seconds > 0.0 && share >= NOTABLE_SHARE);
+    let slowest =
+        slowest.filter(|it| it.seconds > 0.0 && share >= NOTABLE_SHARE && !is_start_up(it));
     lines.extend(
         slowest.map(|it| format!("the costliest call site is {}", call_path(&it.site.stack))),
     );

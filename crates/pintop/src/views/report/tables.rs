@@ -12,7 +12,7 @@ use pintop_core::{
 };
 use pintop_record::job::{LimitPeak, ProcessRow, Summary, nearness};
 
-use crate::views::table::table;
+use crate::views::{findings::limit_name, table::table};
 
 const MOST_ROWS: usize = 8;
 
@@ -23,8 +23,22 @@ pub fn nearest_limit(summary: &Summary) -> Option<Note> {
         .iter()
         .max_by_key(|it| nearness(it.reading))?;
     let share = percent(peak.reading.gauge.share()?);
-    let text = format!("the nearest was {}, at {share}", peak.cause);
+    let text = format!(
+        "the nearest was {}, at {share} ({}, {})",
+        limit_name(peak.cause),
+        peak.reading,
+        place(peak)
+    );
     Some(Note::new("limits", text))
+}
+
+/// `rank 3 on node01`, `mlx5_0 on node01` or `node01`
+fn place(peak: &LimitPeak) -> String {
+    let rank = peak
+        .rank
+        .filter(|_| peak.cause.rule().scope == Scope::Process);
+    let what = (peak.device.clone()).or(rank.map(|rank| format!("rank {rank}")));
+    what.map_or(peak.host.clone(), |what| format!("{what} on {}", peak.host))
 }
 
 fn more(rows: usize) -> Option<String> {
@@ -49,25 +63,16 @@ pub fn limits(summary: &Summary) -> String {
     let several = rows.iter().any(|peaks| peaks.len() > 1);
     let row = |peaks: &&Vec<&LimitPeak>| {
         let (top, middle) = (peaks[0], peaks[peaks.len() / 2].reading);
-        let rank = top
-            .rank
-            .filter(|_| top.cause.rule().scope == Scope::Process)
-            .map(|rank| format!("rank {rank}"));
-        let place = top
-            .device
-            .clone()
-            .or(rank)
-            .map_or(top.host.clone(), |what| format!("{what} on {}", top.host));
         let typical = middle
             .gauge
             .used
             .filter(|_| several)
             .map(|used| middle.unit.show(used.value));
         vec![
-            top.cause.to_string(),
+            limit_name(top.cause).into(),
             top.reading.gauge.share().map(percent).unwrap_or_default(),
             top.reading.to_string(),
-            place,
+            place(top),
             typical.unwrap_or_default(),
         ]
     };
@@ -96,7 +101,7 @@ pub fn processes(summary: &Summary) -> String {
         let nearest = process
             .nearest_limit
             .zip(process.nearest_share)
-            .map(|(cause, share)| format!("{cause} {}", percent(share)));
+            .map(|(cause, share)| format!("{} {}", limit_name(cause), percent(share)));
         vec![
             known(process.rank.map(|rank| rank.to_string())),
             process.host.clone(),

@@ -5,40 +5,76 @@ use pintop_record::job::Summary;
 
 use super::{
     answer::Answer,
-    notes::{extent, notes},
+    notes::{about_regions, extent, notes, warning_signs},
     tables,
     verdict::verdict,
 };
-use crate::views::findings::{self, BOLD, line};
+use crate::views::findings::{self, BOLD, Room, line};
 
+/// The lines of a terminal.
+const MOST_LINES: usize = 24;
+
+/// As much as fits on one screen. The lesser findings give way first, and the remedies last.
 pub fn report(answer: &Answer) -> String {
     let summary = &answer.summary;
-    let mut sections = vec![section("Job", job(answer))];
-    if is_about_limits(summary) {
-        sections.extend([
-            section("Peak use of each limit", tables::limits(summary)),
-            section("Peaks by rank", tables::processes(summary)),
-            section(
-                "Call sites, by the most that each held",
-                tables::sites(summary),
-            ),
-            section(
-                "Region sizes, by the most held at once",
-                tables::sizes(summary),
-            ),
-        ]);
+    let mut notes = notes(answer);
+    notes.extend(warning_signs(summary));
+    // An error has its own figures, and so has a death near a limit.
+    let has_figures = verdict(summary, Room::AMPLE).lines().count() > 1;
+    let has_failed = summary.diagnosis.state == State::Failed;
+    notes.extend(tables::nearest_limit(summary).filter(|_| !(has_failed && has_figures)));
+    let mut text = String::new();
+    for (step, room) in ever_less_room(summary.diagnosis.findings.len()).enumerate() {
+        let more = match step {
+            0 => "-v shows the tables of limits, ranks and call sites",
+            _ => "-v shows what is left out here, and the tables of limits, ranks and call sites",
+        };
+        let gap = if summary.diagnosis.findings.is_empty() {
+            ""
+        } else {
+            "\n"
+        };
+        let (verdict, job) = (
+            verdict(summary, room),
+            command(summary) + &room.notes(&notes),
+        );
+        text = format!("{verdict}{gap}{job}{}", line("more", more));
+        if text.lines().count() <= MOST_LINES {
+            break;
+        }
     }
-    verdict(summary) + &sections.concat()
+    text
 }
 
-/// A crash or a broken link has nothing to do with what the job held.
-fn is_about_limits(summary: &Summary) -> bool {
-    let diagnosis = &summary.diagnosis;
-    let mut causes = diagnosis.findings.iter().map(|it| it.finding.cause);
-    let is_unexplained_call = diagnosis.error().is_none() && diagnosis.silent_death.is_none();
-    diagnosis.state != State::Failed
-        || is_unexplained_call
-        || causes.any(|cause| cause.rule().is_limit())
+fn ever_less_room(findings: usize) -> impl Iterator<Item = Room> {
+    let all = usize::MAX;
+    let fewer_findings = (1..=findings.max(1)).rev().map(move |it| (it, all, all));
+    let fewer_rows = [(1, 3, all), (1, 2, all), (1, 1, all), (1, 1, 2), (1, 1, 1)];
+    (fewer_findings.chain(fewer_rows)).map(|(findings, rows, remedies)| Room {
+        findings,
+        rows,
+        remedies,
+    })
+}
+
+/// Everything, with the tables.
+pub fn in_full(answer: &Answer) -> String {
+    let summary = &answer.summary;
+    let notes = [notes(answer), about_regions(summary)].concat();
+    let sections = [
+        section("Job", command(summary) + &findings::notes(&notes)),
+        section("Peak use of each limit", tables::limits(summary)),
+        section("Peaks by rank", tables::processes(summary)),
+        section(
+            "Call sites, by the most that each held",
+            tables::sites(summary),
+        ),
+        section(
+            "Region sizes, by the most held at once",
+            tables::sizes(summary),
+        ),
+    ];
+    verdict(summary, Room::AMPLE) + &sections.concat()
 }
 
 fn section(title: &str, body: String) -> String {
@@ -48,17 +84,14 @@ fn section(title: &str, body: String) -> String {
     }
 }
 
-fn job(answer: &Answer) -> String {
-    let summary = &answer.summary;
+/// What ran, and with which libraries.
+fn command(summary: &Summary) -> String {
     let id = summary.job.as_ref().map(|job| format!(", job {job}"));
     let (command, id) = (&summary.command, id.unwrap_or_default());
-    let mut notes = notes(answer);
-    if is_about_limits(summary) {
-        notes.extend(super::notes::about_regions(summary));
-    } else {
-        notes.extend(tables::nearest_limit(summary));
-    }
-    line("command", &format!("{command}{id}: {}", extent(summary))) + &findings::notes(&notes)
+    let mut text = line("command", &format!("{command}{id}: {}", extent(summary)));
+    let libraries = summary.software.libraries();
+    text.extend((!libraries.is_empty()).then(|| line("libraries", &libraries.join(", "))));
+    text
 }
 
 pub fn brief(answer: &Answer) -> String {
@@ -74,7 +107,10 @@ pub fn brief(answer: &Answer) -> String {
     format!(
         "{}: {}{}\n",
         printable(&subject),
-        verdict(summary).lines().next().unwrap_or_default(),
+        verdict(summary, Room::AMPLE)
+            .lines()
+            .next()
+            .unwrap_or_default(),
         warning.unwrap_or_default()
     )
 }

@@ -11,7 +11,7 @@ use pintop_record::job::Summary;
 
 use super::notes::date;
 use crate::views::{
-    findings::{self, BOLD},
+    findings::{self, BOLD, Room},
     notice,
 };
 
@@ -26,16 +26,16 @@ pub fn state_words(state: State) -> &'static str {
     }
 }
 
-pub fn verdict(summary: &Summary) -> String {
+pub fn verdict(summary: &Summary, room: Room) -> String {
     let diagnosis = diagnosis(summary);
     let Some(outcome) = outcome(summary) else {
-        return findings::diagnosis(&diagnosis);
+        return findings::diagnosis_in(&diagnosis, room);
     };
     let death = summary.diagnosis.silent_death.as_ref();
     let nearness = death.map(|death| notice::nearness(&death.usage));
     let rest = match diagnosis.findings.is_empty() {
-        true => findings::ruled_out(&diagnosis.ruled_out),
-        false => format!("\n{}", findings::diagnosis(&diagnosis)),
+        true => room.ruled_out(&diagnosis.ruled_out),
+        false => format!("\n{}", findings::diagnosis_in(&diagnosis, room)),
     };
     let (outcome, nearness) = (printable(&outcome), nearness.unwrap_or_default());
     format!("{BOLD}{outcome}{BOLD:#}\n{nearness}{rest}")

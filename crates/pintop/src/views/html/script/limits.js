@@ -30,7 +30,7 @@ function drawLimits(job, scope, wanted, choose) {
     const { share } = tracks[0];
     const attributes = { id: `limit-${cause}`, class: (share ?? 0) >= 0.9 ? "near" : "", "aria-pressed": tracks === shown };
     const parts = [
-      html("b", {}, [cause]),
+      html("b", {}, [tracks[0].limit.name]),
       html("small", {}, [reading(tracks[0])]),
       html("span", { class: "share" }, [share === null ? "" : percent(share)]),
       share === null ? "" : html("span", { class: "meter" }, [html("i", { style: `width:${Math.min(share, 1) * 100}%` })]),

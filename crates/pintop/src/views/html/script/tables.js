@@ -27,7 +27,7 @@ function drawProcesses(job, scope, metric, choose, most = FIRST_ROWS) {
       figure(pinned === null ? "-" : size(pinned)),
       ...[mrs, qps, cqs].map((number) => figure(number === null ? "-" : count(number) + (process.isLowerBound ? "+" : ""))),
       figure(microseconds === null ? "-" : timeSpent(microseconds)),
-      html("td", {}, [nearest ? `${nearest.limit.cause} ${percent(nearest.share ?? 0)}` : "-"]),
+      html("td", {}, [nearest ? `${nearest.limit.name} ${percent(nearest.share ?? 0)}` : "-"]),
       html("td", { class: mishap && !mishap.survived ? "failed" : "" }, [failure + ending]),
     ]);
   });

@@ -70,7 +70,7 @@ function drawTimeline(job, scope, tracks) {
     top,
   };
 
-  const title = `${limit.cause}: ${limit.resource}`;
+  const title = limit.name === limit.resource ? limit.name : `${limit.name}: ${limit.resource}`;
   const chart = svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": `${title}, ${reading(nearest)}` }, [
     ...axes(scales, limit, width),
     ...behind.map((track) => line(scales, track.points(), "other")),

@@ -20,6 +20,7 @@ interface Tables {
 interface Limit {
   cause: string;
   device: string | null;
+  name: string;
   resource: string;
   bytes: boolean;
   hedges: [use: string, capacity: string];
