@@ -215,11 +215,11 @@ pub fn short_processes() {
     row(
         "Site mode: 1,000 short RDMA processes beside a long one",
         format!(
-            "{:.1} ms each ({:.1} among 250; bare {:.1}); the collector writes {} ({} for 250)",
-            many.0, few.0, many.1, many.2, few.2
+            "{:.1} ms each ({:.1} among 250; bare {:.1}); the collector writes {}",
+            many.0, few.0, many.1, many.2
         ),
-        "linear",
-        many.0 < few.0 * 1.5 && many.2 < few.2.times(6),
+        "linear, and 10 KiB each",
+        many.0 < few.0 * 1.5 && many.2 < Bytes::kib(10_000),
     );
 }
 
