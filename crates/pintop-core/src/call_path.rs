@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::{
-    evidence::{Frame, Site},
+    evidence::{Activity, Frame, Site},
     stacks,
 };
 
@@ -58,32 +58,63 @@ impl Frame {
     }
 }
 
+/// What matters of a call stack.
+pub struct CallPath<'a> {
+    /// The application's own frame.
+    pub own: Option<&'a Frame>,
+    /// What that called, such as `MPI_Send` or `ibv_reg_mr`.
+    pub call: Option<String>,
+    /// The library that made the object.
+    pub library: Option<&'static str>,
+}
+
+impl<'a> CallPath<'a> {
+    /// The stack is innermost first.
+    pub fn of(stack: &'a [Frame]) -> Self {
+        let own = stack.iter().position(Frame::is_application);
+        let below = &stack[..own.unwrap_or(stack.len())];
+        let mut functions = below
+            .iter()
+            .rev()
+            .filter_map(|frame| frame.function.as_deref());
+        let call = functions.find_map(api_call).or_else(|| {
+            let is_native = |frame: &&Frame| !frame.is_of_python();
+            let mut native = below.iter().rev().filter(is_native);
+            native.find_map(|frame| frame.function.as_deref()).map(verb)
+        });
+        let library = below
+            .iter()
+            .find_map(|frame| stacks::owner_of(&frame.module));
+        Self {
+            own: own.map(|index| &stack[index]),
+            call,
+            library: library.map(|id| id.library().title),
+        }
+    }
+
+    /// Whether a library was growing a pool of its own buffers.
+    pub fn is_for_a_pool(stack: &[Frame]) -> bool {
+        const GROW: [&str; 3] = ["ucs_mpool_", "opal_free_list_grow", "ofi_bufpool_grow"];
+        let mut functions = stack.iter().filter_map(|frame| frame.function.as_deref());
+        functions.any(|name| GROW.iter().any(|start| name.starts_with(start)))
+    }
+
+    /// Whether the call starts MPI, and so is made once.
+    pub fn is_start_up(&self) -> bool {
+        let call = self.call.as_deref().unwrap_or_default();
+        call.starts_with("MPI_Init") || call == "MPI_Session_init"
+    }
+}
+
 /// A stack (innermost first) in one line: the application's own frame, what it called, and the
 /// library that made the object. `send_blocks (solver.f90:88) > MPI_Send > UCX`
 pub fn call_path(stack: &[Frame]) -> String {
     if stack.is_empty() {
         return "(no call stack was kept)".into();
     }
-    let own = stack.iter().position(Frame::is_application);
-    let below = &stack[..own.unwrap_or(stack.len())];
-    let mut functions = below
-        .iter()
-        .rev()
-        .filter_map(|frame| frame.function.as_deref());
-    let entry = functions.find_map(api_call).or_else(|| {
-        let is_native = |frame: &&Frame| !frame.is_of_python();
-        let mut native = below.iter().rev().filter(is_native);
-        native.find_map(|frame| frame.function.as_deref()).map(verb)
-    });
-    let library = below
-        .iter()
-        .find_map(|frame| stacks::owner_of(&frame.module))
-        .map(|id| id.library().title);
-    let mut parts: Vec<String> = own
-        .map(|index| stack[index].to_string())
-        .into_iter()
-        .collect();
-    parts.extend(entry.into_iter().chain(library.map(str::to_owned)));
+    let CallPath { own, call, library } = CallPath::of(stack);
+    let parts = [own.map(Frame::to_string), call, library.map(str::to_owned)];
+    let parts: Vec<String> = parts.into_iter().flatten().collect();
     if parts.is_empty() {
         stack[0].to_string()
     } else {
@@ -123,25 +154,42 @@ fn verb(function: &str) -> String {
 }
 
 /// One site for those that read alike, in the order of their first. A library can reach the kernel
-/// in several ways from one line of the program, which the reader need not know. Kinds of memory
-/// stay apart: the same line also makes the library grow its own pools, which are not the program's
-/// buffers.
+/// in several ways from one line of the program, which the reader need not know. Only regions of
+/// another size in another kind of memory stay apart: the same line also makes the library grow its
+/// own pools, which are not the program's buffers.
 pub fn by_call_path<'a>(sites: impl Iterator<Item = &'a Site>) -> Vec<Site> {
-    let (mut merged, mut places): (Vec<Site>, _) = (Vec::new(), HashMap::new());
+    let mut merged: Vec<Site> = Vec::new();
+    let mut places: HashMap<_, Vec<usize>> = HashMap::new();
     for site in sites {
-        let place = *places
-            .entry((site.object as u8, site.memory, call_path(&site.stack)))
-            .or_insert(merged.len());
-        match merged.get_mut(place) {
-            Some(other) => {
-                other.count = other.count.saturating_add(site.count);
-                other.bytes += site.bytes;
-                other.size = other.size.filter(|_| other.size == site.size);
+        let path = call_path(&site.stack).replace(Frame::AMONG_OTHER_LINES, "");
+        let alike = places.entry((site.object as u8, path)).or_default();
+        let is_same_memory = |other: &Site| {
+            other.memory.zip(site.memory).is_none_or(|(a, b)| a == b)
+                || other.size.is_some() && other.size == site.size
+        };
+        match alike.iter().find(|place| is_same_memory(&merged[**place])) {
+            Some(place) => add(&mut merged[*place], site),
+            None => {
+                alike.push(merged.len());
+                merged.push(site.clone());
             }
-            None => merged.push(site.clone()),
         }
     }
     merged
+}
+
+fn add(sum: &mut Site, site: &Site) {
+    if site.stack.iter().any(|frame| frame.is_one_of_several) {
+        sum.stack.clone_from(&site.stack);
+    }
+    sum.count = sum.count.saturating_add(site.count);
+    sum.bytes += site.bytes;
+    sum.size = sum.size.filter(|_| sum.size == site.size);
+    sum.memory = sum.memory.or(site.memory);
+    sum.activity = sum.activity.zip(site.activity).map(|(a, b)| Activity {
+        made: a.made.saturating_add(b.made),
+        seconds: a.seconds.max(b.seconds),
+    });
 }
 
 #[cfg(test)]
@@ -205,7 +253,11 @@ mod tests {
         let sites = [
             buffers(80),
             site(1, Bytes::mib(10), MemoryKind::Anonymous),
-            buffers(5),
+            site(3, Bytes::kib(32), MemoryKind::Anonymous),
+            Site {
+                memory: None,
+                ..buffers(2)
+            },
         ];
         let shown: Vec<String> = by_call_path(sites.iter())
             .iter()

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 pub use crate::evidence::Environment;
 use crate::{
     figure::is_default,
-    platform::{Container, Launcher, Platform, Scheduler},
+    platform::{Container, Forwarding, Launcher, Platform, Scheduler},
     stacks::StackId,
 };
 
@@ -159,11 +159,34 @@ impl Platform {
             (Launcher::Srun, &["SLURM_STEP_NUM_TASKS"]),
         ];
         let launcher = launchers.into_iter().find(|(_, names)| has(names));
+        let launcher = launcher.map(|(launcher, _)| launcher);
         Self {
             container,
             scheduler,
-            launcher: launcher.map(|(launcher, _)| launcher),
+            launcher,
+            forwarding: launcher.and_then(|it| forwarding(it, env)),
         }
+    }
+}
+
+fn forwarding(launcher: Launcher, env: &Environment) -> Option<Forwarding> {
+    let differ = |a: &str, b: &str| env.get(a).zip(env.get(b)).is_some_and(|(a, b)| a != b);
+    let exports_all = |list: &String| list.split(',').any(|it| it.eq_ignore_ascii_case("all"));
+    match launcher {
+        Launcher::Mpirun if env.contains_key("OMPI_COMM_WORLD_RANK") => {
+            // Before version 5, a rank also sees whether its daemon is mpirun itself.
+            let is_remote = differ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE")
+                || differ("OMPI_MCA_orte_hnp_uri", "OMPI_MCA_orte_local_daemon_uri");
+            is_remote.then_some(Forwarding::OpenMpi)
+        }
+        Launcher::Mpirun => differ("PMI_SIZE", "MPI_LOCALNRANKS").then_some(Forwarding::Hydra),
+        // `sbatch --export` leaves its list in a variable. That of `srun` shows only in what is missing.
+        Launcher::Srun => {
+            let is_whole =
+                env.contains_key("HOME") && env.get("SLURM_EXPORT_ENV").is_none_or(exports_all);
+            (!is_whole).then_some(Forwarding::Srun)
+        }
+        _ => None,
     }
 }
 
@@ -200,6 +223,9 @@ const GENERAL: &[&str] = &[
     "NVSHMEM_IB_GID_INDEX",
     "MC_GID_INDEX",
     "MC_MTU",
+    "NCCL_DEBUG",
+    "FI_LOG_LEVEL",
+    "FI_LOG_PROV",
 ];
 
 /// Whether a variable is for that stack alone, and so shows that it is in use.

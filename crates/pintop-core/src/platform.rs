@@ -11,6 +11,33 @@ pub struct Platform {
     pub container: Option<Container>,
     pub scheduler: Option<Scheduler>,
     pub launcher: Option<Launcher>,
+    /// `None` where an exported variable reaches every rank, as far as is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forwarding: Option<Forwarding>,
+}
+
+/// The option by which a launcher is told to give its ranks a variable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Forwarding {
+    /// `-x`, for ranks on other hosts than mpirun's.
+    OpenMpi,
+    /// `-genv`, for MPICH, MVAPICH and Intel MPI.
+    Hydra,
+    /// `--export`, in a job that has turned exporting off.
+    Srun,
+}
+
+impl Forwarding {
+    /// Whether `export` alone may not do. `is_set` says that the ranks have another value now.
+    pub fn is_needed_for(self, name: &str, is_set: bool) -> bool {
+        match self {
+            Self::OpenMpi => !name.starts_with("OMPI_"),
+            // It passes everything on, but a value from `-genv` overrides an exported one.
+            Self::Hydra => is_set,
+            Self::Srun => true,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -67,6 +94,7 @@ impl Platform {
         container: None,
         scheduler: None,
         launcher: None,
+        forwarding: None,
     };
 
     pub const fn inside(container: Container) -> Self {
@@ -96,6 +124,7 @@ impl Platform {
             container: self.container.or(other.container),
             scheduler: self.scheduler.or(other.scheduler),
             launcher: self.launcher.or(other.launcher),
+            forwarding: self.forwarding.or(other.forwarding),
         }
     }
 

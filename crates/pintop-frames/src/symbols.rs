@@ -129,6 +129,15 @@ pub fn serve() -> io::Result<()> {
     io::Write::write_all(&mut io::stdout(), &serde_json::to_vec(&names)?)
 }
 
+/// Where a binary has the function of that name.
+pub fn address_of(binary: &Path, name: &str) -> Option<u64> {
+    let cache = ReadCache::new(File::open(binary).ok()?);
+    let elf = object::File::parse(&cache).ok()?;
+    let mut symbols = elf.dynamic_symbols().chain(elf.symbols());
+    let symbol = symbols.find(|it| it.is_definition() && it.name() == Ok(name))?;
+    Some(symbol.address())
+}
+
 fn with_lines(binary: &Path, names: &mut [&mut Vec<Frame>]) -> Option<()> {
     let identity = Identity::read(binary)?;
     let separate = identity.debug_file(binary);

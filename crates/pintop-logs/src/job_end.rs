@@ -43,11 +43,16 @@ static LINE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// About the latest attempt that the file has.
-pub fn read(mut file: File, job: u32) -> io::Result<SchedulerAccount> {
+pub fn read(file: File, job: u32) -> io::Result<SchedulerAccount> {
+    Ok(parse(&tail(file)?, job))
+}
+
+/// The end of a job's output.
+pub fn tail(mut file: File) -> io::Result<String> {
     file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL)))?;
     let mut bytes = Vec::new();
     file.take(TAIL).read_to_end(&mut bytes)?;
-    Ok(parse(&String::from_utf8_lossy(&bytes), job))
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 fn parse(text: &str, job: u32) -> SchedulerAccount {

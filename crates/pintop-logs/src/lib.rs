@@ -6,6 +6,7 @@
 //! [`pintop_core::log::Log`] for the judge.
 #![forbid(unsafe_code)]
 
+pub mod backtrace;
 mod calls;
 mod catalog;
 mod chunks;

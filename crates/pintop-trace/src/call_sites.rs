@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 
 use pintop_core::{
-    evidence::{Frame, MemoryKind, Object, Site},
+    evidence::{Activity, Frame, MemoryKind, Object, Site},
+    stacks::is_plumbing,
     units::{Address, Bytes},
 };
 use pintop_frames::python::{Samples, with_python};
@@ -126,7 +127,13 @@ impl CallSites {
             }
         });
         top.iter()
-            .map(|site| site.holding(site.count, site.bytes))
+            .map(|site| Site {
+                activity: Some(Activity {
+                    made: site.made,
+                    seconds: site.active.1 - site.active.0,
+                }),
+                ..self.holding(site, site.count, site.bytes)
+            })
             .chain(others)
             .filter(|site| site.count > 0)
             .collect()
@@ -135,7 +142,7 @@ impl CallSites {
     /// The largest holders ever, each at its own peak.
     pub fn history(&self, most: usize, lifetime: f64, seconds_per_tick: f64) -> Vec<SiteHistory> {
         let history = |site: &CallSite| SiteHistory {
-            peak: site.holding(site.peak_count, site.peak_bytes),
+            peak: self.holding(site, site.peak_count, site.peak_bytes),
             made: site.made,
             seconds: site.ticks as f64 * seconds_per_tick,
             // Start-up also allocates without freeing, but is soon over.
@@ -177,19 +184,64 @@ impl CallSites {
         }
         Split { top, rest }
     }
-}
 
-impl CallSite {
-    fn holding(&self, count: u64, bytes: Bytes) -> Site {
-        let size = (self.lengths.0 == self.lengths.1 && self.lengths.0 > 0)
-            .then_some(Bytes(self.lengths.0));
+    fn holding(&self, site: &CallSite, count: u64, bytes: Bytes) -> Site {
+        let size = (site.lengths.0 == site.lengths.1 && site.lengths.0 > 0)
+            .then_some(Bytes(site.lengths.0));
+        let of_a_twin = || {
+            let mut others = self.all.iter().filter(|other| other.is_twin_of(site));
+            others.find_map(|twin| twin.python.commonest())
+        };
         Site {
-            object: self.object,
-            stack: with_python(&self.stack, self.python.commonest()),
+            object: site.object,
+            stack: with_python(&site.stack, site.python.commonest().or_else(of_a_twin)),
             count,
             bytes,
             size,
-            memory: self.memory,
+            memory: site.memory,
+            activity: None,
         }
+    }
+}
+
+impl CallSite {
+    /// Whether one call from Python makes an object at both sites. Python's frames are read once for
+    /// such a call, so the later site is never caught.
+    fn is_twin_of(&self, other: &Self) -> bool {
+        self.made.abs_diff(other.made) <= 1
+            && self.made.min(other.made) > 1
+            && self.callers() == other.callers()
+    }
+
+    /// The frames outside the communication and system libraries.
+    fn callers(&self) -> &[Frame] {
+        let is_inside = |frame: &&Frame| is_plumbing(&frame.module, None);
+        &self.stack[self.stack.iter().take_while(is_inside).count()..]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use pintop_core::call_path::by_call_path;
+
+    use super::*;
+
+    #[test]
+    fn a_python_line_that_registers_each_buffer_twice_is_one_row() {
+        let frame = |module: &str, offset| Frame {
+            module: module.into(),
+            offset: Address(offset),
+            ..Frame::default()
+        };
+        let mut sites = CallSites::default();
+        for way in [1, 2] {
+            let stack = [("libuct.so", way), ("MPI.abi3.so", 7), ("python3", 8)];
+            let stack = stack.map(|(module, offset)| frame(module, offset));
+            let site = sites.find(Object::Mr, &[way], || stack.to_vec());
+            (0..9).for_each(|_| sites.add(site, None, Bytes(4096), Bytes(4096), 0.0));
+        }
+        sites.all[0].python.add(vec![frame(Frame::PYTHON, 0)]);
+        let rows = by_call_path(sites.live(6).iter());
+        assert_eq!(Vec::from_iter(rows.iter().map(|it| it.count)), [18]);
     }
 }

@@ -28,4 +28,4 @@ mod threads;
 pub use identity::identify;
 pub use notice::{Notice, RecordLocation};
 pub use protocol::Settings;
-pub use renaming::Renaming;
+pub use renaming::{Renaming, name_code};

@@ -1,6 +1,9 @@
 //! Names a record's frames later, from debug files that the job's nodes did not have.
 
-use pintop_frames::{debug_files, symbols::Symbols};
+use pintop_frames::{
+    debug_files,
+    symbols::{Symbols, address_of},
+};
 use std::{
     collections::{BTreeSet, HashMap},
     io,
@@ -8,6 +11,7 @@ use std::{
     sync::Mutex,
 };
 
+use pintop_core::{evidence::Frame, units::Address};
 use pintop_record::Record;
 
 use crate::threads::lock;
@@ -53,4 +57,24 @@ impl Renaming {
     pub fn missing(&self) -> Vec<String> {
         lock(&self.missing).iter().cloned().collect()
     }
+}
+
+/// Names the code at `offset` from a symbol of a binary, or else from its start.
+pub fn name_code(
+    binary: &Path,
+    symbol: Option<&str>,
+    offset: u64,
+    symbolizer: &'static str,
+) -> Option<Frame> {
+    let start = symbol.map_or(Some(0), |name| address_of(binary, name))?;
+    let mut stack = vec![Frame {
+        module: binary.file_name()?.to_string_lossy().into(),
+        offset: Address(start.checked_add(offset)?),
+        file: Some(binary.to_string_lossy().into()),
+        ..Frame::default()
+    }];
+    let symbols = Symbols::new(symbolizer);
+    symbols.learn(stack.clone());
+    symbols.name(&mut stack);
+    stack.into_iter().find(Frame::is_application)
 }

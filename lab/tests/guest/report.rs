@@ -150,3 +150,21 @@ fn in_the_spool_users_cannot_read_replace_or_block_each_other_nor_lead_root_astr
         "removed the records of 2 jobs\ntester:1\n1\n"
     );
 }
+
+#[test]
+#[ignore = "two MPI jobs"]
+fn a_rank_that_leaves_mpi_early_is_named_and_a_crash_gets_its_line() {
+    let lab = Scratch::new();
+    for (how, said) in [
+        (
+            "return",
+            "rank 1 on node01 exited without calling MPI_Finalize",
+        ),
+        ("crash", "it crashed in main (leaving.c:14)"),
+    ] {
+        let job = "mpirun -n 2 pintop run --out out -- $(which leaving)";
+        lab.run(&format!("rm -rf out; as {job} {how} 2>&1 | tee log"));
+        let report = lab.pintop("report out --log log").stdout;
+        assert!(report.contains(said), "{report}");
+    }
+}

@@ -25,6 +25,7 @@ pub static RULE: Rule = Rule {
     use_label: Some("memory"),
     scope: Scope::Node,
     held: Held::PinnedBytes,
+    holding_matters: pinning_matters,
     manual: MANUAL,
     subject: |evidence| match in_cgroup(evidence) {
         true => Part::Cgroup,
@@ -36,8 +37,29 @@ pub static RULE: Rule = Rule {
     test,
     remedies,
     decide,
+    allowance,
     ..Rule::LIMIT
 };
+
+/// Ranks that pin less than this share of the memory did not fill it by pinning.
+const NOTABLE_SHARE: f64 = 0.25;
+
+/// The other ranks of the node are taken to pin as much as this one.
+fn pinning_matters(evidence: &Evidence) -> bool {
+    let gauge = gauge(evidence);
+    // A kill shows that it was full, whatever the last sample says.
+    let (Some(pinned), Some(full)) = (evidence.process.pinned, gauge.limit().or(gauge.used)) else {
+        return true;
+    };
+    pinned.value.times(evidence.local_ranks()).0 as f64 >= full.value.0 as f64 * NOTABLE_SHARE
+}
+
+/// Half of a rank's share, if it pins more than that. A cache only pins what the program has
+/// allocated anyway, so bounding it helps only where swap can.
+fn allowance(evidence: &Evidence) -> Option<Allowance> {
+    let half = Bytes(gauge(evidence).limit()?.value.0 / evidence.local_ranks() / 2);
+    (evidence.process.pinned?.value > half).then_some(Allowance::BufferBytes(half))
+}
 
 fn in_cgroup(evidence: &Evidence) -> bool {
     let cgroup = evidence
@@ -126,6 +148,7 @@ fn killed(ending: Ending, evidence: &Evidence) -> Option<Verdict> {
     let pinned = evidence
         .process
         .pinned
+        .filter(|_| pinning_matters(evidence))
         .map(|pinned| format!("{pinned} in {}", evidence.process.name()));
     let case = case
         .in_use(gauge(evidence), format!(" at the last sample{peak}"))
@@ -151,18 +174,8 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
         ),
         "needs more nodes",
     ));
-    // A cache only pins what the program has allocated anyway, so bounding it helps only where swap
-    // can.
-    let share = gauge(evidence)
-        .limit()
-        .map(|limit| Bytes(limit.value.0 / evidence.local_ranks()));
-    if let Some(share) = share.filter(|share| {
-        evidence
-            .process
-            .pinned
-            .is_some_and(|pinned| pinned.value.times(2) > *share)
-    }) {
-        let bound = stacks::stay_within(evidence, Some(Allowance::BufferBytes(Bytes(share.0 / 2))));
+    if let allowance @ Some(_) = allowance(evidence) {
+        let bound = stacks::stay_within(evidence, allowance);
         remedies.extend(bound.into_iter().map(|r| Remedy {
             cost: format!("helps only with swap; {}", r.cost),
             ..r

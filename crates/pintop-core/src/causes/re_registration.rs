@@ -288,12 +288,7 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
                 "{margin}each rank keeps about {} pinned",
                 reuse.bytes_needed
             );
-            vec![Remedy::user(
-                Action::Set {
-                    variables: values.collect(),
-                },
-                cost,
-            )]
+            vec![Remedy::user(Action::export(values.collect()), cost)]
         }
         Err(limit) => vec![Remedy::admin(
             Action::task("raise-limit", "raise {limit}").with("limit", limit),

@@ -16,6 +16,8 @@ pub enum Ending {
     FromOutside,
     /// The launcher often kills such a rank before it can exit, so only the job's output tells.
     MpiAbort,
+    /// It exited with status 0 while MPI was still running, and the launcher ended the others.
+    WithoutFinalize,
 }
 
 impl Ending {
@@ -57,6 +59,7 @@ impl fmt::Display for Ending {
             },
             Self::FromOutside => f.write_str("was ended from outside"),
             Self::MpiAbort => f.write_str("called MPI_Abort"),
+            Self::WithoutFinalize => f.write_str("exited without calling MPI_Finalize"),
         }
     }
 }

@@ -32,6 +32,10 @@ pub struct Frame {
     pub is_one_of_several: bool,
 }
 
+impl Frame {
+    pub(crate) const AMONG_OTHER_LINES: &str = ", among other lines";
+}
+
 impl fmt::Display for Frame {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let file = self
@@ -40,7 +44,7 @@ impl fmt::Display for Frame {
             .and_then(|path| path.rsplit('/').next());
         match (&self.function, file.zip(self.line)) {
             (Some(function), Some((file, line))) if self.is_one_of_several => {
-                write!(f, "{function} ({file}:{line}, among other lines)")
+                write!(f, "{function} ({file}:{line}{})", Self::AMONG_OTHER_LINES)
             }
             (Some(function), Some((file, line))) => write!(f, "{function} ({file}:{line})"),
             (Some(function), None) => write!(f, "{function} ({})", self.module),

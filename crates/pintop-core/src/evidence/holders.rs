@@ -59,6 +59,19 @@ pub struct Site {
     /// The length of every region, if they all have the same.
     pub size: Option<Bytes>,
     pub memory: Option<MemoryKind>,
+    /// `None` where the site is shown at its peak, or summed over processes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub activity: Option<Activity>,
+}
+
+/// What a call site has done so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Activity {
+    /// How many objects it has made, released or not.
+    pub made: u64,
+    /// From the first of them to the latest.
+    pub seconds: f64,
 }
 
 /// `400 x 128 KiB (heap)`, `3 regions, 56 MiB`, `12 QPs`

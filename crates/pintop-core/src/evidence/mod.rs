@@ -31,7 +31,7 @@ pub use errno::Errno;
 pub use fabric::{Fabric, Interface, PortChange, PortUse, TcpFailure, Traffic};
 pub use failure::{CallKind, Failure, FirstFailure, Path, Request};
 pub use frame::Frame;
-pub use holders::{Holder, Site};
+pub use holders::{Activity, Holder, Site};
 pub use incident::Incident;
 pub use job::{JobSize, RankId, State};
 pub use memory::{Memory, MemoryKind};

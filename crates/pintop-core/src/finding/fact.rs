@@ -49,6 +49,15 @@ pub enum Fact {
     Holders(Option<Object>, Vec<HolderCount>),
     /// A call site, and its share of what the process holds.
     HeldBy(f64, Site),
+    /// The first call site piles up things of this name, at this rate for each second. Unless that
+    /// is certain, a cache may be what keeps their memory.
+    Leak {
+        noun: &'static str,
+        is_certain: bool,
+        rate: Option<(f64, Unit)>,
+    },
+    /// Settings that bound a cache, and have not bounded the use.
+    InVain(String),
     /// Who set a limit.
     SetBy {
         description: String,
@@ -107,6 +116,30 @@ impl Fact {
                 let (share, path) = (percent(*share), call_path(&site.stack));
                 ("held by", format!("{share:>4}  {site}  {path}"))
             }
+            Self::Leak {
+                noun,
+                is_certain,
+                rate,
+            } => {
+                let rate = rate.map(|(rate, unit)| format!(", at {}", pace(rate, unit)));
+                let rate = rate.unwrap_or_default();
+                match is_certain {
+                    true => (
+                        "leak",
+                        format!("{noun}s pile up{rate}; no cache bound frees what is in use"),
+                    ),
+                    false => (
+                        "leak?",
+                        format!("{noun}s pile up{rate}, or else the cache keeps their buffers"),
+                    ),
+                }
+            }
+            Self::InVain(settings) => (
+                "tried",
+                format!(
+                    "{settings} is in force and changed nothing: this memory is in use, not idle in the cache"
+                ),
+            ),
             Self::SetBy {
                 description,
                 inferred: true,

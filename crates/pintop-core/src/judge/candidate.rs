@@ -5,7 +5,8 @@ use crate::{
     cause::Cause,
     evidence::{Evidence, Failure},
     finding::{Claim, Confidence, Draft, Fact, Part, Severity, Subject},
-    rules::{Case, Verdict, holdings},
+    remedy::Step,
+    rules::{Case, Verdict, trace_it},
 };
 
 pub struct Candidate {
@@ -87,7 +88,7 @@ impl Candidate {
         };
         let (cause, rule, case) = (self.cause, self.cause.rule(), self.case);
         facts.extend(case.facts);
-        facts.extend(holdings::facts(rule.held, evidence));
+        facts.extend(remedies::holders(cause, evidence));
         let sums = evidence.modelled.sums.iter().filter(|(of, _)| *of == cause);
         facts.extend(sums.map(|(_, sum)| Fact::Remark(sum.clone())));
         let ran_out = || {
@@ -106,7 +107,13 @@ impl Candidate {
             claim: case.claim.or(rule.claim.clone()).unwrap_or_else(ran_out),
             facts,
             remedies: remedies::offered(cause, evidence),
-            decide: (case.confidence == Confidence::Possible).then(|| (rule.decide)(evidence)),
+            decide: (case.confidence == Confidence::Possible).then(|| {
+                let step = (rule.decide)(evidence);
+                match remedies::for_the_job(step.action, evidence) {
+                    Some(action) => Step { action, ..step },
+                    None => trace_it(evidence),
+                }
+            }),
         }
     }
 }

@@ -6,7 +6,7 @@ use crate::{
     evidence::{Evidence, Frame, Object},
     finding::{Claim, Confidence, Draft, Fact, Finding, Severity, Subject, Value},
     forecast::Forecast,
-    rules::{Held, holdings},
+    rules::{Held, Leak},
     stacks,
     units::Unit,
 };
@@ -28,6 +28,7 @@ pub fn will_level_off(cause: Cause, evidence: &Evidence) -> bool {
         });
     let is_a_librarys = |frame: &Frame| stacks::owner_of(&frame.module).is_some();
     most.is_some_and(|site| site.object == Object::Mr && site.stack.iter().any(is_a_librarys))
+        && Leak::find(cause.rule().held, evidence).is_none_or(|leak| !leak.is_certain)
         && (cause.rule().allowance)(evidence).and_then(|it| stacks::is_bounded_within(evidence, it))
             == Some(true)
 }
@@ -43,7 +44,7 @@ impl Question for Growth<'_> {
             per_second: self.forecast.per_second,
             unit: reading.map_or(Unit::Count, |reading| reading.unit),
         });
-        facts.extend(holdings::facts(rule.held, evidence));
+        facts.extend(remedies::holders(self.cause, evidence));
         Draft {
             cause: self.cause,
             severity: Severity::Warning,

@@ -2,32 +2,67 @@
 
 use crate::{
     cause::Cause,
-    evidence::{Environment, Evidence},
+    evidence::Evidence,
+    finding::Fact,
+    platform::Forwarding,
     remedy::{Action, Remedy},
+    rules::{Leak, holdings},
+    stacks,
 };
 
-/// The user's first, without those that are in force already.
+/// Who holds the resource, and whether that is a leak.
+pub fn holders(cause: Cause, evidence: &Evidence) -> Vec<Fact> {
+    let held = cause.rule().held_in(evidence);
+    let mut facts = holdings::facts(held, evidence);
+    facts.extend(Leak::find(held, evidence).iter().flat_map(Leak::facts));
+    facts
+}
+
+/// The user's first, without those that are in force already or cannot help.
 pub fn offered(cause: Cause, evidence: &Evidence) -> Vec<Remedy> {
+    let rule = cause.rule();
     let tried = evidence.modelled.remedies.iter();
     let mut candidates: Vec<Remedy> = tried
         .filter(|(eased, _)| *eased == cause)
         .map(|(_, remedy)| remedy.clone())
         .collect();
     if candidates.is_empty() {
-        candidates = (cause.rule().remedies)(evidence);
+        candidates = (rule.remedies)(evidence);
         candidates.sort_by_key(|remedy| remedy.who);
+    }
+    if let Some(leak) = Leak::find(rule.held_in(evidence), evidence) {
+        if leak.is_certain {
+            let bounds = stacks::stay_within(evidence, (rule.allowance)(evidence));
+            candidates.retain(|it| bounds.iter().all(|bound| bound.action != it.action));
+        }
+        candidates.splice(..0, leak.remedy());
     }
     let mut offered: Vec<Remedy> = Vec::new();
     for remedy in candidates {
-        let is_repeat = offered.iter().any(|other| other.action == remedy.action);
-        if !is_repeat && !is_in_force(&remedy.action, &evidence.process.settings) {
-            offered.push(remedy);
+        if let Some(action) = for_the_job(remedy.action, evidence)
+            && offered.iter().all(|other| other.action != action)
+        {
+            offered.push(Remedy { action, ..remedy });
         }
     }
     offered
 }
 
-fn is_in_force(action: &Action, settings: &Environment) -> bool {
-    let is_set = |(name, value): &(String, String)| settings.get(name) == Some(value);
-    matches!(action, Action::Set { variables } if variables.iter().all(is_set))
+/// The action without the variables that are set already, in a form that reaches the job's ranks.
+/// `None` if that leaves nothing to do.
+pub fn for_the_job(action: Action, evidence: &Evidence) -> Option<Action> {
+    let Action::Set { mut variables, .. } = action else {
+        return Some(action);
+    };
+    let (settings, platform) = (&evidence.process.settings, evidence.process.platform);
+    variables.retain(|(name, value)| settings.get(name) != Some(value));
+    let is_needed = |way: &Forwarding| {
+        let mut names = variables.iter().map(|(name, _)| name);
+        names.any(|name| way.is_needed_for(name, settings.contains_key(name)))
+    };
+    let forwarding = platform.forwarding.filter(is_needed);
+    (!variables.is_empty()).then_some(Action::Set {
+        variables,
+        forwarding,
+    })
 }

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::{
-    platform::{Container, Launcher, Platform, Scheduler},
+    platform::{Container, Forwarding, Launcher, Platform, Scheduler},
     units::Bytes,
 };
 
@@ -19,6 +19,9 @@ pub enum Action {
         #[serde(serialize_with = "as_map")]
         #[schemars(with = "BTreeMap<String, String>")]
         variables: Vec<(String, String)>,
+        /// The launcher's option for them, where exporting may not reach the ranks.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        forwarding: Option<Forwarding>,
     },
     Unset {
         names: Vec<String>,
@@ -166,7 +169,14 @@ impl Action {
     pub fn set(assignments: &str) -> Self {
         let pairs = assignments.split(' ').filter_map(|it| it.split_once('='));
         let variables = pairs.map(|(name, it)| (name.into(), it.into())).collect();
-        Self::Set { variables }
+        Self::export(variables)
+    }
+
+    pub fn export(variables: Vec<(String, String)>) -> Self {
+        Self::Set {
+            variables,
+            forwarding: None,
+        }
     }
 
     pub fn set_one(name: &str, value: impl ToString) -> Self {
@@ -178,9 +188,7 @@ impl Action {
         let each = names
             .iter()
             .map(|name| (name.to_string(), value.to_string()));
-        Self::Set {
-            variables: each.collect(),
-        }
+        Self::export(each.collect())
     }
 
     pub fn unset(names: &[&str]) -> Self {
@@ -235,7 +243,7 @@ impl Action {
             _ if platform.scheduler == Some(Scheduler::Slurm) => "srun",
             Launcher::Torchrun | Launcher::Ray => "pdsh -w HOSTS",
             Launcher::None if platform.isolating_container().is_some() => "LAUNCHER",
-            Launcher::None => "mpirun",
+            Launcher::None => "pdsh -w HOSTS",
         };
         Self::CheckNodes { via, pairs }
     }
@@ -243,7 +251,7 @@ impl Action {
     /// The variables that it sets.
     pub fn variables(&self) -> &[(String, String)] {
         match self {
-            Self::Set { variables } => variables,
+            Self::Set { variables, .. } => variables,
             _ => &[],
         }
     }

@@ -4,19 +4,17 @@ use std::fmt;
 
 use super::action::{Action, Inherited, ModuleOptions, RaisedIn, Task};
 use crate::{
-    platform::{Container, Launcher, Scheduler},
+    platform::{Container, Forwarding, Launcher, Scheduler},
     text::shell_word,
 };
 
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&match self {
-            Self::Set { variables } => {
-                let each = variables
-                    .iter()
-                    .map(|(name, value)| format!(" {name}={}", shell_word(value)));
-                format!("export{}", each.collect::<String>())
-            }
+            Self::Set {
+                variables,
+                forwarding,
+            } => set(variables, *forwarding),
             Self::Unset { names } => format!("unset {}", names.join(" ")),
             Self::Raise { limit, place } => raise(*limit, *place),
             Self::Sysctl { name, value } => format!("sysctl -w {name}={value}"),
@@ -83,6 +81,22 @@ impl fmt::Display for ModuleOptions {
         write!(f, "options {}", self.module)?;
         let mut each = self.parameters.iter();
         each.try_for_each(|(name, value)| write!(f, " {name}={value}"))
+    }
+}
+
+fn set(variables: &[(String, String)], forwarding: Option<Forwarding>) -> String {
+    let each = |before: &str, between: char| -> String {
+        let one = |(name, value): &(String, String)| {
+            format!(" {before}{name}{between}{}", shell_word(value))
+        };
+        variables.iter().map(one).collect()
+    };
+    match forwarding {
+        None => format!("export{}", each("", '=')),
+        Some(Forwarding::OpenMpi) => format!("mpirun{} ...", each("-x ", '=')),
+        Some(Forwarding::Hydra) => format!("mpiexec{} ...", each("-genv ", ' ')),
+        // A value in the option's own list could not have a comma.
+        Some(Forwarding::Srun) => format!("export{}; srun --export=ALL ...", each("", '=')),
     }
 }
 

@@ -5,9 +5,11 @@ mod blame;
 mod case;
 pub(crate) mod fleet;
 mod gauge;
+mod handle;
 pub(crate) mod holdings;
 mod job;
 mod kinds;
+mod leak;
 pub(crate) mod places;
 mod rule;
 
@@ -17,5 +19,6 @@ pub use fleet::{CheckedNode, Compared, NodeCase, NodesDraft};
 pub use gauge::CLOSE_CALL;
 pub use job::{FailedRank, JobOutcome, RanksDraft, WholeJob};
 pub use kinds::{Class, Held, Prior, Scope};
+pub(crate) use leak::Leak;
 pub use rule::{FleetRule, JobRule, LogRule, Rule};
 pub(crate) use rule::{check_it, trace_it};

@@ -43,6 +43,8 @@ pub struct Rule {
     /// What a table of use calls it, where the cause's id would read as a failure.
     pub use_label: Option<&'static str>,
     pub held: Held,
+    /// Whether what the process holds had a part in it.
+    pub holding_matters: fn(&Evidence) -> bool,
     /// Use against capacity. `ps`, `top`, forecasts and plans show it, and the judge warns when it
     /// is nearly full.
     pub usage: fn(&Evidence) -> Option<Reading>,
@@ -139,6 +141,7 @@ impl Rule {
         resource: "",
         use_label: None,
         held: Held::Nothing,
+        holding_matters: |_| true,
         usage: |_| None,
         is_full_by_design: false,
         allowance: |_| None,
@@ -155,6 +158,14 @@ impl Rule {
 
     pub fn is_limit(&self) -> bool {
         self.class == Class::Limit
+    }
+
+    /// What to list the holders of.
+    pub fn held_in(&self, evidence: &Evidence) -> Held {
+        match (self.holding_matters)(evidence) {
+            true => self.held,
+            false => Held::Nothing,
+        }
     }
 
     /// Whether steady growth deserves an early warning. A node's memory does not: programs fill it

@@ -7,7 +7,7 @@ use super::{
     needs::needs,
 };
 use crate::{
-    evidence::{Evidence, Object},
+    evidence::{Evidence, Object, Site},
     model::{Change, Job, Needs, Pattern, Settings},
     remedy::{Action, Remedy},
     stack_id::Stack,
@@ -110,6 +110,42 @@ pub fn is_bounded_within(evidence: &Evidence, allowance: Allowance) -> Option<bo
     )
 }
 
+/// The job's own settings that bound its library's cache.
+pub struct BoundInForce {
+    /// `NAME=VALUE NAME=VALUE`
+    pub settings: String,
+    /// The call site holds more regions than they allow.
+    pub is_outgrown: bool,
+}
+
+pub fn bound_in_force(evidence: &Evidence, site: &Site) -> Option<BoundInForce> {
+    let stack = *evidence.process.stacks.first()?;
+    // Each version reads other variables.
+    let version = Some(stack.version?);
+    let job = running_job(stack, evidence);
+    let own = own_needs(&job, version, evidence)?;
+    let bounds = job.settings.iter().filter(|(name, _)| {
+        let mut without = job.clone();
+        without.settings.remove(*name);
+        own_needs(&without, version, evidence).is_some_and(|it| it.cache != own.cache)
+    });
+    let bounds: Vec<String> = bounds.map(|(name, it)| format!("{name}={it}")).collect();
+
+    let (cost, pools) = (own.buffer_cost, own.pools_in_cache);
+    let with_pools = site.bytes + pools.pinned_bytes.unwrap_or_default().times(cost.charges());
+    let cached = with_pools.min(evidence.process.traced?.value);
+    let one_buffer = Bytes(site.bytes.0 / site.count.max(1));
+    let by_size = |most: Bytes| cached > (most + one_buffer).times(cost.charges());
+    // With DEVX, a region's pages are an object beside its key.
+    let each = 2 * cost.keys() * cost.adapters;
+    let by_count = |most: u64| site.count / each.max(1) > most.saturating_add(ABOVE_THE_BOUND);
+    (!bounds.is_empty()).then(|| BoundInForce {
+        settings: bounds.join(" "),
+        is_outgrown: own.cache.bytes.is_some_and(by_size)
+            || own.cache.regions.is_some_and(by_count),
+    })
+}
+
 /// Says so, if that is the case.
 pub fn no_setting_helps(evidence: &Evidence, allowance: Allowance) -> Option<String> {
     let stack = evidence.process.stacks.first()?;
@@ -170,7 +206,7 @@ impl Saving {
                 .into_iter()
                 .map(|bound| (bound.name.into(), bound.value)),
         );
-        (!variables.is_empty()).then(|| Remedy::user(Action::Set { variables }, costs.join("; ")))
+        (!variables.is_empty()).then(|| Remedy::user(Action::export(variables), costs.join("; ")))
     }
 }
 

@@ -11,8 +11,8 @@ mod needs;
 
 pub use advice::remedies;
 pub use budget::{
-    Allowance, is_bounded_within, is_too_small, least_with, no_setting_helps, settings_within,
-    stay_within,
+    Allowance, bound_in_force, is_bounded_within, is_too_small, least_with, no_setting_helps,
+    settings_within, stay_within,
 };
 pub use files::{is_plumbing, owner_of};
 pub use library::{Library, TIGHT_CACHE, VersionIn, WITHOUT_FORK_PROTECTION};

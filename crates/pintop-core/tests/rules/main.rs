@@ -5,6 +5,7 @@ mod advice;
 mod faults;
 mod firmware;
 mod jobs;
+mod leaks;
 mod limits;
 mod platforms;
 mod structure;

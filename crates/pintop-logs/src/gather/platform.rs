@@ -4,7 +4,7 @@ use pintop_core::{
     evidence::Evidence,
     finding::Note,
     platform::{Container, Launcher, Platform},
-    stacks::message::Fact,
+    stacks::{StackId, message::Fact},
 };
 
 use super::facts::Facts;
@@ -66,8 +66,16 @@ impl Facts<'_> {
             scheduler: shown.iter().find_map(|it| it.scheduler),
             launcher: (LAUNCHERS.into_iter())
                 .find(|kind| shown.iter().any(|it| it.launcher == Some(*kind))),
+            forwarding: None,
         };
         evidence.process.platform = given.or(in_the_log);
+        // NCCL's programs seldom have mpirun, and under Slurm they have srun.
+        let is_nccl = (evidence.process.stacks.first()).is_some_and(|it| it.id == StackId::Nccl);
+        let platform = &mut evidence.process.platform;
+        if is_nccl && platform.launcher.is_none() && platform.likely_launcher() == Launcher::Mpirun
+        {
+            platform.launcher = Some(Launcher::None);
+        }
         let names = evidence.process.platform.names().join(", ");
         if !names.is_empty() && given == Platform::UNKNOWN {
             let text = format!("{names}, by the log; --setting overrides it");

@@ -85,7 +85,7 @@ fn causes_that_print_the_same_line_are_listed_with_the_one_command_that_decides(
         (
             "status 12 proves",
             vec![Addressing, PeerDied, LinkDown],
-            "pintop check --via mpirun --pairs",
+            "pintop check --via 'pdsh -w HOSTS' --pairs",
         ),
     ] {
         let answer = explain(sample(about));

@@ -138,6 +138,7 @@ fn debugging_is_advised_only_where_it_is_off() {
     let torch =
         "RuntimeError: NCCL error: unhandled system error (run with NCCL_DEBUG=INFO for details)\n";
     assert!(advises(torch));
+    assert!(!advises(&format!("export NCCL_DEBUG=WARN\n{torch}")));
     assert!(!advises(&format!(
         "gpu4:1:2 [0] proxy.cc:1 NCCL WARN Failed to execute operation Setup\n{torch}"
     )));

@@ -4,12 +4,13 @@
 use std::collections::BTreeMap;
 
 use pintop_core::{
-    evidence::{Ending, SchedulerAccount, SchedulerState, TaskEnd},
+    call_path::CallPath,
+    evidence::{Ending, Object, SchedulerAccount, SchedulerState, TaskEnd},
     units::Pid,
 };
 
 use super::runs::{RecordedEnd, Run};
-use crate::rank::Record;
+use crate::rank::{ProcessRecord, Record};
 
 /// Seconds. Puts an ending whose time is unknown before those on record.
 const MOMENT: f64 = 0.1;
@@ -17,6 +18,8 @@ const MOMENT: f64 = 0.1;
 const AT_ONCE: f64 = 2.0;
 /// Seconds by which a node's clock may differ from the scheduler's.
 const CLOCK_SKEW: f64 = 5.0;
+/// Seconds that a launcher may take to end a job that one rank has left.
+const SLOWEST_LAUNCHER: f64 = 10.0;
 
 pub struct Endings<'a> {
     account: &'a SchedulerAccount,
@@ -32,6 +35,8 @@ pub struct Endings<'a> {
     /// `None` if the scheduler does not say.
     is_step_running: Option<bool>,
     first_bad_end: f64,
+    /// When the first rank was stopped, if some were and none failed by itself.
+    first_stop: Option<f64>,
 }
 
 /// How a task ended, by the scheduler.
@@ -76,6 +81,12 @@ impl<'a> Endings<'a> {
             _ => has_unknown || are_all_killed && account.aborted_by.is_none(),
         });
 
+        let is_stop = |ending: Ending| ending.was_told_to() || ending == Ending::KILL;
+        let bad = || known.iter().filter(|(ending, _)| ending.is_bad());
+        let first_stop = (bad().map(|(_, time)| *time).reduce(f64::min)).filter(|_| {
+            bad().all(|(ending, _)| is_stop(*ending)) && !state.is_some_and(SchedulerState::is_stop)
+        });
+
         let step = run.first.identity.slurm_step();
         let has_completed = step.is_some_and(|step| account.completed_steps.contains(&step));
         Self {
@@ -96,6 +107,7 @@ impl<'a> Endings<'a> {
                     .map(|(it, all)| all.contains(&it)),
             },
             first_bad_end,
+            first_stop,
             tasks,
         }
     }
@@ -152,7 +164,15 @@ impl<'a> Endings<'a> {
                 .is_some_and(|it| header.last_seen() >= it);
         let was_step_killed =
             was_stopped || self.are_all_killed || self.account.aborted_by.is_some();
+        let was_followed_by_a_stop = self
+            .first_stop
+            .is_some_and(|stop| (-MOMENT..SLOWEST_LAUNCHER).contains(&(stop - header.last_seen())));
         header.ending = match header.ending {
+            Some(Ending::Exit(0))
+                if was_followed_by_a_stop && record.processes.iter().any(has_mpi_running) =>
+            {
+                Some(Ending::WithoutFinalize)
+            }
             Some(own) if !own.is_bad() || own.is_crash() => return,
             Some(Ending::Exit(_)) if is_after_stop => Some(Ending::FromOutside),
             Some(Ending::Exit(_)) if has_aborted => Some(Ending::MpiAbort),
@@ -164,6 +184,17 @@ impl<'a> Endings<'a> {
             _ => return,
         };
     }
+}
+
+/// `MPI_Finalize` destroys the queue pairs that MPI has made.
+fn has_mpi_running(process: &ProcessRecord) -> bool {
+    let of_mpi = process.last.sites.iter().filter(|site| {
+        let call = CallPath::of(&site.stack).call;
+        site.object == Object::Qp && call.is_some_and(|it| it.starts_with("MPI_"))
+    });
+    let left = process.last.process.objects.qp.map(|it| it.value);
+    of_mpi.count() > 0
+        && (left.zip(process.peaks.objects.qp)).is_some_and(|(left, peak)| left > peak / 2)
 }
 
 /// What the scheduler says of each task of the run's step. The plugin's word comes before a line of

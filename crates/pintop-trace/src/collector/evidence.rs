@@ -5,6 +5,7 @@ use std::{cmp::Reverse, time::Duration};
 use pintop_core::{
     evidence::{Evidence, Failure, Holder, JobSize, Node, Object, PerObject, PortChange},
     figure::Figure,
+    platform::Launcher,
     units::Pid,
 };
 use pintop_node::{Root, holders, netlink::Netlink};
@@ -39,6 +40,8 @@ impl Collector {
         if rank.is_some_and(|rank| rank.command == traced.pid) {
             process.rank = process.rank.or(identity.rank);
         }
+        // Each launcher that advice can name leaves its variables in a rank's environment.
+        process.platform.launcher.get_or_insert(Launcher::None);
         let opened = traced.ledger.holdings.keys().copied();
         process.traffic =
             (!traced.is_unseen).then(|| traced.network.traffic(opened, &self.devices));

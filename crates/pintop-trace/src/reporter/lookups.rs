@@ -11,13 +11,14 @@ use std::{
 };
 
 use pintop_core::{
+    Cause,
     evidence::{CallKind, Errno, Evidence, Failure, Frame, Origin},
     stacks::{StackId, Version},
     units::Pid,
 };
 use pintop_frames::symbols::Symbols;
 use pintop_node::{Root, libraries};
-use pintop_record::Record;
+use pintop_record::{Record, Series};
 
 use super::request::Message;
 use crate::threads::lock;
@@ -61,6 +62,7 @@ impl Lookups {
             .symbols
             .unknown(record.stacks_mut().map(|stack| &*stack));
         let (mut versions, mut origins) = (Vec::new(), Vec::new());
+        let growing = nearing_memlock(record);
         for evidence in all_evidence(record) {
             let Some(pid) = evidence.process.pid else {
                 continue;
@@ -70,7 +72,8 @@ impl Lookups {
                     versions.push((pid, stack.id, files.get(&pid).cloned().unwrap_or_default()));
                 }
             }
-            if may_have_met_memlock(evidence) && !lock(&self.origins).contains_key(&pid) {
+            let wants_origin = may_have_met_memlock(evidence) || growing.contains(&pid);
+            if wants_origin && !lock(&self.origins).contains_key(&pid) {
                 origins.push(pid);
             }
         }
@@ -95,6 +98,7 @@ impl Lookups {
         record
             .stacks_mut()
             .for_each(|stack| self.symbols.name(stack));
+        let growing = nearing_memlock(&record);
         for evidence in all_evidence(&mut record) {
             evidence.failure.iter_mut().for_each(name_doorbell_call);
             let Some(pid) = evidence.process.pid else {
@@ -107,7 +111,7 @@ impl Lookups {
                     .copied()
                     .flatten();
             }
-            if may_have_met_memlock(evidence) {
+            if may_have_met_memlock(evidence) || growing.contains(&pid) {
                 evidence.process.memlock_origin = lock(&self.origins).get(&pid).cloned().flatten();
             }
         }
@@ -159,6 +163,14 @@ impl Lookups {
 fn all_evidence(record: &mut Record) -> impl Iterator<Item = &mut Evidence> {
     let of_incidents = record.incidents.iter_mut().map(|it| &mut it.evidence);
     of_incidents.chain(record.processes.iter_mut().map(|it| &mut it.last))
+}
+
+/// The processes that are warned of memlock. The warning must give the fix that the error will.
+fn nearing_memlock(record: &Record) -> Vec<Pid> {
+    let is_forecast = |it: &Series| it.cause == Cause::Memlock && it.warned.is_some();
+    let processes = record.processes.iter();
+    let warned = processes.filter(|it| it.timeline.iter().any(is_forecast));
+    warned.filter_map(|it| it.last.process.pid).collect()
 }
 
 fn may_have_met_memlock(evidence: &Evidence) -> bool {

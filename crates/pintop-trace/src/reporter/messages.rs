@@ -96,13 +96,14 @@ impl Messages {
         evidence: Evidence,
     ) -> Option<Notice> {
         let Change { cause, forecast } = change;
-        // The record has the same process with its frames named and its stacks' versions.
+        // The record has the same process with all that had to be looked up.
         let mut states = record.processes.iter().map(|process| &process.last);
         let named = states.find(|last| last.process.pid == evidence.process.pid)?;
         let evidence = &Evidence {
             sites: named.sites.clone(),
             process: Process {
                 stacks: named.process.stacks.clone(),
+                memlock_origin: named.process.memlock_origin.clone(),
                 ..evidence.process
             },
             ..evidence

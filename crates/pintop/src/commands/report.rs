@@ -20,7 +20,7 @@ pub use crate::views::report::Answer;
 use crate::{
     file::{self, Readers},
     output,
-    traced_job::{Slurm, find},
+    traced_job::{Slurm, crash, find},
     views::{self, report::RunRow},
 };
 
@@ -112,6 +112,10 @@ pub fn run(args: Args) -> Result<Outcome> {
         output::warn(&format!(
             "--debug-dir has no file of the same build as {program}"
         ));
+    }
+    let place = crash::place(&summary, &args.log, SYMBOLIZER);
+    if let Some(death) = &mut summary.diagnosis.silent_death {
+        death.place = place;
     }
     summary.skipped.extend(job.records.skipped.iter().cloned());
     let answer = Answer {

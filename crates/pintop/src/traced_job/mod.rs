@@ -1,5 +1,6 @@
 //! A traced job as `report` and `jobs` read it: its records, joined with what Slurm says of it.
 
+pub mod crash;
 pub mod find;
 mod slurm;
 

@@ -2,6 +2,7 @@
 //! them all.
 
 mod endings;
+mod leaks;
 mod signals;
 mod site;
 

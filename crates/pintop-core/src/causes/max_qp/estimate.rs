@@ -141,7 +141,7 @@ fn fitting_remedies(job: &Job, evidence: &Evidence) -> Vec<Remedy> {
         ..job.clone()
     };
     let tried = |remedy: Remedy| match &remedy.action {
-        Action::Set { variables } => {
+        Action::Set { variables, .. } => {
             let mut job = job.clone();
             job.settings.extend(variables.iter().cloned());
             fits(&job).then_some(remedy)

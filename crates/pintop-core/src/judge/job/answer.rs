@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{network::Network, trouble::FirstToFail};
 use crate::{
-    evidence::{Ending, FirstFailure, SchedulerState, State},
+    evidence::{Ending, FirstFailure, Frame, SchedulerState, State},
     finding::{Finding, RuledOut, Severity, Subject, Usage},
     rules::Class,
 };
@@ -41,6 +41,9 @@ pub struct Death {
     #[schemars(with = "String")]
     pub who: Subject,
     pub ending: Ending,
+    /// Where it crashed in the program's own code, if the job's output has a backtrace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub place: Option<Frame>,
     pub usage: Vec<Usage>,
     /// False if a call could have failed without the record having it.
     pub has_all_calls: bool,

@@ -113,6 +113,7 @@ impl Ranks {
             let death = Death {
                 who: Subject::new(Part::process(evidence), evidence),
                 ending,
+                place: None,
                 usage: usage(evidence),
                 has_all_calls: rank.has_all_calls,
             };

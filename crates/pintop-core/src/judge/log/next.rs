@@ -83,15 +83,20 @@ fn more_output(evidence: &Evidence, log: &Log) -> Option<Step> {
     let has_warnings = log
         .stating(Fact::Warnings)
         .any(|it| it.first.stack == Some(stack));
+    // Every level that these variables have, above their least, includes warnings.
+    let is_on = |name: &str| {
+        let level = evidence.process.settings.get(name);
+        level.is_some_and(|it| !["version", "none"].contains(&&*it.to_lowercase()))
+    };
     if has_warnings || evidence.failure.is_some() {
         return None;
     }
     Some(match stack {
-        StackId::Nccl => Step::new(
+        StackId::Nccl if !is_on("NCCL_DEBUG") => Step::new(
             Action::set("NCCL_DEBUG=WARN"),
             "without it NCCL does not print the call that failed",
         ),
-        StackId::Libfabric => Step::new(
+        StackId::Libfabric if !is_on("FI_LOG_LEVEL") => Step::new(
             Action::set("FI_LOG_LEVEL=warn"),
             "makes libfabric print the call that failed",
         ),

@@ -48,7 +48,11 @@ pub fn outcome(summary: &Summary) -> Option<String> {
         return None;
     }
     if let Some(death) = &diagnosis.silent_death {
-        return Some(silent_death(death, summary));
+        let place = death
+            .place
+            .as_ref()
+            .map(|it| format!("; it crashed in {it}"));
+        return Some(silent_death(death, summary) + &place.unwrap_or_default());
     }
     let pinned = summary
         .processes
