@@ -2,6 +2,7 @@
 # A Slurm cluster in the guest, on the hosts n1, n2 and n3, which are UTS namespaces. It has Slurm's
 # defaults, with cgroups for tracking and for memory.
 
+# shellcheck disable=SC2016
 on() { unshare --uts sh -c 'hostname $0; exec "$@"' "$@"; }
 
 # Not `sinfo -t idle`, which also counts nodes that Slurm has yet to hear from.

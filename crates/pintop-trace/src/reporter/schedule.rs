@@ -342,6 +342,7 @@ impl Reporter {
             notices.extend(self.messages.caveat(record));
         }
         let named = || self.lookups.complete(record.clone());
+        let mut to_abort = None;
         match &mut task.reason {
             Reason::Start { .. }
             | Reason::Save
@@ -355,7 +356,12 @@ impl Reporter {
             } => {
                 let record = named();
                 notices.extend(self.messages.failure(task.rank, &record, pid));
-                notices.extend(self.abort_if_hopeless(&record, pid, failing_for));
+                if let Some(why) = self.why_abort(&record, pid, failing_for) {
+                    // A process that outlives SIGTERM and fails again gets SIGKILL.
+                    let is_first = self.aborted.insert(pid);
+                    notices.extend(is_first.then_some(why));
+                    to_abort = Some((pid, if is_first { Signal::TERM } else { Signal::KILL }));
+                }
             }
             Reason::Forecast(change, evidence) => {
                 let evidence = std::mem::take(&mut **evidence);
@@ -374,6 +380,12 @@ impl Reporter {
             text += &(self.draw)(shorter.as_ref().unwrap_or(notice), &self.place, is_coloured);
         }
         task.audience.tell(&text);
+        // Only now: once the process has ended, its launcher may no longer read what we print.
+        if let Some((pid, signal)) = to_abort
+            && let Some(pid) = rustix::process::Pid::from_raw(pid.0 as i32)
+        {
+            let _ = rustix::process::kill_process(pid, signal);
+        }
         notices
             .iter()
             .for_each(|notice| self.run_hook(notice, &task.audience));
@@ -416,8 +428,7 @@ impl Reporter {
         }
     }
 
-    /// A process that outlives SIGTERM and fails again gets SIGKILL.
-    fn abort_if_hopeless(&mut self, record: &Record, pid: Pid, failing_for: f64) -> Option<Notice> {
+    fn why_abort(&self, record: &Record, pid: Pid, failing_for: f64) -> Option<Notice> {
         if !self.settings.aborts_on_error || failing_for < HOPELESS_AFTER {
             return None;
         }
@@ -430,17 +441,11 @@ impl Reporter {
         {
             return None;
         }
-        let is_first = self.aborted.insert(pid);
-        let signal = if is_first { Signal::TERM } else { Signal::KILL };
-        rustix::process::kill_process(rustix::process::Pid::from_raw(pid.0 as i32)?, signal)
-            .ok()?;
-        is_first.then(|| {
-            Notice::Remark(format!(
-                "--abort-on-error: ending {}, whose calls have failed on {} for {}",
-                evidence.who(),
-                best.cause,
-                duration(failing_for)
-            ))
-        })
+        Some(Notice::Remark(format!(
+            "--abort-on-error: ending {}, whose calls have failed on {} for {}",
+            evidence.who(),
+            best.cause,
+            duration(failing_for)
+        )))
     }
 }
