@@ -224,6 +224,14 @@ fn an_oom_kill_in_the_memory_cgroup_also_under_a_shell() {
     }
 }
 
+/// Slurm can kill the collector before its second save. Its word of an OOM kill then needs the limit.
+#[test]
+fn a_ranks_first_record_has_the_limit_of_its_memory_cgroup() {
+    let record = Scratch::new().ok("in_cgroup memory.max 96M
+        pintop run --out out -- sleep 60 & kill -9 $(collector_of out) $!; cat out/*.pintop");
+    assert!(record.contains(&(96 << 20).to_string()), "{record}");
+}
+
 #[test]
 #[ignore = "replayed"]
 fn intel_mpis_alltoallv() {

@@ -45,6 +45,10 @@ impl Collector {
         let opened = traced.ledger.holdings.keys().copied();
         process.traffic =
             (!traced.is_unseen).then(|| traced.network.traffic(opened, &self.devices));
+        // A rank's first record can be its last, and the scheduler's word of an OOM kill needs the limit.
+        if process.memory_cgroup.is_none() {
+            process.memory_cgroup = rank.and_then(|it| it.oom_kills.latest_cgroup());
+        }
         // The count is since the cgroup was made. Only at a rank's end is a kill known to be its.
         if let Some(cgroup) = &mut process.memory_cgroup {
             cgroup.oom_kills = None;

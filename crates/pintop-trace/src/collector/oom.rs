@@ -47,6 +47,10 @@ impl OomKills {
         }
     }
 
+    pub fn latest_cgroup(&self) -> Option<MemoryCgroup> {
+        self.samples[1].cgroup.clone()
+    }
+
     /// The rank has just ended badly.
     pub fn note_death(&mut self) {
         self.at_death = Some(self.read());
