@@ -50,6 +50,7 @@ impl Group {
         match (modules.next().unwrap_or_default(), modules.next()) {
             ("slurm" | "site", _) | (_, Some("slurm")) => Self::Slurm,
             ("inspect", Some("harmless")) => Self::Busy,
+            _ if test.ends_with("_while_they_poll") => Self::Busy,
             (
                 "containers" | "explain" | "faults" | "fit" | "mlx4" | "own_line" | "plan"
                 | "remedies" | "report",

@@ -39,7 +39,7 @@ fn counts_and_bytes_equal_the_kernels_in_every_encoding_on_both_kernels() {
 }
 
 #[test]
-fn healthy_mpi_jobs_print_one_line_and_have_no_finding() {
+fn healthy_mpi_jobs_print_one_line_and_have_no_finding_while_they_poll() {
     let jobs = [
         ("", "blocks 20 64"),
         ("openmpi5", "blocks.openmpi5 20 64"),

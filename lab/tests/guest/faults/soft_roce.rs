@@ -154,7 +154,7 @@ fn ranks_that_connect_with_different_mtus() {
 }
 
 #[test]
-fn a_rank_that_fails_because_its_peer_was_killed_is_only_its_echo() {
+fn of_two_ranks_the_second_is_only_an_echo_if_one_is_killed_while_they_poll() {
     let lab = Scratch::recorded("rxe");
     let pair = "export PMI_SIZE=2; run='RUN ibv_rc_pingpong -g 0 -n 100000000'
         PMI_RANK=0 as $run & await 'ss -ltn | grep -q :18515'
