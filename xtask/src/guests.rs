@@ -52,8 +52,8 @@ impl Group {
             ("inspect", Some("harmless")) => Self::Busy,
             _ if test.ends_with("_while_they_poll") => Self::Busy,
             (
-                "containers" | "explain" | "faults" | "fit" | "mlx4" | "own_line" | "plan"
-                | "remedies" | "report",
+                "containers" | "explain" | "faults" | "fit" | "mlx4" | "nccl" | "own_line" | "plan"
+                | "remedies" | "report" | "torch",
                 _,
             ) => Self::OneProcessor,
             _ => Self::TwoProcessors,

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
 use crate::{
+    gpu_jobs,
     guests::{Group, Run},
     recordings, setup, stage,
     vm::Machine,
@@ -107,6 +108,9 @@ pub fn stress(sh: &Shell, filter: &str, guests: usize) -> Result<()> {
     let stage = stage::build(sh, "lab")?;
     let tests = listed(sh, &stage, &format!("--ignored {filter}"))?;
     ensure!(!tests.is_empty(), "no slow test's name contains {filter}");
+    if tests.iter().any(|test| test.contains("nccl")) {
+        gpu_jobs::for_stress(sh)?;
+    }
     let run = Run {
         guests,
         deadline: STRESS_DEADLINE,

@@ -38,7 +38,7 @@ pub fn others(sh: &Shell) -> Result<()> {
     let checks = "--enable=warning,portability";
     Ok(cmd!(
         sh,
-        "cppcheck --quiet --error-exitcode=1 --inline-suppr {checks} lab/programs lab/adapters"
+        "cppcheck --quiet --error-exitcode=1 --inline-suppr {checks} lab/programs lab/adapters lab/nccl"
     )
     .run()?)
 }

@@ -6,6 +6,7 @@ mod browser;
 mod demo;
 mod dist;
 mod fuzz;
+mod gpu_jobs;
 mod guests;
 mod installed;
 mod lab_tests;

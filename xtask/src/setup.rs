@@ -130,7 +130,7 @@ pub fn old_c_library(sh: &Shell) -> Result<()> {
 }
 
 /// Packages of conda-forge.
-fn conda(sh: &Shell, name: &str, specs: &str) -> Result<()> {
+pub fn conda(sh: &Shell, name: &str, specs: &str) -> Result<()> {
     let install = "import asyncio, sys, rattler as r; \
         found = asyncio.run(r.solve(['conda-forge'], sys.argv[2:], virtual_packages=r.VirtualPackage.detect())); \
         asyncio.run(r.install(found, sys.argv[1], show_progress=False))";

@@ -10,6 +10,7 @@ use serde_json::Value;
 use xshell::{Shell, cmd};
 
 use crate::{
+    gpu_jobs,
     paths::{checkout, target},
     setup,
 };
@@ -33,11 +34,13 @@ pub fn executables(sh: &Shell, profile: &str) -> Result<PathBuf> {
     Ok(stage)
 }
 
-/// The programs of `lab/programs`.
+/// The programs of `lab/programs` and `lab/nccl`.
 pub fn programs(sh: &Shell, profile: &str) -> Result<PathBuf> {
     setup::packages(sh, &format!("{} {}", setup::DEMO, setup::LAB))?;
     setup::other_mpis(sh)?;
+    gpu_jobs::torch_for_gloo(sh)?;
     let stage = directory(sh, profile)?;
+    gpu_jobs::stage(sh, &stage)?;
     for source in sh.read_dir("lab/programs")? {
         if source.extension().is_some_and(|end| end == "c") {
             for build in builds(&source)? {
