@@ -51,7 +51,7 @@ impl Frame {
     }
 
     /// Whether it is Python code, the interpreter, or a binding between those and a library.
-    fn is_of_python(&self) -> bool {
+    pub(crate) fn is_of_python(&self) -> bool {
         &*self.module == Self::PYTHON
             || self.is_of_the_interpreter()
             || PYTHON_BINDINGS.iter().any(|it| self.module.starts_with(it))
@@ -124,7 +124,7 @@ pub fn call_path(stack: &[Frame]) -> String {
 
 /// The call of MPI or NCCL that a function stands for. MPI's bindings have many names for one call:
 /// `PMPI_Sendrecv`, `mpi_sendrecv_f08_` and `ompi_sendrecv_f` are all `MPI_Sendrecv`.
-fn api_call(function: &str) -> Option<String> {
+pub(crate) fn api_call(function: &str) -> Option<String> {
     let name = function.trim_start_matches('_').to_ascii_lowercase();
     if name.starts_with("nccl") || name.starts_with("pnccl") {
         return Some(function.trim_start_matches(['_', 'p']).into());

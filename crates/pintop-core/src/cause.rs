@@ -36,6 +36,9 @@ macro_rules! with_causes {
             PciIsolation "pci-isolation" pci_isolation,
             Bootstrap "bootstrap" bootstrap,
             PeerDied "peer-died" peer_died,
+            RankBehind "rank-behind" rank_behind,
+            CollectiveMismatch "collective-mismatch" collective_mismatch,
+            Deadlock "deadlock" deadlock,
             TcpFallback "tcp-fallback" tcp_fallback,
             ReRegistration "re-registration" re_registration,
         }

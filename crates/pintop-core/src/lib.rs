@@ -2,7 +2,7 @@
 //! into findings. Nothing here does I/O.
 //!
 //! Each layer uses only those before it: ids and units; `remedy`; `evidence`; `drivers`; `model`;
-//! `stacks`; `finding`; `log`, `fabric` and `pairs`; `rules`; `causes`; `checks`; `judge`; `plan`
+//! `stacks`; `finding`; `log`, `fabric`, `pairs` and `hang`; `rules`; `causes`; `checks`; `judge`; `plan`
 //! and `fit`.
 #![forbid(unsafe_code)]
 
@@ -17,12 +17,14 @@ pub mod figure;
 pub mod finding;
 pub mod fit;
 pub mod forecast;
+pub mod hang;
 pub mod judge;
 pub mod launch;
 pub mod log;
 pub mod model;
 mod note;
 pub mod pairs;
+pub mod place;
 pub mod plan;
 pub mod platform;
 pub mod remedy;

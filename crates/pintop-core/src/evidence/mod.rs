@@ -12,6 +12,7 @@ mod frame;
 mod holders;
 mod incident;
 mod job;
+mod look;
 mod memory;
 mod node;
 mod object;
@@ -34,6 +35,10 @@ pub use frame::Frame;
 pub use holders::{Activity, Holder, Site};
 pub use incident::Incident;
 pub use job::{JobSize, RankId, State};
+pub use look::{
+    Exit, Launched, NcclLook, NetworkLook, NodeLook, Place, PortLook, QueueLook, RankProcess,
+    RankState, Stay, Wait,
+};
 pub use memory::{Memory, MemoryKind};
 pub use node::{Gpus, HugePages, Node, Processor};
 pub use object::{Object, PerObject};

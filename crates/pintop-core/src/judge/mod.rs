@@ -5,6 +5,7 @@ mod candidate;
 mod fleet;
 mod group;
 mod growth;
+mod hang;
 pub mod job;
 pub mod log;
 mod order;
@@ -18,6 +19,7 @@ mod starting;
 
 pub use fleet::{Fleet, FleetDiagnosis, NodeSummary, NodesFinding};
 pub use growth::{Growth, will_level_off};
+pub use hang::HangDiagnosis;
 pub use planned::Planned;
 pub use process::usage;
 pub use question::Question;

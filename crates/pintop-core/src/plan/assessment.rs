@@ -193,7 +193,7 @@ impl Assessment {
             let (sharers, charges) = match rule.scope {
                 Scope::Call | Scope::Process => (1, cost.charges()),
                 Scope::Device | Scope::Cgroup => (self.needs.ranks_per_adapter, cost.registrations),
-                Scope::Node => (job.ppn, 1),
+                Scope::Node | Scope::Job => (job.ppn, 1),
             };
             let left = free / sharers;
             let (room, amount) = match (rule.held, reading.unit) {

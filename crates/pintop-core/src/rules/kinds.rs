@@ -35,6 +35,7 @@ pub enum Scope {
     Cgroup,
     Device,
     Node,
+    Job,
 }
 
 /// What uses a limit up, and so which holders and call sites to show.

@@ -20,5 +20,5 @@ pub use gauge::CLOSE_CALL;
 pub use job::{FailedRank, JobOutcome, RanksDraft, WholeJob};
 pub use kinds::{Class, Held, Prior, Scope};
 pub(crate) use leak::Leak;
-pub use rule::{FleetRule, JobRule, LogRule, Rule};
+pub use rule::{FleetRule, HangRule, JobRule, LogRule, Rule};
 pub(crate) use rule::{check_it, trace_it};

@@ -12,6 +12,7 @@ use crate::{
     evidence::{Evidence, Snapshot},
     figure::Reading,
     finding::{Claim, Fact, Finding, Part},
+    hang::Picture,
     log::{Log, Printed},
     pairs::PairTest,
     remedy::{Action, Remedy, Step},
@@ -58,6 +59,7 @@ pub struct Rule {
     pub log: LogRule,
     pub job: JobRule,
     pub fleet: FleetRule,
+    pub hang: HangRule,
 }
 
 /// How a cause shows in a log.
@@ -94,6 +96,22 @@ pub struct FleetRule {
     pub across_nodes: fn(&[Snapshot], Option<&PairTest>) -> Vec<NodesDraft>,
     /// The id under which `problems[]` of `check --json` also lists a finding with these facts.
     pub problem_id: fn(&[Fact]) -> Option<&'static str>,
+}
+
+/// How a cause shows in looks at a job's ranks.
+pub struct HangRule {
+    /// Its case must have a claim.
+    pub test: fn(&Picture) -> Verdict,
+    pub remedies: fn(&Picture) -> Vec<Remedy>,
+    pub decide: fn(&Picture) -> Step,
+}
+
+impl HangRule {
+    pub const PLAIN: Self = Self {
+        test: |_| Verdict::Unknown,
+        remedies: |_| Vec::new(),
+        decide: Picture::look_again,
+    };
 }
 
 impl LogRule {
@@ -149,6 +167,7 @@ impl Rule {
         log: LogRule::PLAIN,
         job: JobRule::PLAIN,
         fleet: FleetRule::WHOLE_NODE,
+        hang: HangRule::PLAIN,
     };
     pub const LIMIT: Self = Self {
         class: Class::Limit,

@@ -95,7 +95,9 @@ fn every_cause_leads_the_answer_to_some_log() {
     let leading: Vec<Cause> = logs
         .filter_map(|log| Some(explain(log.text).diagnosis.findings.first()?.cause))
         .collect();
-    for cause in Cause::ALL {
+    // Only looks at a running job show a hang.
+    let is_in_logs = |it: &&Cause| it.rule().scope != pintop_core::rules::Scope::Job;
+    for cause in Cause::ALL.iter().filter(is_in_logs) {
         assert!(leading.contains(cause), "{cause}");
     }
 }

@@ -17,6 +17,7 @@ pub fn limit(cause: Cause) -> String {
         Scope::Cgroup => "all processes of a cgroup",
         Scope::Device => "all processes that use an adapter",
         Scope::Node => "the whole node",
+        Scope::Job => "the whole job",
     };
     format!(
         "## {cause}\n\nApplies to {scope}.\n\n{}\n",

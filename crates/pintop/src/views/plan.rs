@@ -179,7 +179,7 @@ fn limits(plan: &Plan) -> String {
         let per = match cause.rule().scope {
             Scope::Call | Scope::Process => "rank",
             Scope::Device | Scope::Cgroup if plan.job.adapters > 1 => "adapter",
-            Scope::Device | Scope::Cgroup | Scope::Node => "node",
+            Scope::Device | Scope::Cgroup | Scope::Node | Scope::Job => "node",
         };
         let hedge = |used: Figure| {
             if used.bound == Bound::AtLeast {

@@ -1,5 +1,6 @@
 //! Links are up, but peers cannot reach each other.
 
+mod hang;
 mod mtu;
 mod pairs;
 
@@ -46,6 +47,7 @@ pub static RULE: Rule = Rule {
         across_nodes: pairs::findings,
         ..FleetRule::WHOLE_NODE
     },
+    hang: hang::RULE,
     ..Rule::FAULT
 };
 

@@ -1,5 +1,6 @@
 //! A port that the job needs is not active, or went down.
 
+mod hang;
 mod log;
 
 use crate::{
@@ -39,6 +40,7 @@ pub static RULE: Rule = Rule {
         problem_id: |_| Some("port"),
         ..FleetRule::WHOLE_NODE
     },
+    hang: hang::RULE,
     ..Rule::FAULT
 };
 
