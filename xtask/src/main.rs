@@ -8,6 +8,7 @@ mod dist;
 mod fuzz;
 mod gpu_jobs;
 mod guests;
+mod harvest;
 mod installed;
 mod lab_tests;
 mod lint;
@@ -63,6 +64,8 @@ enum Task {
         #[arg(long, default_value_t = 180)]
         seconds: u32,
     },
+    /// Tries `explain` on every error that a library can print; the lists land in target/harvest
+    Harvest(harvest::Args),
     /// Builds the wheel, the tarball, the .deb and the RPM in target/dist
     Dist,
     /// Installs pintop from each of those and from a git URL, and tries each in the lab
@@ -87,6 +90,7 @@ fn main() -> Result<ExitCode> {
             lab_tests::stress(sh, &filter.unwrap_or_default(), guests)?
         }
         Task::Fuzz { seconds } => fuzz::run(sh, seconds)?,
+        Task::Harvest(args) => harvest::run(sh, &args)?,
         Task::Dist => dist::build(sh)?,
         Task::DistTest => installed::packages(sh)?,
         Task::Lint => lint::all(sh)?,

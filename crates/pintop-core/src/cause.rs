@@ -35,12 +35,15 @@ macro_rules! with_causes {
             LinkDown "link-down" link_down,
             PciIsolation "pci-isolation" pci_isolation,
             Bootstrap "bootstrap" bootstrap,
+            GpuFault "gpu-fault" gpu_fault,
+            SoftwareMismatch "software-mismatch" software_mismatch,
             PeerDied "peer-died" peer_died,
             RankBehind "rank-behind" rank_behind,
             CollectiveMismatch "collective-mismatch" collective_mismatch,
             Deadlock "deadlock" deadlock,
             TcpFallback "tcp-fallback" tcp_fallback,
             ReRegistration "re-registration" re_registration,
+            GpudirectOff "gpudirect-off" gpudirect_off,
         }
     };
 }

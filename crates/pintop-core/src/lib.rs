@@ -21,6 +21,7 @@ pub mod hang;
 pub mod judge;
 pub mod launch;
 pub mod log;
+pub mod mark;
 pub mod model;
 mod note;
 pub mod pairs;

@@ -1,6 +1,6 @@
 //! What a job's logs hold, with repeats folded. pintop-logs fills it, and the judge weighs it.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -8,6 +8,7 @@ use serde::Serialize;
 use crate::{
     cause::Cause,
     evidence::{CallKind, Completion, Errno, Evidence, Failure, ReadFrom, Request, Strength},
+    mark::{Level, Mark, Reporter},
     note::Note,
     stack_id::StackId,
     stacks::message::{Fact, Holds, Meaning, Message, Role, Symptom},
@@ -21,6 +22,8 @@ pub struct Log {
     pub messages: Vec<Printed>,
     /// Which of them is the first failure.
     pub first: Option<usize>,
+    /// Which of them is an error that no table knows, and that came before all the known ones.
+    pub unknown_first: Option<usize>,
     pub files: Vec<String>,
     /// What was learnt about the job and its nodes, and from where.
     pub notes: Vec<Note>,
@@ -32,15 +35,34 @@ impl Log {
         self.messages.get(self.first?)
     }
 
+    pub fn unknown_first(&self) -> Option<&Printed> {
+        self.messages.get(self.unknown_first?)
+    }
+
+    /// The library whose error it is that this message tells of, or else the first with an error.
+    pub fn reporter(&self, printed: Option<&Printed>) -> Option<Reporter> {
+        let of = |printed: &Printed| {
+            let mark = printed.first.mark.filter(|it| it.level > Level::Warning)?;
+            Some(mark.reporter).filter(|it| !matches!(it, Reporter::Program | Reporter::Launcher))
+        };
+        let used = |printed: &Printed| match printed.fact()? {
+            Fact::Uses(reporter) => Some(reporter),
+            _ => None,
+        };
+        (printed.and_then(of))
+            .or_else(|| self.messages.iter().find_map(of))
+            .or_else(|| self.messages.iter().find_map(used))
+    }
+
     /// The first failure, if a line says outright that it happened.
     pub fn stated_failure(&self) -> Option<&Failure> {
         let is_stated = self.first_failure().is_some_and(Printed::states_a_failure);
         self.evidence.failure.as_ref().filter(|_| is_stated)
     }
 
-    /// Whether it shows a fault that no limit causes.
+    /// Whether it shows a fault that no limit causes, or begins with an unknown one.
     pub fn has_fault(&self) -> bool {
-        self.messages.iter().any(|it| it.fault().is_some())
+        self.unknown_first.is_some() || self.messages.iter().any(|it| it.fault().is_some())
     }
 
     pub fn stating(&self, fact: Fact) -> impl Iterator<Item = &Printed> {
@@ -109,6 +131,8 @@ pub struct Sighting {
     pub quote: String,
     pub speaker: Speaker,
     pub stack: Option<StackId>,
+    /// How its line is marked.
+    pub mark: Option<Mark>,
     pub device: Option<String>,
     /// A call's, or a fact's.
     pub name: String,
@@ -116,7 +140,7 @@ pub struct Sighting {
     pub makes: CallKind,
     pub request: Request,
     pub completion: Option<Completion>,
-    /// The line says that the program goes on another way.
+    /// The program went on: the line says so, or a later one shows it.
     pub survived: bool,
     pub value: String,
     /// A limit's hard value.
@@ -164,7 +188,10 @@ impl Printed {
     /// A library's message by its table, and a headline of pintop's own by what it says.
     pub fn meaning(&self) -> Option<Meaning> {
         match self.role() {
-            Role::Sign(meaning) if !self.is_debugging => Some(meaning),
+            Role::Sign(meaning) if !self.is_debugging => Some(Meaning {
+                advisory: meaning.advisory || self.first.survived,
+                ..meaning
+            }),
             Role::Verdict { is_warning } => self.first.verdict.map(|verdict| Meaning {
                 cause: verdict.cause,
                 rivals: &[],
@@ -188,9 +215,33 @@ impl Printed {
         }
     }
 
+    /// The mark of a line that no table knows. A line that the job survived is a warning.
+    pub fn unknown(&self) -> Option<Mark> {
+        let is_unknown = matches!(self.role(), Role::Mark(_) | Role::Unknown);
+        let mark = self.first.mark.filter(|_| is_unknown)?;
+        Some(match self.first.survived {
+            true => Mark {
+                level: Level::Warning,
+                ..mark
+            },
+            false => mark,
+        })
+    }
+
+    /// The hosts that printed it.
+    pub fn hosts(&self) -> impl Iterator<Item = &str> {
+        self.speakers.iter().filter_map(|it| it.host.as_deref())
+    }
+
+    /// Whether every host that printed `other` may have printed this too.
+    pub fn covers_hosts_of(&self, other: &Self) -> bool {
+        let own: BTreeSet<&str> = self.hosts().collect();
+        own.is_empty() || self.has_more_speakers || other.hosts().all(|host| own.contains(host))
+    }
+
     pub fn symptom(&self) -> Option<Symptom> {
         match self.role() {
-            Role::Follows { symptom, .. } if !self.is_debugging => symptom,
+            Role::Follows { symptom, .. } if !self.is_debugging && !self.first.survived => symptom,
             _ => None,
         }
     }

@@ -11,7 +11,7 @@ use crate::words::{is_one_of, regex};
 pub fn has_an_rdma_word(line: &[u8]) -> bool {
     static WORDS: LazyLock<Regex> = LazyLock::new(|| {
         regex(
-            r"rdma|infiniband|\broce|verbs|ibv_|mlx\d|efadv|\bfi_[a-z]|queue\s*pair|\b(?:qps?|srq|hca|gid|dmabuf|ibgda|ibrc)\b|NET/IB|NET/OFI|\bOFI\b|\bib\s+(?:device|port)|UCX\s+ERROR",
+            r"rdma|infiniband|\broce|verbs|ibv_|mlx\d|efadv|\bfi_[a-z]|queue\s*pair|\b(?:qps?|srq|hca|gid|dmabuf|ibgda|ibrc)\b|NET/IB|NET/OFI|\bOFI\b|\bib\s+(?:device|port)",
         )
     });
     WORDS.is_match(line)
@@ -21,6 +21,34 @@ pub fn has_an_rdma_word(line: &[u8]) -> bool {
 /// kind of line it is.
 const MAX_COMMAND_BYTES: usize = 300;
 const NEAR: usize = 120;
+
+/// What stands before words that are only quoted or supposed. `sentence` may come between the
+/// supposing and the words, and `adjective` after a denial.
+fn mentions(sentence: &str, adjective: &str) -> Regex {
+    let supposing = [
+        r"\b(?:if|when|whenever|should|unless) (?:you|it|this|that|an?|any|the (?:job|log|run|output|program)s?)\b",
+        r"\bin case\b|\bto (?:avoid|prevent|detect|catch|fix)\b|\b(?:avoids|prevents|fixes|fixed)\b",
+        r"\b(?:can|may|might|could|will|would) (?:cause|lead to|result in|see|get|fail with|be killed|be sent|receive|print)\b",
+        r"\b(?:watch|check|look|scan|search|wait)(?:ing|ed)? (?:\w+ ){0,2}for\b|\bwork-?around for\b|\bretry(?:ing)? (?:on|after)\b",
+        r"\bexpected (?:exception|error|failure)\b:?|\bsuch as\b|\bfor example\b|\be\.g\.",
+        r"(?:^|[:\]] )(?:fix|avoid|work around)\b",
+    ];
+    let forms = [
+        format!("(?:{}){sentence}", supposing.join("|")),
+        // A comment, but not `step # 12`.
+        r" # (?:\D.*)?".into(),
+        // The subject of a commit, and what a language model is asked.
+        r"\b[0-9a-f]{7,40} (?:fix|avoid|work around) .*".into(),
+        r"\b(?:HEAD is now at|commit(?: message)?:?) [0-9a-f]{7,40}\b.*".into(),
+        r"\b(?:prompts?|question|instruction|generated text)(?: ?\d+)?['\x22]?[:=] ?.*".into(),
+        r"\b(?:will|can|may|might|could|would|should) be (?:\w+ )?".into(),
+        r"(?:^|[ (`])(?:[ezf]?grep|rg|awk|sed|echo|printf) (?:-\S+ )*(?:'[^']*|\x22[^\x22]*)?".into(),
+        r"(?:printf|perror|puts|print|\braise \w+|\blog\w*(?:\.\w+)?) ?\((?:\w+, )?f?(?:'[^']*|\x22[^\x22]*)".into(),
+        r"<< ?\x22[^\x22]*".into(),
+        format!(r"\b(?:no|without|never|except|catch) {adjective}"),
+    ];
+    regex(&format!("(?:{})$", forms.join("|")))
+}
 
 /// The words of one line, on either side of a message.
 #[derive(Clone, Copy)]
@@ -52,33 +80,38 @@ impl Context<'_> {
         self.before.len() < MAX_COMMAND_BYTES && OPENING.is_match(self.before)
     }
 
-    /// Whether the words around an error only speak of it.
-    pub fn is_only_a_mention(&self) -> bool {
-        static BEFORE: LazyLock<Regex> = LazyLock::new(|| {
-            let sentence = r"(?:[^.,!?\[]|[.,][^ ]|\[Errno){0,80}";
-            let supposing = [
-                r"\b(?:if|when|whenever|should|unless) (?:you|it|this|that|an?|any|the (?:job|log|run|output|program)s?)\b",
-                r"\bin case\b|\bto (?:avoid|prevent|detect|catch|fix)\b|\b(?:avoids|prevents|fixes|fixed)\b",
-                r"\b(?:can|may|might|could|will|would) (?:cause|lead to|result in|see|get|fail with|be killed|be sent|receive|print)\b",
-                r"\b(?:watch|check|look|scan|search|wait)(?:ing|ed)? (?:\w+ ){0,2}for\b|\bwork-?around for\b|\bretry(?:ing)? (?:on|after)\b",
-                r"\bexpected (?:exception|error|failure)\b|\bsuch as\b|\bfor example\b|\be\.g\.",
-            ];
-            let forms = [
-                format!("(?:{}){sentence}", supposing.join("|")),
-                " # .*".into(),
-                // The subject of a commit, and what a language model is asked.
-                format!(r"(?:^|\b[0-9a-f]{{7,40}} |[:\]] )(?:fix|avoid|work around) {sentence}"),
-                r"\b(?:HEAD is now at|commit(?: message)?:?) [0-9a-f]{7,40}\b.*".into(),
-                r"\b(?:prompts?|question|instruction|generated text)(?: ?\d+)?['\x22]?[:=] ?.*".into(),
-                r"\b(?:will|can|may|might|could|would|should) be (?:\w+ )?".into(),
-                r"(?:^|[ (`])(?:[ezf]?grep|rg|awk|sed|echo|printf) (?:-\S+ )*(?:'[^']*|\x22[^\x22]*)?".into(),
-                r"(?:printf|perror|puts|print|\braise \w+|\blog\w*(?:\.\w+)?) ?\((?:\w+, )?f?(?:'[^']*|\x22[^\x22]*)".into(),
-                r"<< ?\x22[^\x22]*".into(),
-                r"\b(?:no|without|never|except|catch) (?:[a-z]+ )?".into(),
-            ];
-            regex(&format!("(?:{})$", forms.join("|")))
+    /// Whether the words around an error only speak of it. A library's mark or a failed call is
+    /// `exact`: a program's prose may stand before it, so English counts only right before it.
+    pub fn is_only_a_mention(&self, is_exact: bool) -> bool {
+        static BEFORE_EXACT: LazyLock<Regex> = LazyLock::new(|| {
+            mentions(
+                r"(?: (?:see|get|says?|prints?|shows?|an?|the|errors?|like|message))*:? [\x22'`]?\w*",
+                "",
+            )
         });
-        BEFORE.is_match(self.just_before())
+        static BEFORE: LazyLock<Regex> = LazyLock::new(|| {
+            mentions(
+                r"(?:[^.,:!?\[]|[.,:][^ ]|(?:Error|failed): |\[Errno){0,80}",
+                "(?:[a-z]+ )?",
+            )
+        });
+        match is_exact {
+            true => BEFORE_EXACT.is_match(self.just_before()),
+            false => BEFORE.is_match(self.just_before()),
+        }
+    }
+
+    /// Whether the line is from a library that a job's ranks talk through, and not from ssh or an
+    /// uploader. `earlier` also has the end of the line before.
+    pub fn names_a_library(&self, earlier: &[u8]) -> bool {
+        static NAMES: LazyLock<Regex> = LazyLock::new(|| {
+            regex(
+                r"mca_|btl|oob|gloo|c10d|TCPStore|torch|[nr]ccl|ucx|\bp?mpi|\bpmix?|\bHYD|\bofi\b|RuntimeError: $",
+            )
+        });
+        [self.before, earlier, self.following]
+            .iter()
+            .any(|it| NAMES.is_match(it))
     }
 
     /// Whether the message is only supposed, as in `when ibv_reg_mr fails`.
@@ -138,7 +171,7 @@ impl Context<'_> {
     pub fn says_it_goes_on(&self) -> bool {
         static GOES_ON: LazyLock<Regex> = LazyLock::new(|| {
             regex(
-                r"^[^\[]{0,100}?(?:falling back|will fall back|fall(?:s|ing)? ?back to|\busing [^.]{1,40} instead|\bignor(?:ed|ing)\b|\bcontinuing\b|carried on|non-fatal|harmless|safe to ignore)",
+                r"^[^\[]{0,100}?(?:falling back|will fall back|fall(?:s|ing)? ?back to|\busing [^.]{1,40} instead|\bignor(?:ed|ing)\b|\bcontinuing\b|\bdefaulting to\b|\bretrying\b|carried on|non-fatal|harmless|safe to ignore)",
             )
         });
         GOES_ON.is_match(self.following)

@@ -15,7 +15,7 @@ use crate::{
 /// How far a message's patterns look, on either side of its text.
 pub const PATTERN_BYTES: usize = 400;
 /// The length of Open MPI's longest block of help.
-const BLOCK: usize = 1300;
+pub const BLOCK: usize = 1300;
 const MAX_QUOTE_BYTES: usize = 200;
 
 pub struct Match<'a> {

@@ -10,11 +10,14 @@ use std::{
     thread,
 };
 
+use pintop_core::log::Position;
+
 use crate::{
     chunks::{CHUNK, Chunk, Chunks, MARGIN, cut_after, cut_before, newlines},
     filter::Filter,
     finder::Finder,
     recognise::{self, FilePart},
+    repeats::Repeats,
     tally::Tally,
     text::{Form, Text},
 };
@@ -26,6 +29,9 @@ const MAX_THREADS: usize = 4;
 /// Up to this size and number, files are not worth the time that building a DFA takes.
 const SMALL_FILE: usize = CHUNK / 8;
 const FEW_FILES: usize = 16;
+
+/// After this much, a dense stretch is tried again for lines that only repeat.
+const MAX_PART: usize = 64 << 10;
 
 pub struct Scanned {
     pub bytes: u64,
@@ -44,6 +50,7 @@ struct Worker<'a> {
     stream: Stream,
     text: Text,
     filter: Option<Filter>,
+    repeats: Repeats,
     tally: &'a mut Tally,
 }
 
@@ -53,6 +60,7 @@ impl<'a> Worker<'a> {
             stream,
             text: Text::default(),
             filter: None,
+            repeats: Repeats::default(),
             tally,
         }
     }
@@ -74,18 +82,28 @@ impl<'a> Worker<'a> {
         let mut next = filter.find(bytes, done..searched);
         while let Some(at) = next.filter(|_| done < end) {
             let start = cut_before(bytes, at).clamp(done, end);
+            let mut place = Position {
+                file: self.stream.source.file,
+                line: line + newlines(&bytes[done..start]),
+                offset: chunk.offset + (start - chunk.own.start) as u64,
+            };
+            done = self.repeats.skip(bytes, start..end, &mut place);
+            line = place.line;
+            if done > start {
+                next = filter.find(bytes, done..searched);
+                continue;
+            }
             let mut stop = cut_after(bytes, at + MARGIN);
             next = filter.find(bytes, stop.min(searched)..searched);
-            while next.is_some_and(|next| next < stop + 2 * MARGIN) {
+            while next.is_some_and(|next| next < stop + 2 * MARGIN) && stop - start < MAX_PART {
                 stop = cut_after(bytes, stop + 4 * MARGIN);
                 next = filter.find(bytes, stop.min(searched)..searched);
             }
-            stop = stop.min(end);
-            line += newlines(&bytes[done..start]);
-            self.part(chunk, start..stop, line);
-            line += newlines(&bytes[start..stop]);
-            done = stop;
+            done = stop.min(end);
+            self.part(chunk, start..done, line);
+            line += newlines(&bytes[start..done]);
         }
+        self.repeats.flush(self.tally);
         self.filter = Some(filter);
     }
 
@@ -112,6 +130,10 @@ impl<'a> Worker<'a> {
         };
         self.tally.platform = self.tally.platform.or(text.platform);
         recognise::messages(text, own, self.stream.finder, source, self.tally);
+        let journal = std::mem::take(&mut self.tally.journal);
+        if form == Form::Plain && !chunk.is_last {
+            self.repeats.learn(&bytes[part], line, journal);
+        }
     }
 }
 

@@ -53,8 +53,17 @@ struct Group {
     overflowed: bool,
 }
 
+/// What has been read since it was last taken, by the numbers of the lines.
+#[derive(Debug, Default)]
+pub struct Journal {
+    pub added: Vec<(u64, Key)>,
+    /// The lines that a library marked, with its pid.
+    pub marked: Vec<u64>,
+}
+
 #[derive(Debug, Default)]
 pub struct Tally {
+    pub journal: Journal,
     groups: FxHashMap<Key, Group>,
     variants: FxHashMap<usize, usize>,
     speakers: usize,
@@ -80,6 +89,7 @@ impl Tally {
     /// Counts a message. Only the earliest of its kind is read in full, which is what makes repeats
     /// cheap.
     pub fn add(&mut self, key: Key, when: When, more: u64, in_full: impl FnOnce() -> Sighting) {
+        self.journal.added.push((when.place.line, key));
         let Some(group) = self.group(key) else {
             return;
         };
@@ -87,6 +97,14 @@ impl Tally {
         group.last = group.last.max(when.place);
         group.count += u64::from(more == 0);
         group.more = group.more.saturating_add(more);
+    }
+
+    /// Counts further lines of processes that have printed this message before.
+    pub fn repeat(&mut self, key: Key, count: u64, last: Position) {
+        if let Some(group) = self.groups.get_mut(&key) {
+            group.count += count;
+            group.last = group.last.max(last);
+        }
     }
 
     /// Notes which process printed a message that has been added, if its prefix names one.
@@ -116,9 +134,8 @@ impl Tally {
     pub fn merge(&mut self, other: Self) {
         self.platform = self.platform.or(other.platform);
         for (key, from) in other.groups {
-            let Some(group) = self.group(key) else {
-                continue;
-            };
+            // Whatever the bound, since the other part may have had the log's first error.
+            let group = self.groups.entry(key).or_default();
             group.first.merge(from.first);
             group.count += from.count;
             group.more = group.more.saturating_add(from.more);

@@ -56,6 +56,34 @@ fn the_manuals_example_is_what_the_command_prints() {
 }
 
 #[test]
+fn an_answer_fits_a_screen_and_verbose_has_the_rest() {
+    let log = b"[cn88][[5120,1],700][btl_openib_connect_oob.c:463:qp_create_one] error creating qp errno says Cannot allocate memory\n";
+    let [short, full] = ["log", "-v log"].map(|arguments| explain(&[("log", log)], arguments).1);
+    assert!(
+        short.lines().count() <= 24 && short.matches("\n  next ").count() == 1,
+        "{short}"
+    );
+    assert!(
+        !short.contains("host-oom") && !short.contains("docker"),
+        "{short}"
+    );
+    assert!(
+        full.contains("host-oom") && full.contains("Errors in the log"),
+        "{full}"
+    );
+}
+
+#[test]
+fn an_unknown_error_is_quoted_as_text_with_status_1() {
+    let log = b"gpu4:100:200 [1] graph/rings.cc:50 NCCL WARN ring 2 \x1b]0;title\x07has no end\n";
+    let (status, stdout, _) = explain(&[("log", log)], "log");
+    assert!(
+        status == 1 && stdout.contains("log:1: ring 2 has no end\n"),
+        "{stdout}"
+    );
+}
+
+#[test]
 fn scripts_get_the_promised_fields_from_standard_input() {
     let answer: Value =
         serde_json::from_str(&explain(&[("log", example().0)], "--json").1).unwrap();

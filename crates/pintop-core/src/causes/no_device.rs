@@ -1,11 +1,13 @@
 //! No RDMA device, or not the one that the job names.
 
+use std::collections::BTreeSet;
+
 use crate::{
     cause::Cause,
-    evidence::{CallKind, Evidence},
+    evidence::{CallKind, Evidence, Sign, Strength},
     fabric::{self, all_devices, all_ports},
     finding::{Claim, Fact, Part},
-    log::Log,
+    log::{Log, Printed},
     remedy::{Action, Remedy, Takes},
     rules::{
         Case, CheckedNode, FleetRule, LogRule, NodeCase, Prior, Rule, Scope, Support, Verdict,
@@ -13,7 +15,7 @@ use crate::{
     },
     selection::{self, DEVICES, Selection},
     stacks::message,
-    text::abridged,
+    text::{abridged, host_list},
 };
 
 const MANUAL: &str = "\
@@ -152,7 +154,34 @@ fn offered_by_ucx(log: &Log) -> Option<Remedy> {
     (!ports.is_empty()).then(|| Remedy::user(Action::set_one("UCX_NET_DEVICES", ports), cost))
 }
 
+/// NCCL's ranks must all use one network, and each node chooses for itself.
+fn on_some_nodes(log: &Log) -> Option<Sign> {
+    let with_rdma: BTreeSet<&str> = (log.stating(message::Fact::UsesRdma))
+        .flat_map(Printed::hosts)
+        .collect();
+    let over_tcp = |it: &&Printed| {
+        it.meaning()
+            .is_some_and(|it| it.cause == Cause::TcpFallback)
+    };
+    let is_odd = |host: &&str| !with_rdma.is_empty() && !with_rdma.contains(host);
+    let printed =
+        (log.messages.iter().filter(over_tcp)).find(|it| it.hosts().any(|it| is_odd(&it)))?;
+    let without: BTreeSet<&str> = printed.hosts().filter(is_odd).collect();
+    Some(Sign {
+        cause: Cause::NoDevice,
+        strength: Strength::Hints,
+        meaning: format!(
+            "RDMA is used on {} and TCP on {}, and the two cannot talk",
+            host_list(with_rdma, 3),
+            host_list(without, 3)
+        ),
+        quote: Some(log.quote(printed).to_string()),
+        advisory: false,
+    })
+}
+
 fn gather(log: &Log, evidence: &mut Evidence) {
+    evidence.signs.extend(on_some_nodes(log));
     let offered = offered_by_ucx(log).map(|remedy| (Cause::NoDevice, remedy));
     evidence.modelled.remedies.extend(offered);
 }

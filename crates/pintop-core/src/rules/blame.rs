@@ -55,8 +55,10 @@ pub fn blame(fault: Option<Case>, evidence: &Evidence) -> Verdict {
     }
 }
 
-/// For the messages of such a fault: they are harmless if another device did open.
-pub fn unless_a_device_worked(meaning: Meaning, _: &Printed, log: &Log) -> Option<Meaning> {
-    let is_harmless = meaning.strength < Strength::Proves && log.states(message::Fact::UsesRdma);
+/// For the messages of such a fault: they are harmless if another device of the host did open.
+pub fn unless_a_device_worked(meaning: Meaning, printed: &Printed, log: &Log) -> Option<Meaning> {
+    let mut working = log.stating(message::Fact::UsesRdma);
+    let is_harmless =
+        meaning.strength < Strength::Proves && working.any(|it| it.covers_hosts_of(printed));
     (!is_harmless).then_some(meaning)
 }

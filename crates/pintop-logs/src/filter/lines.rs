@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, ops::Range, sync::LazyLock};
 
-use pintop_core::stacks::message::{Fact, Message, Role};
+use pintop_core::{
+    mark::Level,
+    stacks::message::{Fact, Message, Role},
+};
 use regex_automata::{
     Anchored,
     hybrid::dfa::{Cache, DFA},
@@ -93,8 +96,9 @@ impl Filter {
 fn is_background(message: &Message) -> bool {
     match message.role {
         Role::Fact(Fact::Memlock(..) | Fact::Nofile(_) | Fact::MaxMapCount) => false,
-        Role::Fact(Fact::Records | Fact::PortCameUp) => false,
+        Role::Fact(Fact::Records | Fact::PortCameUp | Fact::Succeeded) => false,
         Role::Fact(_) | Role::Noise(_) => true,
+        Role::Mark(mark) => mark.level == Level::Warning,
         _ => message.counts_in_debugging,
     }
 }
@@ -123,6 +127,8 @@ impl Rows {
         let is_wanted = match message.role {
             _ if is_no_error && self.repeats[text] == MAX_REPEATS => false,
             Role::Unknown if is_no_error => false,
+            // A longer line of dashes is a program's own.
+            Role::Mark(_) if message.block && bytes[..place.start].ends_with(b"-") => false,
             _ if is_no_error => true,
             // A text that ends in a gap may have reached the next line, and a prefix there.
             _ if !bytes[place.clone()].contains(&b'\n')

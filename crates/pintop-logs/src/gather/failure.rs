@@ -3,10 +3,12 @@
 use pintop_core::{
     evidence::{CallKind, Completion, Errno, Failure, Memory, MemoryKind, Strength},
     log::{Printed, Speaker},
-    stacks::message::{Fact, Holds, Role, Symptom},
+    rules::{Rule, Scope},
+    stacks::message::{Fact, Role, Symptom},
     units::{Address, Pid},
 };
 
+use super::course;
 use crate::{
     earliest::{Earliest, When},
     words::number_in_either_base,
@@ -84,52 +86,24 @@ fn earliest<'a>(messages: impl Iterator<Item = &'a Printed>) -> Option<&'a Print
     earliest.take()
 }
 
-/// Marks a failure to open a device as survived if the library later found a working adapter.
-pub fn mark_survived(messages: &mut [Printed]) {
-    let working = messages
-        .iter()
-        .filter(|it| it.fact() == Some(Fact::UsesRdma));
-    let last_working = working.map(|printed| printed.last).max();
-    for printed in messages
-        .iter_mut()
-        .filter(|it| it.first.makes == CallKind::Context)
-    {
-        printed.first.survived |= last_working.is_some_and(|last| printed.last < last);
-    }
-}
-
-/// A launcher kills the other ranks after any failure, so a SIGKILL after one says nothing.
-pub fn drop_later_kills(messages: &mut Vec<Printed>) {
-    // A rank that has lost a killed peer may abort before the launcher reports the kill.
-    let has_lost_a_peer =
-        (messages.iter()).any(|it| it.symptom().is_some_and(|it| it != Symptom::Crash));
-    let is_an_error = |it: &&Printed| match it.meaning() {
-        Some(meaning) => {
-            let stands_alone = matches!(meaning.holds, Holds::Always | Holds::WithErrno(_));
-            stands_alone && !meaning.advisory && meaning.strength >= Strength::Hints
-        }
-        None => {
-            it.fault().is_some()
-                || it.symptom() == Some(Symptom::Crash)
-                || matches!(it.role(), Role::Unknown)
-                || it.message.is_an_abort && !has_lost_a_peer
-        }
-    };
-    let errors = messages.iter().filter(is_an_error);
-    if let Some(first) = errors.map(|it| it.first.place).min() {
-        messages.retain(|it| !it.message.is_a_kill || it.first.place <= first);
-    }
-}
-
-/// Whether this failure only follows from the death of a peer that the log also reports. A
-/// scheduler reports a kill late, so that may stand anywhere.
+/// Whether this failure only follows from the end of a peer that the log also reports. A scheduler
+/// reports a kill late, so that may stand anywhere.
 fn is_an_echo(printed: &Printed, messages: &[Printed]) -> bool {
+    let is_left_by_a_peer = match priority(printed) {
+        Priority::Flushed => true,
+        Priority::Socket => printed
+            .errno
+            .is_some_and(|it| [Errno::ECONNREFUSED, Errno::ECONNRESET, Errno::EPIPE].contains(&it)),
+        _ => false,
+    };
     let ends_a_peer = |other: &Printed| {
-        let is_a_kill = other.meaning().is_some_and(|it| {
-            it.cause.rule().is_limit() && it.strength >= Strength::Suggests && !it.advisory
-        });
-        let is_an_end = other.fault().is_some() || other.symptom() == Some(Symptom::Crash);
-        is_a_kill || is_an_end && other.first.place < printed.first.place
+        let sure = (other.meaning()).filter(|it| it.strength >= Strength::Suggests && !it.advisory);
+        let rule = sure.map(|it| it.cause.rule());
+        let is_an_end = other.fault().is_some()
+            || other.symptom() == Some(Symptom::Crash)
+            || rule.is_some_and(|it| it.scope != Scope::Device && !it.job.may_be_an_echo)
+            || is_left_by_a_peer && course::is_an_unknown_error(other);
+        rule.is_some_and(Rule::is_limit) || is_an_end && other.first.place < printed.first.place
     };
     let is_of_a_peer = matches!(
         priority(printed),

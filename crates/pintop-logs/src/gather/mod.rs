@@ -2,6 +2,7 @@
 //! process, its node and its job.
 
 mod all;
+mod course;
 mod device;
 mod facts;
 mod failure;

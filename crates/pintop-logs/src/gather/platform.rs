@@ -3,7 +3,7 @@
 use pintop_core::{
     evidence::Evidence,
     finding::Note,
-    platform::{Container, Launcher, Platform},
+    platform::{Container, Forwarding, Launcher, Platform},
     stacks::{StackId, message::Fact},
 };
 
@@ -72,9 +72,26 @@ impl Facts<'_> {
         // NCCL's programs seldom have mpirun, and under Slurm they have srun.
         let is_nccl = (evidence.process.stacks.first()).is_some_and(|it| it.id == StackId::Nccl);
         let platform = &mut evidence.process.platform;
-        if is_nccl && platform.launcher.is_none() && platform.likely_launcher() == Launcher::Mpirun
+        let has_mpi = shown.iter().any(|it| it.forwarding.is_some());
+        if is_nccl
+            && !has_mpi
+            && platform.launcher.is_none()
+            && platform.likely_launcher() == Launcher::Mpirun
         {
             platform.launcher = Some(Launcher::None);
+        }
+        let ways = || shown.iter().filter_map(|it| it.forwarding);
+        platform.forwarding = match platform.likely_launcher() {
+            Launcher::Mpirun => ways().find(|it| *it != Forwarding::Srun),
+            Launcher::Srun => ways().find(|it| *it == Forwarding::Srun),
+            _ => None,
+        };
+        // Containers are the rule for GPU jobs, and the exception for those that MPI starts.
+        let has_gpus = is_nccl || self.each().any(|(fact, _)| matches!(fact, Fact::Gpu(_)));
+        let is_of_mpi =
+            platform.launcher == Some(Launcher::Mpirun) || platform.forwarding.is_some();
+        if is_of_mpi && !has_gpus {
+            platform.container.get_or_insert(Container::None);
         }
         let names = evidence.process.platform.names().join(", ");
         if !names.is_empty() && given == Platform::UNKNOWN {

@@ -2,9 +2,11 @@
 
 use std::sync::LazyLock;
 
+use memchr::memmem;
 use pintop_core::{
     evidence::{CallKind, Completion, Errno, Strength},
     log::{OwnHeadline, Position, Sighting},
+    mark::Mark,
     stacks::message::Role,
 };
 use regex::bytes::Regex;
@@ -25,6 +27,8 @@ const MAX_HOST_BYTES: usize = 100;
 const MAX_LEAD_BYTES: usize = 32;
 /// How far before a call's name its errno may stand.
 const ERRNO_BEFORE: usize = 80;
+/// How far before a message its library's name may stand, on a line that was wrapped.
+const NAME_BEFORE: usize = 40;
 /// What is left of a line after its errno is part of the message up to this length.
 const MAX_TAIL_BYTES: usize = 200;
 
@@ -45,7 +49,12 @@ pub struct Event<'a> {
 
 impl<'a> Event<'a> {
     /// `None` if the words report no event. Its prefix lies after `floor`.
-    pub fn read(found: &'a Match<'a>, floor: usize, rank_of_file: Option<u32>) -> Option<Self> {
+    pub fn read(
+        found: &'a Match<'a>,
+        floor: usize,
+        rank_of_file: Option<u32>,
+        is_marked: bool,
+    ) -> Option<Self> {
         let (bytes, message) = (&found.text.bytes, found.entry.message);
         let named = field(found.block(), &["Function: "])
             .or(found.group("call"))
@@ -91,7 +100,7 @@ impl<'a> Event<'a> {
             error.completion = completion::read(error.words_of_a_transfer());
             error.errno = None;
         }
-        error.is_an_event().then_some(error)
+        error.is_an_event(is_marked).then_some(error)
     }
 
     /// Where its statement ends.
@@ -218,16 +227,25 @@ impl<'a> Event<'a> {
                 .is_some()
     }
 
-    fn is_an_event(&self) -> bool {
+    fn is_an_event(&self, is_marked: bool) -> bool {
         let (found, message) = (self.found, self.found.entry.message);
         let context = found.context(found.end);
         let line = &found.text.bytes[found.text.range_of(found.line)];
         if found.text.lines[found.line].is_own_output {
             return line.starts_with(b"call ") && !self.call.is_empty();
         }
-        // A library's line that names a failed call is no advice, and long logs have millions.
-        let is_a_librarys =
-            self.prefix.stack.is_some() && self.prefix.pid.is_some() && !self.call.is_empty();
+        if message.needs_a_library
+            && self.prefix.stack.is_none()
+            && !context.names_a_library(
+                &found.text.bytes[found.start.saturating_sub(NAME_BEFORE)..found.start],
+            )
+        {
+            return false;
+        }
+        // No words cancel what a library has marked.
+        let is_a_librarys = is_marked
+            || self.prefix.stack.is_some() && self.prefix.pid.is_some() && !self.call.is_empty();
+        let is_a_call = !self.call.is_empty() && message.errno.is_none();
         // In `can't open nic unit: 0` the zero is a unit's number, and no count.
         let may_be_a_count = !matches!(message.role, Role::Implies(_));
         // The colon in `failed: 0` is part of such a text, and begins the count.
@@ -236,7 +254,8 @@ impl<'a> Event<'a> {
         let name_end = found.text_end - usize::from(has_the_colon);
         let is_absent = || may_be_a_count && found.context(name_end).did_not_happen();
         let is_a_mention = || {
-            context.is_a_script() || !is_a_librarys && (context.is_only_a_mention() || is_absent())
+            !is_a_librarys
+                && (context.is_a_script() || context.is_only_a_mention(is_a_call) || is_absent())
         };
         let earlier = &found.text.bytes[found.start.saturating_sub(MAX_LEAD_BYTES)..found.start];
         match message.role {
@@ -253,6 +272,25 @@ impl<'a> Event<'a> {
         }
     }
 
+    /// Whether strace shows that the next such call succeeded.
+    fn was_tried_again(&self) -> bool {
+        let bytes = &self.found.text.bytes;
+        let mut results = memmem::find_iter(
+            &bytes[self.from..bytes.len().min(self.from + 2 * PATTERN_BYTES)],
+            b") = ",
+        )
+        .map(|at| self.from + at);
+        let Some(failed) = results
+            .next()
+            .filter(|at| bytes[*at..].starts_with(b") = -1 E"))
+        else {
+            return false;
+        };
+        let again = memmem::find(&bytes[failed..], format!(" {}(", self.call).as_bytes());
+        let result = again.and_then(|again| results.find(|at| *at > failed + again));
+        result.is_some_and(|at| bytes.get(at + ") = ".len()).is_some_and(u8::is_ascii_digit))
+    }
+
     /// Tells apart the layers that log one failure: by the spelling, and by the word before.
     fn wording(&self) -> u64 {
         let found = self.found;
@@ -264,7 +302,7 @@ impl<'a> Event<'a> {
         hash((&found.text.bytes[found.start..found.text_end], word)) % MAX_WORDINGS
     }
 
-    pub fn tally(&self, place: Position, tally: &mut Tally) {
+    pub fn tally(&self, place: Position, mark: impl FnOnce() -> Option<Mark>, tally: &mut Tally) {
         let (found, prefix) = (self.found, self.prefix);
         let goes_on = match found.entry.message.role {
             Role::Fault(_) => {
@@ -273,7 +311,7 @@ impl<'a> Event<'a> {
             _ => {
                 !self.call.is_empty()
                     && found.text.end_of(found.line) > self.rest.end + 1
-                    && found.context(self.from).says_it_goes_on()
+                    && (found.context(self.from).says_it_goes_on() || self.was_tried_again())
             }
         };
         let wording = (!self.call.is_empty() && prefix.stack.is_none()).then(|| self.wording());
@@ -298,6 +336,7 @@ impl<'a> Event<'a> {
         tally.add(key, when, self.more, || Sighting {
             place,
             survived: goes_on,
+            mark: mark(),
             ..self.in_full()
         });
         tally.printed_by(key, &prefix);

@@ -42,7 +42,11 @@ pub fn tally(
         return;
     }
     let is_a_limit = matches!(fact, Fact::Memlock(..) | Fact::Nofile(_));
-    let mut prefix = match is_a_limit || matches!(fact, Fact::PortState | Fact::PortCameUp) {
+    let mut prefix = match is_a_limit
+        || matches!(
+            fact,
+            Fact::PortState | Fact::PortCameUp | Fact::UsesRdma | Fact::GpuDirect
+        ) {
         true => Prefix::before(found.text, found.line, found.start, 0),
         false => Prefix::default(),
     };
@@ -104,11 +108,12 @@ fn is_stated(found: &Match, fact: Fact, name: &[u8]) -> bool {
         // A rank's own limit comes from a library, often within its advice.
         Fact::Memlock(_, Some(ReadFrom::Rank)) | Fact::Nofile(Some(ReadFrom::Rank)) => {
             let context = found.context(found.end);
-            !context.is_a_script() && !context.is_only_a_mention()
+            !context.is_a_script() && !context.is_only_a_mention(false)
         }
         Fact::Memlock(..) | Fact::Nofile(_) | Fact::Variable | Fact::Mca | Fact::Parameter => {
             !is_advice()
         }
+        Fact::Succeeded => !found.context(found.end).is_only_a_mention(false),
         Fact::MaxMapCount | Fact::Platform(_) | Fact::Launch => !is_advice(),
         _ => true,
     }

@@ -2,6 +2,7 @@
 
 mod errors;
 mod facts;
+mod marks;
 mod part;
 
 pub use part::{FilePart, messages};

@@ -110,11 +110,7 @@ pub static MESSAGES: &[Message] = &[
     symptom("peer process has unexpectedly disconnected", Symptom::PeerLeft, "a peer was lost").block()
         .example("An MPI communication peer process has unexpectedly disconnected."),
     // PyTorch
-    sign("The client socket has timed out|connectFullMesh failed", Hints, Bootstrap, "PyTorch could not connect to another rank")
-        .or(&[PeerDied])
-        .holds(Holds::Alone)
-        .example("[c10d] The client socket has timed out after 900s while trying to connect to (cn1, 29500)."),
-    symptom("Connection reset by peer|Connection closed by peer", Symptom::PeerLeft, "a TCP connection was reset")
+    symptom("Connection reset by peer|Connection closed by peer", Symptom::PeerLeft, "a TCP connection was reset").of_a_library()
         .example("mca_oob_tcp_msg_recv: readv failed: Connection reset by peer (104)"),
     // NVSHMEM
     sign("libibverbs not found on the system", Suggests, Provider, "NVSHMEM could not load libibverbs").advisory()

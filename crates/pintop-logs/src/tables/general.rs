@@ -152,6 +152,6 @@ pub static MESSAGES: &[Message] = &[
         .example("transport: RDMA handshake failed: no reply"),
     message("failed |failure ", Role::Unknown).then(r"$|(?:to|with|on|for|in|while|due|because|at)\b|[(\[]|(?-i:[A-Z])")
         .example("transport: RDMA handshake failed with code 3"),
-    message("unable to |cannot |could not |couldn't |fatal: |error: |error -|UCX ERROR ", Role::Unknown)
+    message("unable to |cannot |could not |couldn't |fatal: |error: |error -", Role::Unknown)
         .example("transport: could not arm the RDMA doorbell ring"),
 ];

@@ -50,6 +50,7 @@ pub static MESSAGES: &[Message] = &[
         HostOom,
         "Ray's memory monitor killed a task",
     )
+    .after(r"(?:(?-i:Task) was|\d worker\(s\) were) ")
     .example("ray.exceptions.OutOfMemoryError: Task was killed due to the node running low on memory."),
     sign(
         "OOM killer terminated|killed by the OOM killer",
@@ -169,7 +170,7 @@ pub static MESSAGES: &[Message] = &[
     )
     .after(r"(?:(?<host>[\w.-]+): task (?<rank>\d+): )?")
     .example("srun: error: cn2: task 5: Exited with exit code 1"),
-    follows("a non-zero exit code", "the launcher ended the job")
+    follows("a non-zero exit code|processes exited with non-zero status", "the launcher ended the job")
         .example("Primary job terminated normally, but 1 process returned a non-zero exit code."),
     follows("CANCELLED AT", "the scheduler ended the job")
         .example("slurmstepd: error: *** STEP 88.0 ON cn2 CANCELLED AT 2024-03-05T10:00:00 ***"),

@@ -6,6 +6,7 @@ mod general;
 mod kernel;
 mod launchers;
 mod libraries;
+mod marks;
 mod pasted;
 mod settings;
 
@@ -13,6 +14,7 @@ use pintop_core::stacks::message::Message;
 
 /// Where two errors begin at one place the longer text wins, and then the earlier table.
 pub static ALL: &[&[Message]] = &[
+    marks::MESSAGES,
     kernel::MESSAGES,
     launchers::MESSAGES,
     libraries::MESSAGES,

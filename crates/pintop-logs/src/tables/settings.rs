@@ -1,11 +1,18 @@
 //! What shows where a job ran, and what pintop itself printed.
 
 use pintop_core::{
-    platform::{Container::*, Launcher, Platform, Scheduler::*},
+    platform::{Container::*, Forwarding, Launcher, Platform, Scheduler::*},
     stacks::message::*,
 };
 
 const HEADLINE: &str = r"(?<name>[a-z-]+)\]: (?:rank (?<rank>\d+)\b)?(?:[^()]{0,100}? on (?<host>[\w.-]*\w))?.{1,200}? ?\((?<value>confirmed|likely|possible)\)";
+
+const fn forwarding(way: Forwarding) -> Platform {
+    Platform {
+        forwarding: Some(way),
+        ..Platform::UNKNOWN
+    }
+}
 
 pub static MESSAGES: &[Message] = &[
     message("pintop: error[|error[", Role::Verdict { is_warning: false }).then(HEADLINE)
@@ -75,4 +82,16 @@ pub static MESSAGES: &[Message] = &[
         Platform::by(Launcher::Mpirun),
     )
     .example("$ mpirun -np 16 ./solver"),
+    platform(
+        "mpirun noticed|mpirun detected|mpirun has exited|prterun |ORTE_ERROR_LOG|ORTE was|ORTE has|Open MPI|MPI_ERRORS_ARE_FATAL (|MPI_ABORT was invoked|Primary job terminated|sent help message|--mca |pml_ucx.c|btl_openib|btl_tcp",
+        forwarding(Forwarding::OpenMpi),
+    )
+    .example("$ mpirun --mca pml ucx ./solver"),
+    platform("[mpiexec@|[proxy:|BAD TERMINATION OF ONE|-genv ", Platform {
+        launcher: Some(Launcher::Mpirun),
+        ..forwarding(Forwarding::Hydra)
+    })
+    .example("$ mpiexec -genv I_MPI_DEBUG 5 ./solver"),
+    platform("--export=|SLURM_EXPORT_ENV=", forwarding(Forwarding::Srun)).then(r"(?:[^A]|A[^L])")
+        .example("#SBATCH --export=NONE"),
 ];

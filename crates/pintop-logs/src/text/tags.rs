@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use pintop_core::platform::{Container, Launcher, Platform};
+use pintop_core::platform::{Container, Forwarding, Launcher, Platform};
 use regex::bytes::Regex;
 
 use crate::words::{is_clock, leading_number, looks_like_a_host, number, split};
@@ -47,7 +47,10 @@ pub fn of_open_mpi(word: &[u8]) -> Option<Tag<'_>> {
     let (stream, _) = split(rest.strip_prefix(b"<std")?, b':')?;
     let rank = split(inner, b',').and_then(|(_, rank)| leading_number(rank));
     Some(Tag {
-        platform: Platform::by(Launcher::Mpirun),
+        platform: Platform {
+            forwarding: Some(Forwarding::OpenMpi),
+            ..Platform::by(Launcher::Mpirun)
+        },
         ..Tag::with_rank("[]<std:".len() + inner.len() + stream.len(), rank)
     })
 }
@@ -125,13 +128,13 @@ static LOGGER: LazyLock<Regex> = LazyLock::new(|| {
         // Python's logging and its kin
         format!(r"{stamp}(?: [-|] [\w.:<>-]+){{0,3}} [-|] "),
         format!(
-            r"{stamp}(?: [a-z_][\w.]*| \[[a-zA-Z][\w.-]*\])? {level}\b(?: {module}\b)?(?::[\w.]+:|:| -)?"
+            r"{stamp}(?: [a-z_][\w.]*| \[[a-zA-Z][\w.-]*\])? {level}\b(?: {module}\b)?(?::[\w.]+:|:| - )?"
         ),
         format!(r"(?:{level} )?{stamp}:?"),
         format!(r"{level}:[\w.]+:"),
         r"(?:INFO|DEBUG)(?::| -)? ".into(),
         format!(r"\[(?:{level} )?{stamp}[^\]]{{0,60}}\]:?(?: {level}:? )?"),
-        format!(r"\[ ?(?i:{level}) ?\]:?(?: -)?"),
+        format!(r"\[ ?(?i:{level}) ?\]:?(?: - )?"),
         r"\[[\w./-]+\.py:\d+[^\] ]*\]".into(),
         // glog
         format!(r"\[?[IWEF]\d{{3,8}} {time}(?: \d+)? [\w./-]+:\d+\]"),

@@ -5,6 +5,7 @@ use pintop_core::{
     finding::Confidence,
     judge,
     log::{Log, Printed},
+    mark::Level,
     stacks::message::{Holds, Meaning, Message, Role},
 };
 
@@ -47,6 +48,11 @@ fn check(row: &Message) -> Result<(), String> {
             (printed.meaning()).is_some_and(|meaning| gives_its_cause(meaning, &log))
         }
         Role::Fault(_) | Role::Unknown => judge(&log).has_error(),
+        Role::Mark(mark) => {
+            let answer = judge(&log);
+            answer.has_error() == (mark.level > Level::Warning)
+                && answer.errors[0].reporter == Some(mark.reporter)
+        }
         Role::Follows { what, .. } => {
             (judge(&log).errors.iter()).any(|it| it.what.to_string() == what)
         }

@@ -3,7 +3,7 @@
 use pintop_core::{
     Cause,
     finding::{Confidence, Severity},
-    judge::log::{Conclusion, ErrorKind, Relation},
+    judge::log::{Conclusion, Relation},
 };
 
 use crate::{explain, gist, sample};
@@ -117,11 +117,14 @@ fn an_rdma_failure_that_no_table_knows_is_quoted() {
         let answer = explain(format!("step 1\n{line}\nstep 2\n"));
         let seen = &answer.errors[0];
         assert_eq!(
-            (seen.bearing, &seen.what, seen.first.line),
-            (Relation::Cause, &ErrorKind::Unknown, 2)
+            (seen.bearing, seen.known, seen.first.line),
+            (Relation::Cause, false, 2)
         );
         assert!(line.ends_with(&seen.first.text) && seen.first.text.len() > 20);
-        assert_eq!(answer.conclusion, Some(Conclusion::UnknownFailure));
+        assert!(matches!(
+            answer.conclusion,
+            Some(Conclusion::UnknownFailure(_))
+        ));
     }
 }
 

@@ -75,7 +75,10 @@ fn substance(account: &Explanation) -> String {
     let counts: Vec<_> = account
         .errors
         .iter()
-        .filter(|seen| seen.bearing != Relation::Unrelated)
+        // The first part of a wrapped line may be listed by itself.
+        .filter(|seen| {
+            seen.bearing == Relation::Cause || seen.known && seen.bearing == Relation::FollowOn
+        })
         .map(|seen| (seen.bearing, seen.count))
         .collect();
     format!(

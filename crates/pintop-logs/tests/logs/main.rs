@@ -6,6 +6,7 @@ mod attribution;
 mod examples;
 mod false_alarms;
 mod forms;
+mod marks;
 mod position;
 mod reasoning;
 mod wrapping;

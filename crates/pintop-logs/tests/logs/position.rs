@@ -147,3 +147,29 @@ fn an_error_counts_however_often_its_words_came_in_debugging_output() {
     let log = before + &tried.replace("DEBUG", "ERROR") + &blank(2 * CHUNK);
     assert_eq!(read(log).evidence.failure.unwrap().call, "ibv_reg_mr");
 }
+
+#[test]
+fn a_flood_of_errors_is_counted_exactly_and_a_new_one_within_it_is_found() {
+    let line = |step: usize, errno| {
+        let (pid, address) = (7000 + step % 50, 0x7f00_0000 + step * 4096);
+        format!(
+            "[1700000000.{step:06}] [cn2:{pid}:0] ib_md.c:300 UCX  ERROR ibv_reg_mr(address={address:#x}) failed: errno {errno}\n"
+        )
+    };
+    let log: String = (0..30_000)
+        .map(|step| line(step, if step == 17_000 { 14 } else { 12 }))
+        .collect();
+    let failures = read(log)
+        .messages
+        .into_iter()
+        .filter(|it| it.names_a_call());
+    assert_eq!(
+        Vec::from_iter(failures.map(|it| (
+            it.count,
+            it.speakers.len(),
+            it.first.place.line,
+            it.last.line
+        ))),
+        [(29_999, 50, 1, 30_000), (1, 1, 17_001, 17_001)]
+    );
+}

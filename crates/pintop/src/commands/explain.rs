@@ -50,6 +50,9 @@ pub struct Args {
     /// What `pintop check` saved on the job's nodes; may be repeated
     #[arg(long, value_name = "FILE")]
     snapshot: Vec<PathBuf>,
+    /// Leaves nothing out: every candidate, remedy and kind of error, and what was learnt of the job
+    #[arg(short, long)]
+    verbose: bool,
     /// Prints the answer as JSON
     #[arg(long)]
     json: bool,
@@ -129,10 +132,10 @@ pub fn run(args: Args) -> Result<Outcome> {
         next: explanation.next,
         unread: log.unread,
     };
-    if args.json {
-        output::print_json(&answer)
-    } else {
-        output::print(&views::explain::answer(&answer))
+    match (args.json, args.verbose) {
+        (true, _) => output::print_json(&answer),
+        (_, true) => output::print(&views::explain::in_full(&answer)),
+        _ => output::print(&views::explain::short(&answer, explanation.contenders)),
     }?;
     match (refused, answer.unread.first()) {
         (Some(error), _) => bail!("{error}"),

@@ -41,6 +41,16 @@ fn ordinary(step: u64) -> String {
     }
 }
 
+/// A solver's whose every line has a rank's prefix and a word that many messages have.
+fn with_memory(step: u64) -> String {
+    let residual = step.wrapping_mul(2_654_435_761) % 1_000_000;
+    format!(
+        "[1,{}]<stdout>: step {step} residual 0.{residual:06} memory {} MB\n",
+        step % 512,
+        800 + step % 90
+    )
+}
+
 /// A training job's, whose every line has such words.
 fn alarming(step: u64) -> String {
     let loss = step.wrapping_mul(2_654_435_761) % 1_000_000;
@@ -173,8 +183,12 @@ pub fn host() {
     };
     let mut peak = 0f64;
 
-    let logs: [(&str, Line); 4] = [
+    let logs: [(&str, Line); 5] = [
         ("a solver's log", ordinary),
+        (
+            "a solver's log with a rank and \"memory\" on every line",
+            with_memory,
+        ),
         ("a log with alarming words on every line", alarming),
         ("`NCCL_DEBUG=INFO`", nccl),
         ("UCX's debugging output", ucx),
@@ -209,9 +223,9 @@ pub fn host() {
     write(log, GIGABYTE, |step| ordinary(step).replace('\n', " "));
     peak = peak.max(explain().megabytes);
 
-    for (what, end) in [
-        ("nothing but errors", "\n"),
-        ("the same, all on one line", " "),
+    for (what, end, target) in [
+        ("nothing but errors", "\n", 300.0),
+        ("the same, all on one line", " ", 100.0),
     ] {
         write(log, 300_000_000, |step| error(step).replace('\n', end));
         let runs: Vec<Run> = (0..RUNS).map(|_| explain()).collect();
@@ -224,8 +238,8 @@ pub fn host() {
         row(
             &format!("`explain` on 300 MB, {what}"),
             figure,
-            "100 MB/s",
-            speed.median >= 100.0,
+            &format!("{target} MB/s"),
+            speed.median >= target,
         );
         peak = runs.iter().fold(peak, |peak, run| peak.max(run.megabytes));
     }

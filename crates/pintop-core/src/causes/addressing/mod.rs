@@ -1,6 +1,7 @@
 //! Links are up, but peers cannot reach each other.
 
 mod hang;
+mod log;
 mod mtu;
 mod pairs;
 
@@ -11,7 +12,7 @@ use crate::{
     fabric::{self, DevicePort},
     finding::{Claim, Part},
     remedy::{Action, Remedy, Step},
-    rules::{Case, FleetRule, JobRule, Prior, Rule, Scope, Support, Verdict, blame},
+    rules::{Case, FleetRule, JobRule, LogRule, Prior, Rule, Scope, Support, Verdict, blame},
     selection::{self, DEVICES, GID_INDEXES, Selection},
     stacks::{self, StackId},
 };
@@ -37,6 +38,12 @@ pub static RULE: Rule = Rule {
     test,
     remedies,
     decide,
+    log: LogRule {
+        messages: log::MESSAGES,
+        meaning: log::meaning,
+        gather: log::gather,
+        ..LogRule::PLAIN
+    },
     job: JobRule {
         may_be_an_echo: true,
         stands: mtu::stands,

@@ -10,7 +10,8 @@ use crate::{
     evidence::{Errno, Evidence, Failure},
     finding::{Confidence, Diagnosis, Finding, Severity},
     log::{Log, Printed},
-    stacks::message::Symptom,
+    mark::{Layer, Mark, Reporter},
+    stacks::message::{Fact, Symptom},
 };
 
 /// In JSON it is its wording.
@@ -32,9 +33,12 @@ pub enum Conclusion {
         also: Option<&'static str>,
     },
     Fault(&'static str),
-    UnknownFailure,
+    /// The first real error is a marked line that no table explains.
+    UnknownFailure(Mark),
     Crash,
     OnlyFollowOn,
+    /// Whatever the log complains of, the job got over it.
+    Succeeded,
     NoError,
     /// There is no error in what could be read.
     PartlyUnread,
@@ -62,7 +66,8 @@ impl fmt::Display for Conclusion {
                 None => format!("{failure}; no cause that pintop knows fits that{}", beside(also)),
             },
             Self::Fault(what) => format!("{what}; the log shows no RDMA limit running out"),
-            Self::UnknownFailure => "cannot tell: this line reports an RDMA failure that pintop does not know".into(),
+            Self::UnknownFailure(mark) => unknown(*mark),
+            Self::Succeeded => "the job went on to succeed".into(),
             Self::Crash => "cannot tell: a process crashed, with no failed call before it".into(),
             Self::OnlyFollowOn => {
                 "cannot tell: the log has only what follows from a failure, and not the failure itself".into()
@@ -75,6 +80,22 @@ impl fmt::Display for Conclusion {
     }
 }
 
+fn unknown(
+    Mark {
+        reporter, layer, ..
+    }: Mark,
+) -> String {
+    let start = format!("cannot tell: {reporter} reports an error that pintop does not know");
+    match layer {
+        Some(Layer::Program) if reporter == Reporter::Program => {
+            "the program raised an exception, with no error of the network before it".into()
+        }
+        Some(layer) if layer.may_be_the_network() => format!("{start}; it is about {layer}"),
+        Some(layer) => format!("{start}; it is about {layer}, not the network"),
+        None => start,
+    }
+}
+
 impl Serialize for Conclusion {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
@@ -82,22 +103,26 @@ impl Serialize for Conclusion {
 }
 
 /// What an errno that no limit gives points to.
-fn meaning(errno: Errno) -> Option<&'static str> {
-    Some(match errno {
+fn meaning(failure: &Failure) -> Option<&'static str> {
+    Some(match failure.errno? {
+        // libfabric's providers choose their own errnos.
+        Errno::ENOSYS if failure.call.starts_with("fi_") => {
+            "the provider refused, and that errno does not say why; on Slingshot, a job without a VNI gets it"
+        }
         Errno::ENETDOWN => "the link is down or, under PSM, no hardware context may be free",
         Errno::ENETUNREACH
         | Errno::EHOSTUNREACH
         | Errno::ETIMEDOUT
         | Errno::EADDRNOTAVAIL
         | Errno::ECONNREFUSED => {
-            "the peer cannot be reached: check the link, the route and, on RoCE, the GID index"
+            "the peer cannot be reached: check the link, the route and the addresses"
         }
         Errno::EADDRINUSE => {
             "another process has that address or port; on Slingshot, perhaps another step on the node"
         }
         Errno::ENODATA => "no device or address fits what was asked for",
         Errno::EOPNOTSUPP | Errno::ENOSYS | Errno::EPROTONOSUPPORT | Errno::ENOTTY => {
-            "the driver or firmware lacks this feature, or does not match the libraries"
+            "the driver or firmware may lack this feature, or not match the libraries"
         }
         Errno::ENODEV | Errno::ENOENT => "the device or file is not there",
         Errno::EACCES | Errno::EPERM => "the process is not allowed to do this",
@@ -109,8 +134,9 @@ fn meaning(errno: Errno) -> Option<&'static str> {
 pub fn has_odd_errno(failure: &Failure, log: &Log) -> bool {
     failure.makes.is_rdma()
         && !failure.survived
-        && failure.errno.is_some_and(|errno| meaning(errno).is_none())
-        && log.messages.iter().all(|printed| printed.fault().is_none())
+        && failure.errno.is_some()
+        && meaning(failure).is_none()
+        && !log.has_fault()
 }
 
 /// `None` where the findings give the answer.
@@ -129,9 +155,16 @@ pub fn find(
         .map(Box::new);
     let is_error = |finding: &&Finding| finding.severity == Severity::Error;
     let candidates: Vec<&Finding> = diagnosis.findings.iter().filter(is_error).collect();
+    if let Some(mark) = log.unknown_first().and_then(Printed::unknown)
+        && candidates
+            .iter()
+            .all(|it| it.confidence == Confidence::Possible)
+    {
+        return Some(Conclusion::UnknownFailure(mark));
+    }
     let Some(best) = candidates.first() else {
         return match failure {
-            Some(failure) => Some(match failure.errno.and_then(meaning) {
+            Some(failure) => Some(match meaning(&failure) {
                 Some(meaning) => Conclusion::NotALimit(failure, meaning),
                 None => Conclusion::Unexplained { failure, also },
             }),
@@ -141,7 +174,7 @@ pub fn find(
     if best.confidence > Confidence::Possible {
         return None;
     }
-    let told = failure.as_ref().and_then(|failure| meaning(failure.errno?));
+    let told = failure.as_deref().and_then(meaning);
     Some(match (failure, told) {
         (Some(failure), _) if is_a_guess => Conclusion::OddErrno(failure),
         (Some(failure), Some(meaning)) if best.cause.rule().is_limit() => {
@@ -171,7 +204,7 @@ fn without_a_failure(diagnosis: &Diagnosis, errors: &[Seen], log: &Log) -> Optio
     let warnings: Vec<&Finding> = diagnosis.findings.iter().collect();
     Some(
         match errors.first().map(|seen| (seen.bearing, &seen.what)) {
-            Some((Relation::Cause, ErrorKind::Unknown)) => Conclusion::UnknownFailure,
+            Some((Relation::Cause, ErrorKind::Unknown(mark))) => Conclusion::UnknownFailure(*mark),
             _ if let Some(what) = log.messages.iter().find_map(Printed::fault) => {
                 Conclusion::Fault(what)
             }
@@ -185,6 +218,7 @@ fn without_a_failure(diagnosis: &Diagnosis, errors: &[Seen], log: &Log) -> Optio
             }
             _ if let Some(conclusion) = several(&warnings) => conclusion,
             _ if !log.unread.is_empty() => Conclusion::PartlyUnread,
+            _ if log.states(Fact::Succeeded) => Conclusion::Succeeded,
             _ => Conclusion::NoError,
         },
     )

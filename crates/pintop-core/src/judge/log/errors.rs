@@ -9,6 +9,7 @@ use super::signs;
 use crate::{
     evidence::{CallKind, Completion, Errno, Strength},
     log::{Log, Printed, Quote},
+    mark::{Layer, Level, Mark, Reporter},
     note::Note,
     stacks::message::{Role, Symptom},
     text::{host_list, ranges},
@@ -41,8 +42,8 @@ pub enum ErrorKind {
     },
     Transfer(Option<Completion>),
     PassedOn,
-    /// A failure that no message of the tables describes.
-    Unknown,
+    /// A marked line that no message of the tables explains.
+    Unknown(Mark),
     /// In the words of a table.
     Described(&'static str),
 }
@@ -56,7 +57,10 @@ impl fmt::Display for ErrorKind {
             Self::Transfer(Some(it)) => write!(f, "a transfer failed with status {}", it.status),
             Self::Transfer(None) => f.write_str("a transfer failed"),
             Self::PassedOn => f.write_str("the library passed the error on"),
-            Self::Unknown => f.write_str("an RDMA failure that pintop does not know"),
+            Self::Unknown(mark) if mark.level == Level::Warning => {
+                write!(f, "a warning from {}", mark.reporter)
+            }
+            Self::Unknown(mark) => write!(f, "an unknown error from {}", mark.reporter),
             Self::Described(what) => f.write_str(what),
         }
     }
@@ -82,6 +86,12 @@ pub struct Seen {
     pub ranks: BTreeSet<u32>,
     /// Its earliest line.
     pub first: Quote,
+    /// Whether pintop knows what the message means.
+    pub known: bool,
+    /// Who marked that line as an error or a warning.
+    pub reporter: Option<Reporter>,
+    /// What the line is about, by its source file and its words.
+    pub layer: Option<Layer>,
 }
 
 impl Seen {
@@ -106,7 +116,7 @@ struct ErrorGroup<'a> {
     members: Vec<&'a Printed>,
 }
 
-/// The first failure's row comes first.
+/// The first real error's row comes first.
 pub fn sort(log: &Log) -> Vec<Seen> {
     let first = log.first_failure();
     let is_first = |printed: &Printed| first.is_some_and(|first| std::ptr::eq(first, printed));
@@ -117,29 +127,67 @@ pub fn sort(log: &Log) -> Vec<Seen> {
         .chain(others)
         .filter_map(|it| row(it, log))
     {
+        let is_the_same =
+            |row: &&mut ErrorGroup| row.bearing == new.bearing && row.what == new.what;
+        // Unknown messages have only their wording to tell them apart, so each keeps its row.
         match rows
             .iter_mut()
-            .find(|row| row.bearing == new.bearing && row.what == new.what)
+            .find(is_the_same)
+            .filter(|row| row.level().is_none())
         {
             Some(row) => row.members.extend(new.members),
             None => rows.push(new),
         }
     }
-    // Beside a known error, such lines are nearly always the layers above it.
-    if rows
-        .iter()
-        .any(|row| row.bearing == Relation::Cause && row.what != ErrorKind::Unknown)
-    {
-        rows.retain(|row| row.what != ErrorKind::Unknown);
+    choose_the_cause(&mut rows, log);
+    rows.sort_by_key(|row| row.bearing);
+    rows.into_iter().map(|row| fold(row, log)).collect()
+}
+
+impl ErrorGroup<'_> {
+    /// `None` for a known error.
+    fn level(&self) -> Option<Level> {
+        match self.what {
+            ErrorKind::Unknown(mark) => Some(mark.level),
+            _ => None,
+        }
     }
-    if rows.iter().all(|row| row.bearing != Relation::Cause) {
-        let crash = rows.iter_mut().find(|row| is_a_crash(&row.members));
-        crash
+}
+
+/// An unknown error that came first outranks the known ones. Where there are neither, a crash
+/// leads, or else the first of the other marked lines.
+fn choose_the_cause(rows: &mut [ErrorGroup], log: &Log) {
+    let is_a_cause = |row: &&mut ErrorGroup| row.bearing == Relation::Cause;
+    if let Some(first) = log.unknown_first() {
+        for row in rows.iter_mut().filter(is_a_cause) {
+            row.bearing = Relation::Other;
+        }
+        let its_row = rows
+            .iter_mut()
+            .find(|row| std::ptr::eq(row.members[0], first));
+        return its_row
             .into_iter()
             .for_each(|row| row.bearing = Relation::Cause);
     }
-    rows.sort_by_key(|row| row.bearing);
-    rows.into_iter().map(|row| fold(row, log)).collect()
+    if let Some(cause) = rows.iter_mut().find(is_a_cause) {
+        let place = cause.members[0].first.place;
+        for row in rows
+            .iter_mut()
+            .filter(|row| row.level() > Some(Level::Warning))
+        {
+            if row.members[0].first.place > place {
+                row.bearing = Relation::FollowOn;
+            }
+        }
+        return;
+    }
+    let of_level = |level| rows.iter().position(|row| row.level() == Some(level));
+    let has_lost_a_peer = log.messages.iter().any(|it| it.symptom().is_some());
+    let best = (rows.iter().position(|row| is_a_crash(&row.members)))
+        .or_else(|| of_level(Level::Error))
+        .or_else(|| of_level(Level::Secondary).filter(|_| !has_lost_a_peer));
+    best.into_iter()
+        .for_each(|best| rows[best].bearing = Relation::Cause);
 }
 
 fn is_a_crash(messages: &[&Printed]) -> bool {
@@ -171,12 +219,36 @@ fn row<'a>(printed: &'a Printed, log: &Log) -> Option<ErrorGroup<'a>> {
     };
     let first = log.first_failure().filter(|first| !first.first.survived);
     let by_itself = first.map_or(Relation::Cause, |_| Relation::Other);
+    if let Some(mark) = printed.unknown() {
+        let bearing = match mark.level {
+            Level::Warning => Relation::Unrelated,
+            _ => Relation::Other,
+        };
+        return with(bearing, ErrorKind::Unknown(mark));
+    }
     if let Some(meaning) = printed.meaning() {
-        let counted = signs::counted(printed, log);
-        let is_an_error =
-            counted.is_some_and(|it| !it.advisory && it.strength >= Strength::Suggests);
-        return with(Relation::Cause, ErrorKind::Described(meaning.clause))
-            .filter(|_| is_an_error && first.is_none());
+        let what = ErrorKind::Described(meaning.clause);
+        let counted = signs::counted(printed, log).filter(|it| !it.advisory);
+        if counted.is_some_and(|it| it.strength >= Strength::Suggests) && first.is_none() {
+            return with(Relation::Cause, what);
+        }
+        // A marked line is listed even where its meaning is too weak to be the cause.
+        let is_listed = |other: &Printed| {
+            let line = |it: &Printed| (it.first.place.file, it.first.place.line);
+            line(other) == line(printed) && other.meaning().is_none() && other.fact().is_none()
+        };
+        let mark = (printed.first.mark).filter(|_| !log.messages.iter().any(is_listed))?;
+        let is_harmless = meaning.advisory
+            || mark.level == Level::Warning
+            || signs::meaning_here(printed, log).is_none_or(|it| it.advisory);
+        return with(
+            if is_harmless {
+                Relation::Unrelated
+            } else {
+                Relation::Other
+            },
+            what,
+        );
     }
     if let Some(first) = first.filter(|first| printed.is_like(first)) {
         return with(Relation::Cause, failure_in(first));
@@ -185,8 +257,16 @@ fn row<'a>(printed: &'a Printed, log: &Log) -> Option<ErrorGroup<'a>> {
         Role::Fails(_) | Role::Names if printed.is_debugging || printed.first.survived => {
             with(Relation::Unrelated, failure_in(printed))
         }
-        _ if printed.is_debugging || printed.first.survived => None,
-        Role::Fact(_) | Role::Sign(_) | Role::Verdict { .. } => None,
+        Role::Noise(what) if !printed.is_debugging => {
+            with(Relation::Unrelated, ErrorKind::Described(what))
+        }
+        _ if printed.is_debugging || printed.first.survived => {
+            let mark = Mark {
+                level: Level::Warning,
+                ..printed.first.mark.filter(|_| !printed.is_debugging)?
+            };
+            with(Relation::Unrelated, ErrorKind::Unknown(mark))
+        }
         Role::Fails(_) | Role::Names | Role::Transfer => {
             let is_later = first.is_some_and(|first| printed.first.place > first.first.place);
             let bearing = match printed.first.makes {
@@ -201,8 +281,8 @@ fn row<'a>(printed: &'a Printed, log: &Log) -> Option<ErrorGroup<'a>> {
         Role::Implies(_) => with(Relation::FollowOn, ErrorKind::PassedOn),
         Role::Follows { what, .. } => with(Relation::FollowOn, ErrorKind::Described(what)),
         Role::Fault(what) => with(by_itself, ErrorKind::Described(what)),
-        Role::Unknown => with(by_itself, ErrorKind::Unknown).filter(|_| first.is_none()),
-        Role::Noise(what) => with(Relation::Unrelated, ErrorKind::Described(what)),
+        Role::Fact(_) | Role::Sign(_) | Role::Verdict { .. } => None,
+        Role::Mark(_) | Role::Unknown | Role::Noise(_) => None,
     }
 }
 
@@ -234,6 +314,7 @@ fn fold(
         (hosts.len().max(ranks.len()).max(pids.len()) as u64).max(more.saturating_add(1));
     Seen {
         bearing,
+        known: !matches!(what, ErrorKind::Unknown(_)),
         what,
         // Each wording is another layer's account of the same failures, and a process crashes once.
         count: if is_a_crash(&members) && !pids.is_empty() {
@@ -248,6 +329,8 @@ fn fold(
         hosts,
         ranks,
         first: log.quote(members[0]),
+        reporter: members[0].first.mark.map(|it| it.reporter),
+        layer: members[0].first.mark.and_then(|it| it.layer),
     }
 }
 

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     evidence::Evidence,
     finding::{Confidence, Diagnosis, Fact, Note},
-    judge::{process::Weighed, question::Question},
+    judge::{candidate::Candidate, process::Weighed, question::Question},
     log::Log,
     remedy::Step,
 };
@@ -18,6 +18,9 @@ pub struct Explanation {
     /// The log's evidence, with the signs that count.
     pub evidence: Evidence,
     pub diagnosis: Diagnosis,
+    /// How many of the findings are worth a reader's time. The rest are limits that nothing in the
+    /// log points to.
+    pub contenders: usize,
     /// Every error that was recognised, the cause first.
     pub errors: Vec<Seen>,
     /// What was learnt about the job and its nodes, and from where.
@@ -51,6 +54,17 @@ impl Question for &Log {
         } else if evidence.failure.is_none() && signs::outlived(self) {
             doubt_the_likely(&mut weighed);
         }
+        if self.unknown_first.is_some() {
+            doubt_what_may_follow(&mut weighed);
+        }
+        let is_filler = |it: &Candidate| {
+            it.fails
+                && it.case.confidence == Confidence::Possible
+                && it.clues() < 0
+                && it.cause.rule().is_limit()
+        };
+        let contenders = (weighed.candidates.iter().skip(1).position(is_filler))
+            .map_or(weighed.candidates.len(), |others| others + 1);
         let diagnosis = weighed.diagnosis(&about_the_call(&errors, self));
         let conclusion =
             conclusion::find(&evidence, &diagnosis, &errors, odd_failure.is_some(), self);
@@ -60,6 +74,7 @@ impl Question for &Log {
             notes: self.notes.iter().cloned().chain(sums).collect(),
             evidence,
             diagnosis,
+            contenders,
             errors,
             conclusion,
         }
@@ -73,6 +88,17 @@ fn doubt_the_likely(weighed: &mut Weighed) {
         if it.case.confidence == Confidence::Likely && !stands {
             it.case.confidence = Confidence::Possible;
         }
+    }
+}
+
+/// A rank fails in these ways too when the first error has ended its peer.
+fn doubt_what_may_follow(weighed: &mut Weighed) {
+    let echoes = weighed
+        .candidates
+        .iter_mut()
+        .filter(|it| it.cause.rule().job.may_be_an_echo);
+    for it in echoes.filter(|it| it.fails && it.hints == 0) {
+        it.case.confidence = Confidence::Possible;
     }
 }
 
@@ -100,10 +126,14 @@ fn guess_by_the_call(weighed: &mut Weighed, evidence: &Evidence) {
 
 /// The failed call's line, and how far it spread.
 fn about_the_call(errors: &[Seen], log: &Log) -> Vec<Fact> {
-    let Some((first, seen)) = log.first_failure().zip(errors.first()) else {
+    let Some(quote) = log.first_failure().map(|first| log.quote(first)) else {
         return Vec::new();
     };
-    let mut facts = vec![Fact::Quoted(log.quote(first).to_string())];
-    facts.extend(errors::spread(seen, log).map(Fact::Remark));
+    let mut facts = vec![Fact::Quoted(quote.to_string())];
+    let seen = errors.iter().find(|seen| seen.first == quote);
+    facts.extend(
+        seen.and_then(|seen| errors::spread(seen, log))
+            .map(Fact::Remark),
+    );
     facts
 }

@@ -4,7 +4,9 @@ use super::conclusion::Conclusion;
 use crate::{
     cause::Cause,
     evidence::{Evidence, ReadFrom},
+    judge::remedies,
     log::Log,
+    mark::Layer,
     remedy::{Action, Step},
     stack_id::StackId,
     stacks::message::Fact,
@@ -20,17 +22,67 @@ pub fn steps(conclusion: Option<&Conclusion>, evidence: &Evidence, log: &Log) ->
     let is_outside_rdma = faults.all(|it| it.message.is_outside_rdma);
     let steps = match conclusion {
         _ if records.is_some() => return records.into_iter().collect(),
-        None | Some(Conclusion::NotALimit(..)) => return Vec::new(),
+        None | Some(Conclusion::NotALimit(..) | Conclusion::Succeeded) => return Vec::new(),
+        Some(Conclusion::UnknownFailure(mark)) => return in_layer(mark.layer, evidence),
         Some(Conclusion::Fault(_)) if is_outside_rdma => return Vec::new(),
         Some(Conclusion::SeveralCauses(causes)) => return vec![deciding(causes, evidence)],
         Some(Conclusion::FitsBest { cause, .. }) => (cause.rule().log.next)(evidence),
         Some(Conclusion::OddErrno(_)) => Vec::new(),
         Some(_) => general(evidence),
     };
-    more_output(evidence, log)
-        .into_iter()
-        .chain(steps)
-        .collect()
+    let more_output = more_output(evidence, log).and_then(|step| for_the_job(step, evidence));
+    more_output.into_iter().chain(steps).collect()
+}
+
+fn for_the_job(step: Step, evidence: &Evidence) -> Option<Step> {
+    let action = remedies::for_the_job(step.action, evidence)?;
+    Some(Step { action, ..step })
+}
+
+/// The test of the part that an unknown error is about.
+fn in_layer(layer: Option<Layer>, evidence: &Evidence) -> Vec<Step> {
+    let platform = evidence.process.platform;
+    let debugging = || {
+        let variable = match evidence.process.stacks.first()?.id {
+            StackId::Nccl => "NCCL_DEBUG=INFO",
+            StackId::Ucx => "UCX_LOG_LEVEL=debug",
+            StackId::Libfabric => "FI_LOG_LEVEL=info",
+            StackId::Nvshmem => "NVSHMEM_DEBUG=INFO",
+            _ => return None,
+        };
+        for_the_job(
+            Step::new(Action::set(variable), "shows what led to it"),
+            evidence,
+        )
+    };
+    Vec::from_iter(match layer {
+        Some(Layer::Gpu) => Some(Step::run(
+            "nvidia-smi; dmesg | grep -i xid",
+            "on that node; with AMD's GPUs, rocm-smi",
+        )),
+        Some(Layer::Topology) => Some(Step::run(
+            "nvidia-smi topo -m",
+            "as the job sees the node; compare with one that works",
+        )),
+        Some(Layer::Tcp) => Some(Step::run(
+            "ip -br address",
+            "on two of the nodes; then ping one from the other",
+        )),
+        Some(Layer::Rdma) => Some(Step::new(
+            Action::check_nodes(platform, true),
+            "on the job's nodes; moves data over every port",
+        )),
+        Some(Layer::Host) => Some(Step::new(
+            Action::check(platform),
+            "started as the job is; shows the limits that ranks get",
+        )),
+        Some(Layer::Launch) => Some(Step::new(
+            Action::check(platform),
+            "shows whether the launcher can start any program there",
+        )),
+        Some(Layer::Usage) | None => debugging(),
+        Some(Layer::Program) => None,
+    })
 }
 
 /// The one command that tells these causes apart: the first test of the nodes that one of them

@@ -70,16 +70,24 @@ fn add(meaning: Meaning, printed: &Printed, log: &Log, evidence: &mut Evidence) 
         };
         let is_set = |(name, _): &(String, String)| evidence.process.settings.contains_key(name);
         if !action.variables().iter().any(is_set) {
-            let remedy = Remedy::user(action, fix.cost);
+            let remedy = Remedy {
+                who: fix.who,
+                ..Remedy::user(action, fix.cost)
+            };
             evidence.modelled.remedies.push((meaning.cause, remedy));
         }
     }
 }
 
+/// What its cause's rule makes of the message; `None` if the log shows it to be harmless.
+pub fn meaning_here(printed: &Printed, log: &Log) -> Option<Meaning> {
+    let meaning = printed.meaning()?;
+    (meaning.cause.rule().log.meaning)(meaning, printed, log)
+}
+
 /// What the message means in this log; `None` if it does not count here.
 pub fn counted(printed: &Printed, log: &Log) -> Option<Meaning> {
-    let meaning = printed.meaning()?;
-    let meaning = (meaning.cause.rule().log.meaning)(meaning, printed, log)?;
+    let meaning = meaning_here(printed, log)?;
     Some(Meaning {
         strength: strength(meaning, log)?,
         ..meaning

@@ -67,6 +67,12 @@ pub static MESSAGES: &[Message] = &[
     .example("OFI fi_getinfo() failed (ofi_init.c:2600:find_provider:No data available)"),
     noise("fi_getinfo: provider", "libfabric asks each provider in turn").then(r" \S+ returned")
         .example("fi_getinfo: provider usnic returned -61 (No data available)"),
+    noise(
+        "Failed to dlopen|Failed to initialize hmem iface|gdrcopy initialization failed|cuda_gdrcopy_hmem_init|Failed to find cu|Failed to find nvml",
+        "libfabric looks for each kind of GPU in turn",
+    )
+    .after(r"<warn> ")
+    .example("libfabric:77:1700000000::core:core:cuda_hmem_dl_init():400<warn> Failed to dlopen libcudart.so"),
     // Slingshot, from prov/cxi of libfabric 2.3 and from older wordings.
     sign(
         "LE resources not recovered during flow control|LE exhaustion during flow control|due to failure to append LE|Receive LE resources exhausted",
@@ -107,6 +113,13 @@ pub static MESSAGES: &[Message] = &[
         .example("nid000812: cxil_map lni: 9 base: 0x7f0000000000 len: 65536 map_flags: 0xD failure: -12, Cannot allocate memory"),
     noise("cxil_map: write error", "the cxi driver refused a mapping, which the provider may retry")
         .example("cxil_map: write error"),
+    sign("UNDELIVERABLE", Hints, NicQueues, "the peer's NIC took no more messages, as when its list entries run out; a dead peer or link does the same")
+        .after(r"(?:error -|Error:|\() ?")
+        .fix("FI_CXI_RX_MATCH_MODE=software", "the CPU matches every message")
+        .holds(Holds::Alone)
+        .example("MPIDI_OFI_handle_cq_error(1062): Input/output error - UNDELIVERABLE"),
+    mention(":cxi:|FI_CXI_|SLINGSHOT_|cxil_map|PTLTE_|- UNDELIVERABLE|provider: cxi|Provider is cxi|MPICH ERROR [Rank", Fact::Slingshot)
+        .example("NET/OFI Selected Provider is cxi (found 4 nics)"),
     symptom("PTLTE_NOT_FOUND", Symptom::PeerLeft, "a peer was lost")
         .example("MPIDI_OFI_handle_cq_error(1062): Input/output error - PTLTE_NOT_FOUND"),
     sign("Unreachable remote", Hints, Addressing, "the peer never answered; on EFA that is often the security group").or(&[PeerDied])

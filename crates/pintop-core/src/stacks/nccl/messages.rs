@@ -9,7 +9,7 @@ use crate::{
 const EVENT: &str =
     "Got async event|Got async error event|Got non-fatal async event|async fatal event";
 const NO_OPEN: &str = "NET/IB : Unable to open device";
-const WARN: &str = r"[NR]CCL WARN (?:\w+ ?: )?";
+const WARN: &str = r"(?:[NR]CCL WARN|Last error:) (?:\w+ ?: )?";
 const SYSTEM_ERROR: &str = "unhandled system error|ncclSystemError";
 const SEGMENT: &str = "Error while creating shared memory segment";
 
@@ -100,6 +100,23 @@ pub static MESSAGES: &[Message] = &[
         .even_in_debugging()
         .holds(Holds::Beside(&[CallKind::Connection, CallKind::Transfer]))
         .example("gpu4:100:200 [1] NCCL INFO NET/IB : Using [0]mlx5_0:1/IB [1]mlx5_2:1/RoCE"),
+    sign("socketFinalizeAccept: wrong type", Hints, NoDevice, "the two ranks use different networks, as when one node found no RDMA device")
+        .or(HIDES_A_DEVICE)
+        .fix("NCCL_NET=IB", "the node without RDMA then fails, and says why; NCCL_IB_DISABLE=1 runs all over TCP")
+        .example("NCCL WARN socketFinalizeAccept: wrong type 3 != 4"),
+    sign("Detected mixed local Net device counts", Hints, NoDevice, "some nodes have fewer working adapters than others")
+        .then(r"[^.]*\. Set")
+        .or(&[LinkDown, DeviceAccess])
+        .example("NCCL WARN Detected mixed local Net device counts across ranks (min 7, max 8). Set NCCL_IGNORE_NET_MISMATCH=1 to continue."),
+    noise("GID table changed", "a port came up, or its addresses changed")
+        .example("NCCL WARN NET/IB : mlx5_3:1 GID table changed"),
+    noise(
+        "NET/OFI Only EFA provider is supported|NET/OFI aws-ofi-nccl initialization failed|NET/OFI Failed to initialize|NET/OFI Unable to find a protocol that worked",
+        "a network plugin found no use on this node, and NCCL tries the next",
+    )
+    .example("NCCL WARN NET/OFI aws-ofi-nccl initialization failed"),
+    noise("Missing \"iommu=pt\"|NUMA auto balancing enabled|Missing \"amd_iommu=on\"", "RCCL's advice on the node's settings")
+        .example("NCCL WARN NUMA auto balancing enabled which can lead to variability in the RCCL performance!"),
     sign(EVENT, Suggests, LinkDown, "a port went down").then(r" ?: port error")
         .example("NCCL WARN NET/IB : mlx5_3:1 Got async event : port error"),
     mention(EVENT, Fact::PortCameUp).then(r" ?: port active")
@@ -120,7 +137,7 @@ pub static MESSAGES: &[Message] = &[
         .example("NCCL WARN [Proxy Service 3] Failed to execute operation Connect from rank 3, retcode 2"),
     transfer("Got completion from peer")
         .example("NCCL WARN NET/IB : Got completion from peer 192.0.2.9<40000> with error 12, opcode 0, len 0, vendor err 129"),
-    symptom("NET/OFI Request completed with error", Symptom::PeerSilent, "a send to a peer failed")
+    symptom("NET/OFI Request", Symptom::PeerSilent, "a send to a peer failed").then(r"(?: 0x\w+)? completed with error")
         .example("NCCL WARN NET/OFI Request completed with error. RC: 5. Completed length: 0"),
     symptom("Connection closed by remote peer|remote process exited or there was", Symptom::PeerLeft, "a peer was lost")
         .example("gpu4:100:200 [1] misc/socket.cc:50 NCCL WARN socketProgress: Connection closed by remote peer gpu5<40000>"),

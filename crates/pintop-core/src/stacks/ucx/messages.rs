@@ -59,6 +59,10 @@ pub static MESSAGES: &[Message] = &[
     .then(r"[^)]*\) failed: Cannot allocate memory")
     .holds(Holds::WithoutLimit)
     .example("UCX  ERROR ibv_reg_mr(address=0x2aab00001000, length=65536, access=0xf) failed: Cannot allocate memory"),
+    sign("reg_mr(address=", Allows, BadAddress, "under fork protection, a range that is not mapped gives this errno too")
+        .then(r"[^)]*\) failed: Cannot allocate memory")
+        .holds(Holds::WithoutLimit)
+        .example("UCX  ERROR ibv_reg_mr(address=0x2aab00001000, length=65536, access=0xf) failed: Cannot allocate memory"),
     sign(POOL, Allows, Hugepages, "UCX tries huge pages first for its buffer pools").then(ADAPTER_POOL)
         .example("UCX  ERROR Failed to allocate memory pool (name=rc_recv_desc) chunk: Input/output error"),
     sign(POOL, Excludes, BadAddress, "the buffer is UCX's own").then(ADAPTER_POOL)

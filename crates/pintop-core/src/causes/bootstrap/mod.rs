@@ -1,12 +1,14 @@
 //! The TCP side channel, through which ranks exchange their RDMA addresses.
 
+mod log;
+
 use crate::{
     evidence::{CallKind, Errno, Evidence, Interface, Source},
     fabric,
     finding::{Claim, Confidence, Part},
     platform::Launcher,
     remedy::{Action, Remedy, Step},
-    rules::{Case, JobRule, Prior, Rule, Scope, Support, Verdict},
+    rules::{Case, JobRule, LogRule, Prior, Rule, Scope, Support, Verdict},
     selection::{self, INTERFACES},
     stacks::StackId,
     text::abridged,
@@ -35,6 +37,11 @@ pub static RULE: Rule = Rule {
             "ip -br address",
             "on two of the nodes; then ping one from the other on that interface",
         )
+    },
+    log: LogRule {
+        messages: log::MESSAGES,
+        gather: log::gather,
+        ..LogRule::PLAIN
     },
     job: JobRule {
         may_be_an_echo: true,
