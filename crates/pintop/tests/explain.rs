@@ -191,7 +191,7 @@ fn bad_input_is_named() {
 #[test]
 fn a_log_cannot_drive_the_terminal_or_slip_into_a_command() {
     let log = b"ibv_create_qp \x1b]0;x\x07 on mlx5_0;reboot failed: Cannot allocate memory \x1b[2J";
-    let (_, stdout, _) = explain(&[("a\x1b[2Jb", log)], ".");
+    let (_, stdout, _) = explain(&[("a\x1b[2Jb", log)], "-v .");
     assert!(
         stdout.contains("-d mlx5_0 |") && !stdout.contains(['\x1b', '\x07']),
         "{stdout}"

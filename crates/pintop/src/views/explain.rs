@@ -98,9 +98,15 @@ fn within(answer: &Answer, room: Room) -> String {
         blocks.push(block + &advice(finding, if is_sure { room.remedies } else { 0 }));
     }
     let decide = shown.first().and_then(|it| it.decide.as_ref());
-    let next = answer.next.first().or(decide);
-    let next = next.map(|step| line("next", &step.to_string()));
-    let opening = quotes(answer, &shown) + &next.unwrap_or_default();
+    // Where the log shows nothing, the steps are all the answer.
+    let steps = if answer.errors.is_empty() && all.is_empty() {
+        usize::MAX
+    } else {
+        1
+    };
+    let steps = answer.next.iter().chain(decide).take(steps);
+    let next = Vec::from_iter(steps.map(|step| Note::new("next", step.to_string())));
+    let opening = quotes(answer, &shown) + &findings::notes(&next);
     match (&answer.verdict, blocks.first_mut()) {
         (None, Some(first)) => *first += &opening,
         (verdict, _) => blocks.insert(

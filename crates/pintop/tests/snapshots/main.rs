@@ -57,6 +57,7 @@ text_and_json! {
 text! {
     explain_openib_qp_without_hints: "explain logs/openib-qp.log",
     explain_with_snapshot: "explain logs/bare-enomem.log --snapshot nodes/low-memlock.json",
+    explain_verbose: "explain -v logs/ucx-mlx4.log",
     explain_bare_enomem: "explain logs/bare-enomem.log",
     explain_segfault: "explain logs/segfault.log",
 }
