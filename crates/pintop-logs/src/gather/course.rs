@@ -3,7 +3,7 @@
 use pintop_core::{
     evidence::{CallKind, Strength},
     log::Printed,
-    mark::Level,
+    mark::{Level, Reporter},
     stacks::message::{Fact, Holds, Role, Symptom},
 };
 
@@ -13,8 +13,8 @@ pub fn is_an_unknown_error(printed: &Printed) -> bool {
     printed.unknown().is_some_and(|it| it.level == Level::Error)
 }
 
-/// Marks as survived a failure to open a device if the host later found a working adapter, and
-/// every error of a job that then succeeded.
+/// Marks as survived a failure to open a device if the host later found a working adapter,
+/// what libfabric said while it tried its providers, and every error of a job that then succeeded.
 pub fn mark_survived(messages: &mut Vec<Printed>) {
     let stating = |fact| {
         Vec::from_iter(
@@ -25,12 +25,19 @@ pub fn mark_survived(messages: &mut Vec<Printed>) {
         )
     };
     let (working, successes) = (stating(Fact::UsesRdma), stating(Fact::Succeeded));
+    let choices = stating(Fact::ChoseProvider);
     for printed in messages
         .iter_mut()
         .filter(|it| it.first.makes == CallKind::Context)
     {
         printed.first.survived |=
             (working.iter()).any(|it| printed.last < it.last && it.covers_hosts_of(printed));
+    }
+    for printed in messages.iter_mut().filter(|it| {
+        it.unknown()
+            .is_some_and(|it| it.reporter == Reporter::Libfabric)
+    }) {
+        printed.first.survived |= choices.iter().any(|it| printed.last < it.last);
     }
     // A script goes on to its next step after one has died.
     let is_an_end = |it: &Printed| match it.role() {

@@ -73,6 +73,10 @@ pub static MESSAGES: &[Message] = &[
     )
     .after(r"<warn> ")
     .example("libfabric:77:1700000000::core:core:cuda_hmem_dl_init():400<warn> Failed to dlopen libcudart.so"),
+    noise("Error getting prov_links|realpath: No such file", "libfabric asks each provider in turn").after(r"<warn> ")
+        .example("libfabric:77:1700000000::verbs:fabric:vrb_get_device_bus_attr():500<warn> realpath: No such file or directory (2)"),
+    mention("Opened fabric:|libfabric provider:|Selected Provider is", Fact::ChoseProvider)
+        .example("[0] MPI startup(): libfabric provider: verbs;ofi_rxm"),
     // Slingshot, from prov/cxi of libfabric 2.3 and from older wordings.
     sign(
         "LE resources not recovered during flow control|LE exhaustion during flow control|due to failure to append LE|Receive LE resources exhausted",

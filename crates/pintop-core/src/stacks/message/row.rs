@@ -208,6 +208,8 @@ pub enum Fact {
     Uses(Reporter),
     /// The network is Slingshot, which has no verbs device.
     Slingshot,
+    /// libfabric has tried its providers, and one works.
+    ChoseProvider,
     /// A channel sends straight from a GPU's memory.
     GpuDirect,
     /// The job, or its step, came to a good end.
