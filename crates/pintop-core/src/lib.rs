@@ -33,6 +33,7 @@ pub mod rules;
 pub mod selection;
 mod stack_id;
 pub mod stacks;
+mod stall;
 pub mod text;
 pub mod units;
 mod version;

@@ -147,6 +147,21 @@ pub struct Sighting {
     pub hard: Option<String>,
     pub read_from: ReadFrom,
     pub verdict: Option<OwnHeadline>,
+    pub wait: Option<Box<Wait>>,
+}
+
+/// A stalled collective, as far as one line describes it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Wait {
+    /// The process group or communicator.
+    pub group: Option<String>,
+    /// The rank's number in that group is not its number in the job.
+    pub is_in_a_subgroup: bool,
+    pub sequence: Option<u64>,
+    pub operation: Option<String>,
+    pub size: Option<String>,
+    /// Those that the line lists.
+    pub ranks: BTreeSet<u32>,
 }
 
 /// What a headline of pintop's own says.
@@ -241,7 +256,9 @@ impl Printed {
 
     pub fn symptom(&self) -> Option<Symptom> {
         match self.role() {
-            Role::Follows { symptom, .. } if !self.is_debugging && !self.first.survived => symptom,
+            _ if self.is_debugging || self.first.survived => None,
+            Role::Follows { symptom, .. } => symptom,
+            Role::Wait(_) => Some(Symptom::TimedOut),
             _ => None,
         }
     }

@@ -97,6 +97,10 @@ fn of_lost_peers(others: &[Sign], log: &Log) -> Vec<Sign> {
             .iter()
             .any(|sign| !sign.advisory && sign.strength >= Strength::Suggests);
     let with = |symptom| log.messages.iter().find(|it| it.symptom() == Some(symptom));
+    // The ranks that time out first end, and the rest lose them.
+    let timed_out = with(Symptom::TimedOut).map(|it| it.first.place);
+    let with =
+        |symptom| with(symptom).filter(|it| timed_out.is_none_or(|place| it.first.place < place));
     let (printed, rivals, meaning): (_, &[Cause], _) =
         match (with(Symptom::PeerLeft), with(Symptom::PeerSilent)) {
             _ if is_explained || with(Symptom::Crash).is_some() => return Vec::new(),

@@ -4,7 +4,7 @@ use pintop_core::{
     evidence::{CallKind, Strength},
     log::Printed,
     mark::{Level, Reporter},
-    stacks::message::{Fact, Holds, Role, Symptom},
+    stacks::message::{Fact, Holds, Role, Stall, Symptom},
 };
 
 use crate::earliest::{Earliest, When};
@@ -42,6 +42,7 @@ pub fn mark_survived(messages: &mut Vec<Printed>) {
     // A script goes on to its next step after one has died.
     let is_an_end = |it: &Printed| match it.role() {
         Role::Follows { .. } | Role::Verdict { is_warning: false } => !it.is_debugging,
+        Role::Wait(stall) => stall == Stall::In,
         Role::Sign(meaning) => it.message.is_a_kill || meaning.strength == Strength::Proves,
         _ => it.fault().is_some(),
     };
@@ -66,7 +67,7 @@ pub fn drop_later_kills(messages: &mut Vec<Printed>) {
         }
         None => {
             it.fault().is_some()
-                || it.symptom() == Some(Symptom::Crash)
+                || matches!(it.symptom(), Some(Symptom::Crash | Symptom::TimedOut))
                 || matches!(it.role(), Role::Unknown)
                 || is_an_unknown_error(it)
                 || it.message.is_an_abort && !has_lost_a_peer

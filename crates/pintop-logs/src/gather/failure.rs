@@ -100,7 +100,7 @@ fn is_an_echo(printed: &Printed, messages: &[Printed]) -> bool {
         let sure = (other.meaning()).filter(|it| it.strength >= Strength::Suggests && !it.advisory);
         let rule = sure.map(|it| it.cause.rule());
         let is_an_end = other.fault().is_some()
-            || other.symptom() == Some(Symptom::Crash)
+            || matches!(other.symptom(), Some(Symptom::Crash | Symptom::TimedOut))
             || rule.is_some_and(|it| it.scope != Scope::Device && !it.job.may_be_an_echo)
             || is_left_by_a_peer && course::is_an_unknown_error(other);
         rule.is_some_and(Rule::is_limit) || is_an_end && other.first.place < printed.first.place

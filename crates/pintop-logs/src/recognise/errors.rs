@@ -11,6 +11,7 @@ use pintop_core::{
 };
 use regex::bytes::Regex;
 
+use super::waits;
 use crate::{
     calls, completion,
     earliest::When,
@@ -194,6 +195,10 @@ impl<'a> Event<'a> {
             number(name_at(field(own, &["failed in rank ", "failed on rank "])?).as_bytes())
         };
         let named = found.group("rank").and_then(number);
+        let named = match found.entry.message.role {
+            Role::Wait(_) => waits::rank(found),
+            _ => named,
+        };
         prefix.rank = named.or(prefix.rank).or_else(stated).or(rank_of_file);
         // At this level UCX also tells of queries that a device does not answer.
         let is_a_query = calls::makes(self.call) == Some(CallKind::Other);
@@ -317,6 +322,10 @@ impl<'a> Event<'a> {
         let wording = (!self.call.is_empty() && prefix.stack.is_none()).then(|| self.wording());
         let verdict = matches!(found.entry.message.role, Role::Verdict { .. })
             .then(|| (found.group("name"), found.group("value")));
+        let wait = match found.entry.message.role {
+            Role::Wait(stall) => Some(Box::new(waits::read(found, stall))),
+            _ => None,
+        };
         let key = Key {
             entry: found.index,
             variant: hash((
@@ -325,6 +334,7 @@ impl<'a> Event<'a> {
                 goes_on,
                 wording,
                 verdict,
+                &wait,
             )),
             errno: self.errno,
             is_debugging: prefix.is_debugging,
@@ -337,6 +347,7 @@ impl<'a> Event<'a> {
             place,
             survived: goes_on,
             mark: mark(),
+            wait,
             ..self.in_full()
         });
         tally.printed_by(key, &prefix);

@@ -4,5 +4,6 @@ mod errors;
 mod facts;
 mod marks;
 mod part;
+mod waits;
 
 pub use part::{FilePart, messages};

@@ -39,7 +39,7 @@ fn says_why(found: &Match) -> bool {
     let row = found.entry.message;
     !matches!(
         row.role,
-        Role::Follows { .. } | Role::Noise(_) | Role::Fault(_)
+        Role::Follows { .. } | Role::Wait(_) | Role::Noise(_) | Role::Fault(_)
     ) && !row.is_a_kill
         && !row.is_a_signal
 }
@@ -135,9 +135,12 @@ pub fn messages(
                 if is_an_error {
                     taken = taken.max(error.end());
                 }
-                let around = marked
-                    .as_mut()
-                    .filter(|it| is_marked || says_why(&found) && it.may_go_on_to(start));
+                let around = marked.as_mut().filter(|it| {
+                    is_marked
+                        || says_why(&found)
+                            && text.lines[line].rank.is_none()
+                            && it.may_go_on_to(start)
+                });
                 let around = around.map(|it| {
                     match is_marked {
                         true => it.is_known = true,

@@ -48,6 +48,7 @@ fn check(row: &Message) -> Result<(), String> {
             (printed.meaning()).is_some_and(|meaning| gives_its_cause(meaning, &log))
         }
         Role::Fault(_) | Role::Unknown => judge(&log).has_error(),
+        Role::Wait(_) => judge(&log).diagnosis.has_error(),
         Role::Mark(mark) => {
             let answer = judge(&log);
             answer.has_error() == (mark.level > Level::Warning)

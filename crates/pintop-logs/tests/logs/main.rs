@@ -6,6 +6,7 @@ mod attribution;
 mod examples;
 mod false_alarms;
 mod forms;
+mod hangs;
 mod marks;
 mod position;
 mod reasoning;
@@ -96,9 +97,8 @@ fn every_cause_leads_the_answer_to_some_log() {
     let leading: Vec<Cause> = logs
         .filter_map(|log| Some(explain(log.text).diagnosis.findings.first()?.cause))
         .collect();
-    // Only looks at a running job show a hang.
-    let is_in_logs = |it: &&Cause| it.rule().scope != pintop_core::rules::Scope::Job;
-    for cause in Cause::ALL.iter().filter(is_in_logs) {
+    // Only looks at a running job show that every rank waits.
+    for cause in Cause::ALL.iter().filter(|it| **it != Cause::Deadlock) {
         assert!(leading.contains(cause), "{cause}");
     }
 }

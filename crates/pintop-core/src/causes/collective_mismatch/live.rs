@@ -4,7 +4,7 @@ use crate::{
     evidence::Wait,
     finding::Claim,
     hang::{Group, Picture},
-    remedy::{Action, Remedy},
+    remedy::Remedy,
     rules::{Case, HangRule, Support, Verdict},
 };
 
@@ -59,14 +59,9 @@ fn test(picture: &Picture) -> Verdict {
 }
 
 fn remedies(picture: &Picture) -> Vec<Remedy> {
-    let action = Action::task(
-        "match-collectives",
-        "make all ranks call the same collectives, in one order and with matching sizes",
-    );
-    let mend = Remedy::user(action, "look for a branch that only some take");
     let odd = picture
         .groups
         .first()
         .and_then(|it| it.debug("how it got there"));
-    [mend].into_iter().chain(odd).collect()
+    [super::log::mend()].into_iter().chain(odd).collect()
 }

@@ -1,10 +1,11 @@
 //! A hang: ranks are in different collectives, or in the same one with different sizes.
 
 mod live;
+mod log;
 
 use crate::{
     finding::Claim,
-    rules::{Prior, Rule, Scope},
+    rules::{LogRule, Prior, Rule, Scope},
 };
 
 const MANUAL: &str = "\
@@ -23,6 +24,13 @@ pub static RULE: Rule = Rule {
     )),
     scope: Scope::Job,
     manual: MANUAL,
+    remedies: |_| vec![log::mend()],
+    decide: log::decide,
+    log: LogRule {
+        messages: log::MESSAGES,
+        gather: log::gather,
+        ..LogRule::PLAIN
+    },
     hang: live::RULE,
     ..Rule::FAULT
 };

@@ -1,10 +1,11 @@
 //! A hang: most ranks wait for a few that are elsewhere.
 
 mod live;
+mod log;
 
 use crate::{
-    finding::Claim,
-    rules::{Prior, Rule, Scope},
+    finding::{Claim, Part},
+    rules::{LogRule, Prior, Rule, Scope},
 };
 
 const MANUAL: &str = "\
@@ -23,6 +24,14 @@ pub static RULE: Rule = Rule {
     )),
     scope: Scope::Job,
     manual: MANUAL,
+    subject: Part::process,
+    remedies: log::remedies,
+    decide: log::decide,
+    log: LogRule {
+        messages: log::MESSAGES,
+        gather: log::gather,
+        ..LogRule::PLAIN
+    },
     hang: live::RULE,
     ..Rule::FAULT
 };

@@ -280,6 +280,10 @@ fn row<'a>(printed: &'a Printed, log: &Log) -> Option<ErrorGroup<'a>> {
         }
         Role::Implies(_) => with(Relation::FollowOn, ErrorKind::PassedOn),
         Role::Follows { what, .. } => with(Relation::FollowOn, ErrorKind::Described(what)),
+        Role::Wait(_) => with(
+            Relation::FollowOn,
+            ErrorKind::Described("ranks wait in a collective"),
+        ),
         Role::Fault(what) => with(by_itself, ErrorKind::Described(what)),
         Role::Fact(_) | Role::Sign(_) | Role::Verdict { .. } => None,
         Role::Mark(_) | Role::Unknown | Role::Noise(_) => None,

@@ -1,6 +1,6 @@
 //! The functions with which tables are written.
 
-use super::row::{Fact, Fix, FixAction, Holds, Meaning, Message, Role, Symptom};
+use super::row::{Fact, Fix, FixAction, Holds, Meaning, Message, Role, Stall, Symptom};
 use crate::{
     cause::Cause,
     evidence::{Errno, Strength},
@@ -102,6 +102,10 @@ pub const fn symptom(
             symptom: Some(symptom),
         },
     )
+}
+
+pub const fn wait(text: &'static str, stall: Stall) -> UnfinishedMessage {
+    message(text, Role::Wait(stall))
 }
 
 pub const fn dead_firmware(text: &'static str) -> UnfinishedMessage {

@@ -65,6 +65,9 @@ pub enum Role {
         what: &'static str,
         symptom: Option<Symptom>,
     },
+    /// Ranks wait in a collective. The groups `group`, `member` (the rank within that group),
+    /// `sequence`, `operation`, `size` and `ranks` say in which, and for whom.
+    Wait(Stall),
     /// A headline of pintop's own. Its `name` is the cause, and its `value` the confidence.
     Verdict {
         is_warning: bool,
@@ -88,6 +91,23 @@ pub enum Symptom {
     PeerLeft,
     /// The peer did not answer, which a fault of the fabric also causes.
     PeerSilent,
+    /// A collective did not end in time, which says nothing of why.
+    TimedOut,
+}
+
+/// What a line says of a stalled collective.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Stall {
+    /// The rank is in this collective, and has given up.
+    In,
+    /// The last collective that the rank started.
+    Started,
+    /// The rank has launched so many collectives of one kind, at one look. It may still be running.
+    Counted,
+    /// These ranks have called it, and wait for the others.
+    Ready,
+    /// These ranks have not called it.
+    Missing,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -196,6 +216,8 @@ pub enum Fact {
     PortCameUp,
     /// The ports that UCX says it could use, as it quotes them.
     UsablePorts,
+    /// How many ranks a communicator has.
+    Ranks,
     /// How many nodes a communicator spans.
     Nodes,
     /// The nodes are set up for RDMA, or the job spans several.

@@ -143,8 +143,6 @@ pub static MESSAGES: &[Message] = &[
         .example("gpu4:100:200 [1] misc/socket.cc:50 NCCL WARN socketProgress: Connection closed by remote peer gpu5<40000>"),
     symptom("Call to recv from|Call to send to", Symptom::PeerLeft, "a peer was lost").then(r" \S+ failed ?: (?:Broken pipe|Connection reset)")
         .example("NCCL WARN Net : Call to recv from 192.0.2.9<40000> failed : Broken pipe"),
-    symptom("Watchdog caught collective operation timeout", Symptom::PeerSilent, "a collective timed out")
-        .example("[Rank 3] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=12, OpType=ALLREDUCE)"),
     mention("Using network IB|via NET/IB|Using network AWS Libfabric|Using network Libfabric", Fact::UsesRdma)
         .example("gpu4:100:200 [1] NCCL INFO Using network IB"),
     mention("via NET/Socket/|NET/OFI|NCCL RDMA Plugin|NCCL_IB_HCA|NCCL_IB_GID_INDEX", Fact::NeedsRdma)
