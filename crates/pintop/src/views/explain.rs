@@ -84,7 +84,15 @@ fn within(answer: &Answer, room: Room) -> String {
     for (index, finding) in shown.iter().enumerate() {
         let mut block = findings::headline(finding) + "\n";
         if index == 0 {
-            block += &room.notes(&finding.notes());
+            let notes = finding.notes();
+            let is_new = |(at, note): &(usize, &Note)| !notes[..*at].contains(note);
+            block += &room.notes(
+                notes
+                    .iter()
+                    .enumerate()
+                    .filter(is_new)
+                    .map(|(_, note)| note),
+            );
             block += &room.ruled_out(&answer.diagnosis.ruled_out);
         } else {
             let is_new = |fact: &&Fact| shown[..index].iter().all(|it| !it.facts.contains(fact));

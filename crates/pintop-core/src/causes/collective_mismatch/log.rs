@@ -107,7 +107,7 @@ pub fn gather(log: &Log, evidence: &mut Evidence) {
             signs.push(stalls.sign(
                 CollectiveMismatch,
                 Allows,
-                "this is the other side".into(),
+                "these ranks are in the other call".into(),
                 usual,
             ));
         }

@@ -8,6 +8,7 @@ use crate::{
     log::Log,
     mark::Layer,
     remedy::{Action, Step},
+    rules::Scope,
     stack_id::StackId,
     stacks::message::Fact,
     text::shell_word,
@@ -85,12 +86,13 @@ fn in_layer(layer: Option<Layer>, evidence: &Evidence) -> Vec<Step> {
     })
 }
 
-/// The one command that tells these causes apart: the first test of the nodes that one of them
-/// asks for, or else a trace.
+/// The one command that tells these causes apart: the first look at the nodes or the job that one
+/// of them asks for, or else a trace.
 fn deciding(causes: &[Cause], evidence: &Evidence) -> Step {
     let tests_nodes = |cause: &Cause| {
-        let action = (cause.rule().decide)(evidence).action;
+        let Step { action, purpose } = (cause.rule().decide)(evidence);
         let purpose = match action {
+            _ if cause.rule().scope == Scope::Job => &purpose,
             Action::Check { .. } => "started as the job is, with its variables; says which it is",
             Action::CheckNodes { .. } => {
                 "on the job's nodes; if every port passes, a peer had died, hung or fallen far behind"
