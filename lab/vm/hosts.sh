@@ -73,10 +73,15 @@ on_hosts() {
 
 # ranks COMMAND...: PER_HOST (1) ranks on each host, with the variables that torchrun would give them.
 ranks() {
-  local per=${PER_HOST:-1} rank pids=()
-  local -x WORLD_SIZE=$((${HOSTS:-2} * per)) LOCAL_WORLD_SIZE=$per ID_FILE=/dev/shm/nccl-id-$RANDOM$RANDOM
-  for ((rank = 0; rank < WORLD_SIZE; rank++)); do
-    RANK=$rank LOCAL_RANK=$((rank % per)) at "n$((rank / per + 1))" "$@" &
+  local -x LOCAL_WORLD_SIZE=${PER_HOST:-1} ID_FILE=/dev/shm/nccl-id-$RANDOM$RANDOM
+  local -x WORLD_SIZE=$((${HOSTS:-2} * LOCAL_WORLD_SIZE))
+  on_hosts bash -c "$(declare -f local_ranks wait_for); local_ranks \"\$@\"" bash "$@"
+}
+
+local_ranks() {
+  local i pids=()
+  for ((i = 0; i < LOCAL_WORLD_SIZE; i++)); do
+    RANK=$((PET_NODE_RANK * LOCAL_WORLD_SIZE + i)) LOCAL_RANK=$i "$@" &
     pids+=($!)
   done
   wait_for "${pids[@]}"

@@ -5,7 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::{paths::checkout, setup};
+use crate::{
+    paths::{checkout, path_with},
+    setup,
+};
 
 /// `lab/nccl/kernel.c` follows the private structures of these.
 const USUAL: &str = "2.28.9";
@@ -53,4 +56,13 @@ pub fn torch_for_gloo(sh: &Shell) -> Result<()> {
 pub fn for_stress(sh: &Shell) -> Result<()> {
     wheel(sh, SECOND)?;
     setup::python(sh, "torch-cuda", "torch==2.10.0 numpy").map(drop)
+}
+
+/// `lab/tests/torchrun.rs`, which runs on the host.
+pub fn test_torchrun(sh: &Shell, stage: &Path) -> Result<()> {
+    let test = cmd!(sh, "{stage}/torchrun --quiet --test-threads 1");
+    let test = test
+        .env("PATH", path_with(stage))
+        .env("LAB_STACKS", setup::cache()?);
+    Ok(test.run()?)
 }

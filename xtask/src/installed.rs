@@ -17,8 +17,8 @@ pub fn packages(sh: &Shell) -> Result<()> {
     let script = r#"
         set -e
         chmod 755 "$1" && cd "$1"
-        /usr/bin/python3 -m venv wheel && wheel/bin/pip -q install --no-index "$2"/*.whl
-        mkdir tarball && tar -xzf "$2"/*.tar.gz -C tarball --strip-components=1
+        /usr/bin/python3 -m venv wheel && wheel/bin/pip -q install --no-index "$2"/*x86_64.whl
+        mkdir tarball && tar -xzf "$2"/*x86_64-linux.tar.gz -C tarball --strip-components=1
         cp "$2"/*.deb "$2"/*.rpm .
         git clone -q "$3" clone
         cargo install --quiet --git "file://$1/clone" --root git --target-dir "$3/target" pintop

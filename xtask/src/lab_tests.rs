@@ -72,7 +72,8 @@ pub fn all(sh: &Shell) -> Result<()> {
     setup::for_tests(sh)?;
     let stage = stage::build(sh, "lab")?;
     let replayed = recordings::replay(sh, &stage, &recordings::tests()?);
-    live(sh, &stage, "", None).and(replayed)
+    let on_host = replayed.and(gpu_jobs::test_torchrun(sh, &stage));
+    live(sh, &stage, "", None).and(on_host)
 }
 
 /// `cargo xtask lab-test FILTER`: one guest at a time, with all output. With `--ignored` or

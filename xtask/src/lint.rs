@@ -46,8 +46,15 @@ pub fn others(sh: &Shell) -> Result<()> {
 fn python(sh: &Shell) -> Result<()> {
     let tools = setup::python(sh, "python-linters", "ruff==0.14.* mypy==1.18.*")?;
     let cache = target().join("mypy");
-    let _inside = sh.push_dir("lab/adapters");
-    cmd!(sh, "{tools}/bin/ruff format --no-cache --check").run()?;
-    cmd!(sh, "{tools}/bin/ruff check --no-cache").run()?;
-    Ok(cmd!(sh, "{tools}/bin/mypy --cache-dir {cache} .").run()?)
+    let (ruff, mypy) = (tools.join("bin/ruff"), tools.join("bin/mypy"));
+    let _inside = sh.push_dir("lab");
+    cmd!(sh, "{ruff} format --no-cache --check adapters torch").run()?;
+    cmd!(sh, "{ruff} check --no-cache adapters torch").run()?;
+    cmd!(sh, "{mypy} --cache-dir {cache} torch/train.py").run()?;
+    let _inside = sh.push_dir("adapters");
+    Ok(cmd!(
+        sh,
+        "{mypy} --config-file ../pyproject.toml --cache-dir {cache} ."
+    )
+    .run()?)
 }

@@ -1,6 +1,7 @@
 //! `cargo xtask`. Each task installs what it lacks, on Debian 12.
 
 mod adapters;
+mod arm;
 mod bench;
 mod browser;
 mod demo;
@@ -51,7 +52,8 @@ enum Task {
         #[command(flatten)]
         machine: vm::Machine,
     },
-    /// Runs the lab's slow tests whose names contain FILTER, and renews their recordings
+    /// Runs the lab's slow tests whose names contain FILTER, and renews their recordings; `arm`
+    /// stands for those in the Arm guests
     Stress {
         filter: Option<String>,
         /// How many guests run at once
@@ -87,7 +89,13 @@ fn main() -> Result<ExitCode> {
         Task::Demo => demo::run(sh)?,
         Task::Test => suite::all()?,
         Task::Stress { filter, guests } => {
-            lab_tests::stress(sh, &filter.unwrap_or_default(), guests)?
+            let filter = filter.unwrap_or_default();
+            if filter != "arm" {
+                lab_tests::stress(sh, &filter, guests)?;
+            }
+            if matches!(&*filter, "" | "arm") {
+                arm::test(sh)?;
+            }
         }
         Task::Fuzz { seconds } => fuzz::run(sh, seconds)?,
         Task::Harvest(args) => harvest::run(sh, &args)?,
@@ -105,10 +113,11 @@ fn main() -> Result<ExitCode> {
             no_build,
             machine,
         } => {
-            let stage = if no_build {
-                stage::directory(sh, "lab")?
-            } else {
-                stage::build(sh, "lab")?
+            let stage = match (machine.is_arm(), no_build) {
+                (true, true) => stage::directory(sh, "arm")?,
+                (true, false) => arm::stage(sh)?,
+                (false, true) => stage::directory(sh, "lab")?,
+                (false, false) => stage::build(sh, "lab")?,
             };
             return Ok(machine.run(sh, &stage, &command)?.into());
         }

@@ -109,6 +109,15 @@ pub fn python(sh: &Shell, name: &str, requirements: &str) -> Result<PathBuf> {
     })
 }
 
+/// maturin, and zig, which links for any processor and against the symbols of an old glibc.
+pub fn packaging(sh: &Shell) -> Result<PathBuf> {
+    python(
+        sh,
+        "packaging",
+        "maturin==1.* ziglang==0.17.* cargo-zigbuild==0.24.*",
+    )
+}
+
 /// All that the linters and tests need.
 pub fn for_tests(sh: &Shell) -> Result<()> {
     packages(sh, &format!("{DEMO} {LAB} {LINTERS} {TESTS}"))?;

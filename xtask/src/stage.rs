@@ -29,8 +29,9 @@ pub fn build(sh: &Shell, profile: &str) -> Result<PathBuf> {
 /// pintop, the guest's tests (`guest`) and the benchmarks (`bench`).
 pub fn executables(sh: &Shell, profile: &str) -> Result<PathBuf> {
     let stage = directory(sh, profile)?;
-    let what = "-p pintop -p pintop-lab --features pintop-lab/guest --bins --test guest";
-    cargo_build(sh, profile, what, &stage)?;
+    let what =
+        "-p pintop -p pintop-lab --features pintop-lab/guest --bins --test guest --test torchrun";
+    cargo_build(sh, "build", profile, what, &stage)?;
     Ok(stage)
 }
 
@@ -55,17 +56,18 @@ pub fn programs(sh: &Shell, profile: &str) -> Result<PathBuf> {
 pub fn for_demo(sh: &Shell) -> Result<PathBuf> {
     setup::packages(sh, setup::DEMO)?;
     let stage = directory(sh, "demo")?;
-    cargo_build(sh, "lab", "-p pintop", &stage)?;
+    cargo_build(sh, "build", "lab", "-p pintop", &stage)?;
     let source = checkout().join("lab/programs/blocks.c");
     Build::with_mpicc("blocks").run(sh, &source, &stage)?;
     Ok(stage)
 }
 
-fn cargo_build(sh: &Shell, profile: &str, what: &str, stage: &Path) -> Result<()> {
+/// Copies the executables into `stage`.
+pub fn cargo_build(sh: &Shell, verb: &str, profile: &str, what: &str, stage: &Path) -> Result<()> {
     let what = what.split(' ');
     let messages = cmd!(
         sh,
-        "cargo build --profile {profile} {what...} --message-format json-render-diagnostics"
+        "cargo {verb} --profile {profile} {what...} --message-format json-render-diagnostics"
     )
     .quiet()
     .read()?;

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::{browser, lab_tests, lint, paths::checkout, recordings, setup, stage};
+use crate::{browser, gpu_jobs, lab_tests, lint, paths::checkout, recordings, setup, stage};
 
 /// The steps that have ended.
 struct Steps {
@@ -83,6 +83,7 @@ fn test(steps: &Steps, stage: &Path) {
         steps
             .run("build host tests", |sh| host_tests(sh, "--no-run"))
             .and_then(|()| steps.run("host tests", |sh| host_tests(sh, "--no-fail-fast")));
+        steps.run("torchrun", |sh| gpu_jobs::test_torchrun(sh, stage));
         steps.run("rustfmt and clippy", lint::rust);
         steps.run("browser", |sh| {
             let mut awaited = lab_tests::quick(sh, stage, lab_tests::FOR_THE_BROWSER)?;

@@ -4,7 +4,7 @@
 use std::{
     fs::{self, File},
     io::{self, Read, Write},
-    path::Path,
+    path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     thread::sleep,
     time::{Duration, Instant},
@@ -24,8 +24,12 @@ use crate::{
 /// Without what is fast in hardware and slow in emulation: string instructions that go byte by
 /// byte, and protections that are switched at every system call.
 const PROCESSOR: &str = "max,-la57,-erms,-fsrm,-smap,-pku,-pks";
+/// With pointer authentication by a cipher that is quick to emulate, and without long vectors.
+const ARM_PROCESSOR: &str = "max,pauth-impdef=on,sve=off,sme=off";
+/// With pages of 4 KiB and of 16 KiB. Debian has no kernel with pages of 64 KiB.
+pub const ARM_KERNELS: [&str; 2] = ["6.12-arm64", "6.12-arm64-16k"];
 const KERNEL_OPTIONS: [&str; 4] = [
-    "console=ttyS0 quiet panic=-1 mitigations=off init_on_alloc=0",
+    "console=ttyAMA0 console=ttyS0 quiet panic=-1 mitigations=off init_on_alloc=0",
     // With addresses that are not random, QEMU reuses its translations, and a program starts twice
     // as fast.
     "norandmaps",
@@ -38,7 +42,7 @@ const KERNEL_OPTIONS: [&str; 4] = [
 
 #[derive(Clone, clap::Args)]
 pub struct Machine {
-    #[arg(long, default_value = "6.12", value_parser = ["6.1", "6.12"])]
+    #[arg(long, default_value = "6.12", value_parser = ["6.1", "6.12", "6.12-arm64", "6.12-arm64-16k"])]
     pub kernel: String,
     #[arg(long, default_value = "8G")]
     pub memory: String,
@@ -69,6 +73,10 @@ impl Machine {
         }
     }
 
+    pub fn is_arm(&self) -> bool {
+        ARM_KERNELS.contains(&&*self.kernel)
+    }
+
     /// Runs a command as root, shows its output, and returns its status.
     pub fn run(&self, sh: &Shell, stage: &Path, command: &str) -> Result<u8> {
         let (mut guest, started) = (self.boot(sh, stage, command)?, Instant::now());
@@ -92,12 +100,18 @@ impl Machine {
     pub fn boot(&self, sh: &Shell, stage: &Path, command: &str) -> Result<Guest> {
         let scripts = checkout().join("lab/vm");
         let recipe = sh.read_file(scripts.join("kernel"))? + &sh.read_file(scripts.join("init"))?;
-        let series = &self.kernel;
+        let (series, arm) = (
+            &self.kernel,
+            self.is_arm().then(|| arm_root(sh)).transpose()?,
+        );
         let kernel = setup::built(&format!("linux-{series}"), &recipe, |directory| {
             let _inside = sh.push_dir(directory);
-            Ok(cmd!(sh, "bash {scripts}/kernel {series} {scripts}/init")
-                .quiet()
-                .run()?)
+            let arm = &arm;
+            Ok(
+                cmd!(sh, "bash {scripts}/kernel {series} {scripts}/init {arm...}")
+                    .quiet()
+                    .run()?,
+            )
         })?;
 
         let job = tempfile::tempdir()?;
@@ -130,8 +144,22 @@ impl Machine {
         };
         rustix::fs::mkfifoat(rustix::fs::CWD, file("in"), 0o600.into())?;
         let start_firmware = || Firmware::start(sh, job.path(), &self.memory);
-        let firmware = (!self.only_soft_roce).then(start_firmware).transpose()?;
-        let mut qemu = Command::new("qemu-system-x86_64");
+        let firmware = (!self.only_soft_roce && arm.is_none())
+            .then(start_firmware)
+            .transpose()?;
+        let mut qemu = match &arm {
+            Some(arm) => {
+                let mut qemu = Command::new("qemu-system-aarch64");
+                let files = share(&arm.join("root"), "arm") + ",readonly=on";
+                qemu.args(["-machine", "virt", "-cpu", ARM_PROCESSOR, "-virtfs", &files]);
+                qemu
+            }
+            None => {
+                let mut qemu = Command::new("qemu-system-x86_64");
+                qemu.args(["-cpu", PROCESSOR]);
+                qemu
+            }
+        };
         qemu
             // One emulation thread: with several, the guest kernel sometimes dies while patching
             // its own code.
@@ -153,14 +181,7 @@ impl Machine {
                     "2"
                 },
             ])
-            .args([
-                "-cpu",
-                PROCESSOR,
-                "-m",
-                &self.memory,
-                "-append",
-                &KERNEL_OPTIONS.join(" "),
-            ])
+            .args(["-m", &self.memory, "-append", &KERNEL_OPTIONS.join(" ")])
             .args([
                 "-kernel".as_ref(),
                 kernel.join("vmlinuz").as_os_str(),
@@ -207,6 +228,16 @@ impl Machine {
             job,
         })
     }
+}
+
+/// Debian's files for Arm, which the guest lays over the host's.
+fn arm_root(sh: &Shell) -> Result<PathBuf> {
+    setup::packages(sh, "qemu-system-arm")?;
+    let script = checkout().join("lab/vm/arm_root");
+    setup::built("arm-root", &sh.read_file(&script)?, |directory| {
+        let _inside = sh.push_dir(directory);
+        Ok(cmd!(sh, "bash {script} {ARM_KERNELS...}").quiet().run()?)
+    })
 }
 
 /// A running guest, which ends when this is dropped.

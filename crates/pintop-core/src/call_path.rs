@@ -113,6 +113,19 @@ pub fn call_path(stack: &[Frame]) -> String {
         return "(no call stack was kept)".into();
     }
     let CallPath { own, call, library } = CallPath::of(stack);
+    // The C library starts a thread, and the program's own `_start` its first.
+    let is_a_thread = |last: &Frame| {
+        ["libc.so", "libc-", "libpthread"]
+            .iter()
+            .any(|it| last.module.starts_with(it))
+    };
+    let is_from_outside = stack.iter().any(Frame::is_of_python)
+        || call.as_ref().is_some_and(|it| it.starts_with("MPI_"));
+    if let Some(library) = library.filter(|_| own.is_none() && !is_from_outside)
+        && stack.last().is_some_and(is_a_thread)
+    {
+        return format!("{library}'s own thread");
+    }
     let parts = [own.map(Frame::to_string), call, library.map(str::to_owned)];
     let parts: Vec<String> = parts.into_iter().flatten().collect();
     if parts.is_empty() {
@@ -238,6 +251,16 @@ mod tests {
             (Frame::PYTHON, "step", "/home/me/train.py"),
         ];
         assert_eq!(path(&stack), "step (train.py:9) > ncclAllReduce > NCCL");
+    }
+
+    #[test]
+    fn a_librarys_thread_is_called_that() {
+        let stack = [
+            ("libnccl.so.2", "ncclProxyService(void*)", ""),
+            ("libstdc++.so.6", "execute_native_thread_routine", ""),
+            ("libc.so.6", "clone3", ""),
+        ];
+        assert_eq!(path(&stack), "NCCL's own thread");
     }
 
     #[test]

@@ -144,11 +144,24 @@ pub fn use_working_ports(evidence: &Evidence) -> Option<Remedy> {
         .map(|it| format!("{}:{}", it.device.name, it.port.number))
         .collect();
     let cost = "the ports that work on this node; other nodes may name theirs differently";
+    let is_every_port = names.len() == all_ports(evidence).count();
     Some(match selection::to_set(DEVICES, evidence) {
+        // That also suits the nodes that name theirs differently.
+        Some(variable)
+            if is_every_port && evidence.process.settings.contains_key(variable.name) =>
+        {
+            Remedy::user(
+                Action::unset(&[variable.name]),
+                "every port of this node works",
+            )
+        }
         Some(variable) if variable.name == "FI_VERBS_DEVICE_NAME" => {
             Remedy::user(Action::set_one(variable.name, &first.device.name), cost)
         }
-        Some(variable) => Remedy::user(Action::set_one(variable.name, names.join(",")), cost),
+        Some(variable) => Remedy::user(
+            Action::export(vec![selection::only_ports(variable.name, &names)]),
+            cost,
+        ),
         None => Remedy::user(
             Action::task("use-ports", "tell the program to use {ports}")
                 .with("ports", names.join(" or ")),

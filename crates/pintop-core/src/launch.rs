@@ -20,6 +20,9 @@ pub struct Identity {
     /// How often Slurm had requeued the job.
     #[serde(skip_serializing_if = "is_default")]
     pub attempt: u32,
+    /// How often torchrun had restarted this node's workers.
+    #[serde(skip_serializing_if = "is_default")]
+    pub restart: u32,
     /// What Slurm's commands call a task of a job array, such as `123_4`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub array_task: Option<String>,
@@ -88,6 +91,15 @@ impl Identity {
         self.launch.as_ref()?.strip_prefix("step ")?.parse().ok()
     }
 
+    /// Whether a launcher of PyTorch's kind, which runs as this rank or as none, has made the process
+    /// with that environment a rank of its own.
+    pub fn has_as_a_worker(&self, env: &Environment) -> bool {
+        let other = Self::from_environment(env);
+        let has_its_own_number = (other.rank, other.ranks) != (self.rank, self.ranks);
+        LAUNCHERS[0][..2].iter().all(|name| env.contains_key(*name))
+            && (has_its_own_number || env.contains_key("TORCHELASTIC_RUN_ID") && other != *self)
+    }
+
     pub fn from_environment(env: &Environment) -> Self {
         let number = |name: &str| env.get(name)?.trim().parse::<u32>().ok();
         let launcher = LAUNCHERS.iter().find(|[rank, size, _]| {
@@ -112,6 +124,7 @@ impl Identity {
             scheduler: scheduler.map(|[name, ..]| (*name).to_owned()),
             job: scheduler.map(|[_, id, _]| env[*id].clone()),
             attempt: number("SLURM_RESTART_COUNT").unwrap_or(0),
+            restart: number("TORCHELASTIC_RESTART_COUNT").unwrap_or(0),
             array_task: (number("SLURM_ARRAY_JOB_ID").zip(number("SLURM_ARRAY_TASK_ID")))
                 .map(|(job, task)| format!("{job}_{task}")),
             launch: step.or(launch),

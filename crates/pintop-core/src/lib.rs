@@ -35,6 +35,7 @@ mod stack_id;
 pub mod stacks;
 mod stall;
 pub mod text;
+pub mod torchrun;
 pub mod units;
 mod version;
 

@@ -59,6 +59,8 @@ pub const INTERFACES: &[Variable] = &[
 pub struct Selection<'a> {
     pub variable: Variable,
     pub value: &'a str,
+    /// The configuration file that the value is from.
+    pub file: Option<&'a str>,
 }
 
 /// Those of these variables that are set, and that one of the process's libraries reads. Sites
@@ -72,9 +74,13 @@ pub fn in_force<'a>(variables: &[Variable], evidence: &'a Evidence) -> Vec<Selec
     };
     let setting = |variable: &Variable| {
         let value = process.settings.get(variable.name)?.trim();
+        let in_file = process.file_settings.get(variable.name);
         (!matches!(value, "" | "all" | "auto" | "-1")).then_some(Selection {
             variable: *variable,
             value,
+            file: in_file
+                .filter(|it| it.value.trim() == value)
+                .map(|it| &*it.file),
         })
     };
     variables
@@ -107,9 +113,20 @@ pub fn to_set(variables: &[Variable], evidence: &Evidence) -> Option<Variable> {
     })
 }
 
+/// The assignment that selects just these ports, each written `mlx5_1:1`. Without its `=`, NCCL would
+/// also take `mlx5_10`.
+pub fn only_ports(variable: &str, ports: &[String]) -> (String, String) {
+    let mark = if variable == "NCCL_IB_HCA" { "=" } else { "" };
+    (variable.into(), format!("{mark}{}", ports.join(",")))
+}
+
 impl Selection<'_> {
     pub fn fact(self) -> Fact {
-        Fact::Setting(self.variable.name.into(), self.value.into())
+        let (name, value) = (self.variable.name.into(), self.value.into());
+        match self.file {
+            Some(file) => Fact::SettingInFile(name, value, file.into()),
+            None => Fact::Setting(name, value),
+        }
     }
 
     /// The variables to unset, to undo it.
@@ -195,7 +212,11 @@ fn without_ucx(evidence: &Evidence) -> Option<Selection<'_>> {
     settings.get("OMPI_MCA_pml").filter(|pml| *pml == "ob1")?;
     let variable = exact("OMPI_MCA_btl", None);
     let value = settings.get(variable.name)?;
-    Some(Selection { variable, value })
+    Some(Selection {
+        variable,
+        value,
+        file: None,
+    })
 }
 
 fn by_transports(setting: Selection<'_>, is_one_host: bool) -> Option<Reliance<'_>> {

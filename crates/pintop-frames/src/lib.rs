@@ -6,5 +6,6 @@
 pub mod debug_files;
 mod fortran;
 pub mod python;
+mod signed;
 pub mod symbols;
 pub mod unwind;

@@ -96,7 +96,12 @@ impl Binary {
                 section.data().ok()?.into(),
             ))
         };
-        let (eh_frame, eh_frame_hdr) = (section(".eh_frame"), section(".eh_frame_hdr"));
+        let (mut eh_frame, eh_frame_hdr): (Section, _) =
+            (section(".eh_frame"), section(".eh_frame_hdr"));
+        if cfg!(target_arch = "aarch64") {
+            let rules = eh_frame.as_mut().and_then(|(_, rules)| Arc::get_mut(rules));
+            rules.and_then(crate::signed::drop_marks);
+        }
         let range = |(start, length): (u64, u64)| start..start.saturating_add(length);
         let segments = elf
             .segments()

@@ -44,6 +44,15 @@ pub fn version(id: StackId, files: &[PathBuf]) -> Option<Version> {
                 .filter(|version: &Version| version.patch.is_some())
         }
         VersionIn::Strings(start, majors) => in_strings(named(start)?, majors),
+        VersionIn::After(start, words) => in_chunks(named(start)?, |bytes, _| {
+            memchr::memmem::find_iter(bytes, words).find_map(|place| {
+                let rest = &bytes[place + words.len()..];
+                let end = rest
+                    .iter()
+                    .position(|it| !it.is_ascii_digit() && *it != b'.')?;
+                str::from_utf8(&rest[..end]).ok()?.parse().ok()
+            })
+        }),
     }
 }
 

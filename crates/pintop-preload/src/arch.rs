@@ -32,6 +32,7 @@ mod this {
     pub const WAIT4: usize = 61;
     pub const FCNTL: usize = 72;
     pub const GETEUID: usize = 107;
+    pub const GETPPID: usize = 110;
     pub const SETSID: usize = 112;
     pub const RT_SIGTIMEDWAIT: usize = 128;
     pub const FSTATAT: usize = 262;
@@ -103,6 +104,7 @@ mod this {
     pub const FSTATAT: usize = 79;
     pub const PRCTL: usize = 167;
     pub const GETPID: usize = 172;
+    pub const GETPPID: usize = 173;
     pub const GETEUID: usize = 175;
     pub const SOCKET: usize = 198;
     pub const BIND: usize = 200;

@@ -18,6 +18,7 @@ mod exit_alarm;
 mod mailbox;
 mod memory;
 mod procfs;
+mod role;
 mod settings;
 mod stack;
 mod system;

@@ -1,4 +1,4 @@
-//! Reads fields of `/proc/PID/status`.
+//! Reads from `/proc/PID`.
 
 use pintop_abi::text::Text;
 
@@ -26,9 +26,13 @@ pub fn number(text: &[u8]) -> u32 {
     })
 }
 
-/// The bytes that follow `label`.
 fn field(pid: u32, label: &[u8]) -> Option<[u8; 4]> {
-    let fd = system::open(status_file(pid)?.as_ptr())?;
+    after(pid, b"status", label)
+}
+
+/// The bytes that follow `label` in a file of that process; 0 stands for this one.
+pub fn after(pid: u32, file: &[u8], label: &[u8]) -> Option<[u8; 4]> {
+    let fd = system::open(path_of(pid, file)?.as_ptr())?;
     let (mut buffer, mut value, mut matched) = ([0; 512], [0; 4], 0usize);
     let whole = label.len().wrapping_add(value.len());
     while matched < whole
@@ -36,7 +40,7 @@ fn field(pid: u32, label: &[u8]) -> Option<[u8; 4]> {
     {
         for byte in piece {
             matched = match label.get(matched) {
-                Some(expected) if expected != byte => usize::from(*byte == b'\n'),
+                Some(expected) if expected != byte => usize::from(label.first() == Some(byte)),
                 Some(_) => matched.wrapping_add(1),
                 None => {
                     let place = value.get_mut(matched.wrapping_sub(label.len()));
@@ -50,13 +54,14 @@ fn field(pid: u32, label: &[u8]) -> Option<[u8; 4]> {
     (matched >= whole).then_some(value)
 }
 
-fn status_file(pid: u32) -> Option<Text<32>> {
+fn path_of(pid: u32, file: &[u8]) -> Option<Text<32>> {
     let mut path = Text::new();
     path.push(b"/proc/")?;
     match pid {
         0 => path.push(b"self")?,
         _ => path.push_number(pid)?,
     }
-    path.push(b"/status")?;
+    path.push(b"/")?;
+    path.push(file)?;
     Some(path)
 }

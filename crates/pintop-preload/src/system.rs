@@ -35,6 +35,11 @@ pub fn pid() -> u32 {
     unsafe { call(arch::GETPID, []) as u32 }
 }
 
+pub fn parent() -> u32 {
+    // SAFETY: takes no arguments.
+    unsafe { call(arch::GETPPID, []) as u32 }
+}
+
 /// CLOCK_MONOTONIC, in nanoseconds.
 pub fn now() -> u64 {
     let mut time = [0u64; 2];

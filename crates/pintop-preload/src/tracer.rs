@@ -14,7 +14,7 @@ use pintop_abi::{
 
 use crate::{
     attach::{self, Link},
-    descriptors, mailbox,
+    descriptors, mailbox, role,
     settings::settings,
     stack, system, tcp, waiting,
 };
@@ -59,18 +59,6 @@ fn first_link() -> Option<Link> {
         on_exit.map(|on_exit| on_exit(exiting, ptr::null_mut()));
     }
     attach::current()
-}
-
-/// The command of `pintop run` attaches as soon as it is loaded. So the collector knows, however
-/// short the run, whether a program that made no call was traced.
-pub fn attach_if_command() {
-    if is_command() {
-        link();
-    }
-}
-
-fn is_command() -> bool {
-    settings().is_some_and(|it| it.is_under_run() && it.command == system::pid())
 }
 
 /// Runs `exec`, which returns only if it fails.
@@ -218,7 +206,7 @@ fn awaits(link: Link, action: &Action) -> Awaits {
         }
         // A scheduler may kill the collector as soon as the last rank has gone, so the collector
         // may need this process to wait for the record.
-        What::Ending if is_command() || settings().is_some_and(|it| !it.is_under_run()) => {
+        What::Ending if role::is_a_rank() || settings().is_some_and(|it| !it.is_under_run()) => {
             Awaits::Diagnosis
         }
         // After a bad end, the collector reads the process's view of the network.

@@ -108,6 +108,10 @@ pub struct Header {
     /// It started a launcher, or left processes behind, so some of its work may not be on record.
     #[serde(skip_serializing_if = "is_default")]
     pub has_untraced_parts: bool,
+    /// It used no RDMA itself, and started workers that are ranks of their own, as torchrun does. They
+    /// have the same `parent`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_launcher: bool,
     /// The record was not kept until the rank's end. Only a reader can know that.
     #[serde(skip)]
     pub has_stopped_early: bool,

@@ -168,7 +168,7 @@ impl Crate {
             _ if self.0.contains_key(&child) && (import.is_none() || !rest.is_empty()) => {
                 self.owner(&child, rest, steps)
             }
-            _ if let Some(import) = import => self.owner(from, &[import, rest].concat(), steps),
+            _ if import.is_some() => self.owner(from, &[import?, rest].concat(), steps),
             _ if module.defined.contains(name) => Some(from.to_vec()),
             _ => module.globs.iter().find_map(|glob| {
                 let source = self.owner(from, glob, steps / 2)?;

@@ -117,10 +117,13 @@ fn enlarge(evidence: &Evidence) -> Vec<Remedy> {
             }
         });
     if platform.isolating_container().is_none() {
-        remedies.push(Remedy::user(
-            Action::run("ls -l /dev/shm"),
-            "on the node; then delete what your dead jobs left",
-        ));
+        // Dead jobs' files would have shown in every sample.
+        if evidence.node.shm.share().is_none_or(|share| share > 0.25) {
+            remedies.push(Remedy::user(
+                Action::run("ls -l /dev/shm"),
+                "on the node; then delete what your dead jobs left",
+            ));
+        }
         remedies.push(Remedy::admin(
             Action::run("mount -o remount,size=50% /dev/shm"),
             "at once; keep it in /etc/fstab",

@@ -114,14 +114,30 @@ fn capacity(evidence: &Evidence, object: Object) -> Option<u64> {
 }
 
 /// The library's remedies, without those under which its model still needs more than the table has.
+/// Of several degrees of one remedy, the mildest stays.
 pub fn library_remedies(cause: Cause, evidence: &Evidence, object: Object) -> Vec<Remedy> {
     let mut remedies = stacks::remedies(cause, evidence);
     if let Some(capacity) = capacity(evidence, object) {
+        let capacity = capacity.saturating_sub(held_by_others(evidence, object).unwrap_or(0));
         remedies.retain(|remedy| {
             stacks::least_with(remedy, object, evidence).is_none_or(|least| least <= capacity)
         });
     }
+    remedies.dedup_by(|next, kept| next.cost == kept.cost);
     remedies
+}
+
+/// What the kernel and other jobs hold; `None` unless the holders include all of the job's ranks.
+fn held_by_others(evidence: &Evidence, object: Object) -> Option<u64> {
+    let own = evidence.holders.iter().filter(|holder| holder.same_job);
+    let own: Vec<u64> = own
+        .filter_map(|it| Some(it.objects[object]?.value))
+        .collect();
+    let used = gauge(evidence, object)
+        .used
+        .filter(|it| it.proves_at_least())?;
+    (own.len() as u64 >= evidence.local_ranks())
+        .then(|| used.value.saturating_sub(own.iter().sum()))
 }
 
 /// What is left for each of this job's ranks, after what others hold.

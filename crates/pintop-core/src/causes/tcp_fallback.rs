@@ -2,7 +2,7 @@
 
 use super::{addressing, device_access, link_down, no_device, provider};
 use crate::{
-    evidence::{Evidence, Source},
+    evidence::{Device, Evidence, Source},
     fabric,
     finding::{Claim, Confidence, Fact, Part, Subject},
     remedy::{Action, Remedy},
@@ -63,10 +63,16 @@ fn test(evidence: &Evidence) -> Verdict {
     if !had_a_choice
         || !communicates
         || fabric::may_avoid_verbs(evidence)
-        || fabric::reached_a_peer(evidence)
+        || traffic.reached_a_peer()
+        || traffic.has_rdma_neighbour
     {
         return Verdict::Unknown;
     }
+    let is_of_nccl = process
+        .stacks
+        .first()
+        .is_some_and(|it| it.id == StackId::Nccl);
+    let has_rc = |device: &Device| device.driver().is_none_or(|driver| driver.has_rc);
     let why = match (setting, node_fault(evidence)) {
         (Some(setting), _) => vec![setting.fact()],
         (None, Some(NodeFault { rule, case })) => {
@@ -81,6 +87,9 @@ fn test(evidence: &Evidence) -> Verdict {
         }
         // A rank may just have had no peer on another host, and fetched its input.
         (None, None) if bytes < SURELY_DATA => return Verdict::Unknown,
+        // NCCL never prefers TCP to an adapter that it can use. It needs none inside one NVLink
+        // domain, and PyTorch loads it also for a job that uses Gloo.
+        (None, None) if is_of_nccl && devices.iter().any(has_rc) => return Verdict::Unknown,
         (None, None) => Vec::new(),
     };
     let confidence = match (why.is_empty(), bytes >= SURELY_DATA) {
@@ -135,20 +144,22 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
         }
         (None, Some(node_fault)) => (node_fault.rule.remedies)(evidence),
         (None, None) => {
-            let strict = match evidence.process.stacks.first().map(|stack| stack.id) {
-                Some(StackId::Nccl) => Some("NCCL_NET=IB"),
-                Some(StackId::Ucx) => Some("UCX_TLS=^tcp"),
-                _ => None,
+            let strict = |setting| {
+                let cost = "the job then fails, and says why, if it cannot use RDMA";
+                vec![Remedy::user(Action::set(setting), cost)]
             };
-            let cost = "the job then fails, and says why, if it cannot use RDMA";
-            let is_efa = evidence.driver().is_some_and(|driver| !driver.has_rc);
-            let plugin = Remedy::user(stacks::nccl::add_ofi_plugin(), "NCCL needs it on EFA");
-            match strict {
-                Some("NCCL_NET=IB") if is_efa => vec![plugin],
-                _ => strict
-                    .map(|it| Remedy::user(Action::set(it), cost))
-                    .into_iter()
-                    .collect(),
+            let devices = fabric::all_devices(evidence).iter().chain(&evidence.device);
+            let is_efa = devices.filter_map(Device::driver).any(|it| !it.has_rc);
+            match evidence.process.stacks.first().map(|stack| stack.id) {
+                Some(StackId::Nccl) if is_efa => {
+                    vec![Remedy::user(
+                        stacks::nccl::add_ofi_plugin(),
+                        "NCCL needs it on EFA",
+                    )]
+                }
+                Some(StackId::Nccl) => strict("NCCL_NET=IB"),
+                Some(StackId::Ucx) => strict("UCX_TLS=^tcp"),
+                _ => Vec::new(),
             }
         }
     }

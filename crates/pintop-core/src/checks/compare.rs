@@ -259,8 +259,8 @@ pub fn differences(
             .iter()
             .max_by_key(|(_, nodes)| (nodes.len(), Reverse(nodes[0])));
         let (usual, usual_nodes) = match (&expected, majority) {
-            (Some(expected), _) if let Some(value) = expected.get(&property) => {
-                (value.clone(), None)
+            (Some(expected), _) if expected.contains_key(&property) => {
+                (expected[&property].clone(), None)
             }
             (None, Some((value, nodes))) => (value.clone(), Some(nodes.len())),
             _ => continue,

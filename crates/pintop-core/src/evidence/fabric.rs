@@ -66,6 +66,9 @@ pub struct Traffic {
     pub tcp_bytes: Option<Bytes>,
     /// The last TCP connection to another host that failed.
     pub tcp_failure: Option<TcpFailure>,
+    /// It reached no peer, but another of the job's processes on this node did.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_rdma_neighbour: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

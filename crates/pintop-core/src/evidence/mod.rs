@@ -43,7 +43,7 @@ pub use memory::{Memory, MemoryKind};
 pub use node::{Gpus, HugePages, Node, Processor};
 pub use object::{Object, PerObject};
 pub use origin::{MemlockObstacle, Origin, OriginKind, SetIn, StoredRemedy, UsePamOff};
-pub use process::{Environment, IpcLock, MemoryCgroup, Process, RdmaCgroup};
+pub use process::{Environment, FileSetting, IpcLock, MemoryCgroup, Process, RdmaCgroup};
 pub use reuse::Reuse;
 pub use rlimit::{ReadFrom, Rlimit};
 pub use scheduler::{SchedulerAccount, SchedulerState, TaskEnd};

@@ -21,6 +21,12 @@ use crate::{
 /// Variables and their values.
 pub type Environment = BTreeMap<String, String>;
 
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct FileSetting {
+    pub file: String,
+    pub value: String,
+}
+
 /// CAP_IPC_LOCK, which lifts the memlock limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -85,7 +91,11 @@ pub struct Process {
     /// The MPI library that it has loaded, such as `Open MPI 4.1.4`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mpi: Option<String>,
+    /// Those in force: from its environment, or else from a file.
     pub settings: Environment,
+    /// What NCCL's configuration files set.
+    #[serde(skip_serializing_if = "is_default")]
+    pub file_settings: BTreeMap<String, FileSetting>,
     #[serde(skip_serializing_if = "is_default")]
     pub platform: Platform,
     /// `None` unless it was traced.

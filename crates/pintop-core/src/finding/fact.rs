@@ -65,6 +65,8 @@ pub enum Fact {
     },
     /// A variable of the job, and its value.
     Setting(String, String),
+    /// The same, and the configuration file that it is from.
+    SettingInFile(String, String, String),
     /// A port of this device.
     Port(String, Port),
     /// The addresses of a port of this device.
@@ -146,6 +148,9 @@ impl Fact {
             } => ("set by", format!("{description} (inferred)")),
             Self::SetBy { description, .. } => ("set by", description.clone()),
             Self::Setting(name, value) => ("setting", format!("{name}={value}")),
+            Self::SettingInFile(name, value, file) => {
+                ("setting", format!("{name}={value}, in {file}"))
+            }
             Self::Port(device, port) => ("port", port_words(device, port)),
             Self::Gids(device, port) => ("GIDs", gids(device, port)),
             Self::PortChange(change) => ("port", change_words(change)),

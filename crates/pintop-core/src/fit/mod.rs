@@ -7,7 +7,7 @@ use crate::{
     figure::Cap,
     remedy::Remedy,
     rules::Scope,
-    stacks,
+    stacks::{self, Stack},
     units::{Bytes, counted},
 };
 
@@ -43,10 +43,12 @@ pub fn fit(mut devices: Vec<Evidence>) -> Fit {
     let mut fit = Fit::default();
     raise_memlock(&mut devices, &mut fit);
     let stack = devices[0].process.stacks.first();
+    // Each version of such a library has other variables.
+    let needs_a_version = |stack: &Stack| !stack.id.library().usual_versions.is_empty();
     if devices[0].device.is_none() {
         fit.lines
             .push("set no cache bound: this node has no RDMA device".into());
-    } else if stack.is_none_or(|stack| stack.version.is_none()) {
+    } else if stack.is_none_or(|stack| stack.version.is_none() && needs_a_version(stack)) {
         fit.lines
             .push("set no cache bound: cannot tell which UCX this command uses, if any".into());
     } else {

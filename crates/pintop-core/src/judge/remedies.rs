@@ -5,7 +5,7 @@ use crate::{
     evidence::Evidence,
     finding::Fact,
     platform::Forwarding,
-    remedy::{Action, Remedy},
+    remedy::{Action, Inherited, RaisedIn, Remedy, Who},
     rules::{Leak, holdings},
     stacks,
 };
@@ -38,7 +38,7 @@ pub fn offered(cause: Cause, evidence: &Evidence) -> Vec<Remedy> {
         candidates.splice(..0, leak.remedy());
     }
     let mut offered: Vec<Remedy> = Vec::new();
-    for remedy in candidates {
+    for remedy in candidates.into_iter().map(|it| in_each_rank(it, evidence)) {
         if let Some(action) = for_the_job(remedy.action, evidence)
             && offered.iter().all(|other| other.action != action)
         {
@@ -48,13 +48,61 @@ pub fn offered(cause: Cause, evidence: &Evidence) -> Vec<Remedy> {
     offered
 }
 
+/// mpirun's ranks on other hosts do not inherit a limit from the user's shell. Each can raise its own,
+/// up to its hard limit.
+fn in_each_rank(remedy: Remedy, evidence: &Evidence) -> Remedy {
+    let process = &evidence.process;
+    let remote = process
+        .platform
+        .forwarding
+        .filter(|it| *it != Forwarding::Srun);
+    let (
+        Who::User,
+        Some(forwarding),
+        &Action::Raise {
+            limit,
+            place: RaisedIn::Shell { to },
+        },
+    ) = (remedy.who, remote, &remedy.action)
+    else {
+        return remedy;
+    };
+    let (hard, cost) = match limit {
+        Inherited::Memlock => (
+            process
+                .memlock
+                .and_then(|it| Some(it.hard?.finite().map(|bytes| bytes.0))),
+            "on every host, which a `ulimit` in the job's script would not reach".into(),
+        ),
+        Inherited::Nofile => (
+            process.nofile.and_then(|it| Some(it.hard?.finite())),
+            remedy.cost.clone(),
+        ),
+    };
+    if hard != Some(to) {
+        return remedy;
+    }
+    let place = RaisedIn::EachRank { to, forwarding };
+    Remedy::user(Action::Raise { limit, place }, cost)
+}
+
 /// The action without the variables that are set already, in a form that reaches the job's ranks.
 /// `None` if that leaves nothing to do.
 pub fn for_the_job(action: Action, evidence: &Evidence) -> Option<Action> {
-    let Action::Set { mut variables, .. } = action else {
-        return Some(action);
-    };
     let (settings, platform) = (&evidence.process.settings, evidence.process.platform);
+    let is_in_a_file = |name: &String| evidence.process.file_settings.contains_key(name);
+    let mut variables = match action {
+        Action::Set { variables, .. } => variables,
+        Action::Unset { names, .. } if names.iter().any(is_in_a_file) => {
+            let undone = |name: String| (name.clone(), stacks::nccl::undoing(&name).into());
+            names.into_iter().map(undone).collect()
+        }
+        Action::Unset { names, .. } => {
+            let forwarding = platform.forwarding;
+            return Some(Action::Unset { names, forwarding });
+        }
+        _ => return Some(action),
+    };
     variables.retain(|(name, value)| settings.get(name) != Some(value));
     let is_needed = |way: &Forwarding| {
         let mut names = variables.iter().map(|(name, _)| name);

@@ -65,6 +65,7 @@ impl<'a> Calculation<'a> {
             ranks_per_adapter: 0,
             arithmetic: Vec::new(),
             assumptions: Vec::new(),
+            node_terms_shared_by: None,
             cache: Cache::default(),
             buffer_cost: BufferCost::ONE_REGION,
             pools_in_cache: nothing,

@@ -63,6 +63,9 @@ pub struct Needs {
     pub ranks_per_adapter: u64,
     pub arithmetic: Vec<Term>,
     pub assumptions: Vec<String>,
+    /// The most ranks among which the node's terms are spread, if that is not all of them.
+    #[serde(skip)]
+    pub node_terms_shared_by: Option<u64>,
     #[serde(skip)]
     pub cache: Cache,
     #[serde(skip)]
@@ -101,7 +104,8 @@ impl Needs {
         let of_ranks = sum(Per::Rank, Row::on_one_adapter).times(self.ranks_per_adapter);
         let of_node = sum(Per::Node, Row::on_one_adapter).divided_by(job.adapters.min(job.ppn));
         self.per_adapter = of_ranks.plus(of_node);
-        self.per_rank = rank.plus(node.divided_by(job.ppn));
+        self.per_rank =
+            rank.plus(node.divided_by(self.node_terms_shared_by.unwrap_or(job.ppn).min(job.ppn)));
         self.per_node = rank.times(job.ppn).plus(node);
         let again = self.terms(Per::Rank).map(|term| term.row.counted_again());
         self.counted_again = again.sum::<Bytes>().times(job.ppn);

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
-    evidence::{Adapter, Evidence, Gid, LoopbackResult, Port, Snapshot},
+    evidence::{Adapter, Environment, Evidence, Gid, LoopbackResult, Port, Snapshot},
     fabric, selection,
     stack_id::StackId,
+    stacks::nccl::addresses::{STEERING, chosen_gid},
 };
 
 #[derive(Clone, Debug)]
@@ -21,6 +24,31 @@ pub struct Endpoint {
     pub forced_gid: Option<u32>,
     /// The MTU that they set.
     pub forced_mtu: Option<u32>,
+    pub lane: Lane,
+}
+
+/// What else the job's variables put into its packets. A fabric can drop or misroute by each.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Lane {
+    /// An index into the port's table of partition keys.
+    pub partition: u16,
+    pub service_level: u8,
+    pub traffic_class: u8,
+}
+
+impl Lane {
+    fn of(settings: &Environment) -> Self {
+        let first = |names: &[&str]| {
+            names
+                .iter()
+                .find_map(|it| settings.get(*it)?.trim().parse::<u8>().ok())
+        };
+        Self {
+            partition: first(&["NCCL_IB_PKEY"]).unwrap_or(0).into(),
+            service_level: first(&["NCCL_IB_SL", "UCX_IB_SL"]).unwrap_or(0),
+            traffic_class: first(&["NCCL_IB_TC", "UCX_IB_TRAFFIC_CLASS"]).unwrap_or(0),
+        }
+    }
 }
 
 pub const MTU_VARIABLES: [&str; 2] = ["UCX_IB_PATH_MTU", "MC_MTU"];
@@ -111,6 +139,7 @@ pub fn all(snapshots: &[Snapshot], nodes: &[usize]) -> Vec<Endpoint> {
                         .iter()
                         .any(|it| it.is(&adapter.device.name, port.number)),
                     forced_gid: forced_gid(port, &evidence),
+                    lane: Lane::of(&evidence.process.settings),
                     forced_mtu: MTU_VARIABLES
                         .iter()
                         .find_map(|name| evidence.process.settings.get(*name)?.parse().ok()),
@@ -127,5 +156,8 @@ fn forced_gid(port: &Port, evidence: &Evidence) -> Option<u32> {
     let mut applying = settings
         .iter()
         .filter(|it| port.is_roce() || it.variable.reader == Some(StackId::Ucx));
-    applying.find_map(|setting| setting.value.parse().ok())
+    let index = applying.find_map(|setting| setting.value.parse().ok());
+    let all = &evidence.process.settings;
+    let is_steered = port.is_roce() && STEERING.iter().any(|name| all.contains_key(*name));
+    index.or(is_steered.then(|| chosen_gid(port, all)))
 }

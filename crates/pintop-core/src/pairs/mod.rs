@@ -11,7 +11,7 @@ mod schedule;
 mod summary;
 mod trial;
 
-pub use endpoint::{Endpoint, GidChoice, MTU_VARIABLES};
+pub use endpoint::{Endpoint, GidChoice, Lane, MTU_VARIABLES};
 pub use groups::{PortGroup, Rail};
 pub use schedule::{MOST_TRIALS_A_PORT, run};
 pub use summary::{PairSummary, RailSummary};

@@ -5,7 +5,7 @@ use crate::evidence::Failure;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum MtuChoice {
-    /// The smaller of the two ports', as UCX and NCCL agree on, or the job's own if that is smaller.
+    /// The smaller of the two ports', as most libraries agree on, or the job's own if that is smaller.
     Smaller,
     /// Each side its own port's, as libraries do that do not negotiate.
     EachOwn,

@@ -25,6 +25,9 @@ pub enum Action {
     },
     Unset {
         names: Vec<String>,
+        /// The launcher, where its ranks may get them from elsewhere than the user's shell.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        forwarding: Option<Forwarding>,
     },
     Raise {
         limit: Inherited,
@@ -144,6 +147,11 @@ pub enum RaisedIn {
     Shell {
         to: Option<u64>,
     },
+    /// The same for each rank, where ranks on other hosts inherit nothing from the user's shell.
+    EachRank {
+        to: Option<u64>,
+        forwarding: Forwarding,
+    },
     /// To the hard limit, whatever that is.
     ShellToHardLimit,
     /// The systemd unit of the scheduler's daemon, or of whichever daemon starts the ranks.
@@ -193,7 +201,10 @@ impl Action {
 
     pub fn unset(names: &[&str]) -> Self {
         let names = names.iter().map(|name| name.to_string()).collect();
-        Self::Unset { names }
+        Self::Unset {
+            names,
+            forwarding: None,
+        }
     }
 
     /// `ulimit`, to this many bytes or files.

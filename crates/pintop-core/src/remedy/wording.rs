@@ -15,7 +15,10 @@ impl fmt::Display for Action {
                 variables,
                 forwarding,
             } => set(variables, *forwarding),
-            Self::Unset { names } => format!("unset {}", names.join(" ")),
+            Self::Unset { names, forwarding } => match forwarding {
+                None => format!("unset {}", names.join(" ")),
+                Some(way) => before_the_program(*way, &format!("env -u {}", names.join(" -u "))),
+            },
             Self::Raise { limit, place } => raise(*limit, *place),
             Self::Sysctl { name, value } => format!("sysctl -w {name}={value}"),
             Self::EnlargeShm { container, bytes } => enlarge_shm(*container, bytes.0 >> 30),
@@ -100,6 +103,15 @@ fn set(variables: &[(String, String)], forwarding: Option<Forwarding>) -> String
     }
 }
 
+fn before_the_program(forwarding: Forwarding, wrapper: &str) -> String {
+    let launcher = match forwarding {
+        Forwarding::OpenMpi => "mpirun",
+        Forwarding::Hydra => "mpiexec",
+        Forwarding::Srun => "srun",
+    };
+    format!("{launcher} ... {wrapper} ./app")
+}
+
 fn as_a_rank(launcher: Launcher, arguments: &str) -> String {
     match launcher {
         Launcher::Mpirun => format!("mpirun pintop {arguments}"),
@@ -159,6 +171,10 @@ fn raise(limit: Inherited, place: RaisedIn) -> String {
         RaisedIn::Shell { to } => {
             let value = to.map(|it| it / unit).or(most);
             format!("ulimit -{flag} {}", or(value, "unlimited"))
+        }
+        RaisedIn::EachRank { to, forwarding } => {
+            let soft = or(to.or(most), "unlimited");
+            before_the_program(forwarding, &format!("prlimit --{name}={soft}:"))
         }
         RaisedIn::ShellToHardLimit => format!("ulimit -{flag} \"$(ulimit -H{flag})\""),
         RaisedIn::Daemon { scheduler } => in_unit(match scheduler {

@@ -15,7 +15,7 @@ pub fn owner_of(file: &str) -> Option<StackId> {
 /// Whether code is a system, verbs or communication library's. Function names tell where one is
 /// linked statically.
 pub fn is_plumbing(file: &str, function: Option<&str>) -> bool {
-    const FILES: &str = "libc.so libc- ld-linux libpthread libdl libasan libgomp libevent libibverbs librdmacm \
+    const FILES: &str = "libc.so libc- ld-linux libpthread libstdc++ libdl libasan libgomp libevent libibverbs librdmacm \
         libmlx libefa librxe libsiw libirdma libbnxt_re libmthca libhfi1verbs libipathverbs libmpi. libmpi_ \
         libmpifort libmpicxx libmpich libopen-pal libopen-rte libpmix libmca_ mca_ libhcoll libucc libsharp \
         liboshmem memfd:pintop";

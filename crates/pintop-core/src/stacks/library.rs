@@ -3,7 +3,7 @@
 use crate::{
     cause::Cause,
     drivers::Driver,
-    evidence::{Environment, Evidence},
+    evidence::{Environment, Evidence, Failure},
     remedy::{Action, Remedy},
     units::Bytes,
     version::Version,
@@ -25,6 +25,8 @@ pub struct Library {
     pub remedies: fn(Cause, Option<Version>, &Evidence) -> Vec<Remedy>,
     /// Says why, if these settings select a transport that the driver lacks.
     pub misfit: fn(&Environment, &Driver) -> Option<String>,
+    /// Whether it expects that a call may fail so, and is about to try again or do without.
+    pub expects: fn(&Failure, Option<Version>, &Evidence) -> bool,
 }
 
 /// Where an installed library states its version.
@@ -34,6 +36,8 @@ pub enum VersionIn {
     FileName(&'static str),
     /// As a string inside the file that begins so, with one of these major versions.
     Strings(&'static str, &'static [u32]),
+    /// Inside the file that begins so, after these words.
+    After(&'static str, &'static str),
 }
 
 /// What one rank's registration cache may keep.

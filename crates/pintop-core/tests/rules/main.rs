@@ -7,6 +7,7 @@ mod firmware;
 mod jobs;
 mod leaks;
 mod limits;
+mod nccl;
 mod platforms;
 mod structure;
 

@@ -121,11 +121,12 @@ impl<'a> Facts<'a> {
                 "max_srq_wr" => caps.max_srq_wr = value,
                 "max_srq_sge" => caps.max_srq_sge = value,
                 "max_mr_size" => caps.max_mr_size = value.map(Bytes),
-                name if let Some(object) = name.strip_prefix("max_").and_then(object) => {
-                    device.max[object] = value.map(Figure::quoted);
-                    said.extend(value.map(|value| format!("{name} {}", count(value))));
+                name => {
+                    if let Some(object) = name.strip_prefix("max_").and_then(object) {
+                        device.max[object] = value.map(Figure::quoted);
+                        said.extend(value.map(|value| format!("{name} {}", count(value))));
+                    }
                 }
-                _ => {}
             }
         }
         for seen in resources {

@@ -62,13 +62,16 @@ fn refusal(process: Proc) -> Obstacle {
         .status()
         .ok()
         .and_then(|status| status.gids.into_iter().find(|id| *id != ours));
-    match process.root.number("/proc/sys/kernel/yama/ptrace_scope") {
-        Some(3) if owner == us || us == 0 => Obstacle::PtraceScope(3),
+    match (
+        process.root.number("/proc/sys/kernel/yama/ptrace_scope"),
+        group,
+    ) {
+        (Some(3), _) if owner == us || us == 0 => Obstacle::PtraceScope(3),
         _ if us == 0 => Obstacle::RootWithoutPtrace,
         _ if owner != us => Obstacle::OtherUser(user_name(owner)),
-        _ if let Some(theirs) = group => Obstacle::OtherGroup { theirs, ours },
+        (_, Some(theirs)) => Obstacle::OtherGroup { theirs, ours },
         _ if !is_dumpable => Obstacle::NotDumpable,
-        Some(scope @ 1..) => Obstacle::PtraceScope(scope),
+        (Some(scope @ 1..), _) => Obstacle::PtraceScope(scope),
         _ => Obstacle::Refused,
     }
 }

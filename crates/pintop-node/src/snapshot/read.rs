@@ -22,11 +22,12 @@ use super::probe::probe;
 use crate::{
     devices,
     fabric::DeviceReader,
-    holders, libraries,
+    holders,
+    installed::installed_ucx,
+    libraries,
     netlink::Netlink,
     process::Proc,
     root::{Result, Root, field},
-    ucx::installed_ucx,
     verbs::{Context, Route},
 };
 
@@ -173,6 +174,7 @@ fn read_in_steps(
 
 fn limits_of(subject: Proc) -> Result<Process> {
     let mut process = subject.evidence()?;
+    subject.add_settings_from_files(&mut process);
     process.mappings = subject.count_mappings().ok().map(Figure::measured);
     if subject.starts_ranks() {
         // Ranks get its limit, and not its capabilities.
@@ -379,6 +381,7 @@ fn loopback(root: &Root, context: &Context, adapter: &Adapter, port: &Port) -> L
             port: port.number as u8,
             gid_index,
             mtu: None,
+            lane: Default::default(),
         })
     };
     if !port.is_roce() {

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use pintop_core::{evidence::CallKind, units::Bytes};
+use pintop_core::{evidence::CallKind, pairs::Lane, units::Bytes};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -39,16 +39,31 @@ pub struct Route {
     pub gid_index: Option<u8>,
     /// In bytes; `None` for the port's own.
     pub mtu: Option<u32>,
+    pub lane: Lane,
 }
 
 /// What a queue pair's peer has to know about it.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct QpAddress {
     lid: u16,
+    /// 0 if it has none.
+    floating_lid: u16,
     gid: [u64; 2],
     number: u32,
     /// Random. It gives the first packet's sequence number, and the messages' contents.
     seed: u32,
+}
+
+impl QpAddress {
+    /// From another InfiniBand subnet a port is reached by its floating LID, if it has one. Bytes 6
+    /// and 7 of a GID are the subnet.
+    fn lid_from(self, sender: Self) -> u16 {
+        let subnet = |it: Self| u64::from_be(it.gid[0]) as u16;
+        match self.floating_lid {
+            1.. if subnet(self) != subnet(sender) => self.floating_lid,
+            _ => self.lid,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -180,6 +195,11 @@ impl Domain<'_> {
             .gid_index
             .map(|index| context.gid(route.port, index))
             .transpose()?;
+        // The subnet manager puts it into bytes 4 and 5 of the second GID. RoCE has no LIDs.
+        let routable = (port.lid != 0)
+            .then(|| context.gid(route.port, 1).ok())
+            .flatten();
+        let floating_lid = routable.map_or(0, |gid| (u64::from_be(gid[0]) >> 16) as u16);
         Ok(QueuePair {
             qp,
             cq,
@@ -192,6 +212,7 @@ impl Domain<'_> {
                 .map_or(port.active_mtu, |bytes| (bytes / 128).max(2).ilog2()),
             address: QpAddress {
                 lid: port.lid,
+                floating_lid,
                 gid: gid.unwrap_or_default(),
                 number,
                 seed,
@@ -211,11 +232,13 @@ impl QueuePair<'_> {
         type Modify = unsafe extern "C" fn(*mut c_void, *mut QpAttr, c_int) -> c_int;
         const PSN_BITS: u32 = 0xff_ffff;
         let mut ah = AhAttr::default();
-        (ah.dlid, ah.port) = (peer.lid, self.route.port);
+        (ah.dlid, ah.port) = (peer.lid_from(self.address), self.route.port);
         if let Some(index) = self.route.gid_index {
             (ah.is_global, ah.dgid, ah.sgid_index, ah.hop_limit) = (1, peer.gid, index, 64);
         }
-        let mut attr = QpAttr::default();
+        let (lane, mut attr) = (self.route.lane, QpAttr::default());
+        (ah.service_level, ah.traffic_class) = (lane.service_level, lane.traffic_class);
+        attr.pkey_index = lane.partition;
         (attr.ah, attr.port, attr.path_mtu) = (ah, self.route.port, self.mtu);
         attr.dest_qp = peer.number;
         attr.receive_psn = peer.seed & PSN_BITS;

@@ -14,7 +14,7 @@ use pintop_abi::{
     link::SANITIZER_OPTION,
 };
 
-use crate::{environment, tracer};
+use crate::{environment, role, tracer};
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -22,7 +22,9 @@ static START: extern "C" fn() = {
     extern "C" fn start() {
         next::find_all();
         tracer::find_on_exit();
-        tracer::attach_if_command();
+        if role::attaches_at_once() {
+            tracer::link();
+        }
         if environment::hide_from_launchers()
             && let Some(link) = tracer::link_if_under_run()
         {

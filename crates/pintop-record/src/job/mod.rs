@@ -4,6 +4,7 @@ mod detail;
 mod endings;
 mod files;
 mod holdings;
+mod launches;
 mod list;
 mod output;
 mod peaks;

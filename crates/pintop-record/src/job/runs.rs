@@ -1,5 +1,4 @@
-//! Sorts a directory's records into runs, since every step and rerun of a job writes to the same
-//! one.
+//! A directory's records, as the runs that they belong to.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -12,9 +11,11 @@ use pintop_core::{
     evidence::{Ending, SchedulerAccount},
     units::Pid,
 };
-use rustc_hash::FxHashSet;
 
-use super::files::{JobFile, Skipped};
+use super::{
+    files::{JobFile, Skipped},
+    launches::{RankInFile, by_launch},
+};
 use crate::{
     folder::Folder,
     parallel,
@@ -48,7 +49,9 @@ pub struct Run {
     pub files: Vec<RunFile>,
     /// Some rank's record does not reach its end.
     pub is_open: bool,
-    ranks: FxHashSet<u32>,
+    /// torchrun has replaced its workers with those of a later run, and the job went on.
+    pub was_restarted: bool,
+    restart: u32,
 }
 
 /// A file, and which of its ranks belong to a run.
@@ -81,21 +84,6 @@ pub(crate) struct RecordedEnd {
     pub rank: Option<u32>,
     pub ending: Option<Ending>,
     pub last_seen: f64,
-}
-
-/// What the ranks of one launch have in common.
-#[derive(PartialEq, Eq, Hash)]
-struct Launch {
-    job: Option<String>,
-    attempt: u32,
-    id: Option<String>,
-    ranks: Option<u32>,
-    has_ranks: bool,
-}
-
-struct RankInFile {
-    header: Header,
-    file: Arc<JobFile>,
 }
 
 impl Directory {
@@ -146,7 +134,6 @@ impl Directory {
                 Err(error) => skipped.push(file.skipped(error)),
             }
         }
-        listed.sort_by(|a, b| a.header.started.total_cmp(&b.header.started));
         Self {
             runs: into_runs(listed),
             accounts,
@@ -155,26 +142,14 @@ impl Directory {
     }
 }
 
-fn into_runs(earliest_first: Vec<RankInFile>) -> Vec<Run> {
-    let mut runs: Vec<Run> = Vec::new();
-    let mut latest: HashMap<Launch, usize> = HashMap::new();
-    for listed in earliest_first {
-        let identity = &listed.header.identity;
-        let launch = Launch {
-            job: identity.job.clone(),
-            attempt: identity.attempt,
-            id: identity.launch.clone(),
-            ranks: identity.ranks,
-            has_ranks: identity.rank.is_some(),
-        };
-        let index = latest.entry(launch).or_insert(runs.len());
-        if !(runs.get(*index)).is_some_and(|run| run.has_room_for(&listed.header)) {
-            *index = runs.len();
-            runs.push(Run::starting_with(&listed.header));
-        }
-        runs[*index].add(listed);
+fn into_runs(listed: Vec<RankInFile>) -> Vec<Run> {
+    let mut runs: Vec<Run> = by_launch(listed).into_iter().map(Run::of).collect();
+    let mut next_restart = HashMap::new();
+    for run in runs.iter_mut().rev() {
+        let identity = &run.first.identity;
+        let job = (identity.job.clone(), identity.launch.clone());
+        run.was_restarted = next_restart.insert(job, run.restart) > Some(run.restart);
     }
-    runs.iter_mut().for_each(Run::group_by_file);
     runs
 }
 
@@ -189,8 +164,10 @@ impl RankKey {
 }
 
 impl Run {
-    fn starting_with(header: &Header) -> Self {
-        Self {
+    /// `ranks` is not empty, and has the earliest first.
+    fn of(ranks: Vec<RankInFile>) -> Self {
+        let header = &ranks[0].header;
+        let mut run = Self {
             first: header.clone(),
             updated: header.last_seen(),
             went_wrong: false,
@@ -200,20 +177,12 @@ impl Run {
             ends: Vec::new(),
             files: Vec::new(),
             is_open: false,
-            ranks: FxHashSet::default(),
-        }
-    }
-
-    /// Some launchers give a launch no id, and others reuse theirs. A run has each rank once, and
-    /// commands without ranks belong together if they ran at the same time.
-    fn has_room_for(&self, header: &Header) -> bool {
-        match header.identity.rank {
-            Some(rank) => !self.ranks.contains(&rank),
-            None => {
-                header.started <= self.updated
-                    || self.is_open && header.started < self.first.started + 1.0
-            }
-        }
+            was_restarted: false,
+            restart: 0,
+        };
+        ranks.into_iter().for_each(|rank| run.add(rank));
+        run.group_by_file();
+        run
     }
 
     fn add(&mut self, RankInFile { header, file }: RankInFile) {
@@ -229,7 +198,7 @@ impl Run {
             None => header.has_failed_calls || !header.ended_unseen,
         };
         self.is_open |= !header.is_over();
-        self.ranks.extend(header.identity.rank);
+        self.restart = self.restart.max(header.identity.restart);
         let has_died = (header.ending).is_some_and(|it| it.is_bad() && !it.was_told_to());
         if has_died
             && (self.first_to_die.as_ref()).is_none_or(|it| header.last_seen() < it.last_seen())

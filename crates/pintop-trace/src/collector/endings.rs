@@ -129,6 +129,7 @@ impl Collector {
         let process = self.processes.get(&pid)?;
         let evidence = self.evidence(process, process.main_device(), None);
         let mut process = self.processes.remove(&pid)?;
+        self.has_seen_rdma |= process.network.reached_a_peer();
         let rank = self.ranks.get_mut(&process.rank)?;
         process.timeline.end(&evidence, time - rank.header.started);
         process.retire();

@@ -2,7 +2,10 @@
 
 use std::{ffi::OsStr, sync::Arc};
 
-use pintop_core::{launch::Identity, units::Pid};
+use pintop_core::{
+    launch::{Environment, Identity},
+    units::Pid,
+};
 use pintop_node::Root;
 use pintop_record::Header;
 
@@ -70,9 +73,10 @@ impl Collector {
         let (now, ranks_before) = (wall_clock(), self.ranks_so_far);
         let known = self.processes.get(&pid).map(|it| it.rank);
         let started = known.map_or_else(|| start_of(pid).unwrap_or(now), |_| now);
+        let environment = || Root::live().process(pid).environment().unwrap_or_default();
         let number = known.or_else(|| match command {
-            Pid(0) => self.rank_at_a_site(pid, started),
-            command => self.rank_under(command),
+            Pid(0) => self.join_or_begin(pid, &environment(), Pid(0), started, None),
+            command => self.rank_under(command, pid, &environment(), started),
         });
         let Some((number, rank)) = number.and_then(|it| Some((it, self.ranks.get(&it)?))) else {
             return ring.iter().for_each(|ring| ring.stop());
@@ -96,22 +100,45 @@ impl Collector {
         self.mark_unsaved(number);
     }
 
-    pub fn rank_under(&self, run: Pid) -> Option<usize> {
+    /// The rank of a descendant of `pintop run`. A worker of torchrun begins one of its own.
+    fn rank_under(
+        &mut self,
+        run: Pid,
+        pid: Pid,
+        environment: &Environment,
+        started: f64,
+    ) -> Option<usize> {
         let mut ranks = self.ranks.iter().rev();
-        Some(*ranks.find(|(_, rank)| rank.header.parent == run)?.0)
+        let (&number, launcher) =
+            ranks.find(|(_, rank)| rank.header.parent == run && rank.is_of_the_command())?;
+        if !launcher.header.identity.has_as_a_worker(environment) {
+            return Some(number);
+        }
+        let stderr = launcher.stderr.clone();
+        let worker = self.join_or_begin(pid, environment, run, started, stderr)?;
+        if !std::mem::replace(&mut self.ranks.get_mut(&number)?.header.is_launcher, true) {
+            self.send(number, Reason::Save, None);
+        }
+        Some(worker)
     }
 
-    /// Where the site traces every job, a process joins the running rank that has its identity, or
-    /// else begins one.
-    fn rank_at_a_site(&mut self, pid: Pid, started: f64) -> Option<usize> {
-        let root = Root::live();
-        let identity = identify(pid, &root.process(pid).environment().unwrap_or_default());
+    /// A process joins the running rank that has its identity, or else begins one. `run` is 0 where
+    /// the site traces every job.
+    fn join_or_begin(
+        &mut self,
+        pid: Pid,
+        environment: &Environment,
+        run: Pid,
+        started: f64,
+        stderr: Option<Arc<Stderr>>,
+    ) -> Option<usize> {
+        let identity = identify(pid, environment);
         let is_its = |rank: &Rank| !rank.header.is_over() && rank.header.identity == identity;
         if let Some((number, _)) = self.ranks.iter().find(|(_, rank)| is_its(rank)) {
             return Some(*number);
         }
-        let program = root.process(pid).arguments().ok()?.into_iter().next()?;
-        let header = self.header(program.as_ref(), &identity, Pid(0), started);
-        Some(self.add_rank(header, pid, None))
+        let arguments = Root::live().process(pid).arguments().ok()?;
+        let header = self.header(arguments.first()?.as_ref(), &identity, run, started);
+        Some(self.add_rank(header, pid, stderr))
     }
 }

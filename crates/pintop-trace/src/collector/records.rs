@@ -28,6 +28,9 @@ impl Collector {
                 let traffic = last.process.traffic.iter_mut();
                 traffic.for_each(|it| it.mtus_on_the_node = self.mtus());
             }
+            if let Some(traffic) = &mut last.process.traffic {
+                traffic.has_rdma_neighbour = !traffic.reached_a_peer() && self.has_used_rdma();
+            }
             ProcessRecord {
                 is_command: rank.command == traced.pid,
                 last,
@@ -44,6 +47,7 @@ impl Collector {
             header: Header {
                 updated: now,
                 tracing,
+                is_launcher: rank.header.is_launcher && !all.iter().any(|it| it.takes_part()),
                 ..rank.header.clone()
             },
             incidents: all
@@ -74,6 +78,14 @@ impl Collector {
             .and_modify(|rank| rank.is_unsaved = false);
     }
 
+    fn has_used_rdma(&self) -> bool {
+        self.has_seen_rdma
+            || self
+                .processes
+                .values()
+                .any(|it| it.network.reached_a_peer())
+    }
+
     /// Empty if some process used several: its library then agrees on one with each peer.
     fn mtus(&self) -> BTreeSet<u32> {
         let ended = self.ranks.values().flat_map(|rank| &rank.ended);
@@ -86,11 +98,12 @@ impl Collector {
 }
 
 /// The processes that used RDMA; or else those that looked for a device, or used TCP; or else all.
+/// One that a signal killed could not tell what its sockets had carried, so it counts for TCP.
 fn shown<'a>(all: &[&'a Traced]) -> Vec<&'a Traced> {
     let tests: [fn(&Traced) -> bool; 3] = [
         Traced::takes_part,
         |it| it.network.has_looked,
-        |it| it.network.tcp_bytes.0 > 0,
+        |it| it.network.tcp_bytes.0 > 0 || matches!(it.ending, Some(Ending::Signal(_))),
     ];
     let passing = |test: fn(&Traced) -> bool| -> Vec<_> {
         all.iter().copied().filter(|it| test(it)).collect()

@@ -23,8 +23,8 @@ use crate::{
     stderr::Stderr,
 };
 
-/// Under `pintop run`, a command and its descendants. Where the site traces every job, the
-/// processes that have one rank's identity at one time.
+/// Under `pintop run`, a command and its descendants, or a worker of that command and its own. Where
+/// the site traces every job, the processes that have one rank's identity at one time.
 pub struct Rank {
     pub header: Header,
     /// The process whose ending is the rank's.
@@ -42,6 +42,11 @@ pub struct Rank {
 impl Rank {
     pub fn is_under_run(&self) -> bool {
         self.header.parent != Pid(0)
+    }
+
+    /// Whether its command is that of `pintop run` itself, and not a worker that this has started.
+    pub fn is_of_the_command(&self) -> bool {
+        self.header.parent == self.command
     }
 }
 
@@ -79,6 +84,8 @@ pub struct Collector {
     pub last_save: f64,
     /// It has given back memory since it last sent a record.
     pub has_shrunk: bool,
+    /// A process that has gone had reached a peer through RDMA.
+    pub has_seen_rdma: bool,
 }
 
 impl Collector {
@@ -102,6 +109,7 @@ impl Collector {
             started: now,
             last_save: 0.0,
             has_shrunk: true,
+            has_seen_rdma: false,
         }
     }
 

@@ -30,6 +30,10 @@ impl Collector {
         };
         for _ in 0..MOST_DESCENDANTS {
             let pid = queue.pop()?;
+            // A worker that is a rank of its own has its own search.
+            if self.processes.get(&pid).is_some_and(|it| it.rank != number) {
+                continue;
+            }
             let process = root.process(pid);
             let pins = || {
                 let pinned = process.status().ok().and_then(|it| it.pinned);
@@ -69,7 +73,7 @@ impl Collector {
                 continue;
             };
             let may_linger =
-                rank.is_under_run() && now - rank.header.last_seen() < LONGEST_LINGERING;
+                rank.is_of_the_command() && now - rank.header.last_seen() < LONGEST_LINGERING;
             (rank.stragglers).retain(|pid| may_linger && root.process(*pid).has_memory());
             if may_linger && rank.stragglers.is_empty() {
                 let all = stragglers.get_or_insert_with(|| by_run(&self.processes));

@@ -117,6 +117,7 @@ impl Network {
             mtus_on_the_node: BTreeSet::new(),
             tcp_bytes: Some(self.tcp_bytes),
             tcp_failure: self.tcp_failure.clone(),
+            has_rdma_neighbour: false,
         }
     }
 }

@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use pintop_core::{
     evidence::{Memory, Process},
     figure::Figure,
+    stacks::{self, StackId},
     units::{Address, Bytes},
 };
 use pintop_frames::unwind::is_own_library;
@@ -67,6 +68,8 @@ impl Traced {
             }
         };
         let count = Root::live().process(self.pid).each_mapping(visit).ok()?;
+        let is_nccl = |it: &Mapping| stacks::owner_of(it.file_name()) == Some(StackId::Nccl);
+        self.has_nccl = self.has_nccl || code.iter().any(is_nccl);
         self.has_library = code.iter().any(is_own_library);
         self.samples_without_library = match self.has_library {
             true => 0,
@@ -116,6 +119,7 @@ impl Traced {
         self.note_peak();
         self.sampled = Process {
             mappings: self.sampled.mappings,
+            file_settings: std::mem::take(&mut self.sampled.file_settings),
             ..fresh
         };
         let pinned = self.sampled.pinned.map_or(Bytes(0), |pinned| pinned.value);
@@ -142,6 +146,7 @@ impl Traced {
             };
             self.sampled.mappings = Some(Figure::measured(count));
         }
+        self.add_settings_from_files();
         if was_at_rest && !self.has_work() {
             self.forget_lost_descriptors();
             self.untraced.sample(pinned, self.ledger.charged);
@@ -159,6 +164,17 @@ impl Traced {
         self.is_active = false;
         let ((address, length), mappings) = range.zip(mappings)?;
         Some(memory_at(&mappings.around, address, length))
+    }
+
+    /// The files are read once, and only for a process that has loaded NCCL.
+    fn add_settings_from_files(&mut self) {
+        if self.has_nccl && !std::mem::replace(&mut self.has_read_files, true) {
+            (Root::live().process(self.pid)).add_settings_from_files(&mut self.sampled);
+        }
+        for (name, setting) in &self.sampled.file_settings {
+            let in_force = self.sampled.settings.entry(name.clone());
+            in_force.or_insert_with(|| setting.value.clone());
+        }
     }
 
     /// `exec`, `close_range` and `dup2` close descriptors without a word to us.

@@ -71,6 +71,9 @@ pub struct Traced {
     pub has_library: bool,
     /// How many samples in a row have not found our library in the program that it runs now.
     pub samples_without_library: u32,
+    pub(super) has_nccl: bool,
+    /// NCCL's configuration files.
+    pub(super) has_read_files: bool,
     pub(super) repeats: Repeats,
     /// It has become another program, which has not asked for a ring yet.
     pub(super) is_replaced: bool,
@@ -113,6 +116,8 @@ impl Traced {
             has_failed_again: false,
             has_library: false,
             samples_without_library: 0,
+            has_nccl: false,
+            has_read_files: false,
             repeats: Repeats::default(),
             is_replaced: false,
             has_lost_events: false,

@@ -144,7 +144,11 @@ impl Messages {
     }
 
     pub fn end(&mut self, rank: usize, record: Record) -> Option<Notice> {
-        let ending = record.header.ending?;
+        // A launcher's workers have spoken for it.
+        let ending = record
+            .header
+            .ending
+            .filter(|_| !record.header.is_launcher)?;
         if !ending.is_bad() {
             return self.speaks_at_finish(rank, &record).then(|| {
                 self.at_finish

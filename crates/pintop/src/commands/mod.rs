@@ -13,6 +13,7 @@ pub mod run;
 pub mod site;
 pub mod top;
 
+mod fit;
 mod flags;
 mod outcome;
 

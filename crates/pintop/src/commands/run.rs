@@ -8,15 +8,14 @@ use std::{
 
 use anyhow::Result;
 use pintop_core::{
-    evidence::{Evidence, Holder},
-    fit::{Fit, fit},
+    fit::Fit,
     launch::{Environment, Identity},
-    stacks::{Stack, StackId},
+    torchrun::Torchrun,
     units::Pid,
 };
-use pintop_node::{Root, devices, netlink::Netlink, ucx::installed_ucx};
 use pintop_trace::{Settings, launch};
 
+use super::fit;
 use crate::{output, views};
 
 /// Runs a command, and says which limit it hit if it fails
@@ -29,7 +28,7 @@ pub struct Args {
     /// The directory for the job's records; %j is the job's id and %u the user's name
     #[arg(long, value_name = "DIR", default_value = "pintop-%j")]
     out: PathBuf,
-    /// First raise the soft memlock limit, and bound the registration cache to this rank's share
+    /// First raise the soft memlock limit, and bound UCX's cache, or NCCL's buffers, to each rank's share
     #[arg(long)]
     fit: bool,
     /// How long use must keep growing toward a limit before a warning
@@ -59,9 +58,11 @@ pub fn run(args: Args) -> Result<super::Outcome> {
         .map(|(name, value)| (lossy(name), lossy(value)))
         .collect();
     let identity = pintop_trace::identify(Pid(std::process::id()), &environment);
-    let directory = expanded(&args.out, &identity);
+    let words: Vec<String> = args.command.iter().cloned().map(lossy).collect();
+    let torchrun = Torchrun::of(&words, &environment);
+    let directory = expanded(&args.out, &job_name(&identity, torchrun.as_ref()));
     let fit = if args.fit {
-        fitted(&identity, &args.command[0], &environment)
+        fit::for_command(&args.command[0], &environment, &identity, torchrun.as_ref())
     } else {
         Fit::default()
     };
@@ -111,19 +112,20 @@ pub fn collect() -> Result<super::Outcome> {
 }
 
 /// The job's id as part of a file name.
-fn job_name(identity: &Identity) -> String {
+fn job_name(identity: &Identity, torchrun: Option<&Torchrun>) -> String {
     let id = identity.job.clone().or(identity.launch.clone());
+    let id = id.or_else(|| torchrun?.shared_name());
     let id = id.unwrap_or_else(|| std::process::id().to_string());
     id.replace(|c: char| !c.is_alphanumeric() && !"._-".contains(c), "-")
 }
 
 /// Fills in `%j`, `%u` and `%%`. Any other `%` stays as it is.
-fn expanded(pattern: &Path, identity: &Identity) -> PathBuf {
+fn expanded(pattern: &Path, job: &str) -> PathBuf {
     let user = || pintop_node::process::user_name(rustix::process::getuid().as_raw());
     let (mut path, mut rest) = (Vec::new(), pattern.as_os_str().as_bytes());
     while let [first, after @ ..] = rest {
         let (piece, length) = match (first, after.first()) {
-            (b'%', Some(b'j')) => (job_name(identity).into_bytes(), 2),
+            (b'%', Some(b'j')) => (job.as_bytes().to_vec(), 2),
             (b'%', Some(b'u')) => (user().into_bytes(), 2),
             (b'%', Some(b'%')) => (vec![b'%'], 2),
             _ => (vec![*first], 1),
@@ -132,47 +134,4 @@ fn expanded(pattern: &Path, identity: &Identity) -> PathBuf {
         rest = &rest[length..];
     }
     OsString::from_vec(path).into()
-}
-
-fn fitted(identity: &Identity, program: &OsString, environment: &Environment) -> Fit {
-    let root = Root::live();
-    let mut base = Evidence {
-        node: root.node(),
-        ..Evidence::default()
-    };
-    base.process = root
-        .process(Pid(std::process::id()))
-        .evidence()
-        .unwrap_or_default();
-    let version = installed_ucx(&root, Some(program), environment);
-    base.process.stacks = vec![Stack {
-        id: StackId::Ucx,
-        version,
-    }];
-    // Where the launcher does not say, or is itself the command, every processor may get a rank.
-    base.node.ranks = identity.local_ranks.or(Some(
-        root.processors().min(identity.ranks.unwrap_or(u32::MAX)),
-    ));
-    base.job.ranks = identity.ranks.map(u64::from);
-    let names = root.device_names();
-    let netlink = (!names.is_empty()).then(|| Netlink::open().ok()).flatten();
-    // The drivers' usual sizes will do: asking takes a context, which every rank would want at
-    // once.
-    let on_device = |name: &String| {
-        let device = root.device(name);
-        let taken = netlink.as_ref().map(|netlink| Holder {
-            objects: devices::count(netlink, &device),
-            ..Holder::default()
-        });
-        Evidence {
-            device: Some(device),
-            holders: taken.into_iter().collect(),
-            ..base.clone()
-        }
-    };
-    fit(if names.is_empty() {
-        vec![base.clone()]
-    } else {
-        names.iter().map(on_device).collect()
-    })
 }

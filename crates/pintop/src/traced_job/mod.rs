@@ -85,7 +85,7 @@ fn candidates(Directory { runs, accounts, .. }: &Directory) -> Vec<usize> {
     let attempt_of = |run: &Run| (run.first.identity.job.clone(), run.first.identity.attempt);
     let latest = runs.last().map(attempt_of).unwrap_or_default();
     let mut places: Vec<usize> = (0..runs.len()).collect();
-    places.retain(|place| attempt_of(&runs[*place]) == latest);
+    places.retain(|place| attempt_of(&runs[*place]) == latest && !runs[*place].was_restarted);
     if latest.0.is_none() {
         let mut programs = HashSet::new();
         places.reverse();

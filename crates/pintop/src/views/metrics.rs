@@ -327,10 +327,10 @@ impl Collector for Samples {
             for (labels, value) in samples {
                 let mut sample = metric.encode_family(labels)?;
                 match *value {
-                    Value::Whole(whole) if let Ok(whole) = i64::try_from(whole) => {
-                        sample.encode_gauge(&whole)?
-                    }
-                    Value::Whole(_) => sample.encode_gauge(&f64::INFINITY)?,
+                    Value::Whole(whole) => match i64::try_from(whole) {
+                        Ok(whole) => sample.encode_gauge(&whole)?,
+                        Err(_) => sample.encode_gauge(&f64::INFINITY)?,
+                    },
                     Value::Real(real) => sample.encode_gauge(&real)?,
                 }
             }

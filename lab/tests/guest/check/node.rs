@@ -239,7 +239,7 @@ fn the_ucx_of_a_command_is_the_one_that_it_loads() {
     };
     let installed = |command: &str| {
         let (root, environment) = (pintop_node::Root::live(), std::env::vars().collect());
-        pintop_node::ucx::installed_ucx(&root, Some(command.as_ref()), &environment)
+        pintop_node::installed::installed_ucx(&root, Some(command.as_ref()), &environment)
             .unwrap()
             .to_string()
     };

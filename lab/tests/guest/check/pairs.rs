@@ -97,3 +97,24 @@ fn a_bad_port_and_a_small_mtu_are_singled_out_among_four_hosts() {
         "0"
     );
 }
+
+#[test]
+#[ignore = "two tests of four hosts"]
+fn the_partition_and_the_range_of_addresses_are_those_of_an_nccl_job() {
+    let switch = Switch(Scratch::new());
+    let lab = &switch.0;
+    lab.ok(&format!("set -e\n{HOSTS}{SET_UP}"));
+    // Each host gets an address that is on no network of the others.
+    lab.ok("for i in 1 2 3 4; do ip address add 10.$i.0.1/24 dev nic$i; done; sleep 1");
+    let check = |setting: &str, status| {
+        answer(
+            lab,
+            &format!("unset UCX_IB_GID_INDEX; {setting} {CHECK} --json"),
+            status,
+        )
+    };
+    let on_link_local = "NCCL_IB_ADDR_RANGE=172.16.0.0/12";
+    check(&format!("{on_link_local} NCCL_IB_SL=3 NCCL_IB_TC=106"), 0);
+    let broken = check(&format!("{on_link_local} NCCL_IB_PKEY=5"), 1);
+    assert_eq!(broken["findings"][0]["cause"], "addressing");
+}

@@ -2,6 +2,6 @@
 //! what only looks like a fault raises no error.
 
 mod connectx;
-mod job;
-mod soft_roce;
+pub mod job;
+pub mod soft_roce;
 mod two_hosts;

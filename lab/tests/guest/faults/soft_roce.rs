@@ -128,18 +128,17 @@ fn a_program_that_fails_by_itself_gets_no_cause_even_beside_a_dead_port() {
     assert!(Job::run(&lab, "as RUN sh -c 'exit 3'").causes().is_empty());
 }
 
+/// rxe1 gets an MTU of 4096, and rxe2 one of 1024.
+pub const UNEQUAL_PORTS: &str = "ip link add va type veth peer name vb; ip link set va mtu 9000 up; ip link set vb up
+               await '[[ $(ip -6 address show -tentative | grep -A1 -E \" v[ab]@\" | grep -c fe80) == 2 ]]'
+               rdma link add rxe1 type rxe netdev va; rdma link add rxe2 type rxe netdev vb; chmod 666 /dev/infiniband/*";
+pub const REMOVE_PORTS: &str = "rdma link delete rxe1; rdma link delete rxe2; ip link delete va";
+
 #[test]
 #[ignore = "replayed"]
 fn ranks_that_connect_with_different_mtus() {
     let lab = Scratch::recorded("rxe");
-    let add = "ip link add va type veth peer name vb; ip link set va mtu 9000 up; ip link set vb up
-               await '[[ $(ip -6 address show -tentative | grep -A1 -E \" v[ab]@\" | grep -c fe80) == 2 ]]'
-               rdma link add rxe1 type rxe netdev va; rdma link add rxe2 type rxe netdev vb; chmod 666 /dev/infiniband/*";
-    let _fault = Fault::new(
-        &lab,
-        add,
-        "rdma link delete rxe1; rdma link delete rxe2; ip link delete va",
-    );
+    let _fault = Fault::new(&lab, UNEQUAL_PORTS, REMOVE_PORTS);
     let pair = |mtu: u32| {
         format!(
             "export PMI_SIZE=2; run='timeout 10 RUN ibv_rc_pingpong -g 0 -s 16384 -n 5'

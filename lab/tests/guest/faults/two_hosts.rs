@@ -37,7 +37,7 @@ fn a_job_that_falls_back_to_tcp_between_hosts_is_told_why() {
     assert!(
         job.ran.status == 0 && !job.used_rdma() && job.ran.stdout.contains("warning[tcp-fallback]")
     );
-    assert_eq!(job.advice(), "unset UCX_TLS");
+    assert_eq!(job.advice(), "mpirun ... env -u UCX_TLS ./app");
     Job::is_fine(
         &lab,
         &format!("export UCX_TLS=tcp,self; {}", mpi("node01:2")),

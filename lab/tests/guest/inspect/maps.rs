@@ -21,7 +21,7 @@ fn assert_exact(lab: &Scratch, command: &str, source: &str) -> Value {
 }
 
 /// Of 30,000, one context has more than the kernel will list.
-fn exact_after_churn(environment: &str, count: u64) {
+pub fn exact_after_churn(environment: &str, count: u64) {
     let lab = Scratch::new();
     let pid = start(&lab, &format!("as {environment} regions churned {count}"));
     assert_eq!(lab.read("registered").lines().count() as u64, count);

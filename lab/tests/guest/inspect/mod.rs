@@ -1,7 +1,7 @@
 //! `ps`, `maps` and `top`, as an ordinary user, on jobs that were started without pintop.
 
 mod harmless;
-mod maps;
+pub mod maps;
 mod ps;
 mod top;
 

@@ -2,5 +2,5 @@
 //! docs/plan.md.
 
 mod connectx;
-mod figures;
+pub mod figures;
 mod soft_roce;

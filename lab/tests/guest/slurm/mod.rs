@@ -3,8 +3,11 @@
 
 mod endings;
 mod leaks;
+mod remedies;
 mod signals;
 mod site;
+mod torch;
+mod two_hosts;
 
 use pintop_lab::{Ran, Scratch};
 

@@ -14,7 +14,7 @@ use crate::{
     remedy::{Action, Remedy, Step},
     rules::{Case, FleetRule, JobRule, LogRule, Prior, Rule, Scope, Support, Verdict, blame},
     selection::{self, DEVICES, GID_INDEXES, Selection},
-    stacks::{self, StackId},
+    stacks::{self, StackId, nccl::addresses::chooses_its_gid},
 };
 
 const MANUAL: &str = "\
@@ -275,8 +275,15 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
 fn another_gid(port: Option<DevicePort>, used: Option<u32>, evidence: &Evidence) -> Vec<Remedy> {
     let variable = selection::to_set(GID_INDEXES, evidence);
     let best = port.and_then(|it| it.port.best_gid());
+    let (process, name) = (&evidence.process, variable.map_or("", |it| it.name));
+    let mut nccl = process.stacks.iter().filter(|it| it.id == StackId::Nccl);
+    let could_choose = name == "NCCL_IB_GID_INDEX" && nccl.any(|it| chooses_its_gid(it.version));
     let remedy = match (best, variable) {
         (Some(best), _) if Some(best.index) == used => return Vec::new(),
+        _ if could_choose && process.settings.contains_key(name) => Remedy::user(
+            Action::unset(&[name]),
+            "from 2.21, NCCL finds the RoCE v2 entry on each node by itself",
+        ),
         (Some(best), Some(variable)) => Remedy::user(
             Action::set_one(variable.name, best.index),
             format!(

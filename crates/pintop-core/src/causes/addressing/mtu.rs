@@ -1,11 +1,14 @@
 //! Both ends of a connection must use one MTU.
 
+use std::collections::BTreeSet;
+
 use crate::{
     cause::Cause,
     evidence::{Ending, Evidence, RankId, State},
     finding::{Claim, Confidence, Draft, Fact, Finding, Part, Severity},
     remedy::{Action, Remedy},
     rules::{Case, JobOutcome, RanksDraft, Support, WholeJob},
+    text::host_list,
 };
 
 /// The smallest and the largest MTU with which ranks connected, if they differ. No call fails then:
@@ -96,10 +99,26 @@ pub fn across_ranks(job: &WholeJob, outcome: JobOutcome) -> Option<RanksDraft> {
             hosts,
         }
     });
+    // A rank that used both has the smaller port, and took the larger MTU from a peer.
+    let with_the_largest: BTreeSet<&RankId> = job.mtus[&mtus.1].iter().collect();
+    let with_both = job.mtus[&mtus.0]
+        .iter()
+        .filter(|it| with_the_largest.contains(it));
+    let mut remedies = mtus.remedies();
+    if with_both.clone().next().is_some() {
+        let avoid = Action::AvoidHosts {
+            scheduler: None,
+            hosts: Some(host_list(with_both.map(|it| it.host.as_str()), usize::MAX)),
+        };
+        remedies[0] = Remedy::user(
+            avoid,
+            "its MTU is the smaller, which NCCL 2.24 to 2.28 cannot agree on",
+        );
+    }
     let draft = Draft {
         confidence: Confidence::Likely,
         facts: users.chain([UnequalMtus::meaning()]).collect(),
-        remedies: mtus.remedies(),
+        remedies,
         ..Draft::confirmed(Cause::Addressing, severity, Part::Job, mtus.claim())
     };
     let ranks = job.mtus.values().flatten().cloned().collect();

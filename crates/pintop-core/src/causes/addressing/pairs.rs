@@ -13,6 +13,7 @@ use crate::{
     remedy::{Action, Remedy},
     rules::NodesDraft,
     selection::{self, DEVICES, GID_INDEXES, Variable},
+    stacks::nccl::addresses::{STEERING, chosen_gid},
     text::abridged,
     units::counted,
 };
@@ -211,6 +212,10 @@ impl Results<'_> {
             .filter(is_set)
             .map(|it| it.name)
             .collect();
+        let steering = STEERING
+            .into_iter()
+            .filter(|it| process.settings.contains_key(*it));
+        let to_unset: Vec<&str> = variables.iter().copied().chain(steering).collect();
         if variables.is_empty() {
             variables = vec!["UCX_IB_GID_INDEX", "NCCL_IB_GID_INDEX"];
         }
@@ -220,10 +225,26 @@ impl Results<'_> {
                 format!("UCX and Mooncake; {proof}"),
             )],
             Some((GidChoice::Index(index), _)) => {
-                vec![Remedy::user(Action::set_all(&variables, index), proof)]
+                let pinned = Remedy::user(Action::set_all(&variables, index), proof);
+                let of_nccl: Vec<&str> = to_unset
+                    .into_iter()
+                    .filter(|it| it.starts_with("NCCL_"))
+                    .collect();
+                let is_its_choice = index == chosen_gid(&first.port, &Default::default());
+                let left_to_nccl = (is_its_choice && !of_nccl.is_empty()).then(|| {
+                    Remedy::user(
+                        Action::unset(&of_nccl),
+                        "from 2.21, NCCL then takes that GID by itself",
+                    )
+                });
+                [pinned].into_iter().chain(left_to_nccl).collect()
             }
             Some(_) => vec![Remedy::user(
-                Action::unset(&variables),
+                Action::unset(if to_unset.is_empty() {
+                    &variables
+                } else {
+                    &to_unset
+                }),
                 format!("the right index differs between nodes; {proof}"),
             )],
             None => {
@@ -287,9 +308,9 @@ impl Results<'_> {
                 .all(|it| self.test.endpoints[*it].name() == name)
                 .then(|| names.push(name))?;
         }
-        let action = Action::set_all(&["UCX_NET_DEVICES", "NCCL_IB_HCA"], names.join(","));
+        let lists = ["UCX_NET_DEVICES", "NCCL_IB_HCA"].map(|it| selection::only_ports(it, &names));
         Some(Remedy::user(
-            action,
+            Action::export(lists.into()),
             "the rails on which every node passed; fewer rails give less bandwidth",
         ))
     }
@@ -329,7 +350,7 @@ impl Results<'_> {
         ));
     }
 
-    /// UCX and NCCL agree on the smaller MTU, so this stops only a job that sets its own.
+    /// Most libraries agree on the smaller MTU, so this is sure to stop only a job that sets its own.
     fn add_unequal_mtus(&self, findings: &mut Vec<NodesDraft>) {
         let mut ports_with: BTreeMap<(usize, Option<u32>), usize> = BTreeMap::new();
         self.test
@@ -372,13 +393,20 @@ impl Results<'_> {
                 .facts
                 .extend(result.outcome.is_failure().then(|| self.example(result)));
             let meaning = format!(
-                "data moves when both sides use {smaller}; UCX and NCCL agree on that unless an MTU is set"
+                "data moves when both sides use {smaller}; UCX agrees on that unless an MTU is set, but NCCL 2.24 to 2.28 does not"
             );
             finding.facts.push(Fact::Means(meaning));
             finding.remedies = vec![
                 Remedy::user(
                     Action::set_all(&MTU_VARIABLES, smaller),
                     "UCX and Mooncake; give other programs the same MTU",
+                ),
+                Remedy::user(
+                    Action::AvoidHosts {
+                        scheduler: self.snapshots[odd.node].process.platform.scheduler,
+                        hosts: None,
+                    },
+                    "for NCCL 2.24 to 2.28, which has no such setting",
                 ),
                 Remedy::admin(
                     Action::task(

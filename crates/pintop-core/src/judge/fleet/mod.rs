@@ -9,6 +9,7 @@ use super::{
     group::{Group, Groups},
     order::{Moment, Standing, rank},
     question::Question,
+    remedies::for_the_job,
 };
 use crate::{
     cause::Cause,
@@ -184,7 +185,12 @@ impl Fleet<'_> {
         nodes.dedup();
         let list = |most| host_list(nodes.iter().map(|it| self.snapshots[*it].host()), most);
         draft.subject.host = Some(list(MOST_RUNS));
+        let evidence = self.snapshots[nodes[0]].node_evidence();
         for remedy in &mut draft.remedies {
+            // What the first node has set already, the others may lack.
+            if let Some(worded) = for_the_job(remedy.action.clone(), &evidence) {
+                remedy.action = worded;
+            }
             if let Action::AvoidHosts { hosts, .. } = &mut remedy.action {
                 *hosts = Some(list(usize::MAX));
             }

@@ -14,8 +14,8 @@ pub const GRACE: f64 = 5.0;
 const LONG_AFTER: f64 = 600.0;
 
 impl Incident {
-    /// Libraries find a device's limits by asking for too much. Only the process's fate tells that
-    /// from a real mistake.
+    /// Libraries find a device's limits by asking for too much, and expect some other calls to fail.
+    /// Only the process's fate tells that from a real mistake.
     pub fn may_be_a_probe(&self, diagnosis: &Diagnosis) -> bool {
         let failure = self.evidence.failure.as_ref();
         // A probe never gets the firmware's "limits exceeded" or "no resources".
@@ -31,7 +31,12 @@ impl Incident {
             };
             is_known && best.severity == Severity::Error
         });
-        is_invalid && !has_a_cause
+        let is_expected = failure
+            .zip(self.evidence.process.stacks.first())
+            .is_some_and(|(it, stack)| {
+                (stack.id.library().expects)(it, stack.version, &self.evidence)
+            });
+        is_expected || is_invalid && !has_a_cause
     }
 }
 

@@ -20,6 +20,7 @@ use crate::{
     evidence::{FirstFailure, RankId, SchedulerState, State},
     finding::{Confidence, Finding, Part, RuledOut, Severity, Subject},
     rules::{JobOutcome, RanksDraft, WholeJob},
+    stacks::nccl::addresses::takes_the_peers_mtu,
 };
 
 /// The ranks of one run. It keeps only what the answer needs of each.
@@ -58,8 +59,13 @@ impl Ranks {
         self.fates.insert(rank.fate);
         self.count += 1;
         self.network.add(rank);
+        let mut stacks = rank
+            .events
+            .iter()
+            .flat_map(|it| &it.evidence.process.stacks);
+        let may_negotiate = !stacks.any(takes_the_peers_mtu);
         for traffic in rank.traffic.iter().flatten() {
-            self.negotiates_mtus |= traffic.mtus.len() > 1;
+            self.negotiates_mtus |= may_negotiate && traffic.mtus.len() > 1;
             for mtu in &traffic.mtus {
                 self.mtus.entry(*mtu).or_default().push(rank.id.clone());
             }

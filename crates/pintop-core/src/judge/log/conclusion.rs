@@ -202,12 +202,14 @@ fn without_a_failure(diagnosis: &Diagnosis, errors: &[Seen], log: &Log) -> Optio
         .iter()
         .any(|it| it.symptom() == Some(Symptom::Crash));
     let warnings: Vec<&Finding> = diagnosis.findings.iter().collect();
+    let (fault, of_warnings) = (
+        log.messages.iter().find_map(Printed::fault),
+        several(&warnings),
+    );
     Some(
         match errors.first().map(|seen| (seen.bearing, &seen.what)) {
             Some((Relation::Cause, ErrorKind::Unknown(mark))) => Conclusion::UnknownFailure(*mark),
-            _ if let Some(what) = log.messages.iter().find_map(Printed::fault) => {
-                Conclusion::Fault(what)
-            }
+            _ if fault.is_some() => Conclusion::Fault(fault?),
             _ if has_crashed => Conclusion::Crash,
             Some((Relation::Other | Relation::FollowOn, _)) => Conclusion::OnlyFollowOn,
             _ if warnings
@@ -216,7 +218,7 @@ fn without_a_failure(diagnosis: &Diagnosis, errors: &[Seen], log: &Log) -> Optio
             {
                 return None;
             }
-            _ if let Some(conclusion) = several(&warnings) => conclusion,
+            _ if of_warnings.is_some() => of_warnings?,
             _ if !log.unread.is_empty() => Conclusion::PartlyUnread,
             _ if log.states(Fact::Succeeded) => Conclusion::Succeeded,
             _ => Conclusion::NoError,

@@ -233,10 +233,8 @@ fn a_cache_bound_must_be_divided_among_the_ranks() {
 #[test]
 fn nccls_all_to_all_takes_two_cqs_a_peer_and_its_allreduce_does_not() {
     let job = job("nccl@2.20.3", 700, 8);
-    assert_eq!(
-        term(&job, "mlx5", "send/recv: 5,592 peers").cq_count,
-        11_184
-    );
+    let cqs = |end| term(&job, "mlx5", &format!("send/recv, {end}: 5,592 peers")).cq_count;
+    assert_eq!(cqs("sending") + cqs("receiving"), 11_184);
     let rings = |nodes| {
         node(
             &Job {
@@ -247,10 +245,20 @@ fn nccls_all_to_all_takes_two_cqs_a_peer_and_its_allreduce_does_not() {
             "mlx5",
         )
     };
-    assert_eq!((rings(700), rings(700).cq_count), (rings(7), 256));
+    assert_eq!((rings(700), rings(700).cq_count), (rings(70), 192));
     let one_ring = job.with("NCCL_MAX_NCHANNELS=1 NCCL_ALGO=Ring");
-    let ends = term(&one_ring, "qib", "ring and tree buffers");
-    assert_eq!(ends.pinned_bytes, Some(Bytes(2 * 9_633_792)));
+    let ends = |version| {
+        let job = Job {
+            stack: self::job(version, 2, 8).stack,
+            ..one_ring.clone()
+        };
+        term(&job, "qib", "Simple buffers").mr_count
+    };
+    assert_eq!(
+        [ends("nccl@2.22"), ends("nccl@2.20")],
+        [2, 8],
+        "trees come on demand from 2.22"
+    );
 }
 
 /// github.com/ofiwg/libfabric, discussion 6724.

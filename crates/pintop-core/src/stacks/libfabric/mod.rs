@@ -6,6 +6,7 @@ pub mod model;
 use super::library::{Budget, CacheBound, Library, TIGHT_CACHE, VersionIn, export};
 use crate::{
     cause::Cause,
+    evidence::Errno,
     evidence::{CallKind, Evidence},
     remedy::Remedy,
     units::Bytes,
@@ -52,6 +53,12 @@ pub static LIBRARY: Library = Library {
         )],
     },
     remedies,
+    // At its start, the EFA provider tries two pages of GPU memory to see whether GPUDirect works.
+    expects: |failure, _, evidence| {
+        evidence.driver().is_some_and(|driver| driver.name == "efa")
+            && failure.request.length == Some(evidence.page().times(2))
+            && failure.errno != Some(Errno::ENOMEM)
+    },
     misfit: |settings, driver| {
         let provider = settings.get("FI_PROVIDER")?;
         let needs: &[&str] = match provider.as_str() {

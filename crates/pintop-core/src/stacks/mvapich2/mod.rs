@@ -53,6 +53,7 @@ pub static LIBRARY: Library = Library {
         _ => Vec::new(),
     },
     misfit: |_, _| None,
+    expects: |_, _, _| false,
 };
 
 fn bound(budget: Budget) -> Option<CacheBound> {

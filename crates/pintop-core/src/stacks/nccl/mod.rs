@@ -1,11 +1,14 @@
 //! NCCL and RCCL, from NCCL's source at 2.4.8 to 2.30.7. They have no registration cache to bound.
 
+pub mod addresses;
+mod connections;
 pub mod messages;
 pub mod model;
 
 use super::library::{Library, VersionIn, export};
 use crate::{
     cause::Cause,
+    evidence::{CallKind, Errno},
     model::Settings,
     remedy::{Action, Remedy},
     version::Version,
@@ -14,10 +17,12 @@ use crate::{
 /// Advised for where the version is unknown: every setting exists in it, and none is its default.
 const USUAL: Version = Version::new(2, 19);
 
+const RETRIES: &str = "NCCL_IB_MQP_RETRY_CNT";
+
 pub static LIBRARY: Library = Library {
     title: "NCCL",
     files: &["libnccl", "librccl"],
-    version_in: Some(VersionIn::FileName("libnccl.")),
+    version_in: Some(VersionIn::After("libnccl.", "NCCL version ")),
     settings: &[
         "NCCL_IB_HCA",
         "NCCL_IB_GID_INDEX",
@@ -27,6 +32,13 @@ pub static LIBRARY: Library = Library {
         "NCCL_CROSS_NIC",
         "NCCL_NET_GDR_LEVEL",
         "NCCL_DMABUF_ENABLE",
+        "NCCL_IB_ADDR_FAMILY",
+        "NCCL_IB_ADDR_RANGE",
+        "NCCL_IB_ROCE_VERSION_NUM",
+        "NCCL_IB_PKEY",
+        "NCCL_IB_SL",
+        "NCCL_IB_TC",
+        RETRIES,
     ],
     cache_bound: |_, _, _| None,
     usual_versions: &[],
@@ -43,13 +55,10 @@ pub static LIBRARY: Library = Library {
     },
     remedies: |cause, version, evidence| match cause {
         Cause::MaxQp | Cause::MaxCq => {
-            let changes = model::changes(
-                version.unwrap_or(USUAL),
-                Settings(&evidence.process.settings),
-            );
-            changes
-                .iter()
-                .map(|change| export(&change.settings, change.cost))
+            let settings = Settings(&evidence.process.settings);
+            let changes = model::fewer_connections(version.unwrap_or(USUAL), settings);
+            let each = changes.iter();
+            each.map(|change| export(&change.settings, change.cost))
                 .collect()
         }
         Cause::Shm => {
@@ -90,7 +99,24 @@ pub static LIBRARY: Library = Library {
         _ => Vec::new(),
     },
     misfit: |_, _| None,
+    // From 2.24 it tries a connection again while the kernel looks for the peer's Ethernet address.
+    expects: |failure, version, evidence| {
+        let retries = Settings(&evidence.process.settings).number(RETRIES);
+        version.is_some_and(|it| it.since(2, 24))
+            && (failure.makes, failure.errno) == (CallKind::Connection, Some(Errno::ETIMEDOUT))
+            && failure.repeats < retries.ok().flatten().unwrap_or(34)
+    },
 };
+
+/// The value by which the environment undoes a setting of a configuration file.
+pub fn undoing(name: &str) -> &'static str {
+    match name {
+        "NCCL_IB_GID_INDEX" => "-1",
+        "NCCL_IB_DISABLE" => "0",
+        "NCCL_NET" => "IB",
+        _ => "",
+    }
+}
 
 pub fn add_ofi_plugin() -> Action {
     Action::task(

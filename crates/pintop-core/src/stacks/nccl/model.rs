@@ -1,32 +1,38 @@
 //! NCCL's network connections, from `transport/net_ib.cc`, `transport/net.cc`, `graph/paths.cc` and
-//! `graph/search.cc` at 2.27.7, and on EFA from aws-ofi-nccl 1.16. None of it was run.
+//! `graph/search.cc` at 2.28.9, and on EFA from aws-ofi-nccl 1.16. Only collectives over verbs have
+//! been compared with a run.
 //!
-//! A connection is one direction of one channel to one peer in one communicator. A link here is
-//! the sending end of one connection and the receiving end of another.
+//! A connection is one direction of one channel to one peer in one communicator.
 
+use super::connections::Layout;
 use crate::{
     drivers::Queue,
     evidence::Object,
-    model::{
-        Amounts, Calculation, Change, Error, Factor, Model, Pattern, Per, Product, Row, Settings,
-    },
+    model::{Calculation, Change, Error, Factor, Model, Pattern, Per, Product, Row, Settings},
     units::{Bytes, counted},
     version::Version,
 };
 
 const QPS_PER_CONNECTION: &str = "NCCL_IB_QPS_PER_CONNECTION";
 const CHANNELS_PER_PEER: &str = "NCCL_NCHANNELS_PER_NET_PEER";
+const MOST_CHANNELS: &str = "NCCL_MAX_NCHANNELS";
+const LEAST_CHANNELS: &str = "NCCL_MIN_NCHANNELS";
 const SHARE_RESOURCES: &str = "NCCL_COMM_SPLIT_SHARE_RESOURCES";
 
 pub static MODEL: Model = Model {
-    newest: Some(Version::new(2, 27)),
+    newest: Some(Version::new(2, 28)),
     estimate,
     changes,
     reads: &[
         QPS_PER_CONNECTION,
         CHANNELS_PER_PEER,
         SHARE_RESOURCES,
-        "NCCL_MAX_NCHANNELS",
+        MOST_CHANNELS,
+        LEAST_CHANNELS,
+        "NCCL_LL128_BUFFSIZE",
+        "NCCL_LL_BUFFSIZE",
+        "NCCL_RUNTIME_CONNECT",
+        "NCCL_CUMEM_ENABLE",
         "NCCL_MAX_P2P_NCHANNELS",
         "NCCL_BUFFSIZE",
         "NCCL_P2P_NET_CHUNKSIZE",
@@ -42,13 +48,58 @@ pub static MODEL: Model = Model {
     }],
 };
 
-/// The buffers of the LL128 and LL protocols, beside NCCL_BUFFSIZE for Simple.
-const LOW_LATENCY: [Bytes; 2] = [Bytes(4_915_200), Bytes::kib(512)];
 /// The peers of one node that share a channel (NCCL_MAX_DEV_WORK_P2P_PER_BATCH).
 const PEERS_PER_BATCH: u64 = 8;
 
+fn changes(version: Version, settings: Settings) -> Vec<Change> {
+    let with_buffers = |(channels, kib, cost): (u64, u64, _)| {
+        let size = kib << 10;
+        let limit = at_most(channels, settings).map_or(String::new(), |it| it + " ");
+        let both = format!("{limit}NCCL_BUFFSIZE={size} NCCL_LL128_BUFFSIZE={size}");
+        Change::new("smaller buffers", both, cost)
+    };
+    let degrees = [
+        (
+            4,
+            1024,
+            "at most 4 channels, with a quarter of the buffers; less bandwidth",
+        ),
+        (
+            2,
+            512,
+            "at most 2 channels, with an eighth of the buffers; much less bandwidth",
+        ),
+        (
+            1,
+            256,
+            "one channel with small buffers; expect a small part of the bandwidth",
+        ),
+    ];
+    let mut changes = fewer_connections(version, settings);
+    changes.extend(degrees.map(with_buffers));
+    changes
+}
+
+/// The settings that leave so many channels; `None` if the job has no more than that.
+fn at_most(channels: u64, settings: Settings) -> Option<String> {
+    let now = |name| settings.number(name).ok().flatten();
+    // The minimum overrides the maximum.
+    let lowers = [
+        (
+            MOST_CHANNELS,
+            now(MOST_CHANNELS).is_none_or(|it| it > channels),
+        ),
+        (LEAST_CHANNELS, now(LEAST_CHANNELS) > Some(channels)),
+    ];
+    let needed = lowers.iter().filter(|(_, is_needed)| *is_needed);
+    let each: Vec<String> = needed
+        .map(|(name, _)| format!("{name}={channels}"))
+        .collect();
+    (!each.is_empty()).then(|| each.join(" "))
+}
+
 /// Settings that only restore a default are listed only for a job that has left it.
-pub fn changes(version: Version, settings: Settings) -> Vec<Change> {
+pub fn fewer_connections(version: Version, settings: Settings) -> Vec<Change> {
     let is_raised = |name| settings.number(name).is_ok_and(|value| value > Some(1));
     let changes = [
         is_raised(QPS_PER_CONNECTION).then(|| {
@@ -65,9 +116,11 @@ pub fn changes(version: Version, settings: Settings) -> Vec<Change> {
             let cost = "communicators made by ncclCommSplit share connections, and must not run at the same time";
             Change::new("shared connections", format!("{SHARE_RESOURCES}=1"), cost)
         }),
-        Some(Change::new("four channels", "NCCL_MAX_NCHANNELS=4", "fewer rings and trees; less bandwidth in collectives")),
     ];
-    changes.into_iter().flatten().collect()
+    let cost = "fewer rings and trees; less bandwidth in collectives";
+    let fewer =
+        [4, 2, 1].map(|it| Some(Change::new("fewer channels", at_most(it, settings)?, cost)));
+    changes.into_iter().chain(fewer).flatten().collect()
 }
 
 /// What repeats every row of one communicator.
@@ -107,7 +160,12 @@ fn estimate(calculation: &mut Calculation) -> Result<(), Error> {
         },
         ports: if fuses { job.ports } else { 1 },
     };
-    let channels = settings.number("NCCL_MAX_NCHANNELS")?.unwrap_or(32);
+    let channels = settings.number(MOST_CHANNELS)?.unwrap_or(32);
+    let channels = channels.max(settings.number(LEAST_CHANNELS)?.unwrap_or(1));
+    calculation.needs.checked = job.pattern == Pattern::Collectives
+        && matches!(calculation.driver.name, "mlx5" | "rxe")
+        && calculation.version.since(2, 27)
+        && !calculation.version.since(2, 29);
     if is_efa {
         add_efa_endpoints(calculation, repeats);
     }
@@ -143,12 +201,13 @@ fn add_efa_endpoints(calculation: &mut Calculation, repeats: Repeats) {
     );
 }
 
-/// The queues and control buffers of links. `factors` says how many links there are.
-fn add_links(
+/// The queues and control buffers of connections. The factors say how many of them a rank or a node
+/// sends on, and receives on.
+fn add_ends(
     calculation: &mut Calculation,
     repeats: Repeats,
     label: &str,
-    factors: &[Factor],
+    [sending, receiving]: [&[Factor]; 2],
 ) -> Result<(), Error> {
     if !calculation.driver.has_rc {
         return Ok(());
@@ -178,22 +237,28 @@ fn add_links(
         .plus(calculation.queue(Queue::Completion(2 * requests * qps)))
         .plus(fifo)
         .plus(sizes);
-    let multiplied = |row: Row| {
-        factors
-            .iter()
-            .rfold(row, |row, factor| row.times(factor.count, factor.noun))
-    };
-    repeats.add(
-        calculation,
-        multiplied(Row::new(label, end).times(2, "direction")),
-    );
-    // Where GPUDirect is available, every receiving end has a loopback QP to flush the GPU's writes.
-    if !calculation.settings.is_on("NCCL_GDR_FLUSH_DISABLE")? {
-        let flush = pair.plus(calculation.region(Bytes(4)));
-        repeats.add(
-            calculation,
-            multiplied(Row::new(format!("{label}, flush"), flush)),
-        );
+    let word = calculation.region(Bytes(8));
+    let has_scratchpad =
+        version.since(2, 29) || version.since(2, 28) && version.patch.is_none_or(|it| it >= 7);
+    // Where GPUDirect is possible, every receiving end has a loopback QP to flush the GPU's writes.
+    let flushes =
+        !calculation.driver.is_software && !calculation.settings.is_on("NCCL_GDR_FLUSH_DISABLE")?;
+    let rows = [
+        (
+            "sending",
+            sending,
+            end.plus(word.times(has_scratchpad.into())),
+        ),
+        (
+            "receiving",
+            receiving,
+            end.plus(pair.plus(word).times(flushes.into())),
+        ),
+    ];
+    for (direction, factors, each) in rows {
+        let row = Row::new(format!("{label}, {direction}"), each);
+        let row = (factors.iter()).rfold(row, |row, factor| row.times(factor.count, factor.noun));
+        repeats.add(calculation, row);
     }
     Ok(())
 }
@@ -209,38 +274,54 @@ fn add_rings_and_trees(
     } else {
         8 << 20
     };
-    let simple = Bytes(
+    let (job, settings, version) = (calculation.job, calculation.settings, calculation.version);
+    let connects_on_demand = version.since(2, 22)
+        && !settings.is_off("NCCL_RUNTIME_CONNECT")?
+        && !settings.is_off("NCCL_CUMEM_ENABLE")?;
+    let algorithms = settings.text("NCCL_ALGO");
+    let has_trees =
+        !connects_on_demand || !algorithms.is_some_and(|it| it.eq_ignore_ascii_case("ring"));
+    if connects_on_demand && has_trees {
         calculation
-            .settings
-            .number("NCCL_BUFFSIZE")?
-            .unwrap_or(usual),
-    );
-    let protocols = [simple].into_iter().chain(LOW_LATENCY);
-    let buffers = protocols
-        .clone()
-        .map(|size| calculation.region(size))
-        .fold(calculation.nothing, Amounts::plus);
-    let is_rings_only = calculation
-        .settings
-        .text("NCCL_ALGO")
-        .is_some_and(|list| list.eq_ignore_ascii_case("ring"));
-    // A node has one link in a ring, and in a tree one to its parent and one to each of two children.
-    let (label, links) = match is_rings_only {
-        true => ("rings", 1),
-        false => ("rings and trees", 1 + (calculation.job.nodes - 1).min(3)),
+            .assume("every algorithm gets used; NCCL connects each only when it first needs it");
+    }
+    let layout = Layout {
+        nodes: job.nodes,
+        ppn: job.ppn,
+        channels,
+        has_trees,
+        has_binomial_trees: has_trees && job.ppn == 1 && version.since(2, 23),
     };
-    let factors = [
-        Factor::new(channels, "channel"),
-        Factor::new(links, "link"),
-        Factor::new(2, "direction"),
-    ];
-    calculation.per = Per::Node;
-    add_links(calculation, repeats, label, &factors[..2])?;
-    let all = buffers.times(channels).times(2 * links);
-    repeats.add(
-        calculation,
-        Row::buffers("ring and tree buffers", &factors, protocols.sum(), all),
+    let (ends, label) = (
+        layout.busiest(),
+        if has_trees {
+            "rings and trees"
+        } else {
+            "rings"
+        },
     );
+    calculation.per = Per::Node;
+    // The ranks that are nearest to an adapter have all of the node's connections.
+    calculation.needs.node_terms_shared_by = Some(job.adapters);
+    let [sending, receiving] =
+        [ends.sending, ends.receiving].map(|it| [Factor::new(it, "connection")]);
+    add_ends(calculation, repeats, label, [&sending, &receiving])?;
+    let all = ends.sending + ends.receiving;
+    for (protocol, name, usual) in [
+        ("Simple", "NCCL_BUFFSIZE", usual),
+        ("LL128", "NCCL_LL128_BUFFSIZE", 4_915_200),
+        ("LL", "NCCL_LL_BUFFSIZE", 512 << 10),
+    ] {
+        let size = Bytes(settings.number(name)?.unwrap_or(usual));
+        let (counts, regions) = (
+            [Factor::new(all, "connection")],
+            calculation.region(size).times(all),
+        );
+        repeats.add(
+            calculation,
+            Row::buffers(format!("{protocol} buffers"), &counts, size, regions),
+        );
+    }
     Ok(())
 }
 
@@ -270,12 +351,8 @@ fn add_send_recv(
         ),
         _ => Factor::new(job.peers().remote, "peer"),
     };
-    add_links(
-        calculation,
-        repeats,
-        "send/recv",
-        &[peers, Factor::new(for_each_peer, "channel")],
-    )?;
+    let factors = [peers, Factor::new(for_each_peer, "channel")];
+    add_ends(calculation, repeats, "send/recv", [&factors; 2])?;
     let usual = if calculation.driver.has_rc {
         128 << 10
     } else {

@@ -25,4 +25,5 @@ pub static LIBRARY: Library = Library {
         _ => Vec::new(),
     },
     misfit: |_, _| None,
+    expects: |_, _, _| false,
 };

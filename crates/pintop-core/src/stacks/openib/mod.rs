@@ -27,6 +27,7 @@ pub static LIBRARY: Library = Library {
     },
     remedies,
     misfit: |_, _| None,
+    expects: |_, _, _| false,
 };
 
 pub const XRC_QUEUES: &str =

@@ -25,6 +25,8 @@ pub static LIBRARY: Library = Library {
     version_in: Some(VersionIn::Strings("libucp.", &[1])),
     settings: &[
         "UCX_IB_GID_INDEX",
+        "UCX_IB_SL",
+        "UCX_IB_TRAFFIC_CLASS",
         "UCX_IB_PATH_MTU",
         "UCX_IB_GPU_DIRECT_RDMA",
         "UCX_IB_FORK_INIT",
@@ -39,6 +41,7 @@ pub static LIBRARY: Library = Library {
     cache_bound: |version, budget, _| cache::bound(version, budget),
     without_cache_bound: |version, _, _| cache::without_bound(version),
     remedies,
+    expects: |_, _, _| false,
     misfit,
 };
 

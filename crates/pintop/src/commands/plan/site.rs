@@ -17,7 +17,7 @@ use pintop_core::{
     stacks::Version,
     units::{Bytes, Pid, counted},
 };
-use pintop_node::{Root, ucx::installed_ucx, verbs};
+use pintop_node::{Root, installed::installed_ucx, verbs};
 
 use super::assignment::Assignment;
 use crate::output;

@@ -294,6 +294,7 @@ fn new_queue_pair(attempts: &[Attempt], slot: Slot) -> NewQueuePair {
             port: end.endpoint.port.number as u8,
             gid_index: Some(end.gid_index as u8),
             mtu: end.mtu,
+            lane: end.endpoint.lane,
         },
     }
 }

@@ -1,4 +1,4 @@
-//! Which UCX a command will load, before it has started.
+//! Which UCX or NCCL a command will load, before it has started.
 
 use std::{
     env,
@@ -9,12 +9,45 @@ use std::{
 
 use pintop_core::{
     launch::Environment,
-    stacks::{StackId, Version},
+    stacks::{Stack, StackId, Version},
 };
 
 use crate::{libraries, root::Root};
 
 const LIBRARY: &str = "libucp.so.0";
+
+/// NCCL if the command is linked with it, and else UCX, with no version if none is found.
+pub fn stack(root: &Root, command: &OsStr, environment: &Environment) -> Stack {
+    let files = find(root, command, environment).map(|file| linked(&file, environment));
+    let mut stacks = libraries::stacks_among(&files.unwrap_or_default()).into_iter();
+    (stacks.find(|stack| stack.id == StackId::Nccl)).unwrap_or_else(|| Stack {
+        id: StackId::Ucx,
+        version: installed_ucx(root, Some(command), environment),
+    })
+}
+
+/// The directories that a variable such as PATH lists.
+fn directories(root: &Root, variable: &str, environment: &Environment) -> Vec<PathBuf> {
+    let listed = environment
+        .get(variable)
+        .into_iter()
+        .flat_map(env::split_paths);
+    let inside = |path: PathBuf| match path.is_absolute() {
+        true => root.path(&path.to_string_lossy()),
+        false => path,
+    };
+    listed.map(inside).collect()
+}
+
+/// The file that a shell would run.
+fn find(root: &Root, command: &OsStr, environment: &Environment) -> Option<PathBuf> {
+    if command.as_encoded_bytes().contains(&b'/') {
+        return Some(command.into());
+    }
+    let bins = directories(root, "PATH", environment).into_iter();
+    bins.map(|bin| bin.join(command))
+        .find(|file| file.is_file())
+}
 
 /// The version of the UCX that `command` is linked with, by itself or through its MPI. Failing
 /// that, the one that LD_LIBRARY_PATH (or else the system's directories) and the MPI on PATH agree
@@ -24,26 +57,8 @@ pub fn installed_ucx(
     command: Option<&OsStr>,
     environment: &Environment,
 ) -> Option<Version> {
-    let directories = |name: &str| {
-        let listed = environment.get(name).into_iter().flat_map(env::split_paths);
-        listed.map(|path| {
-            if path.is_absolute() {
-                root.path(&path.to_string_lossy())
-            } else {
-                path
-            }
-        })
-    };
-    let on_path = |program: &OsStr| {
-        directories("PATH")
-            .map(|bin| bin.join(program))
-            .find(|file| file.is_file())
-    };
     let version = |file: PathBuf| libraries::version(StackId::Ucx, &[file]);
-    let program = command.and_then(|word| match word.as_encoded_bytes().contains(&b'/') {
-        true => Some(word.into()),
-        false => on_path(word),
-    });
+    let program = command.and_then(|word| find(root, word, environment));
     if let Some(file) = program.and_then(|program| linked_ucx(&program, environment)) {
         return version(file);
     }
@@ -59,10 +74,14 @@ pub fn installed_ucx(
         "/usr/lib",
     ]
     .map(|path| root.path(path));
-    let by_loader = first_in(directories("LD_LIBRARY_PATH").chain(system));
+    let by_loader = first_in(
+        directories(root, "LD_LIBRARY_PATH", environment)
+            .into_iter()
+            .chain(system),
+    );
     let mpirun = ["mpirun", "mpiexec"]
         .into_iter()
-        .find_map(|name| on_path(name.as_ref())?.canonicalize().ok());
+        .find_map(|name| find(root, name.as_ref(), environment)?.canonicalize().ok());
     let prefix = mpirun.as_deref().and_then(|file| file.ancestors().nth(2));
     let by_mpi = prefix.and_then(|prefix| first_in(["lib", "lib64"].map(|name| prefix.join(name))));
     let mut versions = by_loader.into_iter().chain(by_mpi).map(version);

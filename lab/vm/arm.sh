@@ -1,0 +1,13 @@
+# shellcheck shell=bash
+# What an Arm guest runs. It builds the C programs itself, with pointer authentication.
+set -e
+echo "$(uname -mr), pages of $(getconf PAGESIZE) bytes"
+mpi=/usr/lib/aarch64-linux-gnu/openmpi
+flags=(-D_GNU_SOURCE -O2 -g -pthread -mbranch-protection=standard)
+cc "${flags[@]}" -I$mpi/include lab/programs/{blocks,idle}.c -o /run/lab/bin/blocks -L$mpi/lib -lmpi
+cc "${flags[@]}" lab/programs/regions.c -o /run/lab/bin/regions -libverbs
+cc -O2 -g -fomit-frame-pointer lab/programs/signed.c -o /run/lab/bin/signed -libverbs
+status=0
+guest --test-threads 1 --include-ignored arm:: || status=1
+run --test-threads 1 as_bare:: signals:: --skip sanitizer || status=1
+exit $status
