@@ -98,6 +98,8 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
         false => enlarge(evidence),
     };
     remedies.extend(stacks::remedies(Cause::Shm, evidence));
+    // A setting is sure to help, and a look for old files only may.
+    remedies.sort_by_key(|it| matches!(it.action, Action::Run { .. }));
     remedies
 }
 

@@ -108,6 +108,8 @@ pub static MESSAGES: &[Message] = &[
         .then(r"[^.]*\. Set")
         .or(&[LinkDown, DeviceAccess])
         .example("NCCL WARN Detected mixed local Net device counts across ranks (min 7, max 8). Set NCCL_IGNORE_NET_MISMATCH=1 to continue."),
+    noise("Could not find real path of", "NCCL cannot tell where the adapter is, and goes on")
+        .example("NCCL WARN Could not find real path of rxe0 (/sys/class/infiniband/rxe0/device)"),
     noise("GID table changed", "a port came up, or its addresses changed")
         .example("NCCL WARN NET/IB : mlx5_3:1 GID table changed"),
     noise(
