@@ -15,11 +15,9 @@ use rustc_hash::FxHashMap;
 
 use super::keys::{self, COUNTED_BITS, KEY, PIECE};
 
-/// The first pass takes this many bytes at a time, in whole groups. A `u8` counts their pieces.
-const SPAN: usize = 31 * GROUP * PIECE;
-/// The pieces in one turn of its loop.
-const GROUP: usize = 8;
-const SLOT_BITS: u32 = 17;
+/// The first pass takes this many bytes at a time, and has a bit of a `u64` for each piece.
+const SPAN: usize = 64 * PIECE;
+const SLOT_BITS: u32 = 19;
 const KEY_BITS: u32 = 18;
 /// False alarms before the keys are first chosen anew. The number grows each time.
 const FIRST_TUNING: u64 = 2000;
@@ -55,10 +53,21 @@ pub struct Search {
     next_tuning: u64,
 }
 
+/// Letters in one case, and all else as either a digit or a gap. A log's numbers so take few slots,
+/// which stay in the processor's first cache.
 #[inline(always)]
+fn coarse(byte: u8) -> u8 {
+    let counted = byte & COUNTED_BITS;
+    if counted & 0x50 == 0x10 { 0x10 } else { counted }
+}
+
+#[inline(always)]
+fn coarse_slot(piece: [u8; PIECE]) -> usize {
+    (u32::from_le_bytes(piece).wrapping_mul(0x9e37_79b1) >> (32 - SLOT_BITS)) as usize
+}
+
 fn piece_slot(piece: u32) -> usize {
-    let counted = piece & u32::from_le_bytes([COUNTED_BITS; PIECE]);
-    (counted.wrapping_mul(0x9e37_79b1) >> (32 - SLOT_BITS)) as usize
+    coarse_slot(piece.to_le_bytes().map(coarse))
 }
 
 /// The key in the low bytes of a word.
@@ -192,20 +201,19 @@ impl Search {
         let mut accept =
             |text, at: Range<usize>| accept(text, range.start + at.start..range.start + at.end);
         let (spans, rest) = searched.as_chunks();
-        let mut places = [0; 256];
         for (number, span) in spans.iter().enumerate() {
-            let count = self.note_pieces(span, &mut places);
-            self.false_alarms += u64::from(count);
+            let mut places = self.note_pieces(span);
+            if places == 0 {
+                continue;
+            }
+            self.false_alarms += u64::from(places.count_ones());
             let start = number * SPAN;
-            let count = match start
-                .checked_sub(2)
-                .and_then(|it| searched[it..].first_chunk())
-            {
-                Some(around) => self.keep_keys(around, &mut places, count),
-                None => count,
-            };
-            for place in &places[..count.into()] {
-                let at = start + usize::from(*place) * PIECE;
+            if let Some(around) = start.checked_sub(2).and_then(|it| searched[it..].first_chunk()) {
+                places = self.keep_keys(around, places);
+            }
+            while places != 0 {
+                let at = start + places.trailing_zeros() as usize * PIECE;
+                places &= places - 1;
                 let mut keys = at.saturating_sub(2)..at + 2;
                 if let Some(start) = keys.find_map(|it| self.text_at(searched, it, &mut accept)) {
                     return Some(range.start + start);
@@ -222,32 +230,30 @@ impl Search {
         self.next_tuning = self.next_tuning.min(self.false_alarms + 256 * FIRST_TUNING);
     }
 
-    /// Fills `places` with the numbers of the pieces that some key has, and says how many they are.
+    /// A bit for each piece that some key has.
     #[inline(never)]
-    fn note_pieces(&self, span: &[u8; SPAN], places: &mut [u8; 256]) -> u8 {
-        let mut count = 0u8;
-        let groups = span.as_chunks().0.as_chunks::<GROUP>().0;
-        for (number, group) in groups.iter().enumerate() {
-            for (within, piece) in group.iter().enumerate() {
-                places[usize::from(count)] = (number * GROUP + within) as u8;
-                count = count.wrapping_add(self.has_piece[piece_slot(u32::from_le_bytes(*piece))]);
-            }
+    fn note_pieces(&self, span: &[u8; SPAN]) -> u64 {
+        // Apart from the look-ups, so that it is vectorised.
+        let coarse: [u8; SPAN] = std::array::from_fn(|at| coarse(span[at]));
+        let mut groups = [0u8; 8];
+        for (bits, group) in groups.iter_mut().zip(coarse.as_chunks().0.as_chunks::<8>().0) {
+            *bits = (group.iter().rev()).fold(0u8, |bits, piece| bits.wrapping_mul(2).wrapping_add(self.has_piece[coarse_slot(*piece)]));
         }
-        count
+        u64::from_le_bytes(groups)
     }
 
-    /// Keeps those of the places around which a key may lie, and says how many they are. `around`
-    /// begins two bytes before the span, and is long enough for any `u8` to be a place in it.
+    /// Keeps those of the places around which a key may lie. `around` begins two bytes before the
+    /// span.
     #[inline(never)]
-    fn keep_keys(&self, around: &[u8; 256 * PIECE + 4], places: &mut [u8; 256], count: u8) -> u8 {
-        let mut kept = 0u8;
-        for index in 0..usize::from(count) {
-            let place = places[index];
-            let word = around[usize::from(place) * PIECE..].first_chunk();
+    fn keep_keys(&self, around: &[u8; SPAN + 8], mut places: u64) -> u64 {
+        let mut kept = 0;
+        while places != 0 {
+            let place = places.trailing_zeros();
+            let word = around[place as usize * PIECE..].first_chunk();
             let word = word.map_or(0, |it| u64::from_le_bytes(*it));
             let has = |skipped: u32| self.keys[key_slot(word >> skipped)];
-            places[usize::from(kept)] = place;
-            kept = kept.wrapping_add(has(0) | has(8) | has(16) | has(24));
+            kept |= u64::from(has(0) | has(8) | has(16) | has(24)) << place;
+            places &= places - 1;
         }
         kept
     }
