@@ -60,12 +60,6 @@ pub enum Layer {
     Program,
 }
 
-impl Layer {
-    pub fn may_be_the_network(self) -> bool {
-        matches!(self, Self::Tcp | Self::Rdma | Self::Topology | Self::Launch)
-    }
-}
-
 impl fmt::Display for Reporter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {

@@ -13,7 +13,7 @@ use crate::words::regex;
 const SUBJECTS: &[(Layer, &str)] = &[
     (
         Rdma,
-        r"\bNET/(?:IB|OFI|MLX5|UCX)|\bibv_|\bmlx\d|\brdma_[a-z]|\bfi_[a-z]+\b|OpenFabrics|openib|\bGIN\b|\bCollNet\b",
+        r"\bNET/(?:IB|OFI|MLX5|UCX)|\bibv_|\bmlx\d|\brdma_[a-z]|\bfi_[a-z]+\b|\bRDMA\b|InfiniBand|OpenFabrics|openib|\bGIN\b|\bCollNet\b",
     ),
     (
         Gpu,
@@ -42,7 +42,7 @@ const SOURCES: &[(Layer, &str)] = &[
     ),
     (
         Host,
-        r"shm|ipcsocket|\w+_ipcsocket|\w+_socket_pair|mm_|cma_|knem|xpmem|sys\.c|mpool",
+        r"shm|ipcsocket|\w+_ipcsocket|\w+_socket_pair|mm_|cma_|knem|xpmem|sys\.c",
     ),
     (
         Tcp,
@@ -61,7 +61,7 @@ const WORDS: &[(Layer, &str)] = &[
     ),
     (
         Tcp,
-        r"socket|\bconnect(?:ion|ing)? (?:to|refused|reset|timed)|network interface|IPv[46]|message truncated",
+        r"socket|\bconnect(?:ion|ing)? (?:to|refused|reset|timed)|network interface|IPv[46]",
     ),
     (
         Launch,
@@ -69,7 +69,7 @@ const WORDS: &[(Layer, &str)] = &[
     ),
     (
         Rdma,
-        r"rdma|infiniband|\broce\b|verbs|\b(?:qps?|cqe?|hca|gid)\b|queue pair",
+        r"rdma|\broce\b|verbs|\b(?:qps?|cqe?|hca|gid)\b|queue pair",
     ),
     (
         Gpu,
@@ -81,7 +81,7 @@ const WORDS: &[(Layer, &str)] = &[
     ),
     (
         Usage,
-        r"invalid|\bNULL\b|argument|\bmust\b|unknown|not (?:supported|initialized)|unsupported|\bMCA\b|parameter",
+        r"invalid|truncated|\bNULL\b|argument|\bmust\b|unknown|not (?:supported|initialized)|unsupported|\bMCA\b|parameter",
     ),
 ];
 

@@ -4,6 +4,7 @@ use crate::{
     cause::Cause::{NoDevice, SoftwareMismatch, WrongTransport},
     evidence::Strength::*,
     finding::{Claim, Part},
+    log::{Log, Printed},
     remedy::{Action, Remedy, Step},
     rules::{LogRule, Prior, Rule, Scope},
     stacks::message::*,
@@ -67,12 +68,18 @@ static MESSAGES: &[Message] = &[
         .task("use-gpu-aware-build", WITH_CUDA, SHOWS_CUDA)
         .advisory()
         .example("W0101 10:00:00.000001 71 ucx_utils.cpp:500] 8 NVIDIA GPU(s) were detected, but UCX CUDA support was not found!"),
+    sign("process_vm_readv|process_vm_writev", Hints, SoftwareMismatch, "a copy between ranks met memory that the CPU cannot read, as when a build without CUDA gets a GPU's")
+        .then(r".{0,160}Bad address")
+        .task("use-gpu-aware-build", WITH_CUDA, SHOWS_CUDA)
+        .example("[cn2:900:0] cma_ep.c:80 UCX ERROR process_vm_readv(pid=901 length=4096) returned -1: Bad address"),
     sign("but GTL library is not linked", Proves, SoftwareMismatch, "Cray MPICH needs its GTL library for GPU memory")
         .task("link-gtl", "link again with the craype-accel module of the GPU loaded", "or unset MPICH_GPU_SUPPORT_ENABLED")
         .example("MPIDI_CRAY_init: GPU_SUPPORT_ENABLED is requested, but GTL library is not linked"),
     // NCCL and CUDA
     sign("Mismatched NCCL version detected", Proves, SoftwareMismatch, "the ranks run different versions of NCCL")
         .example("gpu4:100:200 [0] init.cc:1000 NCCL WARN Mismatched NCCL version detected : rank 8 version 22703 rank 0 version 22105"),
+    sign("NCCL library is too old|NCCL library is not backwards compatible|NCCL version mismatch with remote peer", Suggests, SoftwareMismatch, "the NCCL that was loaded is not of the version that the program or its peer has")
+        .example("gpu4:100:200 [0] dev_runtime.cc:900 NCCL WARN NCCL library is too old."),
     sign("CUDA driver version is insufficient|CUDA Driver version found is|NVIDIA driver on your system is too old|compiled with an unsupported toolchain", Suggests, SoftwareMismatch, "a library was built for a newer CUDA than the driver supports")
         .task("use-older-cuda", "use a build for the CUDA version that nvidia-smi shows", "or have the driver updated")
         .example("gpu4:100:200 [0] init.cc:90 NCCL WARN Cuda failure 'CUDA driver version is insufficient for CUDA runtime version'"),
@@ -118,7 +125,18 @@ pub static RULE: Rule = Rule {
     },
     log: LogRule {
         messages: MESSAGES,
+        meaning,
         ..LogRule::PLAIN
     },
     ..Rule::FAULT
 };
+
+/// A library only warns of what it lacks, and crashes when the program needs that.
+fn meaning(meaning: Meaning, printed: &Printed, log: &Log) -> Option<Meaning> {
+    let is_a_later_crash =
+        |it: &Printed| it.symptom() == Some(Symptom::Crash) && it.first.place > printed.first.place;
+    Some(Meaning {
+        advisory: meaning.advisory && !log.messages.iter().any(is_a_later_crash),
+        ..meaning
+    })
+}

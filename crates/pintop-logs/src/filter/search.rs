@@ -58,7 +58,11 @@ pub struct Search {
 #[inline(always)]
 fn coarse(byte: u8) -> u8 {
     let counted = byte & COUNTED_BITS;
-    if counted & 0x50 == 0x10 { 0x10 } else { counted }
+    if counted & 0x50 == 0x10 {
+        0x10
+    } else {
+        counted
+    }
 }
 
 #[inline(always)]
@@ -208,7 +212,10 @@ impl Search {
             }
             self.false_alarms += u64::from(places.count_ones());
             let start = number * SPAN;
-            if let Some(around) = start.checked_sub(2).and_then(|it| searched[it..].first_chunk()) {
+            if let Some(around) = start
+                .checked_sub(2)
+                .and_then(|it| searched[it..].first_chunk())
+            {
                 places = self.keep_keys(around, places);
             }
             while places != 0 {
@@ -236,8 +243,14 @@ impl Search {
         // Apart from the look-ups, so that it is vectorised.
         let coarse: [u8; SPAN] = std::array::from_fn(|at| coarse(span[at]));
         let mut groups = [0u8; 8];
-        for (bits, group) in groups.iter_mut().zip(coarse.as_chunks().0.as_chunks::<8>().0) {
-            *bits = (group.iter().rev()).fold(0u8, |bits, piece| bits.wrapping_mul(2).wrapping_add(self.has_piece[coarse_slot(*piece)]));
+        for (bits, group) in groups
+            .iter_mut()
+            .zip(coarse.as_chunks().0.as_chunks::<8>().0)
+        {
+            *bits = (group.iter().rev()).fold(0u8, |bits, piece| {
+                bits.wrapping_mul(2)
+                    .wrapping_add(self.has_piece[coarse_slot(*piece)])
+            });
         }
         u64::from_le_bytes(groups)
     }

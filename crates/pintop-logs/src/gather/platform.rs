@@ -3,6 +3,7 @@
 use pintop_core::{
     evidence::Evidence,
     finding::Note,
+    mark::Reporter,
     platform::{Container, Forwarding, Launcher, Platform},
     stacks::{StackId, message::Fact},
 };
@@ -72,8 +73,15 @@ impl Facts<'_> {
         // NCCL's programs seldom have mpirun, and under Slurm they have srun.
         let is_nccl = (evidence.process.stacks.first()).is_some_and(|it| it.id == StackId::Nccl);
         let platform = &mut evidence.process.platform;
+        let has_pytorch = self.messages.iter().any(|it| {
+            it.fact() == Some(Fact::Uses(Reporter::Pytorch))
+                || it
+                    .first
+                    .mark
+                    .is_some_and(|it| it.reporter == Reporter::Gloo)
+        });
         let has_mpi = shown.iter().any(|it| it.forwarding.is_some());
-        if is_nccl
+        if (is_nccl || has_pytorch)
             && !has_mpi
             && platform.launcher.is_none()
             && platform.likely_launcher() == Launcher::Mpirun

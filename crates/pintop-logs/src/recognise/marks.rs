@@ -57,7 +57,10 @@ impl<'a> Marked<'a> {
         let start = if is_a_tag {
             found.text_end
         } else {
-            prefix.start
+            let word = text.bytes[..prefix.start]
+                .iter()
+                .rposition(|byte| *byte == b' ');
+            word.map_or(0, |gap| gap + 1)
         };
         // A tag that ends its line has its message on the next.
         let last_line = (found.line..text.lines.len())
@@ -80,8 +83,12 @@ impl<'a> Marked<'a> {
                 (length, found.text_end + length)
             }
         };
+        let stack = (mark.reporter == Reporter::Mpich)
+            .then(|| error_stack(&found))
+            .flatten();
+        let (message, end) = stack.unwrap_or((start..found.text_end + length, end));
         let marked = Self {
-            message: start..found.text_end + length,
+            message,
             found,
             mark,
             prefix,
@@ -148,7 +155,7 @@ impl<'a> Marked<'a> {
         let (found, words) = (&self.found, self.words());
         let context = found.context(found.end);
         let is_on_the_next_line = self.message.start >= found.text.end_of(found.line);
-        if is_on_the_next_line && !found.entry.message.block {
+        if is_on_the_next_line && self.mark.reporter == Reporter::Nccl {
             let first = words.split(|byte| *byte == b' ').next().unwrap_or_default();
             if NEXT.is_match(words) || opens_message(first) {
                 return false;
@@ -158,8 +165,8 @@ impl<'a> Marked<'a> {
             _ if self.prefix.is_debugging => false,
             _ if self.is_of_a_process() => true,
             // Python prints an exception at the start of a line.
-            Reporter::Program if self.mark.layer != Some(Layer::Gpu) => {
-                context.before.is_empty() || context.before == b"what(): "
+            Reporter::Program if self.mark.layer == Some(Layer::Program) => {
+                context.before.is_empty()
             }
             _ => !context.is_a_script() && !context.is_only_a_mention(true),
         }
@@ -194,6 +201,15 @@ impl<'a> Marked<'a> {
         }
     }
 
+    /// The line that its message begins on.
+    fn line(&self) -> usize {
+        let text = self.found.text;
+        let mut later = self.found.line..text.lines.len();
+        later
+            .find(|line| text.end_of(*line) > self.message.start)
+            .unwrap_or(self.found.line)
+    }
+
     /// Counts it as an unknown message.
     pub fn tally(&self, place: Position, tally: &mut Tally) {
         let words = self.words().split(|byte| *byte == b' ');
@@ -215,7 +231,10 @@ impl<'a> Marked<'a> {
             _ => self.prefix.stack,
         };
         tally.add(key, when, 0, || Sighting {
-            place,
+            place: Position {
+                line: self.found.text.lines[self.line()].number,
+                ..place
+            },
             quote: self.found.quote(self.message.start, self.message.end),
             speaker: self.prefix.speaker(),
             stack,
@@ -225,6 +244,23 @@ impl<'a> Marked<'a> {
         });
         tally.printed_by(key, &self.prefix);
     }
+}
+
+/// MPICH lists the functions that an error passed through, the outermost first. This is the last
+/// line that says anything, and the end of the list.
+fn error_stack(found: &Match) -> Option<(Range<usize>, usize)> {
+    static FRAME: LazyLock<Regex> =
+        LazyLock::new(|| regex(r"^(?:\w+\(\d+\)|\(unknown\)\(\))\.*: "));
+    let text = found.text;
+    let lines = (found.line + 1..text.lines.len()).map(|line| text.range_of(line));
+    let frames = lines.map_while(|line| {
+        Some(line.start + FRAME.find(&text.bytes[line.clone()])?.end()..line.end)
+    });
+    let frames = Vec::from_iter(frames);
+    Some((
+        frames.iter().rfind(|it| !it.is_empty())?.clone(),
+        frames.last()?.end,
+    ))
 }
 
 /// Where the block ends that a line of dashes opens, and how grave it is. Programs draw such lines

@@ -143,7 +143,8 @@ pub fn messages(
                 });
                 let around = around.map(|it| {
                     match is_marked {
-                        true => it.is_known = true,
+                        // An outer frame of an error stack only passes the message on.
+                        true => it.is_known |= text_end > it.message.start || says_why(&found),
                         false => it.give_way(),
                     }
                     &*it

@@ -112,6 +112,8 @@ pub static MESSAGES: &[Message] = &[
     // PyTorch
     symptom("Connection reset by peer|Connection closed by peer", Symptom::PeerLeft, "a TCP connection was reset").of_a_library()
         .example("mca_oob_tcp_msg_recv: readv failed: Connection reset by peer (104)"),
+    symptom("Connection was likely closed", Symptom::PeerLeft, "a peer was lost")
+        .example("torch.distributed.DistNetworkError: Failed to recv, got 0 bytes. Connection was likely closed."),
     // NVSHMEM
     sign("libibverbs not found on the system", Suggests, Provider, "NVSHMEM could not load libibverbs").advisory()
         .example("ibrc.cpp:1600: libibverbs not found on the system."),

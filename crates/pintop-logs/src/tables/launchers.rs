@@ -172,6 +172,9 @@ pub static MESSAGES: &[Message] = &[
     .example("srun: error: cn2: task 5: Exited with exit code 1"),
     follows("a non-zero exit code|processes exited with non-zero status", "the launcher ended the job")
         .example("Primary job terminated normally, but 1 process returned a non-zero exit code."),
+    follows(": Aborted|: Terminated|: Hangup|: Interrupt|: Broken pipe", "the launcher ended the job")
+        .after(r"(?<host>[\w.-]+): tasks? (?<rank>\d+)[\d,-]*")
+        .example("srun: error: cn2: task 5: Aborted (core dumped)"),
     follows("CANCELLED AT", "the scheduler ended the job")
         .example("slurmstepd: error: *** STEP 88.0 ON cn2 CANCELLED AT 2024-03-05T10:00:00 ***"),
     fact(

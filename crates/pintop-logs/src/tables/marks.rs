@@ -8,7 +8,8 @@ use pintop_core::{
 /// Open MPI, PMIx and PRRTE put this line above and below each block of help.
 const RULE: &str = "-------------------------------------------------------------------------- ";
 const EXCEPTIONS: &str = "RuntimeError:|ValueError:|TypeError:|AssertionError|AttributeError:|ImportError:|OSError:|\
-    FileNotFoundError:|PermissionError:|ZeroDivisionError:|NotImplementedError|torch.AcceleratorError:";
+    FileNotFoundError:|PermissionError:|ZeroDivisionError:|NotImplementedError|torch.AcceleratorError:|\
+    what():|Fortran runtime error:|forrtl: severe";
 
 pub static MESSAGES: &[Message] = &[
     // NCCL has no level above WARN.
@@ -40,15 +41,24 @@ pub static MESSAGES: &[Message] = &[
         .example("[cn2:00900] pml_ucx.c:200 Error: Failed to receive UCX worker address"),
     mark("PMIX ERROR: ", Pmix, Secondary).about(Layer::Launch)
         .example("[cn2:00900] PMIX ERROR: NO-PERMISSIONS in file dstore_base.c at line 230"),
-    mark("MPICH ERROR|Assertion failed in file|error stack:", Mpich, Secondary)
+    mark("error stack:", Mpich, Error)
+        .example("Other MPI error, error stack:\nMPIR_Init_thread(170)...:\nMPID_Init(500)..........: the node map is empty"),
+    // The classes OTHER and INTERN say nothing.
+    mark("*** MPI_ERR_", OpenMpi, Secondary).then("[^OI]|I[^N]|IN[^T]").about(Layer::Usage)
+        .example("[cn2:00900] *** MPI_ERR_TRUNCATE: message truncated"),
+    mark("MPICH ERROR|Assertion failed in file", Mpich, Secondary)
         .example("Assertion failed in file src/mpid/ch4/src/ch4_impl.h at line 300: count >= 0"),
     mark("gloo/transport/|gloo/rendezvous/|gloo::EnforceNotMet|gloo::IoException|Gloo connectFullMesh", Gloo, Error)
         .after(r"(?:Error:|what\(\):|instance of|enforce fail at|\[E\w*) [^\[]{0,60}(?:\[(?:enforce fail at )?\S*)?")
         .about(Layer::Tcp)
         .example("RuntimeError: [../third_party/gloo/gloo/transport/tcp/pair.cc:400] the preamble is too short"),
-    mark("non-zero status: |NULL value ", Nvshmem, Error).after(r"\.(?:cpp|cu|h|c):\d+: ")
+    mark("] ERROR failed to connect", Gloo, Secondary).after(r"gloo/\S+").about(Layer::Tcp)
+        .example("[gloo/transport/tcp/debug_logger.cc:9] ERROR failed to connect, rank=1, size=2"),
+    mark("non-zero status:|NULL value", Nvshmem, Error).after(r"\.(?:cpp|cu|h|c):\d+: ")
         .example("src/host/team/team.cu:500: non-zero status: 2 the team has no slot left"),
-    mark("DistBackendError:|DistNetworkError:|DistStoreError:|c10::DistBackendError|c10::Error", Pytorch, Secondary)
+    mark("DistBackendError:|c10::DistBackendError|c10::Error", Pytorch, Secondary)
+        .example("torch.distributed.DistBackendError: the communicator was aborted"),
+    mark("DistNetworkError:|DistStoreError:", Pytorch, Secondary).about(Layer::Tcp)
         .example("torch.distributed.DistStoreError: the store has no such key"),
     mark(EXCEPTIONS, Program, Error).about(Layer::Program)
         .example("ValueError: the batch has no rows"),

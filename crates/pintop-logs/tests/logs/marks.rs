@@ -44,6 +44,16 @@ fn an_unknown_error_has_its_library_and_its_layer() {
     for (log, reporter, layer) in [
         (UNKNOWN, Nccl, Topology),
         (
+            "Fatal error in PMPI_Bcast: Other MPI error, error stack:\nMPID_Init(370)....: channel initialization failed\nMPIR_Bcast(148)...: message truncated",
+            Mpich,
+            Usage,
+        ),
+        (
+            "terminate called after throwing an instance of 'std::range_error'\n  what():  the grid is empty",
+            Reporter::Program,
+            Layer::Program,
+        ),
+        (
             "NCCL WARN Cuda failure 400 'invalid resource handle'",
             Nccl,
             Gpu,
@@ -82,7 +92,7 @@ fn an_unknown_error_has_its_library_and_its_layer() {
             "{log}"
         );
         assert!(
-            log.ends_with(&seen.first.text) || log.trim().ends_with(&seen.first.text),
+            seen.first.text.len() > 10 && log.trim().replace("  ", " ").ends_with(&seen.first.text),
             "{seen:?}"
         );
         assert!(answer.diagnosis.findings.is_empty(), "{log}");

@@ -10,28 +10,25 @@ use crate::{
 };
 
 const SOCKET: Holds = Holds::Beside(&[CallKind::Socket]);
-const TO_AN_ADDRESS: &str = r"(?:connect\w*(?:\(\))? to|connect|dest_addr=|remote=) ?\[?";
-const GLOO: &str = r"gloo/transport/[^\]]*\] (?:failed to )?";
+const TO_AN_ADDRESS: &str = "connect to |connect() to |connect [|dest_addr=|remote=[";
 
 pub static MESSAGES: &[Message] = &[
     fails("connect(fd=", "connect").then(r"[^)]*\) failed")
         .example("[cn2:900:0] sock.c:300 UCX ERROR connect(fd=40, dest_addr=192.0.2.9:40000) failed: No route to host"),
-    fails("connect [|connect, willRetry=0", "connect").after(GLOO)
-        .then(r"(?:[^\]]*\]:\d+|.{0,200}?error=(?:SO_ERROR|connect))?")
+    fails("connect [", "connect").after(r"gloo/transport/[^\]]*\] ").then(r"[^\]]*\]:\d+")
         .example("RuntimeError: [../third_party/gloo/gloo/transport/tcp/pair.cc:800] connect [192.0.2.9]:4000: No route to host"),
-    sign("172.17.0.1|192.168.122.1", Suggests, Bootstrap, "that is the address of Docker's or libvirt's bridge, which each node has for itself")
-        .after(TO_AN_ADDRESS)
-        .then(r"\D")
+    fails("SO_ERROR", "connect").after(r"(?:connecting: |willRetry=0.*error=|gloo/transport/[^\]]*\] )")
+        .example("[gloo/transport/tcp/pair.h:300] timed out connecting: SO_ERROR: No route to host, remote=[192.0.2.9]:4000"),
+    sign(TO_AN_ADDRESS, Suggests, Bootstrap, "that is the address of Docker's or libvirt's bridge, which each node has for itself")
+        .then(r"(?:172\.17\.0|192\.168\.122)\.1\b")
         .holds(SOCKET)
         .example("[cn2:900:0] sock.c:300 UCX ERROR connect(fd=40, dest_addr=172.17.0.1:40000) failed: Connection refused"),
-    sign("127.0.1.1", Suggests, Bootstrap, "the peer gave its loopback address, which /etc/hosts has for its name")
-        .after(TO_AN_ADDRESS)
-        .then(r"\D")
+    sign(TO_AN_ADDRESS, Suggests, Bootstrap, "the peer gave its loopback address, which /etc/hosts has for its name")
+        .then(r"127\.0\.1\.1\b")
         .holds(SOCKET)
         .example("RuntimeError: [../third_party/gloo/gloo/transport/tcp/pair.cc:800] connect [127.0.1.1]:4000: Connection refused"),
-    sign("127.0.0.1", Hints, Bootstrap, "the peer gave its loopback address, which is right only on one node")
-        .after(TO_AN_ADDRESS)
-        .then(r"\D")
+    sign(TO_AN_ADDRESS, Hints, Bootstrap, "the peer gave its loopback address, which is right only on one node")
+        .then(r"127\.0\.0\.1\b")
         .holds(SOCKET)
         .example("RuntimeError: [../third_party/gloo/gloo/transport/tcp/pair.cc:800] connect [127.0.0.1]:4000: Connection refused"),
     sign("Unable to find address for|Unable to find interface for", Suggests, Bootstrap, "Gloo found no address for the node's name, or for the interface that it was given")

@@ -10,7 +10,7 @@ use crate::{
     evidence::{Errno, Evidence, Failure},
     finding::{Confidence, Diagnosis, Finding, Severity},
     log::{Log, Printed},
-    mark::{Layer, Mark, Reporter},
+    mark::{Layer, Mark},
     stacks::message::{Fact, Symptom},
 };
 
@@ -80,18 +80,15 @@ impl fmt::Display for Conclusion {
     }
 }
 
-fn unknown(
-    Mark {
-        reporter, layer, ..
-    }: Mark,
-) -> String {
-    let start = format!("cannot tell: {reporter} reports an error that pintop does not know");
-    match layer {
-        Some(Layer::Program) if reporter == Reporter::Program => {
-            "the program raised an exception, with no error of the network before it".into()
-        }
-        Some(layer) if layer.may_be_the_network() => format!("{start}; it is about {layer}"),
-        Some(layer) => format!("{start}; it is about {layer}, not the network"),
+fn unknown(mark: Mark) -> String {
+    let start = format!(
+        "cannot tell: {} reports an error that pintop does not know",
+        mark.reporter
+    );
+    match mark.layer {
+        Some(Layer::Program) => format!("{start}, and no library reports one before it"),
+        Some(layer @ Layer::Gpu) => format!("{start}; it is about {layer}, not the network"),
+        Some(layer) => format!("{start}; it is about {layer}"),
         None => start,
     }
 }

@@ -81,7 +81,11 @@ fn in_layer(layer: Option<Layer>, evidence: &Evidence) -> Vec<Step> {
             Action::check(platform),
             "shows whether the launcher can start any program there",
         )),
-        Some(Layer::Usage) | None => debugging(),
+        Some(Layer::Usage) => debugging(),
+        None => debugging().or(Some(Step::new(
+            Action::trace(platform),
+            "records what fails first",
+        ))),
         Some(Layer::Program) => None,
     })
 }

@@ -31,7 +31,7 @@ pub static MESSAGES: &[Message] = &[
         .example("OFI EP enable failed (ofi_init.c:1300:create_endpoint:Cannot allocate memory)"),
     fails("OFI event queue create failed|OFI call opencq failed", "fi_cq_open")
         .example("OFI event queue create failed (ofi_init.c:900:create_cq:Cannot allocate memory)"),
-    fails("OFI fi_open domain failure", "fi_domain")
+    fails("OFI fi_open domain failure|OFI fi_open domain failed", "fi_domain")
         .example("OFI fi_open domain failure (ofi_init.c:800:create_vni_domain:Cannot allocate memory)"),
     fails("failed an OFI Libfabric library call", "fi_endpoint").then(r" \((?<call>fi_\w+)").block()
         .example("Open MPI failed an OFI Libfabric library call (fi_endpoint).  This is highly unusual."),

@@ -48,9 +48,9 @@ pub static MESSAGES: &[Message] = &[
         .example("NCCL WARN socketPollConnect: Connect to 192.0.2.9<40000> returned 113(No route to host)"),
     fails("Call to connect", "connect").after(WARN)
         .example("NCCL WARN Call to connect failed : Connection refused"),
-    fails("socketStartConnect: exceeded", "connect")
+    fails("socketStartConnect: exceeded|socketPollConnect: exceeded", "connect")
         .example("NCCL WARN socketStartConnect: exceeded retries (20000)"),
-    sign("socketStartConnect: exceeded|exceeded error retry count", Hints, Bootstrap, "NCCL gave up connecting to the peer's socket")
+    sign("socketStartConnect: exceeded|socketPollConnect: exceeded|exceeded error retry count", Hints, Bootstrap, "NCCL gave up connecting to the peer's socket")
         .example("NCCL WARN socketStartConnect: exceeded timeouts (3)"),
     sign(
         "Bootstrap : no socket interface found|NET/Socket : no interface found|No usable listening interface found",
@@ -93,7 +93,7 @@ pub static MESSAGES: &[Message] = &[
         .advisory()
         .holds(Holds::WhereRdmaIsNeeded)
         .example("gpu4:100:200 [1] NCCL INFO Using network Socket"),
-    sign("Attempted to connect incompatible devices|is incompatible with the local", Suggests, Addressing, "one end is InfiniBand and the other RoCE")
+    sign("Attempted to connect incompatible devices|Attempted to merge incompatible devices|is incompatible with the local", Suggests, Addressing, "one end is InfiniBand and the other RoCE")
         .example("NCCL WARN NET/IB : Attempted to connect incompatible devices: [0]mlx5_0:1/IB and [2]mlx5_2:1/RoCE."),
     sign("NET/IB : Using", Hints, Addressing, "NCCL uses both InfiniBand and RoCE ports, which cannot reach each other")
         .then(r"(?: \[\d+\]\S+)*(?:/IB(?: \[\d+\]\S+)*/RoCE|/RoCE(?: \[\d+\]\S+)*/IB)")
