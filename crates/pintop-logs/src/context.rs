@@ -171,7 +171,7 @@ impl Context<'_> {
     pub fn says_it_goes_on(&self) -> bool {
         static GOES_ON: LazyLock<Regex> = LazyLock::new(|| {
             regex(
-                r"^[^\[]{0,100}?(?:falling back|will fall back|fall(?:s|ing)? ?back to|\b(?:using|going to) [^.]{1,40} instead|willRetry=1|\bignor(?:ed|ing)\b|\bcontinuing\b|\bdefaulting to\b|\bretrying\b|carried on|non-fatal|harmless|safe to ignore)",
+                r"^[^\[]{0,100}?(?:falling back|will fall back|fall(?:s|ing)? ?back to|\b(?:using|going to) [^.]{1,40} instead|\bignor(?:ed|ing)\b|\bcontinuing\b|\bdefaulting to\b|\bretrying\b|carried on|non-fatal|harmless|safe to ignore)",
             )
         });
         GOES_ON.is_match(self.following)

@@ -176,7 +176,7 @@ impl<'a> Marked<'a> {
     pub fn in_full(&self) -> Mark {
         static CALLS_ITSELF_A_WARNING: LazyLock<Regex> = LazyLock::new(|| {
             regex(
-                r"^(?:\[\S+ )?(?:warning|note)\b|\bis (?:only |just )?a warning|\bwill continue\b",
+                r"^(?:\[\S+ )?(?:warning|note)\b|\bis (?:only |just )?a warning|\bwill continue\b|willRetry=1",
             )
         });
         static ENDS_THE_JOB: LazyLock<Regex> = LazyLock::new(|| {

@@ -146,6 +146,8 @@ pub static MESSAGES: &[Message] = &[
         .example("IndexError: list index out of range"),
     fault("Disk quota exceeded", "a disk quota is used up").outside_rdma()
         .example("OSError: [Errno 122] Disk quota exceeded"),
+    crash("Caught signal 11")
+        .example("[cn3:40121:0:40121] Caught signal 11"),
     crash("Segmentation fault|SIGSEGV|Floating point exception|Illegal instruction").signal()
         .example("srun: error: cn3: task 17: Segmentation fault (core dumped)"),
     message("failed:|failed(|failed,|failed.|failed!|failure:|failure(|failure,|failure.|failure!", Role::Unknown)
