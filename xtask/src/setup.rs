@@ -18,8 +18,9 @@ pub const DEMO: &str = "qemu-system-x86 busybox-static cpio kmod xz-utils iprout
 pub const LAB: &str = "ibverbs-utils ucx-utils libucx-dev python3-venv";
 pub const LINTERS: &str = "shellcheck cppcheck g++ prometheus npm python3-venv";
 const TESTS: &str = "slurmctld slurmd slurm-client libslurm-dev munge openssh-server openssh-client pdsh tmux strace \
-    time libjemalloc2 perftest prometheus curl jq chromium lammps podman crun gfortran gcc-multilib python3-mpi4py";
-pub const BENCHMARKS: &str = "ripgrep bpftrace";
+    time libjemalloc2 perftest prometheus curl jq chromium lammps podman crun gfortran gcc-multilib python3-mpi4py \
+    iptables";
+pub const BENCHMARKS: &str = "ripgrep bpftrace elfutils";
 
 pub fn packages(sh: &Shell, list: &str) -> Result<()> {
     let known = cmd!(sh, "dpkg-query -W -f")

@@ -104,7 +104,13 @@ impl Frame {
             let wait = is_wait.contains(&true).then_some(Wait::Gpu);
             return wait.map(|wait| (function.into(), Some(wait)));
         }
-        let call = api_call(function)?;
+        // Open MPI's `MPI_Finalize` ends in a jump to its own `ompi_mpi_finalize`.
+        let call = api_call(
+            function
+                .strip_prefix("ompi_")
+                .filter(|it| it.starts_with("mpi_"))
+                .unwrap_or(function),
+        )?;
         let wait = match call.strip_prefix("MPI_") {
             Some(name) => listed(MPI, name.strip_suffix("_c").unwrap_or(name)),
             None if begins(&call, "ncclCommInit ncclCommSplit") => Some(Wait::Slow),
@@ -138,10 +144,15 @@ impl Place {
                 };
                 named.map_or((None, Some(unnamed)), |(call, wait)| (Some(call), wait))
             }
-            None => (called(&stack[..own.unwrap_or(stack.len())]), None),
+            None => match own {
+                Some(own) => (called(stack[..own].iter().rev()), None),
+                None => (called(stack.iter()), None),
+            },
         };
         let exit = |frame: &Frame| match frame.function.as_deref()? {
             "Py_FinalizeEx" | "Py_Finalize" | "Py_Exit" => Some(Exit::Script),
+            // The part of the interpreter that shuts it down may have no name.
+            "Py_RunMain" if !stack.iter().any(runs_a_script) => Some(Exit::Script),
             "exit" if !frame.is_own() && &*frame.module != Frame::PYTHON => Some(Exit::Exit),
             "abort" if !frame.is_own() && &*frame.module != Frame::PYTHON => Some(Exit::Abort),
             _ => None,
@@ -170,10 +181,18 @@ impl Place {
     }
 }
 
-/// The outermost of these frames that has a name, without what glibc puts around its public names.
-fn called(below: &[Frame]) -> Option<String> {
+fn runs_a_script(frame: &Frame) -> bool {
+    let starts = "<module> _run_module_as_main PyEval_EvalCode PyRun_ _PyRun_";
+    frame
+        .function
+        .as_deref()
+        .is_some_and(|it| begins(it, starts))
+}
+
+/// The first of these frames that has a name, without what glibc puts around its public names.
+fn called<'a>(frames: impl Iterator<Item = &'a Frame>) -> Option<String> {
     let is_telling = |frame: &&Frame| &*frame.module == Frame::PYTHON || !frame.is_of_python();
-    let mut frames = below.iter().rev().filter(is_telling);
+    let mut frames = frames.filter(is_telling);
     let name = frames.find_map(|frame| frame.function.as_deref())?;
     let name = name.split('(').next()?.trim_start_matches('_');
     let prefixes = ["libc_", "IO_", "isoc99_", "isoc23_"];
@@ -201,7 +220,7 @@ mod tests {
     use super::*;
 
     /// Each frame is `MODULE FUNCTION FILE`, or a beginning of that.
-    fn place(frames: &[&str]) -> (String, Option<Wait>) {
+    fn of(frames: &[&str]) -> Place {
         let frame = |text: &&str| {
             let mut words = text.split(' ').map(Into::into);
             let (module, function, file) = (words.next().unwrap(), words.next(), words.next());
@@ -213,7 +232,11 @@ mod tests {
                 ..Frame::default()
             }
         };
-        let place = Place::of(&frames.iter().map(frame).collect::<Vec<_>>());
+        Place::of(&frames.iter().map(frame).collect::<Vec<_>>())
+    }
+
+    fn place(frames: &[&str]) -> (String, Option<Wait>) {
+        let place = of(frames);
         (place.to_string(), place.wait)
     }
 
@@ -239,6 +262,24 @@ mod tests {
         assert_eq!(wtime, ("step (a.c:9) > MPI_Wtime".into(), None));
         let own = place(&["libc.so.6 __read", "app mpi_setup a.c"]);
         assert_eq!(own, ("mpi_setup (a.c:9) > read".into(), None));
+    }
+
+    #[test]
+    fn a_script_has_ended_once_the_interpreter_runs_none() {
+        let exit = |frames: &[&str]| of(frames).exit;
+        let ending = [
+            "libmpi.so.40 ompi_mpi_finalize",
+            "python3",
+            "python3 Py_RunMain",
+        ];
+        assert_eq!(
+            (exit(&ending), &*place(&ending).0),
+            (Some(Exit::Script), "MPI_Finalize")
+        );
+        assert_eq!(
+            exit(&["(Python) <module> a.py", "python3 Py_RunMain"]),
+            None
+        );
     }
 
     #[test]

@@ -76,17 +76,15 @@ impl Symbols {
         }));
     }
 
+    /// What one frame is, as far as that is known.
+    pub fn named(&self, frame: &Frame) -> Vec<Frame> {
+        let known = self.known().get(frame).cloned();
+        known.unwrap_or_else(|| vec![unnamed(frame)])
+    }
+
     /// Names what is known, and leaves the rest as module and offset.
     pub fn name(&self, stack: &mut Vec<Frame>) {
-        *stack = stack
-            .iter()
-            .flat_map(|frame| {
-                self.known()
-                    .get(frame)
-                    .cloned()
-                    .unwrap_or_else(|| vec![unnamed(frame)])
-            })
-            .collect();
+        *stack = stack.iter().flat_map(|frame| self.named(frame)).collect();
         // What called `main` or started the thread tells nobody anything.
         let end = stack.iter().rposition(|frame| {
             frame.is_application() && frame.function.as_deref() != Some("_start")

@@ -1,5 +1,7 @@
 //! Turns a copy of a stack into return addresses, by the `.eh_frame` tables that every binary has.
 
+pub(crate) mod follow;
+
 use std::{
     collections::HashMap,
     fs::File,

@@ -15,11 +15,14 @@ pub mod netlink;
 mod origin;
 mod owners;
 pub mod process;
+pub mod ranks;
 pub mod regions;
 mod root;
 pub mod sample;
 pub mod slurm;
 pub mod snapshot;
+pub mod thread;
+pub mod traffic;
 mod uverbs;
 pub mod verbs;
 

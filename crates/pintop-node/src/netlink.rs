@@ -37,11 +37,16 @@ numbers! {
     CMD_RES_SRQ_GET = 23,
     ATTR_DEV_INDEX = 1,
     ATTR_DEV_NAME = 2,
+    ATTR_PORT_INDEX = 3,
     ATTR_RES_SUMMARY = 15,
     ATTR_RES_SUMMARY_ENTRY_NAME = 17,
     ATTR_RES_SUMMARY_ENTRY_CURR = 18,
     ATTR_RES_QP = 19,
     ATTR_RES_LQPN = 21,
+    ATTR_RES_RQPN = 22,
+    ATTR_RES_RQ_PSN = 23,
+    ATTR_RES_SQ_PSN = 24,
+    ATTR_RES_STATE = 27,
     ATTR_RES_PID = 28,
     ATTR_RES_KERN_NAME = 29,
     ATTR_RES_CQ = 35,
@@ -89,6 +94,13 @@ pub struct Entry {
     /// For a PD: its MRs, QPs, SRQs and address handles together.
     pub users: Option<u64>,
     pub length: Option<Bytes>,
+    /// For a QP: its port, its state, its peer's number, and the sequence numbers of the next packet
+    /// that it sends and that it expects.
+    pub port: Option<u32>,
+    pub state: Option<u8>,
+    pub peer: Option<u32>,
+    pub sends: Option<u32>,
+    pub expects: Option<u32>,
 }
 
 pub struct Netlink(OwnedFd);
@@ -245,6 +257,11 @@ pub fn entries(message: &[u8], table: Table) -> impl Iterator<Item = Entry> {
                 ATTR_RES_CTXN => entry.context = small,
                 ATTR_RES_USECNT => entry.users = int(value),
                 ATTR_RES_MRLEN => entry.length = int(value).map(Bytes),
+                ATTR_PORT_INDEX => entry.port = small,
+                ATTR_RES_STATE => entry.state = value.first().copied(),
+                ATTR_RES_RQPN => entry.peer = small,
+                ATTR_RES_SQ_PSN => entry.sends = small,
+                ATTR_RES_RQ_PSN => entry.expects = small,
                 _ => {}
             }
             if kind == numbered {

@@ -314,7 +314,7 @@ impl Proc<'_> {
         })
     }
 
-    pub(crate) fn threads(&self) -> Vec<Pid> {
+    pub fn threads(&self) -> Vec<Pid> {
         self.root
             .names(&self.file("task"))
             .iter()

@@ -52,6 +52,16 @@ pub fn running_steps(job: u32) -> Option<Vec<u32>> {
     Some(steps.lines().filter_map(number).collect())
 }
 
+/// The plain id and the list of nodes of a job or an array task, if it runs.
+pub fn running_job(job: &str) -> Option<(String, String)> {
+    let line = output(
+        "squeue",
+        &["-h", "-t", "R,S", "-o", "%A %N", &format!("--jobs={job}")],
+    )?;
+    let (id, nodes) = line.lines().next()?.trim().split_once(' ')?;
+    Some((id.into(), nodes.into()))
+}
+
 /// The file that takes a batch job's stderr.
 pub fn error_file(job: u32) -> Option<PathBuf> {
     let shown = output("scontrol", &["show", "job", &job.to_string()])?;

@@ -22,6 +22,7 @@ mod this {
     pub const SOCKET: usize = 41;
     pub const CONNECT: usize = 42;
     pub const SENDTO: usize = 44;
+    pub const SENDMSG: usize = 46;
     pub const RECVMSG: usize = 47;
     pub const BIND: usize = 49;
     pub const LISTEN: usize = 50;
@@ -114,6 +115,7 @@ mod this {
     pub const GETPEERNAME: usize = 205;
     pub const SENDTO: usize = 206;
     pub const GETSOCKOPT: usize = 209;
+    pub const SENDMSG: usize = 211;
     pub const RECVMSG: usize = 212;
     pub const MUNMAP: usize = 215;
     pub const EXECVE: usize = 221;

@@ -125,7 +125,6 @@ fn talk(
     began: u64,
 ) -> Result<Welcome, Refusal> {
     const SO_PEERCRED: usize = 17;
-    const MSG_NOSIGNAL: usize = 0x4000;
     let (fd, waited) = (socket as usize, || system::now().wrapping_sub(began));
     let (mut credentials, mut length) = ([u32::MAX; 3], 12u32);
     // SAFETY: each pointer is to as many bytes as the call is told.
@@ -148,15 +147,11 @@ fn talk(
         if credentials[1] != call(arch::GETEUID, []) as u32 {
             return Err(Refusal::Foreign);
         }
-        let greeting = Greeting {
-            command: settings.command,
-        }
-        .to_bytes();
-        call(
-            arch::SENDTO,
-            [fd, address(&greeting), greeting.len(), MSG_NOSIGNAL],
-        );
     }
+    let greeting = Greeting {
+        command: settings.command,
+    };
+    send(socket, &greeting.to_bytes());
     // It is 0 for a collector in another pid namespace.
     let collector = Some(credentials[0]).filter(|pid| *pid != 0);
     let mut pause = 2_000_000;
@@ -174,17 +169,54 @@ fn talk(
     receive(socket).ok_or(Refusal::Absent)
 }
 
+/// `struct cmsghdr` with one descriptor.
+#[repr(C)]
+#[derive(Default)]
+struct Control {
+    length: usize,
+    level: i32,
+    kind: i32,
+    fd: i32,
+}
+
+/// The greeting goes with a descriptor of our memory, for reading. Yama would keep the collector,
+/// which is no ancestor of ours, from opening that itself.
+fn send(socket: i32, greeting: &[u8]) {
+    const MSG_NOSIGNAL: usize = 0x4000;
+    const SCM_RIGHTS: i32 = 1;
+    let memory = system::open(c"/proc/self/mem".as_ptr());
+    let control = Control {
+        length: core::mem::offset_of!(Control, fd) + size_of::<i32>(),
+        level: SOL_SOCKET as i32,
+        kind: SCM_RIGHTS,
+        fd: memory.unwrap_or(-1),
+    };
+    let iovec = [address(greeting), greeting.len()];
+    let msghdr = [
+        0,
+        0,
+        address(&iovec),
+        1,
+        address(&control),
+        size_of::<Control>(),
+        0,
+    ];
+    // SAFETY: `msghdr` is that struct, and describes live buffers.
+    unsafe {
+        let fd = socket as usize;
+        // The kernel limits how many descriptors a user may have on their way.
+        if memory.is_none() || call(arch::SENDMSG, [fd, address(&msghdr), MSG_NOSIGNAL]) < 0 {
+            call(
+                arch::SENDTO,
+                [fd, address(greeting), greeting.len(), MSG_NOSIGNAL],
+            );
+        }
+    }
+    memory.into_iter().for_each(system::close);
+}
+
 fn receive(socket: i32) -> Option<Welcome> {
     const MSG_CMSG_CLOEXEC: usize = 0x4000_0000;
-    /// `struct cmsghdr` with one descriptor.
-    #[repr(C)]
-    #[derive(Default)]
-    struct Control {
-        length: usize,
-        level: i32,
-        kind: i32,
-        fd: i32,
-    }
     let (mut offset, mut control) = (0usize, Control::default());
     let iovec = [address_mut(&mut offset), 8];
     let mut msghdr = [

@@ -1,7 +1,7 @@
 //! The lines of a record file, as JSON has them.
 
 use pintop_core::{
-    evidence::{Frame, Incident},
+    evidence::{Frame, Incident, NodeLook},
     figure::is_default,
     judge::job::Digest,
     units::Pid,
@@ -40,7 +40,7 @@ pub struct NodeHeader {
     pub digest: Option<Digest>,
 }
 
-/// Every line after the headers has an `incident`, a `process`, `points` or `end`. A reader skips a
+/// Every line after the headers has an `incident`, a `process`, a `look`, `points` or `end`. A reader skips a
 /// line that has none.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -56,6 +56,8 @@ pub struct Line {
     pub(crate) incident: Option<Incident>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) process: Option<ProcessRecord>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) look: Option<NodeLook>,
     /// What belongs in each empty `stack` of this line, in their order: the numbers of its frames.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) stacks: Vec<Vec<u32>>,

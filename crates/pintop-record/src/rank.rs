@@ -5,7 +5,7 @@ use std::{ffi::OsStr, path::Path};
 
 use pintop_core::{
     Cause,
-    evidence::{Ending, Evidence, Frame, Incident, Node, PerObject, Site},
+    evidence::{Ending, Evidence, Frame, Incident, Node, NodeLook, PerObject, Site},
     figure::{Reading, is_default},
     forecast::Forecast,
     launch::Identity,
@@ -23,6 +23,8 @@ pub struct Record {
     pub header: Header,
     pub incidents: Vec<Incident>,
     pub processes: Vec<ProcessRecord>,
+    /// Where its processes were when they were last looked at.
+    pub look: Option<NodeLook>,
     /// The file ended early; what came before that is here.
     pub is_cut_off: bool,
 }

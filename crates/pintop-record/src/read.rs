@@ -170,6 +170,7 @@ impl<R: BufRead> Reader<R> {
 fn add_line(rank: &mut Record, line: Line) {
     rank.incidents.extend(line.incident);
     rank.processes.extend(line.process);
+    rank.look = line.look.or(rank.look.take());
     if let Some(points) = line.points
         && let Some(process) = rank.processes.get_mut(points.process)
     {

@@ -56,6 +56,13 @@ impl NodeRecord {
             for incident in &rank.incidents {
                 lines.push_incident(Some(index), incident.clone())?;
             }
+            if rank.look.is_some() {
+                lines.push(&Line {
+                    of: Some(index),
+                    look: rank.look.clone(),
+                    ..Line::default()
+                })?;
+            }
         }
         let mut charts = Lines::default();
         for (index, rank) in self.ranks.iter().enumerate() {

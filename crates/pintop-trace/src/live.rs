@@ -1,4 +1,4 @@
-//! Asks the collector about a running process, for `ps`, `top`, `export` and `maps`.
+//! Asks the collector about a running process, for `ps`, `top`, `export`, `maps` and `stuck`.
 //!
 //! Each function gives `None` if the process is not traced, or its collector does not answer. Only
 //! the process's owner and root are answered. The socket is that owner's, and anything may be behind
@@ -12,7 +12,7 @@ use std::{
 
 use pintop_abi::link::{VARIABLE, client};
 use pintop_core::{
-    evidence::{Frame, PerObject, Site},
+    evidence::{Frame, NodeLook, PerObject, Site},
     units::{Address, Bytes, Pid},
 };
 use pintop_node::Root;
@@ -25,6 +25,7 @@ pub(crate) enum Topic {
     Counts,
     Sites,
     Regions,
+    Look { time: Duration, asks_nccl: bool },
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -100,6 +101,29 @@ pub fn regions(pid: Pid) -> Option<Table> {
     )
 }
 
+/// Has the collector look at that process's launch for so long.
+pub fn look(pid: Pid, time: Duration, asks_nccl: bool) -> Option<NodeLook> {
+    let longest = time.saturating_add(Duration::from_secs(60));
+    ask(
+        pid,
+        Topic::Look { time, asks_nccl },
+        longest,
+        Bytes::mib(16),
+    )
+}
+
+/// The name that the process was given for it.
+pub fn collector_of(pid: Pid) -> Option<String> {
+    let environment = Root::live().process(pid).environment().ok()?;
+    Some(
+        environment
+            .get(VARIABLE.to_str().ok()?)?
+            .split_once(' ')?
+            .0
+            .into(),
+    )
+}
+
 fn ask<T: DeserializeOwned>(
     pid: Pid,
     topic: Topic,
@@ -108,10 +132,8 @@ fn ask<T: DeserializeOwned>(
 ) -> Option<T> {
     let root = Root::live();
     let process = root.process(pid);
-    let environment = process.environment().ok()?;
-    let (name, _) = environment.get(VARIABLE.to_str().ok()?)?.split_once(' ')?;
-    let socket = &connect(name, process.status().ok()?.uid).ok()?;
-    let deadline = Instant::now() + longest;
+    let socket = &connect(&collector_of(pid)?, process.status().ok()?.uid).ok()?;
+    let deadline = Instant::now().checked_add(longest)?;
     let query = serde_json::to_vec(&Query { pid, topic }).ok()?;
     let request = [&[client::VIEWER], &query[..], b"\n"].concat();
     (&*socket).write_all(&request).ok()?;

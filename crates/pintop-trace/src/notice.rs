@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use pintop_core::{
     Cause,
     evidence::Evidence,
-    finding::{Diagnosis, Finding, Subject},
+    finding::{Diagnosis, Finding, Severity, Subject},
     judge,
 };
 use pintop_record::Record;
@@ -21,6 +21,8 @@ pub enum Notice {
     Forecast(Box<Finding>),
     /// What will keep a rank that is starting from the RDMA that it needs.
     Obstacle(Box<Finding>),
+    /// The launch stands still.
+    Stuck(Box<Finding>),
     /// A forecast no longer holds.
     Levelled {
         cause: Cause,
@@ -36,13 +38,25 @@ pub enum Notice {
 }
 
 impl Notice {
+    /// What `--on-error` is run for.
+    pub(crate) fn error(&self) -> Option<&Finding> {
+        let findings = match self {
+            Self::Failed(_, diagnosis) => &diagnosis.findings[..],
+            Self::Stuck(finding) => std::slice::from_ref(&**finding),
+            _ => &[],
+        };
+        findings.iter().find(|it| it.severity == Severity::Error)
+    }
+
     /// That of its headline, if it is told with evidence and remedies.
     pub(crate) fn best_finding(&self) -> Option<Finding> {
         match self {
             Self::Failed(_, diagnosis) if diagnosis.has_error() => {
                 diagnosis.findings.first().cloned()
             }
-            Self::Forecast(finding) | Self::Obstacle(finding) => Some(*finding.clone()),
+            Self::Forecast(finding) | Self::Obstacle(finding) | Self::Stuck(finding) => {
+                Some(*finding.clone())
+            }
             Self::Finished {
                 record,
                 warned: false,

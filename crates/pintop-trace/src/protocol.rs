@@ -35,6 +35,8 @@ pub struct Settings {
     pub on_warning: Option<OsString>,
     pub on_error: Option<OsString>,
     pub aborts_on_error: bool,
+    /// How long the ranks must stand still before that is diagnosed.
+    pub stuck_after: Option<Duration>,
 }
 
 impl Settings {
@@ -53,6 +55,7 @@ impl Settings {
                 on_warning: None,
                 on_error: None,
                 aborts_on_error: false,
+                stuck_after: None,
             })
     }
 

@@ -5,7 +5,7 @@ use std::{io::IsTerminal, process::ExitCode};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    Outcome, check, explain, export, help, jobs, maps, plan, ps, report, run, site, top,
+    Outcome, check, explain, export, help, jobs, maps, plan, ps, report, run, site, stuck, top,
 };
 
 /// How much RDMA memory a job has pinned, where, which limit it hit or will hit, and what to
@@ -30,6 +30,7 @@ enum Command {
     Ps(ps::Args),
     Top(top::Args),
     Maps(maps::Args),
+    Stuck(stuck::Args),
     Explain(explain::Args),
     Check(check::Args),
     Plan(plan::Args),
@@ -91,6 +92,7 @@ pub fn main() -> ExitCode {
         Command::Ps(args) => ps::run(args),
         Command::Top(args) => top::run(args),
         Command::Maps(args) => maps::run(args),
+        Command::Stuck(args) => stuck::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Check(args) => check::run(args),
         Command::Plan(args) => plan::run(args),

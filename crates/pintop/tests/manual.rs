@@ -25,7 +25,7 @@ fn pages() -> Vec<(PathBuf, String)> {
         .collect()
 }
 
-fn schemas() -> [(&'static str, Value); 11] {
+fn schemas() -> [(&'static str, Value); 12] {
     fn of<T: JsonSchema>() -> Value {
         SchemaSettings::default()
             .for_serialize()
@@ -40,6 +40,7 @@ fn schemas() -> [(&'static str, Value); 11] {
         ("plan", of::<Versioned<commands::plan::Answer>>()),
         ("ps", of::<Versioned<commands::ps::answer::Answer>>()),
         ("maps", of::<Versioned<commands::maps::Answer>>()),
+        ("stuck", of::<Versioned<commands::stuck::Answer>>()),
         ("snapshot", of::<pintop_core::evidence::Snapshot>()),
         ("jobs", of::<Versioned<commands::jobs::Answer>>()),
         ("record-node", of::<NodeHeader>()),

@@ -23,6 +23,7 @@ mod remedies;
 mod report;
 mod slurm;
 mod stress;
+mod stuck;
 mod torch;
 mod tracer;
 mod two_users;

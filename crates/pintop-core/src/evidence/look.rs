@@ -23,12 +23,33 @@ pub struct NodeLook {
     pub ranks: Option<u32>,
     pub local_ranks: Option<u32>,
     pub platform: Platform,
+    /// When this was put together, and the time from the first look to the last.
+    pub taken: f64,
+    pub seconds: f64,
     pub stays: Vec<Stay>,
+    /// What would allow a look at the ranks that could not be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remedy: Option<String>,
     /// It is read only while some rank stands still.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub network: Option<NetworkLook>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nccl: Option<NcclLook>,
+}
+
+impl NodeLook {
+    /// Whether that is the job's first or last rank. What one node is enough for falls to theirs.
+    pub fn is_an_end_rank(&self, rank: Option<u32>) -> bool {
+        rank.is_none_or(|it| it == 0 || it.checked_add(1) == self.ranks)
+    }
+
+    /// For nodes that have looked at the same time, whose clocks need not agree.
+    pub fn end_at_zero(&mut self) {
+        let end = self.stays.iter().map(|it| it.until).fold(0.0, f64::max);
+        for stay in &mut self.stays {
+            (stay.since, stay.until) = (stay.since - end, stay.until - end);
+        }
+    }
 }
 
 /// Ranks that did the same in the same place.
@@ -79,7 +100,7 @@ pub enum RankState {
     Stopped,
     /// It slept in one place outside the communication library, and did no work.
     Asleep,
-    /// It ran in one place, and its registers and stack kept repeating.
+    /// It ran in one place, and its registers and variables kept repeating.
     Spinning,
     /// It computed, or read or wrote, and was not seen to communicate.
     Working,
@@ -163,7 +184,7 @@ pub struct NetworkLook {
     pub may_have_moved: bool,
     /// The ports of the devices that they have open.
     pub ports: Vec<PortLook>,
-    /// Their connected QPs that did not change.
+    /// Their connected QPs that received nothing, as they were at the first reading.
     pub queues: Vec<QueueLook>,
     /// The addresses to which a waiting rank kept resending over TCP.
     pub unanswered: Vec<String>,

@@ -37,7 +37,7 @@ pub struct Group {
     /// It is certain that their calls did not return between the looks.
     #[serde(skip)]
     pub is_one_call: bool,
-    /// One of them, with its host.
+    /// One of them that still runs, with its host.
     #[serde(skip)]
     pub example: Option<(String, Pid)>,
 }
@@ -45,6 +45,11 @@ pub struct Group {
 impl Group {
     pub fn count(&self) -> u64 {
         (self.ranks.len() + self.pids.len()) as u64
+    }
+
+    /// `0-3,7`
+    pub fn numbers(&self) -> String {
+        ranges(self.ranks.iter().map(|it| u64::from(*it)), 0, MOST_RANGES)
     }
 
     /// Whether its ranks get no further, for a reason of their own.

@@ -1,9 +1,9 @@
 //! What the nodes together show of a job's traffic.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::{
-    evidence::{NetworkLook, NodeLook, PortLook, QueueLook},
+    evidence::{NetworkLook, NodeLook, PortLook, QueueLook, RankState},
     note::Note,
     text::{abridged, host_list},
     units::counted,
@@ -38,6 +38,7 @@ pub struct Transfers {
     /// The hosts that kept resending.
     pub senders: String,
     is_read: bool,
+    spans_hosts: bool,
     has_ports: bool,
     /// Both ends of some connection were read.
     has_pairs: bool,
@@ -55,9 +56,11 @@ impl Transfers {
             (ports().filter_map(|(_, port)| count(port))).reduce(u64::saturating_add)
         };
         let flow = |node: &NodeLook| match &node.network {
-            Some(it) if it.has_moved => Flow::Some,
-            Some(it) if !it.may_have_moved => Flow::None,
-            _ => Flow::Unknown,
+            Some(it) if it.has_moved => Some(Flow::Some),
+            Some(it) if !it.may_have_moved => Some(Flow::None),
+            // Nothing is read on a node whose ranks all compute.
+            None if node.stays.iter().all(|it| it.state != RankState::Waiting) => None,
+            _ => Some(Flow::Unknown),
         };
         let resends = |it: &NetworkLook| {
             !it.unanswered.is_empty() || it.ports.iter().any(|port| port.retries > Some(0))
@@ -70,7 +73,7 @@ impl Transfers {
         unanswered.sort();
         unanswered.dedup();
         Self {
-            flow: nodes.iter().map(flow).max().unwrap_or_default(),
+            flow: nodes.iter().filter_map(flow).max().unwrap_or_default(),
             dead_ports: dead
                 .map(|(host, port)| (host.clone(), port.clone()))
                 .collect(),
@@ -82,6 +85,7 @@ impl Transfers {
             unanswered,
             senders: host_list(senders.map(|(host, _)| host.as_str()), MOST_SHOWN),
             is_read: read().next().is_some(),
+            spans_hosts: nodes.len() > 1,
             has_ports: ports().any(|(_, port)| port.state == "ACTIVE"),
             has_pairs: pairs > 0,
         }
@@ -144,7 +148,10 @@ impl Transfers {
                 "nothing in flight",
             ),
             (self.retries.is_some(), "no retries"),
-            (!self.has_ports, "no TCP retries"),
+            (
+                !self.has_ports && (self.spans_hosts || self.flow == Flow::Unknown),
+                "no TCP retries",
+            ),
         ];
         let sound: Vec<&str> = sound.into_iter().filter(|it| it.0).map(|it| it.1).collect();
         let text = match signs.is_empty() {
@@ -157,16 +164,25 @@ impl Transfers {
 
 /// How many QPs have a known other end, and how many of those have sent what it has not received.
 /// A QP names only its peer's number, which other nodes use too. So every QP with the right pair of
-/// numbers may be the other end, and none of them must fit.
+/// numbers may be the other end, even the QP itself, and none of them must fit.
 fn compare_ends(queues: &[&QueueLook]) -> (u64, u64) {
-    let (mut alike, mut expected) = (HashMap::new(), std::collections::HashSet::new());
+    let mut alike = HashMap::new();
     for queue in queues {
         *alike.entry((queue.number, queue.peer)).or_insert(0u64) += 1;
-        expected.insert((queue.number, queue.peer, queue.expects));
     }
     let has_end =
         |it: &&&QueueLook| alike.get(&(it.peer, it.number)) >= alike.get(&(it.number, it.peer));
-    let paired = queues.iter().filter(has_end);
-    let ahead = (paired.clone()).filter(|it| !expected.contains(&(it.peer, it.number, it.sends)));
-    (paired.count() as u64, ahead.count() as u64)
+    let paired = || queues.iter().filter(has_end);
+    let unmatched = |own: fn(&QueueLook) -> u32, other: fn(&QueueLook) -> u32| {
+        let ends: HashSet<_> = queues
+            .iter()
+            .map(|it| (it.number, it.peer, other(it)))
+            .collect();
+        paired()
+            .filter(|it| !ends.contains(&(it.peer, it.number, own(it))))
+            .count()
+    };
+    let ahead = unmatched(|it| it.sends, |it| it.expects);
+    let behind = unmatched(|it| it.expects, |it| it.sends);
+    (paired().count() as u64, ahead.max(behind) as u64)
 }

@@ -8,7 +8,7 @@ use super::{
     network::{Flow, Transfers},
 };
 use crate::{
-    evidence::{NodeLook, Place, RankState, Stay},
+    evidence::{Frame, NodeLook, Place, RankState, Stay},
     note::Note,
     platform::{Platform, Scheduler},
     remedy::{Action, Remedy, Step},
@@ -35,6 +35,16 @@ pub struct Looks {
     /// The seconds from which it is an error to wait for a rank that is at work. Without it, that
     /// rank may just be slow.
     pub longest_wait: Option<f64>,
+    /// The job has ended since.
+    pub is_over: bool,
+}
+
+impl Looks {
+    /// Takes a newer look of one host in place of the one that it has.
+    pub fn replace_node(&mut self, look: NodeLook) {
+        self.nodes.retain(|it| it.host != look.host);
+        self.nodes.insert(0, look);
+    }
 }
 
 pub struct Picture {
@@ -48,6 +58,7 @@ pub struct Picture {
     pub longest_wait: Option<f64>,
     pub platform: Platform,
     job: Option<String>,
+    is_over: bool,
 }
 
 impl Picture {
@@ -59,6 +70,9 @@ impl Picture {
             .map(Collectives::of);
         let mut groups = grouped(nodes, nccl.as_ref());
         groups.extend(absent(looks));
+        if looks.is_over {
+            groups.iter_mut().for_each(|it| it.example = None);
+        }
         let is_first = |it: &Group| {
             let is_silent = it.state == RankState::Unseen && !looks.silent_hosts.is_empty();
             it.lags_in_nccl || is_silent || nccl.is_none() && it.is_halted()
@@ -76,6 +90,7 @@ impl Picture {
             silent_hosts: looks.silent_hosts.clone(),
             longest_wait: looks.longest_wait,
             platform: nodes.first().map(|it| it.platform).unwrap_or_default(),
+            is_over: looks.is_over,
             job: nodes.first().and_then(|it| it.job.clone()),
         }
     }
@@ -146,6 +161,13 @@ impl Picture {
 
     /// What tells a hang from a slow job: a look at all nodes, or else a longer one.
     pub fn look_again(&self) -> Step {
+        if self.is_over {
+            let action = Action::task(
+                "rerun-with-stuck-after",
+                "run it again with `pintop run --stuck-after 5m`",
+            );
+            return Step::new(action, "looks more closely");
+        }
         let slurm_job =
             (self.job.as_deref()).filter(|_| self.platform.scheduler == Some(Scheduler::Slurm));
         let nodes = slurm_job.map(|job| format!(" --job {}", shell_word(job)));
@@ -169,8 +191,7 @@ impl Group {
     /// The debugger's command for one of its ranks.
     pub fn debug(&self, shows: &str) -> Option<Remedy> {
         let (host, pid) = self.example.as_ref()?;
-        let is_python = (self.place.own.as_ref())
-            .is_some_and(|it| &*it.module == crate::evidence::Frame::PYTHON);
+        let is_python = (self.place.own.as_ref()).is_some_and(|it| &*it.module == Frame::PYTHON);
         let command = match is_python {
             true => format!("py-spy dump --locals --pid {pid}"),
             false => format!("gdb -p {pid}"),

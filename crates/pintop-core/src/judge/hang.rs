@@ -7,7 +7,7 @@ use super::{candidate::Candidate, order::rank, question::Question};
 use crate::{
     cause::Cause,
     finding::{Confidence, Draft, Fact, Finding, Note, Part, Severity, Subject},
-    hang::{Group, Looks, Picture},
+    hang::{Flow, Group, Looks, Picture},
 };
 
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
@@ -16,6 +16,12 @@ pub struct HangDiagnosis {
     pub findings: Vec<Finding>,
     /// Where the ranks are, the suspects first.
     pub groups: Vec<Group>,
+    /// How long all ranks were seen in their states at the same time.
+    #[serde(skip)]
+    pub seconds: f64,
+    /// Data was seen to move between the ranks.
+    #[serde(skip)]
+    pub has_traffic: bool,
     /// The groups and the network in words. Every finding has them too.
     #[serde(skip)]
     pub notes: Vec<Note>,
@@ -43,8 +49,12 @@ impl Question for &Looks {
         }
         let notes = picture.notes();
         let finding = |it| finding(it, &picture, &notes);
+        let findings = candidates.into_iter().filter_map(finding).collect();
         HangDiagnosis {
-            findings: candidates.into_iter().filter_map(finding).collect(),
+            findings,
+            seconds: picture.seconds,
+            has_traffic: picture.network.flow == Flow::Some
+                || picture.nccl.is_some_and(|it| it.has_moved),
             groups: picture.groups,
             notes,
         }

@@ -4,6 +4,7 @@
 mod advice;
 mod faults;
 mod firmware;
+mod hangs;
 mod jobs;
 mod leaks;
 mod limits;

@@ -9,4 +9,5 @@ mod lines;
 mod reader;
 
 pub use lines::{PythonLines, Sample, Samples, with_python};
+pub(crate) use reader::Interpreter;
 pub use reader::PythonCall;

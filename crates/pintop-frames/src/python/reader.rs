@@ -15,6 +15,8 @@ use pintop_abi::walks::Landmark;
 use pintop_core::{evidence::Frame, stacks, units::Pid};
 use py_spy::{Config, PythonSpy, StackTrace, config::LockingStrategy};
 
+use crate::memory;
+
 const MOST_FRAMES: usize = 16;
 /// Further requests are dropped.
 const MOST_WAITING: usize = 256;
@@ -96,13 +98,13 @@ fn serve(requests: &Receiver<Request>) {
     }
 }
 
-struct Interpreter {
+pub struct Interpreter {
     spy: PythonSpy,
-    memory: File,
+    memory: Arc<File>,
 }
 
 impl Interpreter {
-    fn find(pid: Pid) -> Option<Self> {
+    pub fn find(pid: Pid) -> Option<Self> {
         let config = Config {
             blocking: LockingStrategy::NonBlocking,
             collect_thread_names: false,
@@ -111,16 +113,22 @@ impl Interpreter {
         };
         Some(Self {
             spy: PythonSpy::new(pid.0.try_into().ok()?, &config).ok()?,
-            memory: File::open(format!("/proc/{pid}/mem")).ok()?,
+            memory: memory::open(pid)?,
         })
     }
 
     fn frames(&mut self, call: &PythonCall) -> Option<Vec<Frame>> {
-        let threads = self
+        let mut frames = self
             .is_inside(call)
-            .then(|| self.spy.get_stack_traces())?
-            .ok()?;
-        let thread = owner_of_stack(&threads, call.sp).filter(|_| self.is_inside(call))?;
+            .then(|| self.frames_of_stack(call.sp))??;
+        frames.truncate(MOST_FRAMES);
+        self.is_inside(call).then_some(frames)
+    }
+
+    /// Those of the thread whose stack pointer that is, innermost first.
+    pub fn frames_of_stack(&mut self, sp: u64) -> Option<Vec<Frame>> {
+        let threads = self.spy.get_stack_traces().ok()?;
+        let thread = owner_of_stack(&threads, sp)?;
         let frame = |frame: &py_spy::Frame| Frame {
             module: Frame::PYTHON.into(),
             function: Some(frame.name.as_str().into()),
@@ -128,7 +136,7 @@ impl Interpreter {
             line: Some(frame.line.unsigned_abs()),
             ..Frame::default()
         };
-        let frames: Vec<Frame> = thread.frames.iter().take(MOST_FRAMES).map(frame).collect();
+        let frames: Vec<Frame> = thread.frames.iter().map(frame).collect();
         (!frames.is_empty()).then_some(frames)
     }
 

@@ -38,6 +38,12 @@ pub enum Obstacle {
 }
 
 impl Obstacle {
+    /// What keeps us out of a process's memory, if anything does.
+    pub fn to_reading(process: Proc) -> Option<Self> {
+        let error = std::fs::File::open(process.root.path(&process.file("mem"))).err()?;
+        (error.kind() == io::ErrorKind::PermissionDenied).then(|| refusal(process))
+    }
+
     pub(super) fn of(process: Proc, error: &io::Error) -> Self {
         match error.raw_os_error() {
             Some(libc::EACCES | libc::EPERM) => refusal(process),

@@ -38,13 +38,31 @@ pub fn held<T: Send>(
     process: Proc,
     work: impl FnOnce() -> io::Result<T> + Send,
 ) -> Result<T, Error> {
-    let _unstoppable = NoJobControl::new();
-    let trace = || {
-        (
-            rustix::thread::gettid(),
-            stop_all(process).and_then(|()| Ok(work()?)),
-        )
+    hold(process, || stop_all(process), work)
+}
+
+/// The same for one thread, unless `is_safe` says no. It is asked right before the thread is told to
+/// stop.
+pub fn held_alone<T: Send>(
+    process: Proc,
+    thread: Pid,
+    is_safe: impl FnOnce() -> bool + Send,
+    work: impl FnOnce() -> io::Result<T> + Send,
+) -> Result<T, Error> {
+    let stop = || match interrupt(process, thread, is_safe)? {
+        true => await_stop(thread, Instant::now()),
+        false => Err(io::Error::from(io::ErrorKind::ResourceBusy).into()),
     };
+    hold(process, stop, work)
+}
+
+fn hold<T: Send>(
+    process: Proc,
+    stop: impl FnOnce() -> Result<(), Error> + Send,
+    work: impl FnOnce() -> io::Result<T> + Send,
+) -> Result<T, Error> {
+    let _unstoppable = NoJobControl::new();
+    let trace = || (rustix::thread::gettid(), stop().and_then(|()| Ok(work()?)));
     let (tracer, result) = thread::scope(|scope| {
         let tracer = thread::Builder::new().spawn_scoped(scope, trace)?;
         io::Result::Ok(
@@ -70,19 +88,13 @@ fn stop_all(process: Proc) -> Result<(), Error> {
     loop {
         let mut stopping = Vec::new();
         for thread in process.threads() {
-            if !held.contains(&thread) && interrupt(process, thread)? {
+            if !held.contains(&thread) && interrupt(process, thread, || true)? {
                 stopping.push(thread);
             }
         }
         let started = *started.get_or_insert_with(Instant::now);
         for thread in stopping {
-            while !has_stopped(thread)? {
-                if started.elapsed() > PROMPTLY {
-                    return Err(Error::Slow(thread));
-                }
-                // On a core that it shares with us, the thread needs time to run in order to stop.
-                thread::sleep((started.elapsed() / 4).max(POLL));
-            }
+            await_stop(thread, started)?;
             held.insert(thread);
         }
         let status = process.text("status").map_err(|error| error.cause)?;
@@ -96,17 +108,31 @@ fn stop_all(process: Proc) -> Result<(), Error> {
     }
 }
 
+fn await_stop(thread: Pid, started: Instant) -> Result<(), Error> {
+    while !has_stopped(thread)? {
+        if started.elapsed() > PROMPTLY {
+            return Err(Error::Slow(thread));
+        }
+        // On a core that it shares with us, the thread needs time to run in order to stop.
+        thread::sleep((started.elapsed() / 4).max(POLL));
+    }
+    Ok(())
+}
+
 fn is_dead(status: &str) -> bool {
     field(status, "State").is_some_and(|state| state.starts_with(['Z', 'X']))
 }
 
-/// False if the thread has exited.
-fn interrupt(process: Proc, thread: Pid) -> Result<bool, Error> {
+/// False if the thread has exited, or `is_safe` says no. Attaching alone does nothing to a thread.
+fn interrupt(process: Proc, thread: Pid, is_safe: impl FnOnce() -> bool) -> Result<bool, Error> {
     let none = ptr::null_mut::<libc::c_void>();
     // SAFETY: neither request reads or writes through its arguments.
     let request =
         |request| unsafe { libc::ptrace(request, thread.0 as libc::pid_t, none, none) == 0 };
     if request(libc::PTRACE_SEIZE) {
+        if !is_safe() {
+            return Ok(false);
+        }
         // It fails only for a thread that is exiting, which waiting then reports.
         request(libc::PTRACE_INTERRUPT);
         return Ok(true);

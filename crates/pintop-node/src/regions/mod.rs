@@ -3,7 +3,7 @@
 
 mod access;
 mod check;
-mod hold;
+pub(crate) mod hold;
 mod inventory;
 mod io_uring;
 mod jemalloc;

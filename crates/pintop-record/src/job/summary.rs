@@ -4,6 +4,8 @@ use std::{collections::BTreeSet, time::UNIX_EPOCH};
 
 use pintop_core::{
     evidence::{Evidence, SchedulerAccount},
+    finding::Note,
+    hang::Group,
     judge,
     judge::job::{JobDiagnosis, RankDiagnosis, Ranks},
     units::{Pid, counted},
@@ -17,6 +19,7 @@ use super::{
     endings::Endings,
     files::Skipped,
     holdings::{Holdings, SharedSite},
+    looks::LastLooks,
     output::Output,
     peaks::{LimitPeak, Peaks, ProcessRow},
     runs::{Run, RunFile},
@@ -49,6 +52,13 @@ pub struct Summary {
     pub holds_until: Option<f64>,
     #[serde(flatten)]
     pub diagnosis: JobDiagnosis,
+    /// Where the ranks of a job that was stopped, or hung, were last seen. The suspects come first.
+    pub groups: Vec<Group>,
+    /// When that was, in seconds since 1970.
+    pub last_look: Option<f64>,
+    /// The same in words, unless a finding has them.
+    #[serde(skip)]
+    pub group_notes: Vec<Note>,
     pub software: Software,
     pub processes: Vec<ProcessRow>,
     /// For each limit and node.
@@ -104,7 +114,19 @@ impl Summary {
         if let Some(detail) = detail {
             *detail = std::mem::take(&mut whole.detail).finish(whole.holdings.sites());
         }
-        let (identity, diagnosis) = (&run.first.identity, judge(ranks));
+        let (identity, mut diagnosis) = (&run.first.identity, judge(ranks));
+        let seconds = whole.last_seen.max(run.updated) - run.first.started;
+        let looks = std::mem::take(&mut whole.looks).finish();
+        let last_look = looks
+            .iter()
+            .flat_map(|it| &it.nodes)
+            .map(|it| it.taken)
+            .reduce(f64::max);
+        let hang = looks.and_then(|it| diagnosis.add_last_looks(it, seconds));
+        let (last_look, hang) = (
+            last_look.filter(|_| hang.is_some()),
+            hang.unwrap_or_default(),
+        );
         let expected = identity.rank.and(identity.ranks).unwrap_or(0);
         let mut missing_ranks: Vec<u32> = (0..expected.min(MOST_RANKS)).collect();
         missing_ranks.retain(|rank| !whole.rank_numbers.contains(rank));
@@ -112,7 +134,10 @@ impl Summary {
             job: identity.job.clone(),
             command: run.first.command.clone(),
             started: run.first.started,
-            seconds: whole.last_seen.max(run.updated) - run.first.started,
+            seconds,
+            groups: hang.groups,
+            last_look,
+            group_notes: hang.notes,
             holds_until: whole.holds_until,
             caveats: whole.caveats(sources.output.is_some(), &diagnosis),
             diagnosis,
@@ -145,6 +170,7 @@ struct Part {
     software: Software,
     holdings: Holdings,
     detail: Detail,
+    looks: LastLooks,
     rank_numbers: FxHashSet<u32>,
     tracing: BTreeSet<Tracing>,
     omitted_processes: u64,
@@ -211,6 +237,7 @@ impl Part {
                 self.detail.add(process, header, &rank.events, &sites);
             }
         }
+        self.looks.add(record);
         self.ranks.push(rank);
     }
 
@@ -220,6 +247,7 @@ impl Part {
 
     /// All but the ranks, which go to the judge.
     fn merge(&mut self, other: Self) {
+        self.looks.merge(other.looks);
         self.peaks.merge(other.peaks);
         self.software.merge(other.software);
         let sites = self.holdings.merge(other.holdings);

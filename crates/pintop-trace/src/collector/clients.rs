@@ -15,7 +15,7 @@ use std::{
 
 use pintop_abi::link::{Greeting, client};
 use pintop_core::{evidence::Ending, units::Pid};
-use pintop_frames::unwind::path_for_others;
+use pintop_frames::{memory, symbols::Symbols, unwind::path_for_others};
 use rustix::{
     event::{PollFd, PollFlags, poll},
     io::Errno,
@@ -29,7 +29,9 @@ use super::{
 };
 use crate::{
     library,
+    live::{Query, Topic},
     protocol::{Hello, Welcome},
+    remote_look,
     shared::SharedFile,
     stderr::Stderr,
 };
@@ -54,6 +56,7 @@ pub struct Listener {
     pub exits: Arc<Exits>,
     /// The library, once a rank has found no directory for it.
     pub library: Option<File>,
+    pub symbols: Arc<Symbols>,
 }
 
 impl Listener {
@@ -103,7 +106,13 @@ impl Listener {
             }
             (Some(client::VIEWER), Some(line)) => {
                 let (query, socket) = (serde_json::from_slice(line).ok()?, client.socket);
-                self.inbox.send(News::Viewer { query, socket });
+                match query {
+                    Query {
+                        pid,
+                        topic: Topic::Look { time, asks_nccl },
+                    } => remote_look::serve(pid, time, asks_nccl, socket, self.symbols.clone()),
+                    query => _ = self.inbox.send(News::Viewer { query, socket }),
+                }
             }
             (Some(client::FLUSH), _) => {
                 self.exits.look_at_all();
@@ -111,6 +120,8 @@ impl Listener {
             }
             (Some(client::PROCESS | client::RUN), _) if client.is_guest => {}
             (Some(client::PROCESS), _) if client.received.len() >= Greeting::LENGTH => {
+                let lent = client.descriptor.take();
+                lent.into_iter().for_each(|it| memory::lend(pid, it.into()));
                 self.welcome_process(&client, Greeting::from_bytes(&client.received)?);
             }
             (Some(client::RUN), Some(line)) => {

@@ -40,6 +40,7 @@ impl Collector {
     pub fn has_gone(&mut self, gone: Gone) -> Option<()> {
         let pid = gone.pid;
         self.take_last_events_of(pid);
+        pintop_frames::memory::forget(pid);
         let process = self.processes.get_mut(&pid)?;
         let (number, told) = (process.rank, process.ending);
         let ending = gone.ending.or(told);

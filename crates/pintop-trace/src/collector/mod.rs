@@ -7,6 +7,7 @@ mod endings;
 mod evidence;
 mod exits;
 mod failed;
+mod looks;
 mod news;
 mod oom;
 mod ranks;

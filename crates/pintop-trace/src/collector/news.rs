@@ -13,6 +13,7 @@ use pintop_core::{evidence::Ending, units::Pid};
 
 use crate::{
     live::Query,
+    lookout::Seen,
     protocol::Hello,
     shared::{Bell, SharedRing},
     stderr::Stderr,
@@ -33,6 +34,7 @@ pub enum News {
         ring: Option<Arc<SharedRing>>,
     },
     Gone(Gone),
+    Seen(Seen),
     Viewer {
         query: Query,
         socket: UnixStream,

@@ -38,6 +38,7 @@ impl Collector {
             stragglers: Vec::new(),
             oom_kills: OomKills::of(command),
             is_unsaved: true,
+            look: None,
         };
         self.ranks.insert(self.ranks_so_far, rank);
         self.ranks_so_far

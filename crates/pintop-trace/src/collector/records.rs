@@ -56,6 +56,7 @@ impl Collector {
                 .cloned()
                 .collect(),
             processes: shown.iter().map(record_of).collect(),
+            look: rank.look.clone(),
             is_cut_off: false,
         };
         let ring = waiter.as_ref().map(|it| it.ring.clone());

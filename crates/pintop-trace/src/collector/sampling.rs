@@ -78,6 +78,7 @@ impl Collector {
             timed(self, &|this| _ = this.sample_rank(number, wall_clock()));
         }
         self.read_ports();
+        self.tell_lookout();
         // The reading of the devices takes at most 0.2% of a core.
         let life = (every * 9 / 10).max(self.reading.cost * 500).min(every * 4);
         if self.reading.taken + life <= monotonic() {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use pintop_core::{
-    evidence::{Fabric, Node, PortChange},
+    evidence::{Fabric, Node, NodeLook, PortChange},
     units::{Bytes, Pid},
 };
 use pintop_frames::unwind::Binaries;
@@ -16,6 +16,7 @@ use pintop_record::Header;
 
 use super::{devices::Reading, oom::OomKills};
 use crate::{
+    lookout::Lookout,
     process::{DeviceNames, Traced},
     protocol::Settings,
     reporter::Message,
@@ -37,6 +38,8 @@ pub struct Rank {
     pub stragglers: Vec<Pid>,
     pub oom_kills: OomKills,
     pub is_unsaved: bool,
+    /// Where its processes were when they were last looked at.
+    pub look: Option<NodeLook>,
 }
 
 impl Rank {
@@ -67,6 +70,7 @@ pub struct Collector {
     pub ranks_so_far: usize,
     pub processes: BTreeMap<Pid, Traced>,
     pub binaries: Binaries,
+    pub lookout: Lookout,
     /// With their maxima, if a process was told them.
     pub devices: DeviceNames,
     pub node: Node,
@@ -98,6 +102,7 @@ impl Collector {
             ranks_so_far: 0,
             processes: BTreeMap::new(),
             binaries: Binaries::default(),
+            lookout: Lookout::default(),
             devices: DeviceNames::new(),
             node: Root::live().node(),
             reading: Reading::default(),

@@ -65,6 +65,7 @@ impl Collector {
                 registration_seconds: process.registrations().seconds,
                 complete,
             }),
+            Topic::Look { .. } => return None,
             Topic::Sites => Answer::Sites(ledger.sites.live(SITES_SENT)),
             Topic::Regions => Answer::Regions(Table {
                 regions: ledger.regions().map(region).collect(),

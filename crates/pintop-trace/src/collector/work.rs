@@ -77,13 +77,17 @@ pub fn serve(symbolizer: &'static str, draw: Draw) -> io::Result<()> {
         inbox: inbox.clone(),
         exits: exits.clone(),
         library: None,
+        symbols: symbols.clone(),
     };
+    let (its_symbols, its_inbox) = (symbols.clone(), inbox.clone());
     threads::spawn("pintop-view", move || viewers::reply(&replies, &symbols))?;
     threads::spawn("pintop-exits", move || exits.await_all(bell))?;
     // The last, so that no rank is welcomed by a collector that then fails to start.
     threads::spawn("pintop-listen", move || clients.listen(&listener))?;
 
     let mut collector = Collector::new(settings, bell, reporter, wall_clock());
+    let tell = move |seen| _ = its_inbox.send(News::Seen(seen));
+    (collector.lookout).start(collector.settings.clone(), its_symbols, tell);
     let mut next = None;
     loop {
         collector.work(next, &news, &to_viewers);
@@ -257,6 +261,7 @@ impl Collector {
                 self.add_process(pid, command, ring);
             }
             News::Gone(gone) => self.has_gone(gone)?,
+            News::Seen(seen) => self.take_picture(seen),
             News::Viewer { query, socket } => {
                 self.take_events_of(query.pid);
                 to_viewers

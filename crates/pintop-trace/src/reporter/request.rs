@@ -59,6 +59,8 @@ pub enum Reason {
     Forecast(Change, Box<Evidence>),
     /// The rank needs RDMA, and this stands in its way.
     Obstacle(Box<Finding>),
+    /// The launch has stood still for the time of `--stuck-after`.
+    Stuck(Box<Finding>),
     /// The rank has ended; `is_last` if no other is left on the node.
     End {
         is_last: bool,

@@ -371,6 +371,7 @@ impl Reporter {
                 );
             }
             Reason::Obstacle(finding) => notices.extend(self.messages.obstacle(finding)),
+            Reason::Stuck(finding) => notices.push(Notice::Stuck(finding.clone())),
             Reason::End { .. } => notices.extend(self.messages.end(task.rank, named())),
         }
         let is_coloured = task.audience.is_coloured();
@@ -415,12 +416,11 @@ impl Reporter {
             (Notice::Forecast(finding), Some(script), _) => {
                 hooks::run("--on-warning", script, finding, audience, &self.to_self);
             }
-            (Notice::Failed(_, diagnosis), _, Some(script)) => {
-                let error = diagnosis
-                    .findings
-                    .iter()
-                    .find(|it| it.severity == Severity::Error);
-                if let Some(error) = error.filter(|it| self.hooked_errors.insert(it.cause)) {
+            (_, _, Some(script)) => {
+                if let Some(error) = notice
+                    .error()
+                    .filter(|it| self.hooked_errors.insert(it.cause))
+                {
                     hooks::run("--on-error", script, error, audience, &self.to_self);
                 }
             }

@@ -11,6 +11,7 @@ pub mod ps;
 pub mod report;
 pub mod run;
 pub mod site;
+pub mod stuck;
 pub mod top;
 
 mod fit;

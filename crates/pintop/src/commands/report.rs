@@ -135,8 +135,9 @@ pub fn run(args: Args) -> Result<Outcome> {
         Args { verbose: true, .. } => output::print(&views::report::in_full(&answer))?,
         _ => output::print(&views::report::report(&answer))?,
     }
+    let diagnosis = &answer.summary.diagnosis;
     Ok(Outcome::problem_if(
-        answer.summary.diagnosis.state.went_wrong(),
+        diagnosis.state.went_wrong() || diagnosis.error().is_some(),
     ))
 }
 

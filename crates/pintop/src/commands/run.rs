@@ -45,6 +45,9 @@ pub struct Args {
     /// End a rank whose calls have failed for 5 s on a confirmed limit, instead of letting it retry
     #[arg(long)]
     abort_on_error: bool,
+    /// Say who is holding the job up once its ranks have stood still for this long, and run --on-error
+    #[arg(long, value_name = "TIME", value_parser = super::flags::time)]
+    stuck_after: Option<std::time::Duration>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -91,6 +94,7 @@ pub fn run(args: Args) -> Result<super::Outcome> {
             on_warning: args.on_warning,
             on_error: args.on_error,
             aborts_on_error: args.abort_on_error,
+            stuck_after: args.stuck_after,
         },
         variables: fit.settings.into_iter().collect(),
         memlock: fit.memlock.map(|cap| cap.finite()),

@@ -6,6 +6,7 @@ use std::{
     os::unix::process::ExitStatusExt,
     process::{Child, Command, Stdio},
     sync::{
+        Arc,
         atomic::{AtomicBool, Ordering},
         mpsc::{self, RecvTimeoutError, SyncSender},
     },
@@ -13,6 +14,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use anyhow::Context;
 use pintop_core::{evidence::Ending, text::shell_word, units::Pid};
 use pintop_node::{Root, process::Life};
 use rustix::process::{Signal, kill_process};
@@ -55,6 +57,26 @@ pub enum LauncherState {
     Queued,
     TimedOut,
     Interrupted,
+}
+
+/// Where pintop is on the nodes: at the path that the user gave, or else where it is here.
+pub fn program(given: &Option<String>) -> anyhow::Result<String> {
+    match given {
+        Some(path) => Ok(path.clone()),
+        None => Ok(std::env::current_exe()
+            .context("cannot tell where pintop is; use --remote-path")?
+            .display()
+            .to_string()),
+    }
+}
+
+/// A flag that SIGINT and SIGTERM set, so that the launcher is ended before we are.
+pub fn interruption() -> io::Result<Arc<AtomicBool>> {
+    let interrupted = Arc::new(AtomicBool::new(false));
+    for signal in [libc::SIGINT, libc::SIGTERM] {
+        signal_hook::flag::register(signal, interrupted.clone())?;
+    }
+    Ok(interrupted)
 }
 
 impl Launch<'_> {

@@ -8,6 +8,6 @@ mod replies;
 mod wire;
 
 pub use gathered::{Gathered, Launcher};
-pub use launcher::{Launch, LauncherState};
+pub use launcher::{Launch, LauncherState, interruption, program};
 pub use replies::{Absence, AbsenceKind, Replies};
 pub use wire::{Hello, Message};

@@ -2,7 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pintop_core::{evidence::Snapshot, text::ranges, units::counted};
+use pintop_core::{
+    evidence::{NodeLook, Snapshot},
+    text::ranges,
+    units::counted,
+};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -56,6 +60,7 @@ const MOST_SAID: usize = 2000;
 #[derive(Default)]
 pub struct Replies {
     pub snapshots: Vec<Snapshot>,
+    pub looks: Vec<NodeLook>,
     /// From the nodes that wait for the test between pairs.
     pub invitations: Vec<Invitation>,
     /// The launcher's own words, while it waits in a queue.
@@ -135,12 +140,14 @@ impl Replies {
         match message {
             Message::Invitation(invitation) => self.invitations.push(invitation),
             Message::Snapshot(snapshot) => {
-                self.answered.insert(snapshot.host().to_owned());
-                self.started
-                    .entry(snapshot.host().to_owned())
-                    .or_default()
-                    .insert(short(snapshot.host()));
+                self.note_answer(snapshot.host());
                 self.snapshots.push(*snapshot);
+            }
+            // A launcher can start pintop twice on a host.
+            Message::Looks { host, looks } => {
+                if self.note_answer(&host) {
+                    self.looks.extend(looks);
+                }
             }
             Message::Hello(Hello {
                 host,
@@ -165,6 +172,19 @@ impl Replies {
                 }
             }
         }
+    }
+
+    /// Returns whether it is that host's first.
+    fn note_answer(&mut self, host: &str) -> bool {
+        self.started
+            .entry(host.into())
+            .or_default()
+            .insert(short(host));
+        self.answered.insert(host.into())
+    }
+
+    pub fn has_an_answer(&self) -> bool {
+        !self.answered.is_empty()
     }
 
     fn read_launcher_line(&mut self, line: &str) -> bool {

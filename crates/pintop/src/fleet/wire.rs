@@ -10,7 +10,7 @@ use std::{
 use pintop_core::launch::{Environment, Identity};
 use serde::{Deserialize, Serialize};
 
-use pintop_core::evidence::Snapshot;
+use pintop_core::evidence::{NodeLook, Snapshot};
 
 use super::pairs::Invitation;
 
@@ -25,6 +25,11 @@ pub enum Message {
     Hello(Hello),
     Snapshot(Box<Snapshot>),
     Invitation(Invitation),
+    /// What `stuck` has seen of each launch on a host.
+    Looks {
+        host: String,
+        looks: Vec<NodeLook>,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -13,5 +13,6 @@ pub mod obstacle;
 pub mod plan;
 pub mod ps;
 pub mod report;
+pub mod stuck;
 pub mod table;
 pub mod top;

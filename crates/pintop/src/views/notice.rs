@@ -34,7 +34,7 @@ pub fn notice(notice: &Notice, place: &RecordLocation) -> String {
     let one_line = |text: &str| format!("pintop: {}\n", printable(text));
     match notice {
         Notice::Failed(evidence, diagnosis) => block(account(evidence, diagnosis)),
-        Notice::Forecast(finding) | Notice::Obstacle(finding) => {
+        Notice::Forecast(finding) | Notice::Obstacle(finding) | Notice::Stuck(finding) => {
             block(findings::diagnosis(&Diagnosis::of(vec![*finding.clone()])))
         }
         Notice::Levelled { cause, subject } => one_line(&format!(

@@ -9,6 +9,7 @@ mod running;
 mod short;
 mod signals;
 mod site;
+mod stuck;
 mod unharmed;
 
 use std::{

@@ -17,6 +17,7 @@ text! {
     help_ps: "help ps",
     help_top: "help top",
     help_maps: "help maps",
+    help_stuck: "help stuck",
     help_explain: "help explain",
     help_check: "help check",
     help_plan: "help plan",

@@ -6,6 +6,7 @@ mod explain;
 mod export;
 mod inspect;
 mod report;
+mod stuck;
 mod tracer;
 
 /// Each part's group, and where it runs: on the `host`, in the usual `guest`, in one with a
@@ -27,6 +28,9 @@ const PARTS: &[(&str, &str, fn())] = &[
     ("explain", "host", explain::host),
     ("report", "host", report::host),
     ("jobs", "host", report::jobs),
+    ("stuck", "host", stuck::one_look),
+    ("stuck", "host", stuck::merge),
+    ("stuck", "host", stuck::collector),
     ("export", "host", export::host),
 ];
 

@@ -13,32 +13,32 @@ use pintop_lab::{Ran, Scratch};
 
 const FUNCTIONS: &str = "source $LAB_CHECKOUT/lab/vm/slurm.sh";
 
-struct Cluster(Scratch);
+pub struct Cluster(pub Scratch);
 
 impl Cluster {
     /// `start` is a script that calls the functions of `lab/vm/slurm.sh`.
-    fn new(start: &str) -> Self {
+    pub fn new(start: &str) -> Self {
         let cluster = Self(Scratch::new());
         cluster.ok(&format!("set -e; {start}"));
         cluster
     }
 
-    fn run(&self, script: &str) -> Ran {
+    pub fn run(&self, script: &str) -> Ran {
         self.0.run(&format!("{FUNCTIONS}\n{script}"))
     }
 
-    fn ok(&self, script: &str) -> String {
+    pub fn ok(&self, script: &str) -> String {
         self.0.ok(&format!("{FUNCTIONS}\n{script}"))
     }
 
     /// Returns the job's id.
-    fn submit(&self, mode: &str, flags: &str, script: &str) -> String {
+    pub fn submit(&self, mode: &str, flags: &str, script: &str) -> String {
         let id = self.ok(&format!("submit {mode} '{flags}' '{script}'"));
         id.trim().into()
     }
 
     /// Waits for all jobs, and returns this one's output.
-    fn output_of(&self, job: &str) -> String {
+    pub fn output_of(&self, job: &str) -> String {
         self.ok(&format!("await_jobs; cat slurm-{job}.out"))
     }
 }

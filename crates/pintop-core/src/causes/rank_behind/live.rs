@@ -32,6 +32,10 @@ fn sides(picture: &Picture) -> (Vec<&Group>, Vec<&Group>) {
     {
         late.retain(|it| it.is_halted() || it.state == RankState::Working);
     }
+    // No rank is meant to be stopped, whatever the others do.
+    if picture.has(RankState::Stopped) {
+        late.retain(|it| it.is_halted());
+    }
     (late, waiting)
 }
 
@@ -100,7 +104,13 @@ fn remedies(picture: &Picture) -> Vec<Remedy> {
             Action::run(format!("kill -CONT {pid}")),
             format!("on {host}; or leave the debugger that holds it"),
         )),
-        _ => late.debug("its variables"),
+        _ => late.debug("its variables").or_else(|| {
+            let action = Action::task("find-why-late", "find out what kept {ranks} in {place}");
+            let action = action
+                .with("ranks", &who)
+                .with("place", late.place.own.as_ref()?);
+            Some(Remedy::user(action, "the others only waited"))
+        }),
     };
     remedy.into_iter().collect()
 }

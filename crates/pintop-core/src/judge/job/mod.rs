@@ -8,6 +8,7 @@ mod history;
 mod merged;
 mod network;
 mod rank;
+mod standstill;
 mod survival;
 mod trouble;
 mod warnings;

@@ -5,7 +5,10 @@ use std::{path::PathBuf, time::Duration};
 use clap::builder::PossibleValuesParser;
 use pintop_core::{checks::Check, units::Bytes};
 
-use crate::fleet::hosts;
+use crate::{
+    commands::flags::{launcher, time},
+    fleet::hosts,
+};
 
 /// Whether nodes are fit for an RDMA job, and alike
 ///
@@ -76,19 +79,4 @@ impl Args {
     pub fn skips_loopback(&self) -> bool {
         self.ignore.iter().any(|id| id == Check::Loopback.id())
     }
-}
-
-fn launcher(command: &str) -> Result<String, &'static str> {
-    if command.trim().is_empty() {
-        Err("name a launcher, such as 'srun -N 4'")
-    } else {
-        Ok(command.into())
-    }
-}
-
-fn time(text: &str) -> Result<Duration, &'static str> {
-    crate::commands::duration(text)
-        .ok()
-        .filter(|time| !time.is_zero())
-        .ok_or("write a time above zero, like 30s or 5m")
 }

@@ -1,10 +1,6 @@
 //! Both ends of `check --via`.
 
-use std::{
-    env,
-    sync::{Arc, atomic::AtomicBool},
-    time::Instant,
-};
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
@@ -13,7 +9,9 @@ use super::{args::Args, local};
 use crate::{
     fleet::{
         AbsenceKind, Gathered, Hello, Launch, Launcher, LauncherState, Message, Replies, hosts,
+        interruption,
         pairs::{self, Agent},
+        program,
     },
     output,
 };
@@ -61,13 +59,7 @@ pub fn answer(args: &Args, us: &Hello) -> Result<()> {
 
 /// What the launcher runs on each node.
 fn remote_command(args: &Args) -> Result<Vec<String>> {
-    let program = match &args.remote_path {
-        Some(path) => path.clone(),
-        None => env::current_exe()
-            .context("cannot tell where pintop is; use --remote-path")?
-            .display()
-            .to_string(),
-    };
+    let program = program(&args.remote_path)?;
     // A node gives up on a step in time to say which one hung.
     let step_timeout = format!("--timeout={}ms", (args.timeout / 2).as_millis().max(1));
     let mut command = vec![program, "check".into(), "--answer".into(), step_timeout];
@@ -78,10 +70,7 @@ fn remote_command(args: &Args) -> Result<Vec<String>> {
 }
 
 pub fn gather(args: &Args, launcher: &str) -> Result<Gathered> {
-    let interrupted = Arc::new(AtomicBool::new(false));
-    for signal in [libc::SIGINT, libc::SIGTERM] {
-        signal_hook::flag::register(signal, interrupted.clone())?;
-    }
+    let interrupted = interruption()?;
     let launch = Launch {
         launcher,
         command: &remote_command(args)?,

@@ -50,7 +50,8 @@ pub fn extent(summary: &Summary) -> String {
 
 pub fn notes(answer: &Answer) -> Vec<Note> {
     let summary = &answer.summary;
-    let mut notes: Vec<Note> = network(summary).into_iter().chain(first(summary)).collect();
+    let mut notes = last_look(summary);
+    notes.extend(network(summary).into_iter().chain(first(summary)));
     notes.extend(summary.diagnosis.first_to_fail.iter().flat_map(echoes));
     notes.extend(beyond_the_records(summary));
     if !summary.missing_ranks.is_empty() {
@@ -76,11 +77,34 @@ pub fn notes(answer: &Answer) -> Vec<Note> {
     notes
 }
 
+/// Where the ranks were, and when.
+fn last_look(summary: &Summary) -> Vec<Note> {
+    let when = summary.last_look.map(|time| {
+        let (after, run) = (duration(time - summary.started), duration(summary.seconds));
+        let text = match summary.diagnosis.state {
+            State::EndedFromOutside => {
+                format!("{after} into the job, which was ended from outside after {run}")
+            }
+            State::Open | State::Unknown => {
+                format!("{after} into the job, of which no exit is on record")
+            }
+            _ => format!("{after} into the job"),
+        };
+        Note::new("last look", text)
+    });
+    when.into_iter()
+        .chain(summary.group_notes.clone())
+        .collect()
+}
+
 /// What Slurm adds, and until when the records hold, unless the headline has said it.
 fn beyond_the_records(summary: &Summary) -> Vec<Note> {
     let diagnosis = &summary.diagnosis;
-    let is_headline =
-        |state| state != SchedulerState::Completed && diagnosis.first_to_fail.is_none();
+    let is_headline = |state| {
+        state != SchedulerState::Completed
+            && diagnosis.first_to_fail.is_none()
+            && diagnosis.error().is_none()
+    };
     let by_slurm = diagnosis
         .scheduler_state
         .filter(|state| !is_headline(*state));

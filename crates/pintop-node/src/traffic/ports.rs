@@ -1,0 +1,96 @@
+//! The counters of a device's ports, and the QPs that some processes have on it.
+
+use std::{collections::BTreeSet, io::ErrorKind};
+
+use pintop_core::{
+    evidence::{Object, PortLook},
+    units::Pid,
+};
+
+use crate::{
+    netlink::{Entry, Netlink, SMALL_TABLE, Table},
+    process::Proc,
+    root::Root,
+};
+
+/// Each driver has some of these: mlx5 and mlx4, Soft-RoCE, and EFA.
+const SENT: &[&str] = &[
+    "counters/port_xmit_packets",
+    "hw_counters/sent_pkts",
+    "hw_counters/tx_pkts",
+];
+const RECEIVED: &[&str] = &[
+    "counters/port_rcv_packets",
+    "hw_counters/rcvd_pkts",
+    "hw_counters/rx_pkts",
+];
+const RETRIES: &[&str] = &[
+    "hw_counters/local_ack_timeout_err",
+    "hw_counters/completer_retry_err",
+    "hw_counters/send_err",
+    "hw_counters/retrans_timeout_events",
+];
+const NOT_READY: &[&str] = &["hw_counters/rnr_nak_retry_err", "hw_counters/rcvd_rnr_err"];
+
+/// The device behind a descriptor's file, such as `/dev/infiniband/uverbs0`.
+pub fn device_of(process: Proc, file: &str) -> Option<String> {
+    let name = file
+        .strip_prefix("/dev/infiniband/")
+        .filter(|it| it.starts_with("uverbs"))?;
+    process
+        .root
+        .line(&format!("/sys/class/infiniband_verbs/{name}/ibdev"))
+}
+
+/// With the counters' totals.
+pub fn ports(root: &Root, devices: &BTreeSet<String>) -> Vec<PortLook> {
+    // A restricted function logs each refusal in the kernel.
+    let mut was_refused = false;
+    let mut states = root.port_states();
+    states.retain(|it| devices.contains(&it.device));
+    let port = |it: crate::devices::PortState| {
+        let mut sum = |files: &[&str]| {
+            let read = |file: &&str| {
+                let path = format!(
+                    "/sys/class/infiniband/{}/ports/{}/{file}",
+                    it.device, it.port
+                );
+                let text = (!was_refused).then(|| root.text(&path))?;
+                was_refused =
+                    (text.as_ref()).is_err_and(|it| it.cause.kind() != ErrorKind::NotFound);
+                text.ok()?.trim().parse::<u64>().ok()
+            };
+            files.iter().filter_map(read).reduce(u64::wrapping_add)
+        };
+        PortLook {
+            sent: sum(SENT),
+            received: sum(RECEIVED),
+            retries: sum(RETRIES),
+            not_ready: sum(NOT_READY),
+            device: it.device,
+            port: it.port,
+            state: it.state,
+            is_used: false,
+        }
+    };
+    states.into_iter().map(port).collect()
+}
+
+/// Those that these threads have made; `None` if the table is too large to ask for.
+pub fn queues(device: &str, threads: &BTreeSet<Pid>) -> Option<Vec<Entry>> {
+    let netlink = Netlink::open().ok()?;
+    let index = netlink.index_of(device)?;
+    netlink
+        .totals(index)
+        .ok()?
+        .get("qp")
+        .filter(|it| **it <= SMALL_TABLE)?;
+    let mut queues = Vec::new();
+    let keep = |entry: Entry| {
+        if entry.thread.is_some_and(|it| threads.contains(&it)) {
+            queues.push(entry);
+        }
+    };
+    netlink.dump(index, Table::Of(Object::Qp), keep).ok()?;
+    Some(queues)
+}

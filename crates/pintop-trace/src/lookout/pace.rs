@@ -1,0 +1,122 @@
+//! When to look, when to hand a picture to the record, and when to judge. Times are in seconds.
+
+/// A job that ends sooner is never looked at.
+pub const FIRST_LOOK: f64 = 2.0;
+/// The looks take at most this share of the ranks' cores, and so do the names for them.
+const SHARE_FOR_LOOKS: f64 = 0.0005;
+const SHARE_FOR_NAMES: f64 = 0.00025;
+/// The same for looks that the user has asked for.
+const SHARE_IF_ASKED: f64 = 0.01;
+/// A standstill is saved again when it has grown by this factor.
+const GROWTH: f64 = 1.4;
+
+/// What the last look found.
+#[derive(Clone, Copy)]
+pub struct Status {
+    /// Since the launch's first look.
+    pub age: f64,
+    /// Since a rank was last seen to get past a call of its library.
+    pub quiet: f64,
+    /// Some rank waits, sleeps or is stopped, and is not just computing.
+    pub has_a_still_rank: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    Nothing,
+    /// A picture that goes into the record with its next save.
+    Picture,
+    Save,
+}
+
+#[derive(Default)]
+pub struct Pace {
+    pub stuck_after: Option<f64>,
+    /// For each rank, what the last two looks took.
+    look_costs: [f64; 2],
+    /// The age from which the next picture is affordable.
+    next_picture: f64,
+    /// The age at the last save, and the length of the standstill that it has, if any.
+    saved_at: f64,
+    saved_quiet: f64,
+}
+
+impl Pace {
+    pub fn new(stuck_after: Option<f64>) -> Self {
+        Self {
+            stuck_after,
+            next_picture: 2.0 * FIRST_LOOK,
+            ..Self::default()
+        }
+    }
+
+    /// The pause before the next look. A look that had to read new files says nothing of the next.
+    pub fn after_a_look(&mut self, age: f64, cost_for_each_rank: f64) -> f64 {
+        self.look_costs = [self.look_costs[1], cost_for_each_rank];
+        let (cost, usual) = (
+            self.look_costs[0].min(self.look_costs[1]),
+            (age / 8.0).clamp(1.0, 30.0),
+        );
+        match self.stuck_after {
+            Some(time) => usual.min(time / 8.0).max(0.25).max(cost / SHARE_IF_ASKED),
+            None => usual.max(cost / SHARE_FOR_LOOKS),
+        }
+    }
+
+    pub fn need(&mut self, status: Status) -> Need {
+        let Status { age, quiet, .. } = status;
+        let has_ended = quiet < self.saved_quiet;
+        // Ranks that compute are often quiet for a look or two.
+        let is_notable = status.has_a_still_rank || quiet >= age / 10.0;
+        let has_grown = quiet > self.saved_quiet * GROWTH;
+        let is_overdue = self.stuck_after.is_some_and(|it| quiet >= it / 2.0);
+        // Thousands of nodes share a file system.
+        let may_save = age - self.saved_at >= (age / 4.0).min(60.0);
+        if has_grown && is_overdue || may_save && (has_ended || has_grown && is_notable) {
+            (self.saved_at, self.saved_quiet) = (age, if has_ended { 0.0 } else { quiet });
+            return Need::Save;
+        }
+        match age >= self.next_picture {
+            true => Need::Picture,
+            false => Need::Nothing,
+        }
+    }
+
+    pub fn after_a_picture(&mut self, age: f64, cost_for_each_rank: f64) {
+        self.next_picture = age + cost_for_each_rank / SHARE_FOR_NAMES;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The saves in a day, and the length of the standstill in the last.
+    fn saves(quiet_at: impl Fn(f64) -> f64) -> (usize, f64) {
+        let (mut pace, mut age, mut saves) = (Pace::new(None), 0.0, 0);
+        while age < 86_400.0 {
+            let status = Status {
+                age,
+                quiet: quiet_at(age),
+                has_a_still_rank: quiet_at(age) > 0.0,
+            };
+            saves += usize::from(pace.need(status) == Need::Save);
+            age += pace.after_a_look(age, 0.0002);
+        }
+        (saves, pace.saved_quiet)
+    }
+
+    #[test]
+    fn a_healthy_job_causes_no_save_and_a_hang_only_a_few() {
+        assert_eq!(saves(|_| 0.0), (0, 0.0));
+        let (count, quiet) = saves(|age| (age - 3600.0).max(0.0));
+        assert!(count < 30 && quiet > 82_800.0 / GROWTH, "{count} {quiet}");
+    }
+
+    #[test]
+    fn costly_looks_are_made_less_often() {
+        let mut pace = Pace::new(None);
+        assert_eq!(pace.after_a_look(80.0, 0.05), 10.0);
+        assert_eq!(pace.after_a_look(80.0, 0.05), 100.0);
+    }
+}
