@@ -1,56 +1,36 @@
 //! Finds the processes that have pinned or locked memory.
 
-use std::{
-    fs::{self, File},
-    io::Read,
-    sync::{LazyLock, Mutex},
-};
+use std::{fs::File, io::Read, sync::LazyLock};
 
 use memchr::memmem::Finder;
 use pintop_core::units::Pid;
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
 use rustix::fs::{Mode, OFlags};
 
 use crate::root::Root;
 
-const PROCESSES_A_TASK: usize = 250;
+const PROCESSES_A_TASK: usize = 500;
 
 /// Not rayon's global pool, which starts a thread on each of the job's cores, and panics where
 /// `ulimit -u` allows no more.
 static POOL: LazyLock<Option<ThreadPool>> =
     LazyLock::new(|| ThreadPoolBuilder::new().num_threads(4).build().ok());
 
-/// Nearly all of the time is the kernel's, as it lists the processes and writes each status. So on a
-/// crowded node other threads read the first processes while this one is still listing.
+/// Nearly all of the time is the kernel's, as it writes each status, so threads share a crowded
+/// node.
 pub fn pinning(root: &Root) -> Vec<Pid> {
-    let entries = fs::read_dir(root.path("/proc"))
-        .into_iter()
-        .flatten()
-        .flatten();
-    let mut pids = entries.filter_map(|it| it.file_name().to_str()?.parse().ok().map(Pid));
-    let mut next_task = || Vec::from_iter(pids.by_ref().take(PROCESSES_A_TASK));
-    let mut task = next_task();
-    let found = Mutex::new(Vec::new());
-    let read = |pids: Vec<Pid>| {
-        let pinning = pinning_among(root, &pids);
-        found.lock().expect("no reader panics").extend(pinning);
-    };
-    if task.len() == PROCESSES_A_TASK
+    let pids = root.pids();
+    if pids.len() > PROCESSES_A_TASK
         && let Some(pool) = &*POOL
     {
-        pool.in_place_scope(|scope| {
-            while !task.is_empty() {
-                let full = std::mem::take(&mut task);
-                scope.spawn(|_| read(full));
-                task = next_task();
-            }
+        let tasks = pids.par_chunks(PROCESSES_A_TASK);
+        return pool.install(|| {
+            tasks
+                .flat_map_iter(|pids| pinning_among(root, pids))
+                .collect()
         });
     }
-    task.extend(pids);
-    read(task);
-    let mut found = found.into_inner().expect("no reader panics");
-    found.sort();
-    found
+    pinning_among(root, &pids)
 }
 
 /// This runs over the whole node, so it looks for two lines and does not parse the rest.
@@ -85,6 +65,8 @@ fn pinning_among(root: &Root, pids: &[Pid]) -> Vec<Pid> {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]
@@ -96,9 +78,8 @@ mod tests {
             let status = format!("Name:\ta\nVmLck:\t0 kB\nVmPin:\t{} kB\n", pid % 2 * 4);
             fs::write(root.path(&format!("/proc/{pid}/status")), status).unwrap();
         }
-        assert_eq!(
-            pinning(&root),
-            (1..1200).step_by(2).map(Pid).collect::<Vec<_>>()
-        );
+        let mut found = pinning(&root);
+        found.sort();
+        assert_eq!(found, (1..1200).step_by(2).map(Pid).collect::<Vec<_>>());
     }
 }
