@@ -90,6 +90,15 @@ fn a_long_wait_for_a_working_rank_is_an_error_although_its_node_read_no_traffic(
 }
 
 #[test]
+fn a_rank_whose_script_has_ended_is_blamed_only_if_the_others_wait() {
+    for (other, late) in [(REDUCE, "for rank 0"), ("asleep", "for rank 1")] {
+        let mut looks = looks(["MPI_Finalize collective", other], QUIET);
+        looks.nodes[0].stays[0].place.exit = Some(pintop_core::evidence::Exit::Script);
+        assert!(judge(&looks).error().unwrap().summary().ends_with(late));
+    }
+}
+
+#[test]
 fn a_rank_is_missing_only_if_every_node_has_answered() {
     let mut looks = looks([REDUCE; 2], QUIET);
     looks.nodes.pop();

@@ -57,10 +57,12 @@ impl Pace {
             self.look_costs[0].min(self.look_costs[1]),
             (age / 8.0).clamp(1.0, 30.0),
         );
-        match self.stuck_after {
-            Some(time) => usual.min(time / 8.0).max(0.25).max(cost / SHARE_IF_ASKED),
-            None => usual.max(cost / SHARE_FOR_LOOKS),
-        }
+        let (wanted, share) = match self.stuck_after {
+            Some(time) => (usual.min(time / 8.0).max(0.25), SHARE_IF_ASKED),
+            None => (usual, SHARE_FOR_LOOKS),
+        };
+        // Even costly looks come each time that the job's age has grown by a quarter: 50 in a day.
+        wanted.max((cost / share).min(age / 4.0))
     }
 
     pub fn need(&mut self, status: Status) -> Need {
@@ -116,7 +118,8 @@ mod tests {
     #[test]
     fn costly_looks_are_made_less_often() {
         let mut pace = Pace::new(None);
-        assert_eq!(pace.after_a_look(80.0, 0.05), 10.0);
-        assert_eq!(pace.after_a_look(80.0, 0.05), 100.0);
+        assert_eq!(pace.after_a_look(800.0, 0.05), 30.0);
+        assert_eq!(pace.after_a_look(800.0, 0.05), 100.0);
+        assert_eq!(pace.after_a_look(80.0, 0.05), 20.0);
     }
 }

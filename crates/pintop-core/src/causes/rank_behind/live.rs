@@ -24,12 +24,12 @@ fn sides(picture: &Picture) -> (Vec<&Group>, Vec<&Group>) {
         let late = groups().filter(|it| it.lags_in_nccl);
         return (late.collect(), groups().filter(waits).collect());
     }
-    let (waiting, mut late): (Vec<_>, Vec<_>) = groups().partition(|it| it.waits());
+    // A rank that waits after the end of its program is to blame only if no other can be.
+    let has_one_outside = groups().any(|it| it.state.is_halted() || it.state == RankState::Working);
+    let waits = |it: &&Group| it.waits() || has_one_outside && it.state == RankState::Waiting;
+    let (waiting, mut late): (Vec<_>, Vec<_>) = groups().partition(waits);
     // Ranks that nobody saw most likely wait too, if a rank that was seen explains the wait.
-    if late
-        .iter()
-        .any(|it| it.is_halted() || it.state == RankState::Working)
-    {
+    if has_one_outside || late.iter().any(|it| it.is_halted()) {
         late.retain(|it| it.is_halted() || it.state == RankState::Working);
     }
     // No rank is meant to be stopped, whatever the others do.
