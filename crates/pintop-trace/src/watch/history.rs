@@ -111,7 +111,9 @@ impl History {
         };
         let (streak, usual) = (&self.streak, commonest(&places));
         let is_alone = streak.helped * 2 < streak.looks;
-        let is_unchanged = has_lasted(streak.since, until);
+        // A single look shows what a rank does at that moment.
+        let is_only_look = least == 0.0 && places.len() == 1;
+        let is_unchanged = is_only_look || has_lasted(streak.since, until);
         let last_wait = places.iter().rposition(|it| it.wait.is_some());
         let away_since = match last_wait {
             Some(index) => self.recent.get(index + 1).map_or(until, |it| it.time),

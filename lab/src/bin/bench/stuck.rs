@@ -58,16 +58,16 @@ fn output(program: &str, arguments: &[&str]) -> [String; 2] {
 pub fn one_look() {
     let job = Job::start(128, "hanging read");
     let (launcher, root) = (job.mpirun.id(), Root::live());
+    let is_whole = std::cell::Cell::new(true);
     let look = |before: &str| -> Spread {
         let once = || {
             let [text, _] = output(
                 before,
                 &["pintop", "stuck", "--for", "0", &launcher.to_string()],
             );
-            assert!(
-                text.contains("read_input (hanging.c") && text.contains("ranks 0,2-127"),
-                "{text}"
-            );
+            assert!(text.contains("read_input (hanging.c"), "{text}");
+            // A rank that gets no turn on a core cannot be sampled.
+            is_whole.set(is_whole.get() && text.contains("ranks 0,2-127"));
         };
         (0..7).map(|_| seconds(once)).collect()
     };
@@ -85,8 +85,8 @@ pub fn one_look() {
         row(
             &format!("`stuck --for 0`, 128 ranks of Open MPI{what}"),
             format!("{time:.2} s, {ratio:.0}x faster than a loop of `eu-stack` at {peer:.1} s"),
-            "under 1 s, and 10x",
-            time.median < 1.0 && ratio >= 10.0,
+            "all ranks in under 1 s, and 10x",
+            is_whole.replace(true) && time.median < 1.0 && ratio >= 10.0,
         );
     }
 }
