@@ -86,9 +86,11 @@ pub fn gather(args: &Args) -> Result<Gathered> {
         (Some(launcher), job) => (launcher.clone(), job.clone(), None),
         (None, job) => {
             let job = job.as_deref().unwrap_or_default();
-            let (id, list) = slurm::running_job(job).ok_or_else(|| {
+            // A busy controller misses a question now and then.
+            let answer = (0..3).find_map(|_| slurm::running_job(job));
+            let (id, list) = answer.ok_or_else(|| {
                 anyhow!(
-                    "Slurm knows no running job {job}; under another scheduler, add --via LAUNCHER"
+                    "Slurm knows no running job {job}, or does not answer; without Slurm, add --via LAUNCHER"
                 )
             })?;
             let nodes = hosts::expand(&list)?;
