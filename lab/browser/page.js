@@ -1,4 +1,4 @@
-// Makes a report's page, and opens it in Chromium.
+// Makes pages, and opens them in Chromium.
 import assert from "node:assert/strict";
 import { execFileSync, spawnSync } from "node:child_process";
 import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
@@ -22,6 +22,11 @@ after(async () => {
   await browser?.close();
   rmSync(scratch, { recursive: true });
 });
+
+/** @param {string} name */
+export function inScratch(name) {
+  return join(scratch, name);
+}
 
 /** @param {string} name As lab/tests/guest/report.rs calls them. */
 export function fromLab(name) {
@@ -50,8 +55,7 @@ export function barren() {
 }
 
 /**
- * Runs a check on the page of some records, with the answer of `--json` and the text report beside it. It
- * fails on any message in the console, dialog or request, too.
+ * Runs a check on the page of some records, with the answer of `--json` and the text report beside it.
  * @param {string} records
  * @param {import("playwright-core").BrowserContextOptions} options
  * @param {(page: import("playwright-core").Page, json: any, text: string) => Promise<void>} check
@@ -64,6 +68,16 @@ export async function open(records, options, check) {
     return stdout;
   };
   const [text, json] = [report("-v", "--html", file), JSON.parse(report("--json"))];
+  await visit(file, options, (page) => check(page, json, text));
+}
+
+/**
+ * Runs a check on a page. It fails on any message in the console, dialog or request, too.
+ * @param {string} file
+ * @param {import("playwright-core").BrowserContextOptions} options
+ * @param {(page: import("playwright-core").Page) => Promise<void>} check
+ */
+export async function visit(file, options, check) {
   const page = await browser.newPage({ viewport: { width: 1200, height: 900 }, offline: true, ...options });
   const url = pathToFileURL(file).href;
   /** @type {string[]} */
@@ -75,7 +89,7 @@ export async function open(records, options, check) {
   page.on("request", (request) => request.url() === url || trouble.push(`a request for ${request.url()}`));
   await page.goto(url);
   assert.deepEqual(trouble, []);
-  await check(page, json, text);
+  await check(page);
   assert.doesNotMatch(await page.locator("main").innerHTML(), /NaN|undefined|Infinity/);
   assert.deepEqual(trouble, []);
   await page.close();

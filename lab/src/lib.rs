@@ -4,5 +4,7 @@ pub mod advice;
 pub mod measure;
 mod recording;
 mod scratch;
+mod switch;
 
 pub use scratch::{Ran, Scratch};
+pub use switch::Switch;

@@ -1,4 +1,4 @@
-//! The linter, type checker and browser tests of the report's page.
+//! The linter, type checker and browser tests of the pages.
 
 use std::{fs, os::unix::fs::symlink, path::Path};
 
@@ -48,7 +48,7 @@ pub fn test(sh: &Shell, stage: &Path) -> Result<()> {
     setup::packages(sh, "chromium")?;
     Ok(cmd!(
         sh,
-        "node --test --test-reporter spec lab/browser/report.test.js"
+        "node --test --test-reporter spec lab/browser/report.test.js lab/browser/check.test.js"
     )
     .env("PATH", path_with(stage))
     .env("LAB_OUT", lab_out())

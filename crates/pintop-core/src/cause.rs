@@ -44,6 +44,7 @@ macro_rules! with_causes {
             TcpFallback "tcp-fallback" tcp_fallback,
             ReRegistration "re-registration" re_registration,
             GpudirectOff "gpudirect-off" gpudirect_off,
+            SlowLink "slow-link" slow_link,
         }
     };
 }

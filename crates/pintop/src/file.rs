@@ -1,6 +1,11 @@
 //! Files that a command writes for others to read.
 
-use std::{fs::Permissions, io::Write, os::unix::fs::PermissionsExt, path::Path};
+use std::{
+    fs::{File, Permissions},
+    io::{Read, Write},
+    os::unix::fs::{MetadataExt, PermissionsExt},
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, ensure};
 
@@ -36,7 +41,7 @@ fn by_rename(file: &Path, text: &str, readers: Readers) -> Result<()> {
     let mut draft = tempfile::Builder::new()
         .prefix(".pintop")
         .make_in(file.parent().unwrap_or(file), |draft| {
-            std::fs::File::create_new(draft)
+            File::create_new(draft)
         })?;
     let of_new = (readers == Readers::Everybody).then(|| Permissions::from_mode(0o644));
     if let Some(permissions) = file.metadata().ok().map(|old| old.permissions()).or(of_new) {
@@ -44,5 +49,33 @@ fn by_rename(file: &Path, text: &str, readers: Readers) -> Result<()> {
     }
     draft.as_file_mut().write_all(text.as_bytes())?;
     draft.persist(file).map_err(|failed| failed.error)?;
+    Ok(())
+}
+
+/// A page replaces only another page, and never one that is given as a log. A slip of the hand must
+/// not cost the output or the record of a job.
+pub fn may_take_a_page(page: &Path, logs: &[PathBuf]) -> Result<()> {
+    let Some(about) = page
+        .metadata()
+        .ok()
+        .filter(|it| it.is_file() && it.len() > 0)
+    else {
+        return Ok(());
+    };
+    let (name, mut start) = (page.display(), Vec::new());
+    (File::open(page).and_then(|file| file.take(256).read_to_end(&mut start)))
+        .with_context(|| format!("cannot read {name}"))?;
+    let is_html = String::from_utf8_lossy(&start)
+        .trim_start_matches('\u{feff}')
+        .trim_start()
+        .starts_with('<');
+    let is_the_page = |log: &PathBuf| {
+        (log.metadata()).is_ok_and(|it| (it.dev(), it.ino()) == (about.dev(), about.ino()))
+    };
+    ensure!(
+        is_html && !logs.iter().any(is_the_page),
+        "{name} is a record, a log or another file that a page must not replace; --html takes the \
+         name of the page to write"
+    );
     Ok(())
 }

@@ -171,6 +171,12 @@ impl Port {
         self.link_layer == "Ethernet"
     }
 
+    /// Its rate as a number: 2,500 for `2.5 Gb/sec (1X SDR)`.
+    pub fn megabits(&self) -> Option<u64> {
+        let gigabits: f64 = self.rate.split_once(" Gb/sec")?.0.parse().ok()?;
+        (gigabits > 0.0).then_some((gigabits * 1e3) as u64)
+    }
+
     pub fn gid(&self, index: u32) -> Option<&Gid> {
         self.gids.iter().flatten().find(|gid| gid.index == index)
     }

@@ -11,6 +11,7 @@ use super::{
     failure::Failure,
     holders::Holder,
     node::Node,
+    pci::PciPath,
     process::Process,
 };
 use crate::{units::Bytes, version::Version};
@@ -58,6 +59,8 @@ pub struct Adapter {
     pub closed: Option<OpenError>,
     pub loopbacks: Vec<Loopback>,
     pub probe: Option<Probe>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pci: Option<PciPath>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -8,12 +8,19 @@
 mod endpoint;
 mod groups;
 mod schedule;
+mod speed;
 mod summary;
 mod trial;
 
 pub use endpoint::{Endpoint, GidChoice, Lane, MTU_VARIABLES};
 pub use groups::{PortGroup, Rail};
 pub use schedule::{MOST_TRIALS_A_PORT, run};
+pub use speed::{
+    figures::{Metric, Speed, Timing, Untimed},
+    inquiry::{Inquiry, SpeedTest, Suspect},
+    schedule::{Timed, measure},
+    summary::{PairSpeed, PeersSummary, SpeedSummary},
+};
 pub use summary::{PairSummary, RailSummary};
 pub use trial::{
     Attempt, AttemptEnd, MtuChoice, Outcome, PairTest, Trial, TrialResult, TrialSettings,

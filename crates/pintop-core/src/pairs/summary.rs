@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::{
     endpoint::{Endpoint, GidChoice},
     groups::{PortGroup, Rail},
+    speed::summary::SpeedSummary,
     trial::{PairTest, TrialResult},
 };
 
@@ -15,6 +16,8 @@ pub struct PairSummary {
     /// Exchanges between two ports, those that tried other settings and other rails included.
     pub trials: usize,
     pub rails: Vec<RailSummary>,
+    /// `None` without `--bandwidth`.
+    pub speeds: Option<SpeedSummary>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -50,6 +53,7 @@ impl PairTest {
             rounds: self.rounds,
             trials: self.results.len(),
             rails: rails.iter().map(|it| self.summary_of(it, &rails)).collect(),
+            speeds: self.speeds.as_ref().map(|it| it.summary(&self.endpoints)),
         }
     }
 

@@ -1,6 +1,9 @@
 //! One exchange of messages between two ports, and the record of all of them.
 
-use super::endpoint::{Endpoint, GidChoice};
+use super::{
+    endpoint::{Endpoint, GidChoice},
+    speed::inquiry::SpeedTest,
+};
 use crate::evidence::Failure;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -89,6 +92,8 @@ pub struct PairTest {
     /// A trial that was repeated has only its last result here.
     pub results: Vec<TrialResult>,
     pub rounds: usize,
+    /// `None` unless the user asked for it.
+    pub speeds: Option<SpeedTest>,
 }
 
 impl Trial {

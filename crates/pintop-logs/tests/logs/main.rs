@@ -97,8 +97,9 @@ fn every_cause_leads_the_answer_to_some_log() {
     let leading: Vec<Cause> = logs
         .filter_map(|log| Some(explain(log.text).diagnosis.findings.first()?.cause))
         .collect();
-    // Only looks at a running job show that every rank waits.
-    for cause in Cause::ALL.iter().filter(|it| **it != Cause::Deadlock) {
+    // Only looks at a running job show that every rank waits, and only `check` a slow link.
+    let unlogged = [Cause::Deadlock, Cause::SlowLink];
+    for cause in Cause::ALL.iter().filter(|it| !unlogged.contains(it)) {
         assert!(leading.contains(cause), "{cause}");
     }
 }

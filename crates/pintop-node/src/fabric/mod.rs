@@ -5,6 +5,7 @@ mod access;
 mod gids;
 mod interfaces;
 mod pci;
+mod pci_links;
 mod providers;
 
 use std::cell::OnceCell;

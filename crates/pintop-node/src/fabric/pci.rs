@@ -6,7 +6,7 @@ use pintop_core::evidence::{DataDirect, Iommu, Isolation};
 
 use crate::root::Root;
 
-const DEVICES: &str = "/sys/bus/pci/devices";
+pub const DEVICES: &str = "/sys/bus/pci/devices";
 /// The classes of InfiniBand cards, as network controllers and as serial bus controllers.
 const INFINIBAND: [&str; 2] = ["0x020700", "0x0c0600"];
 
@@ -42,17 +42,28 @@ pub fn adapters_without_device(view: &Root) -> Vec<String> {
         .collect()
 }
 
-/// `None` for a device that is not on the PCI bus.
-pub fn isolation(view: &Root, device: &str, data_direct: Option<DataDirect>) -> Option<Isolation> {
+/// The last name in the link to what an RDMA device belongs to: its PCI address, if it has one.
+pub fn address_of(view: &Root, device: &str) -> Option<String> {
     let card = view.link(&format!("/sys/class/infiniband/{device}/device"))?;
-    let address = card.rsplit('/').next()?;
+    Some(card.rsplit('/').next()?.to_owned())
+}
+
+/// The nearest first. `None` if there is no such address on the PCI bus.
+pub fn bridges_above(view: &Root, address: &str) -> Option<Vec<String>> {
     // Such as ../../../devices/pci0000:00/0000:00:01.0/0000:3b:00.0, through each bridge.
     let place = view.link(&format!("{DEVICES}/{address}"))?;
     let bridges = place
         .rsplit('/')
         .skip(1)
         .take_while(|name| !name.starts_with("pci") && name.contains(':'));
-    let each: Vec<Option<bool>> = bridges
+    Some(bridges.map(str::to_owned).collect())
+}
+
+/// `None` for a device that is not on the PCI bus.
+pub fn isolation(view: &Root, device: &str, data_direct: Option<DataDirect>) -> Option<Isolation> {
+    let address = &address_of(view, device)?;
+    let each: Vec<Option<bool>> = bridges_above(view, address)?
+        .iter()
         .map(|bridge| redirects(&view.path(&format!("{DEVICES}/{bridge}/config"))))
         .collect();
     let is_known = each.contains(&Some(true)) || !each.contains(&None);

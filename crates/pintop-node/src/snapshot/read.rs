@@ -294,6 +294,7 @@ fn adapter(subject: Proc, mut device: Device, netlink: Option<&Netlink>) -> Adap
         .collect();
     Adapter {
         closed: file_error(&device),
+        pci: root.pci_path(name),
         device,
         driver_version,
         holders,

@@ -106,7 +106,9 @@ pub struct WorkRequest {
 pub struct Completion {
     pub id: u64,
     pub status: c_int,
-    rest: [u32; 9],
+    opcode_and_vendor_error: [u32; 2],
+    pub length: u32,
+    rest: [u32; 6],
 }
 
 pub const QPT_RC: u32 = 2;

@@ -30,6 +30,22 @@ const MAX_SEND_WAIT: Duration = Duration::from_secs(10);
 /// For a message whose sender has already seen it acknowledged.
 const MAX_RECEIVE_WAIT: Duration = Duration::from_secs(3);
 
+/// The size of a queue pair's memory and queues, and its patience with a receiver that is not ready.
+#[derive(Clone, Copy)]
+pub(super) struct Shape {
+    pub bytes: usize,
+    pub sends: u32,
+    pub receives: u32,
+    pub rnr_retries: u8,
+}
+
+const FOR_TWO_MESSAGES: Shape = Shape {
+    bytes: 2 * BOTH,
+    sends: 2,
+    receives: 2,
+    rnr_retries: 3,
+};
+
 /// The port that a queue pair uses, and how.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Route {
@@ -82,6 +98,7 @@ pub struct QueuePair<'a> {
     region: Region<'a>,
     context: &'a Context,
     route: Route,
+    shape: Shape,
     /// As `enum ibv_mtu` numbers it.
     mtu: u32,
     address: QpAddress,
@@ -94,7 +111,7 @@ unsafe impl Send for QueuePair<'_> {}
 
 /// The id of a work request.
 #[derive(Clone, Copy, PartialEq)]
-enum Work {
+pub(super) enum Work {
     Send,
     Receive,
 }
@@ -147,13 +164,13 @@ impl Context {
         returned(call, status).map(|()| gid)
     }
 
-    fn completion_queue(&self) -> Called<Owned> {
+    fn completion_queue(&self, entries: u32) -> Called<Owned> {
         type Create = unsafe extern "C" fn(*mut c_void, c_int, usize, usize, c_int) -> *mut c_void;
         let names = [c"ibv_create_cq", c"ibv_destroy_cq"];
         // SAFETY: the types are those of <infiniband/verbs.h>.
         unsafe {
             Owned::new(names, CallKind::CompletionQueue, |create: Create| {
-                create(self.0.as_ptr(), 4, 0, 0, 0)
+                create(self.0.as_ptr(), entries as c_int, 0, 0, 0)
             })
         }
     }
@@ -161,21 +178,29 @@ impl Context {
 
 impl Domain<'_> {
     /// Its memory is registered for local use only, so no peer can read or write it.
-    pub fn queue_pair(&self, mut route: Route) -> Called<QueuePair<'_>> {
+    pub fn queue_pair(&self, route: Route) -> Called<QueuePair<'_>> {
+        self.shaped_queue_pair(route, FOR_TWO_MESSAGES)
+    }
+
+    pub(super) fn shaped_queue_pair(
+        &self,
+        mut route: Route,
+        shape: Shape,
+    ) -> Called<QueuePair<'_>> {
         type Create = unsafe extern "C" fn(*mut c_void, *mut QpInitAttr) -> *mut c_void;
         let (context, seed) = (self.context, fastrand::u32(..));
-        let region = self.register(Bytes(2 * BOTH as u64))?;
-        let cq = context.completion_queue()?;
+        let region = self.register(Bytes(shape.bytes.max(2 * BOTH) as u64))?;
+        let cq = context.completion_queue(shape.sends + shape.receives)?;
         let mut init = QpInitAttr {
             context: 0,
             cqs: [cq.pointer(); 2],
             srq: 0,
-            cap: [2, 2, 1, 1, 0],
+            cap: [shape.sends, shape.receives, 1, 1, 0],
             qp_type: QPT_RC,
             signal_all: 1,
         };
         // SAFETY: the types are those of <infiniband/verbs.h>, and `ibv_create_qp` returns a
-        // `struct ibv_qp`. The region is new, and twice as large as the contents.
+        // `struct ibv_qp`. The region is new, and at least twice as large as the contents.
         let (qp, number) = unsafe {
             ptr::copy_nonoverlapping(contents(seed).as_ptr(), region.start(), BOTH);
             let create = |create: Create| create(self.pd.pointer(), &mut init);
@@ -207,6 +232,7 @@ impl Domain<'_> {
             region,
             context,
             route,
+            shape,
             mtu: route
                 .mtu
                 .map_or(port.active_mtu, |bytes| (bytes / 128).max(2).ilog2()),
@@ -229,6 +255,12 @@ impl QueuePair<'_> {
     /// Connects it, and makes it ready for the peer's messages. On RoCE this waits for the kernel
     /// to find the peer's Ethernet address.
     pub fn connect(&self, peer: QpAddress) -> Called<()> {
+        self.join(peer)?;
+        self.post(Work::Receive, BOTH, SMALL)?;
+        self.post(Work::Receive, BOTH + SMALL, LARGE)
+    }
+
+    pub(super) fn join(&self, peer: QpAddress) -> Called<()> {
         type Modify = unsafe extern "C" fn(*mut c_void, *mut QpAttr, c_int) -> c_int;
         const PSN_BITS: u32 = 0xff_ffff;
         let mut ah = AhAttr::default();
@@ -245,7 +277,7 @@ impl QueuePair<'_> {
         attr.send_psn = self.address.seed & PSN_BITS;
         // 4.096 microseconds times 2 to this power: a quarter of a second for each try.
         attr.timeout = 16;
-        (attr.retries, attr.rnr_retries, attr.min_rnr_timer) = (5, 3, 12);
+        (attr.retries, attr.rnr_retries, attr.min_rnr_timer) = (5, self.shape.rnr_retries, 12);
         for (state, bits) in STEPS {
             let (call, mask) = (c"ibv_modify_qp", bits.iter().map(|bit| 1 << bit).sum());
             attr.state = state;
@@ -254,8 +286,7 @@ impl QueuePair<'_> {
                 function(call).map(|modify: Modify| modify(self.qp.pointer(), &mut attr, mask))
             })?;
         }
-        self.post(Work::Receive, BOTH, SMALL)?;
-        self.post(Work::Receive, BOTH + SMALL, LARGE)
+        Ok(())
     }
 
     /// Waits until the peer has acknowledged both messages, or the adapter has given up.
@@ -291,7 +322,8 @@ impl QueuePair<'_> {
         unsafe { self.context.0.cast().as_ref() }
     }
 
-    fn post(&self, work: Work, offset: usize, length: usize) -> Called<()> {
+    pub(super) fn post(&self, work: Work, offset: usize, length: usize) -> Called<()> {
+        assert!(offset + length <= self.shape.bytes);
         let (call, post) = match work {
             Work::Send => (c"ibv_post_send", self.operations().post_send),
             Work::Receive => (c"ibv_post_recv", self.operations().post_recv),
@@ -317,24 +349,33 @@ impl QueuePair<'_> {
         )
     }
 
+    /// The next piece of work that has completed, with its length if it is a message that arrived.
+    pub(super) fn poll(&self) -> Result<Option<(Work, usize)>, String> {
+        let mut completion = Completion::default();
+        // SAFETY: the queue is of this context, and there is room for one completion.
+        match unsafe { (self.operations().poll_cq)(self.cq.pointer(), 1, &mut completion) } {
+            0 => Ok(None),
+            1 if completion.status != 0 => Err(describe(completion.status)),
+            1 if completion.id == Work::Send as u64 => Ok(Some((Work::Send, 0))),
+            1 => Ok(Some((Work::Receive, completion.length as usize))),
+            _ => Err("ibv_poll_cq failed".into()),
+        }
+    }
+
     fn completion(&mut self, max_wait: Duration) -> Result<Work, String> {
         let started = Instant::now();
         loop {
-            let (is_late, mut completion) = (started.elapsed() > max_wait, Completion::default());
-            // SAFETY: the queue is of this context, and there is room for one completion.
-            match unsafe { (self.operations().poll_cq)(self.cq.pointer(), 1, &mut completion) } {
-                1 if completion.status != 0 => return Err(describe(completion.status)),
-                1 if completion.id == Work::Send as u64 => return Ok(Work::Send),
-                1 => {
-                    self.received += 1;
-                    return Ok(Work::Receive);
+            let is_late = started.elapsed() > max_wait;
+            match self.poll()? {
+                Some((work, _)) => {
+                    self.received += usize::from(work == Work::Receive);
+                    return Ok(work);
                 }
-                0 if is_late => {
+                None if is_late => {
                     return Err(format!("nothing completed in {} s", max_wait.as_secs()));
                 }
                 // The pause grows with the wait, so that a lost message does not keep a core busy.
-                0 => thread::sleep(Duration::from_micros(200).max(started.elapsed() / 8)),
-                _ => return Err("ibv_poll_cq failed".into()),
+                None => thread::sleep(Duration::from_micros(200).max(started.elapsed() / 8)),
             }
         }
     }

@@ -1,13 +1,8 @@
 //! `pintop report`
 
-use std::{
-    fs::File,
-    io::Read,
-    os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
-};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use pintop_core::{evidence::Evidence, judge, units::counted};
 use pintop_record::{
     Record,
@@ -66,7 +61,7 @@ pub fn run(args: Args) -> Result<Outcome> {
         "`--html -` takes standard output; name a file instead"
     );
     if let Some(page) = &args.html {
-        check_replaceable(page, &args.log)?;
+        file::may_take_a_page(page, &args.log)?;
     }
     let mut job = match (&args.directory, &args.job) {
         (Some(directory), _) => find::directory(directory)?,
@@ -150,32 +145,4 @@ fn read_logs(paths: &[PathBuf]) -> Result<Option<Evidence>> {
         .iter()
         .for_each(|unread| output::warn(&unread.why));
     Ok(Some(judge(&log).evidence))
-}
-
-/// A page replaces only another page, and never one that is given as a log. A slip of the hand must
-/// not cost the output or the record of a job.
-fn check_replaceable(page: &Path, logs: &[PathBuf]) -> Result<()> {
-    let Some(about) = page
-        .metadata()
-        .ok()
-        .filter(|it| it.is_file() && it.len() > 0)
-    else {
-        return Ok(());
-    };
-    let (name, mut start) = (page.display(), Vec::new());
-    (File::open(page).and_then(|file| file.take(256).read_to_end(&mut start)))
-        .with_context(|| format!("cannot read {name}"))?;
-    let is_html = String::from_utf8_lossy(&start)
-        .trim_start_matches('\u{feff}')
-        .trim_start()
-        .starts_with('<');
-    let is_the_page = |log: &PathBuf| {
-        (log.metadata()).is_ok_and(|it| (it.dev(), it.ino()) == (about.dev(), about.ino()))
-    };
-    ensure!(
-        is_html && !logs.iter().any(is_the_page),
-        "{name} is a record, a log or another file that a page must not replace; --html takes the \
-         name of the page to write"
-    );
-    Ok(())
 }

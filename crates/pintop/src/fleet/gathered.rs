@@ -78,7 +78,15 @@ impl Gathered {
             Some(pairs) if pairs.test.results.is_empty() => {
                 Some("--pairs needs two nodes with active InfiniBand or RoCE ports")
             }
-            _ => None,
+            Some(pairs) => pairs.test.speeds.as_ref().and_then(|speeds| {
+                if speeds.peers.iter().all(|it| it.sweep.is_empty()) {
+                    Some("--bandwidth could time no pair")
+                } else {
+                    (!speeds.untimed.is_empty())
+                        .then_some("some nodes were left out of --bandwidth")
+                }
+            }),
+            None => None,
         }
     }
 }

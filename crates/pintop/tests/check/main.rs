@@ -3,12 +3,15 @@
 
 mod fleet;
 mod launchers;
+mod links;
 mod machine;
 mod nodes;
 mod origins;
+mod page;
 mod pairs;
 #[path = "../../../pintop-node/tests/common/proc_files.rs"]
 mod proc_files;
+mod speeds;
 mod survey;
 
 use std::process::Command;

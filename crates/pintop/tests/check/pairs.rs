@@ -14,7 +14,7 @@ use pintop_core::{
 use crate::node;
 
 /// Nodes n0 and up. Each port has a link-local GID 0, and an IPv4 address as GID 1.
-fn cluster(nodes: usize, rails: usize) -> Vec<Snapshot> {
+pub fn cluster(nodes: usize, rails: usize) -> Vec<Snapshot> {
     let mut first = node("");
     first.process.settings.clear();
     first.adapters = vec![first.adapters[0].clone(); rails];
@@ -44,7 +44,7 @@ fn cluster(nodes: usize, rails: usize) -> Vec<Snapshot> {
     (0..nodes).map(numbered).collect()
 }
 
-fn set(nodes: &mut [Snapshot], name: &str, value: &str) {
+pub fn set(nodes: &mut [Snapshot], name: &str, value: &str) {
     nodes
         .iter_mut()
         .for_each(|it| _ = it.process.settings.insert(name.into(), value.into()));

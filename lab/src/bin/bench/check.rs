@@ -1,10 +1,13 @@
-//! One node, and folding many.
+//! One node, folding many, and the bandwidth between two.
 
 use std::{fs, process::Command};
 
 use pintop_core::evidence::Snapshot;
 use pintop_core::{figure::Cap, units::Bytes};
-use pintop_lab::measure::{Spread, row, seconds};
+use pintop_lab::{
+    Switch,
+    measure::{Spread, row, seconds},
+};
 
 const LAB_NODE: &str = include_str!("../../../../crates/pintop/tests/released/snapshot-1.json");
 const NODES: usize = 10_000;
@@ -64,6 +67,22 @@ pub fn host() {
         "under 2 s, one screen",
         fold.median < 2.0 && lines <= 45,
     );
+}
+
+pub fn bandwidth() {
+    let switch = Switch::set_up();
+    let compare = |link: &str| {
+        let ratio: Spread = (0..3).map(|_| switch.bandwidth_over_perftests()).collect();
+        row(
+            &format!("Lab: `--bandwidth` / `ib_write_bw`, {link}"),
+            format!("{ratio:.2}"),
+            "0.9 to 1.1",
+            (0.9..=1.1).contains(&ratio.median),
+        );
+    };
+    compare("where the processor is the limit");
+    (switch.0).ok("tc qdisc add dev cable2 root tbf rate 100mbit burst 32k limit 4m");
+    compare("on a link of 100 Mb/s");
 }
 
 /// The lab's node, with a second adapter, a driver's usual number of parameters, and a fault on one

@@ -25,6 +25,7 @@ const PARTS: &[(&str, &str, fn())] = &[
     ("inspect", "host", inspect::host),
     ("inspect", "guest", inspect::guest),
     ("check", "host", check::host),
+    ("check", "counted", check::bandwidth),
     ("explain", "host", explain::host),
     ("report", "host", report::host),
     ("jobs", "host", report::jobs),

@@ -5,6 +5,7 @@ mod connectx;
 mod node;
 mod pairs;
 mod slurm;
+mod speeds;
 mod ssh;
 
 use pintop_lab::Scratch;

@@ -1,36 +1,9 @@
 //! Four hosts, each with a Soft-RoCE device of its own on a cable to one bridge.
 
-use pintop_lab::Scratch;
+use pintop_lab::Switch;
 use serde_json::{Value, json};
 
-use super::{HOSTS, answer, notes, text};
-
-/// `./on HOST COMMAND...` runs a command where sysfs lists only that host's device.
-const SET_UP: &str = r#"
-    printf '%s\n' '#!/bin/sh' 'exec unshare --uts --mount sh -ec '\''hostname $0; mount -t tmpfs none /sys/class/infiniband' \
-      'ln -s /sys/devices/virtual/infiniband/roce_$0 /sys/class/infiniband' \
-      'exec setpriv --reuid tester --regid tester --clear-groups "$@"'\'' "$@"' >on
-    chmod +x on
-    modprobe -d "$LAB_KERNEL" -a bridge veth
-    ip link add switch type bridge mcast_snooping 0; ip link set switch up
-    for i in 1 2 3 4; do
-      ip link add nic$i mtu 9000 type veth peer name cable$i mtu 9000
-      sysctl -qw net.ipv6.conf.nic$i.accept_dad=0 net.ipv6.conf.cable$i.disable_ipv6=1
-      ip link set cable$i master switch up; ip link set nic$i up
-      rdma link add roce_n$i type rxe netdev nic$i
-    done
-    for i in 1 2 3 4; do await "grep -q ACTIVE /sys/class/infiniband/roce_n$i/ports/1/state"; done
-    chmod 666 /dev/infiniband/*
-"#;
-const CHECK: &str = "pintop check --via 'pdsh -R exec -w n[1-4] ./on %h' --pairs --ignore hardware";
-
-struct Switch(Scratch);
-
-impl Drop for Switch {
-    fn drop(&mut self) {
-        self.0.run("for i in 1 2 3 4; do rdma link delete roce_n$i; ip link delete nic$i; done; ip link delete switch");
-    }
-}
+use super::{answer, notes, text};
 
 /// Each finding's severity, hosts and summary.
 fn findings(answer: &Value) -> Vec<String> {
@@ -41,10 +14,10 @@ fn findings(answer: &Value) -> Vec<String> {
 
 #[test]
 fn a_bad_port_and_a_small_mtu_are_singled_out_among_four_hosts() {
-    let switch = Switch(Scratch::new());
+    let switch = Switch::set_up();
     let lab = &switch.0;
-    lab.ok(&format!("set -e\n{HOSTS}{SET_UP}"));
-    let check = |before: &str, status| answer(lab, &format!("{before}; {CHECK} --json"), status);
+    let command = Switch::check("n[1-4]");
+    let check = |before: &str, status| answer(lab, &format!("{before}; {command} --json"), status);
 
     let sound = check(":", 0);
     assert_eq!(
@@ -101,15 +74,15 @@ fn a_bad_port_and_a_small_mtu_are_singled_out_among_four_hosts() {
 #[test]
 #[ignore = "two tests of four hosts"]
 fn the_partition_and_the_range_of_addresses_are_those_of_an_nccl_job() {
-    let switch = Switch(Scratch::new());
+    let switch = Switch::set_up();
     let lab = &switch.0;
-    lab.ok(&format!("set -e\n{HOSTS}{SET_UP}"));
+    let command = Switch::check("n[1-4]");
     // Each host gets an address that is on no network of the others.
     lab.ok("for i in 1 2 3 4; do ip address add 10.$i.0.1/24 dev nic$i; done; sleep 1");
     let check = |setting: &str, status| {
         answer(
             lab,
-            &format!("unset UCX_IB_GID_INDEX; {setting} {CHECK} --json"),
+            &format!("unset UCX_IB_GID_INDEX; {setting} {command} --json"),
             status,
         )
     };

@@ -28,6 +28,9 @@ pub struct Args {
     /// Also move data between the nodes on every rail, and name the ports that fail
     #[arg(long, requires = "via")]
     pub pairs: bool,
+    /// Also time the pairs, and name slow ports and paths; loads the fabric, so use idle nodes
+    #[arg(long, requires = "pairs")]
+    pub bandwidth: bool,
     /// The nodes that must answer, such as node[001-200], where the launcher does not tell
     #[arg(long, value_name = "LIST", requires = "via", value_parser = hosts::expand)]
     pub nodes: Option<std::vec::Vec<String>>,
@@ -64,6 +67,9 @@ pub struct Args {
     /// Show every finding and every host, past one screen
     #[arg(long)]
     pub all: bool,
+    /// Also draw the nodes and pairs on a page: one file, which works offline; `-` prints it
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
     /// Print the answer as JSON
     #[arg(long)]
     pub json: bool,

@@ -28,15 +28,19 @@ pub fn load(files: &[PathBuf]) -> Result<Vec<Snapshot>> {
 }
 
 /// Nodes that each run for themselves would overwrite one another's file, so each adds its name.
+pub fn own_name(file: &Path, host: &str, is_one_of_many: bool) -> PathBuf {
+    if is_one_of_many {
+        file.with_added_extension(host)
+    } else {
+        file.to_owned()
+    }
+}
+
 pub fn save(snapshots: &[Snapshot], file: &Path, is_one_of_many: bool) -> Result<()> {
     let Some(first) = snapshots.first() else {
         return Ok(());
     };
-    let file = if is_one_of_many {
-        file.with_added_extension(first.host())
-    } else {
-        file.to_owned()
-    };
+    let file = own_name(file, first.host(), is_one_of_many);
     let text: String = snapshots
         .iter()
         .map(|snapshot| pintop_record::snapshot::to_line(snapshot) + "\n")

@@ -9,7 +9,7 @@ mod via;
 use std::{env, io::IsTerminal, thread, time::Duration};
 
 pub use answer::Answer;
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 pub use args::Args;
 use pintop_core::{evidence::Environment, judge, judge::Fleet};
 use pintop_node::Root;
@@ -17,6 +17,7 @@ use pintop_record::snapshot;
 
 use super::Outcome;
 use crate::{
+    file::{self, Readers},
     fleet::{Gathered, Hello},
     output, views,
 };
@@ -43,6 +44,20 @@ pub fn run(args: Args) -> Result<Outcome> {
     if let Some(file) = args.save.as_deref().filter(|_| !is_one_of_many) {
         files::may_replace(file)?;
     }
+    let prints_page = args.html.as_deref().is_some_and(file::is_stdout);
+    ensure!(
+        !(prints_page && args.json),
+        "`--html -` takes standard output; name a file instead"
+    );
+    ensure!(
+        args.html.is_none() || args.html != args.save,
+        "--html and --save need a file each"
+    );
+    let page = (args.html.as_deref())
+        .map(|file| files::own_name(file, &us.host, is_one_of_many && !prints_page));
+    if let Some(page) = &page {
+        file::may_take_a_page(page, &[])?;
+    }
     let known_good = args.expect.as_deref().map(snapshot::load).transpose()?;
     let gathered = match &args.via {
         Some(launcher) => via::gather(&args, launcher)?,
@@ -60,7 +75,12 @@ pub fn run(args: Args) -> Result<Outcome> {
         .save
         .as_deref()
         .map(|file| files::save(&gathered.snapshots, file, is_one_of_many));
+    let drawn = page.map(|file| {
+        let page = views::html::check::page(&gathered, &diagnosis)?;
+        file::replace(&file, &page, Readers::AsUmaskSays)
+    });
     match args.json {
+        _ if prints_page => {}
         true => output::print_json(&Answer::new(&gathered, &diagnosis))?,
         false if is_one_of_many => {
             output::print(&views::check::one_of_many(&gathered, &diagnosis))?
@@ -68,6 +88,7 @@ pub fn run(args: Args) -> Result<Outcome> {
         false => output::print(&views::check::answer(&gathered, &diagnosis, args.all))?,
     }
     saved.transpose()?;
+    drawn.transpose()?;
     let found = diagnosis.has_error() || gathered.has_lost_a_node();
     if let Some(shortfall) = gathered.shortfall().filter(|_| !found) {
         bail!(shortfall);

@@ -10,7 +10,7 @@ use crate::{
     fleet::{
         AbsenceKind, Gathered, Hello, Launch, Launcher, LauncherState, Message, Replies, hosts,
         interruption,
-        pairs::{self, Agent},
+        pairs::{self, Agent, Extent},
         program,
     },
     output,
@@ -107,6 +107,11 @@ pub fn gather(args: &Args, launcher: &str) -> Result<Gathered> {
         tested = Some(pairs::test(
             &replies.snapshots,
             &replies.invitations,
+            if args.bandwidth {
+                Extent::Speed
+            } else {
+                Extent::Reach
+            },
             args.timeout,
             &interrupted,
             show,

@@ -14,17 +14,15 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use tokio::{runtime, task::JoinSet, time::timeout};
 
 use super::{
-    link::{self, Link, Side},
+    link::{self, LONGEST_WAIT, Link, Side},
     protocol::{Invitation, NewQueuePair, Reply, Request},
+    timed,
 };
 
 const TICK: Duration = Duration::from_millis(200);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Connections that have yet to show the key. One more drops them all.
 const MOST_STRANGERS: usize = 64;
-/// The coordinator may be waiting for slower nodes. This only bounds how long an agent can outlive
-/// a coordinator that vanished without closing anything.
-const LONGEST_WAIT: Duration = Duration::from_secs(1800);
 
 pub struct Agent {
     listener: TcpListener,
@@ -72,10 +70,11 @@ impl Agent {
         runtime.block_on(async {
             let mut link = self.accept().await?;
             loop {
-                let Request::Create(wanted) = receive(&mut link).await? else {
-                    return Ok(());
-                };
-                round(&mut link, &wanted).await?;
+                match link.request().await? {
+                    Request::Create(wanted) => round(&mut link, &wanted).await?,
+                    Request::CreateTimed(wanted) => timed::round(&mut link, &wanted, open).await?,
+                    _ => return Ok(()),
+                }
             }
         })
     }
@@ -136,10 +135,6 @@ fn has_launcher_gone() -> bool {
     rustix::event::poll(&mut watched, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
 }
 
-async fn receive(link: &mut Link) -> io::Result<Request> {
-    timeout(LONGEST_WAIT, link.receive()).await?
-}
-
 async fn round(link: &mut Link, wanted: &[NewQueuePair]) -> io::Result<()> {
     let mut contexts: BTreeMap<&str, Made<Context>> = BTreeMap::new();
     for it in wanted {
@@ -170,7 +165,7 @@ async fn round(link: &mut Link, wanted: &[NewQueuePair]) -> io::Result<()> {
     });
     link.send(&created.collect::<Vec<_>>()).await?;
     loop {
-        let request = receive(link).await?;
+        let request = link.request().await?;
         let replies = at_once(&mut qps, &request)?;
         link.send(&replies).await?;
         if matches!(request, Request::Finish(_)) {
@@ -193,7 +188,7 @@ fn open(device: &str) -> Made<Context> {
 
 fn step(request: &Request, index: usize, qp: &mut QueuePair) -> Option<Reply> {
     Some(match request {
-        Request::Create(_) => return None,
+        Request::Create(_) | Request::CreateTimed(_) | Request::Time(_) => return None,
         Request::Connect(peers) => qp
             .connect((*peers.get(index)?)?)
             .map_or_else(Reply::Failed, |()| Reply::Done),

@@ -9,10 +9,9 @@ use std::{
 };
 
 use pintop_core::{
-    evidence::{Failure, Snapshot},
-    pairs::{self, Attempt, Outcome, PairTest},
+    evidence::Snapshot,
+    pairs::{self, PairTest},
 };
-use pintop_node::verbs::{QpAddress, Route, Sent};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -25,7 +24,8 @@ use tokio::{
 
 use super::{
     link::{Link, Side},
-    protocol::{Invitation, NewQueuePair, Reply, Request},
+    nodes::Nodes,
+    protocol::Invitation,
 };
 
 /// For each of a node's addresses, since a firewall may drop a connection without a word.
@@ -37,6 +37,14 @@ const MOST_ADDRESSES: usize = 6;
 pub struct Unreached {
     pub host: String,
     pub reason: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extent {
+    /// A few small messages.
+    Reach,
+    /// Timed streams too, which load the fabric.
+    Speed,
 }
 
 #[derive(Default)]
@@ -72,6 +80,7 @@ pub fn takes_part(snapshot: &Snapshot) -> bool {
 pub fn test(
     snapshots: &[Snapshot],
     invitations: &[Invitation],
+    extent: Extent,
     step_timeout: Duration,
     interrupted: &AtomicBool,
     mut progress: impl FnMut(usize),
@@ -105,13 +114,22 @@ pub fn test(
         }
     }
     let (reached, mut round): (Vec<usize>, _) = (nodes.links.keys().copied().collect(), 0);
-    let test = pairs::run(snapshots, &reached, |attempts| {
+    let mut test = pairs::run(snapshots, &reached, |attempts| {
         round += 1;
         progress(round);
         (!interrupted.load(Ordering::Relaxed))
             .then(|| runtime.block_on(nodes.round(attempts)))
             // The signal reaches the launcher too, so nodes that fell silent are not at fault.
             .filter(|_| !interrupted.load(Ordering::Relaxed))
+    });
+    test.speeds = (extent == Extent::Speed).then(|| {
+        pairs::measure(snapshots, &test, |attempts| {
+            round += 1;
+            progress(round);
+            (!interrupted.load(Ordering::Relaxed))
+                .then(|| runtime.block_on(nodes.timed_round(attempts)))
+                .filter(|_| !interrupted.load(Ordering::Relaxed))
+        })
     });
     // A look-up of a name may still be waiting.
     runtime.shutdown_background();
@@ -175,174 +193,19 @@ async fn connect(invitation: Option<Invitation>) -> io::Result<Link> {
     ))
 }
 
-struct Nodes {
-    /// Those that still answer.
-    links: BTreeMap<usize, Link>,
-    step_timeout: Duration,
-}
-
-/// One of a node's queue pairs in a round: the attempt that it is for, and which end of it.
-#[derive(Clone, Copy)]
-struct Slot {
-    attempt: usize,
-    end: usize,
-}
-
-/// Both ends' replies for each attempt; `None` from a node that gave none.
-type Replies = Vec<[Option<Reply>; 2]>;
-
-impl Nodes {
-    async fn round(&mut self, attempts: &[Attempt<'_>]) -> Vec<Outcome> {
-        let mut slots: BTreeMap<usize, Vec<Slot>> = BTreeMap::new();
-        for (attempt, it) in attempts.iter().enumerate() {
-            for (end, it) in it.ends.iter().enumerate() {
-                slots
-                    .entry(it.endpoint.node)
-                    .or_default()
-                    .push(Slot { attempt, end });
-            }
-        }
-        let mut outcomes: Vec<Option<Outcome>> = vec![None; attempts.len()];
-        let create = |slots: &[Slot]| {
-            Request::Create(
-                slots
-                    .iter()
-                    .map(|slot| new_queue_pair(attempts, *slot))
-                    .collect(),
-            )
-        };
-        let created = self.ask(&slots, attempts.len(), create).await;
-        let refused = |node, failure| Outcome::Refused { node, failure };
-        settle(&mut outcomes, attempts, &created, refused);
-
-        let peers = |outcomes: &[Option<Outcome>], slots: &[Slot]| -> Vec<Option<QpAddress>> {
-            let peer = |slot: &Slot| match (
-                &outcomes[slot.attempt],
-                &created[slot.attempt][1 - slot.end],
-            ) {
-                (None, Some(Reply::Created(address))) => Some(*address),
-                _ => None,
-            };
-            slots.iter().map(peer).collect()
-        };
-        let lost = |_, failure: Box<Failure>| Outcome::Lost(failure.to_string());
-        let connected = self
-            .ask(&slots, attempts.len(), |slots| {
-                Request::Connect(peers(&outcomes, slots))
-            })
-            .await;
-        settle(&mut outcomes, attempts, &connected, lost);
-        let send = |slots: &[Slot]| {
-            Request::Send(
-                slots
-                    .iter()
-                    .map(|slot| outcomes[slot.attempt].is_none())
-                    .collect(),
-            )
-        };
-        let sent = self.ask(&slots, attempts.len(), send).await;
-        settle(&mut outcomes, attempts, &sent, lost);
-        let received = self
-            .ask(&slots, attempts.len(), |slots| {
-                Request::Finish(peers(&outcomes, slots))
-            })
-            .await;
-        settle(&mut outcomes, attempts, &received, lost);
-        outcomes
-            .into_iter()
-            .map(|it| it.unwrap_or(Outcome::Passed))
-            .collect()
-    }
-
-    /// Asks every node at once, and drops those that do not answer in time.
-    async fn ask(
-        &mut self,
-        slots: &BTreeMap<usize, Vec<Slot>>,
-        attempts: usize,
-        request: impl Fn(&[Slot]) -> Request,
-    ) -> Replies {
-        let mut tasks = JoinSet::new();
-        for (&node, slots) in slots {
-            let Some(mut link) = self.links.remove(&node) else {
-                continue;
-            };
-            let request = request(slots);
-            tasks.spawn(timeout(self.step_timeout, async move {
-                link.send(&request).await?;
-                let replies: Vec<Reply> = link.receive().await?;
-                io::Result::Ok((node, link, replies))
-            }));
-        }
-        let mut all: Replies = vec![[None, None]; attempts];
-        for (node, link, replies) in tasks.join_all().await.into_iter().flatten().flatten() {
-            self.links.insert(node, link);
-            for (slot, reply) in slots[&node].iter().zip(replies) {
-                all[slot.attempt][slot.end] = Some(reply);
-            }
-        }
-        all
-    }
-}
-
-/// Packets carry the peer's GID on InfiniBand too. Two fabrics can use the same LIDs, and a port
-/// drops what has another's GID, so a trial across rails cannot reach another job's queue pair.
-fn new_queue_pair(attempts: &[Attempt], slot: Slot) -> NewQueuePair {
-    let end = attempts[slot.attempt].ends[slot.end];
-    NewQueuePair {
-        device: end.endpoint.device.clone(),
-        route: Route {
-            port: end.endpoint.port.number as u8,
-            gid_index: Some(end.gid_index as u8),
-            mtu: end.mtu,
-            lane: end.endpoint.lane,
-        },
-    }
-}
-
-/// Gives an outcome to each open attempt that these replies end.
-fn settle(
-    outcomes: &mut [Option<Outcome>],
-    attempts: &[Attempt],
-    replies: &Replies,
-    failed: impl Fn(usize, Box<Failure>) -> Outcome,
-) {
-    for ((outcome, attempt), replies) in outcomes.iter_mut().zip(attempts).zip(replies) {
-        let node = |end: usize| attempt.ends[end].endpoint.node;
-        let settled = match replies {
-            // This replaces a failure, which the silent node may have caused.
-            [None, _] => Outcome::Silent { node: node(0) },
-            [_, None] => Outcome::Silent { node: node(1) },
-            _ if outcome.is_some() => continue,
-            [Some(Reply::Failed(failure)), _] => failed(node(0), failure.clone()),
-            [_, Some(Reply::Failed(failure))] => failed(node(1), failure.clone()),
-            [Some(Reply::Sent(first)), Some(Reply::Sent(second))] => match (first, second) {
-                (Sent::Both, Sent::Both) => continue,
-                // One side's failure stops its queue pair, so the other's small message may be lost too.
-                (Sent::OnlySmall(reason), _) | (_, Sent::OnlySmall(reason)) => {
-                    Outcome::LargeLost(reason.clone())
-                }
-                (Sent::Neither(reason), _) | (_, Sent::Neither(reason)) => {
-                    Outcome::Lost(reason.clone())
-                }
-            },
-            [Some(Reply::ReceivedWrongly(how)), _] | [_, Some(Reply::ReceivedWrongly(how))] => {
-                Outcome::Corrupted(how.clone())
-            }
-            [Some(Reply::Skipped), _] => Outcome::Silent { node: node(0) },
-            [_, Some(Reply::Skipped)] => Outcome::Silent { node: node(1) },
-            _ => continue,
-        };
-        *outcome = Some(settled);
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::{net::TcpListener, thread};
 
-    use pintop_core::evidence::{Adapter, Gid, Port};
+    use pintop_core::{
+        evidence::{Adapter, Gid, Port},
+        pairs::Outcome,
+    };
 
-    use super::*;
+    use super::{
+        super::protocol::{Reply, Request},
+        *,
+    };
 
     /// A node that refuses to make any queue pair, or one that hangs at the first request.
     fn node(host: &str, hangs: bool) -> (Snapshot, Invitation) {
@@ -404,6 +267,7 @@ mod tests {
         let tested = test(
             &snapshots,
             &invitations,
+            Extent::Reach,
             Duration::from_secs(3),
             &AtomicBool::new(false),
             |_| {},

@@ -1,7 +1,7 @@
 //! A TCP connection whose two ends have shown each other that they know one key. It carries lines
 //! of JSON, each with a proof of its own, so that a host in between can pass them on and no more.
 
-use std::io;
+use std::{io, time::Duration};
 
 use hmac::{Hmac, Mac};
 use serde::{Serialize, de::DeserializeOwned};
@@ -9,12 +9,16 @@ use sha2::Sha256;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::TcpStream,
+    time::timeout,
 };
 
-use super::protocol::Key;
+use super::protocol::{Key, Request};
 
 /// Far more than a round's request to a node with a hundred ports.
 const LONGEST_LINE: u64 = 1 << 20;
+/// The coordinator may be waiting for slower nodes. This only bounds how long an agent can outlive
+/// a coordinator that vanished without closing anything.
+pub const LONGEST_WAIT: Duration = Duration::from_secs(1800);
 
 #[derive(Clone, Copy)]
 pub enum Side {
@@ -90,6 +94,11 @@ impl Link {
         let proof = self.outgoing.proof_of_next(&line).finalize().into_bytes();
         line.extend(proof);
         self.stream.write_all(&line).await
+    }
+
+    /// The coordinator's next request, on an agent's side.
+    pub async fn request(&mut self) -> io::Result<Request> {
+        timeout(LONGEST_WAIT, self.receive()).await?
     }
 
     pub async fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {

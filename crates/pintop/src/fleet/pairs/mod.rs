@@ -5,8 +5,10 @@
 mod agent;
 mod coordinator;
 mod link;
+mod nodes;
 mod protocol;
+mod timed;
 
 pub use agent::Agent;
-pub use coordinator::{Tested, Unreached, takes_part, test};
+pub use coordinator::{Extent, Tested, Unreached, takes_part, test};
 pub use protocol::Invitation;

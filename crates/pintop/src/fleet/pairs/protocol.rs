@@ -1,10 +1,11 @@
-//! What the coordinator and a node's agent say to each other. A round is the four requests in their
-//! order, and each list has an entry for each queue pair of that round.
+//! What the coordinator and a node's agent say to each other. A round is `Create`, `Connect`, `Send`
+//! and `Finish`, and each list has an entry for each queue pair of that round. A timed round has one
+//! queue pair, and is `CreateTimed`, `Connect`, `Time` and `Finish`.
 
 use std::net::IpAddr;
 
 use pintop_core::evidence::Failure;
-use pintop_node::verbs::{QpAddress, Route, Sent};
+use pintop_node::verbs::{QpAddress, Route, Sent, Streamed};
 use serde::{Deserialize, Serialize};
 
 pub type Key = [u8; 32];
@@ -33,6 +34,9 @@ pub enum Request {
     Send(Vec<bool>),
     /// Checks what came from these peers, and destroys every queue pair.
     Finish(Vec<Option<QpAddress>>),
+    CreateTimed(NewQueuePair),
+    /// Says whether this end leads.
+    Time(Option<bool>),
 }
 
 /// What became of one queue pair.
@@ -44,4 +48,5 @@ pub enum Reply {
     Failed(Box<Failure>),
     Sent(Sent),
     ReceivedWrongly(String),
+    Timed(Result<Streamed, String>),
 }

@@ -6,8 +6,9 @@ mod fleet;
 mod launcher;
 mod node;
 mod pairs;
+mod speeds;
 
-use pintop_core::{judge::FleetDiagnosis, text::printable, units::count};
+use pintop_core::{evidence::Snapshot, judge::FleetDiagnosis, text::printable, units::count};
 
 use super::findings::BOLD;
 use crate::fleet::Gathered;
@@ -18,36 +19,41 @@ const LINES_IN_FULL: usize = 20;
 const MOST_HEADLINES: usize = 5;
 const MOST_DIFFERENCES: usize = 6;
 
-pub fn answer(gathered: &Gathered, diagnosis: &FleetDiagnosis, all: bool) -> String {
-    let alone = gathered
+fn alone(gathered: &Gathered) -> Option<&Snapshot> {
+    gathered
         .only_snapshot()
-        .filter(|_| gathered.absent.is_empty());
-    let (verdict, in_order) = match alone {
-        Some(snapshot) => (
-            node::verdict(snapshot, diagnosis),
-            node::passing(snapshot, diagnosis),
-        ),
-        None => (
-            fleet::verdict(gathered, diagnosis),
-            fleet::types(&gathered.snapshots, diagnosis, all),
-        ),
+        .filter(|_| gathered.absent.is_empty())
+}
+
+pub fn verdict(gathered: &Gathered, diagnosis: &FleetDiagnosis) -> String {
+    match alone(gathered) {
+        Some(snapshot) => node::verdict(snapshot, diagnosis),
+        None => fleet::verdict(gathered, diagnosis),
+    }
+}
+
+/// One block for what is in order and what was tested, and then one for each reason why nodes are
+/// missing.
+pub fn overview(gathered: &Gathered, diagnosis: &FleetDiagnosis, all: bool) -> Vec<String> {
+    let mut first = match alone(gathered) {
+        Some(snapshot) => node::passing(snapshot, diagnosis),
+        None => fleet::types(&gathered.snapshots, diagnosis, all),
     };
-    let tested = diagnosis
-        .pairs
-        .as_ref()
-        .map(pairs::summary)
-        .unwrap_or_default();
-    let mut parts = vec![format!(
-        "{BOLD}{}{BOLD:#}\n{in_order}{tested}",
-        printable(&verdict)
-    )];
+    let tested = diagnosis.pairs.as_ref();
+    first.extend(tested.map(pairs::summary));
+    let timed = tested.and_then(|it| it.speeds.as_ref());
+    first.extend(timed.map(|it| speeds::summary(it, &gathered.snapshots)));
+    let mut parts = vec![first];
     parts.extend(launcher::blocks(gathered, all));
-    parts.extend(
-        gathered
-            .pairs
-            .as_ref()
-            .and_then(|it| pairs::unreached(&it.unreached)),
-    );
+    parts.extend((gathered.pairs.as_ref()).and_then(|it| pairs::unreached(&it.unreached)));
+    parts
+}
+
+pub fn answer(gathered: &Gathered, diagnosis: &FleetDiagnosis, all: bool) -> String {
+    let alone = alone(gathered);
+    let mut parts = overview(gathered, diagnosis, all);
+    let verdict = verdict(gathered, diagnosis);
+    parts[0].insert_str(0, &format!("{BOLD}{}{BOLD:#}\n", printable(&verdict)));
 
     let most = |most: usize| {
         if all || alone.is_some() {

@@ -1,6 +1,7 @@
 //! A job's report as one page that needs nothing else. The verdict is plain markup, so it shows
 //! where scripts are off; the files in `script/` draw the rest from what `data` writes.
 
+pub mod check;
 mod data;
 mod markup;
 mod software;
