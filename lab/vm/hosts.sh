@@ -55,7 +55,12 @@ use_nccl() {
   export NCCL_ALGO=Ring NCCL_PROTO=Simple
   [[ -e /dev/nvidiactl ]] || mknod -m 666 /dev/nvidiactl c 1 5
   # Without this, NCCL 2.28.9 crashes on any adapter but mlx5.
-  if [[ -e /sys/class/infiniband/rxe0 ]]; then export NCCL_GIN_TYPE=2; fi
+  if [[ -e /sys/class/infiniband/rxe0 ]]; then
+    export NCCL_GIN_TYPE=2
+  else
+    # The stand-in is not on the PCI bus, so NCCL takes it to be far from every adapter.
+    export STANDIN_GPUDIRECT=on NCCL_NET_GDR_LEVEL=SYS
+  fi
 }
 
 # use_torch cpu|cuda: puts that PyTorch's python and torchrun first on PATH.

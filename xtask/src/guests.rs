@@ -53,7 +53,7 @@ impl Group {
             _ if test.ends_with("_while_they_poll") => Self::Busy,
             (
                 "containers" | "explain" | "faults" | "fit" | "mlx4" | "nccl" | "own_line" | "plan"
-                | "remedies" | "report" | "torch",
+                | "remedies" | "report" | "slow" | "torch",
                 _,
             ) => Self::OneProcessor,
             _ => Self::TwoProcessors,

@@ -45,6 +45,8 @@ macro_rules! with_causes {
             ReRegistration "re-registration" re_registration,
             GpudirectOff "gpudirect-off" gpudirect_off,
             SlowLink "slow-link" slow_link,
+            CpuBinding "cpu-binding" cpu_binding,
+            PacketLoss "packet-loss" packet_loss,
         }
     };
 }

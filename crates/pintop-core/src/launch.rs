@@ -236,6 +236,8 @@ const GENERAL: &[&str] = &[
     "NVSHMEM_IB_GID_INDEX",
     "MC_GID_INDEX",
     "MC_MTU",
+    "I_MPI_PIN",
+    "MV2_ENABLE_AFFINITY",
     "NCCL_DEBUG",
     "FI_LOG_LEVEL",
     "FI_LOG_PROV",

@@ -1,4 +1,4 @@
-//! RDMA devices as sysfs shows them. Port `counters/` are never read: that queries the firmware.
+//! RDMA devices as sysfs shows them.
 
 use pintop_core::{
     drivers,
@@ -75,6 +75,7 @@ impl Root {
             firmware: line("fw_ver"),
             board: line("board_id").or_else(|| line("hca_type")),
             ports: ports.collect(),
+            local_cpus: line("device/local_cpulist").map(Into::into),
             parameters: parameters.collect(),
             ..Device::default()
         }

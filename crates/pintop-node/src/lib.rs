@@ -2,6 +2,8 @@
 //! its name says so. A process or device that vanishes while it is read is not an error.
 
 mod cgroup;
+pub mod counters;
+pub mod cpus;
 pub mod devices;
 mod fabric;
 pub mod holders;

@@ -228,6 +228,8 @@ class ConnectX5(Device):
                 return struct.pack(">12xH2x", 1) + self.port.gid_at(index).to_bytes(16, "big")
             case 0x765:  # QUERY_HCA_VPORT_PKEY
                 return header + struct.pack(">2xH", self.port.pkey_at(index))
+            case 0x770:  # QUERY_VPORT_COUNTER
+                return header + struct.pack(">32x4Q", *self.home.counters)
             case 0x805 if target & 0xFFFF == MTU_REGISTER:  # ACCESS_REG
                 return header + struct.pack(">4x" + "H2x" * 3, 4096, 4096, self.port.mtu)
             case 0x805:

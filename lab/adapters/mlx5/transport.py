@@ -43,6 +43,15 @@ class Endpoint:
     cqs: dict[int, CompletionQueue] = field(default_factory=dict)
     eqs: dict[int, EventQueue] = field(default_factory=dict)
     keys: dict[int, Key] = field(default_factory=dict)
+    # Packets and bytes received, and then those sent.
+    counters: list[int] = field(default_factory=lambda: [0] * 4)
+
+    def count(self, receiver: Endpoint, length: int) -> int:
+        packets = max(1, -(-length // self.port.mtu))
+        for counters, at in ((receiver.counters, 0), (self.counters, 2)):
+            counters[at] += packets
+            counters[at + 1] += length
+        return length
 
     def listeners(self, kind: int) -> list[EventQueue]:
         return [queue for queue in self.eqs.values() if queue.kinds >> kind & 1]
@@ -136,7 +145,9 @@ class QueuePair:
                 return 0
             raise NotReady if peer and peer.fields["state"] != ERROR else Failed(RETRIES_EXCEEDED)
         if opcode not in (SEND, SEND_IMM):
-            return self.access_remote(peer, request, at)
+            length = self.access_remote(peer, request, at)
+            sender, receiver = (peer, self) if opcode == READ else (self, peer)
+            return sender.home.count(receiver.home, length)
         data = self.payload(request[at:])
         if not datagram:
             self.check_packets(peer, len(data))
@@ -145,7 +156,7 @@ class QueuePair:
         data = bytes(ROUTING_HEADER_BYTES * datagram) + data
         if not peer.receive(self, request, data, len(data)) and not datagram:
             raise NotReady
-        return len(data)
+        return self.home.count(peer.home, len(data))
 
     def peer_at(self, path: Path) -> QueuePair | None:
         """None if the packet is dropped, which no port tells its sender."""

@@ -21,6 +21,7 @@ mod own_line;
 mod plan;
 mod remedies;
 mod report;
+mod slow;
 mod slurm;
 mod stress;
 mod stuck;

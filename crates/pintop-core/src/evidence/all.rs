@@ -12,6 +12,7 @@ use super::{
     holders::{Holder, Site},
     job::JobSize,
     node::Node,
+    port_activity::PortActivity,
     process::Process,
     sign::Sign,
 };
@@ -55,6 +56,9 @@ pub struct Evidence {
     /// In the order in which they happened.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub port_changes: Vec<PortChange>,
+    /// Of the ports through which the process reached its peers.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub port_activity: Vec<PortActivity>,
     #[serde(skip_serializing_if = "is_default")]
     pub job: JobSize,
     #[serde(skip)]

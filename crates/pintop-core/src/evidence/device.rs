@@ -114,6 +114,9 @@ pub struct Device {
     pub firmware: Option<String>,
     pub board: Option<String>,
     pub ports: Vec<Port>,
+    /// The processors of its NUMA node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub local_cpus: Option<super::cpus::Cpus>,
     /// The driver's module parameters.
     pub parameters: BTreeMap<String, String>,
     /// What the device advertises.

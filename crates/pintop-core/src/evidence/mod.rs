@@ -3,6 +3,7 @@
 //! added.
 
 mod all;
+mod cpus;
 mod device;
 mod ending;
 mod errno;
@@ -18,6 +19,7 @@ mod node;
 mod object;
 mod origin;
 mod pci;
+mod port_activity;
 mod process;
 mod reuse;
 mod rlimit;
@@ -27,6 +29,7 @@ mod snapshot;
 mod status;
 
 pub use all::{Evidence, Modelled, Source, retain_usable};
+pub use cpus::{Cpus, Scheduling};
 pub use device::{Access, DataDirect, Device, Gid, Iommu, Isolation, Port, QueueCaps};
 pub use ending::Ending;
 pub use errno::Errno;
@@ -45,7 +48,10 @@ pub use node::{Gpus, HugePages, Node, Processor};
 pub use object::{Object, PerObject};
 pub use origin::{MemlockObstacle, Origin, OriginKind, SetIn, StoredRemedy, UsePamOff};
 pub use pci::{PciLink, PciMode, PciPath};
-pub use process::{Environment, FileSetting, IpcLock, MemoryCgroup, Process, RdmaCgroup};
+pub use port_activity::{PortActivity, PortCounts};
+pub use process::{
+    Environment, FileSetting, IpcLock, LargeRegions, MemoryCgroup, Process, RdmaCgroup,
+};
 pub use reuse::Reuse;
 pub use rlimit::{ReadFrom, Rlimit};
 pub use scheduler::{SchedulerAccount, SchedulerState, TaskEnd};

@@ -27,6 +27,13 @@ pub struct FileSetting {
     pub value: String,
 }
 
+/// How many regions of 1 MiB or more were found in each kind of memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct LargeRegions {
+    pub on_host: u64,
+    pub on_gpu: u64,
+}
+
 /// CAP_IPC_LOCK, which lifts the memlock limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -104,6 +111,12 @@ pub struct Process {
     /// `None` unless it was traced, and registered some memory twice.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reuse: Option<super::reuse::Reuse>,
+    /// `None` unless it was traced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scheduling: Option<super::cpus::Scheduling>,
+    /// Where its large regions are; `None` unless it uses NCCL, and some were looked up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub large_regions: Option<LargeRegions>,
 }
 
 impl Process {

@@ -10,6 +10,7 @@ mod leaks;
 mod limits;
 mod nccl;
 mod platforms;
+mod slow;
 mod structure;
 
 use pintop_core::{

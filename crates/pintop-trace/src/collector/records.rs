@@ -28,6 +28,7 @@ impl Collector {
                 let traffic = last.process.traffic.iter_mut();
                 traffic.for_each(|it| it.mtus_on_the_node = self.mtus());
             }
+            self.add_slowness(traced, &mut last);
             if let Some(traffic) = &mut last.process.traffic {
                 traffic.has_rdma_neighbour = !traffic.reached_a_peer() && self.has_used_rdma();
             }

@@ -79,11 +79,13 @@ impl Collector {
         }
         self.read_ports();
         self.tell_lookout();
+        self.watch_ports();
         // The reading of the devices takes at most 0.2% of a core.
         let life = (every * 9 / 10).max(self.reading.cost * 500).min(every * 4);
         if self.reading.taken + life <= monotonic() {
             self.reading
                 .renew(&self.devices, self.processes.values(), &self.node, false);
+            self.note_shared_devices();
         }
         for pid in self.pids() {
             timed(self, &|this| _ = this.note(pid));

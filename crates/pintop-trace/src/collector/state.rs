@@ -1,7 +1,7 @@
 //! All that the collector's main thread knows.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, mpsc::Sender},
     time::Duration,
 };
@@ -11,10 +11,10 @@ use pintop_core::{
     units::{Bytes, Pid},
 };
 use pintop_frames::unwind::Binaries;
-use pintop_node::Root;
+use pintop_node::{Root, cpus::CpuTime};
 use pintop_record::Header;
 
-use super::{devices::Reading, oom::OomKills};
+use super::{devices::Reading, oom::OomKills, port_watch::PortWatch};
 use crate::{
     lookout::Lookout,
     process::{DeviceNames, Traced},
@@ -80,6 +80,11 @@ pub struct Collector {
     pub port_states: BTreeMap<(String, u32), String>,
     /// `after` is in seconds since 1970 here.
     pub port_changes: Vec<PortChange>,
+    pub port_watch: PortWatch,
+    /// The devices that other jobs have had open too, and those that seemed so at the last reading.
+    pub shared_devices: BTreeSet<String>,
+    pub crowded_devices: BTreeSet<String>,
+    pub first_cpu_times: BTreeMap<u32, CpuTime>,
     /// On the monotonic clock.
     pub last_sample: Duration,
     pub sample_cost: Duration,
@@ -109,6 +114,10 @@ impl Collector {
             fabric: None,
             port_states: BTreeMap::new(),
             port_changes: Vec::new(),
+            port_watch: PortWatch::default(),
+            shared_devices: BTreeSet::new(),
+            crowded_devices: BTreeSet::new(),
+            first_cpu_times: Root::live().cpu_times(),
             last_sample: Duration::ZERO,
             sample_cost: Duration::ZERO,
             started: now,

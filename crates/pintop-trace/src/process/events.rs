@@ -107,6 +107,7 @@ impl Traced {
                     && action.call != Call::DevxMkey
                 {
                     self.registered.count += 1;
+                    self.places.registered(action);
                     let ([address, length, ..], charge) =
                         (action.values, self.ledger.charged - charged);
                     let held = Amount {

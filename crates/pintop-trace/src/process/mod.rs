@@ -3,6 +3,7 @@
 mod events;
 pub mod failures;
 mod growth;
+mod large_regions;
 mod network;
 mod python;
 mod reuse;

@@ -45,6 +45,12 @@ impl Network {
         port.has_a_peer = port.has_a_peer || !is_own_address();
     }
 
+    /// Each `st_rdev` and port through which it has reached a peer.
+    pub fn ports(&self) -> impl Iterator<Item = (u32, u32)> {
+        let used = self.connected.iter().filter(|(_, made)| made.has_a_peer);
+        used.map(|((rdev, port), _)| (*rdev, u32::from(*port)))
+    }
+
     pub fn reached_a_peer(&self) -> bool {
         self.connected.values().any(|port| port.has_a_peer)
     }

@@ -48,7 +48,9 @@ impl Traced {
         probes.sort_unstable();
         let mut probes = probes.into_iter().peekable();
         let (mut code, mut around, mut maps_device) = (Vec::new(), Vec::new(), false);
+        let places = &mut self.places;
         let visit = |mapping: Mapping| {
+            places.look_up(&mapping);
             while let Some((address, index)) = probes.next_if(|(address, _)| *address < mapping.end)
             {
                 if address >= mapping.start && sites[index].memory.is_none() {
@@ -68,6 +70,7 @@ impl Traced {
             }
         };
         let count = Root::live().process(self.pid).each_mapping(visit).ok()?;
+        self.places.end_look_up();
         let is_nccl = |it: &Mapping| stacks::owner_of(it.file_name()) == Some(StackId::Nccl);
         self.has_nccl = self.has_nccl || code.iter().any(is_nccl);
         self.has_library = code.iter().any(is_own_library);
@@ -119,6 +122,9 @@ impl Traced {
         self.note_peak();
         self.sampled = Process {
             mappings: self.sampled.mappings,
+            scheduling: Root::live()
+                .process(self.pid)
+                .scheduling(now - self.started),
             file_settings: std::mem::take(&mut self.sampled.file_settings),
             ..fresh
         };

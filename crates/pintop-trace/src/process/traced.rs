@@ -8,7 +8,7 @@ use std::{
 
 use pintop_abi::event::Event;
 use pintop_core::{
-    evidence::{Ending, Fabric, Frame, PerObject, Process},
+    evidence::{Ending, Fabric, Frame, PerObject, Process, Scheduling},
     figure::Figure,
     stacks::{self, Stack, StackId},
     units::{Bytes, Pid},
@@ -19,6 +19,7 @@ use pintop_record::{Overlap, Peaks, ProcessRecord, Registrations};
 use super::{
     failures::Failures,
     growth::{AtLastReading, MappingGrowth},
+    large_regions::Places,
     network::Network,
     reuse::Repeats,
     series::Timeline,
@@ -72,6 +73,7 @@ pub struct Traced {
     /// How many samples in a row have not found our library in the program that it runs now.
     pub samples_without_library: u32,
     pub(super) has_nccl: bool,
+    pub(super) places: Places,
     /// NCCL's configuration files.
     pub(super) has_read_files: bool,
     pub(super) repeats: Repeats,
@@ -117,6 +119,7 @@ impl Traced {
             has_library: false,
             samples_without_library: 0,
             has_nccl: false,
+            places: Places::default(),
             has_read_files: false,
             repeats: Repeats::default(),
             is_replaced: false,
@@ -173,6 +176,10 @@ impl Traced {
         self.sampled.command.as_deref()
     }
 
+    pub fn scheduling(&self) -> Option<&Scheduling> {
+        self.sampled.scheduling.as_ref()
+    }
+
     pub fn rank_number(&self) -> Option<u32> {
         self.sampled.rank
     }
@@ -216,6 +223,8 @@ impl Traced {
                 .growth
                 .estimate(self.ledger.recent_total, max_map_count);
         }
+        process.large_regions =
+            Some(self.places.found).filter(|it| self.has_nccl && *it != Default::default());
         if !self.is_unseen {
             let counted = |number: u64| match self.is_whole() {
                 true => Figure::measured(number),

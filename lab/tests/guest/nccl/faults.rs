@@ -114,12 +114,9 @@ fn a_fallback_to_sockets_is_warned_of() {
 #[ignore = "replayed"]
 fn gpu_memory_is_registered_or_else_staged_through_the_host() {
     let hosts = Hosts::on_connectx(2);
-    hosts.is_fine(&job("export STANDIN_GPUDIRECT=on NCCL_NET_GDR_LEVEL=SYS"));
+    hosts.is_fine(&job(":"));
     assert!(hosts.lab.pintop("report out -v").stdout.contains("(GPU)"));
-    hosts.is_cured(
-        "gpu-memory",
-        "export STANDIN_GPUDIRECT=refused NCCL_NET_GDR_LEVEL=SYS",
-    );
+    hosts.is_cured("gpu-memory", "export STANDIN_GPUDIRECT=refused");
 }
 
 #[test]

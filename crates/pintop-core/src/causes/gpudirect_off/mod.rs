@@ -1,5 +1,6 @@
 //! GPU traffic that is staged through host memory.
 
+mod job;
 mod log;
 
 use crate::{
@@ -13,7 +14,8 @@ const MANUAL: &str = "\
 With GPUDirect RDMA the adapter reads and writes a GPU's memory itself. Without it, NCCL copies every message \
 through host memory, and the job runs on with less bandwidth and no error. It takes the `nvidia_peermem` module, \
 or dma-buf with NVIDIA's open kernel driver, and by default a GPU and an adapter under one PCIe host bridge. \
-GeForce cards do not have it. With `NCCL_DEBUG=INFO`, channels that use it end in `/GDRDMA`.
+GeForce cards do not have it. With `NCCL_DEBUG=INFO`, channels that use it end in `/GDRDMA`. `run` warns when all \
+the large buffers that NCCL registered are in host memory.
 
 Have the module loaded, or remove the setting that turns it off.";
 
@@ -27,6 +29,7 @@ pub static RULE: Rule = Rule {
     scope: Scope::Node,
     manual: MANUAL,
     subject: |_| Part::Job,
+    test: job::test,
     remedies,
     decide: |_| {
         Step::run(
@@ -43,7 +46,10 @@ pub static RULE: Rule = Rule {
     ..Rule::FAULT
 };
 
-fn remedies(_: &Evidence) -> Vec<Remedy> {
+fn remedies(evidence: &Evidence) -> Vec<Remedy> {
+    if let Some(remedy) = job::remedy(evidence) {
+        return vec![remedy];
+    }
     let load = Action::LoadModule {
         module: "nvidia_peermem",
     };

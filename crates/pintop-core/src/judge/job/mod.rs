@@ -17,7 +17,7 @@ mod whole;
 pub use answer::{Death, JobDiagnosis, JobFinding};
 pub use digest::Digest;
 pub use history::{Fate, LimitHistory, ProcessHistory, RankHistory};
-pub use network::Network;
+pub use network::{HostPort, Network};
 pub use rank::{Event, RankDiagnosis};
 pub use trouble::{Echo, FirstToFail};
 

@@ -1,12 +1,15 @@
-//! Whether a job used RDMA.
+//! Whether a job used RDMA, and how much.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{history::Fate, rank::RankDiagnosis};
-use crate::{evidence::Ending, units::Bytes};
+use crate::{
+    evidence::{Ending, PortActivity},
+    units::Bytes,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Network {
@@ -22,6 +25,11 @@ pub struct Network {
     pub rdma_hosts: BTreeSet<String>,
     /// What went over TCP between hosts. It is sampled, and so a lower bound.
     pub tcp_bytes: Option<Bytes>,
+    /// What each of those ports did, on each host.
+    pub port_activity: Vec<HostPort>,
+    /// The places in that list.
+    #[serde(skip)]
+    places: BTreeMap<(String, String, u32), usize>,
     /// Both ends of a connection count its bytes.
     #[serde(skip)]
     tcp_at_both_ends: Bytes,
@@ -41,13 +49,37 @@ pub struct Network {
     local_ports: BTreeSet<String>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct HostPort {
+    pub host: String,
+    #[serde(flatten)]
+    pub activity: PortActivity,
+}
+
 impl Network {
+    /// The ranks of a host share its ports. The latest reading stays.
+    fn add_activity(&mut self, host: &str, activity: &PortActivity) {
+        let key = (host.into(), activity.device.clone(), activity.port);
+        let place = *self.places.entry(key).or_insert(self.port_activity.len());
+        match self.port_activity.get_mut(place) {
+            Some(known) if known.activity.seconds >= activity.seconds => {}
+            Some(known) => known.activity = activity.clone(),
+            None => self.port_activity.push(HostPort {
+                host: host.into(),
+                activity: activity.clone(),
+            }),
+        }
+    }
+
     pub(super) fn add(&mut self, rank: &RankDiagnosis) {
         self.has_gaps |= !rank.has_all_calls
             || rank.has_untraced_parts
             || rank.traffic.iter().any(Option::is_none);
         self.is_cut_short |= rank.fate != Fate::Ended(Ending::Exit(0));
         self.hosts.insert(rank.id.host.clone());
+        for activity in &rank.port_activity {
+            self.add_activity(&rank.id.host, activity);
+        }
         for traffic in rank.traffic.iter().flatten() {
             if let Some(bytes) = traffic.tcp_bytes {
                 self.tcp_at_both_ends += bytes;

@@ -9,7 +9,7 @@ use super::{
     warnings::{self, Warning},
 };
 use crate::{
-    evidence::{Ending, Evidence, Failure, Incident, RankId, Traffic},
+    evidence::{Ending, Evidence, Failure, Incident, PortActivity, RankId, Traffic},
     fabric::may_avoid_verbs,
     finding::{Confidence, Diagnosis, Finding, Severity},
 };
@@ -37,6 +37,7 @@ pub struct RankDiagnosis {
     pub(super) has_untraced_parts: bool,
     /// For each process; `None` where it was not recorded, or need not show in verbs calls.
     pub(super) traffic: Vec<Option<Traffic>>,
+    pub(super) port_activity: Vec<PortActivity>,
 }
 
 impl Event {
@@ -109,6 +110,11 @@ impl Question for RankHistory<'_> {
         };
         RankDiagnosis {
             traffic: self.processes.iter().map(traffic).collect(),
+            port_activity: self
+                .processes
+                .iter()
+                .flat_map(|it| it.last.port_activity.clone())
+                .collect(),
             id: self.id,
             fate: self.fate,
             events,

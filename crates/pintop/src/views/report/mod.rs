@@ -2,6 +2,7 @@
 
 mod answer;
 mod notes;
+mod ports;
 mod tables;
 mod text;
 mod verdict;

@@ -14,7 +14,7 @@ use pintop_record::job::{LimitPeak, ProcessRow, Summary, nearness};
 
 use crate::views::{findings::limit_name, table::table};
 
-const MOST_ROWS: usize = 8;
+pub const MOST_ROWS: usize = 8;
 
 /// One line in place of the tables.
 pub fn nearest_limit(summary: &Summary) -> Option<Note> {
@@ -41,7 +41,7 @@ fn place(peak: &LimitPeak) -> String {
     what.map_or(peak.host.clone(), |what| format!("{what} on {}", peak.host))
 }
 
-fn more(rows: usize) -> Option<String> {
+pub fn more(rows: usize) -> Option<String> {
     (rows > MOST_ROWS).then(|| format!("and {} more, in --json", count((rows - MOST_ROWS) as u64)))
 }
 

@@ -6,7 +6,7 @@ use pintop_record::job::Summary;
 use super::{
     answer::Answer,
     notes::{about_regions, extent, notes, warning_signs},
-    tables,
+    ports, tables,
     verdict::verdict,
 };
 use crate::views::findings::{self, BOLD, Room, line};
@@ -22,6 +22,7 @@ pub fn report(answer: &Answer) -> String {
     // An error has its own figures, and so has a death near a limit.
     let has_figures = verdict(summary, Room::AMPLE).lines().count() > 1;
     let has_failed = summary.diagnosis.state == State::Failed;
+    notes.extend(ports::busiest(summary).filter(|_| !has_failed));
     notes.extend(tables::nearest_limit(summary).filter(|_| !(has_failed && has_figures)));
     let mut text = String::new();
     for (step, room) in ever_less_room(summary.diagnosis.findings.len()).enumerate() {
@@ -64,6 +65,7 @@ pub fn in_full(answer: &Answer) -> String {
     let sections = [
         section("Job", command(summary) + &findings::notes(&notes)),
         section("Peak use of each limit", tables::limits(summary)),
+        section("Traffic of each port, on average", ports::all(summary)),
         section("Peaks by rank", tables::processes(summary)),
         section(
             "Call sites, by the most that each held",

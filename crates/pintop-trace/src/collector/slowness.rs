@@ -1,0 +1,102 @@
+//! What may have slowed a process down, and only the node as a whole shows.
+
+use std::collections::BTreeSet;
+
+use pintop_core::evidence::{Cpus, Evidence, PortUse, Scheduling};
+use pintop_node::Root;
+
+use super::state::Collector;
+use crate::process::Traced;
+
+/// A processor that was idle for this share of the job could have taken a rank.
+const MOSTLY_IDLE: f64 = 0.7;
+
+impl Collector {
+    /// Begins to count on the ports through which a process has reached a peer.
+    pub fn watch_ports(&mut self) {
+        for (rdev, number) in self.processes.values().flat_map(|it| it.network.ports()) {
+            let Some(device) = self.devices.get(&rdev) else {
+                continue;
+            };
+            let port = device.ports.iter().find(|it| it.number == number);
+            port.into_iter()
+                .for_each(|it| self.port_watch.watch(&device.name, it));
+        }
+    }
+
+    /// Call it right after a reading of the devices. One context too many may be one whose event has yet
+    /// to come, so it takes two readings in a row.
+    pub fn note_shared_devices(&mut self) {
+        let ours = |name: &str| -> u64 {
+            let holdings = self.processes.values().flat_map(|it| &it.ledger.holdings);
+            let on_it = holdings
+                .filter(|(rdev, _)| self.devices.get(rdev).is_some_and(|it| it.name == name));
+            on_it.map(|(_, held)| held.objects.context).sum()
+        };
+        let readings = self.reading.devices.iter();
+        let crowded =
+            readings.filter(|(name, it)| it.used.context.is_some_and(|all| all.value > ours(name)));
+        let crowded: BTreeSet<String> = crowded.map(|(name, _)| name.clone()).collect();
+        self.shared_devices
+            .extend(crowded.intersection(&self.crowded_devices).cloned());
+        self.crowded_devices = crowded;
+    }
+
+    pub fn add_slowness(&self, traced: &Traced, evidence: &mut Evidence) {
+        let activity = |used: &PortUse| {
+            let mut activity = self.port_watch.latest(&used.device, used.port)?;
+            activity.is_shared = self.shared_devices.contains(&used.device);
+            Some(activity)
+        };
+        let used = evidence.process.traffic.iter().flat_map(|it| &it.connected);
+        evidence.port_activity = used.filter_map(activity).collect();
+        if let Some(scheduling) = evidence
+            .process
+            .scheduling
+            .as_mut()
+            .filter(|it| it.has_waited_much())
+        {
+            self.add_neighbours(traced, scheduling);
+        }
+    }
+
+    fn add_neighbours(&self, traced: &Traced, scheduling: &mut Scheduling) {
+        let ended = self.ranks.values().flat_map(|rank| &rank.ended);
+        let others = (self.processes.values().chain(ended)).filter(|it| it.pid != traced.pid);
+        let mut bound: BTreeSet<u32> = scheduling.allowed.0.clone();
+        for (other, its) in others.filter_map(|it| Some((it, it.scheduling()?))) {
+            bound.extend(&its.allowed.0);
+            if its.allowed.0.is_subset(&scheduling.allowed.0) {
+                let rank = other
+                    .rank_number()
+                    .filter(|_| other.rank_number() != traced.rank_number());
+                scheduling.sharers.extend(rank);
+            }
+        }
+        let root = Root::live();
+        let collector = root.process(self.own_pid());
+        // Without a cpuset, Slurm's count is all that says which of the node's processors are the job's.
+        let granted = std::env::var("SLURM_CPUS_ON_NODE")
+            .ok()
+            .and_then(|it| it.parse().ok());
+        if granted.is_some_and(|granted: usize| granted <= bound.len()) {
+            return;
+        }
+        let cpuset = root
+            .process(traced.pid)
+            .cpuset()
+            .or_else(|| collector.cpuset());
+        let mut idle = root.cpu_times();
+        idle.retain(|number, now| {
+            let before = self.first_cpu_times.get(number).copied().unwrap_or(*now);
+            let (idle, all) = (
+                now.idle.saturating_sub(before.idle),
+                now.all.saturating_sub(before.all),
+            );
+            idle as f64 > all as f64 * MOSTLY_IDLE
+                && !scheduling.allowed.0.contains(number)
+                && cpuset.as_ref().is_none_or(|it| it.0.contains(number))
+        });
+        scheduling.idle_elsewhere = Cpus(idle.into_keys().collect());
+    }
+}
