@@ -22,7 +22,7 @@ CAPABILITIES = dict(
     umr_extended_translation_offset=1, ib_virt=1, num_ports=1, cqe_version=1,
     compact_address_vector=1, rc=1, uc=1, ud=1, xrc=1, dct=1, atomic=1, uar_sz=5, log_pg_sz=12,
     bf=1, log_bf_reg_size=9, num_of_uars_per_page=1, device_frequency_mhz=156,
-    device_frequency_khz=156250,
+    device_frequency_khz=156250, vport_counters=1,
 )
 CREATE = {
     0x200: "mkey", 0x301: "eq", 0x400: "cq", 0x500: "qp", 0x705: "xrc_srq", 0x710: "dct",

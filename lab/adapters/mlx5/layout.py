@@ -12,6 +12,7 @@ CAP: Layout = {
     "umr_extended_translation_offset": (280, 1), "null_mkey": (281, 1),
     "log_max_klm_list_size": (282, 6), "log_max_ra_req_dc": (298, 6),
     "log_max_ra_res_dc": (314, 6), "log_max_ra_req_qp": (330, 6), "log_max_ra_res_qp": (346, 6),
+    "vport_counters": (385, 1),
     "ib_virt": (418, 1), "num_ports": (440, 8), "log_max_msg": (451, 5), "cqe_version": (508, 4),
     "compact_address_vector": (512, 1), "dct": (538, 1), "atomic": (542, 1), "xrc": (572, 1),
     "ud": (573, 1), "uc": (574, 1), "rc": (575, 1), "uar_sz": (586, 6), "log_pg_sz": (600, 8),

@@ -18,6 +18,7 @@ fn two_ranks_on_one_core_are_named_but_not_too_many_for_the_node_while_they_poll
     assert_first(&slow.report, "warning", "cpu-binding");
     let said = &slow.ran.stdout;
     assert!(said.contains("CPU 0, with rank ") && said.contains("idle       CPU 1"));
+    assert_eq!(said.matches("pintop: warning").count(), 1);
     assert_eq!(slow.advice(), "mpirun --bind-to none ...");
     Job::is_fine(&lab, &spin("-n 2 --bind-to none"));
     Job::is_fine(&lab, &spin("-n 4 --bind-to core:overload-allowed"));

@@ -79,7 +79,6 @@ impl Collector {
         }
         self.read_ports();
         self.tell_lookout();
-        self.watch_ports();
         // The reading of the devices takes at most 0.2% of a core.
         let life = (every * 9 / 10).max(self.reading.cost * 500).min(every * 4);
         if self.reading.taken + life <= monotonic() {

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use pintop_core::evidence::{Cpus, Evidence, PortUse, Scheduling};
+use pintop_core::{
+    evidence::{Cpus, Evidence, PortUse, Scheduling},
+    units::Pid,
+};
 use pintop_node::Root;
 
 use super::state::Collector;
@@ -13,8 +16,13 @@ const MOSTLY_IDLE: f64 = 0.7;
 
 impl Collector {
     /// Begins to count on the ports through which a process has reached a peer.
-    pub fn watch_ports(&mut self) {
-        for (rdev, number) in self.processes.values().flat_map(|it| it.network.ports()) {
+    pub fn watch_ports_of(&mut self, pid: Pid) {
+        for (rdev, number) in self
+            .processes
+            .get(&pid)
+            .into_iter()
+            .flat_map(|it| it.network.ports())
+        {
             let Some(device) = self.devices.get(&rdev) else {
                 continue;
             };

@@ -160,7 +160,10 @@ impl Collector {
             .filter(|it| it.has_work())
             .map(|it| it.pid)
             .collect();
-        busy.iter().for_each(|pid| _ = self.take_events_of(*pid));
+        for pid in &busy {
+            self.take_events_of(*pid);
+            self.watch_ports_of(*pid);
+        }
         !busy.is_empty()
     }
 

@@ -28,6 +28,10 @@ impl Places {
         }
     }
 
+    pub fn has_pending(&self) -> bool {
+        !self.pending.is_empty()
+    }
+
     /// Call it for each of the process's mappings.
     pub fn look_up(&mut self, mapping: &Mapping) {
         let inside = (self.pending).extract_if(.., |it| (mapping.start..mapping.end).contains(it));

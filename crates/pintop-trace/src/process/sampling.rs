@@ -133,6 +133,7 @@ impl Traced {
         self.is_sample_current = true;
         let may_have_changed = has_changed
             || self.is_unseen
+            || self.has_nccl && self.places.has_pending()
             || self.ledger.holdings.is_empty() && now - self.started < 10.0
             || range.is_some()
             || self.ledger.has_closed()

@@ -150,9 +150,12 @@ impl Messages {
             .ending
             .filter(|_| !record.header.is_launcher)?;
         if !ending.is_bad() {
-            return self.speaks_at_finish(rank, &record).then(|| {
-                self.at_finish
-                    .extend(judge(record.history()).warnings().map(|it| it.cause));
+            let causes = Vec::from_iter(judge(record.history()).warnings().map(|it| it.cause));
+            let is_a_repeat = !causes.is_empty()
+                && !self.warned.contains(&rank)
+                && causes.iter().all(|it| self.at_finish.contains(it));
+            return (self.speaks_at_finish(rank, &record) && !is_a_repeat).then(|| {
+                self.at_finish.extend(causes);
                 Notice::Finished {
                     record: Box::new(record),
                     warned: self.warned.contains(&rank),

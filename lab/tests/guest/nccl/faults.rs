@@ -125,19 +125,20 @@ fn a_rank_that_needs_no_adapter_is_no_fallback_and_a_small_dev_shm_is_done_witho
     let hosts = Hosts::on_connectx(2);
     let healthy = hosts.is_fine(&job("PER_HOST=3"));
     assert_eq!(healthy.report["network"]["rdma_processes"], 4);
+    let crowded = "export HOSTS=1 PER_HOST=2 NCCL_MIN_NCHANNELS=8";
     let _shm = Fault::new(
         &hosts.lab,
-        "mount -t tmpfs -o size=48m none /dev/shm",
+        "mount -t tmpfs -o size=100m none /dev/shm",
         "umount -l /dev/shm",
     );
-    assert_ne!(hosts.run(&job("PER_HOST=2")).ran.status, 0);
+    assert_ne!(hosts.run(&job(crowded)).ran.status, 0);
     let report = hosts.lab.pintop("report out --log log --json").json();
     assert_first(&report, "error", "shm");
     let advice = report["findings"][0]["remedies"][0]["action"]
         .as_str()
         .unwrap();
     assert_eq!(
-        hosts.run(&job(&format!("PER_HOST=2; {advice}"))).ran.status,
+        hosts.run(&job(&format!("{crowded}; {advice}"))).ran.status,
         0
     );
 }

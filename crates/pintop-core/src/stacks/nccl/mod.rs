@@ -11,12 +11,15 @@ use crate::{
     evidence::{CallKind, Errno},
     model::Settings,
     remedy::{Action, Remedy},
+    units::Bytes,
     version::Version,
 };
 
 /// Advised for where the version is unknown: every setting exists in it, and none is its default.
 const USUAL: Version = Version::new(2, 19);
 
+/// What a rank that uses the network keeps in `/dev/shm`, whatever is set.
+const PROXY_POOL: Bytes = Bytes::mib(33);
 const RETRIES: &str = "NCCL_IB_MQP_RETRY_CNT";
 
 pub static LIBRARY: Library = Library {
@@ -62,10 +65,14 @@ pub static LIBRARY: Library = Library {
                 .collect()
         }
         Cause::Shm => {
-            vec![export(
-                "NCCL_SHM_DISABLE=1",
-                "GPUs of a node with no direct path use the network",
-            )]
+            let needed = PROXY_POOL.times(evidence.local_ranks());
+            let has_room = evidence
+                .node
+                .shm
+                .limit()
+                .is_none_or(|it| it.value >= needed);
+            let cost = "GPUs of a node with no direct path use the network; each rank still takes 33 MiB there";
+            Vec::from_iter(has_room.then(|| export("NCCL_SHM_DISABLE=1", cost)))
         }
         Cause::GpuMemory | Cause::PciIsolation => {
             let by_dmabuf = evidence.failure.as_ref().is_some_and(|failure| {
