@@ -18,9 +18,8 @@ fn the_worker_that_is_oom_killed_is_named_first() {
     assert_first(&job.report, "error", "host-oom");
     let first = &job.report["first_to_fail"];
     assert_eq!([&first["rank"], &first["host"]], [&json!(1), &json!("n2")]);
+    let said = &job.ran.stdout;
     assert!(
-        job.ran
-            .stdout
-            .contains("pintop: error[host-oom]: rank 1 on n2")
+        said.contains("pintop: error[host-oom]") && said.contains("rank 1 was killed by SIGKILL")
     );
 }

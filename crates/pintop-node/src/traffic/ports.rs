@@ -1,6 +1,6 @@
 //! The counters of a device's ports, and the QPs that some processes have on it.
 
-use std::{collections::BTreeSet, io::ErrorKind};
+use std::collections::BTreeSet;
 
 use pintop_core::{
     evidence::{Object, PortLook},
@@ -8,29 +8,20 @@ use pintop_core::{
 };
 
 use crate::{
+    counters::{Counters, RECEIVED, SENT},
     netlink::{Entry, Netlink, SMALL_TABLE, Table},
     process::Proc,
     root::Root,
 };
 
 /// Each driver has some of these: mlx5 and mlx4, Soft-RoCE, and EFA.
-const SENT: &[&str] = &[
-    "counters/port_xmit_packets",
-    "hw_counters/sent_pkts",
-    "hw_counters/tx_pkts",
-];
-const RECEIVED: &[&str] = &[
-    "counters/port_rcv_packets",
-    "hw_counters/rcvd_pkts",
-    "hw_counters/rx_pkts",
-];
 const RETRIES: &[&str] = &[
-    "hw_counters/local_ack_timeout_err",
-    "hw_counters/completer_retry_err",
-    "hw_counters/send_err",
-    "hw_counters/retrans_timeout_events",
+    "local_ack_timeout_err",
+    "completer_retry_err",
+    "send_err",
+    "retrans_timeout_events",
 ];
-const NOT_READY: &[&str] = &["hw_counters/rnr_nak_retry_err", "hw_counters/rcvd_rnr_err"];
+const NOT_READY: &[&str] = &["rnr_nak_retry_err", "rcvd_rnr_err"];
 
 /// The device behind a descriptor's file, such as `/dev/infiniband/uverbs0`.
 pub fn device_of(process: Proc, file: &str) -> Option<String> {
@@ -44,24 +35,11 @@ pub fn device_of(process: Proc, file: &str) -> Option<String> {
 
 /// With the counters' totals.
 pub fn ports(root: &Root, devices: &BTreeSet<String>) -> Vec<PortLook> {
-    // A restricted function logs each refusal in the kernel.
-    let mut was_refused = false;
+    let mut counters = Counters::new(root);
     let mut states = root.port_states();
     states.retain(|it| devices.contains(&it.device));
     let port = |it: crate::devices::PortState| {
-        let mut sum = |files: &[&str]| {
-            let read = |file: &&str| {
-                let path = format!(
-                    "/sys/class/infiniband/{}/ports/{}/{file}",
-                    it.device, it.port
-                );
-                let text = (!was_refused).then(|| root.text(&path))?;
-                was_refused =
-                    (text.as_ref()).is_err_and(|it| it.cause.kind() != ErrorKind::NotFound);
-                text.ok()?.trim().parse::<u64>().ok()
-            };
-            files.iter().filter_map(read).reduce(u64::wrapping_add)
-        };
+        let mut sum = |files| counters.sum(&it.device, it.port, files);
         PortLook {
             sent: sum(SENT),
             received: sum(RECEIVED),

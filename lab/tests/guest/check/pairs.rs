@@ -73,7 +73,7 @@ fn a_bad_port_and_a_small_mtu_are_singled_out_among_four_hosts() {
 
 #[test]
 #[ignore = "two tests of four hosts"]
-fn the_partition_and_the_range_of_addresses_are_those_of_an_nccl_job() {
+fn the_range_of_addresses_is_that_of_an_nccl_job() {
     let switch = Switch::set_up();
     let lab = &switch.0;
     let command = Switch::check("n[1-4]");
@@ -86,8 +86,11 @@ fn the_partition_and_the_range_of_addresses_are_those_of_an_nccl_job() {
             status,
         )
     };
-    let on_link_local = "NCCL_IB_ADDR_RANGE=172.16.0.0/12";
-    check(&format!("{on_link_local} NCCL_IB_SL=3 NCCL_IB_TC=106"), 0);
-    let broken = check(&format!("{on_link_local} NCCL_IB_PKEY=5"), 1);
-    assert_eq!(broken["findings"][0]["cause"], "addressing");
+    check(
+        "NCCL_IB_ADDR_RANGE=172.16.0.0/12 NCCL_IB_SL=3 NCCL_IB_TC=106",
+        0,
+    );
+    // Only n1 has such an address, and the others fall back on their first.
+    let broken = check("NCCL_IB_ADDR_RANGE=10.1.0.0/16", 1);
+    assert_eq!(broken["findings"][0]["hosts"], json!(["n1"]));
 }

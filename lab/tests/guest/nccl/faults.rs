@@ -155,3 +155,20 @@ fn ports_with_different_mtus_stop_nccl_2_28() {
     assert_first(&failed.report, "error", "addressing");
     assert_eq!(failed.advice(), "run without n2");
 }
+
+#[test]
+#[ignore = "two tests of two hosts"]
+fn a_wrong_partition_fails_the_test_of_pairs_too() {
+    let hosts = Hosts::apart(pintop_lab::Scratch::on("mlx5 adapters=2"), 2);
+    hosts
+        .lab
+        .ok(r#"echo 'source $LAB_CHECKOUT/lab/vm/hosts.sh; at "$@"' >at"#);
+    let check = "pintop check --via 'pdsh -R exec -w n[1-2] bash at %h' --pairs --ignore hardware";
+    let status = |index| {
+        hosts
+            .lab
+            .run(&format!("NCCL_IB_PKEY={index} {check}"))
+            .status
+    };
+    assert_eq!([status(0), status(1)], [0, 1]);
+}
