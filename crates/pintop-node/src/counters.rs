@@ -1,28 +1,21 @@
 //! A port's counters. Each file can cost a firmware command, so read them seldom, and from a thread
 //! that may block.
 
-use std::io::ErrorKind;
+use std::{
+    io::ErrorKind,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use pintop_core::evidence::PortCounts;
 
 use crate::root::Root;
 
-pub struct Counters<'a> {
-    root: &'a Root,
-    /// A restricted function logs each refusal in the kernel, so nothing is read after the first.
-    was_refused: bool,
-}
+/// A restricted function logs each refusal in the kernel, so nothing is read after the first.
+static WAS_REFUSED: AtomicBool = AtomicBool::new(false);
 
-impl<'a> Counters<'a> {
-    pub fn new(root: &'a Root) -> Self {
-        Self {
-            root,
-            was_refused: false,
-        }
-    }
-
+impl Root {
     /// The sum of those files that the port has. A name with no folder is in `hw_counters`.
-    pub fn sum(&mut self, device: &str, port: u32, files: &[&str]) -> Option<u64> {
+    pub fn counter_sum(&self, device: &str, port: u32, files: &[&str]) -> Option<u64> {
         let read = |file: &&str| {
             let folder = if file.contains('/') {
                 ""
@@ -30,19 +23,20 @@ impl<'a> Counters<'a> {
                 "hw_counters/"
             };
             let path = format!("/sys/class/infiniband/{device}/ports/{port}/{folder}{file}");
-            let text = (!self.was_refused).then(|| self.root.text(&path))?;
-            self.was_refused =
+            let text = (!WAS_REFUSED.load(Relaxed)).then(|| self.text(&path))?;
+            let is_refused =
                 (text.as_ref()).is_err_and(|it| it.cause.kind() != ErrorKind::NotFound);
+            WAS_REFUSED.fetch_or(is_refused, Relaxed);
             text.ok()?.trim().parse::<u64>().ok()
         };
         files.iter().filter_map(read).reduce(u64::wrapping_add)
     }
 
     /// The totals. Each list has the names of mlx5 first, and then those of Soft-RoCE and EFA.
-    pub fn of_port(&mut self, device: &str, port: u32) -> PortCounts {
-        let mut sum = |files: &[&str]| self.sum(device, port, files);
+    pub fn port_counts(&self, device: &str, port: u32) -> PortCounts {
+        let sum = |files: &[&str]| self.counter_sum(device, port, files);
         // InfiniBand counts its data in words of four bytes.
-        let mut bytes = |words, bytes| {
+        let bytes = |words, bytes| {
             sum(&[words])
                 .map(|it| it.wrapping_mul(4))
                 .or_else(|| sum(&[bytes]))

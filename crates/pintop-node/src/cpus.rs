@@ -53,6 +53,21 @@ impl Proc<'_> {
         })
     }
 
+    /// Whether a quota of processor time has ever held its cgroup back. That counts as waiting too.
+    pub fn was_throttled(&self) -> bool {
+        let of = |directory: &String| {
+            let text = self
+                .root
+                .text(&format!("{directory}/cpu.stat"))
+                .unwrap_or_default();
+            (text.lines()).any(|line| {
+                line.strip_prefix("nr_throttled ")
+                    .is_some_and(|it| it != "0")
+            })
+        };
+        self.cgroup_directories("cpu").iter().flatten().any(of)
+    }
+
     /// The processors that its cgroup allows; `None` if nothing limits them.
     pub fn cpuset(&self) -> Option<Cpus> {
         let files = ["cpuset.cpus.effective", "cpuset.effective_cpus"];

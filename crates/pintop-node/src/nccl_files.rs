@@ -8,6 +8,8 @@ use uzers::os::unix::UserExt;
 
 use crate::process::Proc;
 
+const LARGEST: u64 = 1 << 20;
+
 impl Proc<'_> {
     /// The environment overrides the user's file, and that the site's. A home directory can be slow
     /// to read, so this is not part of [`Self::evidence`].
@@ -25,11 +27,18 @@ impl Proc<'_> {
             .filter(|it| !it.is_empty());
         let users = (named.cloned()).or_else(|| Some(format!("{}/.nccl.conf", home()?)));
         for file in users.into_iter().chain(["/etc/nccl.conf".into()]) {
-            let text = match file.starts_with('/') {
-                true => view.text(&file),
-                false => self.text(&format!("cwd/{file}")),
+            let path = match file.starts_with('/') {
+                true => view.path(&file),
+                false => self.root.path(&self.file(&format!("cwd/{file}"))),
             };
-            let text = text.unwrap_or_default();
+            let is_plain = path
+                .metadata()
+                .is_ok_and(|it| it.is_file() && it.len() <= LARGEST);
+            let bytes = is_plain
+                .then(|| std::fs::read(path).ok())
+                .flatten()
+                .unwrap_or_default();
+            let text = String::from_utf8_lossy(&bytes);
             // The first line for a name counts.
             let lines = text.lines().rev().filter_map(|line| line.split_once('='));
             let all = lines.map(|(name, value)| (name.into(), value.into()));

@@ -21,6 +21,11 @@ fn two_ranks_on_one_core_are_named_but_not_too_many_for_the_node_while_they_poll
     assert_eq!(said.matches("pintop: warning").count(), 1);
     assert_eq!(slow.advice(), "mpirun --bind-to none ...");
     Job::is_fine(&lab, &spin("-n 2 --bind-to none"));
+    let with_a_quota = format!(
+        "in_cgroup cpu.max '30000 100000'; {}",
+        spin("-n 1 --bind-to core")
+    );
+    Job::is_fine(&lab, &with_a_quota);
     Job::is_fine(&lab, &spin("-n 4 --bind-to core:overload-allowed"));
 }
 

@@ -8,7 +8,7 @@ use pintop_core::{
 };
 
 use crate::{
-    counters::{Counters, RECEIVED, SENT},
+    counters::{RECEIVED, SENT},
     netlink::{Entry, Netlink, SMALL_TABLE, Table},
     process::Proc,
     root::Root,
@@ -35,11 +35,10 @@ pub fn device_of(process: Proc, file: &str) -> Option<String> {
 
 /// With the counters' totals.
 pub fn ports(root: &Root, devices: &BTreeSet<String>) -> Vec<PortLook> {
-    let mut counters = Counters::new(root);
     let mut states = root.port_states();
     states.retain(|it| devices.contains(&it.device));
     let port = |it: crate::devices::PortState| {
-        let mut sum = |files| counters.sum(&it.device, it.port, files);
+        let sum = |files| root.counter_sum(&it.device, it.port, files);
         PortLook {
             sent: sum(SENT),
             received: sum(RECEIVED),

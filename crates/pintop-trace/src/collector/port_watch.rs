@@ -11,7 +11,7 @@ use std::{
 };
 
 use pintop_core::evidence::{Port, PortActivity, PortCounts};
-use pintop_node::{Root, counters::Counters};
+use pintop_node::Root;
 
 use crate::{
     clock::monotonic,
@@ -65,20 +65,19 @@ impl PortWatch {
 
 fn read_all(new_ports: &Receiver<PortActivity>, latest: &Latest) {
     let (root, started) = (Root::live(), monotonic());
-    let mut counters = Counters::new(&root);
     let mut firsts: Vec<(PortActivity, Duration)> = Vec::new();
     loop {
         match new_ports.recv_timeout(((monotonic() - started) / 4).clamp(PAUSES[0], PAUSES[1])) {
             Ok(port) => {
-                let counts = counters.of_port(&port.device, port.port);
+                let counts = root.port_counts(&port.device, port.port);
                 firsts.push((PortActivity { counts, ..port }, monotonic()));
             }
             Err(RecvTimeoutError::Disconnected) => return,
             Err(RecvTimeoutError::Timeout) => {
                 for (first, time) in &firsts {
                     let now = PortActivity {
-                        counts: counters
-                            .of_port(&first.device, first.port)
+                        counts: root
+                            .port_counts(&first.device, first.port)
                             .since(first.counts),
                         seconds: (monotonic() - *time).as_secs_f64(),
                         ..first.clone()

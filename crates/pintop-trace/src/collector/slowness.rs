@@ -6,13 +6,16 @@ use pintop_core::{
     evidence::{Cpus, Evidence, PortUse, Scheduling},
     units::Pid,
 };
-use pintop_node::Root;
+use pintop_node::{Root, process::Proc};
 
 use super::state::Collector;
 use crate::process::Traced;
 
 /// A processor that was idle for this share of the job could have taken a rank.
 const MOSTLY_IDLE: f64 = 0.7;
+
+/// How many of this node's processors Slurm and PBS have given the job.
+const GRANTS: [&str; 2] = ["SLURM_CPUS_ON_NODE", "PBS_NUM_PPN"];
 
 impl Collector {
     /// Begins to count on the ports through which a process has reached a peer.
@@ -82,19 +85,23 @@ impl Collector {
             }
         }
         let root = Root::live();
-        let collector = root.process(self.own_pid());
-        // Without a cpuset, Slurm's count is all that says which of the node's processors are the job's.
-        let granted = std::env::var("SLURM_CPUS_ON_NODE")
-            .ok()
-            .and_then(|it| it.parse().ok());
-        if granted.is_some_and(|granted: usize| granted <= bound.len()) {
+        // The collector is in the job's cgroup too.
+        let process = Some(root.process(traced.pid)).filter(Proc::has_memory);
+        let process = process.unwrap_or(root.process(self.own_pid()));
+        let (cpuset, mut idle) = (process.cpuset(), root.cpu_times());
+        // Without a cpuset, a scheduler's count is all that says how many processors are the job's.
+        let granted = GRANTS
+            .iter()
+            .find_map(|name| std::env::var(name).ok()?.parse::<usize>().ok());
+        let is_scheduled =
+            (self.ranks.get(&traced.rank)).is_some_and(|it| it.header.identity.scheduler.is_some());
+        let has_spare = match granted {
+            Some(granted) => granted > bound.len(),
+            None => !is_scheduled || cpuset.as_ref().is_some_and(|it| it.0.len() < idle.len()),
+        };
+        if !has_spare || process.was_throttled() {
             return;
         }
-        let cpuset = root
-            .process(traced.pid)
-            .cpuset()
-            .or_else(|| collector.cpuset());
-        let mut idle = root.cpu_times();
         idle.retain(|number, now| {
             let before = self.first_cpu_times.get(number).copied().unwrap_or(*now);
             let (idle, all) = (

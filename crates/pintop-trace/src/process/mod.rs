@@ -1,5 +1,6 @@
 //! What the collector knows of one process.
 
+mod config_files;
 mod events;
 pub mod failures;
 mod growth;

@@ -153,7 +153,9 @@ impl Traced {
             };
             self.sampled.mappings = Some(Figure::measured(count));
         }
-        self.add_settings_from_files();
+        if self.has_nccl {
+            self.config_files.add_to(&mut self.sampled, self.pid);
+        }
         if was_at_rest && !self.has_work() {
             self.forget_lost_descriptors();
             self.untraced.sample(pinned, self.ledger.charged);
@@ -171,17 +173,6 @@ impl Traced {
         self.is_active = false;
         let ((address, length), mappings) = range.zip(mappings)?;
         Some(memory_at(&mappings.around, address, length))
-    }
-
-    /// The files are read once, and only for a process that has loaded NCCL.
-    fn add_settings_from_files(&mut self) {
-        if self.has_nccl && !std::mem::replace(&mut self.has_read_files, true) {
-            (Root::live().process(self.pid)).add_settings_from_files(&mut self.sampled);
-        }
-        for (name, setting) in &self.sampled.file_settings {
-            let in_force = self.sampled.settings.entry(name.clone());
-            in_force.or_insert_with(|| setting.value.clone());
-        }
     }
 
     /// `exec`, `close_range` and `dup2` close descriptors without a word to us.

@@ -17,6 +17,7 @@ use pintop_frames::python::PythonLines;
 use pintop_record::{Overlap, Peaks, ProcessRecord, Registrations};
 
 use super::{
+    config_files::ConfigFiles,
     failures::Failures,
     growth::{AtLastReading, MappingGrowth},
     large_regions::Places,
@@ -74,8 +75,7 @@ pub struct Traced {
     pub samples_without_library: u32,
     pub(super) has_nccl: bool,
     pub(super) places: Places,
-    /// NCCL's configuration files.
-    pub(super) has_read_files: bool,
+    pub(super) config_files: ConfigFiles,
     pub(super) repeats: Repeats,
     /// It has become another program, which has not asked for a ring yet.
     pub(super) is_replaced: bool,
@@ -120,7 +120,7 @@ impl Traced {
             samples_without_library: 0,
             has_nccl: false,
             places: Places::default(),
-            has_read_files: false,
+            config_files: ConfigFiles::default(),
             repeats: Repeats::default(),
             is_replaced: false,
             has_lost_events: false,

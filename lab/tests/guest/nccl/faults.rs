@@ -137,10 +137,13 @@ fn a_rank_that_needs_no_adapter_is_no_fallback_and_a_small_dev_shm_is_done_witho
     let advice = report["findings"][0]["remedies"][0]["action"]
         .as_str()
         .unwrap();
-    assert_eq!(
-        hosts.run(&job(&format!("{crowded}; {advice}"))).ran.status,
-        0
+    assert!(
+        report["findings"][0]["remedies"][0]["cost"]
+            .to_string()
+            .contains("nccl-*")
     );
+    let cured = hosts.run(&job(&format!("{crowded}; rm /dev/shm/nccl-*; {advice}")));
+    assert_eq!(cured.ran.status, 0);
 }
 
 #[test]

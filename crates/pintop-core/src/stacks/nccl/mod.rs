@@ -71,7 +71,7 @@ pub static LIBRARY: Library = Library {
                 .shm
                 .limit()
                 .is_none_or(|it| it.value >= needed);
-            let cost = "GPUs of a node with no direct path use the network; each rank still takes 33 MiB there";
+            let cost = "first delete the nccl-* files that the job left there; GPUs with no direct path then use the network";
             Vec::from_iter(has_room.then(|| export("NCCL_SHM_DISABLE=1", cost)))
         }
         Cause::GpuMemory | Cause::PciIsolation => {
