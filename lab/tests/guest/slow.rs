@@ -41,7 +41,8 @@ const CABLE: &str = r#"
 fn a_host_that_drops_one_packet_in_a_hundred_is_named() {
     let hosts = Hosts::on_soft_roce();
     let _cable = Fault::new(&hosts.lab, CABLE, crate::faults::soft_roce::REMOVE_PORTS);
-    let job = "use_nccl; ranks sh -c 'export NCCL_IB_HCA==rxe$((RANK + 1)); exec RUN allreduce -n 25 -p 200'";
+    // By default NCCL waits 4 s for each lost packet that no other follows, and polls meanwhile.
+    let job = "use_nccl; ranks sh -c 'export NCCL_IB_TIMEOUT=13 NCCL_IB_HCA==rxe$((RANK + 1)); exec RUN allreduce -n 25 -p 200'";
     hosts.is_fine(job);
     assert!(
         hosts
