@@ -107,6 +107,8 @@ fn unnamed(frame: &Frame) -> Frame {
 
 /// The other process: frames on stdin, their names on stdout.
 pub fn serve() -> io::Result<()> {
+    // It runs in the job's cgroup, and debug information can be large: if memory runs out, it goes first.
+    let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
     let frames: Vec<Frame> = serde_json::from_reader(BufReader::new(io::stdin()))?;
     let mut names: Vec<Vec<Frame>> = frames.iter().map(|frame| vec![unnamed(frame)]).collect();
     let mut by_file: BTreeMap<&str, Vec<&mut Vec<Frame>>> = BTreeMap::new();

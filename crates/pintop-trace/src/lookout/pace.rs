@@ -39,6 +39,8 @@ pub struct Pace {
     /// The age at the last save, and the length of the standstill that it has, if any.
     saved_at: f64,
     saved_quiet: f64,
+    /// The longest standstill that was saved and then ended.
+    longest_passed: f64,
 }
 
 impl Pace {
@@ -68,6 +70,9 @@ impl Pace {
     pub fn need(&mut self, status: Status) -> Need {
         let Status { age, quiet, .. } = status;
         let has_ended = quiet < self.saved_quiet;
+        if has_ended {
+            self.longest_passed = self.longest_passed.max(self.saved_quiet);
+        }
         // Ranks that compute are often quiet for a look or two.
         let is_notable = status.has_a_still_rank || quiet >= age / 10.0;
         let has_grown = quiet > self.saved_quiet * GROWTH;
@@ -82,6 +87,12 @@ impl Pace {
             true => Need::Picture,
             false => Need::Nothing,
         }
+    }
+
+    /// Reading the network costs firmware commands, which a job that often stands still and then
+    /// goes on must not pay each time.
+    pub fn is_unusual(&self, status: Status) -> bool {
+        status.quiet > self.longest_passed * GROWTH
     }
 
     pub fn after_a_picture(&mut self, age: f64, cost_for_each_rank: f64) {
@@ -113,6 +124,20 @@ mod tests {
         assert_eq!(saves(|_| 0.0), (0, 0.0));
         let (count, quiet) = saves(|age| (age - 3600.0).max(0.0));
         assert!(count < 30 && quiet > 82_800.0 / GROWTH, "{count} {quiet}");
+    }
+
+    #[test]
+    fn standstills_that_come_and_go_are_soon_usual() {
+        let (mut pace, mut unusual) = (Pace::new(None), 0);
+        for age in (0..86_400).step_by(30).map(f64::from) {
+            let status = Status {
+                age,
+                quiet: age % 600.0,
+                has_a_still_rank: true,
+            };
+            unusual += u32::from(pace.need(status) == Need::Save && pace.is_unusual(status));
+        }
+        assert!((2..15).contains(&unusual), "{unusual}");
     }
 
     #[test]

@@ -198,7 +198,8 @@ impl Watched {
             return None;
         }
         let before = monotonic();
-        if (need == Need::Save || is_overdue) && status.has_a_still_rank {
+        let is_notable = need == Need::Save && self.pace.is_unusual(status);
+        if (is_notable || is_overdue) && status.has_a_still_rank {
             watch.read_traffic();
         }
         let picture = watch.picture(0.0);

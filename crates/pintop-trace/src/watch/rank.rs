@@ -112,7 +112,9 @@ impl Followed {
     }
 
     pub fn request(&mut self, may_pause: bool, now: f64) -> Request<'_> {
-        let last = self.last.filter(|_| may_pause && now >= self.pausable_from);
+        // One that was asleep may be just waking up, and still inside its system call.
+        let last = (self.last).filter(|it| it.state.is_running());
+        let last = last.filter(|_| may_pause && now >= self.pausable_from);
         Request {
             thread: self.thread,
             pause_if_still: last.map(|it| (it.state.sleeps, it.bytes)),
@@ -137,6 +139,7 @@ impl Followed {
         let before = self.last.replace(Counters { state, ..counters });
         if before.is_some_and(|it| {
             (it.state.sleeps, it.bytes) != (counters.state.sleeps, counters.bytes)
+                || !it.state.is_running()
         }) {
             self.pausable_from = now + CALM_AFTER_A_CALL;
         }
