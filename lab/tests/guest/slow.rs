@@ -55,10 +55,13 @@ fn a_host_that_drops_one_packet_in_a_hundred_is_named() {
     let slow = hosts.run(&format!("tc qdisc add dev vb root netem loss 1%; {job}"));
     assert_first(&slow.report, "warning", "packet-loss");
     assert!(slow.ran.status == 0 && slow.ran.stdout.contains("warning[packet-loss]"));
-    assert_eq!(
-        slow.report["findings"][0]["summary"],
-        "packets that port 1 of rxe2 on n2 sent were lost"
+    // With only two hosts, the counters show the direction but not which end is at fault.
+    assert!(
+        slow.ran
+            .stdout
+            .contains("packets that port 1 of rxe2 on n2 sent were lost")
     );
+    assert_eq!(slow.advice(), "run without n[1-2]");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use crate::{
     evidence::{Evidence, PortActivity},
     finding::{Claim, Confidence, Part},
     remedy::{Action, Remedy, Step},
-    rules::{Case, Class, Rule, Scope, Support, Verdict},
+    rules::{Case, Class, JobRule, Rule, Scope, Support, Verdict, WholeJob},
     units::{count, counted, duration},
 };
 
@@ -15,7 +15,7 @@ errors, and one in a million. A receiver that has no buffer ready also causes ga
 explains them. Notices of congestion alone are no loss. Both ends of a bad path see it, and so does any job on the \
 same port.
 
-Leave out the node that has most of it, and have its cable and switch port checked.";
+`report` names the nodes that have most of it. Leave them out, and have their cables and switch ports checked.";
 
 pub static RULE: Rule = Rule {
     class: Class::Advice,
@@ -30,6 +30,10 @@ pub static RULE: Rule = Rule {
             Action::check_nodes(evidence.process.platform, true),
             "on the job's nodes; moves data over every port",
         )
+    },
+    job: JobRule {
+        stands: |_, host, job| is_among_the_worst(host, job),
+        ..JobRule::PLAIN
     },
     ..Rule::FAULT
 };
@@ -94,6 +98,17 @@ fn worst(evidence: &Evidence) -> Option<Loss<'_>> {
     let has_other_trouble = evidence.failure.is_some() || !evidence.port_changes.is_empty();
     let losses = evidence.port_activity.iter().filter_map(loss);
     (losses.max_by(|a, b| a.share().total_cmp(&b.share()))).filter(|_| !has_other_trouble)
+}
+
+/// Every peer of a bad node sees a part of its loss, and only one that has no other peer sees all.
+fn is_among_the_worst(host: &str, job: &WholeJob) -> bool {
+    let most = |only: Option<&str>| {
+        let ports = job.port_activity.iter();
+        let ports = ports.filter(|(host, _)| only.is_none_or(|it| it == *host));
+        let losses = ports.filter_map(|(_, activity)| loss(activity));
+        losses.map(|it| it.share()).fold(0.0, f64::max)
+    };
+    most(Some(host)) >= most(None) * 0.7
 }
 
 fn test(evidence: &Evidence) -> Verdict {
@@ -192,7 +207,7 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
         (false, false) => vec![
             Remedy::user(
                 avoid,
-                "if it is this node's loss alone; the other end of a bad path sees it too",
+                "both ends of a bad path see it, so one of them may be sound",
             ),
             Remedy::admin(cable, "then the switches on the path"),
         ],

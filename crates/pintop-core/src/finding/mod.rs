@@ -123,8 +123,26 @@ impl Finding {
         (self.cause, &self.subject, &self.claim) == (other.cause, &other.subject, &other.claim)
     }
 
+    /// Where the advice is to leave out its node, it then leaves out all of these.
+    pub(crate) fn avoiding(self, all: &str) -> Self {
+        let mut copy = self.copy();
+        for remedy in &mut copy.remedies {
+            if let Action::AvoidHosts {
+                hosts: Some(hosts), ..
+            } = &mut remedy.action
+            {
+                *hosts = all.into();
+            }
+        }
+        copy.finish()
+    }
+
     /// A copy for a view to show, with one more line under the facts.
     pub fn with_remark(&self, label: &str, text: String) -> Self {
+        self.copy().fact(Fact::remark(label, text)).finish()
+    }
+
+    fn copy(&self) -> Draft {
         Draft {
             subject: self.subject.clone(),
             claim: self.claim.clone(),
@@ -133,8 +151,6 @@ impl Finding {
             decide: self.decide.clone(),
             ..*self.0
         }
-        .fact(Fact::remark(label, text))
-        .finish()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::evidence::{Ending, RankId, State};
+use crate::evidence::{Ending, PortActivity, RankId, State};
 use crate::finding::Draft;
 
 /// What the records of all ranks show side by side.
@@ -16,6 +16,8 @@ pub struct WholeJob<'a> {
     pub followers: Vec<FailedRank<'a>>,
     /// The hosts on which some process reached a peer through RDMA.
     pub rdma_hosts: &'a BTreeSet<String>,
+    /// What each host's ports counted.
+    pub port_activity: Vec<(&'a str, &'a PortActivity)>,
     /// The ranks that connected with each MTU.
     pub mtus: &'a BTreeMap<u32, Vec<RankId>>,
     /// Some process used several MTUs, so its library agrees on one with each peer.

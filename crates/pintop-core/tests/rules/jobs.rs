@@ -4,21 +4,18 @@ use pintop_core::{
     Cause,
     evidence::Ending,
     judge,
-    judge::job::{Fate, ProcessHistory, RankHistory, RankId, Ranks},
+    judge::job::{Fate, JobFinding, ProcessHistory, RankHistory, RankId, Ranks},
 };
 use serde_json::{Value, json};
 
 use crate::{MIB, Seen};
 
-/// Each rank has its host and the ports through which it reached a peer. All sent much over TCP.
-fn tcp_fallback_in(ranks: &[(&str, Value)]) -> Option<(String, String)> {
+/// Of ranks that finished, each on its host and with its evidence.
+fn found_in<'a>(cause: Cause, ranks: impl Iterator<Item = (&'a str, Seen)>) -> Option<JobFinding> {
     let mut job = Ranks::default();
-    for (rank, (host, connected)) in (0..).zip(ranks) {
-        let traffic =
-            json!({"looked_for_devices": true, "tcp_bytes": 64 * MIB, "connected": connected});
-        let evidence = Seen(json!({"job": {"nodes": 2}, "node": {"host": host}}))
-            .with("fabric.devices", json!([{"name": "mlx5_0"}]))
-            .with("process", json!({"rank": rank, "traffic": traffic}))
+    for (rank, (host, seen)) in (0..).zip(ranks) {
+        let evidence = (seen.with("node.host", json!(host)))
+            .with("process.rank", json!(rank))
             .evidence();
         job.add(&judge(RankHistory {
             id: RankId {
@@ -40,9 +37,37 @@ fn tcp_fallback_in(ranks: &[(&str, Value)]) -> Option<(String, String)> {
         }));
     }
     let mut findings = judge(job).findings.into_iter();
-    let found = findings.find(|it| it.finding.cause == Cause::TcpFallback)?;
+    let found = findings.find(|it| it.finding.cause == cause)?;
     assert!(found.hosts.contains(found.finding.subject.host.as_deref()?));
-    Some((found.hosts, found.ranks))
+    Some(found)
+}
+
+/// Each rank has its host and the ports through which it reached a peer. All sent much over TCP.
+fn tcp_fallback_in(ranks: &[(&str, Value)]) -> Option<(String, String)> {
+    let ranks = ranks.iter().map(|(host, connected)| {
+        let traffic =
+            json!({"looked_for_devices": true, "tcp_bytes": 64 * MIB, "connected": connected});
+        let seen = Seen(json!({"job": {"nodes": 2}, "process": {"traffic": traffic}}));
+        (
+            *host,
+            seen.with("fabric.devices", json!([{"name": "mlx5_0"}])),
+        )
+    });
+    found_in(Cause::TcpFallback, ranks).map(|it| (it.hosts, it.ranks))
+}
+
+#[test]
+fn of_the_nodes_that_see_loss_only_the_worst_are_left_out() {
+    let advice = |gaps: [u64; 4]| {
+        let ranks = ["a", "b", "c", "d"].into_iter().zip(gaps).map(|(host, gaps)| {
+            let port = json!({"device": "mlx5_0", "port": 1, "seconds": 60.0, "sent_packets": 100_000, "gaps_in_sent": gaps});
+            (host, Seen(json!({"port_activity": [port]})))
+        });
+        let found = found_in(Cause::PacketLoss, ranks).unwrap();
+        found.finding.remedies[0].action.to_string()
+    };
+    assert_eq!(advice([330, 330, 1000, 340]), "run without c");
+    assert_eq!(advice([0, 990, 1000, 0]), "run without b,c");
 }
 
 #[test]

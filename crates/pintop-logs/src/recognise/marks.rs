@@ -164,9 +164,9 @@ impl<'a> Marked<'a> {
         match self.mark.reporter {
             _ if self.prefix.is_debugging => false,
             _ if self.is_of_a_process() => true,
-            // Python prints an exception at the start of a line.
+            // An exception is the first word of its line, with its module and the start of its name.
             Reporter::Program if self.mark.layer == Some(Layer::Program) => {
-                context.before.is_empty()
+                (context.before.iter()).all(|it| it.is_ascii_alphanumeric() || b"._".contains(it))
             }
             _ => !context.is_a_script() && !context.is_only_a_mention(true),
         }

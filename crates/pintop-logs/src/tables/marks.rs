@@ -9,7 +9,7 @@ use pintop_core::{
 const RULE: &str = "-------------------------------------------------------------------------- ";
 const EXCEPTIONS: &str = "RuntimeError:|ValueError:|TypeError:|AssertionError|AttributeError:|ImportError:|OSError:|\
     FileNotFoundError:|PermissionError:|ZeroDivisionError:|NotImplementedError|torch.AcceleratorError:|\
-    what():|Fortran runtime error:|forrtl: severe";
+    what():|Fortran runtime error:|forrtl: severe|Fatal error:|ERROR on proc";
 
 pub static MESSAGES: &[Message] = &[
     // NCCL has no level above WARN.

@@ -54,6 +54,16 @@ fn an_unknown_error_has_its_library_and_its_layer() {
             Layer::Program,
         ),
         (
+            "3: jaxlib.xla_extension.XlaRuntimeError: the mesh has no axis",
+            Reporter::Program,
+            Layer::Program,
+        ),
+        (
+            "ERROR on proc 17: Bond atoms 5 6 missing",
+            Reporter::Program,
+            Layer::Program,
+        ),
+        (
             "NCCL WARN Cuda failure 400 'invalid resource handle'",
             Nccl,
             Gpu,

@@ -51,7 +51,8 @@ impl Hosts {
             true => ("use_mpi mvapich", program.replace("blocks", "blocks.mpich")),
             false => ("export OMPI_MCA_osc=ucx", program.into()),
         };
-        let job = format!("{launch} pintop run --out out --warn-after 3s --stuck-after 15s -- {program}");
+        let job =
+            format!("{launch} pintop run --out out --warn-after 3s --stuck-after 15s -- {program}");
         let script = format!(
             "rm -rf out; : >said; set -m; {mpi}
             as bash -c '{job}' >said 2>&1 &

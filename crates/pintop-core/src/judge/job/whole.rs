@@ -151,6 +151,9 @@ impl Question for Ranks {
             is_first_certain: first.is_some_and(|it| it.is_surely_first(troubles)),
             followers: with_errors.map(|it| it.as_failed_rank()).collect(),
             rdma_hosts: &self.network.rdma_hosts,
+            port_activity: (self.network.port_activity.iter())
+                .map(|it| (it.host.as_str(), &it.activity))
+                .collect(),
             mtus: &self.mtus,
             negotiates_mtus: self.negotiates_mtus,
         };
