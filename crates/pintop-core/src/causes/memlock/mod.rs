@@ -9,7 +9,7 @@ use crate::{
     evidence::{CallKind, Errno, Evidence, Failure, IpcLock, ReadFrom, Rlimit, Snapshot, Source},
     figure::{Cap, Figure, Gauge},
     finding::{Claim, Confidence, Fact, Part},
-    remedy::{Action, Inherited, RaisedIn, Remedy},
+    remedy::{Action, Inherited, RaisedIn, Remedy, Who},
     rules::{
         Case, CheckedNode, Compared, FleetRule, Held, LogRule, NodeCase, Prior, Rule, Scope,
         Support, Verdict, check_it, fleet, places,
@@ -318,7 +318,9 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
     let hard = process
         .memlock
         .and_then(|limit| limit.hard.filter(|hard| hard.exceeds(limit.soft)));
-    if remedies.is_empty() {
+    let has_no_origin = remedies.is_empty();
+    // Whoever set the soft limit, each rank may raise its own.
+    if !remedies.iter().any(|it| it.who == Who::User) {
         let raise = hard.map(|hard| {
             Remedy::user(
                 origin::ulimit(hard.finite()),
@@ -326,6 +328,8 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
             )
         });
         remedies.extend(raise.filter(|raise| may_be_enough(raise, evidence)));
+    }
+    if has_no_origin {
         // A log shows the soft limit at most. A container engine sets both limits alike.
         let only_soft_is_known = process
             .memlock
