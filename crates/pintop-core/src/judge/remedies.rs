@@ -5,7 +5,7 @@ use crate::{
     evidence::Evidence,
     finding::Fact,
     platform::Forwarding,
-    remedy::{Action, Inherited, RaisedIn, Remedy, Who},
+    remedy::{Action, RaisedIn, Remedy, Who},
     rules::{Leak, holdings},
     stacks,
 };
@@ -67,18 +67,8 @@ fn in_each_rank(remedy: Remedy, evidence: &Evidence) -> Remedy {
     else {
         return remedy;
     };
-    let (hard, cost) = match limit {
-        Inherited::Memlock => (
-            process
-                .memlock
-                .and_then(|it| Some(it.hard?.finite().map(|bytes| bytes.0))),
-            "on every host, which a `ulimit` in the job's script would not reach".into(),
-        ),
-        Inherited::Nofile => (
-            process.nofile.and_then(|it| Some(it.hard?.finite())),
-            remedy.cost.clone(),
-        ),
-    };
+    let hard = limit.hard_limit_of(process);
+    let cost = "on every host, which a `ulimit` in the job's script would not reach";
     if hard != Some(to) {
         return remedy;
     }

@@ -204,6 +204,11 @@ impl Reporter {
         let is_urgent = !is_quiet && !is_routine;
         self.follow_launch(rank, &reason, &record);
         self.records.insert(rank, record);
+        // The job is about to fail, and its launcher may kill us with it.
+        if matches!(reason, Reason::Obstacle(_)) {
+            self.save(rank);
+            let _ = self.to_saver.send(Order::Hurry);
+        }
         let mut deadline = waiter.as_ref().map_or(monotonic(), |it| it.since) + PRINT_DEADLINE;
         let step = match missing {
             Some(missing) => {

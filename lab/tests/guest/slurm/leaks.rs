@@ -28,7 +28,7 @@ impl Hosts {
         fs::write(self.0.0.path(source), lines.join("\n")).unwrap();
         build("mended");
         for launch in [MPIRUN, SRUN] {
-            assert_eq!(self.run(launch, "./mended"), 0, "{launch}");
+            self.finishes(launch, "./mended");
         }
         finding
     }

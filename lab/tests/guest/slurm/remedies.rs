@@ -21,7 +21,7 @@ impl Hosts {
             Some((_, wrapper)) => (launch.into(), wrapper.replace("./app", program)),
             None => (format!("{before}; {advice}; {launcher}"), program.into()),
         };
-        assert_eq!(self.run(&launch, &program), 0, "{launch} {program}");
+        self.finishes(&launch, &program);
     }
 }
 

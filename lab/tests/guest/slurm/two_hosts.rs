@@ -46,13 +46,13 @@ impl Hosts {
     }
 
     /// UCX may retry a failed registration for good, so the job is ended once it has its diagnosis.
-    pub fn run(&self, launch: &str, program: &str) -> i32 {
+    fn run(&self, launch: &str, program: &str) -> i32 {
         let (mpi, program) = match launch.contains("mpiexec") {
             true => ("use_mpi mvapich", program.replace("blocks", "blocks.mpich")),
             false => ("export OMPI_MCA_osc=ucx", program.into()),
         };
         let job =
-            format!("{launch} pintop run --out out --warn-after 3s --stuck-after 15s -- {program}");
+            format!("{launch} pintop run --out out --warn-after 3s --stuck-after 8s -- {program}");
         let script = format!(
             "rm -rf out; : >said; set -m; {mpi}
             as bash -c '{job}' >said 2>&1 &
@@ -61,6 +61,17 @@ impl Hosts {
             await_jobs; grep -v 'UCX  ERROR' said | head -60; exit $status"
         );
         self.0.run(&script).status
+    }
+
+    /// On Soft-RoCE, UCX 1.13 now and then hangs or aborts as it closes its connections, with or
+    /// without pintop. The job has done all its work by then.
+    pub fn finishes(&self, launch: &str, program: &str) {
+        let status = self.run(launch, program);
+        let said = self.0.0.read("said");
+        let has = |texts: [&str; 2]| texts.iter().any(|it| said.contains(it));
+        let failed_in_closing = has(["all steps are done", "arrived intact"])
+            && has(["> MPI_Finalize", "wait_ctx->cb_id"]);
+        assert!(status == 0 || failed_in_closing, "{launch} {program}");
     }
 
     /// The finding of a job that runs out of locked memory.

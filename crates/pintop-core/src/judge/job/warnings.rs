@@ -5,6 +5,7 @@ use super::{
         growth::{Growth, will_level_off},
         question::Question,
         remedies,
+        starting::Starting,
     },
     history::{Fate, LimitHistory, ProcessHistory, RankHistory},
 };
@@ -53,6 +54,14 @@ pub fn of_process(process: &ProcessHistory, rank: &RankHistory) -> Vec<Warning> 
         finding.severity == Severity::Warning && !finding.cause.rule().is_limit()
     });
     warnings.extend(others.map(|finding| warning(finding, rank.updated)));
+    // The launcher may have killed the collector right after its early warning.
+    let traffic = evidence.process.traffic.as_ref();
+    if rank.fate == Fate::Unknown
+        && traffic.is_some_and(|it| it.looked_for_devices && it.connected.is_empty())
+    {
+        let obstacle = Starting(evidence.clone()).answer();
+        warnings.extend(obstacle.map(|finding| warning(finding, rank.updated)));
+    }
     warnings
 }
 
