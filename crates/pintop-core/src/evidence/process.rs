@@ -14,6 +14,7 @@ use super::{
 use crate::{
     figure::{Figure, Gauge, is_default},
     platform::Platform,
+    remedy::Inherited,
     stack_id::Stack,
     units::{Bytes, Pid},
 };
@@ -120,6 +121,14 @@ pub struct Process {
 }
 
 impl Process {
+    /// If it is known; the inner `None` is no limit.
+    pub(crate) fn hard_limit(&self, limit: Inherited) -> Option<Option<u64>> {
+        match limit {
+            Inherited::Memlock => Some(self.memlock?.hard?.finite().map(|bytes| bytes.0)),
+            Inherited::Nofile => Some(self.nofile?.hard?.finite()),
+        }
+    }
+
     /// Whether it is a rank, or a daemon that starts them. Any other may have only a shell's
     /// limits.
     pub fn is_of_a_launcher(&self) -> bool {

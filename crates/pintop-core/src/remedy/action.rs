@@ -6,7 +6,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::{
-    evidence::Process,
     platform::{Container, Forwarding, Launcher, Platform, Scheduler},
     units::Bytes,
 };
@@ -138,16 +137,6 @@ pub struct FileLine {
 pub enum Inherited {
     Memlock,
     Nofile,
-}
-
-impl Inherited {
-    /// If it is known; the inner `None` is no limit.
-    pub(crate) fn hard_limit_of(self, process: &Process) -> Option<Option<u64>> {
-        match self {
-            Self::Memlock => Some(process.memlock?.hard?.finite().map(|bytes| bytes.0)),
-            Self::Nofile => Some(process.nofile?.hard?.finite()),
-        }
-    }
 }
 
 /// Where such a limit is raised.
