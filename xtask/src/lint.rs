@@ -50,11 +50,14 @@ fn python(sh: &Shell) -> Result<()> {
     let _inside = sh.push_dir("lab");
     cmd!(sh, "{ruff} format --no-cache --check adapters torch").run()?;
     cmd!(sh, "{ruff} check --no-cache adapters torch").run()?;
-    cmd!(sh, "{mypy} --cache-dir {cache} torch/train.py").run()?;
-    let _inside = sh.push_dir("adapters");
-    Ok(cmd!(
-        sh,
-        "{mypy} --config-file ../pyproject.toml --cache-dir {cache} ."
-    )
-    .run()?)
+    // From outside, the directory `torch` would be taken for PyTorch.
+    for directory in ["adapters", "torch"] {
+        let _inside = sh.push_dir(directory);
+        cmd!(
+            sh,
+            "{mypy} --config-file ../pyproject.toml --cache-dir {cache} ."
+        )
+        .run()?;
+    }
+    Ok(())
 }

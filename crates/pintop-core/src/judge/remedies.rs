@@ -67,7 +67,7 @@ fn in_each_rank(remedy: Remedy, evidence: &Evidence) -> Remedy {
     else {
         return remedy;
     };
-    let hard = process.hard_limit(*limit);
+    let hard = process.hard_limit(limit);
     let cost = "on every host, which a `ulimit` in the job's script would not reach";
     if hard != Some(to) {
         return remedy;
