@@ -9,5 +9,7 @@ cc "${flags[@]}" lab/programs/regions.c -o /run/lab/bin/regions -libverbs
 cc -O2 -g -fomit-frame-pointer lab/programs/signed.c -o /run/lab/bin/signed -libverbs
 status=0
 guest --test-threads 1 --include-ignored arm:: || status=1
-run --test-threads 1 as_bare:: signals:: stuck::a_rank_that_is_blocked stuck::a_barrier --skip sanitizer || status=1
+# Before Linux 6.15, on one processor, a parent can reap a rank before the collector has read which signal killed it.
+run --test-threads 1 as_bare:: signals:: stuck::a_rank_that_is_blocked stuck::a_barrier --skip sanitizer \
+  --skip a_signal_to_pintops_own_process || status=1
 exit $status

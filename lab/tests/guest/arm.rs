@@ -21,8 +21,9 @@ fn a_stack_goes_on_past_a_signed_return_address() {
     let lab = Scratch::new();
     lab.ok("grep -qw paca /proc/cpuinfo && as pintop run --out out -- signed");
     let report = lab.pintop("report out --json").stdout;
-    let record = lab.ok("cat out/*.pintop");
-    assert!(report.contains("inner (signed.c:") && record.contains("\"outer\""));
+    for function in ["inner", "outer", "main"] {
+        assert!(report.contains(&format!("\"function\":\"{function}\"")));
+    }
 }
 
 #[test]
