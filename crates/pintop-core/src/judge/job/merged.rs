@@ -14,7 +14,6 @@ use crate::{
         group::{Group, Groups},
         order::{Moment, Standing, rank},
     },
-    text::host_list,
     units::Pid,
 };
 
@@ -99,9 +98,8 @@ impl RanksFindings {
 impl JobFinding {
     pub(super) fn of(finding: Finding, processes: BTreeSet<(RankId, Option<Pid>)>) -> Self {
         let (ranks, hosts) = RankId::lists(processes.iter().map(|(id, _)| id));
-        let all = processes.iter().map(|(id, _)| id.host.as_str());
         Self {
-            finding: finding.avoiding(&host_list(all, usize::MAX)),
+            finding,
             processes: processes.len() as u64,
             ranks,
             hosts,

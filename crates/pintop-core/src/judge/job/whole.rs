@@ -21,6 +21,7 @@ use crate::{
     finding::{Confidence, Finding, Part, RuledOut, Severity, Subject},
     rules::{JobOutcome, RanksDraft, WholeJob},
     stacks::nccl::addresses::takes_the_peers_mtu,
+    text::host_list,
 };
 
 /// The ranks of one run. It keeps only what the answer needs of each.
@@ -218,11 +219,10 @@ fn with_those_across_ranks(
     outcome: JobOutcome,
 ) -> Vec<JobFinding> {
     let of_ranks = |it: Merged| {
+        let hosts = it.members.iter().map(|it| it.id.host.as_str());
+        let finding = it.best.finding.avoiding(&host_list(hosts, usize::MAX));
         let processes = it.members.into_iter().map(|it| (it.id, it.pid));
-        (
-            it.standing,
-            JobFinding::of(it.best.finding, processes.collect()),
-        )
+        (it.standing, JobFinding::of(finding, processes.collect()))
     };
     let mut all: Vec<_> = merged.into_iter().map(of_ranks).collect();
     for &cause in Cause::ALL {
