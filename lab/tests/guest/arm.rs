@@ -7,7 +7,7 @@ fn an_mpi_job_that_dies_of_memlock_is_diagnosed_down_to_its_line_and_cured() {
     let (lab, job) = (
         Scratch::new(),
         Job {
-            site: "ulimit -Sl 65536",
+            site: "ulimit -Sl 131072",
             script: "mpirun -n 2 RUN blocks 40 2048",
         },
     );
