@@ -21,7 +21,7 @@ fn a_job_that_is_heading_for_a_limit_and_then_dies_of_it_gets_a_page_each_time()
     // ending.
     lab.ok("in_cgroup rdma.max 'rxe0 hca_object=400'
             as PBS_JOBID=4711 timeout 600 mpirun -n 4 pintop run --out failed --warn-after 4 -- blocks 400 128 150 >log 2>&1 &
-            mkdir growing; until cp failed/* growing && grep -q per_second growing/* || ! kill -0 $!; do sleep 1; done 2>/dev/null
+            mkdir growing; until cp failed/* growing && grep -q seconds_left growing/* || ! kill -0 $!; do sleep 1; done 2>/dev/null
             until grep -q 'pintop: error' log || ! kill -0 $!; do sleep 1; done
             await '! pgrep -x mpirun' >/dev/null || kill $(pgrep -x mpirun); wait $!; status=$?; head -n 60 log; ((status != 0))");
     let (growing, failed) = (keep(&lab, "growing"), keep(&lab, "failed"));

@@ -164,7 +164,7 @@ impl<'a> Marked<'a> {
         match self.mark.reporter {
             _ if self.prefix.is_debugging => false,
             _ if self.is_of_a_process() => true,
-            // An exception is the first word of its line, with its module and the start of its name.
+            // An exception is the first word of its line, perhaps with its module.
             Reporter::Program if self.mark.layer == Some(Layer::Program) => {
                 (context.before.iter()).all(|it| it.is_ascii_alphanumeric() || b"._".contains(it))
             }

@@ -8,7 +8,7 @@ use pintop_core::{
 /// Open MPI, PMIx and PRRTE put this line above and below each block of help.
 const RULE: &str = "-------------------------------------------------------------------------- ";
 const EXCEPTIONS: &str = "RuntimeError:|ValueError:|TypeError:|AssertionError|AttributeError:|ImportError:|OSError:|\
-    FileNotFoundError:|PermissionError:|ZeroDivisionError:|NotImplementedError|torch.AcceleratorError:|\
+    FileNotFoundError:|PermissionError:|ZeroDivisionError:|NotImplementedError|torch.AcceleratorError:|XlaRuntimeError:|\
     what():|Fortran runtime error:|forrtl: severe|Fatal error:|ERROR on proc";
 
 pub static MESSAGES: &[Message] = &[

@@ -97,8 +97,13 @@ fn every_cause_leads_the_answer_to_some_log() {
     let leading: Vec<Cause> = logs
         .filter_map(|log| Some(explain(log.text).diagnosis.findings.first()?.cause))
         .collect();
-    // Only looks at a running job show that every rank waits, and only `check` a slow link.
-    let unlogged = [Cause::Deadlock, Cause::SlowLink];
+    // No library logs these. They take looks at a running job, or readings of its nodes.
+    let unlogged = [
+        Cause::Deadlock,
+        Cause::SlowLink,
+        Cause::CpuBinding,
+        Cause::PacketLoss,
+    ];
     for cause in Cause::ALL.iter().filter(|it| !unlogged.contains(it)) {
         assert!(leading.contains(cause), "{cause}");
     }
