@@ -13,6 +13,7 @@ int main(int argc, char **argv) {
     while (ibv_reg_mr(pd, buffer, 1 << 20, IBV_ACCESS_LOCAL_WRITE)) continue;
     MPI_Abort(MPI_COMM_WORLD, 7);
   }
-  MPI_Barrier(MPI_COMM_WORLD);
+  /* A rank that polled would starve the rest of the guest, whose processors are emulated in turn. */
+  sleep(600);
   return MPI_Finalize();
 }
