@@ -2,7 +2,8 @@
 // A function that ignores its last arguments does not declare them.
 //
 // STANDIN_GPUDIRECT=on makes the GPU offer GPUDirect RDMA. With `refused` it offers it too, but no adapter can pin
-// its large blocks, as when the peer-memory module does not match the driver.
+// its large blocks, as when the peer-memory module does not match the driver. With `dma-buf` it also offers
+// dma-buf, and exports descriptors that the kernel refuses.
 #include "standin.h"
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -32,10 +33,11 @@ int cuCtxGetCurrent(void **context) { *context = (void *)(1l + current); return 
 
 static const char *gpudirect(void) { return getenv("STANDIN_GPUDIRECT") ?: ""; }
 
-// All else is 0: no dma-buf, cuMem or multicast.
+// All else is 0: no cuMem or multicast.
 int cudaDeviceGetAttribute(int *value, int attribute) {
-  enum { MAJOR = 75, SHARED_MEMORY = 97, GPUDIRECT = 116 };
+  enum { MAJOR = 75, SHARED_MEMORY = 97, GPUDIRECT = 116, DMA_BUF = 124 };
   *value = attribute == MAJOR ? ARCH_MAJOR : attribute == SHARED_MEMORY ? 163 << 10 : attribute == GPUDIRECT && *gpudirect();
+  if (attribute == DMA_BUF) *value = !strcmp(gpudirect(), "dma-buf");
   return 0;
 }
 int cuDeviceGetAttribute(int *value, int attribute) { return cudaDeviceGetAttribute(value, attribute); }
@@ -84,6 +86,7 @@ int cudaFree(char *memory) { return memory ? munmap(memory - 4096, *(size_t *)(m
 int cudaFreeHost(char *memory) { return cudaFree(memory); }
 int cudaHostGetDevicePointer(void **device, void *host) { *device = host; return 0; }
 int cuMemGetAllocationGranularity(size_t *bytes) { *bytes = 2 << 20; return 0; }
+int cuMemGetHandleForAddressRange(int *fd) { *fd = open("/dev/nvidiactl", O_RDWR | O_CLOEXEC); return 0; }
 int cuMemCreate(void) { return NOT_SUPPORTED; }  // so the ranks of one host share memory through /dev/shm
 NOTHING(cudaHostRegister) NOTHING(cudaHostUnregister)
 NOTHING(cudaMemPoolCreate) NOTHING(cudaMemPoolSetAttribute) NOTHING(cudaMemPoolDestroy)

@@ -190,8 +190,8 @@ int main(int argc, char **argv) {
 
   if (!strcmp(what, "everything")) everything();
   else if (!strcmp(what, "firmware-limit")) devx(0, 0x500, 8), exit(1);
-  else if (!strcmp(what, "no-dmabuf")) dmabuf(0, 9, EOPNOTSUPP), exit(1);
-  else if (!strcmp(what, "fall-back")) dmabuf(0, 9, EOPNOTSUPP), one_region(), devx(0, 0x500, 3), devx(1, 0x500, 0), exit(count);
+  else if (!strcmp(what, "no-dmabuf")) dmabuf(0, 9, EOPNOTSUPP), one_region(), exit(1);
+  else if (!strcmp(what, "fall-back")) dmabuf(0, 9, EOPNOTSUPP), region(0, 1 << 30, 1 << 30, 1, 0), devx(0, 0x500, 3), devx(1, 0x500, 0), exit(count);
   else if (!strcmp(what, "endless")) for (alarm(60);;) devx(0, 0x500, 8), usleep(1000);
   else if (!strcmp(what, "segfault")) one_region(), raise(SIGSEGV);
   else if (!strcmp(what, "forked")) forked();

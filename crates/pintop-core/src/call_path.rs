@@ -135,6 +135,16 @@ pub fn call_path(stack: &[Frame]) -> String {
     }
 }
 
+impl Site {
+    /// For a site as it is now. The small ones are summed up in one, which has no stack.
+    pub fn live_call_path(&self) -> String {
+        match self.stack.is_empty() && self.activity.is_none() {
+            true => "(other call sites)".into(),
+            false => call_path(&self.stack),
+        }
+    }
+}
+
 /// The call of MPI or NCCL that a function stands for. MPI's bindings have many names for one call:
 /// `PMPI_Sendrecv`, `mpi_sendrecv_f08_` and `ompi_sendrecv_f` are all `MPI_Sendrecv`.
 pub(crate) fn api_call(function: &str) -> Option<String> {

@@ -1,5 +1,7 @@
 //! Which job and rank a process is, from what its launcher put in its environment.
 
+use std::{collections::BTreeSet, sync::LazyLock};
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -251,8 +253,18 @@ pub fn is_setting_of(id: StackId, name: &str) -> bool {
 /// The part of an environment that may go into a record: settings that a rule or a stack reads, by
 /// their names to the last letter. A prefix alone would let tokens and transport keys through.
 pub fn settings(env: &Environment) -> Environment {
+    // A collector asks at each sample, about each of a rank's hundreds of variables.
+    static KEPT: LazyLock<(BTreeSet<&str>, Vec<&str>)> = LazyLock::new(|| {
+        let of_stack = |id: &StackId| id.library().settings.iter().chain(id.model().reads);
+        let names = GENERAL.iter().chain(StackId::ALL.iter().flat_map(of_stack));
+        let (patterns, whole) = names.partition::<Vec<&str>, _>(|it| it.contains('*'));
+        let starts = patterns.iter().filter_map(|it| it.split('*').next());
+        (whole.into_iter().collect(), starts.collect())
+    });
     let is_kept = |name: &str| {
-        GENERAL.contains(&name) || StackId::ALL.iter().any(|id| is_setting_of(*id, name))
+        KEPT.0.contains(name)
+            || KEPT.1.iter().any(|start| name.starts_with(start))
+                && StackId::ALL.iter().any(|id| id.model().reads(name))
     };
     env.iter()
         .filter(|(name, _)| is_kept(name))

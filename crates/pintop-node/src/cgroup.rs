@@ -1,6 +1,9 @@
 //! The rdma and memory controllers, in cgroup v1 and v2.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+};
 
 use pintop_core::{
     evidence::{MemoryCgroup, RdmaCgroup},
@@ -27,10 +30,7 @@ impl Proc<'_> {
         let path = &v1
             .or(memberships.iter().find(|it| it.hierarchy == 0))?
             .pathname;
-        let mounts = self.root.text("/proc/self/mountinfo").ok()?;
-        // A node with many containers has thousands of other mounts.
-        let mounts = mounts.lines().filter(|line| line.contains(" - cgroup"));
-        let (below, top) = mounts.flat_map(MountInfo::from_line).find_map(|mount| {
+        let (below, top) = self.root.cgroup_mounts()?.iter().find_map(|mount| {
             let has_controller = match v1 {
                 Some(_) => mount.super_options.contains_key(controller),
                 None => mount.fs_type == "cgroup2",
@@ -79,6 +79,21 @@ impl Proc<'_> {
 }
 
 impl Root {
+    /// A node with many containers has thousands of other mounts, so this machine's are read once.
+    fn cgroup_mounts(&self) -> Option<Arc<[MountInfo]>> {
+        static LIVE: OnceLock<Arc<[MountInfo]>> = OnceLock::new();
+        if let Some(known) = LIVE.get().filter(|_| self.is_live()) {
+            return Some(known.clone());
+        }
+        let all = self.text("/proc/self/mountinfo").ok()?;
+        let lines = all.lines().filter(|line| line.contains(" - cgroup"));
+        let mounts: Arc<[MountInfo]> = lines.flat_map(MountInfo::from_line).collect();
+        if self.is_live() && !mounts.is_empty() {
+            LIVE.get_or_init(|| mounts.clone());
+        }
+        Some(mounts)
+    }
+
     /// The same for a cgroup and its ancestors, which may have outlived their process.
     pub fn memory_cgroup(&self, directories: &[String]) -> Option<MemoryCgroup> {
         let levels: Vec<_> = directories

@@ -5,9 +5,9 @@ use pintop_core::{
     figure::{Figure, Gauge},
     units::Bytes,
 };
-use procfs_core::{Meminfo, SharedMemorySegments, VmStat};
+use procfs_core::{Meminfo, SharedMemorySegments};
 
-use crate::root::Root;
+use crate::root::{Root, number};
 
 impl Root {
     /// All of the node's, whichever of them this process is bound to.
@@ -76,8 +76,7 @@ impl Root {
 
     /// Since boot; `None` before Linux 4.13.
     pub fn oom_kills(&self) -> Option<u64> {
-        let VmStat(counters) = self.parsed("/proc/vmstat").ok()?;
-        counters.get("oom_kill").map(|kills| *kills as u64)
+        number(&self.text("/proc/vmstat").ok()?, "oom_kill")
     }
 
     fn shm(&self) -> Option<Gauge<Bytes>> {

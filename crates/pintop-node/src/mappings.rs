@@ -5,6 +5,7 @@ use std::{
     io::{self, BufRead, BufReader},
 };
 
+use bstr::ByteSlice;
 use pintop_core::{
     evidence::{Memory, MemoryKind},
     units::{Address, Bytes},
@@ -115,7 +116,7 @@ impl Proc<'_> {
             .map_err(Error::at(&path))?
             > 0
         {
-            if let Some(mapping) = Mapping::parse(&String::from_utf8_lossy(&line)) {
+            if let Some(mapping) = Mapping::parse(&line.to_str_lossy()) {
                 count += u64::from(mapping.name != "[vsyscall]");
                 visit(mapping);
             }

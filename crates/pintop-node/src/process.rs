@@ -88,7 +88,7 @@ impl Proc<'_> {
 
     /// False from early in its exit.
     pub fn has_memory(&self) -> bool {
-        self.status().is_ok_and(|status| status.resident.is_some())
+        (self.text("status")).is_ok_and(|status| field(&status, "VmRSS").is_some())
     }
 
     /// RLIMIT_MEMLOCK and RLIMIT_NOFILE.
@@ -301,16 +301,11 @@ impl Proc<'_> {
     /// Itself or, once its first thread has exited, a thread through which its memory can still be
     /// seen.
     pub(crate) fn living(self) -> Option<Self> {
-        let has_memory = |thread: &Self| {
-            thread
-                .status()
-                .is_ok_and(|status| status.resident.is_some())
-        };
-        Some(self).filter(has_memory).or_else(|| {
+        Some(self).filter(Self::has_memory).or_else(|| {
             self.threads()
                 .into_iter()
                 .map(|id| self.root.process(id))
-                .find(has_memory)
+                .find(Self::has_memory)
         })
     }
 

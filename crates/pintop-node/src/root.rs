@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use bstr::ByteVec;
 use pintop_core::units::Bytes;
 use procfs_core::FromBufRead;
 
@@ -57,7 +58,9 @@ impl Root {
 
     pub fn text(&self, path: &str) -> Result<String> {
         let path = self.path(path);
-        Ok(String::from_utf8_lossy(&fs::read(&path).map_err(Error::at(&path))?).into_owned())
+        Ok(fs::read(&path)
+            .map_err(Error::at(&path))?
+            .into_string_lossy())
     }
 
     /// A file of procfs. Names in these files need not be UTF-8, which the parsers require.

@@ -17,6 +17,8 @@ const MOST_SITES: usize = 1024;
 pub struct CallSite {
     object: Object,
     pub stack: Vec<Frame>,
+    /// How many of those frames are inside the communication and system libraries.
+    plumbing: usize,
     pub python: Samples,
     count: u64,
     bytes: Bytes,
@@ -63,13 +65,15 @@ impl CallSites {
             &[]
         };
         *known.entry(addresses.into()).or_insert_with(|| {
+            let stack = match addresses.is_empty() {
+                true => Vec::new(),
+                false => frames(),
+            };
+            let is_inside = |frame: &&Frame| is_plumbing(&frame.module, None);
             self.all.push(CallSite {
                 object,
-                stack: if addresses.is_empty() {
-                    Vec::new()
-                } else {
-                    frames()
-                },
+                plumbing: stack.iter().take_while(is_inside).count(),
+                stack,
                 python: Samples::default(),
                 count: 0,
                 bytes: Bytes(0),
@@ -177,10 +181,9 @@ impl CallSites {
             .collect();
         rest.sort_by_key(|site| Reverse(held(site).0));
         for object in Object::ALL {
-            top.extend(
-                rest.extract_if(.., |site| site.object == object)
-                    .take(most / 2),
-            );
+            // Regions have had their turn, by bytes.
+            let more = if object == Object::Mr { most / 2 } else { most };
+            top.extend(rest.extract_if(.., |site| site.object == object).take(more));
         }
         Split { top, rest }
     }
@@ -210,13 +213,7 @@ impl CallSite {
     fn is_twin_of(&self, other: &Self) -> bool {
         self.made.abs_diff(other.made) <= 1
             && self.made.min(other.made) > 1
-            && self.callers() == other.callers()
-    }
-
-    /// The frames outside the communication and system libraries.
-    fn callers(&self) -> &[Frame] {
-        let is_inside = |frame: &&Frame| is_plumbing(&frame.module, None);
-        &self.stack[self.stack.iter().take_while(is_inside).count()..]
+            && self.stack[self.plumbing..] == other.stack[other.plumbing..]
     }
 }
 

@@ -40,6 +40,12 @@ impl Hosts {
         )
     }
 
+    /// The command, for two hosts.
+    pub fn test_of_pairs(&self) -> &'static str {
+        self.lab.ok(&format!(r#"echo '{FUNCTIONS}; at "$@"' >at"#));
+        "pintop check --via 'pdsh -R exec -w n[1-2] bash at %h' --pairs --ignore hardware"
+    }
+
     pub fn run(&self, script: &str) -> Job {
         Job::run(&self.lab, &Self::script(script))
     }

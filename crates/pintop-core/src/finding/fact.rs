@@ -115,7 +115,7 @@ impl Fact {
             Self::Growth { per_second, unit } => ("growth", pace(*per_second, *unit)),
             Self::Holders(object, holdings) => ("holders", holders(*object, holdings)),
             Self::HeldBy(share, site) => {
-                let (share, path) = (percent(*share), call_path(&site.stack));
+                let (share, path) = (percent(*share), site.live_call_path());
                 ("held by", format!("{share:>4}  {site}  {path}"))
             }
             Self::Leak {

@@ -10,6 +10,9 @@ pub struct Model {
     /// Other settings worth computing for a job that has these, the least costly first. Those that
     /// `estimate` refuses are dropped.
     pub changes: fn(Version, Settings) -> Vec<Change>,
+    /// Settings that stand for the least that the library may choose by itself, where `estimate` has
+    /// to guess that choice.
+    pub at_its_least: &'static str,
     /// The variables that `estimate` reads, with `*` for any text.
     pub reads: &'static [&'static str],
     pub products: &'static [Product],

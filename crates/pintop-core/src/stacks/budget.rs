@@ -157,8 +157,10 @@ pub fn no_setting_helps(evidence: &Evidence, allowance: Allowance) -> Option<Str
 /// How many of an object the job's ranks need on one adapter under a remedy, however few peers each
 /// talks to. `None` if the library has no model for that.
 pub fn least_with(remedy: &Remedy, object: Object, evidence: &Evidence) -> Option<u64> {
-    let mut job = running_job(*evidence.process.stacks.first()?, evidence);
+    let stack = *evidence.process.stacks.first()?;
+    let mut job = running_job(stack, evidence).with(stack.id.model().at_its_least);
     job.pattern = Pattern::Collectives;
+    job.settings.extend(evidence.process.settings.clone());
     job.settings
         .extend(remedy.action.variables().iter().cloned());
     let needs = needs(&job, evidence).ok()?;

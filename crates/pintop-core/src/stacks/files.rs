@@ -15,15 +15,17 @@ pub fn owner_of(file: &str) -> Option<StackId> {
 /// Whether code is a system, verbs or communication library's. Function names tell where one is
 /// linked statically.
 pub fn is_plumbing(file: &str, function: Option<&str>) -> bool {
-    const FILES: &str = "libc.so libc- ld-linux libpthread libstdc++ libdl libasan libgomp libevent libibverbs librdmacm \
-        libmlx libefa librxe libsiw libirdma libbnxt_re libmthca libhfi1verbs libipathverbs libmpi. libmpi_ \
-        libmpifort libmpicxx libmpich libopen-pal libopen-rte libpmix libmca_ mca_ libhcoll libucc libsharp \
-        liboshmem memfd:pintop";
+    #[rustfmt::skip]
+    const FILES: &[&str] = &[
+        "libc.so", "libc-", "ld-linux", "libpthread", "libstdc++", "libdl", "libasan", "libgomp",
+        "libevent", "libibverbs", "librdmacm", "libmlx", "libefa", "librxe", "libsiw", "libirdma",
+        "libbnxt_re", "libmthca", "libhfi1verbs", "libipathverbs", "libmpi.", "libmpi_", "libmpifort", "libmpicxx",
+        "libmpich", "libopen-pal", "libopen-rte", "libpmix", "libmca_", "mca_", "libhcoll", "libucc",
+        "libsharp", "liboshmem", "memfd:pintop",
+    ];
     const FUNCTIONS: &str =
         "MPI_ PMPI_ MPID MPIR_ pmpi_ ompi_ opal_ mca_ ucp_ uct_ ucs_ ofi_ ibv_ nccl";
     owner_of(file).is_some()
-        || FILES
-            .split_whitespace()
-            .any(|start| file.starts_with(start))
+        || FILES.iter().any(|start| file.starts_with(start))
         || function.is_some_and(|name| FUNCTIONS.split(' ').any(|start| name.starts_with(start)))
 }

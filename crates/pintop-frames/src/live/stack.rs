@@ -33,10 +33,33 @@ impl Copied {
         ))
     }
 
-    /// Each word with its address, the outermost first.
-    pub fn words(&self) -> impl Iterator<Item = (u64, u64)> {
-        let words = self.bytes.as_chunks::<8>().0.iter().enumerate().rev();
-        words.map(|(index, word)| (self.start + index as u64 * 8, u64::from_ne_bytes(*word)))
+    /// The addresses of the words that differ in another copy of the same range, the outermost first.
+    pub fn changes_since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = u64> {
+        const STRETCH: usize = 256;
+        let pairs = self
+            .bytes
+            .chunks(STRETCH)
+            .zip(earlier.bytes.chunks(STRETCH));
+        let changed = pairs
+            .enumerate()
+            .rev()
+            .filter(|(_, (now, then))| now != then);
+        let offsets = changed.flat_map(|(index, _)| {
+            (0..STRETCH)
+                .step_by(8)
+                .rev()
+                .map(move |it| index * STRETCH + it)
+        });
+        let addresses = offsets.map(|it| self.start + it as u64);
+        addresses.filter(|it| self.word(*it) != earlier.word(*it))
+    }
+
+    /// The address of each word, the outermost first.
+    pub fn slots(&self) -> impl Iterator<Item = u64> + use<> {
+        let start = self.start;
+        (0..self.bytes.len() as u64 / 8)
+            .rev()
+            .map(move |index| start + index * 8)
     }
 }
 

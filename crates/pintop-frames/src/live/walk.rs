@@ -63,12 +63,7 @@ impl Walker<'_, '_> {
     /// A return address that differs from an earlier copy has just been written by a call. The
     /// outermost such one has only living frames above it.
     pub fn by_change_since(&mut self, earlier: &Copied) -> Option<Walk> {
-        let pairs = self.stack.copied.words().zip(earlier.words());
-        let changed = Vec::from_iter(
-            pairs
-                .filter(|(now, then)| now != then)
-                .map(|(now, _)| now.0),
-        );
+        let changed = Vec::from_iter(self.stack.copied.changes_since(earlier));
         let latest = changed.into_iter().find_map(|slot| self.return_at(slot))?;
         Some(self.through(latest)).filter(|it| it.is_whole)
     }
@@ -76,8 +71,8 @@ impl Walker<'_, '_> {
     /// A thread that sleeps is at the end of a chain in which each call leads to the function of
     /// the next frame, and the last to a function that enters the kernel.
     pub fn by_chain_to_the_kernel(&mut self) -> Option<Walk> {
-        let slots = Vec::from_iter(self.stack.copied.words().map(|it| it.0));
-        let returns = Vec::from_iter(slots.into_iter().filter_map(|it| self.return_at(it)));
+        let slots = self.stack.copied.slots();
+        let returns = Vec::from_iter(slots.filter_map(|it| self.return_at(it)));
         let mut links: Vec<Link> = Vec::new();
         for this in returns {
             links.extend(self.link(this, &links));

@@ -18,6 +18,7 @@ pub use files::Skipped;
 pub use holdings::SharedSite;
 pub use list::{Listed, array_task_in, list};
 pub use looks::looks_of_launch;
+pub use output::Said;
 pub use peaks::{LimitPeak, ProcessRow, nearness};
 pub use runs::{Directory, Run};
 pub use software::{AdapterType, Software};

@@ -4,6 +4,8 @@
 use pintop_core::{
     Cause,
     evidence::{CallKind, Ending, Evidence, Failure, Incident, Sign},
+    log::Speaker,
+    units::Pid,
 };
 
 use super::runs::{RankKey, Run};
@@ -17,24 +19,34 @@ const UNTRACED: [CallKind; 4] = [
     CallKind::Connection,
 ];
 
+/// What a job's own output says.
+pub struct Said {
+    pub evidence: Evidence,
+    /// All processes that printed the same as its first failure.
+    pub speakers: Vec<Speaker>,
+}
+
 /// What the output says, and whom it says it of.
 pub struct Output<'a> {
     evidence: &'a Evidence,
+    speakers: &'a [Speaker],
     /// The rank that it is taken to be about if it names none.
     default_rank: RankKey,
 }
 
 impl<'a> Output<'a> {
-    pub fn new(evidence: &'a Evidence, run: &Run) -> Self {
+    pub fn new(said: &'a Said, run: &Run) -> Self {
         Self {
-            evidence,
+            evidence: &said.evidence,
+            speakers: &said.speakers,
             default_rank: RankKey::of(run.first_to_die.as_ref().unwrap_or(&run.first)),
         }
     }
 
     /// Adds it to the record if it is about that rank, and returns whether it was.
     pub fn join(&self, record: &mut Record) -> bool {
-        let Some(place) = self.process_in(record) else {
+        let first = self.process_in(record);
+        let Some(place) = first.or_else(|| self.other_speaker_in(record)) else {
             return false;
         };
         let header = &record.header;
@@ -59,8 +71,11 @@ impl<'a> Output<'a> {
         {
             // A log's clock may be in any time zone.
             let is_in_the_run = |time: &f64| (header.started..=header.updated).contains(time);
-            let time = failure.time.filter(is_in_the_run);
-            let mut evidence = self.with_failure(last, failure);
+            let time = failure
+                .time
+                .filter(|it| first.is_some() && is_in_the_run(it));
+            let device = first.and(self.evidence.device_name());
+            let mut evidence = with_failure(last, failure, device);
             if let Some(failure) = &mut evidence.failure {
                 failure.time = time;
                 failure.after = time.map(|time| time - header.started);
@@ -82,9 +97,7 @@ impl<'a> Output<'a> {
         let pid = failure.and_then(|it| it.pid).or(said.pid);
         let rank = failure.and_then(|it| it.rank).or(said.rank);
         let host = failure.and_then(|it| it.host.as_deref());
-        // Libraries print a host's name with or without its domain.
-        let is_its_host =
-            host.is_none_or(|host| host.split('.').next() == record.header.host.split('.').next());
+        let is_its_host = host.is_none_or(|host| is_of_host(record, host));
         let processes = || record.processes.iter().map(|it| &it.last.process);
         let by_pid = processes().position(|it| is_its_host && pid.is_some() && it.pid == pid);
         by_pid.or_else(|| match (rank, pid) {
@@ -97,20 +110,39 @@ impl<'a> Output<'a> {
         })
     }
 
-    fn with_failure(&self, last: &Evidence, failure: &Failure) -> Evidence {
-        let mut evidence = last.clone();
-        evidence.failure = Some(Failure {
-            host: last.node.host.clone(),
-            rank: last.process.rank,
-            pid: last.process.pid,
-            ..failure.clone()
-        });
-        let named = self.evidence.device_name();
-        if named.is_some() && named != last.device_name() {
-            let mut devices = last.fabric.iter().flat_map(|fabric| &fabric.devices);
-            let device = devices.find(|device| Some(device.name.as_str()) == named);
-            evidence.device = device.cloned().or(evidence.device);
-        }
-        evidence
+    /// Two ranks that cannot reach each other both say so, and either may be the first to end.
+    fn other_speaker_in(&self, record: &Record) -> Option<usize> {
+        let failure = self.evidence.failure.as_ref()?;
+        let is_here = |it: &&Speaker| {
+            it.host
+                .as_ref()
+                .is_some_and(|host| is_of_host(record, host))
+        };
+        let here = || self.speakers.iter().filter(is_here);
+        let has_spoken = |pid: Pid| here().any(|it| it.pid == Some(pid.0));
+        let mut pids = record.processes.iter().map(|it| it.last.process.pid);
+        pids.position(|pid| failure.makes == CallKind::Transfer && pid.is_some_and(has_spoken))
     }
+}
+
+/// Libraries print a host's name with or without its domain.
+fn is_of_host(record: &Record, host: &str) -> bool {
+    host.split('.').next() == record.header.host.split('.').next()
+}
+
+/// `named` is the device that the message names.
+fn with_failure(last: &Evidence, failure: &Failure, named: Option<&str>) -> Evidence {
+    let mut evidence = last.clone();
+    evidence.failure = Some(Failure {
+        host: last.node.host.clone(),
+        rank: last.process.rank,
+        pid: last.process.pid,
+        ..failure.clone()
+    });
+    if named.is_some() && named != last.device_name() {
+        let mut devices = last.fabric.iter().flat_map(|fabric| &fabric.devices);
+        let device = devices.find(|device| Some(device.name.as_str()) == named);
+        evidence.device = device.cloned().or(evidence.device);
+    }
+    evidence
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::UNIX_EPOCH};
 
 use pintop_core::{
-    evidence::{Evidence, SchedulerAccount},
+    evidence::SchedulerAccount,
     finding::Note,
     hang::Group,
     judge,
@@ -20,7 +20,7 @@ use super::{
     files::Skipped,
     holdings::{Holdings, SharedSite},
     looks::LastLooks,
-    output::Output,
+    output::{Output, Said},
     peaks::{LimitPeak, Peaks, ProcessRow},
     runs::{Run, RunFile},
     software::Software,
@@ -77,8 +77,7 @@ pub struct Summary {
 pub struct Sources<'a> {
     /// Whether a process of pintop is alive on a host, where that can be told.
     pub is_running: Option<&'a IsRunning<'a>>,
-    /// What the job's own output says.
-    pub output: Option<&'a Evidence>,
+    pub output: Option<&'a Said>,
     /// What the scheduler says of the job.
     pub account: Option<&'a SchedulerAccount>,
     /// Names the frames that a record has no names for.
@@ -96,7 +95,7 @@ impl Summary {
             run,
             endings: Endings::new(run, sources.account.unwrap_or(&no_account)),
             sources,
-            output: sources.output.map(|evidence| Output::new(evidence, run)),
+            output: sources.output.map(|said| Output::new(said, run)),
             is_long_ago: now - run.updated > SILENT_FOR_GOOD,
             wants_detail: detail.is_some(),
         };

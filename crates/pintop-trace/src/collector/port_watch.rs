@@ -26,11 +26,16 @@ const PAUSES: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(60)];
 type Name = (String, u32);
 type Latest = Arc<Mutex<BTreeMap<Name, PortActivity>>>;
 
+enum Order {
+    Watch(PortActivity),
+    Read,
+}
+
 #[derive(Default)]
 pub struct PortWatch {
     watched: Vec<Name>,
     /// `None` until the job has used a port.
-    to_thread: Option<Sender<PortActivity>>,
+    to_thread: Option<Sender<Order>>,
     latest: Latest,
 }
 
@@ -50,12 +55,19 @@ impl PortWatch {
             let _ = threads::spawn("pintop-ports", move || read_all(&ports, &latest));
             sender
         });
-        let _ = to_thread.send(PortActivity {
+        let _ = to_thread.send(Order::Watch(PortActivity {
             device: device.into(),
             port: port.number,
             gbit_per_second: port.rate.split(' ').next().and_then(|it| it.parse().ok()),
             ..PortActivity::default()
-        });
+        }));
+    }
+
+    /// For the end of the job. Its ranks end together, so the thread takes their orders for one.
+    pub fn read_soon(&self) {
+        self.to_thread
+            .iter()
+            .for_each(|it| _ = it.send(Order::Read));
     }
 
     pub fn latest(&self, device: &str, port: u32) -> Option<PortActivity> {
@@ -63,17 +75,22 @@ impl PortWatch {
     }
 }
 
-fn read_all(new_ports: &Receiver<PortActivity>, latest: &Latest) {
+fn read_all(orders: &Receiver<Order>, latest: &Latest) {
     let (root, started) = (Root::live(), monotonic());
     let mut firsts: Vec<(PortActivity, Duration)> = Vec::new();
+    let mut next_order = Duration::ZERO;
     loop {
-        match new_ports.recv_timeout(((monotonic() - started) / 4).clamp(PAUSES[0], PAUSES[1])) {
-            Ok(port) => {
+        match orders.recv_timeout(((monotonic() - started) / 4).clamp(PAUSES[0], PAUSES[1])) {
+            Ok(Order::Watch(port)) => {
                 let counts = root.port_counts(&port.device, port.port);
                 firsts.push((PortActivity { counts, ..port }, monotonic()));
             }
             Err(RecvTimeoutError::Disconnected) => return,
-            Err(RecvTimeoutError::Timeout) => {
+            Ok(Order::Read) if monotonic() < next_order => {}
+            reason @ (Ok(Order::Read) | Err(RecvTimeoutError::Timeout)) => {
+                if reason.is_ok() {
+                    next_order = monotonic() + PAUSES[0];
+                }
                 for (first, time) in &firsts {
                     let now = PortActivity {
                         counts: root

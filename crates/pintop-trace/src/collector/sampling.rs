@@ -43,18 +43,23 @@ impl Collector {
         Some(())
     }
 
-    /// Sampling takes at most 0.5% of a core for each rank, and 0.03% while nothing happens.
+    /// Sampling takes at most 0.1% of a core for each rank, and 0.03% while nothing happens. A young
+    /// job gets up to 0.5%, for a sample each time that its age has grown by half.
     fn interval(&self) -> Duration {
         let is_young = |it: &Traced| !it.is_attached() && wall_clock() - it.started < 5.0;
         let is_busy = self
             .processes
             .values()
             .any(|it| it.is_active || it.is_unseen || is_young(it));
-        let (least, cost) = if is_busy { (1, 200) } else { (5, 3000) };
         let cost_for_each = self.sample_cost / self.ranks.len().max(1) as u32;
+        let wanted = match is_busy {
+            true => (self.age_at_sample / 2)
+                .clamp(cost_for_each * 200, cost_for_each * 1000)
+                .max(Duration::from_secs(1)),
+            false => (cost_for_each * 3000).max(Duration::from_secs(5)),
+        };
         let often_enough_to_warn = (self.settings.warn_after / 8)
             .clamp(Duration::from_millis(100), Duration::from_secs(30));
-        let wanted = Duration::from_secs(least).max(cost_for_each * cost);
         // Whatever else holds, most of the time is left for the events.
         wanted.min(often_enough_to_warn).max(self.sample_cost * 4)
     }
@@ -90,6 +95,7 @@ impl Collector {
             timed(self, &|this| _ = this.note(pid));
         }
         (self.sample_cost, self.last_sample) = (cost, monotonic());
+        self.age_at_sample = Duration::from_secs_f64((now - self.started).max(0.0));
 
         // Making and saving records takes memory that sampling does not need.
         if !std::mem::replace(&mut self.has_shrunk, true) {
@@ -99,7 +105,7 @@ impl Collector {
 
         // Thousands of nodes share a file system, so saves thin out as the job ages.
         let since_save = now - self.last_save;
-        let pause = ((now - self.started) / 4.0).clamp(2.0, 60.0);
+        let pause = ((now - self.started) / 2.0).clamp(2.0, 60.0);
         for number in self.ranks.keys().copied().collect::<Vec<_>>() {
             let is_unsaved = self.ranks.get(&number).is_some_and(|it| it.is_unsaved);
             if since_save >= if is_unsaved { pause } else { 300.0 } {

@@ -18,8 +18,16 @@ const MOSTLY_IDLE: f64 = 0.7;
 const GRANTS: [&str; 2] = ["SLURM_CPUS_ON_NODE", "PBS_NUM_PPN"];
 
 impl Collector {
-    /// Begins to count on the ports through which a process has reached a peer.
+    /// Begins to count on the ports through which a process has reached a peer, and counts again when
+    /// it begins to close its connections.
     pub fn watch_ports_of(&mut self, pid: Pid) {
+        if self
+            .processes
+            .get_mut(&pid)
+            .is_some_and(Traced::begins_to_disconnect)
+        {
+            self.port_watch.read_soon();
+        }
         for (rdev, number) in self
             .processes
             .get(&pid)

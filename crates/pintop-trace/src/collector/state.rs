@@ -88,6 +88,7 @@ pub struct Collector {
     /// On the monotonic clock.
     pub last_sample: Duration,
     pub sample_cost: Duration,
+    pub age_at_sample: Duration,
     /// Seconds since 1970.
     pub started: f64,
     pub last_save: f64,
@@ -119,6 +120,7 @@ impl Collector {
             crowded_devices: BTreeSet::new(),
             first_cpu_times: Root::live().cpu_times(),
             last_sample: Duration::ZERO,
+            age_at_sample: Duration::ZERO,
             sample_cost: Duration::ZERO,
             started: now,
             last_save: 0.0,

@@ -119,7 +119,7 @@ impl Traced {
                     self.repeats
                         .registered(address, length, charge, ticks, held);
                 }
-                self.failures.succeeded(action.call);
+                self.failures.succeeded(action);
             }
             What::Destroyed => {
                 if let Some(region) = self.ledger.destroyed(event.fd, action.handle) {
@@ -163,7 +163,7 @@ impl Traced {
                 if event.device != 0 && !is_to_itself {
                     (self.network).connect(event.device, peer, || is_handle && is_own());
                 }
-                self.failures.succeeded(action.call);
+                self.failures.succeeded(action);
             }
             What::Replacing => self.is_replaced = action.values[0] != 0,
             What::Addressed => self.network.address(action),

@@ -7,6 +7,8 @@ use pintop_core::{
 };
 
 const MOST_KINDS: usize = 8;
+/// Two of the largest pages: what rounding adds to a buffer, and what a library registers as a trial.
+const FEW_PAGES: u64 = 128 << 10;
 
 struct Kind {
     call: Call,
@@ -82,11 +84,12 @@ impl Failures {
     }
 
     #[inline]
-    pub fn succeeded(&mut self, call: Call) {
+    pub fn succeeded(&mut self, action: &Action) {
         if self.0.is_empty() {
             return;
         }
-        self.0.retain(|kind| !kind.falls_back_to(call));
+        let (call, [_, length, ..]) = (action.call, action.values);
+        (self.0).retain(|kind| !(kind.falls_back_to(call) && kind.may_be_the_buffer_of(length)));
         // Successes of these two are not traced, so any success stands in.
         let is_untraced = |call| matches!(call, Call::Open | Call::CreateCompChannel);
         let outlived =
@@ -115,6 +118,18 @@ impl Failures {
 }
 
 impl Kind {
+    /// After a dma-buf has been refused, NCCL still registers its other buffers, which are the host's.
+    fn may_be_the_buffer_of(&self, length: u64) -> bool {
+        let request = self
+            .incident
+            .evidence
+            .failure
+            .as_ref()
+            .map(|it| &it.request);
+        let refused = request.filter(|it| it.dmabuf).and_then(|it| it.length);
+        refused.is_none_or(|Bytes(it)| it <= FEW_PAGES || it.abs_diff(length) <= FEW_PAGES)
+    }
+
     /// Whether a library that then succeeds with `other` has only tried the better way first.
     fn falls_back_to(&self, other: Call) -> bool {
         let Some(failure) = &self.incident.evidence.failure else {

@@ -27,6 +27,7 @@ struct Connections {
 #[derive(Default)]
 pub struct Network {
     pub has_looked: bool,
+    pub is_disconnecting: bool,
     /// Connections by `st_rdev` and port.
     connected: BTreeMap<(u32, u8), Connections>,
     pub mtus: BTreeSet<u32>,

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, ensure};
-use pintop_core::{evidence::Evidence, judge, units::counted};
+use pintop_core::{judge, units::counted};
 use pintop_record::{
     Record,
-    job::{Detail, Sources},
+    job::{Detail, Said, Sources},
 };
 use pintop_trace::Renaming;
 
@@ -136,7 +136,7 @@ pub fn run(args: Args) -> Result<Outcome> {
     ))
 }
 
-fn read_logs(paths: &[PathBuf]) -> Result<Option<Evidence>> {
+fn read_logs(paths: &[PathBuf]) -> Result<Option<Said>> {
     if paths.is_empty() {
         return Ok(None);
     }
@@ -144,5 +144,10 @@ fn read_logs(paths: &[PathBuf]) -> Result<Option<Evidence>> {
     log.unread
         .iter()
         .for_each(|unread| output::warn(&unread.why));
-    Ok(Some(judge(&log).evidence))
+    Ok(Some(Said {
+        evidence: judge(&log).evidence,
+        speakers: log
+            .first_failure()
+            .map_or(Vec::new(), |it| it.speakers.clone()),
+    }))
 }

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use pintop_core::{
-    call_path::call_path,
     evidence::Site,
     finding::{Finding, Usage},
     rules::Scope,
@@ -186,7 +185,7 @@ pub fn draw(frame: &mut Frame, screen: &Screen, colour: bool) {
         if let Some((pid, site)) = growing.take() {
             let text = format!(
                 "growing in pid {pid}: {site} from {}",
-                call_path(&site.stack)
+                site.live_call_path()
             );
             head.extend(
                 wrapped(&printable(&text), width.saturating_sub(2))

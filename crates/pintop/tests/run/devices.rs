@@ -50,7 +50,7 @@ fn the_firmwares_own_refusal_confirms_a_full_table() {
 }
 
 #[test]
-fn a_dmabuf_that_the_driver_refuses_is_gpu_memory() {
+fn a_dmabuf_that_the_driver_refuses_is_gpu_memory_although_other_buffers_follow() {
     let job = Job::new();
     job.run_on_stand_in(&[&commands(), "no-dmabuf"])
         .output()

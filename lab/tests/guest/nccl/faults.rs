@@ -163,10 +163,7 @@ fn ports_with_different_mtus_stop_nccl_2_28() {
 #[ignore = "two tests of two hosts"]
 fn a_wrong_partition_fails_the_test_of_pairs_too() {
     let hosts = Hosts::apart(pintop_lab::Scratch::on("mlx5 adapters=2"), 2);
-    hosts
-        .lab
-        .ok(r#"echo 'source $LAB_CHECKOUT/lab/vm/hosts.sh; at "$@"' >at"#);
-    let check = "pintop check --via 'pdsh -R exec -w n[1-2] bash at %h' --pairs --ignore hardware";
+    let check = hosts.test_of_pairs();
     let status = |index| {
         hosts
             .lab

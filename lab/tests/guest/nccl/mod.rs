@@ -2,6 +2,7 @@
 
 mod faults;
 mod plan;
+mod remedies;
 mod under_torch;
 
 use pintop_lab::Scratch;

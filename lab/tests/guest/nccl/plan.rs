@@ -9,12 +9,24 @@ use crate::{
 
 /// `case` is the version, the hosts, the ranks on each and the channels.
 fn compare_on(hosts: &Hosts, device: &str, case: (&str, u32, u32, u32), settings: &str) {
+    compare_for(("", "--pattern collectives"), hosts, device, case, settings);
+}
+
+/// `work` is the program's arguments, and what says the same to `plan`.
+fn compare_for(
+    work: (&str, &str),
+    hosts: &Hosts,
+    device: &str,
+    case: (&str, u32, u32, u32),
+    settings: &str,
+) {
+    let (arguments, pattern) = work;
     let (version, nodes, ppn, channels) = case;
     let settings =
         format!("NCCL_MIN_NCHANNELS={channels} NCCL_MAX_NCHANNELS={channels} {settings}");
     // The pause lets the collector read the kernel's own count of pinned bytes.
     let job = hosts.is_fine(&format!(
-        "use_nccl {version}; export HOSTS={nodes} PER_HOST={ppn} {settings}; ranks RUN allreduce -n 1 -k 4 -p 3000"
+        "use_nccl {version}; export HOSTS={nodes} PER_HOST={ppn} {settings}; ranks RUN allreduce -n 1 -k 4 -p 3000{arguments}"
     ));
     let mut by_host: BTreeMap<&str, [u64; 4]> = BTreeMap::new();
     for process in job.report["processes"].as_array().unwrap() {
@@ -37,7 +49,7 @@ fn compare_on(hosts: &Hosts, device: &str, case: (&str, u32, u32, u32), settings
         .map(|it| format!(" --set {it}"))
         .collect();
     let plan = hosts.lab.pintop(&format!(
-        "plan --json --stack nccl@{version} --device {device} --nodes {nodes} --ppn {ppn} --pattern collectives{set}"
+        "plan --json --stack nccl@{version} --device {device} --nodes {nodes} --ppn {ppn} {pattern}{set}"
     ));
     let measured = Figures {
         qps,
@@ -47,7 +59,7 @@ fn compare_on(hosts: &Hosts, device: &str, case: (&str, u32, u32, u32), settings
         bytes,
     };
     let name = format!(
-        "NCCL {version} on {device}, {nodes} x {ppn} ranks, {}",
+        "NCCL {version} on {device}, {nodes} x {ppn} ranks, {pattern}, {}",
         settings.trim()
     );
     compare(&name, Figures::of(&plan.json()["per_node"]), measured);
@@ -79,4 +91,32 @@ fn on_soft_roce_for_2_and_8_ranks() {
     let hosts = Hosts::on_soft_roce();
     compare_on(&hosts, "rxe", ("2.28.9", 2, 1, 2), "");
     compare_on(&hosts, "rxe", ("2.28.9", 8, 1, 1), "");
+}
+
+#[test]
+#[ignore = "replayed"]
+fn for_all_to_all_and_for_several_communicators() {
+    let hosts = Hosts::on_connectx(4);
+    let (all_to_all, three) = (
+        (" -x", "--pattern all-to-all"),
+        (" -c 2", "--pattern collectives --communicators 3"),
+    );
+    for (work, case, settings) in [
+        (three, ("2.28.9", 2, 1, 2), ""),
+        (
+            three,
+            ("2.28.9", 2, 1, 2),
+            "NCCL_COMM_SPLIT_SHARE_RESOURCES=1",
+        ),
+        (all_to_all, ("2.28.9", 2, 1, 2), ""),
+        (
+            all_to_all,
+            ("2.28.9", 2, 1, 4),
+            "NCCL_NCHANNELS_PER_NET_PEER=4",
+        ),
+        (all_to_all, ("2.28.9", 4, 1, 2), ""),
+        (all_to_all, ("2.27.7", 2, 2, 2), ""),
+    ] {
+        compare_for(work, &hosts, "mlx5", case, settings);
+    }
 }

@@ -35,6 +35,7 @@ pub static MODEL: Model = Model {
             ),
         ]
     },
+    at_its_least: "",
     reads: &[
         "FI_PROVIDER",
         "I_MPI_FABRICS",

@@ -32,6 +32,7 @@ pub static MODEL: Model = Model {
             Change::new("UD", "MV2_USE_ONLY_UD=1", "less bandwidth"),
         ]
     },
+    at_its_least: "",
     reads: &[
         "MV2_USE_XRC",
         "MV2_USE_UD_HYBRID",

@@ -59,7 +59,9 @@ pub static LIBRARY: Library = Library {
     remedies: |cause, version, evidence| match cause {
         Cause::MaxQp | Cause::MaxCq => {
             let settings = Settings(&evidence.process.settings);
-            let changes = model::fewer_connections(version.unwrap_or(USUAL), settings);
+            let mut changes = model::fewer_connections(version.unwrap_or(USUAL), settings);
+            // Nothing shows whether the job splits communicators at all.
+            changes.sort_by_key(|it| it.settings.starts_with(model::SHARE_RESOURCES));
             let each = changes.iter();
             each.map(|change| export(&change.settings, change.cost))
                 .collect()

@@ -17,12 +17,13 @@ const QPS_PER_CONNECTION: &str = "NCCL_IB_QPS_PER_CONNECTION";
 const CHANNELS_PER_PEER: &str = "NCCL_NCHANNELS_PER_NET_PEER";
 const MOST_CHANNELS: &str = "NCCL_MAX_NCHANNELS";
 const LEAST_CHANNELS: &str = "NCCL_MIN_NCHANNELS";
-const SHARE_RESOURCES: &str = "NCCL_COMM_SPLIT_SHARE_RESOURCES";
+pub const SHARE_RESOURCES: &str = "NCCL_COMM_SPLIT_SHARE_RESOURCES";
 
 pub static MODEL: Model = Model {
     newest: Some(Version::new(2, 28)),
     estimate,
     changes,
+    at_its_least: "NCCL_MAX_NCHANNELS=2",
     reads: &[
         QPS_PER_CONNECTION,
         CHANNELS_PER_PEER,

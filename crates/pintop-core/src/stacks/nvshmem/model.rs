@@ -15,6 +15,7 @@ pub static MODEL: Model = Model {
     newest: Some(Version::new(3, 4)),
     estimate,
     changes: |_, settings| changes(settings),
+    at_its_least: "",
     reads: &[
         IBGDA,
         RC_PER_PEER,

@@ -22,6 +22,7 @@ pub static MODEL: Model = Model {
     newest: Some(Version::new(4, 1)),
     estimate,
     changes,
+    at_its_least: "",
     reads: &[
         QUEUES,
         "OMPI_MCA_btl",

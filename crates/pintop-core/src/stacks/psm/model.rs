@@ -26,6 +26,7 @@ pub static MODEL: Model = Model {
             ),
         ]
     },
+    at_its_least: "",
     reads: &[
         "PSM2_SHAREDCONTEXTS",
         "PSM2_RANKS_PER_CONTEXT",

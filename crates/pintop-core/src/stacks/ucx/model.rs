@@ -19,6 +19,7 @@ pub static MODEL: Model = Model {
     newest: Some(Version::new(1, 22)),
     estimate,
     changes,
+    at_its_least: "",
     reads: &[
         "UCX_TLS",
         "UCX_NET_DEVICES",

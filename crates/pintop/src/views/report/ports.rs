@@ -18,7 +18,8 @@ fn rate(gbit: f64) -> String {
     match gbit {
         10.0.. => format!("{gbit:.0} Gb/s"),
         1.0.. => format!("{gbit:.1} Gb/s"),
-        _ => format!("{:.0} Mb/s", gbit * 1000.0),
+        0.001.. | 0.0 => format!("{:.0} Mb/s", gbit * 1000.0),
+        _ => "<1 Mb/s".into(),
     }
 }
 
