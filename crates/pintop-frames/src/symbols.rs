@@ -168,14 +168,16 @@ fn with_lines(binary: &Path, names: &mut [&mut Vec<Frame>]) -> Option<()> {
 fn from_symbol_table(path: &Path, names: &mut [&mut Vec<Frame>]) -> Option<()> {
     let cache = ReadCache::new(File::open(path).ok()?);
     let elf = object::File::parse(&cache).ok()?;
+    names.sort_by_key(|name| name[0].offset.0);
     for symbol in elf
         .symbols()
         .chain(elf.dynamic_symbols())
         .filter(|symbol| symbol.kind() == object::SymbolKind::Text)
     {
-        for name in names
-            .iter_mut()
-            .filter(|name| name[0].offset.0.wrapping_sub(symbol.address()) < symbol.size())
+        let first = names.partition_point(|name| name[0].offset.0 < symbol.address());
+        let from_there = names[first..].iter_mut();
+        for name in
+            from_there.take_while(|name| name[0].offset.0 - symbol.address() < symbol.size())
         {
             let plain = symbol.name().ok().and_then(|name| name.split('@').next());
             name[0].function =

@@ -49,8 +49,7 @@ impl Mapping {
 
     /// The last part of its path.
     pub fn file_name(&self) -> &str {
-        self.name
-            .trim_end_matches(" (deleted)")
+        (self.name.strip_suffix(" (deleted)").unwrap_or(&self.name))
             .rsplit('/')
             .next()
             .unwrap_or_default()

@@ -107,9 +107,10 @@ impl Root {
 
 /// The rest of the line that begins with `key` and a colon or white space.
 pub(crate) fn field<'a>(text: &'a str, key: &str) -> Option<&'a str> {
-    text.lines()
-        .find_map(|line| line.strip_prefix(key)?.strip_prefix([':', ' ', '\t']))
-        .map(str::trim)
+    let begins_a_line = |at: &usize| *at == 0 || text.as_bytes()[at - 1] == b'\n';
+    let places = memchr::memmem::find_iter(text.as_bytes(), key).filter(begins_a_line);
+    let mut rests = places.filter_map(|at| text[at + key.len()..].strip_prefix([':', ' ', '\t']));
+    Some(rests.next()?.split('\n').next()?.trim())
 }
 
 /// The first word of such a line, as a number.

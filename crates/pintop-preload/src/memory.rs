@@ -47,18 +47,23 @@ impl Checked {
         }
     }
 
+    #[inline(always)]
     fn can_read(&self, address: usize) -> bool {
-        let ([last, before], page) = (self.known.get(), address / PAGE);
-        let is_known = page == last || page == before;
-        let is_new = !is_known && is_readable(address);
-        if is_new {
-            self.known.set([page, last]);
+        self.known.get().contains(&(address / PAGE)) || self.can_read_new(address)
+    }
+
+    #[cold]
+    fn can_read_new(&self, address: usize) -> bool {
+        let (is_readable, [last, _]) = (is_readable(address), self.known.get());
+        if is_readable {
+            self.known.set([address / PAGE, last]);
         }
-        is_known || is_new
+        is_readable
     }
 }
 
 impl Memory for Checked {
+    #[inline(always)]
     fn bytes<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
         let (first, last) = (address as usize, (address as usize).checked_add(N - 1)?);
         let is_mapped = self.can_read(first) && self.can_read(last);

@@ -104,6 +104,7 @@ pub fn ioctl(memory: &impl Memory, header: u64, errno: u16) -> Option<Action> {
 }
 
 /// Whether a `write` could be a command that [`write`] decodes. It reads only the buffer itself.
+#[inline(always)]
 pub fn is_tracked_write(memory: &impl Memory, buffer: u64, count: u64) -> bool {
     let number = Span::new(memory, buffer, count).u32(0);
     // rxe and siw ring their doorbells with these, for every message.

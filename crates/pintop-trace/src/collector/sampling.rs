@@ -43,16 +43,16 @@ impl Collector {
         Some(())
     }
 
+    fn is_busy(&self) -> bool {
+        let is_young = |it: &Traced| !it.is_attached() && wall_clock() - it.started < 5.0;
+        (self.processes.values()).any(|it| it.is_active || it.is_unseen || is_young(it))
+    }
+
     /// Sampling takes at most 0.1% of a core for each rank, and 0.03% while nothing happens. A young
     /// job gets up to 0.5%, for a sample each time that its age has grown by half.
     fn interval(&self) -> Duration {
-        let is_young = |it: &Traced| !it.is_attached() && wall_clock() - it.started < 5.0;
-        let is_busy = self
-            .processes
-            .values()
-            .any(|it| it.is_active || it.is_unseen || is_young(it));
         let cost_for_each = self.sample_cost / self.ranks.len().max(1) as u32;
-        let wanted = match is_busy {
+        let wanted = match self.is_busy() {
             true => (self.age_at_sample / 2)
                 .clamp(cost_for_each * 200, cost_for_each * 1000)
                 .max(Duration::from_secs(1)),
@@ -70,7 +70,7 @@ impl Collector {
 
     /// `between` is called after each process, so that no waiting call has to sit out the round.
     pub fn sample_all(&mut self, mut between: impl FnMut(&mut Self)) {
-        let (now, every) = (wall_clock(), self.interval());
+        let (now, every, was_busy) = (wall_clock(), self.interval(), self.is_busy());
         let mut cost = Duration::ZERO;
         let mut timed = |this: &mut Self, work: &dyn Fn(&mut Self)| {
             let before = thread_time();
@@ -97,8 +97,9 @@ impl Collector {
         (self.sample_cost, self.last_sample) = (cost, monotonic());
         self.age_at_sample = Duration::from_secs_f64((now - self.started).max(0.0));
 
-        // Making and saving records takes memory that sampling does not need.
-        if !std::mem::replace(&mut self.has_shrunk, true) {
+        // Making and saving records takes memory that sampling does not need. While events keep
+        // coming, the next save would only take it again.
+        if !was_busy && !std::mem::replace(&mut self.has_shrunk, true) {
             shrink::heap();
             shrink::program();
         }

@@ -53,7 +53,8 @@ impl Pace {
     }
 
     /// The pause before the next look. A look that had to read new files says nothing of the next.
-    pub fn after_a_look(&mut self, age: f64, cost_for_each_rank: f64) -> f64 {
+    pub fn after_a_look(&mut self, status: Status, cost_for_each_rank: f64) -> f64 {
+        let Status { age, quiet, .. } = status;
         self.look_costs = [self.look_costs[1], cost_for_each_rank];
         let (cost, usual) = (
             self.look_costs[0].min(self.look_costs[1]),
@@ -63,8 +64,13 @@ impl Pace {
             Some(time) => (usual.min(time / 8.0).max(0.25), SHARE_IF_ASKED),
             None => (usual, SHARE_FOR_LOOKS),
         };
-        // Even costly looks come each time that the job's age has grown by a quarter: 50 in a day.
-        wanted.max((cost / share).min(age / 4.0))
+        // Even costly looks come each time that the job's age has grown by half, or in a standstill
+        // by a quarter.
+        let longest = match quiet > 0.0 || self.stuck_after.is_some() {
+            true => age / 4.0,
+            false => (FIRST_LOOK + age) / 2.0,
+        };
+        wanted.max((cost / share).min(longest))
     }
 
     pub fn need(&mut self, status: Status) -> Need {
@@ -114,7 +120,7 @@ mod tests {
                 has_a_still_rank: quiet_at(age) > 0.0,
             };
             saves += usize::from(pace.need(status) == Need::Save);
-            age += pace.after_a_look(age, 0.0002);
+            age += pace.after_a_look(status, 0.0002);
         }
         (saves, pace.saved_quiet)
     }
@@ -143,8 +149,17 @@ mod tests {
     #[test]
     fn costly_looks_are_made_less_often() {
         let mut pace = Pace::new(None);
-        assert_eq!(pace.after_a_look(800.0, 0.05), 30.0);
-        assert_eq!(pace.after_a_look(800.0, 0.05), 100.0);
-        assert_eq!(pace.after_a_look(80.0, 0.05), 20.0);
+        let mut pause = |age, quiet| {
+            let status = Status {
+                age,
+                quiet,
+                has_a_still_rank: quiet > 0.0,
+            };
+            pace.after_a_look(status, 0.05)
+        };
+        assert_eq!(pause(800.0, 0.0), 30.0);
+        assert_eq!(pause(800.0, 0.0), 100.0);
+        assert_eq!(pause(80.0, 0.0), 41.0);
+        assert_eq!(pause(80.0, 1.0), 20.0);
     }
 }

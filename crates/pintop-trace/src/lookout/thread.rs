@@ -180,13 +180,14 @@ impl Watched {
             (monotonic() - self.began).as_secs_f64(),
             watch.rank_count().max(1) as f64,
         );
-        let pause = (self.pace).after_a_look(age, (thread_time() - before).as_secs_f64() / ranks);
-        self.due = monotonic() + Duration::from_secs_f64(pause);
         let status = Status {
             age,
             quiet: watch.quiet_for(),
             has_a_still_rank: watch.has_a_still_rank(),
         };
+        let pause =
+            (self.pace).after_a_look(status, (thread_time() - before).as_secs_f64() / ranks);
+        self.due = monotonic() + Duration::from_secs_f64(pause);
         if status.quiet == 0.0 {
             watch.forget_traffic();
             (self.next_verdict, self.guesses) = (0.0, 0);

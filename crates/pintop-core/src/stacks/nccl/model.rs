@@ -163,7 +163,9 @@ fn estimate(calculation: &mut Calculation) -> Result<(), Error> {
     };
     let channels = settings.number(MOST_CHANNELS)?.unwrap_or(32);
     let channels = channels.max(settings.number(LEAST_CHANNELS)?.unwrap_or(1));
-    calculation.needs.checked = job.pattern == Pattern::Collectives
+    // The lab has no NVLink, so no PXN.
+    let is_without_pxn = job.pattern == Pattern::AllToAll && (job.ppn == 1 || job.adapters == 1);
+    calculation.needs.checked = (job.pattern == Pattern::Collectives || is_without_pxn)
         && matches!(calculation.driver.name, "mlx5" | "rxe")
         && calculation.version.since(2, 27)
         && !calculation.version.since(2, 29);
