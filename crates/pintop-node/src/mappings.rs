@@ -30,16 +30,21 @@ pub struct Mapping {
 
 impl Mapping {
     pub fn parse(line: &str) -> Option<Self> {
-        let mut fields = line.trim_end_matches('\n').splitn(6, ' ');
+        // For fields this short, a list of characters is a quicker pattern than a character.
+        let mut fields = line.trim_end_matches('\n').splitn(6, [' ']);
         let hex = |text| u64::from_str_radix(text, 16).ok();
-        let (start, end) = fields.next()?.split_once('-')?;
+        let (start, end) = fields.next()?.split_once(['-'])?;
         Some(Self {
             start: hex(start)?,
             end: hex(end)?,
             permissions: fields.next()?.as_bytes().try_into().ok()?,
             offset: hex(fields.next()?)?,
             inode: fields.nth(1)?.parse().ok()?,
-            name: fields.next().unwrap_or_default().trim_start().to_owned(),
+            name: fields
+                .next()
+                .unwrap_or_default()
+                .trim_ascii_start()
+                .to_owned(),
         })
     }
 

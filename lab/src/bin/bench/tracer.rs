@@ -388,7 +388,7 @@ pub fn mpi_job(clock: &str) {
     job("pintop run --", 10);
     // The collector's one-off work, such as reading unwind tables and debug information, weighs on a
     // short job.
-    for (blocks, pairs) in [(4000, 3), (400, 5)] {
+    for (blocks, pairs) in [(4000, 7), (400, 5)] {
         let ratio: Spread = (0..pairs)
             .map(|_| job("pintop run --", blocks) / job("", blocks))
             .collect();
