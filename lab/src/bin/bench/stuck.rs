@@ -71,20 +71,34 @@ pub fn one_look() {
         };
         (0..7).map(|_| seconds(once)).collect()
     };
+    let mut ranks = root.pids();
+    ranks.retain(|it| {
+        root.process(*it)
+            .life()
+            .is_some_and(|it| it.parent.0 == launcher)
+    });
+    assert_eq!(ranks.len(), 128);
     let each_rank = || {
-        for pid in root.process(Pid(launcher)).children() {
+        for pid in &ranks {
             assert!(
                 output("eu-stack", &["-s", "-1", "-p", &pid.to_string()])[0].contains("hanging.c")
             );
         }
     };
-    let peer: Spread = (0..3).map(|_| seconds(each_rank)).collect();
+    let peer = seconds(each_rank);
     for (what, before) in [("", "env"), (", perf denied", "no-perf")] {
         let time = look(before);
-        let ratio = peer.median / time.median;
+        let ratio = peer / time.median;
         row(
             &format!("`stuck --for 0`, 128 ranks of Open MPI{what}"),
-            format!("{time:.2} s, {ratio:.0}x faster than a loop of `eu-stack` at {peer:.1} s"),
+            format!(
+                "{time:.2} s, {ratio:.0}x faster than a loop of `eu-stack` at {peer:.1} s; {}",
+                if is_whole.get() {
+                    "every rank seen"
+                } else {
+                    "some ranks not seen"
+                }
+            ),
             "all ranks in under 1 s, and 10x",
             is_whole.replace(true) && time.median < 1.0 && ratio >= 10.0,
         );
