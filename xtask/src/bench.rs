@@ -19,7 +19,14 @@ pub fn run(sh: &Shell, group: Option<&str>, host_only: bool) -> Result<()> {
         ..usual.clone()
     };
     let guests = [
-        ("guest", usual),
+        ("guest", usual.clone()),
+        (
+            "parallel",
+            Machine {
+                parallel: true,
+                ..usual
+            },
+        ),
         (
             "counted",
             Machine {

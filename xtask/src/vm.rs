@@ -56,6 +56,10 @@ pub struct Machine {
     /// One processor instead of two
     #[arg(long)]
     pub single: bool,
+    /// Runs the two processors at the same time. The guest's kernel then sometimes dies while it
+    /// patches its own code
+    #[arg(skip)]
+    pub parallel: bool,
     /// Leaves out the modelled adapters
     #[arg(skip)]
     pub only_soft_roce: bool,
@@ -69,6 +73,7 @@ impl Machine {
             timeout: 5400,
             counted: false,
             single: false,
+            parallel: false,
             only_soft_roce: false,
         }
     }
@@ -160,13 +165,9 @@ impl Machine {
                 qemu
             }
         };
-        qemu
-            // One emulation thread: with several, the guest kernel sometimes dies while patching
-            // its own code.
-            .args(
-                "-accel tcg,thread=single -nodefaults -nic none -display none -no-reboot"
-                    .split(' '),
-            )
+        let threads = if self.parallel { "multi" } else { "single" };
+        qemu.args(["-accel", &format!("tcg,thread={threads}")])
+            .args("-nodefaults -nic none -display none -no-reboot".split(' '))
             .args(
                 ["-icount", "shift=1,sleep=on"]
                     .iter()

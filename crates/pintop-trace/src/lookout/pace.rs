@@ -7,6 +7,8 @@ const SHARE_FOR_LOOKS: f64 = 0.0005;
 const SHARE_FOR_NAMES: f64 = 0.00025;
 /// The same for looks that the user has asked for.
 const SHARE_IF_ASKED: f64 = 0.01;
+/// A job that keeps moving gets its first picture by this age, whatever that costs.
+const LATEST_PICTURE: f64 = 20.0;
 /// A standstill is saved again when it has grown by this factor.
 const GROWTH: f64 = 1.4;
 
@@ -55,6 +57,11 @@ impl Pace {
     /// The pause before the next look. A look that had to read new files says nothing of the next.
     pub fn after_a_look(&mut self, status: Status, cost_for_each_rank: f64) -> f64 {
         let Status { age, quiet, .. } = status;
+        // Names come from the files that the first look has read, and cost at least as much.
+        if self.look_costs == [0.0; 2] {
+            let affordable = (cost_for_each_rank / SHARE_FOR_NAMES).min(LATEST_PICTURE);
+            self.next_picture = self.next_picture.max(affordable);
+        }
         self.look_costs = [self.look_costs[1], cost_for_each_rank];
         let (cost, usual) = (
             self.look_costs[0].min(self.look_costs[1]),

@@ -14,6 +14,8 @@ pub struct AtLastReading {
     pub time: f64,
     pub objects: u64,
     pub sites: usize,
+    /// As at the reading before, a second or more earlier.
+    pub had_as_many_mappings: bool,
 }
 
 /// Mappings against live objects.

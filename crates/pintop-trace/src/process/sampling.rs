@@ -27,7 +27,8 @@ struct Mappings {
 }
 
 /// Reading the mappings is most of a sample's cost. While a process replaces its objects and their
-/// number stays within this, it is done only every so many seconds.
+/// number stays within this, it is done only every so many seconds; and if the mappings have stayed
+/// within it too, no more often than for a process at rest.
 const STEADY_WITHIN: u64 = 4;
 const STEADY_PAUSE: f64 = 10.0;
 
@@ -96,7 +97,7 @@ impl Traced {
     /// The same, for the timeline alone.
     pub fn sample_routinely(&mut self, now: f64) {
         let last = &self.at_last_reading;
-        let is_steady = now - last.time < STEADY_PAUSE
+        let is_steady = (last.had_as_many_mappings || now - last.time < STEADY_PAUSE)
             && self.ledger.sites.all.len() == last.sites
             && [self.ledger.total(), self.ledger.recent_total]
                 .iter()
@@ -150,6 +151,10 @@ impl Traced {
                 time: now,
                 objects,
                 sites: self.ledger.sites.all.len(),
+                had_as_many_mappings: (self.sampled.mappings).is_some_and(|before| {
+                    before.value.abs_diff(count) <= STEADY_WITHIN
+                        && now - self.at_last_reading.time >= 1.0
+                }),
             };
             self.sampled.mappings = Some(Figure::measured(count));
         }

@@ -69,12 +69,12 @@ pub fn host() {
     );
 }
 
-pub fn bandwidth() {
+pub fn bandwidth(machine: &str) {
     let switch = Switch::set_up();
     let compare = |link: &str| {
         let ratio: Spread = (0..3).map(|_| switch.bandwidth_over_perftests()).collect();
         row(
-            &format!("Lab: `--bandwidth` / `ib_write_bw`, {link}"),
+            &format!("Lab: `--bandwidth` / `ib_write_bw`, {machine}, {link}"),
             format!("{ratio:.2}"),
             "0.9 to 1.1",
             (0.9..=1.1).contains(&ratio.median),

@@ -9,8 +9,9 @@ mod report;
 mod stuck;
 mod tracer;
 
-/// Each part's group, and where it runs: on the `host`, in the usual `guest`, in one with a
-/// `single` processor, or in one whose clock has also `counted` that processor's instructions.
+/// Each part's group, and where it runs: on the `host`, in the usual `guest`, in one whose two
+/// processors run in `parallel`, in one with a `single` processor, or in one whose clock has also
+/// `counted` that processor's instructions.
 const PARTS: &[(&str, &str, fn())] = &[
     ("tracer", "host", tracer::host),
     ("tracer", "host", tracer::full_node),
@@ -25,7 +26,8 @@ const PARTS: &[(&str, &str, fn())] = &[
     ("inspect", "host", inspect::host),
     ("inspect", "guest", inspect::guest),
     ("check", "host", check::host),
-    ("check", "counted", check::bandwidth),
+    ("check", "counted", || check::bandwidth("one processor")),
+    ("check", "parallel", || check::bandwidth("two processors")),
     ("explain", "host", explain::host),
     ("report", "host", report::host),
     ("jobs", "host", report::jobs),
