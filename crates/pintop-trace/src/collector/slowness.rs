@@ -11,8 +11,9 @@ use pintop_node::{Root, process::Proc};
 use super::state::Collector;
 use crate::process::Traced;
 
-/// A processor that was idle for this share of the job could have taken a rank.
-const MOSTLY_IDLE: f64 = 0.7;
+/// A processor that was idle for this share of the job could have taken a rank. The node's daemons
+/// run on those that the job leaves free.
+const MOSTLY_IDLE: f64 = 0.5;
 
 /// How many of this node's processors Slurm and PBS have given the job.
 const GRANTS: [&str; 2] = ["SLURM_CPUS_ON_NODE", "PBS_NUM_PPN"];

@@ -1,6 +1,7 @@
 //! Jobs under a real Slurm with its defaults: bare, under `pintop run`, and at a site that traces
 //! them all.
 
+mod binding;
 mod endings;
 mod leaks;
 mod remedies;
