@@ -55,7 +55,8 @@ static void release(unsigned handle) { SEND(UVERBS_OBJECT_MR, UVERBS_METHOD_MR_D
 
 static void dmabuf(unsigned handle, int descriptor, int error) {
   SEND(UVERBS_OBJECT_MR, UVERBS_METHOD_REG_DMABUF_MR, error, HANDLE(UVERBS_ATTR_REG_DMABUF_MR_HANDLE, handle),
-       NUMBER(UVERBS_ATTR_REG_DMABUF_MR_LENGTH, 1 << 30), NUMBER(UVERBS_ATTR_REG_DMABUF_MR_FD, descriptor));
+       NUMBER(UVERBS_ATTR_REG_DMABUF_MR_LENGTH, 1 << 30), NUMBER(UVERBS_ATTR_REG_DMABUF_MR_IOVA, 1ul << 40),
+       NUMBER(UVERBS_ATTR_REG_DMABUF_MR_FD, descriptor));
 }
 
 static void devx(unsigned handle, int opcode, int status) {
@@ -190,8 +191,8 @@ int main(int argc, char **argv) {
 
   if (!strcmp(what, "everything")) everything();
   else if (!strcmp(what, "firmware-limit")) devx(0, 0x500, 8), exit(1);
-  else if (!strcmp(what, "no-dmabuf")) dmabuf(0, 9, EOPNOTSUPP), one_region(), exit(1);
-  else if (!strcmp(what, "fall-back")) dmabuf(0, 9, EOPNOTSUPP), region(0, 1 << 30, 1 << 30, 1, 0), devx(0, 0x500, 3), devx(1, 0x500, 0), exit(count);
+  else if (!strcmp(what, "no-dmabuf")) dmabuf(0, 9, EOPNOTSUPP), region(0, 1 << 30, 1 << 30, 1, 0), exit(1);
+  else if (!strcmp(what, "fall-back")) dmabuf(0, 9, EOPNOTSUPP), region(0, 1ul << 40, 4096, 1, 0), devx(0, 0x500, 3), devx(1, 0x500, 0), exit(count);
   else if (!strcmp(what, "endless")) for (alarm(60);;) devx(0, 0x500, 8), usleep(1000);
   else if (!strcmp(what, "segfault")) one_region(), raise(SIGSEGV);
   else if (!strcmp(what, "forked")) forked();

@@ -165,6 +165,28 @@ fn a_link_that_was_lost_is_the_cause_only_while_it_is_down() {
     );
 }
 
+#[test]
+fn a_link_that_came_back_long_before_a_transfer_failed_is_only_a_candidate() {
+    let change =
+        |state, after| json!({"device": "mlx5_0", "port": 1, "state": state, "after": after});
+    let flapped = rank(json!([device("mlx5_0", "ACTIVE")]))
+        .with(
+            "process.traffic.connected",
+            json!([{"device": "mlx5_0", "port": 1}]),
+        )
+        .with(
+            "port_changes",
+            json!([change("DOWN", 100), change("ACTIVE", 110)]),
+        );
+    for (after, confidence) in [(130, Likely), (7200, Possible)] {
+        let failure = json!({"call": "a transfer", "makes": "transfer", "completion": {"status": 12}, "after": after});
+        assert_eq!(
+            flapped.clone().with("failure", failure).of(LinkDown),
+            Some(confidence)
+        );
+    }
+}
+
 fn transfer(status: u32) -> Seen {
     Seen(
         json!({"occasion": "log", "failure": {"call": "a transfer", "makes": "transfer", "completion": {"status": status}}}),

@@ -52,7 +52,8 @@ impl<'a> Output<'a> {
         let header = &record.header;
         // A message of a kill is about another process than one that is known to have ended otherwise.
         let may_be_killed = matches!(header.ending, None | Some(Ending::KILL | Ending::Exit(_)));
-        let fits = |sign: &&Sign| may_be_killed || sign.cause != Cause::HostOom;
+        let fits =
+            |sign: &&Sign| first.is_some() && (may_be_killed || sign.cause != Cause::HostOom);
         let signs: &Vec<Sign> = &self.evidence.signs.iter().filter(fits).cloned().collect();
         let last = &mut record.processes[place].last;
         last.signs.extend_from_slice(signs);
@@ -110,8 +111,10 @@ impl<'a> Output<'a> {
         })
     }
 
-    /// Two ranks that cannot reach each other both say so, and either may be the first to end.
+    /// Two ranks that cannot reach each other both say so, and either may be the first to end. Such
+    /// a rank's failure is dated by its end, so that has to be known.
     fn other_speaker_in(&self, record: &Record) -> Option<usize> {
+        record.header.ending?;
         let failure = self.evidence.failure.as_ref()?;
         let is_here = |it: &&Speaker| {
             it.host

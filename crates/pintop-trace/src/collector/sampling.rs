@@ -70,7 +70,8 @@ impl Collector {
 
     /// `between` is called after each process, so that no waiting call has to sit out the round.
     pub fn sample_all(&mut self, mut between: impl FnMut(&mut Self)) {
-        let (now, every, was_busy) = (wall_clock(), self.interval(), self.is_busy());
+        let (now, every) = (wall_clock(), self.interval());
+        let had_events = self.processes.values().any(|it| it.is_active);
         let mut cost = Duration::ZERO;
         let mut timed = |this: &mut Self, work: &dyn Fn(&mut Self)| {
             let before = thread_time();
@@ -99,7 +100,7 @@ impl Collector {
 
         // Making and saving records takes memory that sampling does not need. While events keep
         // coming, the next save would only take it again.
-        if !was_busy && !std::mem::replace(&mut self.has_shrunk, true) {
+        if !had_events && !std::mem::replace(&mut self.has_shrunk, true) {
             shrink::heap();
             shrink::program();
         }

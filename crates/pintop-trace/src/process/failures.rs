@@ -1,5 +1,7 @@
 //! The failed calls of one process: the latest of each kind, with what was read at the time.
 
+use std::ops::Range;
+
 use pintop_abi::event::{Action, Call};
 use pintop_core::{
     evidence::{CallKind, Errno, Evidence, Failure, FirmwareRefusal, Incident, Request},
@@ -7,8 +9,8 @@ use pintop_core::{
 };
 
 const MOST_KINDS: usize = 8;
-/// Two of the largest pages: what rounding adds to a buffer, and what a library registers as a trial.
-const FEW_PAGES: u64 = 128 << 10;
+/// Libraries try out dma-buf with a few pages, and do without it if that fails.
+const LARGEST_TRIAL: u64 = 128 << 10;
 
 struct Kind {
     call: Call,
@@ -16,6 +18,8 @@ struct Kind {
     /// When it first failed after the last success.
     failing_since: f64,
     incident: Incident,
+    /// The addresses of a dma-buf that the job needs, where the call states them.
+    buffer: Option<Range<u64>>,
 }
 
 #[derive(Default)]
@@ -80,6 +84,11 @@ impl Failures {
             errno: action.errno,
             failing_since,
             incident,
+            buffer: Some(range_of(action)).filter(|it| {
+                action.call == Call::RegDmabufMr
+                    && it.start != 0
+                    && it.end - it.start > LARGEST_TRIAL
+            }),
         });
     }
 
@@ -88,8 +97,12 @@ impl Failures {
         if self.0.is_empty() {
             return;
         }
-        let (call, [_, length, ..]) = (action.call, action.values);
-        (self.0).retain(|kind| !(kind.falls_back_to(call) && kind.may_be_the_buffer_of(length)));
+        let (call, range) = (action.call, range_of(action));
+        // After a dma-buf has been refused, NCCL still registers its other buffers, which are the host's.
+        let is_its_buffer = |kind: &Kind| {
+            (kind.buffer.as_ref()).is_none_or(|it| it.start < range.end && range.start < it.end)
+        };
+        (self.0).retain(|kind| !(kind.falls_back_to(call) && is_its_buffer(kind)));
         // Successes of these two are not traced, so any success stands in.
         let is_untraced = |call| matches!(call, Call::Open | Call::CreateCompChannel);
         let outlived =
@@ -118,18 +131,6 @@ impl Failures {
 }
 
 impl Kind {
-    /// After a dma-buf has been refused, NCCL still registers its other buffers, which are the host's.
-    fn may_be_the_buffer_of(&self, length: u64) -> bool {
-        let request = self
-            .incident
-            .evidence
-            .failure
-            .as_ref()
-            .map(|it| &it.request);
-        let refused = request.filter(|it| it.dmabuf).and_then(|it| it.length);
-        refused.is_none_or(|Bytes(it)| it <= FEW_PAGES || it.abs_diff(length) <= FEW_PAGES)
-    }
-
     /// Whether a library that then succeeds with `other` has only tried the better way first.
     fn falls_back_to(&self, other: Call) -> bool {
         let Some(failure) = &self.incident.evidence.failure else {
@@ -150,6 +151,12 @@ impl Kind {
             _ => is_unsupported && described(other).makes == failure.makes,
         }
     }
+}
+
+/// Of a registration.
+fn range_of(action: &Action) -> Range<u64> {
+    let [address, length, ..] = action.values;
+    address..address.saturating_add(length)
 }
 
 struct Description {

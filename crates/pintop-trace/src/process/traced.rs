@@ -168,11 +168,11 @@ impl Traced {
             || self.is_unseen && self.pins_memory()
     }
 
-    /// True once: when it is first seen with under half of the queue pairs that it had.
+    /// Whether it has just come down to under half of the most queue pairs that it had.
     pub fn begins_to_disconnect(&mut self) -> bool {
-        self.network.reached_a_peer()
-            && self.ledger.objects.qp * 2 < self.ledger.peak_objects.qp
-            && !std::mem::replace(&mut self.network.is_disconnecting, true)
+        let has_few = self.network.reached_a_peer()
+            && self.ledger.objects.qp * 2 < self.ledger.peak_objects.qp;
+        !std::mem::replace(&mut self.network.is_disconnecting, has_few) && has_few
     }
 
     pub fn pins_memory(&self) -> bool {

@@ -96,6 +96,9 @@ fn some_down(evidence: &Evidence) -> Verdict {
     }
 }
 
+/// Seconds; more than an adapter goes on sending a packet again, even with a raised timeout.
+const LONGEST_RETRIES: f64 = 600.0;
+
 /// A port that went down after the process had reached a peer through it.
 fn lost(evidence: &Evidence) -> Verdict {
     let changes = |port: DevicePort| -> Vec<&PortChange> {
@@ -115,16 +118,26 @@ fn lost(evidence: &Evidence) -> Verdict {
         .take(MOST_PORTS)
         .cloned()
         .map(Fact::PortChange);
-    let case = Case::likely(Support::For)
+    let in_transfer = fabric::fatal(evidence, &[CallKind::Connection, CallKind::Transfer]);
+    // A log often does not say when a transfer failed, and then the process's age is the latest time.
+    let age = evidence.process.scheduling.as_ref().map(|it| it.seconds);
+    let failed_at = in_transfer.and_then(|failure| failure.after.or(age));
+    let came_back = changes(port)
+        .last()
+        .filter(|_| port.port.is_active())
+        .and_then(|it| it.after);
+    let case = match failed_at.zip(came_back) {
+        Some((failed, back)) if failed - back > LONGEST_RETRIES => Case::possible(Support::Neutral),
+        _ => Case::likely(Support::For),
+    };
+    let case = case
         .about(port.part())
         .claim(Claim::new("{subject} went down while the job used it"))
         .facts(history)
         .fact(port.state());
     let has_failed = evidence.died_in_silence();
-    let in_transfer =
-        fabric::fatal(evidence, &[CallKind::Connection, CallKind::Transfer]).is_some();
     match port.port.is_active() {
-        _ if in_transfer => case.fails(),
+        _ if in_transfer.is_some() => case.fails(),
         false if has_failed => case.of_the_ending().fails(),
         // Connections survive a short outage, so the job may have died of something else.
         _ => case.warns(),
