@@ -27,7 +27,7 @@ type Name = (String, u32);
 type Latest = Arc<Mutex<BTreeMap<Name, PortActivity>>>;
 
 enum Order {
-    Watch(PortActivity),
+    Watch(Box<PortActivity>),
     Read,
 }
 
@@ -55,12 +55,12 @@ impl PortWatch {
             let _ = threads::spawn("pintop-ports", move || read_all(&ports, &latest));
             sender
         });
-        let _ = to_thread.send(Order::Watch(PortActivity {
+        let _ = to_thread.send(Order::Watch(Box::new(PortActivity {
             device: device.into(),
             port: port.number,
             gbit_per_second: port.rate.split(' ').next().and_then(|it| it.parse().ok()),
             ..PortActivity::default()
-        }));
+        })));
     }
 
     /// For the end of the job. Its ranks end together, so the thread takes their orders for one.
@@ -83,7 +83,7 @@ fn read_all(orders: &Receiver<Order>, latest: &Latest) {
         match orders.recv_timeout(((monotonic() - started) / 4).clamp(PAUSES[0], PAUSES[1])) {
             Ok(Order::Watch(port)) => {
                 let counts = root.port_counts(&port.device, port.port);
-                firsts.push((PortActivity { counts, ..port }, monotonic()));
+                firsts.push((PortActivity { counts, ..*port }, monotonic()));
             }
             Err(RecvTimeoutError::Disconnected) => return,
             Ok(Order::Read) if monotonic() < next_order => {}
