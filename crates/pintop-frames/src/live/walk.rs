@@ -194,24 +194,47 @@ impl Walker<'_, '_> {
     }
 
     /// The nearest return address of a call to the frame's function; or else the nearest from which
-    /// the stack can be followed to its end.
+    /// the stack can be followed to its end. A dead chain can end in a living frame, whose call then
+    /// leads elsewhere. So a chain gives way to one that gets to such a call with fewer of them.
     fn caller_of(&mut self, frame: Step) -> Option<Return> {
         let function = self.code.function_of(frame.address).map(Call::To);
-        let (mut slot, mut end, mut nearest) =
-            (frame.sp & !7, frame.sp.saturating_add(LARGEST_FRAME), None);
+        let (mut slot, mut end) = (frame.sp & !7, frame.sp.saturating_add(LARGEST_FRAME));
+        let mut best: Option<(Return, Vec<Step>)> = None;
         while slot < end && self.stack.word(slot).is_some() {
             if let Some(found) = self.return_at(slot) {
                 if Some(found.call) == function {
                     return Some(found);
                 }
-                let (start, mut steps) = (self.start_at(found, true), Vec::new());
-                if nearest.is_none() && self.follow(start, &mut steps) {
-                    (nearest, end) = (Some(found), steps.last()?.sp);
+                let (start, mut steps) = (self.start_at(found, true), vec![frame]);
+                let may_be_better = best.as_ref().is_none_or(|(known, stray)| {
+                    let outer = stray.iter().find(|it| it.address + 1 != known.address);
+                    outer.is_some_and(|it| it.sp > slot + 8)
+                });
+                if may_be_better && self.follow(start, &mut steps) {
+                    let stray = self.stray_calls(&steps);
+                    if best.as_ref().is_none_or(|it| stray.len() < it.1.len()) {
+                        (best, end) = (Some((found, stray)), steps.last()?.sp);
+                    }
                 }
             }
             slot += 8;
         }
-        nearest
+        best.map(|(found, _)| found)
+    }
+
+    /// The frames whose call leads to another function than that of the frame inside them.
+    fn stray_calls(&mut self, steps: &[Step]) -> Vec<Step> {
+        let mut is_stray = |inner: Step, outer: Step| match calls::before(
+            self.stack.memory?,
+            outer.address + 1,
+        )? {
+            Call::To(called) => Some(called != self.code.function_of(inner.address)?),
+            _ => None,
+        };
+        let pairs = steps
+            .windows(2)
+            .filter(|it| is_stray(it[0], it[1]) == Some(true));
+        pairs.map(|it| it[1]).collect()
     }
 
     fn return_at(&mut self, slot: u64) -> Option<Return> {
