@@ -89,6 +89,6 @@ fn a_ring_that_crosses_rails_which_are_apart_is_kept_on_one() {
         ))
         .json();
     let advice = remedy(&checked, "addressing", "NCCL_CROSS_NIC");
-    assert_eq!(advice, remedy(&report, "addressing", "NCCL_CROSS_NIC"));
+    assert_eq!(advice, best["remedies"][0]["action"]);
     hosts.is_fine(&script(advice));
 }

@@ -275,6 +275,8 @@ fn remedies(evidence: &Evidence) -> Vec<Remedy> {
 fn another_gid(port: Option<DevicePort>, used: Option<u32>, evidence: &Evidence) -> Vec<Remedy> {
     let variable = selection::to_set(GID_INDEXES, evidence);
     let best = port.and_then(|it| it.port.best_gid());
+    // On InfiniBand every library takes index 0 unless it is told otherwise.
+    let used = used.or(port.filter(|it| !it.port.is_roce()).map(|_| 0));
     let (process, name) = (&evidence.process, variable.map_or("", |it| it.name));
     let mut nccl = process.stacks.iter().filter(|it| it.id == StackId::Nccl);
     let could_choose = name == "NCCL_IB_GID_INDEX" && nccl.any(|it| chooses_its_gid(it.version));
